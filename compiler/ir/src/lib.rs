@@ -1,0 +1,1 @@
+//! What a test means: units, programs, trials, frames and their times.

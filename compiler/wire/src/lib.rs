@@ -1,0 +1,1 @@
+//! Bytes on a link: layouts, checksums, dissection and capture files.

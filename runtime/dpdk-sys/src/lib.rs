@@ -1,0 +1,1 @@
+//! The binding to the system's DPDK.

@@ -1,0 +1,1 @@
+//! Back ends, the analyser, verdicts and reports.

@@ -1,0 +1,1 @@
+//! Exports of a trial for other tools.
