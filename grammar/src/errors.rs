@@ -1,0 +1,266 @@
+//! Says why text does not parse, in the words of the person who wrote it.
+
+use pest::Parser;
+use pest::error::{Error, ErrorVariant, InputLocation};
+
+use crate::scan::{is_word_char, token_at};
+use crate::tree::Span;
+use crate::{Grammar, MAX_NESTING, Rule};
+
+const DECLARATIONS: &[&str] =
+    &["port", "stream", "flow", "replay", "dut", "test", "let", "param", "import", "header", "expect"];
+const STATEMENTS: &[&str] = &[
+    "send", "expect", "settle", "trial", "measure", "watch", "do", "wait", "finally", "let", "stream", "flow",
+    "replay", "dut",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SyntaxError {
+    pub span: Span,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl SyntaxError {
+    pub(crate) fn new(span: Span, message: impl Into<String>) -> Self {
+        Self { span, message: message.into(), help: None }
+    }
+
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    pub(crate) fn too_deep(span: Span) -> Self {
+        Self::new(span, format!("nesting is limited to {MAX_NESTING} levels"))
+            .help("give the inner parts names with `let`")
+    }
+}
+
+/// The place where parsing stopped.
+struct Stop<'a> {
+    /// What was being parsed, from `start`.
+    goal: Rule,
+    start: usize,
+    at: usize,
+    text: &'a str,
+    token: &'a str,
+    expected: &'a [Rule],
+}
+
+/// Explains the failure of `goal` on the text from `start` on.
+pub(crate) fn explain(text: &str, start: usize, goal: Rule, error: &Error<Rule>) -> SyntaxError {
+    let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
+    let at = start + offset;
+    let ErrorVariant::ParsingError { positives, .. } = &error.variant else {
+        return SyntaxError::too_deep(Span { start: at, end: at });
+    };
+    let stop = Stop { goal, start, at, text, token: token_at(&text[at..]), expected: positives };
+    (stop.stray_character())
+        .or_else(|| stop.comma_in_number())
+        .or_else(|| stop.wrong_start())
+        .or_else(|| stop.unclosed_bracket())
+        .or_else(|| stop.familiar_slip())
+        .unwrap_or_else(|| stop.unexpected())
+}
+
+impl Stop<'_> {
+    fn error(&self, message: impl Into<String>) -> SyntaxError {
+        let span = if self.at_line_end() {
+            // A line's end has no width, so point at what stands before it.
+            let before = self.text[..self.at].trim_end();
+            Span { start: before.char_indices().next_back().map_or(0, |(at, _)| at), end: before.len() }
+        } else {
+            Span { start: self.at, end: self.at + self.token.len() }
+        };
+        SyntaxError::new(span, message)
+    }
+
+    fn at_line_end(&self) -> bool {
+        matches!(self.token, "" | "\n" | "\r")
+    }
+
+    fn expects(&self, rules: &[Rule]) -> bool {
+        rules.iter().any(|rule| self.expected.contains(rule))
+    }
+
+    fn expects_value(&self) -> bool {
+        self.expects(&[Rule::expression, Rule::operand, Rule::argument, Rule::number, Rule::calculation])
+    }
+
+    fn before(&self) -> &str {
+        self.text[self.start..self.at].trim_end()
+    }
+
+    fn stray_character(&self) -> Option<SyntaxError> {
+        let rest = &self.text[self.at..];
+        let starts = |symbol| rest.starts_with(symbol);
+        let (message, help) = match self.token {
+            "“" | "”" | "„" | "‘" | "’" | "«" | "»" => {
+                ("this is a smart quote, as word processors make", "text goes between plain quotes: \"…\"")
+            }
+            "'" => ("text cannot go between single quotes", "use double quotes: \"…\""),
+            "\"" if rest.lines().next()?.contains(['“', '”']) => {
+                ("this text ends with a smart quote, as word processors make", "end it with a plain quote: \"")
+            }
+            "\"" => ("this text has no closing quote", "end it with \" on the same line"),
+            "–" | "—" | "−" => ("this is a typographic dash, as word processors make", "write a plain `-`"),
+            ";" => ("a spec has no semicolons", "a line break or a comma ends an attribute"),
+            "&" => ("`&` is not an operator", "write `and`"),
+            "|" => ("`|` is not an operator", "write `or`, or a list such as `[syn, ack]`"),
+            "!" if !starts("!=") => ("`!` is not an operator", "write `not`"),
+            "%" => ("`%` can only follow a number, as in `5%`", "for a remainder, write `mod(a, b)`"),
+            "/" | "*" if starts("//") || starts("/*") || self.text[..self.at].ends_with('/') => {
+                ("this is not how a comment starts", "a comment runs from `#` to the end of its line")
+            }
+            _ => return None,
+        };
+        Some(self.error(message).help(help))
+    }
+
+    fn comma_in_number(&self) -> Option<SyntaxError> {
+        let head = self.text[..self.at].strip_suffix(',')?;
+        let whole = &head[head.trim_end_matches(|c: char| c.is_ascii_digit()).len()..];
+        if whole.is_empty() || !self.token.starts_with(|c: char| c.is_ascii_digit()) {
+            return None;
+        }
+        let span = Span { start: head.len() - whole.len(), end: self.at + self.token.len() };
+        let rest = self.token;
+        let grouped = rest.chars().take_while(char::is_ascii_digit).count() == 3;
+        let help = if grouped {
+            format!("write `{whole}_{rest}` to group thousands, or `{whole}.{rest}` for a fraction")
+        } else {
+            format!("write a decimal point: `{whole}.{rest}`")
+        };
+        let kind = if grouped { "a thousands separator or a decimal comma" } else { "a decimal comma" };
+        Some(SyntaxError::new(span, format!("a number cannot hold {kind}")).help(help))
+    }
+
+    /// The first word already fails.
+    fn wrong_start(&self) -> Option<SyntaxError> {
+        if self.at != self.start || self.goal == Rule::calculation {
+            return None;
+        }
+        let token = self.token;
+        if matches!(token, "and" | "or" | "within" | "for" | "after" | "then" | "else" | "+" | "-" | "*") {
+            return Some(
+                self.error(format!("a line cannot start with `{token}`"))
+                    .help("join it to the line before; only `/`, and anything inside `(…)` or `[…]`, carries on"),
+            );
+        }
+        let (what, keywords) = match self.goal {
+            Rule::attribute => {
+                return Some(self.error(format!("expected an attribute such as `rate = 10%`, found {}", self.found())));
+            }
+            Rule::statement => ("statement", STATEMENTS),
+            _ if token == "}" => return Some(self.error("this `}` closes nothing").help("remove it")),
+            _ => ("declaration", DECLARATIONS),
+        };
+        let nearest = keywords.iter().map(|word| (strsim::osa_distance(&token.to_lowercase(), word), word)).min();
+        let help = match nearest {
+            _ if STATEMENTS.contains(&token) => format!("`{token}` belongs inside a test: `test name {{ … }}`"),
+            _ if self.text[self.at + token.len()..].trim_start().starts_with('=') => {
+                format!("to give a value a name, write `let {token} = …`")
+            }
+            Some((distance, word)) if distance <= word.len().div_ceil(3) => format!("did you mean `{word}`?"),
+            _ => format!("a {what} starts with one of: {}", keywords.join(", ")),
+        };
+        Some(self.error(format!("expected a {what}, found {}", self.found())).help(help))
+    }
+
+    /// A bracket that is still open when a later line, a `}` or the end of the text stops the parser.
+    fn unclosed_bracket(&self) -> Option<SyntaxError> {
+        let (mut open, mut at) = (Vec::new(), self.start);
+        while at < self.at {
+            let token = token_at(&self.text[at..]);
+            match token {
+                "(" | "[" => open.push(at),
+                ")" | "]" => drop(open.pop()),
+                _ => {}
+            }
+            at += token.len();
+        }
+        let start = open.pop()?;
+        let (opener, closer) = if self.text[start..].starts_with('(') { ('(', ')') } else { ('[', ']') };
+        let starts_line = self.text[self.start + self.before().len()..self.at].contains('\n');
+        let next_bracket = self.text[self.at..].chars().find(|c| "()[]{}".contains(*c));
+        (matches!(self.token, "" | "}") || starts_line && next_bracket != Some(closer)).then(|| {
+            SyntaxError::new(Span { start, end: start + 1 }, format!("this `{opener}` is never closed"))
+                .help(format!("add the missing `{closer}`"))
+        })
+    }
+
+    fn familiar_slip(&self) -> Option<SyntaxError> {
+        let (token, before) = (self.token, self.before());
+        let reserved = Grammar::parse(Rule::reserved, token).is_ok();
+        if reserved && self.expects(&[Rule::name, Rule::parameter, Rule::binder]) && !self.expects_value() {
+            return Some(self.error(format!("`{token}` is a reserved word")).help("choose another name"));
+        }
+        let after_value = self.expects(&[Rule::operator]);
+        let after_digit = before.ends_with(|c: char| c.is_ascii_digit());
+        let next = self.text[self.at + token.len()..].trim_start();
+        let help = match token {
+            ":" => "a name takes its value with `=`".to_owned(),
+            "=" if after_value && token_at(before) == "expect" => "a comparison is written `==`".to_owned(),
+            "-" if !self.expects_value() => "a name cannot hold `-`; use `_`".to_owned(),
+            "." if self.expects_value() => "a fraction starts with a digit, as in `0.5`".to_owned(),
+            "like" if token_at(before) == "test" => "a test cannot be `like` another; use a family".to_owned(),
+            _ if self.expects(&[Rule::word]) && before.strip_suffix('.').is_some_and(ends_with_digit) => {
+                "a fraction needs a digit after its dot, as in `1.0`".to_owned()
+            }
+            _ if self.at_line_end() && before.ends_with('/') => {
+                "to carry on, put the `/` at the start of the next line".to_owned()
+            }
+            _ if self.expects(&[Rule::kw_else]) => "the form is `if condition then x else y`".to_owned(),
+            _ if !after_value || reserved || !token.starts_with(is_word_char) => return None,
+            _ if next.starts_with('=') && !next.starts_with("==") => format!("put a comma before `{token}`"),
+            _ if next.starts_with('(') && before.ends_with(')') => "headers are stacked with `/`".to_owned(),
+            _ if token_at(before) == "send" && token.starts_with(|c: char| c.is_ascii_digit()) => {
+                format!("for a duration, write `for {token}`")
+            }
+            _ if after_digit && token.starts_with(char::is_alphabetic) => {
+                format!("`{token}` is not a unit; units look like `64B`, `10Gbps`, `1000pps`, `5ms` and `2s`")
+            }
+            _ => return None,
+        };
+        Some(self.unexpected().help(help))
+    }
+
+    fn found(&self) -> String {
+        match self.token {
+            "" => "the end of the text".to_owned(),
+            "\n" | "\r" => "the end of the line".to_owned(),
+            token if token.starts_with('"') => "quoted text".to_owned(),
+            token if token.chars().count() > 40 => "a long word".to_owned(),
+            token if token.starts_with(|c: char| c.is_ascii_graphic() || c.is_alphanumeric()) => format!("`{token}`"),
+            token => format!("the character U+{:04X}", token.chars().next().map_or(0, u32::from)),
+        }
+    }
+
+    fn unexpected(&self) -> SyntaxError {
+        const WORDS: &[(&[Rule], &str)] = &[
+            (&[Rule::kw_then], "`then`"),
+            (&[Rule::kw_else], "`else`"),
+            (&[Rule::close_paren], "`,` or `)`"),
+            (&[Rule::close_bracket], "`,` or `]`"),
+            (&[Rule::open_brace], "`{`"),
+            (&[Rule::end, Rule::EOI], "the end of the line"),
+            (&[Rule::equals], "`=`"),
+            (&[Rule::kw_in], "`in`"),
+            (&[Rule::kw_do], "`do`"),
+            (&[Rule::every, Rule::kw_every], "`every`"),
+            (&[Rule::text], "a file name in quotes"),
+        ];
+        let wanted = if self.expects_value() {
+            "a value"
+        } else if self.expects(&[Rule::name, Rule::word, Rule::parameter, Rule::binder]) {
+            "a name"
+        } else {
+            WORDS.iter().find(|(rules, _)| self.expects(rules)).map_or("something else", |(_, words)| words)
+        };
+        self.error(format!("expected {wanted}, found {}", self.found()))
+    }
+}
+
+fn ends_with_digit(text: &str) -> bool {
+    text.ends_with(|c: char| c.is_ascii_digit())
+}
