@@ -1,1 +1,10 @@
-//! The binding to the system's DPDK.
+//! The binding to the system's DPDK: one call for each burst. Empty without the `link` feature.
+#![cfg(feature = "link")]
+#![allow(unsafe_code)]
+
+mod eal;
+mod ffi;
+mod port;
+
+pub use eal::{Eal, Error, Lcore};
+pub use port::{BURST, Counters, Link, Port, PortConfig, RxQueue, TxQueue};

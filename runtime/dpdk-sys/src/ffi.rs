@@ -1,0 +1,38 @@
+//! The declarations of shim.c. `IoSlice` and `IoSliceMut` are guaranteed the layout of `struct iovec`.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::io::{IoSlice, IoSliceMut};
+
+use crate::Counters;
+
+#[repr(C)]
+pub(crate) struct Config {
+    pub mtu: u32,
+    pub room: u32,
+    pub promiscuous: bool,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct Opened {
+    pub tx: *mut c_void,
+    pub rx: *mut c_void,
+    pub step: *const c_char,
+    pub id: u16,
+    pub promiscuous: bool,
+    pub pause_may_be_on: bool,
+}
+
+unsafe extern "C" {
+    pub(crate) fn ts_eal_init(argc: c_int, argv: *mut *mut c_char) -> c_int;
+    pub(crate) safe fn ts_strerror(error: c_int) -> *const c_char;
+    pub(crate) fn ts_thread_register() -> c_int;
+    pub(crate) fn ts_thread_unregister();
+    pub(crate) fn ts_port_open(name: *const c_char, config: *const Config, out: *mut Opened) -> c_int;
+    pub(crate) fn ts_port_close(port: u16, tx: *mut c_void, rx: *mut c_void);
+    pub(crate) fn ts_port_link(port: u16, mbps: *mut u32) -> bool;
+    pub(crate) fn ts_port_counters(port: u16, out: *mut Counters) -> c_int;
+    pub(crate) fn ts_tx_reserve(tx: *mut c_void, buffers: *mut IoSliceMut<'_>) -> u16;
+    pub(crate) fn ts_tx_send(tx: *mut c_void, lengths: *const u16, count: u16) -> u16;
+    pub(crate) fn ts_rx_burst(rx: *mut c_void, frames: *mut IoSlice<'_>) -> u16;
+}

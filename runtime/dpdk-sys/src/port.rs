@@ -1,0 +1,154 @@
+//! A started port, with one queue each way.
+
+use std::ffi::{CStr, c_void};
+use std::io::{IoSlice, IoSliceMut};
+use std::slice;
+use std::sync::Arc;
+
+use crate::{Eal, Error, ffi};
+
+/// The most frames in one call; `TS_BURST` in the shim. Vector drivers need a multiple of 8, and 32 or more.
+pub const BURST: usize = 64;
+
+pub struct PortConfig {
+    /// `None` keeps the device's own.
+    pub mtu: Option<u16>,
+    /// The bytes in each buffer: frames are never split over several.
+    pub room: u16,
+    pub promiscuous: bool,
+}
+
+/// A port's totals since it started. A driver leaves at zero those that it does not keep.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    /// Frames dropped at a full receive ring.
+    pub missed: u64,
+    /// Failed allocations of receive buffers; not a number of frames.
+    pub no_buffer: u64,
+    /// Frames with a bad FCS or length.
+    pub rx_errors: u64,
+    pub sent: u64,
+    pub tx_errors: u64,
+}
+
+pub struct Link {
+    pub up: bool,
+    pub mbps: Option<u32>,
+}
+
+/// Stays started until it and both its queues are dropped: some drivers cannot be started twice.
+pub struct Port(ffi::Opened);
+
+// SAFETY: the queues' state is reached only through `TxQueue` and `RxQueue`, of which there is one each, and the
+// port's own methods only read.
+unsafe impl Send for Port {}
+// SAFETY: as above.
+unsafe impl Sync for Port {}
+
+impl Port {
+    /// Configures and starts the device of this name, such as `0000:3b:00.1` or `net_null0`.
+    pub fn open(_: Eal, name: &str, config: &PortConfig) -> Result<(Arc<Port>, TxQueue, RxQueue), Error> {
+        let name = Error::c_string(name)?;
+        let room = config.room;
+        let config =
+            ffi::Config { mtu: config.mtu.map_or(0, u32::from), room: room.into(), promiscuous: config.promiscuous };
+        let mut opened = ffi::Opened::default();
+        // SAFETY: DPDK has started and the pointers are valid. A port that is already started refuses a second
+        // configuration, so no queue gets two owners.
+        let result = unsafe { ffi::ts_port_open(name.as_ptr(), &config, &mut opened) };
+        // SAFETY: the shim always sets `step` to a string literal.
+        Error::check(result, &unsafe { CStr::from_ptr(opened.step) }.to_string_lossy())?;
+        let port = Arc::new(Port(opened));
+        let tx =
+            TxQueue { port: port.clone(), room, held: 0, buffers: std::array::from_fn(|_| IoSliceMut::new(&mut [])) };
+        let rx = RxQueue { port: port.clone(), frames: [IoSlice::new(&[]); BURST] };
+        Ok((port, tx, rx))
+    }
+
+    pub fn is_promiscuous(&self) -> bool {
+        self.0.promiscuous
+    }
+
+    pub fn pause_may_be_on(&self) -> bool {
+        self.0.pause_may_be_on
+    }
+
+    /// Does not wait for the link.
+    pub fn link(&self) -> Link {
+        let mut mbps = 0;
+        // SAFETY: the port is open.
+        let up = unsafe { ffi::ts_port_link(self.0.id, &mut mbps) };
+        Link { up, mbps: (mbps != 0).then_some(mbps) }
+    }
+
+    pub fn counters(&self) -> Result<Counters, Error> {
+        let mut counters = Counters::default();
+        // SAFETY: the port is open.
+        Error::check(unsafe { ffi::ts_port_counters(self.0.id, &mut counters) }, "read the port's counters")?;
+        Ok(counters)
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        // SAFETY: the queues hold the port, so they are gone.
+        unsafe { ffi::ts_port_close(self.0.id, self.0.tx, self.0.rx) }
+    }
+}
+
+pub struct TxQueue {
+    port: Arc<Port>,
+    room: u16,
+    held: usize,
+    /// Meaningful only during a borrow from `buffers`, which rewrites them.
+    buffers: [IoSliceMut<'static>; BURST],
+}
+
+impl TxQueue {
+    fn queue(&self) -> *mut c_void {
+        self.port.0.tx
+    }
+
+    /// Buffers to write frames in. Those that the last `send` left come first, with their bytes.
+    #[inline]
+    pub fn buffers(&mut self) -> &mut [IoSliceMut<'_>] {
+        // SAFETY: this is the queue's only user, and the array has room for a burst. The shim describes distinct
+        // buffers, which stay ours until `send`, and that needs the borrow to have ended.
+        unsafe {
+            self.held = ffi::ts_tx_reserve(self.queue(), self.buffers.as_mut_ptr()).into();
+            slice::from_raw_parts_mut(self.buffers.as_mut_ptr().cast(), self.held)
+        }
+    }
+
+    /// Offers the first buffers, with these lengths, and returns how many the driver took.
+    ///
+    /// # Panics
+    /// If there are more lengths than buffers, or one is longer than its buffer.
+    #[inline]
+    pub fn send(&mut self, lengths: &[u16]) -> usize {
+        let longest = lengths.iter().fold(0, |longest, &length| length.max(longest));
+        assert!(lengths.len() <= self.held && longest <= self.room);
+        // SAFETY: this is the queue's only user, and it holds that many buffers of that size.
+        let taken = usize::from(unsafe { ffi::ts_tx_send(self.queue(), lengths.as_ptr(), lengths.len() as u16) });
+        self.held -= taken;
+        taken
+    }
+}
+
+pub struct RxQueue {
+    port: Arc<Port>,
+    /// Meaningful only during a borrow from `receive`, which rewrites them.
+    frames: [IoSlice<'static>; BURST],
+}
+
+impl RxQueue {
+    /// The frames that have arrived, without FCS and with any stripped VLAN tag put back.
+    #[inline]
+    pub fn receive(&mut self) -> &[IoSlice<'_>] {
+        // SAFETY: this is the queue's only user, and the array has room for a burst. The frames are freed by the
+        // next call, which needs the borrow to have ended.
+        let count = unsafe { ffi::ts_rx_burst(self.port.0.rx, self.frames.as_mut_ptr()) };
+        &self.frames[..count.into()]
+    }
+}

@@ -1,0 +1,231 @@
+/* DPDK's structs and inline functions stay on this side: their layouts change between releases.
+ * The plain structs below are mirrored in ffi.rs. Errors are negative errno values. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_lcore.h>
+#include <rte_mbuf.h>
+
+#define TS_BURST 64
+#define TS_CACHE 256
+/* A sender, a receiver and the responder between trials may each leave a full cache behind. */
+#define TS_CACHED (4 * (TS_CACHE * 3 / 2 + TS_BURST))
+#define TS_RX_RING 4096
+#define TS_TX_RING 1024
+/* Ethernet header, FCS and two VLAN tags. */
+#define TS_OVERHEAD 26
+
+struct ts_config {
+	uint32_t mtu;  /* 0 leaves the device's own */
+	uint32_t room; /* bytes in each buffer */
+	bool promiscuous;
+};
+
+struct ts_opened {
+	struct ts_tx *tx;
+	struct ts_rx *rx;
+	const char *step; /* what failed */
+	uint16_t id;
+	bool promiscuous;
+	bool pause_may_be_on;
+};
+
+struct ts_counters {
+	uint64_t missed, no_buffer, rx_errors, sent, tx_errors;
+};
+
+struct ts_tx {
+	struct rte_mempool *pool;
+	size_t room;
+	uint16_t port;
+	uint16_t held;
+	struct rte_mbuf *mbufs[TS_BURST];
+};
+
+struct ts_rx {
+	uint16_t port;
+	uint16_t held;
+	struct rte_mbuf *mbufs[TS_BURST];
+};
+
+int ts_eal_init(int argc, char **argv)
+{
+	return rte_eal_init(argc, argv) < 0 ? -rte_errno : 0;
+}
+
+const char *ts_strerror(int error)
+{
+	return rte_strerror(error);
+}
+
+int ts_thread_register(void)
+{
+	return rte_thread_register() < 0 ? -rte_errno : 0;
+}
+
+void ts_thread_unregister(void)
+{
+	rte_thread_unregister();
+}
+
+static struct rte_mempool *make_pool(const char *use, uint16_t port, unsigned ring, uint32_t room)
+{
+	char name[RTE_MEMPOOL_NAMESIZE];
+	snprintf(name, sizeof name, "ts_%s%u", use, port);
+	return rte_pktmbuf_pool_create(name, ring + TS_CACHED, TS_CACHE, 0, room + RTE_PKTMBUF_HEADROOM,
+				       rte_eth_dev_socket_id(port));
+}
+
+/* Pause frames would hide the device's loss. Returns whether they may still be on. */
+static bool turn_off_pause(uint16_t port)
+{
+	struct rte_eth_fc_conf flow = {0};
+	int error = rte_eth_dev_flow_ctrl_get(port, &flow);
+	if (error != 0)
+		return error != -ENOTSUP;
+	if (flow.mode == RTE_ETH_FC_NONE)
+		return false;
+	flow.mode = RTE_ETH_FC_NONE;
+	return rte_eth_dev_flow_ctrl_set(port, &flow) != 0;
+}
+
+#define STEP(what, call)                \
+	do {                            \
+		out->step = (what);     \
+		int error = (call);     \
+		if (error < 0)          \
+			return error;   \
+	} while (0)
+
+int ts_port_open(const char *name, const struct ts_config *config, struct ts_opened *out)
+{
+	uint16_t port, rx_ring = TS_RX_RING, tx_ring = TS_TX_RING;
+	struct rte_eth_dev_info info;
+	struct rte_eth_conf conf = {0};
+
+	STEP("find the device", rte_eth_dev_get_port_by_name(name, &port));
+	STEP("read the device's abilities", rte_eth_dev_info_get(port, &info));
+	if (config->mtu != 0) {
+		STEP("set the MTU", config->mtu > info.max_mtu ? -ERANGE : 0);
+		/* Leave room for tags that the device under test adds, where the NIC has it. */
+		uint32_t most = RTE_MIN((uint32_t)info.max_mtu, info.max_rx_pktlen - TS_OVERHEAD);
+		conf.rxmode.mtu = RTE_MAX(config->mtu, RTE_MIN(config->mtu + 8, most));
+	}
+	/* Sound because the queue has one pool, and no mbuf is ever cloned. */
+	conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+	STEP("configure the port", rte_eth_dev_configure(port, 1, 1, &conf));
+	STEP("size the rings", rte_eth_dev_adjust_nb_rx_tx_desc(port, &rx_ring, &tx_ring));
+
+	struct rte_mempool *rx_pool = make_pool("rx", port, rx_ring, config->room);
+	STEP("allocate receive buffers", rx_pool ? 0 : -rte_errno);
+	struct rte_mempool *tx_pool = make_pool("tx", port, tx_ring, config->room);
+	STEP("allocate transmit buffers", tx_pool ? 0 : -rte_errno);
+
+	int node = rte_eth_dev_socket_id(port);
+	STEP("set up the receive queue", rte_eth_rx_queue_setup(port, 0, rx_ring, node, NULL, rx_pool));
+	STEP("set up the transmit queue", rte_eth_tx_queue_setup(port, 0, tx_ring, node, NULL));
+	STEP("start the port", rte_eth_dev_start(port));
+	if (config->promiscuous) {
+		out->promiscuous = rte_eth_promiscuous_enable(port) == 0;
+		/* Some NICs leave multicast out of promiscuous mode; the rest need not support this. */
+		rte_eth_allmulticast_enable(port);
+	}
+	out->pause_may_be_on = turn_off_pause(port);
+
+	out->tx = calloc(1, sizeof *out->tx);
+	out->rx = calloc(1, sizeof *out->rx);
+	STEP("allocate the queues", out->tx && out->rx ? 0 : -ENOMEM);
+	out->id = out->tx->port = out->rx->port = port;
+	out->tx->pool = tx_pool;
+	out->tx->room = config->room;
+	return 0;
+}
+
+void ts_port_close(uint16_t port, struct ts_tx *tx, struct ts_rx *rx)
+{
+	rte_mempool_put_bulk(tx->pool, (void **)tx->mbufs, tx->held);
+	rte_pktmbuf_free_bulk(rx->mbufs, rx->held);
+	free(tx);
+	free(rx);
+	rte_eth_dev_stop(port);
+	rte_eth_dev_close(port);
+}
+
+/* Returns whether the link is up. The speed is 0 where it is unknown. */
+bool ts_port_link(uint16_t port, uint32_t *mbps)
+{
+	struct rte_eth_link link = {0};
+	if (rte_eth_link_get_nowait(port, &link) != 0)
+		return false;
+	*mbps = link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : link.link_speed;
+	return link.link_status == RTE_ETH_LINK_UP;
+}
+
+int ts_port_counters(uint16_t port, struct ts_counters *out)
+{
+	struct rte_eth_stats stats = {0};
+	int error = rte_eth_stats_get(port, &stats);
+	*out = (struct ts_counters){stats.imissed, stats.rx_nombuf, stats.ierrors, stats.opackets, stats.oerrors};
+	return error;
+}
+
+/* Tops up the buffers in hand to a whole burst, and returns how many there are. The pool serves only this queue
+ * and nothing changes data_off or ol_flags, so the mbufs need no reset and their data lies at a fixed offset. */
+uint16_t ts_tx_reserve(struct ts_tx *tx, struct iovec *restrict buffers)
+{
+	unsigned held = tx->held;
+	if (held < TS_BURST && rte_mempool_get_bulk(tx->pool, (void **)tx->mbufs + held, TS_BURST - held) == 0)
+		tx->held = held = TS_BURST;
+	size_t room = tx->room;
+	for (unsigned i = 0; i < held; i++)
+		buffers[i] = (struct iovec){(uint8_t *)(tx->mbufs[i] + 1) + RTE_PKTMBUF_HEADROOM, room};
+	return held;
+}
+
+/* Offers the first `count` buffers, and returns how many the driver took. The others move to the front. */
+uint16_t ts_tx_send(struct ts_tx *tx, const uint16_t *restrict lengths, uint16_t count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		struct rte_mbuf *mbuf = tx->mbufs[i];
+		mbuf->pkt_len = mbuf->data_len = lengths[i];
+	}
+	uint16_t taken = rte_eth_tx_burst(tx->port, 0, tx->mbufs, count);
+	tx->held -= taken;
+	memmove(tx->mbufs, tx->mbufs + taken, tx->held * sizeof tx->mbufs[0]);
+	return taken;
+}
+
+/* Writes a tag in front of the frame's type, moving its addresses into the headroom. */
+static void restore_tag(struct iovec *frame, uint16_t tpid, uint16_t tci)
+{
+	const uint8_t tag[4] = {tpid >> 8, tpid & 0xff, tci >> 8, tci & 0xff};
+	uint8_t *start = (uint8_t *)frame->iov_base - sizeof tag;
+	memmove(start, frame->iov_base, 2 * RTE_ETHER_ADDR_LEN);
+	memcpy(start + 2 * RTE_ETHER_ADDR_LEN, tag, sizeof tag);
+	*frame = (struct iovec){start, frame->iov_len + sizeof tag};
+}
+
+/* Frees the last burst and receives the next. */
+uint16_t ts_rx_burst(struct ts_rx *rx, struct iovec *frames)
+{
+	rte_pktmbuf_free_bulk(rx->mbufs, rx->held);
+	rx->held = rte_eth_rx_burst(rx->port, 0, rx->mbufs, TS_BURST);
+	for (unsigned i = 0; i < rx->held; i++) {
+		struct rte_mbuf *mbuf = rx->mbufs[i];
+		frames[i] = (struct iovec){rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->data_len};
+		rte_prefetch0(frames[i].iov_base);
+		/* Stripping is off, but some virtual functions strip regardless. */
+		if (unlikely(mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) && mbuf->data_off >= 8) {
+			restore_tag(&frames[i], RTE_ETHER_TYPE_VLAN, mbuf->vlan_tci);
+			if (mbuf->ol_flags & RTE_MBUF_F_RX_QINQ_STRIPPED)
+				restore_tag(&frames[i], RTE_ETHER_TYPE_QINQ, mbuf->vlan_tci_outer);
+		}
+	}
+	return rx->held;
+}
