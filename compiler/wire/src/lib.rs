@@ -1,1 +1,20 @@
 //! Bytes on a link: layouts, checksums, dissection and capture files.
+
+pub mod bits;
+pub mod checksum;
+pub mod dissect;
+mod mac;
+mod protocol;
+pub mod signature;
+
+pub use mac::MacAddr;
+pub use protocol::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS};
+
+/// Bytes of frame check sequence. Sizes count them; buffers do not hold them.
+pub const FCS_LEN: usize = 4;
+/// Bytes of preamble and gap that each frame occupies beyond its size.
+pub const FRAME_OVERHEAD: usize = 20;
+/// The smallest untagged Ethernet frame, with its FCS.
+pub const MIN_FRAME: usize = 64;
+/// The largest frame that a spec may ask for, with its FCS.
+pub const MAX_FRAME: usize = 16 * 1024;

@@ -1,0 +1,242 @@
+//! Finds the headers of a frame that came from elsewhere.
+
+use nom::bytes::complete::take;
+use nom::combinator::{peek, verify};
+use nom::number::complete::{be_u8, be_u16};
+use nom::sequence::preceded;
+use nom::{IResult, Parser};
+
+use crate::checksum::{fold, pseudo_header, sum};
+use crate::{FieldLayout, Protocol, bits};
+
+/// Room for the deepest stack that a spec may send, and for what a device may add.
+const MAX_HEADERS: usize = 48;
+
+/// One header of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub protocol: Protocol,
+    pub start: usize,
+    /// With options and extension headers.
+    pub len: usize,
+    /// Where its own length field says that its content ends. This may lie beyond the frame.
+    pub declared_end: Option<usize>,
+    /// An IP header of a fragment: the checksum of its content cannot be checked.
+    pub fragment: bool,
+    /// An IPv6 header with a routing header: its destination is not the one in the pseudo-header.
+    pub source_routed: bool,
+    /// What the header says comes next, if that is known.
+    pub next: Option<Protocol>,
+}
+
+impl Found {
+    pub fn end(&self) -> usize {
+        self.start + self.len
+    }
+
+    /// Reads a field of this header from the frame it was found in; `None` if this header lacks it.
+    pub fn read(&self, frame: &[u8], field: &FieldLayout) -> Option<u128> {
+        let mut offset = (self.start * 8).checked_add_signed(field.offset as isize)?;
+        if (self.protocol, field.name) == (Protocol::Gre, "key") {
+            let flags = frame[self.start];
+            if flags & GRE_KEY == 0 {
+                return None;
+            }
+            offset += if flags & GRE_CHECKSUM == 0 { 0 } else { 32 };
+        }
+        Some(bits::read(frame, offset, field.width))
+    }
+
+    /// The ones' complement sum of the pseudo-header that this IP header lends to `transport`.
+    pub fn pseudo_header(&self, frame: &[u8], transport: Protocol, length: usize) -> u64 {
+        let addresses = &frame[self.start..][self.protocol.addresses()];
+        transport.pseudo_protocol().map_or(0, |number| pseudo_header(addresses, number, length))
+    }
+
+    /// Whether the checksum of this transport header is right for `frame[self.start..end]`.
+    pub fn checksum_holds(&self, frame: &[u8], ip: &Self, end: usize) -> bool {
+        let content = &frame[self.start..end];
+        fold(u64::from(sum(content)) + ip.pseudo_header(frame, self.protocol, content.len())) == 0xffff
+    }
+}
+
+/// The headers of an Ethernet frame, outermost first, as far as they are whole and known.
+pub fn headers(frame: &[u8]) -> impl Iterator<Item = Found> {
+    let first = header(frame, 0, Protocol::Eth);
+    std::iter::successors(first, |last| header(frame, last.end(), last.next?)).take(MAX_HEADERS)
+}
+
+/// Reads the header at `start` as `protocol`. `None` if it is cut short or is no such header.
+pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<Found> {
+    let input = frame.get(start..)?;
+    let blank =
+        Found { protocol, start, len: 0, declared_end: None, fragment: false, source_routed: false, next: None };
+    let (rest, found) = match protocol {
+        Protocol::Eth => ending_in_type(input, 12, blank),
+        Protocol::Vlan => ending_in_type(input, 2, blank),
+        Protocol::Mpls => mpls(input, blank),
+        Protocol::Ipv4 => ipv4(input, blank),
+        Protocol::Ipv6 => ipv6(input, blank),
+        Protocol::Udp => udp(input, blank),
+        Protocol::Tcp => tcp(input, blank),
+        Protocol::Vxlan => fixed(input, Found { next: Some(Protocol::Eth), ..blank }),
+        Protocol::Geneve => geneve(input, blank),
+        Protocol::Gre => gre(input, blank),
+        Protocol::Gtpu => gtpu(input, blank),
+        Protocol::Pause | Protocol::Pfc => mac_control(input, blank),
+        Protocol::Icmp | Protocol::Icmpv6 | Protocol::Arp => fixed(input, blank),
+    }
+    .ok()?;
+    Some(Found { len: input.len() - rest.len(), ..found })
+}
+
+type Parsed<'a, T = Found> = IResult<&'a [u8], T, ()>;
+
+const GRE_CHECKSUM: u8 = 0x80;
+const GRE_KEY: u8 = 0x20;
+const GRE_SEQUENCE: u8 = 0x10;
+
+fn skip(input: &[u8], count: usize, found: Found) -> Parsed<'_> {
+    take(count).map(|_| found).parse(input)
+}
+
+fn fixed(input: &[u8], found: Found) -> Parsed<'_> {
+    skip(input, found.protocol.blank().len(), found)
+}
+
+fn ending_in_type(input: &[u8], before: usize, found: Found) -> Parsed<'_> {
+    preceded(take(before), be_u16).map(|number| Found { next: found.protocol.announced(number), ..found }).parse(input)
+}
+
+/// MPLS and GTP-U do not name their content; an IP header shows its version first.
+fn by_ip_version(content: &[u8]) -> Option<Protocol> {
+    match content.first()? >> 4 {
+        4 => Some(Protocol::Ipv4),
+        6 => Some(Protocol::Ipv6),
+        _ => None,
+    }
+}
+
+fn mpls(input: &[u8], found: Found) -> Parsed<'_> {
+    let (rest, (_, flags, _)) = (be_u16, be_u8, be_u8).parse(input)?;
+    let next = if flags & 1 == 0 { Some(Protocol::Mpls) } else { by_ip_version(rest) };
+    Ok((rest, Found { next, ..found }))
+}
+
+fn ipv4(input: &[u8], found: Found) -> Parsed<'_> {
+    let version = verify(be_u8, |first| (0x45..=0x4f).contains(first));
+    let (_, (first, _, length, _, fragment, _, number)) =
+        (version, be_u8, be_u16, be_u16, be_u16, be_u8, be_u8).parse(input)?;
+    let found = Found {
+        declared_end: Some(found.start + usize::from(length)),
+        fragment: fragment & 0x3fff != 0,
+        next: Protocol::Ipv4.announced(number.into()).filter(|_| fragment & 0x1fff == 0),
+        ..found
+    };
+    skip(input, usize::from(first & 0x0f) * 4, found)
+}
+
+fn ipv6(input: &[u8], mut found: Found) -> Parsed<'_> {
+    const HOP_BY_HOP: u8 = 0;
+    const ROUTING: u8 = 43;
+    const FRAGMENT: u8 = 44;
+    const DESTINATION_OPTIONS: u8 = 60;
+
+    let version = verify(be_u8, |first| first >> 4 == 6);
+    let (mut rest, (_, _, length, mut number, _)) =
+        (version, take(3usize), be_u16, be_u8, take(33usize)).parse(input)?;
+    found.declared_end = Some(found.start + 40 + usize::from(length));
+    while matches!(number, HOP_BY_HOP | ROUTING | FRAGMENT | DESTINATION_OPTIONS) {
+        // An extension header that is cut short is left as content, so that the IPv6 header itself is still found.
+        let Ok((_, (following, words, detail))): Parsed<'_, _> = (be_u8, be_u8, be_u16).parse(rest) else { break };
+        let len = if number == FRAGMENT { 8 } else { usize::from(words) * 8 + 8 };
+        let Some(after) = rest.get(len..) else { break };
+        rest = after;
+        found.source_routed |= number == ROUTING && detail & 0xff != 0;
+        found.fragment |= number == FRAGMENT && detail & 0xfff9 != 0;
+        if number == FRAGMENT && detail >> 3 != 0 {
+            return Ok((rest, found));
+        }
+        number = following;
+    }
+    Ok((rest, Found { next: Protocol::Ipv6.announced(number.into()), ..found }))
+}
+
+fn udp(input: &[u8], found: Found) -> Parsed<'_> {
+    let (rest, (_, port, length, _)) = (be_u16, be_u16, be_u16, be_u16).parse(input)?;
+    let declared_end = Some(found.start + usize::from(length));
+    Ok((rest, Found { declared_end, next: Protocol::Udp.announced(port), ..found }))
+}
+
+fn tcp(input: &[u8], found: Found) -> Parsed<'_> {
+    let (_, words) = preceded(take(12usize), verify(be_u8, |byte| byte >> 4 >= 5)).parse(input)?;
+    skip(input, usize::from(words >> 4) * 4, found)
+}
+
+fn geneve(input: &[u8], found: Found) -> Parsed<'_> {
+    let (_, (first, _, number)) = (verify(be_u8, |first| first >> 6 == 0), be_u8, be_u16).parse(input)?;
+    skip(input, 8 + usize::from(first & 0x3f) * 4, Found { next: Protocol::Geneve.announced(number), ..found })
+}
+
+fn gre(input: &[u8], found: Found) -> Parsed<'_> {
+    let (_, (flags, _, number)) = (be_u8, verify(be_u8, |second| second & 7 == 0), be_u16).parse(input)?;
+    let options = (flags & (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE)).count_ones() as usize;
+    skip(input, 4 + options * 4, Found { next: Protocol::Gre.announced(number), ..found })
+}
+
+fn gtpu(input: &[u8], found: Found) -> Parsed<'_> {
+    const USER_DATA: u8 = 0xff;
+
+    let version = verify(be_u8, |flags| flags >> 4 == 3);
+    let (mut rest, (flags, message, length, _)) = (version, be_u8, be_u16, take(4usize)).parse(input)?;
+    if flags & 7 != 0 {
+        let mut extension;
+        (rest, extension) = preceded(take(3usize), be_u8).parse(rest)?;
+        while flags & 4 != 0 && extension != 0 {
+            let (_, words) = peek(verify(be_u8, |&words| words > 0)).parse(rest)?;
+            (rest, extension) = preceded(take(usize::from(words) * 4 - 1), be_u8).parse(rest)?;
+        }
+    }
+    let next = by_ip_version(rest).filter(|_| message == USER_DATA);
+    Ok((rest, Found { declared_end: Some(found.start + 8 + usize::from(length)), next, ..found }))
+}
+
+/// Pause and PFC share an EtherType and differ in their opcode.
+fn mac_control(input: &[u8], found: Found) -> Parsed<'_> {
+    let (_, opcode) = verify(be_u16, |opcode| matches!(opcode, 0x0001 | 0x0101)).parse(input)?;
+    fixed(input, Found { protocol: if opcode == 1 { Protocol::Pause } else { Protocol::Pfc }, ..found })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn options_and_extension_headers_belong_to_their_header() {
+        let mut frame = vec![0; 12];
+        frame.extend([0x86, 0xdd, 0x60, 0, 0, 0, 0, 32, 60, 64]);
+        frame.extend([0; 32]);
+        frame.extend([6, 0, 1, 4, 0, 0, 0, 0]);
+        frame.extend([0; 12].into_iter().chain([0x60]).chain([0; 11]));
+        let found: Vec<_> = headers(&frame).map(|header| (header.protocol, header.start, header.len)).collect();
+        assert_eq!(found, [(Protocol::Eth, 0, 14), (Protocol::Ipv6, 14, 48), (Protocol::Tcp, 62, 24)]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn whatever_is_found_lies_within_the_frame(bytes in prop::collection::vec(any::<u8>(), 2..90)) {
+            for protocol in Protocol::ALL {
+                if let Some(found) = header(&bytes, 2, protocol) {
+                    prop_assert!(found.len > 0 && found.end() <= bytes.len());
+                    for field in found.protocol.fields() {
+                        found.read(&bytes, field);
+                    }
+                }
+            }
+        }
+    }
+}
