@@ -1,0 +1,19 @@
+//! The limits of a trial and of a frame. The compiler holds those of source text and evaluation.
+
+use crate::{BitRate, Exact, Time};
+
+pub const STREAMS: usize = 65_535;
+pub const FRAMES: u64 = 1 << 48;
+pub const TRIAL_TIME: Time = Time(Exact::whole(30 * 24 * 3600));
+pub const SPEED: BitRate = BitRate(Exact::whole(10_000_000_000_000));
+/// A frame at this speed still takes less than a trial may last.
+pub const LEAST_SPEED: BitRate = BitRate(Exact::ONE);
+pub const HEADERS: usize = 32;
+/// Members of a list, and frames in one round of a `mix`.
+pub const MEMBERS: usize = 65_536;
+/// Operators nested in one criterion.
+pub const CRITERION_DEPTH: usize = 512;
+/// Without `--force`.
+pub const SIMULATED_FRAMES: u64 = 1_000_000_000;
+/// Without `--force`.
+pub const EXPORTED_BYTES: u64 = 4 << 30;

@@ -1,0 +1,105 @@
+//! The names of results.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Unit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Metric {
+    Sent,
+    Received,
+    Lost,
+    Loss,
+    Duplicates,
+    Reordered,
+    Misdirected,
+    Corrupted,
+    Altered,
+    Pps(Direction),
+    Bps(Direction),
+    L2Bps(Direction),
+    Latency(Statistic),
+    Jitter(Statistic),
+    Outage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    Tx,
+    Rx,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Statistic {
+    Min,
+    Mean,
+    Max,
+    /// The value that this many in a thousand do not exceed.
+    PerMille(u16),
+}
+
+impl Metric {
+    /// Every result, by the name that specs and JSON keys use.
+    pub const ALL: &[(&str, Self)] = &[
+        ("sent", Self::Sent),
+        ("received", Self::Received),
+        ("lost", Self::Lost),
+        ("loss", Self::Loss),
+        ("duplicates", Self::Duplicates),
+        ("reordered", Self::Reordered),
+        ("misdirected", Self::Misdirected),
+        ("corrupted", Self::Corrupted),
+        ("altered", Self::Altered),
+        ("tx.pps", Self::Pps(Direction::Tx)),
+        ("tx.bps", Self::Bps(Direction::Tx)),
+        ("tx.l2_bps", Self::L2Bps(Direction::Tx)),
+        ("rx.pps", Self::Pps(Direction::Rx)),
+        ("rx.bps", Self::Bps(Direction::Rx)),
+        ("rx.l2_bps", Self::L2Bps(Direction::Rx)),
+        ("latency.min", Self::Latency(Statistic::Min)),
+        ("latency.mean", Self::Latency(Statistic::Mean)),
+        ("latency.max", Self::Latency(Statistic::Max)),
+        ("latency.p50", Self::Latency(Statistic::PerMille(500))),
+        ("latency.p90", Self::Latency(Statistic::PerMille(900))),
+        ("latency.p99", Self::Latency(Statistic::PerMille(990))),
+        ("latency.p999", Self::Latency(Statistic::PerMille(999))),
+        ("jitter.mean", Self::Jitter(Statistic::Mean)),
+        ("jitter.max", Self::Jitter(Statistic::Max)),
+        ("jitter.p99", Self::Jitter(Statistic::PerMille(990))),
+        ("outage", Self::Outage),
+    ];
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().find(|(known, _)| *known == name).map(|&(_, metric)| metric)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::ALL.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    }
+
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::Loss => Unit::Ratio,
+            Self::Pps(_) => Unit::FrameRate,
+            Self::Bps(_) => Unit::BitRate,
+            Self::L2Bps(_) => Unit::L2BitRate,
+            Self::Latency(_) | Self::Jitter(_) | Self::Outage => Unit::Time,
+            _ => Unit::Number,
+        }
+    }
+}
+
+impl TryFrom<String> for Metric {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::from_name(&name).ok_or_else(|| format!("`{name}` is not a result"))
+    }
+}
+
+impl From<Metric> for String {
+    fn from(metric: Metric) -> Self {
+        metric.name().to_owned()
+    }
+}

@@ -1,0 +1,68 @@
+//! A compiled spec: what `compile` writes, and what every other command reads.
+
+mod criterion;
+mod generator;
+mod metric;
+mod operator;
+mod packet;
+mod port;
+mod test;
+mod traffic;
+
+use serde::{Deserialize, Serialize};
+
+pub use criterion::{Criterion, Expr, ResultRef, Subject};
+pub use generator::{Generator, scramble};
+pub use metric::{Direction, Metric, Statistic};
+pub use operator::{Operator, Value};
+pub use packet::{CustomField, CustomHeader, Expected, Field, Header, Layer, Packet, Place};
+pub use port::{Gateway, Port, PortId, Prefix};
+pub use test::{Send, Step, Test, TrialSpec};
+pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
+
+use crate::{Problem, Source};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    /// Always [`Program::FORMAT`].
+    pub format: u32,
+    /// The spec itself, then its imports.
+    pub sources: Vec<Source>,
+    pub params: Vec<Param>,
+    pub ports: Vec<Port>,
+    /// Everything that can be sent, declared at the top level or inside a test. Tests may reuse a name.
+    pub traffic: Vec<Traffic>,
+    pub tests: Vec<Test>,
+}
+
+/// A `param` and the value that it had, for reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Param {
+    pub name: String,
+    pub value: String,
+}
+
+impl Program {
+    pub const FORMAT: u32 = 1;
+
+    /// Reads an IR file. Check [`Program::problems`] before using the result.
+    pub fn from_json(text: &str) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let unreadable = |error: serde_json::Error| {
+            Problem::error(format!("not a trafspec IR file: {error}")).help("write it again with `trafspec compile`")
+        };
+        match serde_json::from_str::<Versioned>(text).map_err(unreadable)?.format {
+            Self::FORMAT => serde_json::from_str(text).map_err(unreadable),
+            format => Err(Problem::error(format!("IR format {format} is not one that this trafspec knows"))
+                .help("use a newer trafspec, or compile the spec again")),
+        }
+    }
+
+    /// Panics on an id from another program.
+    pub fn traffic(&self, id: TrafficId) -> &Traffic {
+        &self.traffic[id.0]
+    }
+}

@@ -1,0 +1,87 @@
+//! Streams as a spec declares them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Expected, Generator, Packet, PortId};
+use crate::{BitRate, Exact, FrameRate, Span, Spanned};
+
+/// An index into `Program::traffic`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TrafficId(pub usize);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// `voice`, or `s[1, 2]` for a member of a family.
+    pub name: String,
+    /// Of the name in its declaration.
+    pub span: Span,
+    pub from: PortId,
+    pub to: Spanned<Destination>,
+    pub packet: Spanned<Packet>,
+    /// In bytes, with the FCS. Unset, the least that the packet allows.
+    pub size: Option<Spanned<Generator>>,
+    pub rate: Spanned<RateSpec>,
+    pub count: Option<Spanned<u64>>,
+    pub burst: Option<Spanned<u64>>,
+    pub payload: Payload,
+    pub signature: bool,
+    pub order: Order,
+    pub arrives: Option<Spanned<Packet<Expected>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    /// Each of these must get a copy. `to = b` is a list of one.
+    Each(Vec<PortId>),
+    /// One of these must get the frame.
+    Any(Vec<PortId>),
+    /// The device must drop it.
+    None,
+}
+
+impl Destination {
+    pub fn ports(&self) -> &[PortId] {
+        match self {
+            Self::Each(ports) | Self::Any(ports) => ports,
+            Self::None => &[],
+        }
+    }
+
+    /// How many arrivals each frame should give.
+    pub fn copies(&self) -> u64 {
+        match self {
+            Self::Each(ports) => ports.len() as u64,
+            Self::Any(_) => 1,
+            Self::None => 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RateSpec {
+    /// A ratio of the sending port's speed.
+    Load(Exact),
+    Bits(BitRate),
+    L2Bits(BitRate),
+    Frames(FrameRate),
+    /// Whatever brings the port's peak load up to this ratio.
+    Fill(Exact),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Payload {
+    Zeros,
+    Incrementing,
+    Random,
+    Repeat(Vec<u8>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Sequential,
+    Shuffled,
+}
