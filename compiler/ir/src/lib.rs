@@ -1,5 +1,6 @@
 //! What a test means: units, programs, trials, frames and their times.
 
+pub mod lab;
 pub mod limits;
 mod program;
 mod source;

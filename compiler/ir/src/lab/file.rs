@@ -1,0 +1,239 @@
+//! Reads a lab file's TOML, keeping the place of every value for its errors.
+
+use std::net::IpAddr;
+use std::ops::Range;
+use std::str::FromStr;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+use trafspec_wire::MacAddr;
+
+use super::dpdk::{EAL_SETTINGS, EAL_SWITCHES};
+use super::{DpdkDevice, DpdkSettings, Driver, Lab, LabPort, Tolerance};
+use crate::{Exact, Gateway, Problem, Quantity, Span, Time, Unit};
+
+const LINUX_KEYS: &[&str] = &["interface"];
+const DPDK_KEYS: &[&str] = &["device", "queues"];
+const PORT_KEYS: &[&str] = &["driver", "mac", "address", "gateway", "allow_host_interface"];
+/// The most that a `cpu_set_t` holds.
+const CPUS: usize = 1024;
+
+fn problem(place: Range<usize>, message: impl Into<String>, help: impl Into<String>) -> Problem {
+    Problem::error(message).at(Span { file: 0, start: place.start as u32, end: place.end as u32 }, "here").help(help)
+}
+
+fn suggest(word: &str, known: &[&str]) -> String {
+    match known.iter().min_by_key(|known| strsim::damerau_levenshtein(word, known)) {
+        Some(near) if strsim::damerau_levenshtein(word, near) <= 2 => format!("did you mean `{near}`?"),
+        _ => format!("use one of `{}`", known.join("`, `")),
+    }
+}
+
+/// A value, with its key and an example of a good one.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    key: &'a str,
+    example: &'a str,
+    value: &'a Spanned<DeValue<'a>>,
+}
+
+impl<'a> Entry<'a> {
+    fn wrong(self, message: impl Into<String>) -> Problem {
+        problem(self.value.span(), message, format!("write it like `{} = {}`", self.key, self.example))
+    }
+
+    fn expected(self, what: &str) -> Problem {
+        self.wrong(format!("`{}` takes {what}", self.key))
+    }
+
+    fn text(self) -> Result<&'a str, Problem> {
+        self.value.get_ref().as_str().ok_or_else(|| self.expected("text in quotes"))
+    }
+
+    fn parsed<T: FromStr<Err = String>>(self) -> Result<T, Problem> {
+        self.text()?.trim().parse().map_err(|cause| self.wrong(cause))
+    }
+
+    fn number(self, range: Range<usize>) -> Result<usize, Problem> {
+        let number = self.value.get_ref().as_integer();
+        let number = number.and_then(|number| usize::from_str_radix(number.as_str(), number.radix()).ok());
+        let expected = || self.expected(&format!("a whole number from {} to {}", range.start, range.end - 1));
+        number.filter(|number| range.contains(number)).ok_or_else(expected)
+    }
+
+    fn quantity(self, unit: Unit, most: Quantity) -> Result<Exact, Problem> {
+        let quantity: Quantity = self.parsed()?;
+        let fits = quantity.unit == unit && quantity.value <= most.value;
+        fits.then_some(quantity.value).ok_or_else(|| self.expected(&format!("{}, up to {most}", unit.describe())))
+    }
+
+    /// The items of a list; anything else is a list of one.
+    fn items(self) -> Vec<Self> {
+        match self.value.get_ref().as_array() {
+            Some(items) => items.iter().map(|value| Self { value, ..self }).collect(),
+            None => vec![self],
+        }
+    }
+
+    fn table(self) -> Result<Table<'a>, Problem> {
+        let help = format!("start a section with `[{}]`", self.example);
+        let table = self.value.get_ref().as_table().map(Table);
+        table.ok_or_else(|| problem(self.value.span(), format!("`{}` must be a section", self.key), help))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Table<'a>(&'a DeTable<'a>);
+
+impl<'a> Table<'a> {
+    fn only(self, known: &[&str]) -> Result<Self, Problem> {
+        match self.0.keys().find(|key| !known.contains(&key.get_ref().as_ref())) {
+            Some(key) => Err(problem(key.span(), format!("unknown key `{key}`"), suggest(key.get_ref(), known))),
+            None => Ok(self),
+        }
+    }
+
+    fn get(self, key: &'a str, example: &'a str) -> Option<Entry<'a>> {
+        self.0.get(key).map(|value| Entry { key, example, value })
+    }
+
+    fn need(self, key: &'a str, example: &'a str, because: Entry<'_>) -> Result<Entry<'a>, Problem> {
+        let help = format!("add a line like `{key} = {example}`");
+        self.get(key, example).ok_or_else(|| problem(because.value.span(), format!("this port has no `{key}`"), help))
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
+    let document = DeTable::parse(text).map_err(|error| {
+        let help = "a lab file is TOML: text goes in quotes, and so does a name like [ports.\"p[3]\"]";
+        problem(error.span().unwrap_or_default(), error.message(), help)
+    })?;
+    let top = Table(document.get_ref()).only(&["ports", "dpdk", "tolerance"])?;
+    let mut lab = Lab::default();
+    if let Some(ports) = top.get("ports", "ports.a") {
+        for (name, value) in ports.table()?.0 {
+            let port = port(Entry { key: name.get_ref(), value, ..ports }, &lab.ports)?;
+            lab.ports.push(port);
+        }
+    }
+    if let Some(section) = top.get("dpdk", "dpdk") {
+        lab.dpdk = dpdk(section.table()?.only(&["cores", "eal"])?)?;
+    }
+    if let Some(section) = top.get("tolerance", "tolerance") {
+        lab.tolerance = tolerance(section.table()?.only(&["rate", "lateness"])?)?;
+    }
+    Ok(lab)
+}
+
+/// The interfaces and devices that a port takes for itself.
+fn claims(driver: &Driver) -> Vec<&str> {
+    match driver {
+        Driver::Linux { interface } => vec![interface],
+        Driver::Dpdk { device, .. } => device.interfaces().chain([device.name()]).collect(),
+    }
+}
+
+fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
+    let table = section.table()?.only(&[PORT_KEYS, LINUX_KEYS, DPDK_KEYS].concat())?;
+    let kind = table.need("driver", "\"linux\"", section)?;
+    let (driver, named, foreign_keys) = match kind.text()? {
+        "linux" => {
+            let interface = table.need("interface", "\"eth1\"", kind)?;
+            (Driver::Linux { interface: interface.text()?.to_owned() }, interface, DPDK_KEYS)
+        }
+        "dpdk" => {
+            let device = table.need("device", "\"0000:3b:00.1\"", kind)?;
+            let queues = table.get("queues", "1").map_or(Ok(1), |queues| queues.number(1..1025))? as u16;
+            (Driver::Dpdk { device: device.parsed::<DpdkDevice>()?, queues }, device, LINUX_KEYS)
+        }
+        other => {
+            return Err(problem(
+                kind.value.span(),
+                format!("unknown driver `{other}`"),
+                suggest(other, &["linux", "dpdk"]),
+            ));
+        }
+    };
+    if let Some(entry) = foreign_keys.iter().find_map(|key| table.get(key, "")) {
+        let message = format!("`{}` does not apply to the `{}` driver", entry.key, kind.text()?);
+        return Err(problem(entry.value.span(), message, "remove it, or change `driver`"));
+    }
+    for other in earlier {
+        if let Some(shared) = claims(&driver).iter().find(|claim| claims(&other.driver).contains(claim)) {
+            let message = format!("`{shared}` already belongs to port `{}`", other.name);
+            return Err(problem(named.value.span(), message, "give each port a device of its own"));
+        }
+    }
+    let addresses = table.get("address", "[\"198.18.0.2\", \"2001:2::/64\"]");
+    let allow = table.get("allow_host_interface", "true");
+    Ok(LabPort {
+        name: section.key.to_owned(),
+        driver,
+        allow_host_interface: allow.map_or(Ok(false), |allow| {
+            allow.value.get_ref().as_bool().ok_or_else(|| allow.expected("true or false"))
+        })?,
+        mac: table.get("mac", "\"02:00:00:00:00:01\"").map(Entry::parsed).transpose()?,
+        addresses: addresses.map(|list| list.items().into_iter().map(Entry::parsed).collect()).transpose()?,
+        gateway: table.get("gateway", "[\"198.18.0.1\", \"2001:2::1\"]").map(gateway).transpose()?,
+    })
+}
+
+fn gateway(list: Entry<'_>) -> Result<Gateway, Problem> {
+    let mut gateway = Gateway::default();
+    for item in list.items() {
+        let text = item.text()?.trim();
+        let repeated = match (text.parse::<MacAddr>(), text.parse()) {
+            (Ok(mac), _) => gateway.mac.replace(mac).is_some(),
+            (_, Ok(IpAddr::V4(address))) => gateway.ipv4.replace(address).is_some(),
+            (_, Ok(IpAddr::V6(address))) => gateway.ipv6.replace(address).is_some(),
+            _ => return Err(item.wrong(format!("`{text}` is neither a MAC nor an IP address"))),
+        };
+        if repeated {
+            return Err(item.expected("at most one of each: a MAC, an IPv4 address and an IPv6 address"));
+        }
+    }
+    Ok(gateway)
+}
+
+fn dpdk(table: Table<'_>) -> Result<DpdkSettings, Problem> {
+    let mut settings = DpdkSettings::default();
+    for item in table.get("cores", "[1, 2]").map(Entry::items).unwrap_or_default() {
+        let core = item.number(0..CPUS)?;
+        if settings.cores.contains(&core) {
+            return Err(item.wrong(format!("core {core} is named twice")));
+        }
+        settings.cores.push(core);
+    }
+    let mut words =
+        table.get("eal", "[\"--no-huge\", \"-m\", \"512\"]").map(Entry::items).unwrap_or_default().into_iter();
+    while let Some(word) = words.next() {
+        let text = word.text()?;
+        settings.eal.push(text.to_owned());
+        let has_value = |option: &&str| {
+            let value = text.strip_prefix(option);
+            value.is_some_and(|value| value.starts_with('=') || !option.starts_with("--"))
+        };
+        if EAL_SETTINGS.contains(&text) {
+            let value = words.next().ok_or_else(|| word.wrong(format!("`{text}` needs a value")))?;
+            settings.eal.push(value.text()?.to_owned());
+        } else if !EAL_SWITCHES.contains(&text) && !EAL_SETTINGS.iter().any(has_value) {
+            let help = format!(
+                "devices come from each port's `device`, and CPUs from `cores`; otherwise {}",
+                suggest(text, &[EAL_SWITCHES, EAL_SETTINGS].concat())
+            );
+            return Err(problem(word.value.span(), format!("`{text}` is not an option that `eal` may hold"), help));
+        }
+    }
+    Ok(settings)
+}
+
+fn tolerance(table: Table<'_>) -> Result<Tolerance, Problem> {
+    let mut tolerance = Tolerance::default();
+    if let Some(rate) = table.get("rate", "\"1%\"") {
+        tolerance.rate = rate.quantity(Unit::Ratio, Quantity::new(1u64, Unit::Ratio))?;
+    }
+    if let Some(lateness) = table.get("lateness", "\"10ms\"") {
+        tolerance.lateness = Time(lateness.quantity(Unit::Time, Quantity::new(60u64, Unit::Time))?);
+    }
+    Ok(tolerance)
+}
