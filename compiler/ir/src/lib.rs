@@ -1,11 +1,16 @@
 //! What a test means: units, programs, trials, frames and their times.
 
 pub mod lab;
+mod check;
+mod frame;
 pub mod limits;
 mod program;
 mod source;
+mod trial;
 mod units;
 
+pub use frame::*;
 pub use program::*;
 pub use source::{Problem, Severity, Source, SourceLine, Span, Spanned};
+pub use trial::*;
 pub use units::*;

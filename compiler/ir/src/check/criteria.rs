@@ -1,0 +1,102 @@
+//! Refuses criteria that would hold only because nothing was there to measure.
+
+use std::collections::HashMap;
+
+use super::damaged;
+use crate::{
+    Criterion, Destination, Generator, Metric, PortId, Problem, Program, ResultRef, Step, Stream, Subject, Test,
+    TrafficId, Trial,
+};
+
+/// A trial, indexed by traffic.
+pub(super) struct Sent {
+    trial: Trial,
+    by_traffic: HashMap<TrafficId, Vec<usize>>,
+}
+
+impl Sent {
+    pub(super) fn new(trial: Trial) -> Self {
+        let mut by_traffic: HashMap<_, Vec<_>> = HashMap::new();
+        trial
+            .streams
+            .iter()
+            .enumerate()
+            .for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
+        Self { trial, by_traffic }
+    }
+
+    fn streams(&self, subject: &Subject) -> Vec<&Stream> {
+        let all = self.trial.streams.iter();
+        match subject {
+            Subject::Traffic(ids) => {
+                let sent = ids.iter().filter_map(|id| self.by_traffic.get(id)).flatten();
+                sent.map(|&at| &self.trial.streams[at]).collect()
+            }
+            Subject::Class(code) => all.filter(|s| s.dscp().is_some_and(|dscp| may_give(dscp, *code))).collect(),
+            Subject::Port(_) | Subject::All => all.collect(),
+        }
+    }
+}
+
+fn may_give(generator: &Generator, code: u8) -> bool {
+    match generator {
+        Generator::Cycle { values, .. } | Generator::Mix { values, .. } => values.contains(&code.into()),
+        _ => generator.bounds().is_some_and(|(least, most)| (least..=most).contains(&code.into())),
+    }
+}
+
+/// `trials` has an entry for each earlier step; one that failed its own checks is `None`.
+pub(super) fn check(program: &Program, test: &Test, criterion: &Criterion, trials: &[Option<Sent>]) -> Vec<Problem> {
+    let check_result = |result: &ResultRef| {
+        let port = if let Subject::Port(port) = result.subject { Some(port) } else { None };
+        if port.iter().chain(&result.at).any(|port| port.0 >= program.ports.len())
+            || result.step >= trials.len()
+            || !matches!(test.steps[result.step], Step::Trial(_))
+        {
+            return Some(damaged("a criterion reads a port or a trial that does not exist"));
+        }
+        emptiness(program, result, port.or(result.at), trials[result.step].as_ref()?)
+    };
+    criterion.condition.results().into_iter().filter_map(check_result).collect()
+}
+
+fn emptiness(program: &Program, result: &ResultRef, port: Option<PortId>, sent: &Sent) -> Option<Problem> {
+    let refuse = |why: &str, help: &str| {
+        Some(Problem::error(format!("`{}` cannot be measured", result.text)).at(result.span, why).help(help))
+    };
+    let mut streams = sent.streams(&result.subject);
+    if streams.is_empty() {
+        return match result.subject {
+            Subject::Class(_) => refuse("no stream of this trial has this DSCP", "set `dscp` in the outer IP header"),
+            _ => refuse("this trial does not send it", "add it to a `send`"),
+        };
+    }
+    // Counting what arrives where nothing should is a fair question; its loss or latency is not.
+    let counts_strays = matches!(result.metric, Metric::Misdirected | Metric::Received);
+    if let Some(port) = port {
+        let name = &program.ports[port.0].name;
+        streams.retain(|stream| stream.to.ports().contains(&port));
+        if streams.is_empty() && !counts_strays {
+            let help = "results belong to the receiving port; stray frames are counted as `misdirected`";
+            return refuse(&format!("none of these frames is sent to `{name}`"), help);
+        }
+        let needs_sent = matches!(result.metric, Metric::Sent | Metric::Lost | Metric::Loss | Metric::Outage);
+        if let Some(shared) = streams.iter().find(|stream| needs_sent && matches!(stream.to, Destination::Any(_))) {
+            let why = format!("the device chooses which frames of `{}` go to `{name}`", shared.name);
+            return refuse(&why, "ask for the whole stream's loss, or for `received` at this port");
+        }
+    }
+    match result.metric {
+        Metric::Altered if streams.iter().all(|stream| stream.arrives.is_none()) => {
+            refuse("there is no `arrives` to compare with", "say in `arrives` which headers the device must deliver")
+        }
+        Metric::Received | Metric::Latency(_) | Metric::Jitter(_)
+            if port.is_none() && streams.iter().all(|stream| stream.to == Destination::None) =>
+        {
+            let warning = Problem::warning(format!("`{}` says nothing about the device", result.text));
+            let warning = warning.at(result.span, "frames with `to = none` are never counted as received");
+            Some(warning.help("to check that the device drops them, write `misdirected == 0`"))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,68 @@
+//! Everything that can be wrong with a program whose names and units are right.
+//!
+//! An IR file may have been edited, so nothing that later code relies on is taken on trust.
+
+mod criteria;
+mod packet;
+mod traffic;
+
+use std::collections::HashSet;
+
+pub(crate) use traffic::check_traffic;
+
+use crate::{Port, Problem, Program, Step, Test, Trial, limits};
+
+impl Program {
+    /// A program with no errors here can be instantiated, built and judged without a panic.
+    pub fn problems(&self) -> Vec<Problem> {
+        let mut problems: Vec<Problem> = self.ports.iter().filter_map(check_port).collect();
+        if problems.is_empty() {
+            for traffic in &self.traffic {
+                problems.extend(check_traffic(traffic, &self.ports).err().into_iter().flatten());
+            }
+            self.tests.iter().for_each(|test| self.check_test(test, &mut problems));
+        }
+        // The members of a family share their spans, and one report of a mistake is enough.
+        let mut seen = HashSet::new();
+        problems.retain(|problem| {
+            let kind: Vec<_> =
+                problem.message.split(' ').filter(|word| word.chars().all(char::is_alphabetic)).collect();
+            seen.insert((problem.labels.first().map(|(span, _)| *span), kind.concat()))
+        });
+        problems
+    }
+
+    fn check_test(&self, test: &Test, problems: &mut Vec<Problem>) {
+        let mut trials = Vec::new();
+        for step in &test.steps {
+            let mut trial = None;
+            match step {
+                Step::Trial(spec) if spec.sends.iter().any(|send| send.traffic.0 >= self.traffic.len()) => {
+                    problems.push(damaged("a trial sends traffic that does not exist"));
+                }
+                Step::Trial(spec) if spec.sends.is_empty() => problems.push(
+                    Problem::error("this trial sends nothing").at(spec.span, "here").help("add `send NAME for 1s`"),
+                ),
+                Step::Trial(spec) => match Trial::new(self, &self.ports, spec) {
+                    Ok(built) => trial = Some(criteria::Sent::new(built)),
+                    Err(found) => problems.extend(found),
+                },
+                Step::Expect(criterion) => problems.extend(criteria::check(self, test, criterion, &trials)),
+            }
+            trials.push(trial);
+        }
+    }
+}
+
+/// For what only a changed IR file can hold.
+fn damaged(what: &str) -> Problem {
+    Problem::error(format!("the IR is damaged: {what}")).help("write it again with `trafspec compile`")
+}
+
+fn check_port(port: &Port) -> Option<Problem> {
+    (!(limits::LEAST_SPEED..=limits::SPEED).contains(&port.speed)).then(|| {
+        Problem::error(format!("port `{}` cannot run at {}", port.name, port.speed))
+            .at(port.span, "this port")
+            .help(format!("a speed is between {} and the limit of {}", limits::LEAST_SPEED, limits::SPEED))
+    })
+}

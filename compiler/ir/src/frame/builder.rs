@@ -1,0 +1,325 @@
+//! Writes frame n of a stream. A builder has no state, so any frame can be built at any time, on any thread.
+
+use std::array;
+
+use trafspec_wire::signature::{self, Stamp};
+use trafspec_wire::{FCS_LEN, bits, checksum};
+
+use super::recipe::{FIRST_PATCH, FRAME_LEN, Length, MODULUS, PAYLOAD_SUM, Patch, Recipe, finish};
+use super::values::Wheel;
+use super::{PayloadSource, Shuffle};
+use crate::{Sizes, Stream, StreamId};
+
+/// A buffer must be this much longer than its frame, because templates are copied in whole blocks.
+pub const SLACK: usize = 2 * BLOCK + 4;
+const BLOCK: usize = 32;
+
+/// Checksums are summed side by side in groups of this many, which is all that most stacks have.
+const LANES: usize = 4;
+type Lanes = [u32; LANES];
+
+pub struct FrameBuilder {
+    id: StreamId,
+    signed: bool,
+    /// The headers, and the payload too if it never changes.
+    template: Box<[[u8; BLOCK]]>,
+    counters: Box<[Counter]>,
+    others: Box<[Other]>,
+    /// The first group of checksums.
+    sums: Group,
+    shuffle: Option<Shuffle>,
+    sizes: Sizes,
+    /// Present unless the template holds the payload.
+    tail: Option<Box<Tail>>,
+    /// Further groups, each with its weight for each counter and other field.
+    more_sums: Box<[(Group, Vec<Lanes>)]>,
+}
+
+/// A field that lies within four bytes, the first of which it shares with no other varying field.
+#[derive(Clone, Copy)]
+struct Window {
+    at: usize,
+    shift: u32,
+    mask: u32,
+    /// The template's bits in those bytes.
+    around: u32,
+}
+
+impl Window {
+    #[inline]
+    fn word(&self, value: u32) -> u32 {
+        self.around | value << self.shift
+    }
+}
+
+struct Counter {
+    window: Window,
+    start: u32,
+    step: u32,
+    wheel: Wheel,
+    weights: Lanes,
+}
+
+impl Counter {
+    #[inline]
+    fn value(&self, position: u64) -> u32 {
+        self.start.wrapping_add(self.step.wrapping_mul(position as u32))
+    }
+}
+
+/// Any other varying field. These are written after the counters, and leave their neighbours as they find them.
+struct Other {
+    patch: Patch,
+    window: Option<Window>,
+    weights: Lanes,
+}
+
+impl Other {
+    #[inline]
+    fn value(&self, index: u64, shuffled: u64) -> u128 {
+        self.patch.values.at(index, shuffled) & bits::max_value(self.patch.width)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Group {
+    count: usize,
+    at: [usize; LANES],
+    never_zero: [bool; LANES],
+    constant: [u64; LANES],
+    by_len: Lanes,
+    by_payload: Lanes,
+}
+
+impl Group {
+    #[inline]
+    fn store(&self, totals: &[u64; LANES], out: &mut [u8]) {
+        for lane in 0..self.count.min(LANES) {
+            out[self.at[lane]..][..2].copy_from_slice(&finish(totals[lane], self.never_zero[lane]));
+        }
+    }
+}
+
+struct Tail {
+    start: usize,
+    payload: PayloadSource,
+    lengths: Vec<Length>,
+}
+
+#[inline]
+fn accumulate(totals: &mut [u64; LANES], weights: &Lanes, value: u32) {
+    for (total, &weight) in totals.iter_mut().zip(weights) {
+        *total += u64::from(weight) * u64::from(value);
+    }
+}
+
+/// A number with the same remainder modulo 65535.
+#[inline]
+fn congruent(value: u128) -> u32 {
+    u32::from(checksum::fold(value as u64)) + u32::from(checksum::fold((value >> 64) as u64))
+}
+
+impl FrameBuilder {
+    pub fn new(id: StreamId, stream: &Stream) -> Self {
+        let payload = PayloadSource::new(stream);
+        let Recipe { head: mut template, patches, lengths, checksums } = Recipe::new(stream, &payload);
+        let head_len = template.len();
+        let tail = match stream.sizes.fixed().filter(|_| payload.is_constant()) {
+            Some(size) => {
+                template.extend(payload.bytes(0, size as usize - FCS_LEN - head_len));
+                None
+            }
+            None => Some(Box::new(Tail { start: head_len, payload, lengths })),
+        };
+        // A window may reach three bytes past the last header.
+        template.resize((template.len() + 3).next_multiple_of(2 * BLOCK), 0);
+
+        let weights = |group: usize, variable: usize| -> Lanes {
+            array::from_fn(|lane| checksums.get(group * LANES + lane).map_or(0, |sum| sum.form.weight(variable) as u32))
+        };
+        let (mut counters, mut others, mut variables) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+        let mut taken_until = 0;
+        for (variable, patch) in (FIRST_PATCH..).zip(patches) {
+            let (at, end) = (patch.offset / 8, patch.offset + patch.width as usize);
+            let window = (end <= (at + 4) * 8).then(|| Window {
+                at,
+                shift: ((at + 4) * 8 - end) as u32,
+                mask: bits::max_value(patch.width) as u32,
+                around: bits::read(&template, at * 8, 32) as u32,
+            });
+            let weights = weights(0, variable);
+            if let (Some(window), Some((start, step, wheel))) = (window, patch.values.as_counter())
+                && at >= taken_until
+            {
+                taken_until = end.div_ceil(8);
+                counters.push(Counter { window, start: start & window.mask, step, wheel, weights });
+                variables[0].push(variable);
+            } else {
+                others.push(Other { patch, window, weights });
+                variables[1].push(variable);
+            }
+        }
+        let mut groups = checksums.chunks(LANES).enumerate().map(|(number, sums)| {
+            let mut group = Group { count: sums.len(), ..Group::default() };
+            for (lane, sum) in sums.iter().enumerate() {
+                (group.at[lane], group.never_zero[lane], group.constant[lane]) =
+                    (sum.at, sum.never_zero, sum.form.constant);
+            }
+            (group.by_len, group.by_payload) = (weights(number, FRAME_LEN), weights(number, PAYLOAD_SUM));
+            (group, variables.iter().flatten().map(|&variable| weights(number, variable)).collect())
+        });
+        Self {
+            id,
+            signed: stream.signed,
+            template: template.as_chunks().0.into(),
+            counters: counters.into(),
+            others: others.into(),
+            sums: groups.next().map(|(group, _)| group).unwrap_or_default(),
+            shuffle: stream.shuffle.map(Shuffle::new),
+            sizes: stream.sizes.clone(),
+            tail,
+            more_sums: groups.collect(),
+        }
+    }
+
+    /// The bytes of frame `index`, without the FCS.
+    #[inline]
+    pub fn len(&self, index: u64) -> usize {
+        self.sizes.at(index) as usize - FCS_LEN
+    }
+
+    /// Frame `index` in a buffer of its own, for code that is not in a hurry.
+    pub fn frame(&self, index: u64, stamp: Stamp) -> Vec<u8> {
+        let len = self.len(index);
+        let mut frame = vec![0; len + SLACK];
+        self.write(index, len, stamp, &mut frame);
+        frame.truncate(len);
+        frame
+    }
+
+    /// Writes frame `index`, whose length is `len`. `out` must be at least `len + SLACK` long.
+    #[inline]
+    pub fn write(&self, index: u64, len: usize, stamp: Stamp, out: &mut [u8]) {
+        self.copy_template(out);
+        let shuffled = self.shuffle.as_ref().map_or(index, |shuffle| shuffle.at(index));
+        let mut totals = self.sums.constant;
+        for counter in &self.counters {
+            let value = counter.value(counter.wheel.position(shuffled));
+            out[counter.window.at..][..4].copy_from_slice(&counter.window.word(value).to_be_bytes());
+            accumulate(&mut totals, &counter.weights, value);
+        }
+        for other in &self.others {
+            let value = other.value(index, shuffled);
+            match (other.window, out[other.patch.offset / 8..].first_chunk_mut::<4>()) {
+                (Some(window), Some(word)) => {
+                    *word = (u32::from_be_bytes(*word) | (value as u32) << window.shift).to_be_bytes();
+                }
+                _ => bits::write(out, other.patch.offset, other.patch.width, value),
+            }
+            accumulate(&mut totals, &other.weights, congruent(value));
+        }
+        let mut payload_sum = 0;
+        if let Some(tail) = &self.tail {
+            let payload_len = len - tail.start - if self.signed { signature::LEN } else { 0 };
+            out[tail.start..][..payload_len].copy_from_slice(tail.payload.bytes(index, payload_len));
+            for length in &tail.lengths {
+                out[length.at..][..2].copy_from_slice(&((len - length.excludes) as u16).to_be_bytes());
+            }
+            payload_sum = tail.payload.sum(index, payload_len);
+            accumulate(&mut totals, &self.sums.by_len, len as u32);
+            accumulate(&mut totals, &self.sums.by_payload, payload_sum);
+        }
+        self.sums.store(&totals, out);
+        if !self.more_sums.is_empty() {
+            self.write_more_sums(index, shuffled, len, payload_sum, out);
+        }
+        self.sign(index, stamp, &mut out[..len]);
+    }
+
+    #[cold]
+    fn write_more_sums(&self, index: u64, shuffled: u64, len: usize, payload_sum: u32, out: &mut [u8]) {
+        for (group, weights) in &self.more_sums {
+            let mut totals = group.constant;
+            let counters = self.counters.iter().map(|counter| counter.value(counter.wheel.position(shuffled)));
+            let others = self.others.iter().map(|other| congruent(other.value(index, shuffled)));
+            counters.chain(others).zip(weights).for_each(|(value, weights)| accumulate(&mut totals, weights, value));
+            accumulate(&mut totals, &group.by_len, len as u32);
+            accumulate(&mut totals, &group.by_payload, payload_sum);
+            group.store(&totals, out);
+        }
+    }
+
+    #[inline]
+    fn copy_template(&self, out: &mut [u8]) {
+        // The short cases become a few vector moves in place of a call.
+        match &*self.template {
+            short @ [_, _] => out[..2 * BLOCK].copy_from_slice(short.as_flattened()),
+            short @ [_, _, _, _] => out[..4 * BLOCK].copy_from_slice(short.as_flattened()),
+            long => out[..long.len() * BLOCK].copy_from_slice(long.as_flattened()),
+        }
+    }
+
+    /// Writes the signature at the end of `frame`, if the stream has one. No checksum depends on what it says.
+    #[inline]
+    pub fn sign(&self, index: u64, stamp: Stamp, frame: &mut [u8]) {
+        if let (true, Some(out)) = (self.signed, frame.last_chunk_mut()) {
+            stamp.sign(self.id.0, index as u32, out);
+        }
+    }
+
+    /// Frames from `index` on in which every field and checksum moves by a constant step, and how many they are.
+    /// `None` unless the stream is at most `N` plain counters and `N` checksums.
+    #[inline]
+    pub(super) fn stride<const N: usize>(&self, index: u64) -> Option<(Stride<'_, N>, u64)> {
+        let plain = self.others.is_empty() && self.tail.is_none() && self.shuffle.is_none();
+        if !plain || self.counters.len() > N || self.sums.count > N || !self.more_sums.is_empty() {
+            return None;
+        }
+        // Spare lanes write just past the frame, which costs less than a branch.
+        let len = self.len(index);
+        let mut stride = Stride { builder: self, len, index, words: [(len, 0, 0); N], sums: [(len, 0, 0, false); N] };
+        let (mut totals, mut steps, mut frames) = (self.sums.constant, [0; LANES], u64::MAX);
+        for (word, counter) in stride.words.iter_mut().zip(&self.counters) {
+            let (position, moves, holds_for) = counter.wheel.stretch(index);
+            let value = counter.value(position);
+            let next = if moves && holds_for > 1 { counter.value(position + 1) } else { value };
+            *word = (counter.window.at, counter.window.word(value), next.wrapping_sub(value) << counter.window.shift);
+            accumulate(&mut totals, &counter.weights, value);
+            let step = (i64::from(next) - i64::from(value)).rem_euclid(MODULUS as i64);
+            accumulate(&mut steps, &counter.weights, step as u32);
+            frames = frames.min(holds_for);
+        }
+        for (lane, sum) in stride.sums.iter_mut().enumerate().take(self.sums.count) {
+            *sum = (self.sums.at[lane], totals[lane], steps[lane], self.sums.never_zero[lane]);
+        }
+        Some((stride, frames))
+    }
+}
+
+/// The inner loop: each frame is the template, a few additions and a few stores.
+pub(super) struct Stride<'a, const N: usize> {
+    builder: &'a FrameBuilder,
+    len: usize,
+    index: u64,
+    /// Place, value and step.
+    words: [(usize, u32, u32); N],
+    sums: [(usize, u64, u64, bool); N],
+}
+
+impl<const N: usize> Stride<'_, N> {
+    #[inline(always)]
+    pub(super) fn write_next(&mut self, stamp: Stamp, out: &mut [u8]) {
+        let out = &mut out[..self.len + SLACK];
+        self.builder.copy_template(out);
+        for (at, word, step) in &mut self.words {
+            out[*at..][..4].copy_from_slice(&word.to_be_bytes());
+            *word = word.wrapping_add(*step);
+        }
+        for (at, total, step, never_zero) in &mut self.sums {
+            out[*at..][..2].copy_from_slice(&finish(*total, *never_zero));
+            *total += *step;
+        }
+        self.builder.sign(self.index, stamp, &mut out[..self.len]);
+        self.index += 1;
+    }
+}

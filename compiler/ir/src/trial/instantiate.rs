@@ -1,0 +1,209 @@
+//! From a trial as written to one that can be sent, refusing what physics refuses.
+
+use num_integer::Integer;
+
+use super::addressing::address;
+use super::{Pace, Peak, Sizes, Stream, StreamSpans, Trial};
+use crate::check::check_traffic;
+use crate::{
+    BitRate, Exact, Generator, Order, Port, Problem, Program, Quantity, RateSpec, Send, Time, Traffic, TrialSpec, Unit,
+    limits,
+};
+
+impl Trial {
+    /// `ports` are the program's, with what the lab replaces.
+    pub fn new(program: &Program, ports: &[Port], spec: &TrialSpec) -> Result<Self, Vec<Problem>> {
+        if spec.sends.len() > limits::STREAMS {
+            let message = format!("this trial has {} streams; the limit is 65,535", spec.sends.len());
+            return Err(vec![
+                Problem::error(message).at(spec.span, "in this trial").help("split it into several trials"),
+            ]);
+        }
+        let mut problems = Vec::new();
+        let mut lowered: Vec<Vec<Stream>> = vec![Vec::new(); spec.sends.len()];
+        let is_fill = |send: &Send| matches!(program.traffic(send.traffic).rate.value, RateSpec::Fill(_));
+        // A fill takes what the others leave, so it is lowered after them.
+        let (fills, others): (Vec<_>, Vec<_>) = spec.sends.iter().enumerate().partition(|(_, send)| is_fill(send));
+        let mut filled = vec![None; ports.len()];
+        for (at, send) in others.into_iter().chain(fills) {
+            let traffic = program.traffic(send.traffic);
+            if is_fill(send)
+                && let Some(first) = filled[traffic.from.0].replace(traffic.rate.span)
+            {
+                problems.push(
+                    Problem::error(format!("port `{}` has two streams that fill it", ports[traffic.from.0].name))
+                        .at(traffic.rate.span, "the second")
+                        .at(first, "the first")
+                        .help("give one of them a rate of its own"),
+                );
+                continue;
+            }
+            let rivals = lowered.iter().flatten().filter(|stream| stream.from == traffic.from);
+            match check_traffic(traffic, ports).and_then(|()| lower(traffic, send, ports, rivals).map_err(|p| vec![p]))
+            {
+                Ok(stream) => lowered[at] = vec![stream],
+                Err(found) => problems.extend(found),
+            }
+        }
+        let streams = lowered.into_iter().flatten().collect();
+        let trial = Self { ports: ports.to_vec(), streams, settle: spec.settle };
+        problems.extend(trial.overloads());
+        if trial.settle.0.is_negative() || trial.settle > limits::TRIAL_TIME {
+            problems.push(Problem::error("`settle` must be between 0s and 30 days").at(spec.span, "in this trial"));
+        }
+        if problems.is_empty() { Ok(trial) } else { Err(problems) }
+    }
+
+    fn overloads(&self) -> Vec<Problem> {
+        let mut by_port = vec![Vec::new(); self.ports.len()];
+        self.streams.iter().for_each(|stream| by_port[stream.from.0].push(stream));
+        self.ports.iter().zip(by_port).filter_map(|(port, streams)| overload(port, &streams)).collect()
+    }
+}
+
+fn share(rate: BitRate, port: &Port) -> Quantity {
+    Quantity::new(rate.0 / port.speed.0, Unit::Ratio)
+}
+
+fn overload(port: &Port, streams: &[&Stream]) -> Option<Problem> {
+    const SHOWN: usize = 6;
+    let peak = Peak::load(streams.iter().copied());
+    if peak.bit_rate() <= port.speed {
+        return None;
+    }
+    let mut running: Vec<_> = streams.iter().filter(|s| s.start <= peak.at && peak.at < s.end()).collect();
+    running.sort_by_cached_key(|stream| -stream.bit_rate().0);
+    let mut terms: Vec<String> = running.iter().take(SHOWN).map(|stream| stream.bit_rate().to_string()).collect();
+    if running.len() > SHOWN {
+        terms.push(format!("{} more", running.len() - SHOWN));
+    }
+    let total = if terms.len() > 1 { format!("{} = {}", terms.join(" + "), peak.bit_rate()) } else { terms.concat() };
+    let when = if peak.at == Time::ZERO { String::new() } else { format!(" at {}", peak.at) };
+    let load = share(peak.bit_rate(), port);
+    // A hair over the limit must not read as "100%".
+    let load = if load.value < Exact::ratio(10_001, 10_000) { format!("{load:.9}") } else { load.to_string() };
+    let mut problem = Problem::error(format!("port `{}` is asked for {load} of its speed{when}", port.name))
+        .help(format!("{total}, and the port sends {}; lower a rate, or use `fill(100%)` for one stream", port.speed));
+    for stream in running.into_iter().take(SHOWN) {
+        if problem.labels.iter().all(|(span, _)| *span != stream.spans.rate) {
+            let size = Quantity::new(stream.mean_size(), Unit::Size);
+            let arithmetic = format!("{} * ({size} + 20B) * 8 = {}", stream.frame_rate(), stream.bit_rate());
+            problem = problem.at(stream.spans.rate, format!("`{}`: {arithmetic}", stream.name));
+        }
+    }
+    Some(problem)
+}
+
+fn lower<'a>(
+    traffic: &Traffic,
+    send: &Send,
+    ports: &[Port],
+    rivals: impl Iterator<Item = &'a Stream>,
+) -> Result<Stream, Problem> {
+    let mut packet = traffic.packet.value.clone();
+    packet.seed_randoms(&traffic.name);
+    let next_hop = address(&mut packet, traffic, ports)?;
+    let least = Generator::Constant(packet.least_size(traffic.signature) as u128);
+    let mut sizes = traffic.size.as_ref().map_or(least, |size| size.value.clone());
+    sizes.seed_from(&[&traffic.name, "size"]);
+    let mut arrives = traffic.arrives.as_ref().map(|arrives| arrives.value.clone());
+    arrives.iter_mut().for_each(|arrives| arrives.seed_randoms(&traffic.name));
+    let period = packet
+        .generators()
+        .filter_map(Generator::period)
+        .fold(1, |common: u64, period| (common / common.gcd(&period)).saturating_mul(period));
+    let round = period.min(traffic.count.map_or(limits::FRAMES, |count| count.value));
+    let mut stream = Stream {
+        name: traffic.name.clone(),
+        traffic: send.traffic,
+        from: traffic.from,
+        to: traffic.to.value.clone(),
+        packet,
+        next_hop,
+        sizes: Sizes::new(sizes),
+        pace: pace(traffic, send, &ports[traffic.from.0], rivals)?,
+        start: send.after,
+        count: 0,
+        window: Time::ZERO,
+        burst: traffic.burst.map_or(1, |burst| burst.value),
+        payload: traffic.payload.clone(),
+        signed: traffic.signature,
+        shuffle: (traffic.order == Order::Shuffled && round > 1).then_some(round),
+        arrives,
+        spans: StreamSpans {
+            name: traffic.span,
+            to: traffic.to.span,
+            packet: traffic.packet.span,
+            size: traffic.size.as_ref().map_or(traffic.span, |size| size.span),
+            rate: traffic.rate.span,
+            burst: traffic.burst.map_or(traffic.span, |burst| burst.span),
+            send: send.span,
+        },
+    };
+    (stream.count, stream.window) = extent(&stream, traffic, send)?;
+    Ok(stream)
+}
+
+fn pace<'a>(
+    traffic: &Traffic,
+    send: &Send,
+    port: &Port,
+    rivals: impl Iterator<Item = &'a Stream>,
+) -> Result<Pace, Problem> {
+    Ok(match traffic.rate.value {
+        RateSpec::Load(load) => Pace::Bits(port.speed * load),
+        RateSpec::Bits(rate) => Pace::Bits(rate),
+        RateSpec::L2Bits(rate) => Pace::L2Bits(rate),
+        RateSpec::Frames(rate) => Pace::Frames(rate),
+        RateSpec::Fill(load) => {
+            let end = send.after + send.duration.unwrap_or(limits::TRIAL_TIME);
+            let taken =
+                Peak::of(rivals.map(|s| (s.start.max(send.after), s.end().min(end), s.bit_rate().0))).bit_rate();
+            let millibits = Exact::from(1000);
+            let room = BitRate(((port.speed * load - taken).0 * millibits).floor() / millibits);
+            if !room.0.is_positive() {
+                return Err(Problem::error(format!("there is nothing left for `{}` to fill", traffic.name))
+                    .at(traffic.rate.span, format!("up to {}", port.speed * load))
+                    .help(format!(
+                        "the other streams already take {taken}, {} of port `{}`; lower them or fill further",
+                        share(taken, port),
+                        port.name
+                    )));
+            }
+            Pace::Bits(room)
+        }
+    })
+}
+
+/// The stream's count, and the time for which it is sent.
+fn extent(stream: &Stream, traffic: &Traffic, send: &Send) -> Result<(u64, Time), Problem> {
+    let name = &stream.name;
+    if send.after.0.is_negative() {
+        return Err(Problem::error("`after` cannot be negative").at(send.span, "a trial's clock starts at 0"));
+    }
+    let timed = send.duration.map(|duration| (stream.frames_within(duration), duration));
+    let counted = traffic.count.map(|count| (count.value, stream.slots(count.value)));
+    let Some((count, window)) = timed.into_iter().chain(counted).min_by_key(|&(_, window)| window) else {
+        return Err(Problem::error(format!("`{name}` would never stop"))
+            .at(send.span, "no `for` here")
+            .at(traffic.span, "and no `count` here")
+            .help(format!("write `send {name} for 10s`, or give it a `count`")));
+    };
+    if count == 0 {
+        return Err(Problem::error(format!("not one frame of `{name}` fits in {window}"))
+            .at(send.span, "sends nothing")
+            .at(traffic.rate.span, format!("one frame takes {}", stream.slots(1)))
+            .help("send for longer, or raise the rate"));
+    }
+    if send.after + window > limits::TRIAL_TIME {
+        return Err(Problem::error(format!("`{name}` would end after {}; the limit is 30 days", send.after + window))
+            .at(send.span, "too long")
+            .help("send for less time, or raise the rate"));
+    }
+    if count > limits::FRAMES {
+        return Err(Problem::error(format!("`{name}` would send more than 2^48 frames, which is the limit"))
+            .at(send.span, format!("{window} at {}", stream.pace.frame_rate(stream.sizes.mean())))
+            .help("send for less time, or lower the rate"));
+    }
+    Ok((count, window))
+}

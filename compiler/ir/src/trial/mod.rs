@@ -1,0 +1,64 @@
+//! One run of traffic, in which everything is a stream with a start, a pace and a count.
+
+mod addressing;
+mod instantiate;
+mod load;
+mod sizes;
+mod stream;
+
+pub use load::Peak;
+pub use sizes::Sizes;
+pub use stream::{Pace, Stream, StreamId, StreamSpans};
+
+use crate::{Port, PortId, Time};
+
+#[derive(Clone, Debug)]
+pub struct Trial {
+    /// Every port of the program, as the lab binds it.
+    pub ports: Vec<Port>,
+    /// In the order of `send`.
+    pub streams: Vec<Stream>,
+    pub settle: Time,
+}
+
+impl Trial {
+    pub fn port(&self, id: PortId) -> &Port {
+        &self.ports[id.0]
+    }
+
+    pub fn stream(&self, id: StreamId) -> &Stream {
+        &self.streams[id.index()]
+    }
+
+    pub fn numbered(&self) -> impl Iterator<Item = (StreamId, &Stream)> {
+        (0..=u16::MAX).map(StreamId).zip(&self.streams)
+    }
+
+    pub fn streams_from(&self, port: PortId) -> impl Iterator<Item = (StreamId, &Stream)> {
+        self.numbered().filter(move |(_, stream)| stream.from == port)
+    }
+
+    /// In order of declaration.
+    pub fn sending_ports(&self) -> Vec<PortId> {
+        distinct(self.streams.iter().map(|stream| stream.from))
+    }
+
+    /// The ports on which frames should arrive, in order of declaration.
+    pub fn receiving_ports(&self) -> Vec<PortId> {
+        distinct(self.streams.iter().flat_map(|stream| stream.to.ports()).copied())
+    }
+
+    /// When the last slot ends. Frames that queue behind a burst may leave later.
+    pub fn end(&self) -> Time {
+        self.streams.iter().map(Stream::end).max().unwrap_or(Time::ZERO)
+    }
+
+    /// Frames that leave the tester.
+    pub fn frames(&self) -> u64 {
+        self.streams.iter().fold(0, |total, stream| total.saturating_add(stream.count))
+    }
+}
+
+fn distinct(ports: impl Iterator<Item = PortId>) -> Vec<PortId> {
+    ports.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,152 @@
+//! The size of frame n, and the bytes before it, both in closed form.
+
+use std::sync::Arc;
+
+use crate::{Exact, Generator, scramble};
+
+/// Sizes are in bytes and count the FCS.
+#[derive(Clone, Debug)]
+pub struct Sizes {
+    generator: Generator,
+    shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+enum Shape {
+    Fixed(u32),
+    /// `length` sizes in turn, each `every` times.
+    Round {
+        sizes: Round,
+        length: u64,
+        every: u64,
+    },
+    /// Frames 2k and 2k+1 add up to `min + max`.
+    Pairs {
+        min: u32,
+        max: u32,
+        seed: u64,
+    },
+}
+
+#[derive(Clone, Debug)]
+enum Round {
+    Ramp {
+        start: i64,
+        step: i64,
+    },
+    /// Running totals, from 0.
+    Table(Arc<[u64]>),
+}
+
+impl Round {
+    #[inline]
+    fn before(&self, position: u64) -> u64 {
+        match self {
+            Self::Ramp { start, step } => {
+                let position = position as i64;
+                (position * start + step * position * (position - 1) / 2) as u64
+            }
+            Self::Table(totals) => totals[position as usize],
+        }
+    }
+
+    #[inline]
+    fn at(&self, position: u64) -> u64 {
+        self.before(position + 1) - self.before(position)
+    }
+}
+
+impl Sizes {
+    /// The generator's values must be valid sizes.
+    pub fn new(generator: Generator) -> Self {
+        let table = |sizes: &[u128], every| {
+            let totals = sizes.iter().scan(0, |total, &size| {
+                *total += size as u64;
+                Some(*total)
+            });
+            let totals = std::iter::once(0).chain(totals).collect();
+            Shape::Round { sizes: Round::Table(totals), length: sizes.len() as u64, every }
+        };
+        let shape = match (generator.constant(), &generator) {
+            (None, &Generator::Counter { start, step, count, every, down }) => {
+                let step = if down { -(step as i64) } else { step as i64 };
+                Shape::Round { sizes: Round::Ramp { start: start as i64, step }, length: count, every }
+            }
+            (None, Generator::Cycle { values, every }) => table(values, *every),
+            (None, Generator::Mix { values, weights }) => table(&Generator::mix_round(values, weights), 1),
+            (None, &Generator::Random { min, max, seed }) => {
+                Shape::Pairs { min: min as u32, max: max as u32, seed: scramble(seed.unwrap_or(0)) }
+            }
+            (size, _) => Shape::Fixed(size.unwrap_or(0) as u32),
+        };
+        Self { generator, shape }
+    }
+
+    /// As the spec gave it.
+    pub fn generator(&self) -> &Generator {
+        &self.generator
+    }
+
+    #[inline]
+    pub fn fixed(&self) -> Option<u32> {
+        match self.shape {
+            Shape::Fixed(size) => Some(size),
+            _ => None,
+        }
+    }
+
+    pub fn min(&self) -> u32 {
+        self.generator.bounds().map_or(0, |(min, _)| min as u32)
+    }
+
+    pub fn max(&self) -> u32 {
+        self.generator.bounds().map_or(0, |(_, max)| max as u32)
+    }
+
+    /// After how many frames the running total is again a multiple of the mean.
+    pub fn round(&self) -> u64 {
+        match &self.shape {
+            Shape::Fixed(_) => 1,
+            Shape::Round { length, every, .. } => length.saturating_mul(*every),
+            Shape::Pairs { .. } => 2,
+        }
+    }
+
+    /// Over a full round.
+    pub fn mean(&self) -> Exact {
+        match &self.shape {
+            Shape::Fixed(size) => (*size).into(),
+            Shape::Round { sizes, length, .. } => Exact::from(sizes.before(*length)) / Exact::from(*length),
+            Shape::Pairs { min, max, .. } => Exact::from(min + max) / Exact::from(2),
+        }
+    }
+
+    #[inline]
+    pub fn at(&self, index: u64) -> u32 {
+        match &self.shape {
+            Shape::Fixed(size) => *size,
+            Shape::Round { sizes, length, every: 1 } => sizes.at(index % length) as u32,
+            Shape::Round { sizes, length, every } => sizes.at(index / every % length) as u32,
+            Shape::Pairs { min, max, seed } => {
+                let draw = crate::frame::draw(*seed, index / 2);
+                let above = ((u128::from(draw) * u128::from(max - min + 1)) >> 64) as u32;
+                if index.is_multiple_of(2) { min + above } else { max - above }
+            }
+        }
+    }
+
+    /// The bytes of the first `count` frames. `count` is at most 2^49.
+    pub fn total(&self, count: u64) -> u64 {
+        match &self.shape {
+            Shape::Fixed(size) => count * u64::from(*size),
+            Shape::Round { sizes, length, every } => {
+                let (steps, position) = (count / every, count / every % length);
+                (steps / length * sizes.before(*length) + sizes.before(position)) * every
+                    + sizes.at(position) * (count % every)
+            }
+            Shape::Pairs { min, max, .. } => {
+                count / 2 * u64::from(min + max) + if count.is_multiple_of(2) { 0 } else { self.at(count - 1).into() }
+            }
+        }
+    }
+}

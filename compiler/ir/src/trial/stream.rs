@@ -1,0 +1,150 @@
+//! A stream that is ready to send, and when its frames are due.
+
+use std::net::IpAddr;
+
+use trafspec_wire::{FRAME_OVERHEAD, MacAddr};
+
+use super::Sizes;
+use crate::{
+    BitRate, Destination, Exact, Expected, FrameRate, Generator, Packet, Payload, PortId, Span, Time, TrafficId, limits,
+};
+
+/// An index into `Trial::streams`, as the signature carries it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(pub u16);
+
+impl StreamId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub name: String,
+    pub traffic: TrafficId,
+    pub from: PortId,
+    pub to: Destination,
+    /// With the outer MACs and the seeds filled in.
+    pub packet: Packet,
+    /// A gateway whose MAC is not known yet. Until [`Stream::set_next_hop`], frames go to the receiving port's MAC.
+    pub next_hop: Option<IpAddr>,
+    pub sizes: Sizes,
+    pub pace: Pace,
+    pub start: Time,
+    /// At least 1.
+    pub count: u64,
+    /// The time for which it is sent: its `for`, unless `count` ends it sooner.
+    pub window: Time,
+    /// At least 1.
+    pub burst: u64,
+    pub payload: Payload,
+    pub signed: bool,
+    /// With `order = shuffled`, how many indices one round visits.
+    pub shuffle: Option<u64>,
+    pub arrives: Option<Packet<Expected>>,
+    pub spans: StreamSpans,
+}
+
+/// Where to point. An attribute that was not written has the span of the name.
+#[derive(Clone, Copy, Debug)]
+pub struct StreamSpans {
+    pub name: Span,
+    pub to: Span,
+    pub packet: Span,
+    pub size: Span,
+    pub rate: Span,
+    pub burst: Span,
+    pub send: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    Frames(FrameRate),
+    Bits(BitRate),
+    L2Bits(BitRate),
+}
+
+impl Pace {
+    /// A frame's slot is the first time, plus the second for each of its bytes.
+    pub(crate) fn slot(self) -> (Time, Time) {
+        let byte = |rate: BitRate| Time(Exact::from(8) / rate.0);
+        match self {
+            Self::Frames(rate) => (Time(Exact::ONE / rate.0), Time::ZERO),
+            Self::Bits(rate) => (byte(rate) * FRAME_OVERHEAD.into(), byte(rate)),
+            Self::L2Bits(rate) => (Time::ZERO, byte(rate)),
+        }
+    }
+
+    pub fn frame_rate(self, mean_size: Exact) -> FrameRate {
+        let (frame, byte) = self.slot();
+        FrameRate(Exact::ONE / (frame + byte * mean_size).0)
+    }
+}
+
+impl Stream {
+    /// The slots of the first `count` frames, end to end.
+    pub fn slots(&self, count: u64) -> Time {
+        let (frame, byte) = self.pace.slot();
+        frame * count.into() + byte * self.sizes.total(count).into()
+    }
+
+    /// On the trial's clock. The frames of a burst are all due with its first.
+    pub fn due(&self, index: u64) -> Time {
+        self.start + self.slots(index - index % self.burst)
+    }
+
+    /// How many slots fit wholly in `duration`, up to one more than the limit.
+    pub(super) fn frames_within(&self, duration: Time) -> u64 {
+        let at_size =
+            |size: u32| (duration.0 * self.pace.frame_rate(size.into()).0).floor_u64().min(limits::FRAMES + 1);
+        let (mut fits, mut most) = (at_size(self.sizes.max()), at_size(self.sizes.min()));
+        while fits < most {
+            let middle = (fits + most).div_ceil(2);
+            if self.slots(middle) <= duration { fits = middle } else { most = middle - 1 }
+        }
+        fits
+    }
+
+    pub fn end(&self) -> Time {
+        self.start + self.window
+    }
+
+    /// Over a round of sizes, or over the whole stream if that is shorter.
+    pub fn mean_size(&self) -> Exact {
+        if self.count < self.sizes.round() {
+            Exact::from(self.sizes.total(self.count)) / self.count.into()
+        } else {
+            self.sizes.mean()
+        }
+    }
+
+    pub fn frame_rate(&self) -> FrameRate {
+        self.pace.frame_rate(self.mean_size())
+    }
+
+    /// At layer 1.
+    pub fn bit_rate(&self) -> BitRate {
+        match self.pace {
+            Pace::Bits(rate) => rate,
+            _ => BitRate(self.frame_rate().0 * (self.mean_size() + FRAME_OVERHEAD.into()) * 8.into()),
+        }
+    }
+
+    pub fn l2_bit_rate(&self) -> BitRate {
+        BitRate(self.frame_rate().0 * self.mean_size() * 8.into())
+    }
+
+    /// The outer DSCP, if the packet has an IP header.
+    pub fn dscp(&self) -> Option<&Generator> {
+        self.packet.outer_ip().map(|ip| ip.get("dscp").unwrap_or(&Generator::Constant(0)))
+    }
+
+    /// Addresses the frames to the gateway, now that its MAC is known.
+    pub fn set_next_hop(&mut self, mac: MacAddr) {
+        if let (Some(_), Some(eth)) = (self.next_hop.take(), self.packet.layers.first_mut()) {
+            eth.set("dst", Generator::Constant(mac.to_bits()));
+        }
+    }
+}
