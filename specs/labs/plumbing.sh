@@ -43,11 +43,14 @@ lab_enter() {
   # Each stage replaces this process, so the process id tells a stage of this run from an inherited variable.
   case ${TRAFSPEC_LAB_STAGE:-} in
     "device-$$")
-      # An open descriptor keeps the device's namespace alive, with no process to clean up afterwards.
+      # An open descriptor keeps each namespace alive, with no process to clean up afterwards.
       exec 9</proc/self/ns/net
       TRAFSPEC_LAB_STAGE=tester-$$ exec unshare --net "$BASH" "$0" "$@"
       ;;
-    "tester-$$") export TRAFSPEC_DEVICE_NETNS=/proc/$$/fd/9 ;;
+    "tester-$$")
+      exec 8</proc/self/ns/net
+      export TRAFSPEC_DEVICE_NETNS=/proc/$$/fd/9
+      ;;
     *)
       local tool private=(--net)
       for tool in ip unshare nsenter; do

@@ -9,6 +9,8 @@ use crate::Counters;
 pub(crate) struct Config {
     pub mtu: u32,
     pub room: u32,
+    pub rx_ring: u16,
+    pub tx_ring: u16,
     pub promiscuous: bool,
 }
 

@@ -15,6 +15,9 @@ pub struct PortConfig {
     pub mtu: Option<u16>,
     /// The bytes in each buffer: frames are never split over several.
     pub room: u16,
+    /// Descriptors to ask for; the driver may choose other numbers.
+    pub rx_ring: u16,
+    pub tx_ring: u16,
     pub promiscuous: bool,
 }
 
@@ -50,9 +53,8 @@ impl Port {
     /// Configures and starts the device of this name, such as `0000:3b:00.1` or `net_null0`.
     pub fn open(_: Eal, name: &str, config: &PortConfig) -> Result<(Arc<Port>, TxQueue, RxQueue), Error> {
         let name = Error::c_string(name)?;
-        let room = config.room;
-        let config =
-            ffi::Config { mtu: config.mtu.map_or(0, u32::from), room: room.into(), promiscuous: config.promiscuous };
+        let &PortConfig { mtu, room, rx_ring, tx_ring, promiscuous } = config;
+        let config = ffi::Config { mtu: mtu.map_or(0, u32::from), room: room.into(), rx_ring, tx_ring, promiscuous };
         let mut opened = ffi::Opened::default();
         // SAFETY: DPDK has started and the pointers are valid. A port that is already started refuses a second
         // configuration, so no queue gets two owners.

@@ -14,16 +14,15 @@
 
 #define TS_BURST 64
 #define TS_CACHE 256
-/* A sender, a receiver and the responder between trials may each leave a full cache behind. */
+/* Threads come and go with each trial, and may each leave a full cache behind. */
 #define TS_CACHED (4 * (TS_CACHE * 3 / 2 + TS_BURST))
-#define TS_RX_RING 4096
-#define TS_TX_RING 1024
 /* Ethernet header, FCS and two VLAN tags. */
 #define TS_OVERHEAD 26
 
 struct ts_config {
 	uint32_t mtu;  /* 0 leaves the device's own */
 	uint32_t room; /* bytes in each buffer */
+	uint16_t rx_ring, tx_ring;
 	bool promiscuous;
 };
 
@@ -105,7 +104,7 @@ static bool turn_off_pause(uint16_t port)
 
 int ts_port_open(const char *name, const struct ts_config *config, struct ts_opened *out)
 {
-	uint16_t port, rx_ring = TS_RX_RING, tx_ring = TS_TX_RING;
+	uint16_t port, rx_ring = config->rx_ring, tx_ring = config->tx_ring;
 	struct rte_eth_dev_info info;
 	struct rte_eth_conf conf = {0};
 
