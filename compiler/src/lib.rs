@@ -1,1 +1,65 @@
-//! Turns a spec into its intermediate representation.
+//! Turns a spec into its intermediate representation. It does no I/O of its own.
+
+mod declare;
+mod diagnostic;
+mod eval;
+mod failure;
+mod files;
+mod packet;
+mod scope;
+mod testing;
+mod value;
+
+use std::path::Path;
+
+pub use diagnostic::Diagnostic;
+use eval::Compiler;
+use failure::Report;
+use files::Files;
+use scope::Scope;
+use trafspec_ir::{Program, Source};
+
+pub struct Input<'a> {
+    /// The spec's path, as typed.
+    pub name: &'a str,
+    pub text: &'a str,
+    /// The name and value of each `--set`.
+    pub sets: &'a [(String, String)],
+    /// Reads an import. The path is already joined to the importing file's folder and lexically normalised.
+    pub load: &'a (dyn Fn(&Path) -> std::io::Result<String> + Sync),
+}
+
+pub struct Compiled {
+    /// `None` if there is any error.
+    pub program: Option<Program>,
+    /// Errors and warnings, in the order of the text.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+pub fn compile(input: &Input) -> Compiled {
+    let mut report = Report::default();
+    let files = Files::load(input, &mut report);
+    let mut compiler = Compiler::new(&files, report);
+    let program = compiler.program();
+    Compiled {
+        program: program.filter(|_| !compiler.report.has_errors()),
+        diagnostics: Diagnostic::from_problems(&files.sources, &compiler.report.into_problems()),
+    }
+}
+
+/// Evaluates one expression, and shows its value.
+pub fn calc(expression: &str) -> Result<String, Vec<Diagnostic>> {
+    let source = Source { name: "expression".to_owned(), text: expression.to_owned() };
+    let files = Files { sources: vec![source], ..Files::default() };
+    let parsed = trafspec_grammar::parse_expression(expression);
+    let mut compiler = Compiler::new(&files, Report::default());
+    let shown = match &parsed {
+        Ok(expr) => compiler.eval(expr, &Scope::of_file(0)).and_then(|value| {
+            compiler.charge(value.weight(), Scope::of_file(0).span(expr.span))?;
+            Ok(value.quantity().map_or_else(|| value.to_string(), |quantity| quantity.to_string()))
+        }),
+        Err(error) => Err(files::syntax_problem(0, error).into()),
+    };
+    let shown = compiler.report.recover(shown);
+    shown.map_err(|_| Diagnostic::from_problems(&files.sources, &compiler.report.into_problems()))
+}

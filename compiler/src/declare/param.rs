@@ -1,0 +1,113 @@
+//! `param`, and the `--set` that replaces its default.
+
+use trafspec_grammar::tree::Definition;
+use trafspec_ir::{Param, Problem, Quantity, Unit};
+
+use crate::eval::Compiler;
+use crate::failure::{Fail, Outcome, error, suggest};
+use crate::files::syntax_problem;
+use crate::packet::Element;
+use crate::scope::{DeclarationId, Form, Scope};
+use crate::value::{AddressKind, Value};
+
+impl<'a> Compiler<'a> {
+    pub(crate) fn param(&mut self, definition: &'a Definition, scope: &Scope<'a>) -> Outcome<Value> {
+        let name = &definition.name.text;
+        let default = self.given(&definition.value, scope)?;
+        let Some(setting) = self.files.settings.iter().rfind(|setting| setting.name == *name) else {
+            return Ok(default.value);
+        };
+        // A shell eats the quotes around text.
+        let typed = &self.files.sources[setting.file as usize].text;
+        if matches!(default.value, Value::Text(_)) && !typed.starts_with('"') {
+            return Ok(Value::Text(typed.as_str().into()));
+        }
+        let expr = setting.value.as_ref().map_err(|syntax| syntax_problem(setting.file, syntax))?;
+        let given = self.given(expr, &Scope::of_file(setting.file))?;
+        self.charge(given.value.weight(), given.span)?;
+        match conform(&given.value, &default.value) {
+            Ok(value) => Ok(value),
+            Err((found, example)) => {
+                error(given.span, format!("`{name}` takes {}, but this is {}", example.kind(), found.describe()))
+                    .at(default.span, "the default")
+                    .help(format!("give it in the unit of its default, as in `{}`", example.label()))
+                    .fail()
+            }
+        }
+    }
+
+    fn declared_params(&self) -> Vec<(DeclarationId, &'a str)> {
+        let params =
+            self.declarations.iter().enumerate().filter(|(_, declared)| matches!(declared.form, Form::Param(_)));
+        params.map(|(at, declared)| (DeclarationId(at), declared.name.text.as_str())).collect()
+    }
+
+    pub(super) fn check_settings(&mut self) {
+        let names: Vec<&str> = self.declared_params().into_iter().map(|(_, name)| name).collect();
+        for setting in &self.files.settings {
+            let name = &setting.name;
+            let problem = Problem::error(format!("cannot set `{name}`: the spec has no such `param`"));
+            match self.tables[0].values.get(&**name).map(|id| &self.declarations[id.0]) {
+                None if !self.files.incomplete => self.report.add(problem.help(suggest(name, &names, "params"))),
+                Some(declared) if matches!(declared.form, Form::Let(_) | Form::Block(_)) => {
+                    let problem = problem.at(declared.scope.span(declared.name.span), "not a param");
+                    self.report.add(problem.help("only a value declared with `param` can be set"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn params(&mut self) -> Vec<Param> {
+        let mut params = Vec::new();
+        for (id, name) in self.declared_params() {
+            let declared = &self.declarations[id.0];
+            let span = declared.scope.span(declared.name.span);
+            if let Ok(value) = self.force(id, span).and_then(|value| self.charge(value.weight(), span).map(|()| value))
+            {
+                params.push(Param { name: name.to_owned(), value: value.to_string() });
+            }
+        }
+        params
+    }
+}
+
+/// The new value in the default's unit, or the part of each that disagrees.
+fn conform(new: &Value, default: &Value) -> Result<Value, (Value, Value)> {
+    let unit = |value: &Value| match value {
+        Value::Generator(sequence) if sequence.element == Element::Size => Some(Unit::Size),
+        Value::Generator(sequence) if sequence.element == Element::Number => Some(Unit::Number),
+        _ => value.quantity().map(|quantity| quantity.unit),
+    };
+    let is_ip = |value: &Value| match value {
+        Value::Address(address) => Some(address.kind != AddressKind::Mac),
+        Value::Generator(sequence) => match sequence.element {
+            Element::Address(kind) => Some(kind != AddressKind::Mac),
+            _ => None,
+        },
+        Value::Prefix(_) => Some(true),
+        _ => None,
+    };
+    let fits = match (default, unit(default), unit(new)) {
+        (Value::List(defaults), ..) => {
+            let items = new.items().unwrap_or(std::slice::from_ref(new)).iter();
+            let item = |item| defaults.items.first().map_or(Ok(Value::clone(item)), |example| conform(item, example));
+            return items.map(item).collect::<Result<_, _>>().map(Value::list);
+        }
+        (_, Some(unit), _) if matches!(new, Value::Quantity(zero) if *zero == Quantity::number(0)) => {
+            return Ok(Value::Quantity(Quantity::new(0, unit)));
+        }
+        (_, Some(old), Some(new)) => {
+            old == new || old.is_bit_rate() && new.is_bit_rate() || old.is_per_second() && old.unify(new).is_some()
+        }
+        (_, Some(_), None) => false,
+        _ if is_ip(default).is_some() => is_ip(new) == is_ip(default),
+        (Value::Bool(_) | Value::Text(_) | Value::Packet(_), ..) => new.kind() == default.kind(),
+        // Names, ports and the like have no unit. Whatever takes them checks them.
+        _ => {
+            !matches!(new, Value::Quantity(_) | Value::Bool(_))
+                || matches!(default, Value::Fill(_) | Value::Word("bad"))
+        }
+    };
+    if fits { Ok(new.clone()) } else { Err((new.clone(), default.clone())) }
+}

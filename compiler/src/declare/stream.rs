@@ -1,0 +1,159 @@
+//! Streams.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use trafspec_grammar::tree::BlockKind;
+use trafspec_ir::{
+    BitRate, Destination, FrameRate, Generator, Order, Payload, PortId, Quantity, RateSpec, Span, Spanned, Traffic,
+    Unit,
+};
+
+use super::Member;
+use crate::eval::Compiler;
+use crate::failure::{Fail, Outcome, error};
+use crate::packet::{self, Element, scalar_bits};
+use crate::value::{Given, Value};
+
+pub(super) const ATTRIBUTES: &[&str] =
+    &["from", "to", "packet", "size", "rate", "count", "burst", "payload", "signature", "order", "arrives"];
+
+fn spanned<T>(given: &Given, value: T) -> Spanned<T> {
+    Spanned { value, span: given.span }
+}
+
+impl Compiler<'_> {
+    /// Adds the stream to the program, or reports why not.
+    pub(super) fn lower_stream(&mut self, stream: &Rc<Member>) {
+        if let Ok(traffic) = self.stream(stream) {
+            stream.lowered.set(Some(self.traffic.len()));
+            self.traffic.push(traffic);
+        }
+    }
+
+    fn stream(&mut self, stream: &Rc<Member>) -> Outcome<Traffic> {
+        let frames = |what| move |_: &mut Self, given: &Given| Ok(spanned(given, given.whole(what, 1, u64::MAX)?));
+        let from = self.required(stream, ("from", "a"), Self::port);
+        let to = self.required(stream, ("to", "b"), |this, given| Ok(spanned(given, this.destination(given)?)));
+        let packet = self.required(stream, ("packet", "eth() / ipv4() / udp()"), |_, given| {
+            Ok(spanned(given, packet::to_send(given)?))
+        });
+        let rate = self.required(stream, ("rate", "10%"), |_, given| Ok(spanned(given, rate(given)?)));
+        let size = self.optional(stream, "size", |_, given| Ok(spanned(given, size(given)?)));
+        let count = self.optional(stream, "count", frames("`count`"));
+        let burst = self.optional(stream, "burst", frames("`burst`"));
+        let payload = self.optional(stream, "payload", |_, given| payload(given));
+        let signature = self.optional(stream, "signature", |_, given| given.truth());
+        let order = self.optional(stream, "order", |_, given| order(given));
+        let arrives = self.optional(stream, "arrives", |_, given| Ok(spanned(given, given.packet()?.clone())));
+        self.check_sound(stream)?;
+        Ok(Traffic {
+            name: stream.name.clone(),
+            span: stream.span,
+            from: from?,
+            to: to?,
+            packet: packet?,
+            size: size?,
+            rate: rate?,
+            count: count?,
+            burst: burst?,
+            payload: payload?.unwrap_or(Payload::Zeros),
+            signature: signature?.unwrap_or(true),
+            order: order?.unwrap_or(Order::Sequential),
+            arrives: arrives?,
+        })
+    }
+
+    pub(crate) fn port(&mut self, given: &Given) -> Outcome<PortId> {
+        let port = given.member(BlockKind::Port)?;
+        self.port_id(&port, given.span)
+    }
+
+    fn destination(&mut self, given: &Given) -> Outcome<Destination> {
+        let ports = match &given.value {
+            Value::Word("none") => return Ok(Destination::None),
+            Value::Any(ports) => ports.to_vec(),
+            _ => self.flatten(given)?.iter().map(|port| port.member(BlockKind::Port)).collect::<Outcome<_>>()?,
+        };
+        if ports.is_empty() {
+            return error(given.span, "this names no port")
+                .help("if the device must drop the frames, write `to = none`")
+                .fail();
+        }
+        let mut seen = HashSet::new();
+        if let Some(repeated) = ports.iter().find(|port| !seen.insert(port.state)) {
+            return error(given.span, format!("`{}` is named twice", repeated.name)).fail();
+        }
+        let ids = ports.iter().map(|port| self.port_id(port, given.span)).collect::<Outcome<_>>()?;
+        Ok(if let Value::Any(_) = given.value { Destination::Any(ids) } else { Destination::Each(ids) })
+    }
+
+    pub(super) fn stream_attribute(
+        &mut self,
+        stream: &Rc<Member>,
+        name: &str,
+        written: Option<Value>,
+        span: Span,
+    ) -> Outcome<Option<Value>> {
+        Ok(match (name, written) {
+            ("size", Some(Value::Quantity(bytes))) if bytes.unit == Unit::Number => {
+                Some(Value::Quantity(Quantity::new(bytes.value, Unit::Size)))
+            }
+            ("size", None) => {
+                let signed = Given { value: self.read_attribute(stream, "signature", span)?, span }.truth()?;
+                let packet = Given { value: self.read_attribute(stream, "packet", span)?, span };
+                Some(Value::size(packet.packet()?.least_size(signed)))
+            }
+            ("payload", None) => Some(Value::Word("zeros")),
+            ("signature", None) => Some(Value::Bool(true)),
+            ("order", None) => Some(Value::Word("sequential")),
+            (_, written) => written,
+        })
+    }
+}
+
+fn rate(given: &Given) -> Outcome<RateSpec> {
+    let wrong = || given.lacks_unit("a ratio of the port's speed, a bit rate or a frame rate", &["%", "Mbps", "pps"]);
+    match given.value {
+        Value::Fill(load) => Ok(RateSpec::Fill(load)),
+        Value::Quantity(Quantity { value, unit }) => match unit {
+            Unit::Ratio => Ok(RateSpec::Load(value)),
+            Unit::BitRate => Ok(RateSpec::Bits(BitRate(value))),
+            Unit::L2BitRate => Ok(RateSpec::L2Bits(BitRate(value))),
+            Unit::Rate | Unit::FrameRate => Ok(RateSpec::Frames(FrameRate(value))),
+            _ => wrong().fail(),
+        },
+        _ => wrong().fail(),
+    }
+}
+
+fn size(given: &Given) -> Outcome<Generator> {
+    match &given.value {
+        Value::Generator(sizes) if matches!(sizes.element, Element::Size | Element::Number) => {
+            Ok(sizes.generator.clone())
+        }
+        Value::Quantity(size) if matches!(size.unit, Unit::Size | Unit::Number) => {
+            Ok(Generator::Constant(scalar_bits(given)?.1))
+        }
+        Value::List(_) => given.mismatch("one size").help("to use each in turn, write `cycle(…)` around it").fail(),
+        _ => given.mismatch("a size such as 64B, or a generator of sizes").fail(),
+    }
+}
+
+fn payload(given: &Given) -> Outcome<Payload> {
+    match given.value {
+        Value::Word("zeros") => Ok(Payload::Zeros),
+        Value::Word("incrementing") => Ok(Payload::Incrementing),
+        Value::Word("random") => Ok(Payload::Random),
+        Value::Text(_) => given.hex().map(Payload::Repeat),
+        _ => given.mismatch("`zeros`, `incrementing`, `random` or hex text").fail(),
+    }
+}
+
+fn order(given: &Given) -> Outcome<Order> {
+    match given.value {
+        Value::Word("sequential") => Ok(Order::Sequential),
+        Value::Word("shuffled") => Ok(Order::Shuffled),
+        _ => given.mismatch("`sequential` or `shuffled`").fail(),
+    }
+}

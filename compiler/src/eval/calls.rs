@@ -1,0 +1,123 @@
+//! Calls: of the user's functions and headers, which come first, and of the built-in ones.
+
+use trafspec_grammar::tree::{Call, Definition};
+use trafspec_ir::Header;
+use trafspec_wire::Protocol;
+
+use super::{Arguments, Compiler, functions};
+use crate::failure::{Fail, Failure, Outcome, error, nearest, unsupported};
+use crate::packet;
+use crate::scope::{DeclarationId, Form, Scope};
+use crate::value::Value;
+
+const MAX_CALLS: usize = 64;
+
+pub(crate) type Builtin = fn(&mut Compiler, &Arguments) -> Outcome<Value>;
+
+/// Each module with functions of its own lists them here.
+fn builtins() -> impl Iterator<Item = &'static (&'static str, Builtin)> {
+    [functions::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS].into_iter().flatten()
+}
+
+const UNSUPPORTED: [&str; 8] = [
+    "worst_latency",
+    "throughput",
+    "class_throughput",
+    "latency",
+    "frame_loss",
+    "back_to_back",
+    "connection_rate",
+    "connection_capacity",
+];
+
+pub(super) fn builtin_names() -> impl Iterator<Item = &'static str> {
+    builtins().map(|(name, _)| *name).chain(Protocol::ALL.map(Protocol::name))
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn call(&mut self, call: &'a Call, scope: &Scope<'a>) -> Outcome<Value> {
+        let (name, span) = (call.name.text.as_str(), scope.span(call.name.span));
+        if let Some(id) = self.find_function(name, scope) {
+            let arguments = self.arguments(call, scope)?;
+            return match self.declarations[id.0].form {
+                Form::Function(definition) => self.call_own(id, definition, &arguments),
+                _ => match self.force(id, span)? {
+                    Value::Header(header) => self.layer(Header::Custom(header), &arguments),
+                    _ => Err(Failure::Reported),
+                },
+            };
+        }
+        if let Some(protocol) = Protocol::from_name(name) {
+            let arguments = self.arguments(call, scope)?;
+            self.layer(Header::Standard(protocol), &arguments)
+        } else if let Some((_, builtin)) = builtins().find(|(known, _)| *known == name) {
+            let arguments = self.arguments(call, scope)?;
+            builtin(self, &arguments)
+        } else {
+            self.unknown_function(call, scope)
+        }
+    }
+
+    fn unknown_function(&self, call: &Call, scope: &Scope) -> Outcome<Value> {
+        let (name, span) = (call.name.text.as_str(), scope.span(call.name.span));
+        if self.files.incomplete || self.report.would_skip(span) {
+            return Err(Failure::Reported);
+        }
+        if UNSUPPORTED.contains(&name) {
+            return unsupported(span, &format!("`{name}` is")).fail();
+        }
+        let problem = error(span, format!("there is no function or header `{name}`"));
+        let own = [scope.table, 0].into_iter().flat_map(|table| self.tables[table].functions.keys().copied());
+        let meant = match name.to_lowercase().as_str() {
+            "ip" => Some("ipv4"),
+            "ether" | "ethernet" => Some("eth"),
+            "dot1q" => Some("vlan"),
+            _ => nearest(name, own).or_else(|| nearest(name, builtin_names())),
+        };
+        match meant {
+            _ if scope.local(name).is_some() || self.find_value(name, scope).is_some() => {
+                problem.help(format!("`{name}` is a value, so it takes no parentheses"))
+            }
+            _ if name == "imix" => problem.help("`imix` takes no parentheses"),
+            _ if name == "bits" => problem.help("`bits(…)` declares a field, straight inside a `header`"),
+            Some(meant) => problem.help(format!("did you mean `{meant}`?")),
+            None => problem,
+        }
+        .fail()
+    }
+
+    fn call_own(&mut self, id: DeclarationId, definition: &'a Definition, arguments: &Arguments) -> Outcome<Value> {
+        if self.calls.contains(&id) {
+            return error(arguments.span, format!("`{}` calls itself, and there is no recursion", arguments.function))
+                .help("to repeat something, use a range or a family")
+                .fail();
+        }
+        if self.calls.len() == MAX_CALLS {
+            return error(arguments.span, format!("calls may nest at most {MAX_CALLS} deep")).fail();
+        }
+        let parameters = definition.parameters.as_deref().unwrap_or_default();
+        let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.text.as_str()).collect();
+        let slots = arguments.slots(&names)?;
+        let mut scope = self.declarations[id.0].scope.clone();
+        self.calls.push(id);
+        let bound = parameters.iter().zip(slots).try_for_each(|(parameter, slot)| {
+            let value = match (slot, &parameter.default) {
+                (Some(given), _) => given.value,
+                (None, Some(default)) => self.eval(default, &scope)?,
+                (None, None) => return arguments.missing(&parameter.name.text, &names).fail(),
+            };
+            scope.bind(&parameter.name, value);
+            Ok(())
+        });
+        let outcome = bound.and_then(|()| self.eval(&definition.value, &scope));
+        self.calls.pop();
+        match outcome {
+            Err(Failure::New(problem)) if self.calls.is_empty() && problem.labels[0].0 != arguments.span => {
+                problem.at(arguments.span, "in this call").fail()
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+pub(crate) type Builtins = &'static [(&'static str, Builtin)];

@@ -1,0 +1,115 @@
+//! How errors travel. Each is reported once; whatever depends on the failed part then fails in silence.
+
+use std::collections::HashSet;
+
+use trafspec_ir::{Problem, Severity, Span};
+
+/// Errors past this number, and warnings past it, are left out.
+const MAX_SHOWN: usize = 50;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Failure {
+    New(Box<Problem>),
+    Reported,
+}
+
+pub(crate) type Outcome<T> = Result<T, Failure>;
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::New(Box::new(problem))
+    }
+}
+
+impl<T> Fail<T> for Problem {
+    fn fail(self) -> Outcome<T> {
+        Err(self.into())
+    }
+}
+
+pub(crate) trait Fail<T> {
+    fn fail(self) -> Outcome<T>;
+}
+
+pub(crate) fn error(span: Span, message: impl Into<String>) -> Problem {
+    Problem::error(message).at(span, "")
+}
+
+pub(crate) fn warning(span: Span, message: impl Into<String>) -> Problem {
+    Problem::warning(message).at(span, "")
+}
+
+pub(crate) fn unsupported(span: Span, what: &str) -> Problem {
+    error(span, format!("{what} not supported yet"))
+}
+
+/// The known name that `name` is most likely a slip for.
+pub(crate) fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    let name = name.to_lowercase();
+    let allowed = (name.chars().count() + 1) / 3;
+    let similar = known.into_iter().filter(|known| name.len() <= 64 && known.len().abs_diff(name.len()) <= allowed + 1);
+    let best = similar.map(|known| (strsim::osa_distance(&name, &known.to_lowercase()), known)).min();
+    best.filter(|(distance, _)| *distance <= allowed).map(|(_, known)| known)
+}
+
+/// "Did you mean", or else the choices, as in "its fields are: …".
+pub(crate) fn suggest(name: &str, known: &[&str], plural: &str) -> String {
+    match nearest(name, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => format!("there are no {plural}"),
+        None => format!("the {plural} are: {}", known[..known.len().min(40)].join(", ")),
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    problems: Vec<Problem>,
+    /// A place is reported once, however many members of a family pass through it.
+    places: HashSet<(Span, Severity)>,
+    errors: usize,
+    warnings: usize,
+}
+
+impl Report {
+    pub(crate) fn add(&mut self, problem: Problem) {
+        if problem.labels.first().is_some_and(|(span, _)| !self.places.insert((*span, problem.severity))) {
+            return;
+        }
+        let count = if problem.is_error() { &mut self.errors } else { &mut self.warnings };
+        *count += 1;
+        if *count <= MAX_SHOWN {
+            self.problems.push(problem);
+        }
+    }
+
+    /// Reports a new failure, so that work on other parts can go on.
+    pub(crate) fn recover<T>(&mut self, outcome: Outcome<T>) -> Outcome<T> {
+        outcome.map_err(|failure| {
+            if let Failure::New(problem) = failure {
+                self.add(*problem);
+            }
+            Failure::Reported
+        })
+    }
+
+    /// Whether an error here would be left out, so that no time need go into its wording.
+    pub(crate) fn would_skip(&self, span: Span) -> bool {
+        self.is_full() || self.places.contains(&(span, Severity::Error))
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.errors >= MAX_SHOWN
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.errors > 0
+    }
+
+    pub(crate) fn into_problems(mut self) -> Vec<Problem> {
+        self.problems.sort_by_key(|problem| problem.labels.first().map(|(span, _)| *span));
+        if self.is_full() {
+            self.problems.push(Problem::warning(format!("stopped after {MAX_SHOWN} errors")));
+        }
+        self.problems
+    }
+}

@@ -1,0 +1,221 @@
+//! Checks the values given to a header's fields, and turns them into bits.
+
+use trafspec_ir::{Expected, Field, Generator, Header, Place, Problem, Span, Unit};
+use trafspec_wire::{FieldKind, Protocol, bits};
+
+use crate::eval::{Arguments, Compiler};
+use crate::failure::{Fail, Outcome, error, suggest};
+use crate::value::{Address, AddressKind, Given, Value};
+
+/// What a value, or each value of a generator, is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Element {
+    Number,
+    Size,
+    Bool,
+    /// A list of TCP flags, joined into one number.
+    Flags,
+    Address(AddressKind),
+}
+
+impl Element {
+    pub(crate) fn describe(self) -> &'static str {
+        match self {
+            Self::Number => "a number",
+            Self::Size => "a size",
+            Self::Bool => "true or false",
+            Self::Flags => "a list of TCP flags",
+            Self::Address(kind) => kind.describe(),
+        }
+    }
+
+    /// What a generator of both is. A bare number may stand among sizes or flags.
+    pub(super) fn unify(self, other: Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Number, both @ (Self::Size | Self::Flags)) | (both @ (Self::Size | Self::Flags), Self::Number) => {
+                Some(both)
+            }
+            _ => (self == other).then_some(self),
+        }
+    }
+
+    fn suits(self, name: &str, place: Place) -> bool {
+        match (address_in(place.kind), self) {
+            (Some(kind), _) => self == Self::Address(kind),
+            (None, Self::Number) => true,
+            (None, Self::Size) => matches!(name, "length" | "window"),
+            (None, Self::Bool) => place.width == 1,
+            (None, Self::Flags) => place.kind == FieldKind::TcpFlags,
+            // A header of the user's own holds an address in a field of its width.
+            (None, Self::Address(kind)) => kind.width() == place.width,
+        }
+    }
+}
+
+fn address_in(kind: FieldKind) -> Option<AddressKind> {
+    match kind {
+        FieldKind::Mac => Some(AddressKind::Mac),
+        FieldKind::Ipv4 => Some(AddressKind::Ipv4),
+        FieldKind::Ipv6 => Some(AddressKind::Ipv6),
+        _ => None,
+    }
+}
+
+/// One value as bits.
+pub(crate) fn scalar_bits(given: &Given) -> Outcome<(Element, u128)> {
+    let unsigned = |element, number: i128| match u128::try_from(number) {
+        Ok(bits) => Ok((element, bits)),
+        Err(_) => error(given.span, format!("this cannot be negative, but it is {number}")).fail(),
+    };
+    match &given.value {
+        Value::Address(address) => Ok((Element::Address(address.kind), address.bits)),
+        Value::Bool(truth) => Ok((Element::Bool, u128::from(*truth))),
+        Value::Quantity(size) if size.unit == Unit::Size => {
+            unsigned(Element::Size, size.value.to_whole().ok_or_else(|| given.mismatch("a whole number of bytes"))?)
+        }
+        Value::List(flags) if flags.items.len() <= 8 => {
+            let flag = |flag| given.with(flag).whole("a TCP flag", 0, 255).map(u128::from);
+            Ok((Element::Flags, flags.items.iter().try_fold(0, |all, next| flag(next).map(|bit| all | bit))?))
+        }
+        Value::Prefix(prefix) => {
+            given.mismatch("one address").help(format!("leave out the length: `{}`", prefix.address())).fail()
+        }
+        value if value.quantity().is_some() => unsigned(Element::Number, given.integer()?),
+        _ => given.mismatch("a number or an address").fail(),
+    }
+}
+
+/// A field that is being set.
+struct Target<'t> {
+    header: &'t str,
+    name: &'t str,
+    place: Place,
+}
+
+impl Target<'_> {
+    fn mismatch(&self, given: &Given) -> Problem {
+        let wanted = match self.place.kind {
+            FieldKind::Flag => "true or false",
+            FieldKind::Dscp => "a number or a name such as `ef`",
+            FieldKind::TcpFlags => "flags such as `[syn, ack]`",
+            FieldKind::Checksum => "a number or `bad`",
+            kind => address_in(kind).map_or("a number", AddressKind::describe),
+        };
+        let found = match &given.value {
+            Value::Generator(sequence) => format!("a generator that gives {}", sequence.element.describe()),
+            value => value.describe(),
+        };
+        let problem =
+            error(given.span, format!("`{}` of `{}` takes {wanted}, but this is {found}", self.name, self.header));
+        match given.value {
+            Value::Text(_) => problem.help("write it without quotes"),
+            Value::Word("random") => problem.help("write `random(min, max)`"),
+            _ => problem,
+        }
+    }
+
+    fn constant(&self, given: &Given) -> Outcome<u128> {
+        let is_scalar = matches!(given.value, Value::Address(_) | Value::Bool(_) | Value::List(_));
+        if !is_scalar && !given.value.quantity().is_some_and(|q| matches!(q.unit, Unit::Number | Unit::Size)) {
+            return self.mismatch(given).fail();
+        }
+        let (element, bits) = scalar_bits(given)?;
+        if !element.suits(self.name, self.place) {
+            return self.mismatch(given).fail();
+        }
+        let (width, most) = (self.place.width, bits::max_value(self.place.width));
+        if bits > most {
+            return error(given.span, format!("{bits} does not fit in `{}` of `{}`", self.name, self.header))
+                .help(format!("the field has {width} bits, so it holds 0 to {most}"))
+                .fail();
+        }
+        Ok(bits)
+    }
+
+    fn range(&self, given: &Given) -> Outcome<(u128, u128)> {
+        match given.value {
+            Value::Prefix(prefix)
+                if Element::Address(Address::from(prefix.address()).kind).suits(self.name, self.place) =>
+            {
+                Ok(prefix.range().into_inner())
+            }
+            _ => self.constant(given).map(|bits| (bits, bits)),
+        }
+    }
+
+    fn field(&self, given: &Given) -> Outcome<Field<Expected>> {
+        let value = match &given.value {
+            Value::Word("bad") if self.place.kind == FieldKind::Checksum => Expected::Value(Generator::BadChecksum),
+            Value::Generator(sequence) if sequence.element.suits(self.name, self.place) => {
+                Expected::Value(sequence.generator.clone())
+            }
+            Value::Prefix(_) => Expected::AnyOf(vec![self.range(given)?]),
+            Value::List(list) if self.place.kind != FieldKind::TcpFlags || list.depth > 1 => {
+                if list.items.is_empty() {
+                    return error(given.span, format!("this list is empty, so `{}` could hold nothing", self.name))
+                        .fail();
+                }
+                Expected::AnyOf(list.items.iter().map(|item| self.range(&given.with(item))).collect::<Outcome<_>>()?)
+            }
+            _ => Expected::Value(Generator::Constant(self.constant(given)?)),
+        };
+        Ok(Field { name: self.name.to_owned(), value, span: given.span })
+    }
+}
+
+fn target<'t>(header: &'t Header, name: &'t str, span: Span) -> Outcome<Target<'t>> {
+    let place = header.place(name).ok_or_else(|| {
+        let mut known: Vec<&str> = header.places().map(|(name, _)| name).collect();
+        if header.protocol() == Some(Protocol::Pfc) {
+            known = vec!["quanta", "enable"];
+        }
+        let meant = match name {
+            "sport" | "source" | "src_port" => "src",
+            "dport" | "dest" | "destination" | "dst_port" => "dst",
+            "vid" | "vlan" => "id",
+            "tos" => "dscp",
+            "ttl" => "hop_limit",
+            "protocol" => "proto",
+            _ => name,
+        };
+        let help = suggest(if known.contains(&meant) { meant } else { name }, &known, "fields");
+        error(span, format!("`{}` has no field `{name}`", header.name())).help(help)
+    })?;
+    Ok(Target { header: header.name(), name, place })
+}
+
+/// `pfc` takes a list for what its layout holds as eight fields.
+fn pfc_quanta(header: &Header, given: &Given) -> Outcome<Vec<Field<Expected>>> {
+    let items = given.value.items().filter(|items| items.len() == 8);
+    let items = items.ok_or_else(|| given.mismatch("a list of eight quanta, one for each priority"))?;
+    let field = |(priority, item)| target(header, &format!("quanta{priority}"), given.span)?.field(&given.with(item));
+    items.iter().enumerate().map(field).collect()
+}
+
+impl Compiler<'_> {
+    pub(super) fn fields(&mut self, header: &Header, arguments: &Arguments) -> Outcome<Vec<Field<Expected>>> {
+        let search_cost = header.places().count() / 16;
+        let set = self.each(&arguments.list, |this, argument| {
+            let given = &argument.given;
+            this.charge(given.value.weight().saturating_add(search_cost), given.span)?;
+            match argument.name {
+                Some(("quanta", _)) if header.protocol() == Some(Protocol::Pfc) => pfc_quanta(header, given),
+                Some((name, span)) => Ok(vec![target(header, name, span)?.field(given)?]),
+                None => {
+                    let names: Vec<&str> = header.places().map(|(name, _)| name).collect();
+                    error(given.span, format!("say which field of `{}` this is: `name = value`", header.name()))
+                        .help(suggest("", &names, "fields"))
+                        .fail()
+                }
+            }
+        })?;
+        let mut fields: Vec<Field<Expected>> = Vec::new();
+        for field in set.into_iter().flatten() {
+            if let Some(first) = fields.iter().find(|first| first.name == field.name) {
+                return error(field.span, format!("`{}` is set twice", field.name)).at(first.span, "first").fail();
+            }
+            fields.push(field);
+        }
+        Ok(fields)
+    }
+}

@@ -1,0 +1,85 @@
+//! Headers, their fields, and stacks of them.
+
+mod fields;
+mod generators;
+
+use std::rc::Rc;
+
+pub(crate) use fields::{Element, scalar_bits};
+pub(crate) use generators::{GENERATORS, Sequence};
+use trafspec_ir::{Expected, Field, Generator, Header, Layer, Packet, Span, limits};
+
+use crate::eval::{Arguments, Builtins, Compiler};
+use crate::failure::{Fail, Outcome, error};
+use crate::value::{Given, Value};
+
+pub(crate) const FUNCTIONS: Builtins = &[
+    ("raw", raw),
+    ("min_size", |_, a| Ok(Value::size(a.exactly(["packet"])?[0].packet()?.min_size()))),
+    ("reverse", reverse),
+];
+
+fn single(layer: Layer<Expected>) -> Value {
+    Value::Packet(Rc::new(Packet { layers: vec![layer] }))
+}
+
+fn raw(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
+    let [hex] = arguments.exactly(["hex"])?;
+    compiler.charge(hex.value.weight(), hex.span)?;
+    Ok(single(Layer { header: Header::Raw(hex.hex()?), fields: Vec::new(), span: arguments.span }))
+}
+
+fn reverse(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
+    let [given] = arguments.exactly(["packet"])?;
+    compiler.charge(given.value.weight(), given.span)?;
+    let mut packet = given.packet()?.clone();
+    packet.reverse();
+    Ok(Value::Packet(Rc::new(packet)))
+}
+
+impl Compiler<'_> {
+    /// A header with the fields that a call sets.
+    pub(crate) fn layer(&mut self, header: Header, arguments: &Arguments) -> Outcome<Value> {
+        let fields = self.fields(&header, arguments)?;
+        Ok(single(Layer { header, fields, span: arguments.span }))
+    }
+
+    pub(crate) fn stack(&mut self, outer: &Given, inner: &Given, span: Span) -> Outcome<Value> {
+        let layers = outer.packet()?.layers.iter().chain(&inner.packet()?.layers);
+        if layers.clone().count() > limits::HEADERS {
+            return error(span, format!("a frame is limited to {} headers", limits::HEADERS)).fail();
+        }
+        self.charge(outer.value.weight() + inner.value.weight(), span)?;
+        Ok(Value::Packet(Rc::new(Packet { layers: layers.cloned().collect() })))
+    }
+}
+
+/// The packet as it is sent: every field has one value for each frame.
+pub(crate) fn to_send(given: &Given) -> Outcome<Packet> {
+    let field = |Field { name, value, span }: &Field<Expected>| match value {
+        Expected::Value(generator) => Ok(Field { name: name.clone(), value: generator.clone(), span: *span }),
+        Expected::AnyOf(_) => error(*span, format!("`{name}` needs one value in each frame that is sent"))
+            .help("to vary it, use `cycle(list)` or `inc(start, count)`; a list or a prefix is for `arrives`")
+            .fail(),
+    };
+    let layer = |layer: &Layer<Expected>| {
+        let fields = layer.fields.iter().map(field).collect::<Outcome<_>>()?;
+        Ok(Layer { header: layer.header.clone(), fields, span: layer.span })
+    };
+    Ok(Packet { layers: given.packet()?.layers.iter().map(layer).collect::<Outcome<_>>()? })
+}
+
+pub(crate) fn generator_weight(generator: &Generator) -> usize {
+    match generator {
+        Generator::Cycle { values, .. } | Generator::Mix { values, .. } => 1 + values.len() / 4,
+        _ => 1,
+    }
+}
+
+pub(crate) fn weight(packet: &Packet<Expected>) -> usize {
+    let field = |field: &Field<Expected>| match &field.value {
+        Expected::Value(generator) => generator_weight(generator),
+        Expected::AnyOf(ranges) => 1 + ranges.len() / 2,
+    };
+    packet.layers.iter().map(|layer| 1 + layer.size() / 64 + layer.fields.iter().map(field).sum::<usize>()).sum()
+}

@@ -1,0 +1,81 @@
+//! What names mean at a place in a spec.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use trafspec_grammar::tree::{self, Block, Definition, Name};
+use trafspec_ir::Span;
+
+use crate::failure::Outcome;
+use crate::value::Value;
+
+#[derive(Clone)]
+pub(crate) struct Scope<'a> {
+    file: u32,
+    /// An index into `Compiler::tables`: 0 for the top level, else a test's own names, which come first.
+    pub table: usize,
+    /// Function parameters and `for` variables, innermost last.
+    pub locals: Rc<Vec<(&'a str, Value)>>,
+}
+
+impl<'a> Scope<'a> {
+    pub(crate) fn of_file(file: u32) -> Self {
+        Self { file, table: 0, locals: Rc::default() }
+    }
+
+    pub(crate) fn span(&self, span: tree::Span) -> Span {
+        Span { file: self.file, start: span.start as u32, end: span.end as u32 }
+    }
+
+    pub(crate) fn bind(&mut self, name: &'a Name, value: Value) {
+        Rc::make_mut(&mut self.locals).push((&name.text, value));
+    }
+
+    pub(crate) fn local(&self, name: &str) -> Option<&Value> {
+        self.locals.iter().rev().find(|(local, _)| *local == name).map(|(_, value)| value)
+    }
+
+    /// The top level of the same file.
+    pub(crate) fn top_level(&self) -> Self {
+        Self::of_file(self.file)
+    }
+}
+
+/// The declarations of the top level, or of one test.
+#[derive(Default)]
+pub(crate) struct Table<'a> {
+    pub values: HashMap<&'a str, DeclarationId>,
+    /// Functions and headers have a namespace of their own.
+    pub functions: HashMap<&'a str, DeclarationId>,
+    /// So have trials, so that one may be named after what it sends.
+    pub trials: HashMap<&'a str, Span>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct DeclarationId(pub usize);
+
+pub(crate) struct Declaration<'a> {
+    pub name: &'a Name,
+    pub form: Form<'a>,
+    pub scope: Scope<'a>,
+    pub value: Lazy<Value>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Form<'a> {
+    Let(&'a Definition),
+    Function(&'a Definition),
+    Param(&'a Definition),
+    Block(&'a Block),
+    /// The value, or its failure, was known when the name was declared.
+    Given,
+}
+
+/// Declarations come in any order, so each is evaluated when it is first needed.
+#[derive(Clone, Default)]
+pub(crate) enum Lazy<T> {
+    #[default]
+    Waiting,
+    Running,
+    Done(Outcome<T>),
+}

@@ -1,0 +1,182 @@
+//! `expect`: checked at once at the top level, and left for the judge in a test.
+
+use std::collections::HashMap;
+
+use trafspec_grammar::tree::{self, BlockKind, Expect, ExprKind};
+use trafspec_ir::{self as ir, Criterion, Expr, Problem, ResultRef, Span, Subject};
+
+use super::pending::{Node, Pending};
+use super::results::{Owner, Selection};
+use crate::eval::Compiler;
+use crate::failure::{Fail, Failure, Outcome, error, warning};
+use crate::scope::Scope;
+use crate::value::{Given, Value, join};
+
+/// An `expect` in a test.
+pub(super) struct Written<'a> {
+    pub expect: &'a Expect,
+    /// The named trial that it is in.
+    pub trial: Option<&'a str>,
+    pub steps_before: usize,
+}
+
+/// The place of each trial among its test's steps.
+type Trials<'a> = HashMap<Option<&'a str>, usize>;
+
+impl<'a> Compiler<'a> {
+    /// A scope for each pass of `expect … for`, with the text of its variables.
+    fn passes(&mut self, expect: &'a Expect, scope: &Scope<'a>) -> Outcome<Vec<(Scope<'a>, Option<String>)>> {
+        let Some(family) = &expect.family else { return Ok(vec![(scope.clone(), None)]) };
+        let scopes = self.bindings(family, scope)?;
+        if scopes.is_empty() {
+            self.report.add(warning(scope.span(family.span), "this gives no values, so nothing is checked"));
+        }
+        let binding = |scope: &Scope| join(&scope.locals, ", ", |(name, value)| format!("{name} = {}", value.label()));
+        Ok(scopes.into_iter().map(|scope| (scope.clone(), Some(binding(&scope)))).collect())
+    }
+
+    pub(crate) fn check_now(&mut self, expect: &'a Expect, scope: &Scope<'a>) {
+        let outcome = self.passes(expect, scope).and_then(|passes| {
+            passes.into_iter().try_for_each(|(scope, binding)| {
+                let condition = self.given(&expect.condition, &scope)?;
+                if let Value::Pending(_) = condition.value {
+                    return error(condition.span, "there are no results outside a test")
+                        .help("move this `expect` into the test that sends the traffic")
+                        .fail();
+                }
+                if condition.truth()? {
+                    return Ok(());
+                }
+                let when = binding.map(|binding| format!(" for {binding}")).unwrap_or_default();
+                self.show_sides(Problem::error(format!("this expectation is false{when}")), &expect.condition, &scope)?
+                    .fail()
+            })
+        });
+        drop(self.report.recover(outcome));
+    }
+
+    /// Labels the sides of the comparison that made a condition false.
+    fn show_sides(&mut self, problem: Problem, condition: &'a tree::Expr, scope: &Scope<'a>) -> Outcome<Problem> {
+        let sides: Vec<&tree::Expr> = match &condition.kind {
+            ExprKind::Group(inner) => return self.show_sides(problem, inner, scope),
+            ExprKind::Chain(first, links) => {
+                [&**first].into_iter().chain(links.iter().map(|link| &link.operand)).collect()
+            }
+            ExprKind::Near { value, target, .. } => vec![value, target],
+            _ => vec![condition],
+        };
+        let is_all_of =
+            matches!(&condition.kind, ExprKind::Chain(_, links) if links[0].operator == tree::Operator::And);
+        let mut values = Vec::new();
+        for side in sides.into_iter().take(if is_all_of { usize::MAX } else { 8 }) {
+            let given = self.given(side, scope)?;
+            if is_all_of && matches!(given.value, Value::Bool(false)) {
+                return self.show_sides(problem, side, scope);
+            }
+            values.push(given);
+        }
+        let shown =
+            |given: &Given| if given.value.weight() > 64 { given.value.kind() } else { given.value.to_string() };
+        let problem = match &values[..] {
+            [a, b] if shown(a) == shown(b) && a.value.quantity() != b.value.quantity() => {
+                problem.help("the sides differ in later digits; use `floor`, `round` or `~= … within`")
+            }
+            _ => problem,
+        };
+        Ok(values.iter().fold(problem, |problem, given| problem.at(given.span, format!("this is {}", shown(given)))))
+    }
+
+    /// The criteria of one `expect`, each with the number of steps that must come before it.
+    pub(super) fn criteria(
+        &mut self,
+        written: &Written<'a>,
+        trials: &Trials,
+        scope: &Scope<'a>,
+    ) -> Outcome<Vec<(usize, Criterion)>> {
+        let mut criteria = Vec::new();
+        for (scope, binding) in self.passes(written.expect, scope)? {
+            let given = self.given(&written.expect.condition, &scope)?;
+            let span = given.span;
+            let condition = match &given.value {
+                Value::Pending(pending) if matches!(pending.sample, ir::Value::Bool(_)) => {
+                    self.resolve(pending, written, trials, span)?
+                }
+                Value::Bool(truth) => {
+                    if !truth {
+                        let problem = Problem::warning("this is false whatever the device does, so the test will fail");
+                        let problem = self.show_sides(problem, &written.expect.condition, &scope)?;
+                        self.report.add(problem);
+                    }
+                    Expr::Value(ir::Value::Bool(*truth))
+                }
+                Value::Selection(_) => return given.mismatch("a condition").fail(),
+                _ => {
+                    return given
+                        .mismatch("a condition")
+                        .help("compare it with something, as in `voice.lost == 0`")
+                        .fail();
+                }
+            };
+            let source = self.files.text(span).lines().map(str::trim).collect::<Vec<_>>().join(" ");
+            self.charge(4 + source.len() / 64, span)?;
+            let steps_before =
+                condition.results().iter().map(|result| result.step + 1).fold(written.steps_before, usize::max);
+            criteria.push((steps_before, Criterion { source, binding, span, condition }));
+        }
+        Ok(criteria)
+    }
+
+    fn resolve(&mut self, pending: &Pending, written: &Written, trials: &Trials, span: Span) -> Outcome<Expr> {
+        self.charge(4, span)?;
+        Ok(match &pending.node {
+            Node::Known(value) => Expr::Value(*value),
+            Node::Apply(operator, operands) => {
+                let operands = operands.iter().map(|operand| self.resolve(operand, written, trials, span));
+                Expr::Apply(*operator, operands.collect::<Outcome<_>>()?)
+            }
+            Node::Result(selection, metric, span) => Expr::Result(Box::new(ResultRef {
+                subject: self.subject(selection)?,
+                step: trial_of(selection, written, trials, *span)?,
+                at: selection.at.as_ref().map(|port| self.port(port)).transpose()?,
+                metric: *metric,
+                text: selection.text.clone(),
+                span: *span,
+            })),
+        })
+    }
+
+    fn subject(&mut self, selection: &Selection) -> Outcome<Subject> {
+        Ok(match selection.owner.as_ref().ok_or(Failure::Reported)? {
+            Owner::All => Subject::All,
+            Owner::Class(dscp) => Subject::Class(*dscp),
+            Owner::Declared(given) => match &given.value {
+                Value::Member(member) if member.kind == BlockKind::Port => Subject::Port(self.port(given)?),
+                Value::Family(family) if family.kind == BlockKind::Port => {
+                    return error(given.span, "results belong to one port at a time")
+                        .help(format!("write `expect each.… for each in {}`", family.name))
+                        .fail();
+                }
+                _ => {
+                    let mut traffic = self.traffic_ids(given)?;
+                    traffic.sort();
+                    traffic.dedup();
+                    Subject::Traffic(traffic)
+                }
+            },
+        })
+    }
+}
+
+/// The trial that a result names; else the one that the `expect` is in; else the test's only one.
+fn trial_of(selection: &Selection, written: &Written, trials: &Trials, span: Span) -> Outcome<usize> {
+    if let Some(place) = trials.get(&selection.trial.as_deref().or(written.trial)) {
+        return Ok(*place);
+    }
+    match trials.iter().min_by_key(|(_, place)| **place) {
+        Some((_, place)) if trials.len() == 1 => Ok(*place),
+        Some((name, _)) => error(span, "this test has several trials, so a result must say which it is from")
+            .help(format!("write `{}.{}`, or move the `expect` into a trial", name.unwrap_or_default(), selection.text))
+            .fail(),
+        None => error(span, "this test sends nothing, so it has no results").help("add `send name for 1s`").fail(),
+    }
+}

@@ -1,0 +1,85 @@
+//! One trial: what it sends, and for how long it listens.
+
+use trafspec_grammar::tree::{self, BlockKind, Expr, Statement, StatementKind};
+use trafspec_ir::{Send, Span, Step, Time, TrafficId, TrialSpec};
+
+use super::statement_subject;
+use crate::eval::Compiler;
+use crate::failure::{Fail, Failure, Outcome, error, unsupported};
+use crate::scope::Scope;
+use crate::value::Given;
+
+/// Whether the statement, written straight in a test, belongs to its unnamed trial.
+pub(super) fn is_part(statement: &Statement) -> bool {
+    match &statement.kind {
+        StatementKind::Send(_) | StatementKind::Settle(_) | StatementKind::Watch { .. } => true,
+        StatementKind::Do { after, every, .. } => after.is_some() || every.is_some(),
+        _ => false,
+    }
+}
+
+pub(super) fn is_send(statement: &Statement) -> bool {
+    matches!(statement.kind, StatementKind::Send(_))
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn trial(
+        &mut self,
+        name: Option<&str>,
+        statements: &[&'a Statement],
+        span: Span,
+        scope: &Scope<'a>,
+    ) -> Outcome<Step> {
+        let mut trial =
+            TrialSpec { name: name.map(str::to_owned), span, sends: Vec::new(), settle: TrialSpec::default_settle() };
+        let mut settled = None;
+        let outcome = self.each(statements, |this, statement| {
+            let span = scope.span(statement.span);
+            match &statement.kind {
+                StatementKind::Send(send) => trial.sends.extend(this.sends(send, span, scope)?),
+                StatementKind::Settle(time) => {
+                    if let Some(first) = settled.replace(span) {
+                        return error(span, "a trial settles only once").at(first, "first").fail();
+                    }
+                    trial.settle = this.given(time, scope)?.time()?;
+                }
+                StatementKind::Expect(_) | StatementKind::Let(_) | StatementKind::Block(_) => {}
+                _ if is_part(statement) => return unsupported(span, statement_subject(statement)).fail(),
+                _ => {
+                    return error(span, format!("{} for between trials, not inside one", statement_subject(statement)))
+                        .help("to start something later in a trial, give it `after`")
+                        .fail();
+                }
+            }
+            Ok(())
+        });
+        let outcome = outcome.and_then(|_| match statements.iter().any(|statement| is_send(statement)) {
+            true => Ok(Step::Trial(trial)),
+            false => error(span, "this trial has no `send`").help("add one, such as `send name for 1s`").fail(),
+        });
+        self.report.recover(outcome)
+    }
+
+    fn sends(&mut self, send: &'a tree::Send, span: Span, scope: &Scope<'a>) -> Outcome<Vec<Send>> {
+        let after = self.clause(send.after.as_ref(), scope);
+        let duration = self.clause(send.duration.as_ref(), scope);
+        let traffic = self.each(&send.traffic, |this, expr| {
+            let given = this.given(expr, scope)?;
+            this.traffic_ids(&given)
+        })?;
+        let (after, duration) = (after?.unwrap_or(Time::ZERO), duration?);
+        Ok(traffic.into_iter().flatten().map(|traffic| Send { traffic, after, duration, span }).collect())
+    }
+
+    fn clause(&mut self, time: Option<&'a Expr>, scope: &Scope<'a>) -> Outcome<Option<Time>> {
+        let time = time.map(|time| self.given(time, scope)?.time()).transpose();
+        self.report.recover(time)
+    }
+
+    /// The traffic that a stream, a family or a nested list of them stands for.
+    pub(super) fn traffic_ids(&mut self, given: &Given) -> Outcome<Vec<TrafficId>> {
+        let id =
+            |traffic: &Given| traffic.member(BlockKind::Stream)?.lowered.get().map(TrafficId).ok_or(Failure::Reported);
+        self.flatten(given)?.iter().map(id).collect()
+    }
+}
