@@ -14,10 +14,11 @@ use std::path::Path;
 
 pub use diagnostic::Diagnostic;
 use eval::Compiler;
-use failure::Report;
+use failure::{Fail, Report, error};
 use files::Files;
 use scope::Scope;
 use trafspec_ir::{Program, Source};
+use value::Value;
 
 pub struct Input<'a> {
     /// The spec's path, as typed.
@@ -55,7 +56,11 @@ pub fn calc(expression: &str) -> Result<String, Vec<Diagnostic>> {
     let mut compiler = Compiler::new(&files, Report::default());
     let shown = match &parsed {
         Ok(expr) => compiler.eval(expr, &Scope::of_file(0)).and_then(|value| {
-            compiler.charge(value.weight(), Scope::of_file(0).span(expr.span))?;
+            let span = Scope::of_file(0).span(expr.span);
+            if let Value::Pending(_) | Value::Selection(_) = value {
+                return error(span, "there are no results outside a test").fail();
+            }
+            compiler.charge(value.weight(), span)?;
             Ok(value.quantity().map_or_else(|| value.to_string(), |quantity| quantity.to_string()))
         }),
         Err(error) => Err(files::syntax_problem(0, error).into()),

@@ -36,7 +36,7 @@ fn unknown_unit(unit: &str, problem: Problem) -> Problem {
         "b" | "byte" | "bytes" => Some("B"),
         "sec" | "secs" | "second" | "seconds" => Some("s"),
         "m" => return problem.help("write `M` for millions, `ms` for milliseconds or `min` for minutes"),
-        "kb" | "mb" | "gb" | "kbit" | "mbit" | "gbit" => {
+        "kb" | "mb" | "gb" | "kbs" | "mbs" | "gbs" | "kbit" | "mbit" | "gbit" => {
             let prefix = unit[..1].to_uppercase().replace('K', "k");
             return problem.help(format!("write `{prefix}bps` for a bit rate, or `{prefix}B` for a size"));
         }
