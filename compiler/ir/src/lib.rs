@@ -1,8 +1,8 @@
 //! What a test means: units, programs, trials, frames and their times.
 
-pub mod lab;
 mod check;
 mod frame;
+pub mod lab;
 pub mod limits;
 mod program;
 mod source;

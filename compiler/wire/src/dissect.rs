@@ -36,6 +36,11 @@ impl Found {
 
     /// Reads a field of this header from the frame it was found in; `None` if this header lacks it.
     pub fn read(&self, frame: &[u8], field: &FieldLayout) -> Option<u128> {
+        self.locate(frame, field).map(|offset| bits::read(frame, offset, field.width))
+    }
+
+    /// The bit of the frame at which a field starts.
+    pub fn locate(&self, frame: &[u8], field: &FieldLayout) -> Option<usize> {
         let mut offset = (self.start * 8).checked_add_signed(field.offset as isize)?;
         if (self.protocol, field.name) == (Protocol::Gre, "key") {
             let flags = frame[self.start];
@@ -44,7 +49,7 @@ impl Found {
             }
             offset += if flags & GRE_CHECKSUM == 0 { 0 } else { 32 };
         }
-        Some(bits::read(frame, offset, field.width))
+        Some(offset)
     }
 
     /// The ones' complement sum of the pseudo-header that this IP header lends to `transport`.

@@ -87,6 +87,23 @@ impl Signature {
             departure: stamp & TIME_MASK,
         })
     }
+
+    /// The streams that a damaged signature of this trial may have named, if the damage is within one of its parts.
+    pub fn salvage(bytes: &[u8], trial: TrialTag) -> impl Iterator<Item = u16> {
+        let guesses = bytes.last_chunk::<LEN>().map(|bytes| {
+            let word = |at: usize| u16::from_be_bytes([bytes[at], bytes[at + 1]]);
+            let tag = (VERSION as u16) << 10 | trial.0;
+            let rest = u64::from(crate::checksum::sum(&bytes[8..])) + u64::from(crate::checksum::sum(&bytes[2..6]));
+            if word(6) >> 4 == tag {
+                let solved = !fold(rest + u64::from(word(6)) + u64::from(!SUM));
+                return [Some(word(0)), Some(solved)];
+            }
+            // With the tag and the top of the time mended, only those four bits of time can be unknown.
+            let mends = |time: u16| fold(rest + u64::from(word(0)) + u64::from(tag << 4 | time)) == SUM;
+            [(0..16).any(mends).then(|| word(0)), None]
+        });
+        guesses.into_iter().flatten().flatten()
+    }
 }
 
 #[cfg(test)]
@@ -115,6 +132,7 @@ mod tests {
             let mut bytes = signed();
             bytes[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(Signature::at_end(&bytes), None);
+            assert!(Signature::salvage(&bytes, TrialTag::new(0x155)).any(|stream| stream == 0x0102), "{bit}");
         }
     }
 }

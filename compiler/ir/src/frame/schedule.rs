@@ -5,18 +5,7 @@
 
 use trafspec_wire::FRAME_OVERHEAD;
 
-use crate::{Exact, Picos, PortId, Sizes, Stream, StreamId, Time, Trial};
-
-type Fine = u128;
-
-fn fine(time: Time) -> Fine {
-    (time.0 * Picos::PER_SECOND).to_fixed_point()
-}
-
-#[inline]
-fn coarse(time: Fine) -> Picos {
-    Picos((time >> 64) as u64)
-}
+use crate::{FinePicos as Fine, Picos, PortId, Sizes, Stream, StreamId, Trial};
 
 /// One frame's turn on the link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +41,7 @@ impl Run {
 
     #[inline]
     pub fn departure(&self, offset: u64) -> Departure {
-        let start = coarse(self.fine_start(offset));
+        let start = Picos::from_fine(self.fine_start(offset));
         Departure { stream: self.stream, index: self.first + offset, size: self.size, start }
     }
 }
@@ -78,10 +67,10 @@ impl Lane {
             stream: id,
             next: 0,
             count: stream.count,
-            slot: fine(stream.start),
-            due: fine(stream.start),
-            per_frame: fine(per_frame),
-            per_byte: fine(per_byte),
+            slot: stream.start.fine(),
+            due: stream.start.fine(),
+            per_frame: per_frame.fine(),
+            per_byte: per_byte.fine(),
             burst: stream.burst,
             left_in_burst: stream.burst,
             sizes: stream.sizes.clone(),
@@ -112,7 +101,7 @@ impl Schedule {
     pub fn new(trial: &Trial, port: PortId) -> Self {
         let lanes: Vec<Lane> = trial.streams_from(port).map(|(id, stream)| Lane::new(id, stream)).collect();
         let tree = vec![FINISHED; 2 * lanes.len().next_power_of_two()];
-        let byte_time = fine(Time(Exact::from(8) / trial.port(port).speed.0));
+        let byte_time = trial.port(port).speed.byte_time().fine();
         let mut schedule = Self { lanes, tree, link_free: 0, byte_time, last_lane: 0 };
         for lane in 0..schedule.lanes.len() {
             schedule.enter(lane, key(schedule.lanes[lane].due, lane));
@@ -123,13 +112,13 @@ impl Schedule {
     /// When the next frame starts; [`Picos::NEVER`] after the last.
     #[inline]
     pub fn next_start(&self) -> Picos {
-        coarse(self.tree[1].max(self.link_free))
+        Picos::from_fine(self.tree[1].max(self.link_free))
     }
 
     /// When the gap after the last frame taken ends.
     #[inline]
     pub fn link_free(&self) -> Picos {
-        coarse(self.link_free)
+        Picos::from_fine(self.link_free)
     }
 
     #[inline]
@@ -195,7 +184,8 @@ impl Schedule {
     fn run_length(&self, run: &Run, until: Picos, most: u64) -> u64 {
         let rival = self.rival(run.lane);
         let in_run = |offset: u64| {
-            coarse(run.fine_start(offset)) <= until && key(run.due + run.spacing * Fine::from(offset), run.lane) < rival
+            Picos::from_fine(run.fine_start(offset)) <= until
+                && key(run.due + run.spacing * Fine::from(offset), run.lane) < rival
         };
         if in_run(most - 1) { most } else { (1..most).find(|&offset| !in_run(offset)).unwrap_or(most) }
     }

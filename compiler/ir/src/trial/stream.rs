@@ -69,11 +69,10 @@ pub enum Pace {
 impl Pace {
     /// A frame's slot is the first time, plus the second for each of its bytes.
     pub(crate) fn slot(self) -> (Time, Time) {
-        let byte = |rate: BitRate| Time(Exact::from(8) / rate.0);
         match self {
             Self::Frames(rate) => (Time(Exact::ONE / rate.0), Time::ZERO),
-            Self::Bits(rate) => (byte(rate) * FRAME_OVERHEAD.into(), byte(rate)),
-            Self::L2Bits(rate) => (Time::ZERO, byte(rate)),
+            Self::Bits(rate) => (rate.byte_time() * FRAME_OVERHEAD.into(), rate.byte_time()),
+            Self::L2Bits(rate) => (Time::ZERO, rate.byte_time()),
         }
     }
 

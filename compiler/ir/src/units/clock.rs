@@ -11,7 +11,21 @@ pub struct Picos(pub u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Nanos(pub u64);
 
+/// Picoseconds with 64 bits after the point, for sums of many short times.
+pub type FinePicos = u128;
+
 impl Picos {
+    #[inline]
+    pub fn fine(self) -> FinePicos {
+        FinePicos::from(self.0) << 64
+    }
+
+    /// Rounded down.
+    #[inline]
+    pub fn from_fine(time: FinePicos) -> Self {
+        Self((time >> 64) as u64)
+    }
+
     pub const NEVER: Self = Self(u64::MAX);
     pub(crate) const PER_SECOND: Exact = Exact::whole(1_000_000_000_000);
 
@@ -39,6 +53,11 @@ impl Nanos {
 }
 
 impl Time {
+    /// Rounded up.
+    pub fn fine(self) -> FinePicos {
+        (self.0 * Picos::PER_SECOND).to_fixed_point()
+    }
+
     /// Rounded down.
     pub fn picos(self) -> Picos {
         Picos((self.0 * Picos::PER_SECOND).floor_u64())

@@ -6,7 +6,7 @@ mod quantity;
 mod show;
 mod spelling;
 
-pub use clock::{Nanos, Picos};
+pub use clock::{FinePicos, Nanos, Picos};
 pub use exact::Exact;
 pub use quantity::{BitRate, FrameRate, Quantity, Time, Unit};
 pub use spelling::unit_spellings;

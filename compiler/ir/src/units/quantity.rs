@@ -250,6 +250,10 @@ impl Time {
 }
 
 impl BitRate {
+    pub fn byte_time(self) -> Time {
+        Time(Exact::from(8) / self.0)
+    }
+
     /// How long a frame of `size` bytes occupies a link of this speed.
     pub fn wire_time(self, size: impl Into<Exact>) -> Time {
         Time((size.into() + Exact::from(FRAME_OVERHEAD)) * Exact::from(8) / self.0)

@@ -1,0 +1,151 @@
+//! Decides whether a frame is intact, and whether it is as `arrives` asks.
+
+use trafspec_ir::{Expected, Header, PayloadSource, Shuffle, Stream, Values};
+use trafspec_wire::checksum::{fold, pseudo_header, sum};
+use trafspec_wire::{FCS_LEN, Protocol, bits, dissect, signature};
+
+use super::Arrival;
+use super::shape::{Guide, Shape, Transport};
+use super::tracker::Identity;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Condition {
+    Intact,
+    Altered,
+    Corrupted,
+    /// Intact, but inside headers that are not known, and with no `arrives` to object.
+    Wrapped,
+}
+
+pub(super) struct Inspector<'a> {
+    stream: &'a Stream,
+    payload: PayloadSource,
+    /// A frame's size, less its payload.
+    overhead: usize,
+    signature_len: usize,
+    /// `raw` bytes between the transport header and the payload, which are checked as payload.
+    literal: Vec<u8>,
+    guide: Guide<'a>,
+    /// In the order of the fields of `arrives`.
+    expected: Vec<Expectation<'a>>,
+    shuffle: Option<Shuffle>,
+    /// Of the last frame; the next is very likely the same.
+    shape: Option<Shape>,
+}
+
+enum Expectation<'a> {
+    Value(Values),
+    AnyOf(&'a [(u128, u128)]),
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(stream: &'a Stream) -> Self {
+        let signature_len = if stream.signed { signature::LEN } else { 0 };
+        let layers = &stream.packet.layers;
+        let headers = layers.iter().rposition(|layer| !matches!(layer.header, Header::Raw(_))).map_or(0, |at| at + 1);
+        let after_transport = layers[..headers].iter().any(|layer| layer.header.place("checksum").is_some());
+        let fields = stream.arrives.iter().flat_map(|arrives| &arrives.layers).flat_map(|layer| &layer.fields);
+        let expected = fields.map(|field| match &field.value {
+            Expected::Value(generator) => Expectation::Value(Values::new(generator)),
+            Expected::AnyOf(ranges) => Expectation::AnyOf(ranges),
+        });
+        Self {
+            stream,
+            payload: PayloadSource::new(stream),
+            overhead: stream.packet.header_len() + signature_len + FCS_LEN,
+            signature_len,
+            literal: layers[headers..].iter().filter(|_| after_transport).flat_map(|layer| layer.blank()).collect(),
+            guide: Guide::new(stream),
+            expected: expected.collect(),
+            shuffle: stream.shuffle.map(Shuffle::new),
+            shape: None,
+        }
+    }
+
+    #[inline]
+    pub fn inspect(&mut self, arrival: Arrival<'_>, Identity { index, end, .. }: Identity) -> Condition {
+        let frame = arrival.bytes;
+        let payload_len = self.stream.sizes.at(index) as usize - self.overhead;
+        let Some(head_len) = end.checked_sub(payload_len + self.signature_len) else { return Condition::Corrupted };
+        let head = &frame[..head_len];
+        if !same(&frame[head_len..][..payload_len], self.payload.bytes(index, payload_len))
+            || !self.literal.is_empty() && !head.ends_with(&self.literal)
+        {
+            return Condition::Corrupted;
+        }
+        if !self.shape.as_ref().is_some_and(|shape| shape.fits(frame, head_len, end)) {
+            self.shape = self.guide.dissect(frame, head_len, end);
+        }
+        let Some(shape) = &self.shape else { return Condition::Corrupted };
+
+        let payload_sum = u64::from(self.payload.sum(index, payload_len));
+        let holds = |transport: &Transport| {
+            let field = &head[transport.checksum_at..][..2];
+            transport.outermost && arrival.checksum_pending
+                || transport.may_be_zero && field == [0, 0]
+                || self.transport_sum(frame, transport, head_len, end, payload_sum) == 0xffff
+        };
+        let header_holds = |header: &std::ops::Range<usize>| match head[header.clone()].as_array::<20>() {
+            Some(usual) => sum(usual) == 0xffff,
+            None => sum(&head[header.clone()]) == 0xffff,
+        };
+        if !shape.ipv4_headers.iter().all(header_holds) || !shape.transports.iter().all(holds) {
+            return Condition::Corrupted;
+        }
+        match (&self.stream.arrives, &shape.named_fields) {
+            (None, _) if shape.wrapped => Condition::Wrapped,
+            (None, _) => Condition::Intact,
+            (Some(_), Some(places)) if self.is_as_expected(head, places, index) => Condition::Intact,
+            (Some(_), _) => Condition::Altered,
+        }
+    }
+
+    /// The payload is known to be right, so only the headers are summed.
+    #[inline]
+    fn transport_sum(&self, frame: &[u8], transport: &Transport, head_len: usize, end: usize, payload_sum: u64) -> u16 {
+        let start = transport.start;
+        let content = if transport.trailer == 0 {
+            let signature = if self.signature_len == 0 { 0 } else { signature::SUM.into() };
+            u64::from(sum(&frame[start..head_len])) + (payload_sum << (8 * ((head_len - start) % 2))) + signature
+        } else {
+            sum(&frame[start..end + transport.trailer]).into()
+        };
+        let length = match transport.protocol {
+            Protocol::Udp => u16::from_be_bytes([frame[start + 4], frame[start + 5]]).into(),
+            _ => end + transport.trailer - start,
+        };
+        let addresses = &frame[transport.addresses.clone()];
+        fold(
+            content + transport.protocol.pseudo_protocol().map_or(0, |number| pseudo_header(addresses, number, length)),
+        )
+    }
+
+    fn is_as_expected(&self, head: &[u8], places: &[(usize, u32)], index: u64) -> bool {
+        let shuffled = self.shuffle.map_or(index, |shuffle| shuffle.at(index));
+        let fields_hold = places.iter().zip(&self.expected).all(|(&(offset, width), expected)| {
+            let actual = bits::read(head, offset, width);
+            match expected {
+                Expectation::Value(values) => values.at(index, shuffled) == actual,
+                Expectation::AnyOf(ranges) => ranges.iter().any(|&(least, most)| (least..=most).contains(&actual)),
+            }
+        });
+        fields_hold && self.shape.iter().flat_map(|shape| &shape.raw).all(|(at, bytes)| head[*at..].starts_with(bytes))
+    }
+
+    /// Whether a frame ends in this stream's innermost known header, and as many bytes as one of its frames has.
+    pub fn resembles(&self, frame: &[u8]) -> bool {
+        let innermost =
+            self.stream.packet.placed().filter_map(|(start, layer)| Some((start, layer.protocol()?))).last();
+        let sizes = self.stream.sizes.min() as usize..=self.stream.sizes.max() as usize;
+        innermost.is_some_and(|(start, protocol)| {
+            let sent_size = |found: &dissect::Found| frame.len() - found.start + start + FCS_LEN;
+            dissect::headers(frame).any(|found| found.protocol == protocol && sizes.contains(&sent_size(&found)))
+        })
+    }
+}
+
+/// Small payloads are compared in line: the call would cost more than the comparison.
+#[inline]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    if a.len() <= 8 { a.iter().zip(b).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0 } else { a == b }
+}

@@ -1,0 +1,130 @@
+//! Turns arriving frames into results, for every back end.
+//!
+//! A frame is identified (by its signature, or else by its bytes), inspected, and then counted.
+
+mod inspector;
+mod shape;
+mod tracker;
+mod unsigned;
+mod window;
+
+use trafspec_ir::{DepartureLog, Nanos, Offered, PortId, Quantity, Trial};
+use trafspec_wire::signature::{Signature, TrialTag};
+use trafspec_wire::{Protocol, dissect};
+
+use self::tracker::{Identity, Left, Tracker};
+use self::unsigned::Matcher;
+use crate::{TesterReport, TrialResults};
+
+/// How much padding or trailer may follow a signature.
+const LONGEST_TRAILER: usize = 64;
+
+/// A frame as a port received it.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival<'a> {
+    pub port: PortId,
+    /// With any stripped VLAN tag put back, and without the FCS.
+    pub bytes: &'a [u8],
+    /// On the trial's clock.
+    pub time: Nanos,
+    /// The kernel left the outermost transport checksum for hardware to finish.
+    pub checksum_pending: bool,
+}
+
+pub struct Analyser<'a> {
+    trial: &'a Trial,
+    tag: TrialTag,
+    trackers: Vec<Tracker<'a>>,
+    unsigned: Matcher,
+    recognised: u64,
+    foreign: u64,
+}
+
+impl<'a> Analyser<'a> {
+    pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
+        let trackers = trial.streams.iter().map(Tracker::new).collect();
+        Self { trial, tag, trackers, unsigned: Matcher::new(trial), recognised: 0, foreign: 0 }
+    }
+
+    /// To be given to each of the trial's senders.
+    pub fn departure_log(&self) -> DepartureLog {
+        self.unsigned.log()
+    }
+
+    /// Frames of this trial seen so far, whatever their state.
+    pub fn recognised(&self) -> u64 {
+        self.recognised
+    }
+
+    /// Returns whether the frame belongs to the trial.
+    #[inline]
+    pub fn frame(&mut self, arrival: Arrival<'_>) -> bool {
+        let ours = match Signature::at_end(arrival.bytes) {
+            Some(signature) if signature.trial == self.tag => self.signed(arrival, signature, arrival.bytes.len()),
+            _ => false,
+        } || self.search(arrival);
+        *(if ours { &mut self.recognised } else { &mut self.foreign }) += 1;
+        ours
+    }
+
+    #[inline]
+    fn signed(&mut self, arrival: Arrival<'_>, signature: Signature, end: usize) -> bool {
+        let Some(tracker) = self.trackers.get_mut(usize::from(signature.stream)) else { return false };
+        tracker.index_of(signature.index, arrival.time).is_some_and(|index| {
+            tracker.count(arrival, Identity { index, left: Left::Signed(signature.departure), end })
+        })
+    }
+
+    /// For a frame that does not end in a signature of this trial.
+    #[inline(never)]
+    fn search(&mut self, arrival: Arrival<'_>) -> bool {
+        if let Some((stream, identity)) = self.unsigned.identify(arrival, &mut self.trackers) {
+            return self.trackers[stream.index()].count(arrival, identity);
+        }
+        let bytes = arrival.bytes;
+        let ends = (bytes.len().saturating_sub(LONGEST_TRAILER)..=bytes.len()).rev();
+        let mut signatures = ends.filter_map(|end| Some((Signature::at_end(&bytes[..end])?, end))).peekable();
+        if signatures.peek().is_some_and(|&(_, end)| end == bytes.len()) {
+            return false;
+        }
+        let tag = self.tag;
+        signatures.any(|(signature, end)| signature.trial == tag && self.signed(arrival, signature, end))
+            || Signature::salvage(bytes, tag).any(|stream| {
+                self.trackers.get_mut(usize::from(stream)).is_some_and(|tracker| tracker.count_damaged(arrival))
+            })
+    }
+
+    /// `offered` is what the senders report; a stream that it leaves out was not sent at all.
+    pub fn finish(self, offered: impl IntoIterator<Item = Offered>, mut tester: TesterReport) -> TrialResults {
+        let mut by_stream = vec![(0, Nanos(0)); self.trackers.len()];
+        offered.into_iter().for_each(|sent| by_stream[sent.stream.index()] = (sent.frames, sent.lateness));
+        let (planned, sent) = (self.trial.frames(), by_stream.iter().map(|&(frames, _)| frames).sum::<u64>());
+        if sent < planned {
+            let (sent, planned) = (Quantity::number(sent), Quantity::number(planned));
+            tester
+                .faults
+                .push(format!("the tester did not offer the planned load: it sent {sent} of {planned} frames"));
+        }
+        if tester.late {
+            tester.doubts.push(format!("the tester sent a frame {} late", tester.max_lateness.time()));
+        }
+        if self.trackers.iter().zip(&by_stream).any(|(tracker, &(frames, _))| tracker.saw_beyond(frames)) {
+            tester.faults.push("frames arrived that this run did not send; is another tester running?".to_owned());
+        }
+        if self.trackers.iter().any(Tracker::saw_time_run_backwards) {
+            tester.faults.push("a frame arrived before it left, so the clocks do not agree".to_owned());
+        }
+        let streams = self.trackers.into_iter().zip(by_stream);
+        let streams = streams.map(|(tracker, (frames, lateness))| tracker.finish(frames, lateness, tester.late));
+        TrialResults::new(streams.collect(), tester, self.foreign)
+    }
+}
+
+/// An ICMP error carries the start of the frame that caused it, which for a short frame includes the signature.
+fn is_icmp_error(frame: &[u8]) -> bool {
+    dissect::headers(frame).any(|header| match header.protocol {
+        Protocol::Icmp => matches!(frame[header.start], 3..=5 | 11 | 12),
+        Protocol::Icmpv6 => matches!(frame[header.start], 1..=127 | 137),
+        _ => false,
+    })
+}

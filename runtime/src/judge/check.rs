@@ -1,0 +1,110 @@
+//! Judges one criterion.
+
+use trafspec_ir::{Criterion, Expr, Operator, ResultRef, Value};
+
+use super::{Check, TestOutcome, Verdict};
+use crate::{Reading, TesterReport};
+
+/// Why an expression has no value, and the verdict that follows.
+type Blank = (Verdict, String);
+
+pub(super) fn judge(criterion: &Criterion, outcome: &TestOutcome) -> Check {
+    let results = criterion.condition.results();
+    let evaluator = Evaluator { readings: results.iter().map(|&result| (result, read(result, outcome))).collect() };
+    let (mut verdict, mut reason) = match evaluator.value(&criterion.condition) {
+        Ok(Value::Bool(true)) => (Verdict::Pass, None),
+        Ok(_) => (Verdict::Fail, None),
+        Err((verdict, reason)) => (verdict, Some(reason)),
+    };
+    let testers = || results.iter().filter_map(|result| tester(result, outcome));
+    let doubts = testers().flat_map(|tester| &tester.doubts).filter(|_| verdict == Verdict::Fail);
+    if let Some(fault) = testers().flat_map(|tester| &tester.faults).chain(doubts).next() {
+        (verdict, reason) = (Verdict::Invalid, Some(fault.clone()));
+    }
+    let (observed, bound) = evaluator.deciding(&criterion.condition).unwrap_or_default();
+    let mut readings: Vec<_> =
+        evaluator.readings.into_iter().map(|(result, read)| (result.text.clone(), read)).collect();
+    readings.dedup_by(|a, b| a.0 == b.0);
+    let Criterion { source, binding, span, .. } = criterion;
+    Check { source: source.clone(), binding: binding.clone(), span: *span, verdict, observed, bound, readings, reason }
+}
+
+fn tester<'a>(result: &ResultRef, outcome: &'a TestOutcome) -> Option<&'a TesterReport> {
+    outcome.trials.iter().find(|trial| trial.step == result.step).map(|trial| &trial.results.tester)
+}
+
+fn read(result: &ResultRef, outcome: &TestOutcome) -> Reading {
+    match outcome.trials.iter().find(|trial| trial.step == result.step) {
+        Some(trial) => trial.results.summary(&result.subject, result.at).get(result.metric),
+        None => Reading::Unmeasured("its trial was not run".to_owned()),
+    }
+}
+
+struct Evaluator<'a> {
+    readings: Vec<(&'a ResultRef, Reading)>,
+}
+
+impl Evaluator<'_> {
+    fn value(&self, expr: &Expr) -> Result<Value, Blank> {
+        match expr {
+            Expr::Value(value) => Ok(*value),
+            Expr::Result(result) => match self.readings.iter().find(|(known, _)| std::ptr::eq(*known, &**result)) {
+                Some((_, Reading::Value(value))) => Ok(Value::Quantity(*value)),
+                Some((_, Reading::Unmeasured(why))) => Err((Verdict::Invalid, format!("`{}`: {why}", result.text))),
+                _ => Err((Verdict::Fail, format!("`{}` has no value, because nothing arrived", result.text))),
+            },
+            Expr::Apply(operator, operands) => {
+                let values: Vec<_> = operands.iter().map(|operand| self.value(operand)).collect();
+                match (operator, &values[..]) {
+                    (Operator::Or, _) if values.contains(&Ok(Value::Bool(true))) => Ok(Value::Bool(true)),
+                    (Operator::And, _) if values.contains(&Ok(Value::Bool(false))) => Ok(Value::Bool(false)),
+                    (Operator::If, [Ok(Value::Bool(condition)), yes, no]) => if *condition { yes } else { no }.clone(),
+                    _ => {
+                        let blank = values.iter().filter_map(|value| value.as_ref().err()).min_by_key(|blank| blank.0);
+                        blank.cloned().map_or(Ok(()), Err)?;
+                        let values: Vec<Value> = values.into_iter().flatten().collect();
+                        // Units were checked by the compiler. What is left is a result of 0 used as a divisor.
+                        operator.apply(&values).map_err(|why| (Verdict::Fail, why))
+                    }
+                }
+            }
+        }
+    }
+
+    /// The observed value and the bound of the comparison that a reader should look at.
+    fn deciding(&self, expr: &Expr) -> Option<(Option<Value>, Option<String>)> {
+        let Expr::Apply(operator, operands) = expr else { return None };
+        let holds = |operand: &Expr| self.value(operand) == Ok(Value::Bool(true));
+        match (operator, &operands[..]) {
+            (Operator::And, [first, second]) => self.deciding(if holds(first) { second } else { first }),
+            (Operator::Or, [first, second]) => self.deciding(if holds(second) { second } else { first }),
+            (Operator::If, [condition, yes, no]) => self.deciding(if holds(condition) { yes } else { no }),
+            (Operator::Not, [inner]) => {
+                self.deciding(inner).map(|(observed, bound)| (observed, bound.map(|bound| format!("not {bound}"))))
+            }
+            (_, [left, right, tolerance @ ..]) => {
+                let mut sign = operator.comparison()?.to_owned();
+                let (mut observed, mut bound) = (left, right);
+                if left.results().is_empty() && !right.results().is_empty() {
+                    (observed, bound) = (right, left);
+                    sign = sign
+                        .chars()
+                        .map(|c| {
+                            if c == '<' {
+                                '>'
+                            } else if c == '>' {
+                                '<'
+                            } else {
+                                c
+                            }
+                        })
+                        .collect();
+                }
+                let within = tolerance.iter().flat_map(|tolerance| self.value(tolerance));
+                let within: String = within.map(|tolerance| format!(" within {tolerance}")).collect();
+                Some((self.value(observed).ok(), self.value(bound).ok().map(|bound| format!("{sign} {bound}{within}"))))
+            }
+            _ => None,
+        }
+    }
+}

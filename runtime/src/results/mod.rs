@@ -1,0 +1,88 @@
+//! What a trial measured.
+
+mod histogram;
+mod summary;
+mod tally;
+
+use std::collections::HashMap;
+
+use trafspec_ir::{Destination, Nanos, PortId, Time, TrafficId};
+
+pub use histogram::Histogram;
+pub use summary::{Reading, Summary};
+pub(crate) use tally::Tally;
+
+#[derive(Clone, Debug)]
+pub struct TrialResults {
+    pub(crate) streams: Vec<StreamResults>,
+    by_traffic: HashMap<TrafficId, Vec<usize>>,
+    /// Results that this back end cannot give, each with the reason.
+    pub(crate) unmeasurable: Vec<(trafspec_ir::Metric, String)>,
+    pub tester: TesterReport,
+    /// Frames that arrived and were no part of this trial.
+    pub foreign: u64,
+}
+
+/// The tester's account of itself.
+#[derive(Clone, Debug, Default)]
+pub struct TesterReport {
+    /// Each makes every criterion on the trial invalid. The analyser adds any shortfall of frames.
+    pub faults: Vec<String>,
+    /// Under these, criteria that passed stand and those that failed are invalid: lateness, or drops that cannot be known.
+    pub doubts: Vec<String>,
+    /// Facts that change no verdict.
+    pub notes: Vec<String>,
+    /// The longest that a frame left after its planned start.
+    pub max_lateness: Nanos,
+    /// Whether that is beyond the lab's tolerance.
+    pub late: bool,
+    /// Frames that the tester itself dropped on receipt, if it can know.
+    pub dropped: Option<u64>,
+    /// With software timestamps, the longest time between two polls, by which a latency may be too high.
+    pub longest_poll_gap: Option<Nanos>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StreamResults {
+    pub traffic: TrafficId,
+    pub to: Destination,
+    pub start: Time,
+    /// The time for which it was in fact sent.
+    pub window: Time,
+    /// One for each outer DSCP that it uses.
+    pub classes: Vec<ClassResults>,
+    pub checks_arrival: bool,
+    pub signed: bool,
+    /// Arrivals too far behind to tell a duplicate from a late frame.
+    pub beyond_window: u64,
+    /// Unsigned frames with the same bytes were on their way together.
+    pub ambiguous: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ClassResults {
+    pub dscp: Option<u8>,
+    pub frames: u64,
+    pub bytes: u64,
+    pub arrivals: Vec<(PortId, Tally)>,
+}
+
+impl TrialResults {
+    pub(crate) fn new(streams: Vec<StreamResults>, tester: TesterReport, foreign: u64) -> Self {
+        let mut by_traffic: HashMap<_, Vec<_>> = HashMap::new();
+        streams.iter().enumerate().for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
+        Self { streams, by_traffic, unmeasurable: Vec::new(), tester, foreign }
+    }
+
+    /// What the trial sent, in the order of `send`.
+    pub fn traffic(&self) -> Vec<TrafficId> {
+        let firsts = self.streams.iter().enumerate().filter(|(at, stream)| self.by_traffic[&stream.traffic][0] == *at);
+        firsts.map(|(_, stream)| stream.traffic).collect()
+    }
+
+    /// The ports that frames were sent to or arrived on, in order of declaration.
+    pub fn ports(&self) -> Vec<PortId> {
+        let arrivals = self.streams.iter().flat_map(|stream| &stream.classes).flat_map(|class| &class.arrivals);
+        arrivals.map(|&(port, _)| port).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}

@@ -1,0 +1,172 @@
+//! The results of one subject: a stream, a family, a class, a port or the whole trial.
+
+use trafspec_ir::{Destination, Direction, Exact, Metric, PortId, Quantity, Subject, Time};
+use trafspec_wire::FRAME_OVERHEAD;
+
+use super::{ClassResults, Histogram, StreamResults, Tally, TrialResults};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    Value(Quantity),
+    /// The device's doing, so a criterion that needs this fails.
+    NothingArrived,
+    /// The tester's limit, so a criterion that needs this is invalid. Holds the reason.
+    Unmeasured(String),
+}
+
+impl Reading {
+    pub fn value(&self) -> Option<Quantity> {
+        match self {
+            Self::Value(value) => Some(*value),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// Each copy counts.
+    sent: u64,
+    sent_bytes: u64,
+    lost: u64,
+    arrived: Tally,
+    /// The time during which any of it was being sent.
+    window: Time,
+    checks_arrival: bool,
+    /// Some stream that should have arrived did not at all.
+    silent_stream: bool,
+    unmeasured: Vec<(Metric, String)>,
+}
+
+impl TrialResults {
+    pub fn summary(&self, subject: &Subject, at: Option<PortId>) -> Summary {
+        let streams: Vec<&StreamResults> = match subject {
+            Subject::Traffic(ids) => {
+                let numbers = ids.iter().filter_map(|id| self.by_traffic.get(id)).flatten();
+                numbers.collect::<std::collections::BTreeSet<_>>().into_iter().map(|&at| &self.streams[at]).collect()
+            }
+            _ => self.streams.iter().collect(),
+        };
+        let port = if let Subject::Port(port) = subject { Some(*port) } else { at };
+        let mut summary = Summary { unmeasured: self.unmeasurable.clone(), ..Summary::default() };
+        let mut windows = Vec::new();
+        for stream in streams {
+            for class in &stream.classes {
+                let chosen = !matches!(subject, Subject::Class(code) if class.dscp != Some(*code));
+                if chosen && summary.add(stream, class, port) {
+                    windows.push((stream.start, stream.start + stream.window));
+                }
+            }
+        }
+        windows.sort_unstable();
+        let mut covered_until = Time::ZERO;
+        for (start, end) in windows {
+            summary.window = summary.window + (end.max(covered_until) - start.max(covered_until));
+            covered_until = covered_until.max(end);
+        }
+        summary
+    }
+}
+
+impl Summary {
+    /// Returns whether any of these frames were meant for `port`.
+    fn add(&mut self, stream: &StreamResults, class: &ClassResults, port: Option<PortId>) -> bool {
+        let (mut received, mut ports_used) = (0, 0);
+        for (_, tally) in class.arrivals.iter().filter(|(on, _)| port.is_none_or(|port| port == *on)) {
+            self.arrived.merge(tally);
+            received += tally.received();
+            ports_used += usize::from(tally.received() > 0);
+        }
+        if port.is_some_and(|port| !stream.to.ports().contains(&port)) {
+            return false;
+        }
+        let copies = if port.is_some() { 1 } else { stream.to.copies() };
+        let shared = matches!(stream.to, Destination::Any(_));
+        let lost = (class.frames * copies).saturating_sub(received);
+        self.sent += class.frames * copies.max(1);
+        self.sent_bytes += class.bytes * copies.max(1);
+        self.lost += lost;
+        self.checks_arrival |= stream.checks_arrival;
+        self.silent_stream |= received == 0 && lost > 0 && !(shared && port.is_some());
+
+        use Metric::{Bps, Corrupted, Jitter, L2Bps, Latency, Loss, Lost, Misdirected, Outage, Pps, Reordered, Sent};
+        let offered = |metric| matches!(metric, Sent | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx));
+        if shared && port.is_some() {
+            let which = |metric| offered(metric) || matches!(metric, Lost | Loss | Outage);
+            self.void(which, "the device chooses how many frames go to each port of `any`");
+        }
+        if shared && ports_used > 1 {
+            let why = "order between several ports cannot be seen; ask for one port with `.at(port)`";
+            self.void(|metric| matches!(metric, Reordered | Jitter(_)), why);
+        }
+        if stream.beyond_window > 0 {
+            let why = "a frame arrived more than 2^20 frames late, where a duplicate cannot be told from a late frame";
+            self.void(|metric| !offered(metric) && !matches!(metric, Misdirected | Corrupted), why);
+        }
+        if !stream.signed && lost > 0 {
+            self.void(
+                |metric| metric == Corrupted,
+                "a damaged frame without a signature cannot be told from a lost one",
+            );
+        }
+        if stream.ambiguous && lost > 0 {
+            let why = "unsigned frames with the same bytes were lost, and it is not known which";
+            self.void(|metric| matches!(metric, Latency(_) | Jitter(_) | Reordered), why);
+        }
+        true
+    }
+
+    fn void(&mut self, which: impl Fn(Metric) -> bool, why: &str) {
+        for &(_, metric) in Metric::ALL {
+            if which(metric) && self.unmeasured.iter().all(|(known, _)| *known != metric) {
+                self.unmeasured.push((metric, why.to_owned()));
+            }
+        }
+    }
+
+    pub fn latency(&self) -> &Histogram {
+        &self.arrived.latency
+    }
+
+    pub fn get(&self, metric: Metric) -> Reading {
+        if let Some((_, why)) = self.unmeasured.iter().find(|(unmeasured, _)| *unmeasured == metric) {
+            return Reading::Unmeasured(why.clone());
+        }
+        let unmeasured = |why: &str| Reading::Unmeasured(why.to_owned());
+        let value = |value: Exact| Reading::Value(Quantity::new(value, metric.unit()));
+        let count = |count: u64| value(count.into());
+        let over = |amount: Exact, whole: Exact| {
+            if whole.is_zero() { unmeasured("nothing was sent") } else { value(amount / whole) }
+        };
+        let rate = |direction, per_frame: usize, per_byte: usize| {
+            let (frames, bytes) = match direction {
+                Direction::Tx => (self.sent, self.sent_bytes),
+                Direction::Rx => (self.arrived.received(), self.arrived.bytes),
+            };
+            over(Exact::from(frames) * per_frame.into() + Exact::from(bytes) * per_byte.into(), self.window.0)
+        };
+        let statistic = |times: &Histogram, statistic| match times.statistic(statistic) {
+            _ if self.silent_stream || self.arrived.received() == 0 => Reading::NothingArrived,
+            Some(time) => value(time.0),
+            None => unmeasured("jitter needs two frames of one stream"),
+        };
+        match metric {
+            Metric::Sent => count(self.sent),
+            Metric::Received => count(self.arrived.received()),
+            Metric::Lost => count(self.lost),
+            Metric::Loss => over(self.lost.into(), self.sent.into()),
+            Metric::Duplicates => count(self.arrived.duplicates),
+            Metric::Reordered => count(self.arrived.reordered),
+            Metric::Misdirected => count(self.arrived.misdirected),
+            Metric::Corrupted => count(self.arrived.corrupted),
+            Metric::Altered if !self.checks_arrival => unmeasured("there is no `arrives` to compare with"),
+            Metric::Altered => count(self.arrived.altered),
+            Metric::Pps(direction) => rate(direction, 1, 0),
+            Metric::Bps(direction) => rate(direction, 8 * FRAME_OVERHEAD, 8),
+            Metric::L2Bps(direction) => rate(direction, 0, 8),
+            Metric::Latency(which) => statistic(&self.arrived.latency, which),
+            Metric::Jitter(which) => statistic(&self.arrived.jitter, which),
+            Metric::Outage => over(self.window.0 * self.lost.into(), self.sent.into()),
+        }
+    }
+}
