@@ -3,6 +3,8 @@
 mod analyser;
 mod backend;
 mod judge;
+#[cfg(target_os = "linux")]
+pub mod live;
 mod results;
 mod simulator;
 
