@@ -34,7 +34,7 @@ impl Diagnostic {
         self.severity == Severity::Error
     }
 
-    pub(crate) fn from_problems(sources: &[Source], problems: &[Problem]) -> Vec<Self> {
+    pub fn from_problems(sources: &[Source], problems: &[Problem]) -> Vec<Self> {
         let mut texts = SharedTexts::new();
         problems.iter().map(|problem| Self::new(sources, problem, &mut texts)).collect()
     }

@@ -53,7 +53,7 @@ pub(crate) fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) 
 }
 
 /// "Did you mean", or else the choices, as in "its fields are: …".
-pub(crate) fn suggest(name: &str, known: &[&str], plural: &str) -> String {
+pub fn suggest(name: &str, known: &[&str], plural: &str) -> String {
     match nearest(name, known.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None if known.is_empty() => format!("there are no {plural}"),

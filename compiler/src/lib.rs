@@ -13,6 +13,7 @@ mod value;
 use std::path::Path;
 
 pub use diagnostic::Diagnostic;
+pub use failure::suggest;
 use eval::Compiler;
 use failure::{Fail, Report, error};
 use files::Files;

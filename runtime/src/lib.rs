@@ -13,3 +13,5 @@ pub use backend::{Backend, BackendError, Control, Observer, Progress};
 pub use judge::{Check, TestOutcome, TrialOutcome, Verdict, run_test};
 pub use results::{Histogram, Reading, Summary, TesterReport, TrialResults};
 pub use simulator::Simulator;
+
+pub mod report;

@@ -1,1 +1,6 @@
 //! Exports of a trial for other tools.
+
+mod layout;
+pub mod pcap;
+
+pub use layout::Layout;

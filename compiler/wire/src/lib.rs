@@ -1,6 +1,7 @@
 //! Bytes on a link: layouts, checksums, dissection and capture files.
 
 pub mod bits;
+pub mod capture;
 pub mod checksum;
 pub mod dissect;
 mod mac;

@@ -1,0 +1,49 @@
+//! Capture files: Ethernet, little-endian and with nanosecond times, so that every machine writes the same bytes.
+
+mod pcap;
+mod pcapng;
+
+use std::io::{self, Write};
+
+pub use pcap::PcapEncoder;
+pub use pcapng::{Interface, PcapngEncoder};
+
+use crate::{FCS_LEN, checksum};
+
+const SNAP_LEN: u32 = 65_535;
+
+/// Gathers the bytes of a capture file in memory, lending its caller the place to build each frame.
+pub trait Encoder {
+    /// The most bytes that a record adds to its frame.
+    const RECORD_OVERHEAD: usize;
+
+    /// Adds a frame of `len` bytes without its FCS, which must be filled in before the next call. The buffer has
+    /// `slack` more bytes, which the caller may spoil.
+    fn push(&mut self, interface: u32, nanos: u64, len: usize, slack: usize) -> &mut [u8];
+
+    /// About how many bytes wait for [`Self::drain`].
+    fn buffered(&self) -> usize;
+
+    fn drain(&mut self, out: &mut dyn Write) -> io::Result<()>;
+}
+
+/// Whether the frames of a file end with their frame check sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fcs {
+    Omitted,
+    Included,
+}
+
+impl Fcs {
+    #[inline]
+    pub fn bytes(self) -> usize {
+        if self == Self::Included { FCS_LEN } else { 0 }
+    }
+
+    /// Fills in the last [`Self::bytes`] of `frame`.
+    fn seal(self, frame: &mut [u8]) {
+        if let (Self::Included, Some((covered, fcs))) = (self, frame.split_last_chunk_mut()) {
+            *fcs = checksum::fcs(covered);
+        }
+    }
+}

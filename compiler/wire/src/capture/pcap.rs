@@ -1,0 +1,79 @@
+//! The classic format, which holds one interface.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use pcap_file::Endianness;
+use pcap_file::pcap::{PcapHeader, PcapTsResolution};
+
+use super::{Encoder, Fcs, SNAP_LEN};
+
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+/// Frames are built where they will be written from. `pcap-file` would copy each one, so it writes only the header.
+pub struct PcapEncoder {
+    bytes: Vec<u8>,
+    used: usize,
+    fcs: Fcs,
+    /// The last frame, while its FCS is still to be computed.
+    unsealed: Option<Range<usize>>,
+}
+
+impl PcapEncoder {
+    pub fn new(fcs: Fcs) -> io::Result<Self> {
+        let header = PcapHeader {
+            snaplen: SNAP_LEN,
+            ts_resolution: PcapTsResolution::NanoSecond,
+            endianness: Endianness::Little,
+            ..PcapHeader::default()
+        };
+        let mut bytes = Vec::new();
+        header.write_to(&mut bytes).map_err(io::Error::other)?;
+        Ok(Self { used: bytes.len(), bytes, fcs, unsealed: None })
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, next: Option<Range<usize>>) {
+        if let Some(frame) = std::mem::replace(&mut self.unsealed, next) {
+            self.fcs.seal(&mut self.bytes[frame]);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, needed: usize) {
+        self.bytes.resize(needed.next_power_of_two(), 0);
+    }
+}
+
+impl Encoder for PcapEncoder {
+    const RECORD_OVERHEAD: usize = 16;
+
+    #[inline]
+    fn push(&mut self, _interface: u32, nanos: u64, len: usize, slack: usize) -> &mut [u8] {
+        let (record, stored) = (self.used, len + self.fcs.bytes());
+        let start = record + Self::RECORD_OVERHEAD;
+        self.used = start + stored;
+        if self.fcs == Fcs::Included {
+            self.seal(Some(start..self.used));
+        }
+        let end = self.used + slack;
+        if end > self.bytes.len() {
+            self.grow(end);
+        }
+        let (header, frame) = self.bytes[record..end].split_at_mut(Self::RECORD_OVERHEAD);
+        let fields = [nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND, stored as u64, stored as u64];
+        for (place, field) in header.chunks_exact_mut(4).zip(fields) {
+            place.copy_from_slice(&(field as u32).to_le_bytes());
+        }
+        frame
+    }
+
+    fn buffered(&self) -> usize {
+        self.used
+    }
+
+    fn drain(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.seal(None);
+        out.write_all(&self.bytes[..std::mem::take(&mut self.used)])
+    }
+}

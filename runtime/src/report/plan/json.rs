@@ -1,0 +1,54 @@
+//! A plan as JSON, in the units and with the keys of results.
+
+use serde_json::{Map, Value as Json, json};
+
+use super::{Plan, PortPlan, Rates, StreamPlan, TrialPlan};
+use crate::report::{FORMAT, json_number, json_params};
+
+impl Plan {
+    pub fn to_json(&self) -> Json {
+        let tests = self.tests.iter().map(|test| {
+            let trials: Vec<Json> = test.trials.iter().map(trial).collect();
+            json!({ "name": test.name, "trials": trials, "criteria": test.criteria })
+        });
+        json!({ "format": FORMAT, "params": json_params(&self.params), "tests": tests.collect::<Json>() })
+    }
+}
+
+fn trial(trial: &TrialPlan) -> Json {
+    json!({
+        "name": trial.name,
+        "frames": trial.frames,
+        "duration": json_number(trial.duration),
+        "settle": json_number(trial.settle),
+        "traffic": trial.streams.iter().map(stream).collect::<Map<_, _>>(),
+        "ports": trial.ports.iter().map(port).collect::<Map<_, _>>(),
+    })
+}
+
+fn stream(stream: &StreamPlan) -> (String, Json) {
+    let mut keys = rates(&stream.rates);
+    keys["from"] = json!(stream.from);
+    keys["to"] = json!(stream.to);
+    keys["any"] = json!(stream.shared);
+    keys["headers"] = json!(stream.headers);
+    keys["size"] = json!({ "min": stream.least_size, "mean": json_number(stream.mean_size), "max": stream.most_size });
+    keys["burst"] = json!(stream.burst);
+    keys["start"] = json_number(stream.start);
+    keys["duration"] = json_number(stream.duration);
+    (stream.name.clone(), keys)
+}
+
+fn port(port: &PortPlan) -> (String, Json) {
+    (port.name.clone(), json!({ "speed": json_number(port.speed), "tx": rates(&port.tx), "rx": rates(&port.rx) }))
+}
+
+fn rates(rates: &Rates) -> Json {
+    json!({
+        "frames": rates.frames,
+        "pps": json_number(rates.pps),
+        "bps": json_number(rates.bps),
+        "l2_bps": json_number(rates.l2_bps),
+        "load": json_number(rates.load),
+    })
+}

@@ -1,0 +1,162 @@
+//! What each trial will offer, worked out without building a frame.
+
+mod json;
+mod text;
+
+use std::collections::BTreeMap;
+
+use trafspec_ir::{
+    BitRate, Destination, Exact, FrameRate, Param, Peak, Port, PortId, Problem, Program, Quantity, Stream, Test, Time,
+    Trial, Unit,
+};
+
+pub struct Plan {
+    params: Vec<Param>,
+    tests: Vec<TestPlan>,
+}
+
+struct TestPlan {
+    name: String,
+    trials: Vec<TrialPlan>,
+    criteria: Vec<String>,
+}
+
+struct TrialPlan {
+    name: Option<String>,
+    frames: u64,
+    duration: Time,
+    settle: Time,
+    streams: Vec<StreamPlan>,
+    ports: Vec<PortPlan>,
+}
+
+struct StreamPlan {
+    name: String,
+    from: String,
+    to: Vec<String>,
+    /// One of `to` gets each frame, rather than all of them.
+    shared: bool,
+    headers: String,
+    least_size: u32,
+    most_size: u32,
+    mean_size: Quantity,
+    start: Time,
+    duration: Time,
+    burst: u64,
+    rates: Rates,
+}
+
+struct PortPlan {
+    name: String,
+    speed: BitRate,
+    tx: Rates,
+    /// What is addressed to it. Frames for `any` of several ports are taken to spread evenly.
+    rx: Rates,
+}
+
+/// For a port, each rate is its peak over the trial.
+struct Rates {
+    frames: u64,
+    pps: FrameRate,
+    bps: BitRate,
+    l2_bps: BitRate,
+    load: Quantity,
+}
+
+impl Plan {
+    /// `ports` are the program's, with what the lab replaces.
+    pub fn new(program: &Program, ports: &[Port]) -> Result<Self, Vec<Problem>> {
+        let tests = program.tests.iter().map(|test| TestPlan::new(program, ports, test));
+        Ok(Self { params: program.params.clone(), tests: tests.collect::<Result<_, _>>()? })
+    }
+}
+
+impl TestPlan {
+    fn new(program: &Program, ports: &[Port], test: &Test) -> Result<Self, Vec<Problem>> {
+        let trials = test
+            .trials()
+            .map(|(_, spec)| Trial::new(program, ports, spec).map(|trial| TrialPlan::new(spec.name.clone(), &trial)));
+        Ok(Self {
+            name: test.name.clone(),
+            trials: trials.collect::<Result<_, _>>()?,
+            criteria: test.criteria().map(super::title).collect(),
+        })
+    }
+}
+
+impl TrialPlan {
+    fn new(name: Option<String>, trial: &Trial) -> Self {
+        let mut by_port: BTreeMap<PortId, [Vec<(&Stream, Exact)>; 2]> = BTreeMap::new();
+        for stream in &trial.streams {
+            by_port.entry(stream.from).or_default()[0].push((stream, Exact::ONE));
+            for &to in stream.to.ports() {
+                let share = Exact::from(stream.to.copies()) / stream.to.ports().len().into();
+                by_port.entry(to).or_default()[1].push((stream, share));
+            }
+        }
+        let ports = by_port.into_iter().map(|(id, [sent, addressed])| {
+            let Port { name, speed, .. } = trial.port(id);
+            PortPlan {
+                name: name.clone(),
+                speed: *speed,
+                tx: Rates::peak(&sent, *speed),
+                rx: Rates::peak(&addressed, *speed),
+            }
+        });
+        Self {
+            name,
+            frames: trial.frames(),
+            duration: trial.end(),
+            settle: trial.settle,
+            streams: trial.streams.iter().map(|stream| StreamPlan::new(trial, stream)).collect(),
+            ports: ports.collect(),
+        }
+    }
+}
+
+impl StreamPlan {
+    fn new(trial: &Trial, stream: &Stream) -> Self {
+        let from = trial.port(stream.from);
+        Self {
+            name: stream.name.clone(),
+            from: from.name.clone(),
+            to: stream.to.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
+            shared: matches!(stream.to, Destination::Any(_)),
+            headers: stream.packet.stack(),
+            least_size: stream.sizes.min(),
+            most_size: stream.sizes.max(),
+            mean_size: Quantity::new(stream.mean_size(), Unit::Size),
+            start: stream.start,
+            duration: stream.window,
+            burst: stream.burst,
+            rates: Rates {
+                frames: stream.count,
+                pps: stream.frame_rate(),
+                bps: stream.bit_rate(),
+                l2_bps: stream.l2_bit_rate(),
+                load: load(stream.bit_rate(), from.speed),
+            },
+        }
+    }
+}
+
+impl Rates {
+    /// Of streams, each with the share of it that counts.
+    fn peak(streams: &[(&Stream, Exact)], speed: BitRate) -> Self {
+        let peak = |rate: fn(&Stream) -> Exact| {
+            Peak::of(streams.iter().map(|&(stream, share)| (stream.start, stream.end(), rate(stream) * share))).value
+        };
+        let bps = BitRate(peak(|stream| stream.bit_rate().0));
+        Self {
+            frames: streams.iter().map(|&(stream, share)| share * stream.count.into()).sum::<Exact>().floor_u64(),
+            pps: FrameRate(peak(|stream| stream.frame_rate().0)),
+            bps,
+            l2_bps: BitRate(peak(|stream| stream.l2_bit_rate().0)),
+            load: load(bps, speed),
+        }
+    }
+}
+
+fn load(rate: BitRate, speed: BitRate) -> Quantity {
+    Quantity::new(rate.0 / speed.0, Unit::Ratio)
+}

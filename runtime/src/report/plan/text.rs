@@ -1,0 +1,79 @@
+//! A plan as text that is the same on every machine, with one line for each thing that can change.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Plan, Rates, StreamPlan, TrialPlan};
+use crate::report::{Table, count};
+
+const RATE_HEADINGS: [&str; 5] = ["frames", "frame rate", "layer 1", "layer 2", "load"];
+const FIGURE_WIDTH: usize = 13;
+
+impl Display for Plan {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        for param in &self.params {
+            writeln!(out, "param {} = {}", param.name, param.value)?;
+        }
+        for (at, test) in self.tests.iter().enumerate() {
+            if at > 0 || !self.params.is_empty() {
+                writeln!(out)?;
+            }
+            writeln!(out, "test {}", test.name)?;
+            test.trials.iter().try_for_each(|trial| trial.fmt(out))?;
+            test.criteria.iter().try_for_each(|criterion| writeln!(out, "  expect {criterion}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for TrialPlan {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let name = self.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+        writeln!(
+            out,
+            "  trial{name}: {} frames in {}, then {} to settle",
+            count(self.frames),
+            self.duration,
+            self.settle
+        )?;
+        self.streams.iter().try_for_each(|stream| stream.fmt(out))?;
+        let mut table = Table::new(&[&[""], &RATE_HEADINGS[..]].concat(), 1).indented(4).steady(FIGURE_WIDTH);
+        for stream in &self.streams {
+            table.row(row(format!("stream {}", stream.name), &stream.rates));
+        }
+        for port in &self.ports {
+            for (direction, rates) in [("tx", &port.tx), ("rx", &port.rx)] {
+                if rates.pps.0.is_positive() {
+                    table.row(row(format!("port {} {direction}", port.name), rates));
+                }
+            }
+        }
+        table.fmt(out)
+    }
+}
+
+fn row(name: String, rates: &Rates) -> [String; 6] {
+    let Rates { frames, pps, bps, l2_bps, load } = rates;
+    [name, count(*frames), pps.to_string(), bps.to_string(), l2_bps.to_string(), load.to_string()]
+}
+
+impl Display for StreamPlan {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let to = match self.to.as_slice() {
+            [] => "none".to_owned(),
+            [one] => one.clone(),
+            several if self.shared => format!("any({})", several.join(", ")),
+            several => format!("[{}]", several.join(", ")),
+        };
+        write!(out, "    {}: {} -> {to}, {}, {}B", self.name, self.from, self.headers, self.least_size)?;
+        if self.most_size > self.least_size {
+            write!(out, " to {}B (mean {})", self.most_size, self.mean_size)?;
+        }
+        if self.burst > 1 {
+            write!(out, ", in bursts of {}", count(self.burst))?;
+        }
+        if self.start.0.is_positive() {
+            write!(out, ", after {}", self.start)?;
+        }
+        writeln!(out, ", for {}", self.duration)
+    }
+}

@@ -1,0 +1,7 @@
+//! One module for each command.
+
+pub mod calc;
+pub mod check;
+pub mod compile;
+pub mod export;
+pub mod plan;

@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+use trafspec_runtime::report;
+
+use crate::failure::{Exit, Result};
+use crate::input::SharedFlags;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Plan {
+    /// A spec, or an IR file from `compile`
+    spec: PathBuf,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    shared: SharedFlags,
+}
+
+impl Plan {
+    pub fn execute(self) -> Result {
+        let loaded = self.shared.load(&self.spec)?;
+        let plan = report::Plan::new(&loaded.program, &loaded.ports()).map_err(|problems| loaded.failure(&problems))?;
+        if loaded.program.tests.is_empty() {
+            terminal::note("This spec has no tests, so it sends nothing.\n");
+        }
+        if self.json {
+            terminal::print(format_args!("{:#}\n", plan.to_json()))?;
+        } else {
+            terminal::print(plan)?;
+        }
+        Ok(Exit::Done)
+    }
+}

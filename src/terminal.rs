@@ -1,0 +1,50 @@
+//! Standard output and standard error. Nothing here panics when one of them is closed.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use miette::{GraphicalReportHandler, GraphicalTheme};
+use trafspec_compiler::Diagnostic;
+
+use crate::failure::{Failure, Result};
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    stream.is_terminal() && !declined && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// Writes results.
+pub fn print(text: impl Display) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = write!(out, "{text}").and_then(|()| out.flush());
+    written.map_err(|cause| Failure::cannot_write(Path::new("standard output"), &cause))
+}
+
+/// Writes to standard error. If that fails, there is nowhere left to say so.
+pub fn note(text: impl Display) {
+    let _ = io::stderr().write_all(text.to_string().as_bytes());
+}
+
+pub fn diagnose(diagnostics: &[Diagnostic]) {
+    let mut theme = if has_colour(&io::stderr()) { GraphicalTheme::unicode() } else { GraphicalTheme::none() };
+    // Words can be searched for in a log; miette's symbols cannot.
+    theme.characters.error = "error:".to_owned();
+    theme.characters.warning = "warning:".to_owned();
+    theme.characters.advice = "note:".to_owned();
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
+    for diagnostic in diagnostics {
+        let mut text = String::new();
+        match handler.render_report(&mut text, diagnostic) {
+            Ok(()) => note(format_args!("{}\n", text.trim_start())),
+            Err(_) => note(format_args!("{diagnostic}\n")),
+        }
+    }
+}
+
+/// A bar on standard error, which is drawn only if that is a terminal.
+pub fn progress_bar(length: u64, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style.progress_chars("=> ")).with_finish(indicatif::ProgressFinish::AndClear)
+}

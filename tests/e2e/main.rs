@@ -1,0 +1,3 @@
+//! End-to-end tests of the binary, in one executable because linking is slow.
+
+pub mod support;
