@@ -134,3 +134,77 @@ impl Pacer {
         (self.waiting, self.stopped) = (0..0, true);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use trafspec_compiler::{Input, compile};
+    use trafspec_wire::signature::{Signature, TrialTag};
+
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    /// Takes at most `appetite` frames a call, and keeps their signatures.
+    struct Recorder {
+        buffers: Vec<Vec<u8>>,
+        appetite: usize,
+        sent: Vec<Signature>,
+    }
+
+    impl Transmit for Recorder {
+        fn buffers(&mut self) -> &mut [IoSliceMut<'_>] {
+            Vec::from_iter(self.buffers.iter_mut().map(|buffer| IoSliceMut::new(buffer))).leak()
+        }
+
+        fn send(&mut self, lengths: &[u16]) -> io::Result<usize> {
+            let taken = lengths.len().min(self.appetite);
+            let frames = self.buffers.iter().zip(&lengths[..taken]);
+            self.sent.extend(frames.map(|(buffer, &length)| Signature::at_end(&buffer[..length.into()]).unwrap()));
+            self.buffers.rotate_left(taken);
+            Ok(taken)
+        }
+    }
+
+    /// Sends 1000 frames, 100us apart on a link that needs 10us for each, with the first turn at `start`.
+    fn send(start: u64, appetite: usize) -> (Pacer, Vec<Signature>) {
+        let text = "port a { speed = 100Mbps }
+            stream s { from = a, to = none, packet = eth() / ipv4() / udp(), size = 105B, rate = 10kpps }
+            test t { send s for 100ms }";
+        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()) };
+        let program = compile(&input).program.unwrap();
+        let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
+        let sender = Sender::new(&trial, PortId(0), TrialTag::default(), None);
+        let mut pacer = Pacer::new(sender, &trial, PortId(0), Tolerance::default());
+        let mut device = Recorder { buffers: vec![vec![0; 256]; BURST], appetite, sent: Vec::new() };
+        let mut now = start;
+        while let next = pacer.step(Nanos(now), &mut device).unwrap()
+            && next != Picos::NEVER
+        {
+            now = next.nanos().0.max(now + if appetite == 0 { MS } else { 1000 });
+        }
+        assert_eq!(pacer.sender.offered().map(|stream| stream.frames).sum::<u64>(), device.sent.len() as u64);
+        (pacer, device.sent)
+    }
+
+    #[test]
+    fn a_late_sender_catches_up_at_the_ports_speed() {
+        let (pacer, sent) = send(45 * MS, BURST);
+        assert!((45 * MS..46 * MS).contains(&pacer.lateness.0));
+        assert_eq!(sent.iter().filter(|frame| frame.departure <= 46 * MS).count(), 126, "1ms and the credit");
+        assert_eq!((sent.len(), sent[999].departure), (1000, 99_900_000));
+    }
+
+    #[test]
+    fn it_stops_at_the_planned_end_plus_both_tolerances() {
+        let (_, sent) = send(110 * MS, BURST);
+        assert_eq!((sent.len(), sent[125].departure), (126, 111 * MS));
+    }
+
+    #[test]
+    fn frames_that_the_device_left_go_later_in_order_with_new_times() {
+        let (_, sent) = send(5 * MS, 1);
+        assert!(sent.iter().map(|frame| frame.index).eq(0..1000));
+        assert!(sent.is_sorted_by(|earlier, later| earlier.departure < later.departure));
+        assert!(send(0, 0).1.is_empty());
+    }
+}

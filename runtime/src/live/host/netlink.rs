@@ -49,6 +49,7 @@ pub(crate) struct Interface {
     /// Frames for which the NIC had no room.
     pub rx_missed: u64,
     pub rx_errors: u64,
+    #[cfg_attr(not(feature = "dpdk"), expect(dead_code, reason = "our own ring shows what the kernel refused"))]
     pub tx_dropped: u64,
 }
 
