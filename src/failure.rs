@@ -11,6 +11,7 @@ use crate::terminal;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
+    Failed = 1,
     Wrong = 2,
     Invalid = 3,
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod input;
+mod live_rates;
 mod output;
 mod signals;
 mod terminal;
@@ -10,7 +11,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{calc, check, compile, export, plan};
+use commands::{calc, check, compile, export, plan, ports, run};
 use failure::Exit;
 
 const EXIT_CODES: &str = "\
@@ -39,6 +40,10 @@ enum Command {
     Compile(compile::Compile),
     /// Write each trial's traffic as files for another tool
     Export(export::Export),
+    /// Run the tests on a lab's devices, or without `--lab` on the simulator
+    Run(run::Run),
+    /// List the ports that this host could give to a lab
+    Ports,
 }
 
 fn main() -> ExitCode {
@@ -48,6 +53,8 @@ fn main() -> ExitCode {
         Command::Calc(calc) => calc.execute(),
         Command::Compile(compile) => compile.execute(),
         Command::Export(export) => export.execute(),
+        Command::Run(run) => run.execute(),
+        Command::Ports => ports::execute(),
     };
     let exit: Exit = done.unwrap_or_else(|failure| failure.report());
     ExitCode::from(exit as u8)

@@ -29,7 +29,11 @@ pub fn is_stream(path: &Path) -> bool {
 
 /// The file that a write would replace, whether or not it exists yet.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
-    fs::canonicalize(path).or_else(|_| std::path::absolute(path))
+    fs::canonicalize(path).or_else(|missing| {
+        let path = std::path::absolute(path)?;
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(missing)?;
+        Ok(fs::canonicalize(folder)?.join(name))
+    })
 }
 
 impl Staged {
@@ -75,6 +79,9 @@ pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>
 
 /// Finds out before the work is done whether its outputs can be written, and that none replaces another or an input.
 pub fn check(outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
+    if outputs.iter().filter(|path| is_stdout(path)).count() > 1 {
+        return Err(Failure::new("two outputs cannot share standard output", "give one of them a file"));
+    }
     let mut taken: Vec<PathBuf> = inputs.iter().filter_map(|input| resolve(input).ok()).collect();
     for &path in outputs.iter().filter(|path| !is_stream(path)) {
         let (staged, _) = Staged::create(path).map_err(|cause| Failure::cannot_write(path, &cause))?;

@@ -5,3 +5,5 @@ pub mod check;
 pub mod compile;
 pub mod export;
 pub mod plan;
+pub mod ports;
+pub mod run;

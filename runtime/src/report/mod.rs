@@ -1,15 +1,95 @@
 //! Plans and results, for people and for programs.
 
+mod json;
+mod junit;
 mod plan;
 mod table;
+mod text;
+
+use std::time::Duration;
 
 pub use plan::Plan;
 use serde_json::{Map, Value as Json};
 pub use table::Table;
-use trafspec_ir::{Param, Quantity};
+use trafspec_ir::{Param, Problem, Program, Quantity, Span};
+
+use crate::{Check, Reading, TestOutcome, TrialOutcome, Verdict};
 
 /// Of the JSON that plans and results are written as.
 const FORMAT: u32 = 1;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The tests of one run, as far as it has come.
+pub struct Report<'a> {
+    program: &'a Program,
+    backend: String,
+    simulated: bool,
+    /// Each with the time that it took by the wall clock.
+    tests: Vec<(TestOutcome, Duration)>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(program: &'a Program, backend: String, simulated: bool) -> Self {
+        Self { program, backend, simulated, tests: Vec::new() }
+    }
+
+    pub fn add(&mut self, outcome: TestOutcome, took: Duration) {
+        self.tests.push((outcome, took));
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.tests.iter().map(|(test, _)| test.verdict()).fold(Verdict::Measured, Verdict::max)
+    }
+
+    fn spec_name(&self) -> &str {
+        self.program.sources.first().map_or("", |source| &source.name)
+    }
+
+    /// `file:line`, and that line.
+    fn place(&self, span: Span) -> Option<String> {
+        span.line(&self.program.sources).map(|line| format!("{}:{}: {}", line.file, line.number, line.text.trim()))
+    }
+
+    /// The lines that explain a criterion that did not pass.
+    fn explanation(&self, check: &Check) -> Vec<String> {
+        let mut lines = Vec::from_iter(self.place(check.span));
+        lines.extend(comparison(check));
+        if check.readings.len() > 1 || check.observed.is_none() {
+            lines.extend(check.readings.iter().filter_map(|(name, reading)| match reading {
+                Reading::Value(value) => Some(format!("{name} = {value}")),
+                _ => None,
+            }));
+        }
+        lines.extend(check.reason.clone());
+        lines
+    }
+
+    /// What kept a test from a verdict, apart from its criteria.
+    fn faults(&self, test: &TestOutcome) -> Vec<String> {
+        let of_trials = test.trials.iter().flat_map(|trial| {
+            trial.results.tester.faults.iter().map(move |fault| format!("{}{fault}", trial_prefix(trial)))
+        });
+        of_trials.chain(test.problems.iter().map(|problem| self.describe(problem))).collect()
+    }
+
+    fn describe(&self, problem: &Problem) -> String {
+        let place = problem.labels.first().and_then(|&(span, _)| self.place(span));
+        let help = problem.help.as_ref().map(|help| format!("help: {help}"));
+        [Some(problem.message.clone()), place, help].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+}
+
+const TESTER_AT_FAULT: &str = "the tester or the lab is at fault, so there is no verdict on the device";
+
+fn trial_prefix(trial: &TrialOutcome) -> String {
+    trial.name.as_ref().map(|name| format!("trial {name}: ")).unwrap_or_default()
+}
+
+fn comparison(check: &Check) -> Option<String> {
+    let observed = check.observed.map(|observed| format!("observed {observed}"));
+    let bound = check.bound.as_ref().map(|bound| format!("expected {bound}"));
+    observed.into_iter().chain(bound).reduce(|observed, bound| format!("{observed}, {bound}"))
+}
 
 /// In base units, and as an integer where it is one.
 fn json_number(quantity: impl Into<Quantity>) -> Json {
@@ -27,9 +107,9 @@ fn count(number: u64) -> String {
 }
 
 /// A criterion on one line, told apart from the others of its `for`.
-fn title(criterion: &trafspec_ir::Criterion) -> String {
-    let source = criterion.source.lines().map(str::trim).collect::<Vec<_>>().join(" ");
-    match &criterion.binding {
+fn title(source: &str, binding: Option<&str>) -> String {
+    let source = source.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    match binding {
         Some(binding) => format!("{source} (for {binding})"),
         None => source,
     }

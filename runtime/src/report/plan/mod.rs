@@ -79,7 +79,10 @@ impl TestPlan {
         Ok(Self {
             name: test.name.clone(),
             trials: trials.collect::<Result<_, _>>()?,
-            criteria: test.criteria().map(super::title).collect(),
+            criteria: test
+                .criteria()
+                .map(|criterion| super::title(&criterion.source, criterion.binding.as_deref()))
+                .collect(),
         })
     }
 }

@@ -1,0 +1,67 @@
+//! Results as JUnit XML: a suite for each test and a case for each criterion.
+//!
+//! A failure is the device's; an error is the tester's.
+
+use std::io;
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Report, TESTER_AT_FAULT, VERSION, comparison, title};
+use crate::{TestOutcome, Verdict};
+
+impl Report<'_> {
+    pub fn to_junit(&self) -> io::Result<String> {
+        let mut report = quick_junit::Report::new(self.marked(self.spec_name()));
+        report.set_time(self.tests.iter().map(|(_, took)| took).sum());
+        report.add_test_suites(self.tests.iter().map(|(test, took)| self.suite(test, *took)));
+        report.to_string().map_err(io::Error::other)
+    }
+
+    fn suite(&self, test: &TestOutcome, took: Duration) -> TestSuite {
+        let mut suite = TestSuite::new(&test.name);
+        let simulated = self.simulated.to_string();
+        suite.set_time(took).set_system_out(self.test_text(test, false));
+        suite.add_properties([("simulated", &*simulated), ("backend", &self.backend), ("version", VERSION)]);
+        for param in &self.program.params {
+            suite.add_property((format!("param.{}", param.name), param.value.clone()));
+        }
+        let mut add = |name: &str, status| {
+            let mut case = TestCase::new(name, status);
+            // Many viewers show only the class and the name.
+            case.set_classname(self.marked(&test.name));
+            suite.add_test_case(case);
+        };
+        for check in &test.checks {
+            let message = check.reason.clone().or_else(|| comparison(check)).unwrap_or_default();
+            add(
+                &title(&check.source, check.binding.as_deref()),
+                status(check.verdict, &message, self.explanation(check)),
+            );
+        }
+        // The test needs a case of its own where its criteria do not tell how it went.
+        let faults = self.faults(test);
+        match faults.first().cloned() {
+            Some(first) if test.checks.iter().all(|check| check.verdict != Verdict::Invalid) => {
+                add("runs to its end", status(Verdict::Invalid, &first, faults));
+            }
+            None if test.checks.is_empty() => add("measured", TestCaseStatus::success()),
+            _ => {}
+        }
+        suite
+    }
+}
+
+fn status(verdict: Verdict, message: &str, mut lines: Vec<String>) -> TestCaseStatus {
+    let (kind, word) = match verdict {
+        Verdict::Pass | Verdict::Measured => return TestCaseStatus::success(),
+        Verdict::Fail => (NonSuccessKind::Failure, "fail"),
+        Verdict::Invalid => {
+            lines.push(TESTER_AT_FAULT.to_owned());
+            (NonSuccessKind::Error, "invalid")
+        }
+    };
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_type(word).set_message(message).set_description(lines.join("\n"));
+    status
+}

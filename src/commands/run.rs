@@ -1,0 +1,133 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use trafspec_ir::{Problem, Quantity, Trial, limits};
+use trafspec_runtime::report::Report;
+use trafspec_runtime::{Backend, BackendError, Control, Simulator, TestOutcome, Verdict, run_test};
+
+use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
+use crate::input::{Loaded, SharedFlags};
+use crate::live_rates::LiveRates;
+use crate::{output, signals, terminal};
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// A spec, or an IR file from `compile`
+    spec: PathBuf,
+    #[command(flatten)]
+    reports: ReportFiles,
+    /// Allow more than 1G simulated frames
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    shared: SharedFlags,
+}
+
+#[derive(clap::Args)]
+struct ReportFiles {
+    /// Write the results as JSON; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the results as JUnit XML; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn execute(self) -> Result {
+        let loaded = self.shared.load(&self.spec)?.with_tests()?;
+        if loaded.lab.is_none() && !self.force {
+            check_simulated_frames(&loaded)?;
+        }
+        let stop = signals::stop_flag()?;
+        output::check(&self.reports.paths(), &loaded.files())?;
+        let mut backend = match open(&loaded) {
+            Ok(backend) => backend,
+            Err(BackendError::Refused(problem)) => return Err(loaded.failure(&[problem])),
+            Err(BackendError::Failed(problem)) => {
+                // An earlier run's report must not be left to pass for this one's.
+                let exit = loaded.failure(std::slice::from_ref(&problem)).invalid().report();
+                return self.reports.write(&nothing_ran(&loaded, &problem)).map(|()| exit);
+            }
+        };
+
+        let text_is_displaced = self.reports.paths().into_iter().any(output::is_stdout);
+        let colour =
+            if text_is_displaced { terminal::has_colour(&io::stderr()) } else { terminal::has_colour(&io::stdout()) };
+        // The verdict and the files matter even when the text can no longer be written.
+        let mut printed = Ok(());
+        let mut show = |text: String| match text_is_displaced {
+            true => terminal::note(text),
+            false if printed.is_ok() => printed = terminal::print(text),
+            false => {}
+        };
+        let mut report = Report::new(&loaded.program, backend.name(), backend.simulated());
+        let mut control = Control { stop: &stop, observer: &mut LiveRates::new(backend.simulated()) };
+        for test in &loaded.program.tests {
+            let started = Instant::now();
+            report.add(run_test(&loaded.program, test, &mut *backend, &mut control), started.elapsed());
+            show(report.latest_text(colour));
+        }
+        drop(backend);
+        show(report.closing_text(colour));
+        self.reports.write(&report)?;
+        unless_pipe_closed(printed)?;
+        Ok(match report.verdict() {
+            Verdict::Pass | Verdict::Measured => Exit::Done,
+            Verdict::Fail => Exit::Failed,
+            Verdict::Invalid => Exit::Invalid,
+        })
+    }
+}
+
+impl ReportFiles {
+    fn paths(&self) -> Vec<&Path> {
+        self.json.iter().chain(&self.junit).map(PathBuf::as_path).collect()
+    }
+
+    /// Tries each file, whatever became of the other.
+    fn write(&self, report: &Report) -> Result<()> {
+        let json = self.json.iter().map(|path| output::write(path, |out| writeln!(out, "{:#}", report.to_json())));
+        let junit =
+            self.junit.iter().map(|path| output::write(path, |out| out.write_all(report.to_junit()?.as_bytes())));
+        let written: Vec<_> = json.chain(junit).collect();
+        written.into_iter().try_for_each(unless_pipe_closed)
+    }
+}
+
+fn open(loaded: &Loaded) -> std::result::Result<Box<dyn Backend>, BackendError> {
+    match &loaded.lab {
+        None => Ok(Box::new(Simulator::new(&loaded.program.ports))),
+        #[cfg(target_os = "linux")]
+        Some(lab) => trafspec_runtime::live::open(lab, &loaded.program),
+        #[cfg(not(target_os = "linux"))]
+        Some(_) => Err(BackendError::Refused(
+            Problem::error("the drivers of a lab need Linux").help("leave out `--lab` to use the simulator"),
+        )),
+    }
+}
+
+fn nothing_ran<'a>(loaded: &'a Loaded, problem: &Problem) -> Report<'a> {
+    let mut report = Report::new(&loaded.program, "none".to_owned(), false);
+    for test in &loaded.program.tests {
+        let problems = vec![problem.clone()];
+        report.add(TestOutcome { name: test.name.clone(), trials: vec![], checks: vec![], problems }, Duration::ZERO);
+    }
+    report
+}
+
+fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
+    let (program, mut frames) = (&loaded.program, 0u64);
+    for (_, spec) in program.tests.iter().flat_map(|test| test.trials()) {
+        let trial = Trial::new(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
+        frames = frames.saturating_add(trial.frames());
+    }
+    if frames > limits::SIMULATED_FRAMES {
+        return Err(Failure::new(
+            format!("this run would simulate {} frames, and the limit is 1G", Quantity::number(frames)),
+            "send for less time, choose a test with `--test`, or simulate them all with `--force`",
+        ));
+    }
+    Ok(())
+}
