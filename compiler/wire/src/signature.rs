@@ -2,15 +2,16 @@
 //!
 //! | Bits | Field |
 //! |---|---|
-//! | 16 | stream |
-//! | 32 | index, modulo 2^32 |
 //! | 2 | format version |
 //! | 10 | trial tag |
 //! | 36 | departure in nanoseconds on the trial's clock, modulo 2^36 |
+//! | 16 | stream |
+//! | 32 | index, modulo 2^32 |
 //! | 16 | check |
 //!
 //! The check brings the ones' complement sum of all 14 bytes to [`SUM`]. That tells a signature from other bytes, and
-//! it keeps every checksum over the frame independent of what the signature says.
+//! it keeps every checksum over the frame independent of what the signature says. The version leads because it is never
+//! zero: leading zeros would let a signature that is followed by padding pass the check a few bytes further on.
 
 use crate::checksum::fold;
 
@@ -67,8 +68,8 @@ impl Stamp {
     pub fn sign(self, stream: u16, index: u32, out: &mut [u8; LEN]) {
         let identity = u64::from(stream) << 32 | u64::from(index);
         let check = !fold(self.sum + identity);
-        out[..8].copy_from_slice(&(identity << 16).to_be_bytes());
-        out[6..].copy_from_slice(&(self.bits << 16 | u64::from(check)).to_be_bytes());
+        out[..8].copy_from_slice(&(self.bits << 16).to_be_bytes());
+        out[6..].copy_from_slice(&(identity << 16 | u64::from(check)).to_be_bytes());
     }
 }
 
@@ -77,9 +78,9 @@ impl Signature {
     #[inline]
     pub fn at_end(bytes: &[u8]) -> Option<Self> {
         let bytes: &[u8; LEN] = bytes.last_chunk()?;
-        let identity = u64::from_be_bytes(*bytes.first_chunk()?) >> 16;
+        let stamp = u64::from_be_bytes(*bytes.first_chunk()?) >> 16;
         let tail = u64::from_be_bytes(*bytes.last_chunk()?);
-        let stamp = tail >> 16;
+        let identity = tail >> 16;
         (stamp >> 46 == VERSION && fold(identity + stamp + (tail & 0xffff)) == SUM).then(|| Self {
             trial: TrialTag::new(stamp >> TIME_BITS),
             stream: (identity >> 32) as u16,
@@ -94,13 +95,13 @@ impl Signature {
             let word = |at: usize| u16::from_be_bytes([bytes[at], bytes[at + 1]]);
             let tag = (VERSION as u16) << 10 | trial.0;
             let rest = u64::from(crate::checksum::sum(&bytes[8..])) + u64::from(crate::checksum::sum(&bytes[2..6]));
-            if word(6) >> 4 == tag {
-                let solved = !fold(rest + u64::from(word(6)) + u64::from(!SUM));
-                return [Some(word(0)), Some(solved)];
+            let (first, stream) = (word(0), word(6));
+            if first >> 4 == tag {
+                return [Some(stream), Some(!fold(rest + u64::from(first) + u64::from(!SUM)))];
             }
-            // With the tag and the top of the time mended, only those four bits of time can be unknown.
-            let mends = |time: u16| fold(rest + u64::from(word(0)) + u64::from(tag << 4 | time)) == SUM;
-            [(0..16).any(mends).then(|| word(0)), None]
+            // With the tag mended, only the top four bits of the time can be unknown.
+            let mends = |time: u16| fold(rest + u64::from(stream) + u64::from(tag << 4 | time)) == SUM;
+            [(0..16).any(mends).then_some(stream), None]
         });
         guesses.into_iter().flatten().flatten()
     }
@@ -119,7 +120,7 @@ mod tests {
 
     #[test]
     fn format_1_is_fixed() {
-        assert_eq!(signed()[..12], [1, 2, 3, 4, 5, 6, 0x55, 0x5a, 0xbc, 0xde, 0xf0, 0x12]);
+        assert_eq!(signed()[..12], [0x55, 0x5a, 0xbc, 0xde, 0xf0, 0x12, 1, 2, 3, 4, 5, 6]);
         assert_eq!(sum(&signed()), SUM);
         let read = Signature::at_end(&signed()).unwrap();
         assert_eq!((read.trial.number(), read.stream, read.index), (0x155, 0x0102, 0x0304_0506));

@@ -169,6 +169,7 @@ impl Mul for Exact {
     }
 }
 
+#[allow(clippy::suspicious_arithmetic_impl)]
 impl Div for Exact {
     type Output = Self;
 

@@ -1,0 +1,83 @@
+//! Every kind of criterion passes on a good device and fails on a bad one.
+
+use trafspec_ir::{Metric, Nanos, PortId};
+use trafspec_runtime::Verdict::{self, Fail, Invalid, Pass};
+
+use crate::support::*;
+
+fn bad_device(frames: &mut Vec<Frame>) {
+    frames.iter_mut().zip(1..).for_each(|(frame, n)| frame.arrival += n * n * 1_000);
+    frames[1].port = PortId(2);
+    frames[2].bytes[43] ^= 1;
+    route(&mut frames[3]);
+    frames.swap(5, 6);
+    frames.push(frames[9].clone());
+}
+
+#[test]
+fn each_result_can_pass_and_can_fail() {
+    let attributes = "arrives = eth() / ipv4(ttl = 64) / udp()";
+    for &(name, metric) in Metric::ALL {
+        let good = match name.split_once('.') {
+            Some(("latency", _)) => "~= 5us within 0.1%",
+            Some((_, "pps")) => "== 1000pps",
+            Some((_, "bps")) => "== 672kbps",
+            Some((_, "l2_bps")) => "== 512kbps",
+            _ if matches!(metric, Metric::Sent | Metric::Received) => "== 10",
+            _ => "== 0",
+        };
+        let criterion = format!("s.{name} {good}");
+        if try_compile(&spec(attributes, &criterion)).program.is_none() && name != "lost" {
+            // A result of flows, which their own tests cover.
+            assert!(matches!(name, "started" | "completed" | "cps" | "tps"), "{name}");
+            continue;
+        }
+        assert_passes(&through(&spec(attributes, &criterion), |_| {}));
+        // No device changes what is sent; another stream does.
+        let other = if name == "sent" || name.starts_with("tx.") { "rate = 999pps, count = 11" } else { attributes };
+        assert_eq!(through(&spec(other, &criterion), bad_device).verdict(), Fail, "{criterion}");
+    }
+}
+
+#[test]
+fn each_subject_and_operator_can_fail() {
+    let criteria = "all.lost < 1\nb.lost <= 1\nclass(be).received > 8\ns.at(b).received >= 9\nc.misdirected != 1
+        s.received ~= 10 within 1\ns.loss ~= 10% within 2%\nnot s.lost > 0\ns.lost == 0 or s.duplicates == 0
+        s.sent == 10 and s.lost == 0\nif s.lost > 0 then s.outage < 1ms else true\nmax(s.lost, s.duplicates) * 2 < 3";
+    assert_eq!(verdicts(&through(&spec("", criteria), bad_device)), [Fail; 12]);
+}
+
+#[test]
+fn a_failed_criterion_gives_the_observed_value_and_the_bound() {
+    let outcome = through(&spec("", "s.sent == 10 and 20us > s.latency.max"), bad_device);
+    let check = &outcome.checks[0];
+    assert_eq!((check.observed.unwrap().to_string(), check.bound.as_deref()), ("105us".to_owned(), Some("< 20us")));
+}
+
+#[test]
+fn latency_of_nothing_fails_however_it_is_asked() {
+    let outcome = through(&spec("", "s.latency.max < 1s\nnot s.latency.max > 1s\nall.jitter.max < 1s"), Vec::clear);
+    assert_eq!(verdicts(&outcome), [Fail; 3]);
+}
+
+#[test]
+fn a_late_tester_keeps_passes_and_voids_failures_and_a_faulty_one_voids_both() {
+    let program = compile(&spec("", "s.sent == 10\ns.lost == 0"));
+    let mut bench = Bench::new(&program, bad_device);
+    (bench.tester.late, bench.tester.max_lateness) = (true, Nanos(20_000_000));
+    assert_eq!(verdicts(&run_on(&program, &mut bench)), [Pass, Invalid]);
+    bench.tester.faults.push("the tester dropped frames".to_owned());
+    assert_eq!(verdicts(&run_on(&program, &mut bench)), [Invalid, Invalid]);
+}
+
+#[test]
+fn a_test_without_criteria_is_measured() {
+    assert_eq!(through(&spec("", ""), bad_device).verdict(), Verdict::Measured);
+}
+
+#[test]
+fn a_criterion_on_nothing_does_not_compile() {
+    for criterion in ["base.lost == 0", "class(ef).lost == 0", "c.lost == 0", "s.at(c).loss == 0", "s.altered == 0"] {
+        assert!(try_compile(&spec("", criterion)).program.is_none(), "{criterion}");
+    }
+}

@@ -1,0 +1,9 @@
+//! From spec text to verdicts, with no driver.
+
+mod analyser;
+mod criteria;
+mod random_spec;
+mod simulator;
+mod support;
+mod traps;
+mod twin;
