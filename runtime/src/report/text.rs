@@ -51,7 +51,12 @@ impl Report<'_> {
     pub(super) fn test_text(&self, test: &TestOutcome, colour: bool) -> String {
         let mut text = format!("test {}: {}\n", self.marked(&test.name), shown(test.verdict(), 0, colour));
         text.extend(test.trials.iter().map(|trial| self.trial_text(trial)));
-        text.extend(test.checks.iter().map(|check| self.check_text(check, colour)));
+        // When nothing was sent, the one reason says more than a list of criteria without values.
+        let checks = test
+            .checks
+            .iter()
+            .filter(|check| !test.trials.is_empty() || test.problems.is_empty() || check.verdict != Verdict::Invalid);
+        text.extend(checks.map(|check| self.check_text(check, colour)));
         text.extend(self.faults(test).iter().map(|fault| labelled("tester", fault)));
         if test.verdict() == Verdict::Invalid {
             text += &format!("  invalid: {TESTER_AT_FAULT}\n");
