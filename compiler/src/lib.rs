@@ -13,8 +13,8 @@ mod value;
 use std::path::Path;
 
 pub use diagnostic::Diagnostic;
-pub use failure::suggest;
 use eval::Compiler;
+pub use failure::suggest;
 use failure::{Fail, Report, error};
 use files::Files;
 use scope::Scope;

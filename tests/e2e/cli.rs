@@ -78,12 +78,16 @@ fn plan_gives_streams_and_the_peaks_of_ports() {
     let scratch = spec("stream late like up { rate = 20% }\ntest t { send up for 1s\n send late after 1s for 1s }");
     let plan = scratch.trafspec("plan spec.traf --json --set load=5%").exits(0).json();
     let trial = &plan["tests"][0]["trials"][0];
-    assert_eq!((&trial["traffic"]["up"]["pps"], &trial["traffic"]["up"]["l2_bps"]), (&json!(50_000), &json!(42_000_000)));
+    assert_eq!(
+        (&trial["traffic"]["up"]["pps"], &trial["traffic"]["up"]["l2_bps"]),
+        (&json!(50_000), &json!(42_000_000))
+    );
     assert_eq!(trial["ports"]["a"]["tx"]["frames"], 250_000);
     assert_eq!(trial["ports"]["b"]["rx"]["load"], 0.2);
     assert_eq!(trial["duration"], 2_000_000_000);
 
-    let [before, after] = ["5%", "6%"].map(|load| scratch.trafspec(&format!("plan spec.traf --set load={load}")).stdout);
+    let [before, after] =
+        ["5%", "6%"].map(|load| scratch.trafspec(&format!("plan spec.traf --set load={load}")).stdout);
     let is_about_late = |line: &&str| line.contains("late") || line.contains("frame rate");
     assert!(before.contains("50,000pps") && after.contains("60,000pps"));
     assert!(before.lines().filter(is_about_late).eq(after.lines().filter(is_about_late)));
@@ -159,7 +163,8 @@ fn a_terminal_gets_colour_unless_it_is_declined() {
         return;
     }
     let scratch = both_ways();
-    let on_terminal = |variables| shell(&scratch, &format!("TERM=xterm {variables} script -qec \"'$0' run spec.traf\" /dev/null"));
+    let on_terminal =
+        |variables| shell(&scratch, &format!("TERM=xterm {variables} script -qec \"'$0' run spec.traf\" /dev/null"));
     on_terminal("NO_COLOR=").exits(0).prints("\x1b[32mpass");
     assert!(!on_terminal("NO_COLOR=1").exits(0).prints("pass").stdout.contains("\x1b[32m"));
 }

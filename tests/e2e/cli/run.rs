@@ -37,7 +37,10 @@ fn each_verdict_has_its_exit_code_and_a_failure_wins() {
         ("--test blind", 3, "invalid", r#"errors="1" failures="0""#),
         ("", 1, "fail", r#"failures="1" errors="1""#),
     ] {
-        scratch.trafspec(&format!("run spec.traf --json out.json --junit out.xml {flags}")).exits(code).prints("simulated");
+        scratch
+            .trafspec(&format!("run spec.traf --json out.json --junit out.xml {flags}"))
+            .exits(code)
+            .prints("simulated");
         let results = scratch.json("out.json");
         assert_eq!((&results["verdict"], &results["simulated"]), (&json!(verdict), &json!(true)));
         assert!(junit(&scratch).contains(tally) && junit(&scratch).contains("(simulated)"), "{}", junit(&scratch));
@@ -63,14 +66,19 @@ fn json_has_every_result_in_base_units() {
     assert_eq!(json!([up["sent"], up["received"], up["loss"], up["altered"]]), json!([1000, 1000, 0, null]));
     assert_eq!(up["tx"], json!({ "pps": 100_000, "bps": 100_000_000, "l2_bps": 84_000_000 }));
     assert!((1500..=2000).contains(&up["latency"]["p99"].as_u64().unwrap()));
-    assert_eq!(json!([trial["name"], trial["ports"]["b"]["received"], trial["tester"]["dropped"]]), json!([null, 1000, 0]));
+    assert_eq!(
+        json!([trial["name"], trial["ports"]["b"]["received"], trial["tester"]["dropped"]]),
+        json!([null, 1000, 0])
+    );
     assert_eq!(test["measures"], json!({}));
 }
 
 #[test]
 fn a_run_that_cannot_be_recorded_or_is_too_long_does_not_start() {
     let scratch = both_ways();
-    for flags in ["--json absent/out.json", "--junit .", "--json x --junit ./x", "--json - --junit -", "--json spec.traf"] {
+    for flags in
+        ["--json absent/out.json", "--junit .", "--json x --junit ./x", "--json - --junit -", "--json spec.traf"]
+    {
         assert_eq!(scratch.trafspec(&format!("run spec.traf {flags}")).exits(2).stdout, "", "{flags}");
     }
     assert_eq!(scratch.list(""), ["spec.traf"]);

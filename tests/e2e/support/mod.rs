@@ -36,7 +36,7 @@ pub fn require_that(present: bool, lack: &str) -> bool {
         assert!(env::var("CI").as_deref() != Ok("true"), "CI skips nothing, but {lack}");
         // The test harness would hide `eprintln!`.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "SKIPPED {test}: {lack}").unwrap();
+        std::io::stderr().write_all(format!("SKIPPED {test}: {lack}\n").as_bytes()).unwrap();
     }
     present
 }
