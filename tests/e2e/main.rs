@@ -5,5 +5,7 @@ mod docs;
 mod specs;
 pub mod support;
 
+mod live;
+mod live_tester;
 mod published;
 mod tshark;

@@ -1,5 +1,7 @@
 //! Running the binary, scratch files, and the outside tools that tests need.
 
+pub mod lab;
+
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
