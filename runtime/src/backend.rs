@@ -1,9 +1,9 @@
 //! What the judge needs of anything that can send a trial.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use trafspec_ir::{Metric, Port, PortId, Problem, Trial};
+use trafspec_ir::{Action, Metric, Port, PortId, Problem, Test, Time, Trial};
 
 use crate::TrialResults;
 
@@ -33,8 +33,35 @@ pub trait Backend {
         Vec::new()
     }
 
+    /// Before a test's first step. The device keeps its state from here to the test's end.
+    fn begin_test(&mut self, _test: &Test) {}
+
+    /// Lets time pass between trials; less of it if the run is stopped.
+    fn wait(&mut self, time: Time, control: &mut Control<'_>) {
+        let end = Instant::now() + time.duration();
+        while let Some(left) = end.checked_duration_since(Instant::now()).filter(|_| !control.stopped()) {
+            std::thread::sleep(left.min(Duration::from_millis(20)));
+        }
+    }
+
     /// Sends, receives until the trial has settled, and accounts for itself in the results.
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError>;
+}
+
+/// Runs a trial in the observer's sight, and marks what the back end cannot measure.
+pub(crate) fn run_trial(
+    label: &str,
+    trial: &Trial,
+    backend: &mut dyn Backend,
+    control: &mut Control<'_>,
+) -> Result<TrialResults, Vec<Problem>> {
+    control.observer.trial_started(label, trial);
+    let results = backend.run(trial, control);
+    control.observer.trial_ended();
+    let mut results = results.map_err(|error| vec![error.problem().clone()])?;
+    let unmeasurable = Metric::ALL.iter().filter_map(|&(_, metric)| Some((metric, backend.cannot_measure(metric)?)));
+    results.unmeasurable.extend(unmeasurable);
+    Ok(results)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +93,11 @@ impl Control<'_> {
     pub fn stopped(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
     }
+
+    /// Runs an action between trials.
+    pub(crate) fn perform(&mut self, action: &Action) -> Result<(), Problem> {
+        Err(Problem::error(format!("no command is bound to the action `{}`", action.name)).at(action.span, "here"))
+    }
 }
 
 /// Hears how a run is going. `()` ignores everything.
@@ -76,6 +108,11 @@ pub trait Observer {
     fn progress(&mut self, _progress: &Progress) {}
 
     fn trial_ended(&mut self) {}
+
+    /// Before each trial of a procedure: how many are done, and about how many there will be.
+    fn procedure_progress(&mut self, _label: &str, _done: u32, _expected: u32) {}
+
+    fn procedure_ended(&mut self) {}
 }
 
 impl Observer for () {}

@@ -112,7 +112,7 @@ fn nothing_ran<'a>(loaded: &'a Loaded, problem: &Problem) -> Report<'a> {
     let mut report = Report::new(&loaded.program, "none".to_owned(), false);
     for test in &loaded.program.tests {
         let problems = vec![problem.clone()];
-        report.add(TestOutcome { name: test.name.clone(), trials: vec![], checks: vec![], problems }, Duration::ZERO);
+        report.add(TestOutcome { problems, ..TestOutcome::new(test) }, Duration::ZERO);
     }
     report
 }
@@ -123,9 +123,13 @@ fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
         let trial = Trial::new(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
         frames = frames.saturating_add(trial.frames());
     }
+    for (_, measure) in program.tests.iter().flat_map(|test| test.measures()) {
+        let most = trafspec_runtime::most_frames(program, measure).map_err(|problems| loaded.failure(&problems))?;
+        frames = frames.saturating_add(most);
+    }
     if frames > limits::SIMULATED_FRAMES {
         return Err(Failure::new(
-            format!("this run would simulate {} frames, and the limit is 1G", Quantity::number(frames)),
+            format!("this run would simulate up to {} frames, and the limit is 1G", Quantity::number(frames)),
             "send for less time, choose a test with `--test`, or simulate them all with `--force`",
         ));
     }

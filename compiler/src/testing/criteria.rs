@@ -137,6 +137,7 @@ impl<'a> Compiler<'a> {
             Node::Result(selection, metric, span) => Expr::Result(Box::new(ResultRef {
                 subject: self.subject(selection)?,
                 step: trial_of(selection, written, trials, *span)?,
+                load: None,
                 at: selection.at.as_ref().map(|port| self.port(port)).transpose()?,
                 metric: *metric,
                 text: selection.text.clone(),

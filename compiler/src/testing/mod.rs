@@ -58,7 +58,10 @@ impl<'a> Compiler<'a> {
                     slug: instance.slug(family),
                     family: family.clone(),
                     span,
+                    variables: Vec::new(),
+                    dut: trafspec_ir::Dut::default(),
                     steps,
+                    finally: Vec::new(),
                 });
             }
         }

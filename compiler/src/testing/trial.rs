@@ -30,8 +30,14 @@ impl<'a> Compiler<'a> {
         span: Span,
         scope: &Scope<'a>,
     ) -> Outcome<Step> {
-        let mut trial =
-            TrialSpec { name: name.map(str::to_owned), span, sends: Vec::new(), settle: TrialSpec::default_settle() };
+        let mut trial = TrialSpec {
+            name: name.map(str::to_owned),
+            span,
+            sends: Vec::new(),
+            settle: TrialSpec::default_settle(),
+            actions: Vec::new(),
+            watches: Vec::new(),
+        };
         let mut settled = None;
         let outcome = self.each(statements, |this, statement| {
             let span = scope.span(statement.span);

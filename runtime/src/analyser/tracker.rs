@@ -43,6 +43,7 @@ pub(super) struct Tracker<'a> {
     beyond_window: u64,
     arrived_early: bool,
     pub ambiguous: bool,
+    tagged: [Option<Nanos>; 2],
 }
 
 struct Path {
@@ -94,6 +95,7 @@ impl<'a> Tracker<'a> {
             beyond_window: 0,
             arrived_early: false,
             ambiguous: false,
+            tagged: [None; 2],
         };
         stream.to.ports().iter().for_each(|&port| tracker.add_path(port));
         tracker
@@ -180,6 +182,9 @@ impl<'a> Tracker<'a> {
         }
         path.next_expected = path.next_expected.max(identity.index + 1);
         path.last_arrival = arrival.time.0;
+        if let Some(offset @ 0..2) = self.stream.tagged.map(|first| identity.index.wrapping_sub(first)) {
+            self.tagged[offset as usize].get_or_insert(Nanos(latency));
+        }
     }
 
     #[inline]
@@ -261,6 +266,7 @@ impl<'a> Tracker<'a> {
             signed: stream.signed,
             beyond_window: self.beyond_window,
             ambiguous: self.ambiguous,
+            tagged: self.tagged,
         }
     }
 }

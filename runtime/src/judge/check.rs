@@ -1,9 +1,9 @@
 //! Judges one criterion.
 
-use trafspec_ir::{Criterion, Expr, Operator, ResultRef, Value};
+use trafspec_ir::{Criterion, Expr, Figure, Metric, Operator, ResultRef, Subject, Value};
 
 use super::{Check, TestOutcome, Verdict};
-use crate::{Reading, TesterReport};
+use crate::Reading;
 
 /// Why an expression has no value, and the verdict that follows.
 type Blank = (Verdict, String);
@@ -16,9 +16,9 @@ pub(super) fn judge(criterion: &Criterion, outcome: &TestOutcome) -> Check {
         Ok(_) => (Verdict::Fail, None),
         Err((verdict, reason)) => (verdict, Some(reason)),
     };
-    let testers = || results.iter().filter_map(|result| tester(result, outcome));
-    let doubts = testers().flat_map(|tester| &tester.doubts).filter(|_| verdict == Verdict::Fail);
-    if let Some(fault) = testers().flat_map(|tester| &tester.faults).chain(doubts).next() {
+    let accounts = || results.iter().filter_map(|result| account(result, outcome));
+    let doubts = accounts().flat_map(|(_, doubts)| doubts).filter(|_| verdict == Verdict::Fail);
+    if let Some(fault) = accounts().flat_map(|(faults, _)| faults).chain(doubts).next() {
         (verdict, reason) = (Verdict::Invalid, Some(fault.clone()));
     }
     let (observed, bound) = evaluator.deciding(&criterion.condition).unwrap_or_default();
@@ -29,14 +29,32 @@ pub(super) fn judge(criterion: &Criterion, outcome: &TestOutcome) -> Check {
     Check { source: source.clone(), binding: binding.clone(), span: *span, verdict, observed, bound, readings, reason }
 }
 
-fn tester<'a>(result: &ResultRef, outcome: &'a TestOutcome) -> Option<&'a TesterReport> {
-    outcome.trials.iter().find(|trial| trial.step == result.step).map(|trial| &trial.results.tester)
+/// The tester's faults and doubts in the step that a result comes from.
+fn account<'a>(result: &ResultRef, outcome: &'a TestOutcome) -> Option<(&'a [String], &'a [String])> {
+    // A prediction owes nothing to the tester.
+    if result.metric == Metric::Figure(Figure::WorstLatency) {
+        return None;
+    }
+    let trial = outcome.trials.iter().find(|trial| trial.step == result.step).map(|trial| &trial.results.tester);
+    let measure = outcome.measures.iter().find(|measure| measure.step == result.step);
+    (trial.map(|tester| (&tester.faults[..], &tester.doubts[..])))
+        .or(measure.map(|measure| (measure.invalid.as_slice(), &measure.doubts[..])))
 }
 
 fn read(result: &ResultRef, outcome: &TestOutcome) -> Reading {
-    match outcome.trials.iter().find(|trial| trial.step == result.step) {
-        Some(trial) => trial.results.summary(&result.subject, result.at).get(result.metric),
-        None => Reading::Unmeasured("its trial was not run".to_owned()),
+    if let Some(measure) = outcome.measures.iter().find(|measure| measure.step == result.step) {
+        return measure.read(result.load, &result.subject, result.metric);
+    }
+    let Some(trial) = outcome.trials.iter().find(|trial| trial.step == result.step) else {
+        return Reading::Unmeasured("the step that gives it was not run".to_owned());
+    };
+    match &result.subject {
+        Subject::Probe(name) => {
+            let probe = trial.results.probes.iter().find(|probe| probe.name == *name);
+            let value = probe.and_then(|probe| probe.figure(result.metric));
+            value.map_or_else(|| Reading::Unmeasured("the probe was not read".to_owned()), Reading::Value)
+        }
+        subject => trial.results.summary(subject, result.at).get(result.metric),
     }
 }
 

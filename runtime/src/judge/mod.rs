@@ -3,58 +3,71 @@
 mod check;
 mod outcome;
 
-use trafspec_ir::{Metric, Problem, Program, Step, Subject, Test, Trial};
+use trafspec_ir::{Problem, Program, Rig, Step, Subject, Test, Trial};
 
 pub use outcome::{Check, TestOutcome, TrialOutcome, Verdict};
 
-use crate::{Backend, Control};
+use crate::backend::run_trial;
+use crate::{Backend, Control, procedures};
 
 /// Whatever goes wrong, the outcome holds what was measured until then.
 pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, control: &mut Control<'_>) -> TestOutcome {
     let mut outcome = TestOutcome::new(test);
     outcome.problems = refusals(program, test, backend);
+    let begun = outcome.problems.is_empty() && !control.stopped();
+    backend.begin_test(test);
     for (at, step) in test.steps.iter().enumerate() {
-        if control.stopped() && outcome.problems.is_empty() && !matches!(step, Step::Expect(_)) {
-            outcome.problems.push(Problem::error("interrupted"));
+        if let Step::Expect(criterion) = step {
+            outcome.checks.push(check::judge(criterion, &outcome));
+        } else if outcome.problems.is_empty() {
+            outcome.problems = match control.stopped() {
+                true => vec![Problem::error("interrupted")],
+                false => run_step(program, test, at, backend, control, &mut outcome).err().unwrap_or_default(),
+            };
         }
-        match step {
-            Step::Expect(criterion) => outcome.checks.push(check::judge(criterion, &outcome)),
-            Step::Trial(_) if !outcome.problems.is_empty() => {}
-            Step::Trial(spec) => {
-                let label =
-                    spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
-                let trial = Trial::new(program, backend.ports(), spec);
-                match trial.and_then(|trial| run_trial(&label, &trial, backend, control)) {
-                    Ok(results) => outcome.trials.push(TrialOutcome { step: at, name: spec.name.clone(), results }),
-                    Err(problems) => outcome.problems = problems,
-                }
-            }
-        }
+    }
+    for action in test.finally.iter().filter(|_| begun) {
+        outcome.problems.extend(control.perform(action).err());
     }
     outcome
 }
 
-fn run_trial(
-    label: &str,
-    trial: &Trial,
+fn run_step(
+    program: &Program,
+    test: &Test,
+    at: usize,
     backend: &mut dyn Backend,
     control: &mut Control<'_>,
-) -> Result<crate::TrialResults, Vec<Problem>> {
-    control.observer.trial_started(label, trial);
-    let results = backend.run(trial, control);
-    control.observer.trial_ended();
-    let mut results = results.map_err(|error| vec![error.problem().clone()])?;
-    let unmeasurable = Metric::ALL.iter().filter_map(|&(_, metric)| Some((metric, backend.cannot_measure(metric)?)));
-    results.unmeasurable.extend(unmeasurable);
-    Ok(results)
+    outcome: &mut TestOutcome,
+) -> Result<(), Vec<Problem>> {
+    match &test.steps[at] {
+        Step::Trial(spec) => {
+            let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
+            let results = run_trial(&label, &Trial::new(program, backend.ports(), spec)?, backend, control)?;
+            outcome.trials.push(TrialOutcome { step: at, name: spec.name.clone(), results });
+        }
+        Step::Measure(measure) => {
+            let basis = outcome.measures.iter().find(|earlier| Some(earlier.step) == measure.at);
+            let (measured, problems) = procedures::run(program, &test.name, (at, measure), basis, backend, control);
+            outcome.measures.push(measured);
+            return if problems.is_empty() { Ok(()) } else { Err(problems) };
+        }
+        Step::Do(action) => control.perform(action).map_err(|problem| vec![problem])?,
+        Step::Wait(time) => backend.wait(*time, control),
+        Step::Expect(_) => {}
+    }
+    Ok(())
 }
 
 /// Everything that would stop the test, found before any of it is sent.
 fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Problem> {
     let mut problems = Vec::new();
-    for (_, spec) in test.trials() {
-        problems
-            .extend(Trial::new(program, backend.ports(), spec).map_or_else(|found| found, |t| backend.refusals(&t)));
+    let written = test.trials().map(|(_, spec)| Trial::new(program, backend.ports(), spec));
+    let searched = test.measures().map(|(_, measure)| {
+        Rig::new(program, backend.ports(), measure).and_then(|rig| rig.tagged_trial(&rig.first_rates()))
+    });
+    for trial in written.chain(searched) {
+        problems.extend(trial.map_or_else(|found| found, |trial| backend.refusals(&trial)));
     }
     for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
         let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };

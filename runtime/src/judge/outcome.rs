@@ -3,7 +3,7 @@
 use serde::Serialize;
 use trafspec_ir::{Problem, Span, Test, Value};
 
-use crate::{Reading, TrialResults};
+use crate::{MeasureOutcome, Reading, TrialResults};
 
 /// In rising order of weight: the verdict of a whole is the greatest of its parts'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -21,6 +21,7 @@ pub enum Verdict {
 pub struct TestOutcome {
     pub name: String,
     pub trials: Vec<TrialOutcome>,
+    pub measures: Vec<MeasureOutcome>,
     pub checks: Vec<Check>,
     /// What kept the test from running to its end.
     pub problems: Vec<Problem>,
@@ -52,12 +53,19 @@ pub struct Check {
 }
 
 impl TestOutcome {
-    pub(super) fn new(test: &Test) -> Self {
-        Self { name: test.name.clone(), trials: Vec::new(), checks: Vec::new(), problems: Vec::new() }
+    pub fn new(test: &Test) -> Self {
+        Self {
+            name: test.name.clone(),
+            trials: Vec::new(),
+            measures: Vec::new(),
+            checks: Vec::new(),
+            problems: Vec::new(),
+        }
     }
 
     pub fn verdict(&self) -> Verdict {
         let sound = self.problems.is_empty() && self.trials.iter().all(|trial| trial.results.tester.faults.is_empty());
+        let sound = sound && self.measures.iter().all(|measure| measure.invalid.is_none());
         let run = if sound { Verdict::Measured } else { Verdict::Invalid };
         self.checks.iter().map(|check| check.verdict).fold(run, Verdict::max)
     }

@@ -6,7 +6,7 @@ mod tally;
 
 use std::collections::HashMap;
 
-use trafspec_ir::{Destination, Nanos, PortId, Time, TrafficId};
+use trafspec_ir::{Destination, Exact, Figure, Metric, Nanos, PortId, Quantity, Time, TrafficId};
 
 pub use histogram::Histogram;
 pub use summary::{Reading, Summary};
@@ -17,10 +17,33 @@ pub struct TrialResults {
     pub(crate) streams: Vec<StreamResults>,
     by_traffic: HashMap<TrafficId, Vec<usize>>,
     /// Results that this back end cannot give, each with the reason.
-    pub(crate) unmeasurable: Vec<(trafspec_ir::Metric, String)>,
+    pub(crate) unmeasurable: Vec<(Metric, String)>,
     pub tester: TesterReport,
     /// Frames that arrived and were no part of this trial.
     pub foreign: u64,
+    /// What each `watch` read.
+    pub probes: Vec<ProbeSamples>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProbeSamples {
+    pub name: String,
+    /// On the trial's clock. The last was taken after it settled.
+    pub samples: Vec<(Time, Exact)>,
+}
+
+impl ProbeSamples {
+    /// Its `min`, `max` or `last`.
+    pub fn figure(&self, metric: Metric) -> Option<Quantity> {
+        let mut values = self.samples.iter().map(|&(_, value)| value);
+        let value = match metric {
+            Metric::Figure(Figure::Min) => values.min(),
+            Metric::Figure(Figure::Max) => values.max(),
+            Metric::Figure(Figure::Last) => values.next_back(),
+            _ => None,
+        };
+        value.map(Quantity::number)
+    }
 }
 
 /// The tester's account of itself.
@@ -57,6 +80,8 @@ pub(crate) struct StreamResults {
     pub beyond_window: u64,
     /// Unsigned frames with the same bytes were on their way together.
     pub ambiguous: bool,
+    /// The latency of the frame that `Stream::tagged` names, and of the next.
+    pub tagged: [Option<Nanos>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -71,13 +96,17 @@ impl TrialResults {
     pub(crate) fn new(streams: Vec<StreamResults>, tester: TesterReport, foreign: u64) -> Self {
         let mut by_traffic: HashMap<_, Vec<_>> = HashMap::new();
         streams.iter().enumerate().for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
-        Self { streams, by_traffic, unmeasurable: Vec::new(), tester, foreign }
+        Self { streams, by_traffic, unmeasurable: Vec::new(), tester, foreign, probes: Vec::new() }
     }
 
     /// What the trial sent, in the order of `send`.
     pub fn traffic(&self) -> Vec<TrafficId> {
         let firsts = self.streams.iter().enumerate().filter(|(at, stream)| self.by_traffic[&stream.traffic][0] == *at);
         firsts.map(|(_, stream)| stream.traffic).collect()
+    }
+
+    pub(crate) fn tagged(&self, traffic: TrafficId) -> [Option<Nanos>; 2] {
+        self.by_traffic.get(&traffic).map_or([None; 2], |streams| self.streams[streams[0]].tagged)
     }
 
     /// The ports that frames were sent to or arrived on, in order of declaration.

@@ -124,6 +124,28 @@ impl Summary {
         }
     }
 
+    /// Takes in other traffic of the same trials.
+    pub(crate) fn add_beside(&mut self, other: &Self) {
+        self.window = self.window.max(other.window);
+        self.add_counts(other);
+    }
+
+    /// Takes in another trial of the same traffic.
+    pub(crate) fn add_after(&mut self, other: &Self) {
+        self.window = self.window + other.window;
+        self.add_counts(other);
+    }
+
+    fn add_counts(&mut self, other: &Self) {
+        self.sent += other.sent;
+        self.sent_bytes += other.sent_bytes;
+        self.lost += other.lost;
+        self.arrived.merge(&other.arrived);
+        self.checks_arrival |= other.checks_arrival;
+        self.silent_stream |= other.silent_stream;
+        other.unmeasured.iter().for_each(|(void, why)| self.void(|metric| metric == *void, why));
+    }
+
     pub fn latency(&self) -> &Histogram {
         &self.arrived.latency
     }
@@ -166,6 +188,7 @@ impl Summary {
             Metric::L2Bps(direction) => rate(direction, 0, 8),
             Metric::Latency(which) => statistic(&self.arrived.latency, which),
             Metric::Jitter(which) => statistic(&self.arrived.jitter, which),
+            Metric::Figure(_) => unmeasured("a trial's traffic has no such result"),
             Metric::Outage => over(self.window.0 * self.lost.into(), self.sent.into()),
         }
     }

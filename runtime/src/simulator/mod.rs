@@ -47,6 +47,8 @@ impl Backend for Simulator {
         (metric == Metric::Altered).then(|| "the simulator delivers every frame unchanged; use a lab".to_owned())
     }
 
+    fn wait(&mut self, _: trafspec_ir::Time, _: &mut Control<'_>) {}
+
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         let mut links = Links::new(trial);
         let mut receiver = Receiver::new(trial);

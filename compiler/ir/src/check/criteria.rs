@@ -33,7 +33,7 @@ impl Sent {
                 sent.map(|&at| &self.trial.streams[at]).collect()
             }
             Subject::Class(code) => all.filter(|s| s.dscp().is_some_and(|dscp| may_give(dscp, *code))).collect(),
-            Subject::Port(_) | Subject::All => all.collect(),
+            Subject::Port(_) | Subject::All | Subject::Probe(_) => all.collect(),
         }
     }
 }
@@ -49,13 +49,21 @@ fn may_give(generator: &Generator, code: u8) -> bool {
 pub(super) fn check(program: &Program, test: &Test, criterion: &Criterion, trials: &[Option<Sent>]) -> Vec<Problem> {
     let check_result = |result: &ResultRef| {
         let port = if let Subject::Port(port) = result.subject { Some(port) } else { None };
-        if port.iter().chain(&result.at).any(|port| port.0 >= program.ports.len())
-            || result.step >= trials.len()
-            || !matches!(test.steps[result.step], Step::Trial(_))
-        {
-            return Some(damaged("a criterion reads a port or a trial that does not exist"));
+        let exists =
+            port.iter().chain(&result.at).all(|port| port.0 < program.ports.len()) && result.step < trials.len();
+        match (test.steps.get(result.step).filter(|_| exists), &result.subject) {
+            (Some(Step::Measure(measure)), _) => super::measure::check_result(program, measure, result),
+            (Some(Step::Trial(trial)), Subject::Probe(probe)) => {
+                let unwatched = trial.watches.iter().all(|watch| watch.probe != *probe);
+                unwatched.then(|| {
+                    Problem::error(format!("`{}` cannot be measured", result.text))
+                        .at(result.span, "this trial does not watch it")
+                        .help(format!("add `watch {probe} every 1s` to the trial"))
+                })
+            }
+            (Some(Step::Trial(_)), _) => emptiness(program, result, port.or(result.at), trials[result.step].as_ref()?),
+            _ => Some(damaged("a criterion reads a port or a trial that does not exist")),
         }
-        emptiness(program, result, port.or(result.at), trials[result.step].as_ref()?)
     };
     criterion.condition.results().into_iter().filter_map(check_result).collect()
 }

@@ -3,6 +3,7 @@
 //! An IR file may have been edited, so nothing that later code relies on is taken on trust.
 
 mod criteria;
+mod measure;
 mod packet;
 mod traffic;
 
@@ -10,7 +11,7 @@ use std::collections::HashSet;
 
 pub(crate) use traffic::check_traffic;
 
-use crate::{Port, Problem, Program, Step, Test, Trial, limits};
+use crate::{Port, Problem, Program, Step, Test, Time, Trial, TrialSpec, limits};
 
 impl Program {
     /// A program with no errors here can be instantiated, built and judged without a panic.
@@ -47,7 +48,16 @@ impl Program {
                     Ok(built) => trial = Some(criteria::Sent::new(built)),
                     Err(found) => problems.extend(found),
                 },
+                Step::Measure(measure) => problems.extend(measure::check(self, test, trials.len(), measure)),
+                Step::Wait(time) if time.0.is_negative() || *time > limits::TRIAL_TIME => {
+                    problems
+                        .push(Problem::error("a `wait` must be between 0s and 30 days").at(test.span, "in this test"));
+                }
+                Step::Do(_) | Step::Wait(_) => {}
                 Step::Expect(criterion) => problems.extend(criteria::check(self, test, criterion, &trials)),
+            }
+            if let Step::Trial(spec) = step {
+                problems.extend(check_timing(spec));
             }
             trials.push(trial);
         }
@@ -57,6 +67,14 @@ impl Program {
 /// For what only a changed IR file can hold.
 fn damaged(what: &str) -> Problem {
     Problem::error(format!("the IR is damaged: {what}")).help("write it again with `trafspec compile`")
+}
+
+fn check_timing(trial: &TrialSpec) -> impl Iterator<Item = Problem> {
+    let actions = trial.actions.iter().filter_map(|timed| Some((timed.every?, timed.action.span)));
+    let periods = trial.watches.iter().map(|watch| (watch.every, watch.span)).chain(actions);
+    periods
+        .filter(|(every, _)| *every < Time::millis(1))
+        .map(|(_, span)| Problem::error("`every` must be at least 1ms").at(span, "too often"))
 }
 
 fn check_port(port: &Port) -> Option<Problem> {

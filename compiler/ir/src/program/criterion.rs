@@ -25,8 +25,10 @@ pub enum Expr {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ResultRef {
-    /// The index in `Test::steps` of the trial that gives it.
+    /// The index in `Test::steps` of the trial or measure that gives it.
     pub step: usize,
+    /// The step of a `frame_loss`: 0.9 in `f[90%].loss`.
+    pub load: Option<crate::Exact>,
     pub subject: Subject,
     /// `.at(port)`: only what arrived there.
     pub at: Option<PortId>,
@@ -45,7 +47,10 @@ pub enum Subject {
     Class(u8),
     /// What was sent to, or arrived on, this port.
     Port(PortId),
+    /// A whole trial, or a whole measure.
     All,
+    /// What a `watch` of this trial sampled.
+    Probe(String),
 }
 
 impl Expr {

@@ -22,9 +22,30 @@ pub enum Metric {
     Latency(Statistic),
     Jitter(Statistic),
     Outage,
+    Figure(Figure),
 }
 
+/// A result that does not come from counting one trial's frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Figure {
+    Pps,
+    Bps,
+    Load,
+    Share,
+    TaggedLatency,
+    TaggedJitter,
+    Frames,
+    BufferFrames,
+    BufferTime,
+    /// Of a probe.
+    Min,
+    Max,
+    Last,
+    /// `worst_latency(stream)`, predicted from the `dut`.
+    WorstLatency,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Direction {
     Tx,
     Rx,
@@ -40,7 +61,7 @@ pub enum Statistic {
 }
 
 impl Metric {
-    /// Every result, by the name that specs and JSON keys use.
+    /// Every result of a trial's traffic, by the name that specs and JSON keys use.
     pub const ALL: &[(&str, Self)] = &[
         ("sent", Self::Sent),
         ("received", Self::Received),
@@ -70,21 +91,40 @@ impl Metric {
         ("outage", Self::Outage),
     ];
 
+    const FIGURES: &[(&str, Self)] = &[
+        ("pps", Self::Figure(Figure::Pps)),
+        ("bps", Self::Figure(Figure::Bps)),
+        ("load", Self::Figure(Figure::Load)),
+        ("share", Self::Figure(Figure::Share)),
+        ("tagged_latency", Self::Figure(Figure::TaggedLatency)),
+        ("tagged_jitter", Self::Figure(Figure::TaggedJitter)),
+        ("frames", Self::Figure(Figure::Frames)),
+        ("buffer_frames", Self::Figure(Figure::BufferFrames)),
+        ("buffer_time", Self::Figure(Figure::BufferTime)),
+        ("min", Self::Figure(Figure::Min)),
+        ("max", Self::Figure(Figure::Max)),
+        ("last", Self::Figure(Figure::Last)),
+        ("worst_latency", Self::Figure(Figure::WorstLatency)),
+    ];
+
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().find(|(known, _)| *known == name).map(|&(_, metric)| metric)
+        Self::ALL.iter().chain(Self::FIGURES).find(|(known, _)| *known == name).map(|&(_, metric)| metric)
     }
 
     pub fn name(self) -> &'static str {
-        Self::ALL.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+        Self::ALL.iter().chain(Self::FIGURES).find(|(_, known)| *known == self).map_or("", |(name, _)| name)
     }
 
     pub fn unit(self) -> Unit {
         match self {
-            Self::Loss => Unit::Ratio,
-            Self::Pps(_) => Unit::FrameRate,
-            Self::Bps(_) => Unit::BitRate,
+            Self::Loss | Self::Figure(Figure::Load | Figure::Share) => Unit::Ratio,
+            Self::Pps(_) | Self::Figure(Figure::Pps) => Unit::FrameRate,
+            Self::Bps(_) | Self::Figure(Figure::Bps) => Unit::BitRate,
             Self::L2Bps(_) => Unit::L2BitRate,
             Self::Latency(_) | Self::Jitter(_) | Self::Outage => Unit::Time,
+            Self::Figure(Figure::TaggedLatency | Figure::TaggedJitter | Figure::BufferTime | Figure::WorstLatency) => {
+                Unit::Time
+            }
             _ => Unit::Number,
         }
     }

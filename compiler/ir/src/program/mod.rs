@@ -1,7 +1,9 @@
 //! A compiled spec: what `compile` writes, and what every other command reads.
 
 mod criterion;
+mod dut;
 mod generator;
+mod measure;
 mod metric;
 mod operator;
 mod packet;
@@ -12,12 +14,14 @@ mod traffic;
 use serde::{Deserialize, Serialize};
 
 pub use criterion::{Criterion, Expr, ResultRef, Subject};
+pub use dut::{Dut, Queue};
 pub use generator::{Generator, scramble};
-pub use metric::{Direction, Metric, Statistic};
+pub use measure::{Measure, Preparation, Procedure};
+pub use metric::{Direction, Figure, Metric, Statistic};
 pub use operator::{Operator, Value};
 pub use packet::{CustomField, CustomHeader, Expected, Field, Header, Layer, Packet, Place};
 pub use port::{Gateway, Port, PortId, Prefix};
-pub use test::{Send, Step, Test, TrialSpec};
+pub use test::{Action, Send, Step, Test, TimedAction, TrialSpec, Watch};
 pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
 
 use crate::{Problem, Source};

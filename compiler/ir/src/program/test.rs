@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Criterion, TrafficId};
+use super::{Criterion, Dut, Measure, TrafficId};
 use crate::{Span, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,12 @@ pub struct Test {
     pub family: String,
     /// Of the name in its declaration.
     pub span: Span,
+    /// The variables of its family, with this member's values as text.
+    pub variables: Vec<super::Param>,
+    pub dut: Dut,
     pub steps: Vec<Step>,
+    /// Run in this order when the test ends, however it ends.
+    pub finally: Vec<Action>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +29,31 @@ pub enum Step {
     Trial(TrialSpec),
     /// Follows every step whose results it reads, even if it was written inside a trial.
     Expect(Criterion),
+    Do(Action),
+    Wait(Time),
+    Measure(Box<Measure>),
+}
+
+/// A name that the lab file binds to a command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub name: String,
+    pub span: Span,
+}
+
+/// `do name after T every T`. With only `every`, `after` is 0.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimedAction {
+    pub action: Action,
+    pub after: Time,
+    pub every: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub probe: String,
+    pub every: Time,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +63,8 @@ pub struct TrialSpec {
     /// In the order written, which breaks ties on a port.
     pub sends: Vec<Send>,
     pub settle: Time,
+    pub actions: Vec<TimedAction>,
+    pub watches: Vec<Watch>,
 }
 
 impl TrialSpec {
@@ -57,6 +89,31 @@ impl Test {
             Step::Trial(trial) => Some((at, trial)),
             _ => None,
         })
+    }
+
+    /// Each with its index in `steps`.
+    pub fn measures(&self) -> impl Iterator<Item = (usize, &Measure)> {
+        self.steps.iter().enumerate().filter_map(|(at, step)| match step {
+            Step::Measure(measure) => Some((at, &**measure)),
+            _ => None,
+        })
+    }
+
+    /// Every use of an action, wherever it stands.
+    pub fn actions(&self) -> Vec<&Action> {
+        let mut actions = Vec::new();
+        for step in &self.steps {
+            match step {
+                Step::Do(action) => actions.push(action),
+                Step::Trial(trial) => actions.extend(trial.actions.iter().map(|timed| &timed.action)),
+                Step::Measure(measure) => actions.extend(measure.before.iter().filter_map(|before| match before {
+                    super::Preparation::Do(action) => Some(action),
+                    super::Preparation::Send(_) => None,
+                })),
+                Step::Expect(_) | Step::Wait(_) => {}
+            }
+        }
+        actions.into_iter().chain(&self.finally).collect()
     }
 
     pub fn criteria(&self) -> impl Iterator<Item = &Criterion> {

@@ -6,28 +6,45 @@ use super::addressing::address;
 use super::{Pace, Peak, Sizes, Stream, StreamSpans, Trial};
 use crate::check::check_traffic;
 use crate::{
-    BitRate, Exact, Generator, Order, Port, Problem, Program, Quantity, RateSpec, Send, Time, Traffic, TrialSpec, Unit,
-    limits,
+    BitRate, Exact, Generator, Order, Port, Problem, Program, Quantity, RateSpec, Send, Span, Time, Traffic, TrialSpec,
+    Unit, limits,
 };
 
 impl Trial {
     /// `ports` are the program's, with what the lab replaces.
     pub fn new(program: &Program, ports: &[Port], spec: &TrialSpec) -> Result<Self, Vec<Problem>> {
-        if spec.sends.len() > limits::STREAMS {
-            let message = format!("this trial has {} streams; the limit is 65,535", spec.sends.len());
-            return Err(vec![
-                Problem::error(message).at(spec.span, "in this trial").help("split it into several trials"),
-            ]);
+        let sends: Vec<_> = spec.sends.iter().map(|send| (send, program.traffic(send.traffic))).collect();
+        let (mut trial, mut problems) = Self::lowered(ports, &sends, spec.settle, spec.span);
+        problems.extend(trial.overloads());
+        (trial.actions, trial.watches) = (spec.actions.clone(), spec.watches.clone());
+        if problems.is_empty() { Ok(trial) } else { Err(problems) }
+    }
+
+    /// The streams that could be made, whatever load they put on their ports, and why the others could not.
+    pub(super) fn lowered(
+        ports: &[Port],
+        sends: &[(&Send, &Traffic)],
+        settle: Time,
+        span: Span,
+    ) -> (Self, Vec<Problem>) {
+        let mut trial =
+            Self { ports: ports.to_vec(), streams: Vec::new(), settle, actions: Vec::new(), watches: Vec::new() };
+        if sends.len() > limits::STREAMS {
+            let message = format!("this trial has {} streams; the limit is 65,535", sends.len());
+            return (
+                trial,
+                vec![Problem::error(message).at(span, "in this trial").help("split it into several trials")],
+            );
         }
         let mut problems = Vec::new();
-        let mut lowered: Vec<Vec<Stream>> = vec![Vec::new(); spec.sends.len()];
-        let is_fill = |send: &Send| matches!(program.traffic(send.traffic).rate.value, RateSpec::Fill(_));
+        let mut lowered: Vec<Vec<Stream>> = vec![Vec::new(); sends.len()];
+        let is_fill = |traffic: &Traffic| matches!(traffic.rate.value, RateSpec::Fill(_));
         // A fill takes what the others leave, so it is lowered after them.
-        let (fills, others): (Vec<_>, Vec<_>) = spec.sends.iter().enumerate().partition(|(_, send)| is_fill(send));
+        let (fills, others): (Vec<_>, Vec<_>) =
+            sends.iter().enumerate().partition(|(_, (_, traffic))| is_fill(traffic));
         let mut filled = vec![None; ports.len()];
-        for (at, send) in others.into_iter().chain(fills) {
-            let traffic = program.traffic(send.traffic);
-            if is_fill(send)
+        for (at, &(send, traffic)) in others.into_iter().chain(fills) {
+            if is_fill(traffic)
                 && let Some(first) = filled[traffic.from.0].replace(traffic.rate.span)
             {
                 problems.push(
@@ -45,16 +62,14 @@ impl Trial {
                 Err(found) => problems.extend(found),
             }
         }
-        let streams = lowered.into_iter().flatten().collect();
-        let trial = Self { ports: ports.to_vec(), streams, settle: spec.settle };
-        problems.extend(trial.overloads());
-        if trial.settle.0.is_negative() || trial.settle > limits::TRIAL_TIME {
-            problems.push(Problem::error("`settle` must be between 0s and 30 days").at(spec.span, "in this trial"));
+        trial.streams = lowered.into_iter().flatten().collect();
+        if settle.0.is_negative() || settle > limits::TRIAL_TIME {
+            problems.push(Problem::error("`settle` must be between 0s and 30 days").at(span, "in this trial"));
         }
-        if problems.is_empty() { Ok(trial) } else { Err(problems) }
+        (trial, problems)
     }
 
-    fn overloads(&self) -> Vec<Problem> {
+    pub(super) fn overloads(&self) -> Vec<Problem> {
         let mut by_port = vec![Vec::new(); self.ports.len()];
         self.streams.iter().for_each(|stream| by_port[stream.from.0].push(stream));
         self.ports.iter().zip(by_port).filter_map(|(port, streams)| overload(port, &streams)).collect()
@@ -130,6 +145,7 @@ fn lower<'a>(
         signed: traffic.signature,
         shuffle: (traffic.order == Order::Shuffled && round > 1).then_some(round),
         arrives,
+        tagged: None,
         spans: StreamSpans {
             name: traffic.span,
             to: traffic.to.span,

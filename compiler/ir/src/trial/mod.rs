@@ -3,14 +3,16 @@
 mod addressing;
 mod instantiate;
 mod load;
+mod rig;
 mod sizes;
 mod stream;
 
 pub use load::Peak;
+pub use rig::{Member, Rig};
 pub use sizes::Sizes;
 pub use stream::{Pace, Stream, StreamId, StreamSpans};
 
-use crate::{Port, PortId, Time};
+use crate::{Port, PortId, Time, TimedAction, Watch};
 
 #[derive(Clone, Debug)]
 pub struct Trial {
@@ -19,6 +21,8 @@ pub struct Trial {
     /// In the order of `send`.
     pub streams: Vec<Stream>,
     pub settle: Time,
+    pub actions: Vec<TimedAction>,
+    pub watches: Vec<Watch>,
 }
 
 impl Trial {

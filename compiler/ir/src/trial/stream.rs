@@ -44,6 +44,8 @@ pub struct Stream {
     /// With `order = shuffled`, how many indices one round visits.
     pub shuffle: Option<u64>,
     pub arrives: Option<Packet<Expected>>,
+    /// The index of a frame whose latency is kept on its own, as is that of the next.
+    pub tagged: Option<u64>,
     pub spans: StreamSpans,
 }
 

@@ -1,0 +1,65 @@
+//! The model of the device, from which `plan` predicts and which the simulator runs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BitRate, FrameRate, Span, Time};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dut {
+    /// `None` when the spec has no `dut`, and this is the default switch.
+    pub name: Option<String>,
+    pub span: Span,
+    /// Sizes the wait for the fabric. Unset, the ports declared.
+    pub ports: Option<u32>,
+    pub latency: Time,
+    pub fabric: Option<BitRate>,
+    /// In bytes.
+    pub max_frame: u32,
+    pub forwarding: Option<FrameRate>,
+    /// Bytes in each egress queue.
+    pub buffer: u64,
+    /// The queues of each egress port. Exactly one takes the rest.
+    pub queues: Vec<Queue>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    /// Outer DSCPs. `None` is the rest, which includes frames without IP.
+    pub classes: Option<Vec<u8>>,
+    pub priority: i32,
+    pub weight: u32,
+    /// At layer 1.
+    pub limit: Option<BitRate>,
+    pub span: Span,
+}
+
+impl Default for Dut {
+    fn default() -> Self {
+        Self {
+            name: None,
+            span: Span::default(),
+            ports: None,
+            latency: Time::ZERO,
+            fabric: None,
+            max_frame: 1518,
+            forwarding: None,
+            buffer: 512 * 1024,
+            queues: vec![Queue::default()],
+        }
+    }
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { classes: None, priority: 0, weight: 1, limit: None, span: Span::default() }
+    }
+}
+
+impl Dut {
+    /// The index of the queue for frames with this outer DSCP.
+    pub fn queue_of(&self, dscp: Option<u8>) -> usize {
+        let named = |queue: &Queue| queue.classes.as_ref().zip(dscp).is_some_and(|(all, dscp)| all.contains(&dscp));
+        let rest = || self.queues.iter().position(|queue| queue.classes.is_none());
+        self.queues.iter().position(named).or_else(rest).unwrap_or(0)
+    }
+}

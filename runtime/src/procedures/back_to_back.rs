@@ -1,0 +1,111 @@
+//! RFC 2544 26.4 as RFC 9004 updates it: the longest burst without loss, and the buffer that it implies.
+
+use std::collections::HashMap;
+
+use trafspec_ir::{Exact, Figure, Measure, Metric, Quantity, Rig, Time, Trial};
+
+use super::Row;
+use super::search::{Step, highest};
+use super::session::{Answer, Question, Session, Stop};
+use crate::TrialResults;
+
+/// One frame of the longest burst, unless the spec says otherwise.
+pub(super) fn resolution(rig: &Rig<'_>, measure: &Measure) -> Exact {
+    let fastest = rig.first_rates().into_iter().max().unwrap_or_default();
+    // Half a frame, so that rounding down cannot lose the last one.
+    measure.resolution.unwrap_or(Exact::ratio(1, 2) / (fastest * measure.duration().0).max(Exact::ONE))
+}
+
+/// A sender that pauses lets the queue drain, so a burst that passed counts only if it was nearly unbroken.
+fn stretched(trial: &Trial, results: &TrialResults) -> Option<String> {
+    let wake_up = Time(Exact::ratio(1, 5_000));
+    let burst = trial.streams.iter().map(|stream| stream.window).min().unwrap_or_default();
+    let late = results.tester.max_lateness.time();
+    (late > burst * Exact::ratio(1, 10) + wake_up).then(|| format!("the tester stretched a burst of {burst} by {late}"))
+}
+
+pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>, trials: u32) -> Result<(), Stop> {
+    let rates = session.rig.first_rates();
+    let members = rates.len();
+    // For the whole and then each member, the figure of each repeat.
+    let mut found = vec![Vec::new(); members + 1];
+    for _ in 0..session.repeats(trials) {
+        let mut tried = HashMap::new();
+        let mut shortest = Exact::ONE;
+        for member in 0..members {
+            let share = longest_burst(session, &rates, member, &mut tried)?;
+            if share == Exact::ONE {
+                session.note(format!(
+                    "the longest burst allowed, {}, lost nothing: the figure is that limit and not a buffer",
+                    session.measure.duration()
+                ));
+            }
+            shortest = shortest.min(share);
+            found[member + 1].push(counts(session.measure, &rates, share)[member]);
+        }
+        found[0].push(counts(session.measure, &rates, shortest).into_iter().sum());
+    }
+
+    let total =
+        |rates: &[Exact], row: usize| row.checked_sub(1).map_or_else(|| rates.iter().copied().sum(), |at| rates[at]);
+    let ids = std::iter::once(None).chain(session.measure.traffic.iter().copied().map(Some));
+    for ((at, traffic), repeats) in ids.enumerate().zip(&found) {
+        let mean = repeats.iter().map(|&frames| Exact::from(frames)).sum::<Exact>() / repeats.len().into();
+        let mut row = Row::new(traffic);
+        row.set(Figure::Frames, mean);
+        if let Some(throughput) = &throughput {
+            // The device forwards at its throughput all through the burst; only the excess was buffered.
+            let buffered = mean * (Exact::ONE - total(throughput, at) / total(&rates, at)).max(Exact::ZERO);
+            row.set(Figure::BufferFrames, buffered);
+            row.set(Figure::BufferTime, buffered / total(&rates, at));
+        }
+        session.outcome.rows.push(row);
+    }
+    session.note(spread(&found[0]));
+    Ok(())
+}
+
+fn counts(measure: &Measure, rates: &[Exact], share: Exact) -> Vec<u64> {
+    rates.iter().map(|&rate| (rate * measure.duration().0 * share).floor_u64()).collect()
+}
+
+/// As a share of the limit. `tried` holds which members each burst left whole, for the other members' searches.
+fn longest_burst(
+    session: &mut Session<'_, '_>,
+    rates: &[Exact],
+    member: usize,
+    tried: &mut HashMap<Vec<u64>, Vec<bool>>,
+) -> Result<Exact, Stop> {
+    highest(resolution(session.rig, session.measure), |share| {
+        let counts = counts(session.measure, rates, share);
+        if counts[member] == 0 {
+            return Ok(Step::Passed);
+        }
+        if !tried.contains_key(&counts) {
+            let trial = session.rig.counted_trial(rates, &counts)?;
+            let question = Question { member: Some(member), flaw: stretched, ..Question::lossless(rates) };
+            let (passed, results) = match session.ask(&trial, question)? {
+                Answer::Valid { passed, results } => (passed, results),
+                beyond => return Ok(beyond.into()),
+            };
+            // A trial that leaves a doubt either way answers only the question that was asked of it.
+            if !results.tester.doubts.is_empty() || stretched(&trial, &results).is_some() {
+                return Ok(if passed { Step::Passed } else { Step::Failed });
+            }
+            let lost = |at| results.summary(&session.subject(Some(at)), None).get(Metric::Lost).value();
+            let whole = |at| if at == member { passed } else { lost(at).is_some_and(|lost| lost.value.is_zero()) };
+            tried.insert(counts.clone(), (0..rates.len()).map(whole).collect());
+        }
+        Ok(if tried[&counts][member] { Step::Passed } else { Step::Failed })
+    })
+}
+
+/// The statistics that RFC 9004 asks a report to give.
+fn spread(repeats: &[u64]) -> String {
+    let count = repeats.len() as f64;
+    let mean = repeats.iter().map(|&frames| frames as f64).sum::<f64>() / count;
+    let deviation = (repeats.iter().map(|&frames| (frames as f64 - mean).powi(2)).sum::<f64>() / count).sqrt();
+    let [least, most] =
+        [repeats.iter().min(), repeats.iter().max()].map(|frames| Quantity::number(*frames.unwrap_or(&0)));
+    format!("binary searches: {count}; least {least} frames, most {most}, standard deviation {deviation:.1}")
+}

@@ -1,0 +1,39 @@
+//! How a measure differs from its standard, which a report must say.
+
+use trafspec_ir::{Exact, Measure, Procedure, Quantity, Time, TrialSpec, Unit};
+
+pub(super) fn of(measure: &Measure, simulated: bool) -> Vec<String> {
+    let mut departures = Vec::new();
+    let mut shortened = |what: &str, used: Time, standard: Time| {
+        if used < standard {
+            departures.push(format!("{what} {used}, where RFC 2544 asks for {standard}"));
+        }
+    };
+    match measure.procedure {
+        Procedure::BackToBack { .. } => {
+            shortened("a burst could last at most", measure.duration(), Time::millis(2_000))
+        }
+        _ => shortened("each trial lasted", measure.duration(), measure.procedure.standard_duration()),
+    }
+    shortened("the wait for late frames was", measure.settle(), TrialSpec::default_settle());
+    shortened("the pause between trials was", measure.rest(), Time::millis(5_000));
+
+    let percent = |ratio| Quantity::new(ratio, Unit::Ratio);
+    let repeated = |trials: u32, standard: u32| match trials {
+        2.. if simulated => Some(format!("it was run once, not {trials} times, because the simulator never varies")),
+        _ => (trials < standard).then(|| format!("repeats: {trials}, where RFC 2544 asks for {standard}")),
+    };
+    departures.extend(match measure.procedure {
+        Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } => {
+            loss.is_positive().then(|| format!("a loss of {} was allowed, where RFC 2544 allows none", percent(loss)))
+        }
+        Procedure::Latency { trials, .. } => repeated(trials, Procedure::LATENCY_TRIALS),
+        Procedure::BackToBack { trials } => repeated(trials, Procedure::BACK_TO_BACK_TRIALS),
+        Procedure::FrameLoss { step } => (step > Exact::ratio(1, 10))
+            .then(|| format!("the load fell in steps of {}, where RFC 2544 allows at most 10%", percent(step))),
+    });
+    if matches!(measure.procedure, Procedure::Latency { .. }) && measure.at.is_none() {
+        departures.push("latency was measured at the spec's own rates, not at a throughput found first".to_owned());
+    }
+    departures
+}

@@ -1,0 +1,27 @@
+//! RFC 2544 26.3: loss at each step down from a full port, until two steps in a row lose nothing.
+
+use trafspec_ir::Exact;
+
+use super::session::{Question, Session, Stop};
+
+pub(super) fn run(session: &mut Session<'_, '_>, basis: Option<Vec<Exact>>, step: Exact) -> Result<(), Stop> {
+    // A throughput of nothing gives no proportions.
+    let proportions = basis.filter(|rates| rates.iter().any(|rate| rate.is_positive()));
+    let most = session.rig.filled(&proportions.unwrap_or_else(|| session.rig.written()), true);
+    let (mut load, mut lossless_in_a_row) = (Exact::ONE, 0);
+    while load.is_positive() && lossless_in_a_row < 2 {
+        let rates: Vec<Exact> = most.iter().map(|&rate| rate * load).collect();
+        let trial = session.rig.trial(&rates)?;
+        if trial.streams.is_empty() {
+            break;
+        }
+        let (lossless, results) = session.insist(&trial, Question::lossless(&rates))?;
+        let mut rows = session.rate_rows(&rates);
+        session.summarise(&mut rows, &results);
+        rows.iter_mut().for_each(|row| row.load = Some(load));
+        session.outcome.rows.extend(rows);
+        lossless_in_a_row = if lossless { lossless_in_a_row + 1 } else { 0 };
+        load = load - step;
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! RFC 2544 26.2, with the delay jitter of the DiffServ methodology.
+
+use trafspec_ir::{Exact, Figure, Metric, Nanos, Statistic, TrafficId, Trial};
+
+use super::session::{Question, Session, Stop};
+use crate::{Histogram, Reading};
+
+pub(super) fn run(
+    session: &mut Session<'_, '_>,
+    basis: Option<Vec<Exact>>,
+    trials: u32,
+    tagged: &[TrafficId],
+) -> Result<(), Stop> {
+    let mut rates = basis.unwrap_or_else(|| session.rig.written());
+    if session.rig.load(&rates) > session.rig.load(&session.rig.filled(&rates, false)) {
+        rates = session.rig.filled(&rates, false);
+    }
+    let trial = session.rig.tagged_trial(&rates)?;
+    session.outcome.serialisation = serialisation(&trial);
+    let mut rows = session.rate_rows(&rates);
+    // For each row, the tagged frames' latency and jitter.
+    let mut samples = vec![[Histogram::default(), Histogram::default()]; rows.len()];
+    for _ in 0..if trial.streams.is_empty() { 0 } else { session.repeats(trials) } {
+        // Loss does not end this procedure, so a late tester casts doubt on it but does not repeat the trial.
+        let question = Question { allowed_loss: Exact::ONE, ..Question::lossless(&rates) };
+        let (_, results) = session.insist(&trial, question)?;
+        session.summarise(&mut rows, &results);
+        for (member, &own) in session.measure.traffic.iter().enumerate().filter(|(at, _)| rates[*at].is_positive()) {
+            let [first, second] = results.tagged(tagged.get(member).copied().unwrap_or(own));
+            let jitter = first.zip(second).map(|(first, second)| Nanos(first.0.abs_diff(second.0)));
+            let in_whole = tagged.is_empty() || member < tagged.len();
+            for row in [member + 1].into_iter().chain(in_whole.then_some(0)) {
+                for (histogram, sample) in samples[row].iter_mut().zip([first, jitter]) {
+                    sample.into_iter().for_each(|sample| histogram.record(sample));
+                }
+            }
+            if first.is_none() {
+                session.note("a tagged frame was lost, and is left out of `tagged_latency`".to_owned());
+            }
+        }
+    }
+    for (row, samples) in rows.iter_mut().zip(samples) {
+        row.summary.get_or_insert_default();
+        for (figure, histogram) in [Figure::TaggedLatency, Figure::TaggedJitter].into_iter().zip(samples) {
+            let mean = histogram.statistic(Statistic::Mean);
+            row.figures.push((figure, mean.map_or(Reading::NothingArrived, |mean| Reading::Value(mean.into()))));
+        }
+    }
+    if let Some(lost) = rows[0].get(Metric::Lost).value().filter(|lost| lost.value.is_positive()) {
+        session.note(format!("{lost} frames were lost at this rate, and their latency is unknown"));
+    }
+    session.outcome.rows = rows;
+    Ok(())
+}
+
+fn serialisation(trial: &Trial) -> Vec<(TrafficId, trafspec_ir::Time)> {
+    let both_links = |stream: &trafspec_ir::Stream| {
+        let ports = [stream.from, *stream.to.ports().first()?];
+        Some((stream.traffic, ports.into_iter().map(|port| trial.port(port).speed.wire_time(stream.mean_size())).sum()))
+    };
+    trial.streams.iter().filter_map(both_links).collect()
+}

@@ -1,0 +1,74 @@
+//! The benchmarking procedures. They see only a back end, so they work on all of them.
+
+mod back_to_back;
+mod departures;
+mod frame_loss;
+mod latency;
+mod outcome;
+mod search;
+mod session;
+mod throughput;
+
+pub use outcome::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
+use trafspec_ir::{Exact, Measure, Problem, Procedure, Program, Rig};
+
+use self::session::{Session, Stop};
+use crate::{Backend, Control};
+
+/// `basis` is the outcome of the measure that `at` names. Any problems returned end the whole test.
+pub(crate) fn run(
+    program: &Program,
+    test: &str,
+    (step, measure): (usize, &Measure),
+    basis: Option<&MeasureOutcome>,
+    backend: &mut dyn Backend,
+    control: &mut Control<'_>,
+) -> (MeasureOutcome, Vec<Problem>) {
+    let mut outcome = MeasureOutcome::new(step, measure);
+    let ports = backend.ports().to_vec();
+    let ended = Rig::new(program, &ports, measure).map_err(Stop::Broken).and_then(|rig| {
+        outcome.describe(&rig);
+        outcome.departures = departures::of(measure, backend.simulated());
+        let basis = basis.map(|basis| basis.rates_for(&rig)).transpose().map_err(Stop::Invalid)?;
+        let label = format!("{test}.{}", measure.name);
+        let mut session = Session::new(program, &rig, measure, label, backend, control, &mut outcome);
+        match &measure.procedure {
+            Procedure::Throughput { loss } => throughput::whole(&mut session, *loss),
+            Procedure::ClassThroughput { loss } => throughput::by_class(&mut session, *loss),
+            Procedure::Latency { trials, tagged } => latency::run(&mut session, basis, *trials, tagged),
+            Procedure::FrameLoss { step } => frame_loss::run(&mut session, basis, *step),
+            Procedure::BackToBack { trials } => back_to_back::run(&mut session, basis, *trials),
+        }
+    });
+    control.observer.procedure_ended();
+    let (why, problems) = match ended {
+        Ok(()) => return (outcome, Vec::new()),
+        Err(Stop::Invalid(why)) => (why, Vec::new()),
+        Err(Stop::Broken(problems)) => ("it could not be run to its end".to_owned(), problems),
+    };
+    // A figure from half a procedure would pass for the device's.
+    outcome.rows.clear();
+    outcome.invalid = Some(why);
+    (outcome, problems)
+}
+
+/// How many trials a procedure takes at most, if none has to be repeated.
+fn most_trials(rig: &Rig<'_>, measure: &Measure, simulated: bool) -> u32 {
+    let members = rig.members.len() as u32;
+    let repeats = |trials| if simulated { 1 } else { trials };
+    match measure.procedure {
+        Procedure::Throughput { .. } => search::most_trials(measure.resolution()),
+        Procedure::ClassThroughput { .. } => search::most_trials(measure.resolution()) * members,
+        Procedure::Latency { trials, .. } => repeats(trials),
+        Procedure::FrameLoss { step } => (Exact::ONE / step).ceil().floor_u64() as u32,
+        Procedure::BackToBack { trials } => {
+            repeats(trials).saturating_mul(search::most_trials(back_to_back::resolution(rig, measure)) * members)
+        }
+    }
+}
+
+/// About the most frames that this measure takes on the simulator.
+pub fn most_frames(program: &Program, measure: &Measure) -> Result<u64, Vec<Problem>> {
+    let rig = Rig::new(program, &program.ports, measure)?;
+    Ok(rig.trial(&rig.first_rates())?.frames().saturating_mul(most_trials(&rig, measure, true).into()))
+}

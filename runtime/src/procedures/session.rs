@@ -1,0 +1,189 @@
+//! The trials of one procedure: their phases (RFC 2544 section 23), their retries and their log.
+
+use trafspec_ir::{Exact, Figure, Measure, Metric, Preparation, Problem, Program, Rig, Subject, Trial};
+
+use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
+use crate::backend::run_trial;
+use crate::{Backend, Control, Reading, TrialResults};
+
+/// A trial that is invalid this many times over is beyond the tester.
+const ATTEMPTS: u32 = 4;
+
+pub(super) enum Stop {
+    /// The procedure has no result, but the test can go on.
+    Invalid(String),
+    Broken(Vec<Problem>),
+}
+
+impl From<Vec<Problem>> for Stop {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self::Broken(problems)
+    }
+}
+
+/// What a trial is to show.
+#[derive(Clone, Copy)]
+pub(super) struct Question<'a> {
+    pub rates: &'a [Exact],
+    /// The member whose loss counts; otherwise the loss of all.
+    pub member: Option<usize>,
+    pub allowed_loss: Exact,
+    /// A further demand on the tester: why a trial did not meet it.
+    pub flaw: fn(&Trial, &TrialResults) -> Option<String>,
+}
+
+impl<'a> Question<'a> {
+    pub fn lossless(rates: &'a [Exact]) -> Self {
+        Self { rates, member: None, allowed_loss: Exact::ZERO, flaw: |_, _| None }
+    }
+}
+
+pub(super) enum Answer {
+    Valid { passed: bool, results: TrialResults },
+    BeyondTester(String),
+}
+
+pub(super) struct Session<'a, 'c> {
+    pub program: &'a Program,
+    pub rig: &'a Rig<'a>,
+    pub measure: &'a Measure,
+    pub outcome: &'a mut MeasureOutcome,
+    label: String,
+    backend: &'a mut dyn Backend,
+    control: &'a mut Control<'c>,
+    expected: u32,
+    done: u32,
+}
+
+impl<'a, 'c> Session<'a, 'c> {
+    pub fn new(
+        program: &'a Program,
+        rig: &'a Rig<'a>,
+        measure: &'a Measure,
+        label: String,
+        backend: &'a mut dyn Backend,
+        control: &'a mut Control<'c>,
+        outcome: &'a mut MeasureOutcome,
+    ) -> Self {
+        let expected = super::most_trials(rig, measure, backend.simulated());
+        Self { program, rig, measure, outcome, label, backend, control, expected, done: 0 }
+    }
+
+    /// The simulator gives the same result every time, so it is asked once.
+    pub fn repeats(&self, trials: u32) -> u32 {
+        if self.backend.simulated() { 1 } else { trials }
+    }
+
+    pub fn subject(&self, member: Option<usize>) -> Subject {
+        Subject::Traffic(member.map_or_else(|| self.measure.traffic.clone(), |at| vec![self.measure.traffic[at]]))
+    }
+
+    /// Runs a trial, and again while it is invalid.
+    pub fn ask(&mut self, trial: &Trial, question: Question<'_>) -> Result<Answer, Stop> {
+        let mut why = String::new();
+        for _ in 0..ATTEMPTS {
+            self.control.observer.procedure_progress(&self.label, self.done, self.expected.max(self.done + 1));
+            let results = self.attempt(trial)?;
+            let summary = results.summary(&self.subject(question.member), None);
+            let count = |metric| summary.get(metric).value().map_or(0, |count| count.value.floor_u64());
+            let (sent, lost) = (count(Metric::Sent), count(Metric::Lost));
+            // What must be dropped is never lost, but a device that lets it through has not passed.
+            let leaked = if self.must_drop(question.member) { count(Metric::Misdirected) } else { 0 };
+            let passed = Exact::from(lost + leaked) <= question.allowed_loss * sent.into();
+            let tester = &results.tester;
+            let uncounted = if let Reading::Unmeasured(why) = summary.get(Metric::Lost) { Some(why) } else { None };
+            let invalid = (tester.faults.iter().chain(tester.doubts.iter().filter(|_| !passed)).next().cloned())
+                .or(uncounted)
+                .or_else(|| (question.flaw)(trial, &results).filter(|_| passed));
+            let judged = if passed { TrialEnd::Passed } else { TrialEnd::Lossy };
+            self.outcome.log.push(LoggedTrial {
+                traffic: question.member.map(|at| self.measure.traffic[at]),
+                load: self.rig.load(question.rates),
+                pps: question.rates.iter().copied().sum(),
+                sent,
+                lost,
+                max_lateness: tester.max_lateness,
+                end: invalid.clone().map_or(judged, TrialEnd::Invalid),
+            });
+            if self.control.stopped() {
+                return Err(Stop::Invalid("interrupted".to_owned()));
+            }
+            tester.notes.iter().for_each(|note| self.note(note.clone()));
+            match invalid {
+                Some(reason) => why = reason,
+                None => {
+                    self.done += 1;
+                    return Ok(Answer::Valid { passed, results });
+                }
+            }
+        }
+        Ok(Answer::BeyondTester(why))
+    }
+
+    /// For a trial that the procedure cannot do without.
+    pub fn insist(&mut self, trial: &Trial, question: Question<'_>) -> Result<(bool, TrialResults), Stop> {
+        match self.ask(trial, question)? {
+            Answer::Valid { passed, results } => {
+                self.outcome.doubts.extend(results.tester.doubts.iter().cloned());
+                Ok((passed, results))
+            }
+            Answer::BeyondTester(why) => Err(Stop::Invalid(format!("{ATTEMPTS} trials in a row were invalid: {why}"))),
+        }
+    }
+
+    fn must_drop(&self, member: Option<usize>) -> bool {
+        let members = member.map_or(&self.measure.traffic[..], |at| &self.measure.traffic[at..=at]);
+        members.iter().any(|&id| self.program.traffic(id).to.value.ports().is_empty())
+    }
+
+    fn attempt(&mut self, trial: &Trial) -> Result<TrialResults, Stop> {
+        if !self.outcome.log.is_empty() {
+            self.backend.wait(self.measure.rest(), self.control);
+        }
+        let mut unprepared = Vec::new();
+        for before in &self.measure.before {
+            match before {
+                Preparation::Do(action) => self.control.perform(action).map_err(|problem| vec![problem])?,
+                Preparation::Send(id) => {
+                    let sent = run_trial(&self.label, &self.rig.preparation(*id)?, self.backend, self.control)?;
+                    unprepared.extend(sent.tester.faults.iter().map(|fault| format!("in `before`, {fault}")));
+                }
+            }
+        }
+        let mut results = run_trial(&self.label, trial, self.backend, self.control)?;
+        results.tester.faults.extend(unprepared);
+        Ok(results)
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.outcome.notes.contains(&note) {
+            self.outcome.notes.push(note);
+        }
+    }
+
+    /// A row for the whole and one for each member, with what these rates come to.
+    pub fn rate_rows(&self, rates: &[Exact]) -> Vec<Row> {
+        let bits = |rates: &[Exact]| self.rig.members.iter().zip(rates).map(|(m, &rate)| m.bits_per_frame * rate).sum();
+        let total: Exact = bits(rates);
+        let row = |traffic, rates: &[Exact]| {
+            let mut row = Row::new(traffic);
+            row.set(Figure::Pps, rates.iter().copied().sum());
+            row.set(Figure::Bps, bits(rates));
+            row.set(Figure::Load, self.rig.load(rates));
+            row.set(Figure::Share, bits(rates) / total);
+            row
+        };
+        let members = self.rig.members.iter().enumerate().map(|(at, member)| {
+            let alone: Vec<Exact> = std::iter::repeat_n(Exact::ZERO, at).chain([rates[at]]).collect();
+            row(Some(member.id), &alone)
+        });
+        std::iter::once(row(None, rates)).chain(members).collect()
+    }
+
+    /// Adds a trial's counts to such rows.
+    pub fn summarise(&self, rows: &mut [Row], results: &TrialResults) {
+        for (at, row) in rows.iter_mut().enumerate() {
+            row.summary.get_or_insert_default().add_after(&results.summary(&self.subject(at.checked_sub(1)), None));
+        }
+    }
+}
