@@ -25,6 +25,8 @@ pub struct TestOutcome {
     pub checks: Vec<Check>,
     /// What kept the test from running to its end.
     pub problems: Vec<Problem>,
+    /// How the run differed from the test as written, such as actions that were skipped.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +62,7 @@ impl TestOutcome {
             measures: Vec::new(),
             checks: Vec::new(),
             problems: Vec::new(),
+            notes: Vec::new(),
         }
     }
 
