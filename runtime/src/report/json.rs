@@ -1,10 +1,11 @@
 //! Results as JSON. Keys are only ever added.
 
 use serde_json::{Map, Value as Json, json};
-use trafspec_ir::{Metric, Subject, Value};
+use trafspec_ir::{Metric, Quantity, Step, Subject, Unit, Value};
 
-use super::{FORMAT, Report, VERSION, json_number, json_params};
-use crate::{Check, Reading, Summary, TestOutcome, TesterReport, TrialOutcome};
+use super::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, ending, frame_rate, percent};
+use super::{FORMAT, PROBE_FIGURES, Report, VERSION, json_number, json_params};
+use crate::{Check, MeasureOutcome, ProbeSamples, Reading, Row, Summary, TestOutcome, TesterReport, TrialOutcome};
 
 impl Report<'_> {
     pub fn to_json(&self) -> Json {
@@ -21,13 +22,76 @@ impl Report<'_> {
     }
 
     fn test_json(&self, test: &TestOutcome) -> Json {
+        let by_name = |part: &dyn Fn(&MeasureOutcome) -> Json| -> Json {
+            test.measures.iter().map(|outcome| (&outcome.name, part(outcome))).collect()
+        };
+        let declared = self.declared.get(&*test.name);
         json!({
             "name": test.name,
+            "family": declared.map(|test| &test.family),
+            "variables": declared.map(|test| json_params(&test.variables)),
             "verdict": test.verdict(),
             "reasons": self.faults(test),
+            "notes": test.notes,
             "checks": test.checks.iter().map(|check| self.check_json(check)).collect::<Json>(),
             "trials": test.trials.iter().map(|trial| self.trial_json(trial)).collect::<Json>(),
-            "measures": {},
+            "measures": by_name(&|outcome| self.measure_json(test, outcome)),
+            "procedures": by_name(&|outcome| self.procedure_json(outcome)),
+        })
+    }
+
+    /// Holds only results and members, whose names the language keeps apart.
+    fn measure_json(&self, test: &TestOutcome, outcome: &MeasureOutcome) -> Json {
+        let declared = self.declared.get(&*test.name).and_then(|test| test.steps.get(outcome.step));
+        let members = if let Some(Step::Measure(measure)) = declared { &measure.traffic[..] } else { &[] };
+        let results = outcome.procedure.results();
+        let step = |rows: &[Row]| {
+            let figures = |row: Option<&Row>| nested(results.iter().copied(), |metric| row?.get(metric).value());
+            let mut whole = figures(rows.first());
+            for (at, &id) in members.iter().enumerate() {
+                let name = self.traffic_name(Some(id));
+                if whole.get(name).is_none() {
+                    whole[name] = figures(rows.get(at + 1));
+                }
+            }
+            whole
+        };
+        if !outcome.procedure.has_steps() {
+            return step(&outcome.rows);
+        }
+        let steps = outcome.rows.chunk_by(|one, other| one.load == other.load);
+        steps.filter_map(|rows| Some((percent(rows[0].load?).to_string(), step(rows)))).collect()
+    }
+
+    fn procedure_json(&self, outcome: &MeasureOutcome) -> Json {
+        let log = outcome.log.iter().map(|trial| {
+            let (end, reason) = ending(trial);
+            json!({
+                "traffic": trial.traffic.map(|id| self.traffic_name(Some(id))),
+                "load": json_number(percent(trial.load)),
+                "pps": json_number(frame_rate(trial.pps)),
+                "sent": trial.sent,
+                "lost": trial.lost,
+                "max_lateness": trial.max_lateness.0,
+                "end": end,
+                "reason": reason,
+            })
+        });
+        let lifo = outcome.rows.iter().filter(|_| !outcome.serialisation.is_empty()).map(|row| {
+            let read = |metric| Column::Lifo(metric).read(outcome, row).map(json_number);
+            (self.traffic_name(row.traffic), json!({ "mean": read(MEAN_LATENCY), "tagged": read(TAGGED_LATENCY) }))
+        });
+        let known = |quantity: Quantity| quantity.value.is_positive().then(|| json_number(quantity));
+        json!({
+            "procedure": outcome.procedure.name(),
+            "size": known(Quantity::new(outcome.size, Unit::Size)),
+            "theoretical_pps": known(frame_rate(outcome.most_pps_either_way)),
+            "invalid": outcome.invalid,
+            "departures": outcome.departures,
+            "notes": outcome.notes,
+            "doubts": outcome.doubts,
+            "lifo_latency": lifo.collect::<Json>(),
+            "log": log.collect::<Json>(),
         })
     }
 
@@ -63,6 +127,7 @@ impl Report<'_> {
             "traffic": traffic.collect::<Map<_, _>>(),
             "ports": ports.collect::<Map<_, _>>(),
             "all": of(Subject::All),
+            "probes": results.probes.iter().map(|samples| (&samples.name, probe(samples))).collect::<Json>(),
             "foreign": results.foreign,
             "tester": tester(&results.tester),
         })
@@ -74,11 +139,24 @@ fn reading(reading: &Reading) -> Json {
 }
 
 /// A dot in a result's name opens an object.
-fn metrics(summary: &Summary) -> Json {
+fn nested(metrics: impl IntoIterator<Item = Metric>, value: impl Fn(Metric) -> Option<Quantity>) -> Json {
     let mut keys = Json::Null;
-    for &(name, metric) in Metric::ALL {
-        *name.split('.').fold(&mut keys, |object, key| &mut object[key]) = reading(&summary.get(metric));
+    for metric in metrics {
+        *metric.name().split('.').fold(&mut keys, |object, key| &mut object[key]) =
+            value(metric).map(json_number).into();
     }
+    keys
+}
+
+fn metrics(summary: &Summary) -> Json {
+    nested(Metric::ALL.iter().map(|&(_, metric)| metric), |metric| summary.get(metric).value())
+}
+
+fn probe(probe: &ProbeSamples) -> Json {
+    let mut keys = nested(PROBE_FIGURES, |metric| probe.figure(metric));
+    let samples = probe.samples.iter();
+    keys["samples"] =
+        samples.map(|&(time, value)| json!([time.nanos().0, json_number(Quantity::number(value))])).collect();
     keys
 }
 

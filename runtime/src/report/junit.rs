@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Report, TESTER_AT_FAULT, VERSION, comparison, title};
+use super::measure::{Column, distinct_rows, percent};
+use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, title};
 use crate::{TestOutcome, Verdict};
 
 impl Report<'_> {
@@ -23,8 +24,20 @@ impl Report<'_> {
         let simulated = self.simulated.to_string();
         suite.set_time(took).set_system_out(self.test_text(test, false));
         suite.add_properties([("simulated", &*simulated), ("backend", &self.backend), ("version", VERSION)]);
+        suite.add_properties(test.notes.iter().map(|note| ("note", note.as_str())));
         for param in &self.program.params {
             suite.add_property((format!("param.{}", param.name), param.value.clone()));
+        }
+        for measure in &test.measures {
+            for row in distinct_rows(measure) {
+                let step = row.load.map(|load| format!("[{}]", percent(load))).unwrap_or_default();
+                let subject = format!("measure.{}{step}.{}", measure.name, self.traffic_name(row.traffic));
+                for column in Column::of(&measure.procedure) {
+                    if let (Column::Result(metric), Some(value)) = (column, column.read(measure, row)) {
+                        suite.add_property((format!("{subject}.{}", metric.name()), json_number(value).to_string()));
+                    }
+                }
+            }
         }
         let mut add = |name: &str, status| {
             let mut case = TestCase::new(name, status);

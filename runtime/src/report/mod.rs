@@ -2,16 +2,18 @@
 
 mod json;
 mod junit;
+mod measure;
 mod plan;
 mod table;
 mod text;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 pub use plan::Plan;
 use serde_json::{Map, Value as Json};
 pub use table::Table;
-use trafspec_ir::{Param, Problem, Program, Quantity, Span};
+use trafspec_ir::{Figure, Metric, Param, Problem, Program, Quantity, Span, Test};
 
 use crate::{Check, Reading, TestOutcome, TrialOutcome, Verdict};
 
@@ -22,6 +24,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The tests of one run, as far as it has come.
 pub struct Report<'a> {
     program: &'a Program,
+    declared: HashMap<&'a str, &'a Test>,
     backend: String,
     simulated: bool,
     /// Each with the time that it took by the wall clock.
@@ -30,7 +33,8 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(program: &'a Program, backend: String, simulated: bool) -> Self {
-        Self { program, backend, simulated, tests: Vec::new() }
+        let declared = program.tests.iter().map(|test| (test.name.as_str(), test)).collect();
+        Self { program, declared, backend, simulated, tests: Vec::new() }
     }
 
     pub fn add(&mut self, outcome: TestOutcome, took: Duration) {
@@ -69,7 +73,10 @@ impl<'a> Report<'a> {
         let of_trials = test.trials.iter().flat_map(|trial| {
             trial.results.tester.faults.iter().map(move |fault| format!("{}{fault}", trial_prefix(trial)))
         });
-        of_trials.chain(test.problems.iter().map(|problem| self.describe(problem))).collect()
+        let of_measures = test.measures.iter().filter_map(|measure| {
+            measure.invalid.as_ref().map(|why| format!("measure {} has no result: {why}", measure.name))
+        });
+        of_trials.chain(test.problems.iter().map(|problem| self.describe(problem))).chain(of_measures).collect()
     }
 
     fn describe(&self, problem: &Problem) -> String {
@@ -79,6 +86,8 @@ impl<'a> Report<'a> {
     }
 }
 
+const PROBE_FIGURES: [Metric; 3] =
+    [Metric::Figure(Figure::Min), Metric::Figure(Figure::Max), Metric::Figure(Figure::Last)];
 const TESTER_AT_FAULT: &str = "the tester or the lab is at fault, so there is no verdict on the device";
 
 fn trial_prefix(trial: &TrialOutcome) -> String {
@@ -99,6 +108,11 @@ fn json_number(quantity: impl Into<Quantity>) -> Json {
 
 fn json_params(params: &[Param]) -> Map<String, Json> {
     params.iter().map(|param| (param.name.clone(), param.value.clone().into())).collect()
+}
+
+/// In a table, `-` is a result with no value.
+fn cell(value: Option<Quantity>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
 /// With its thousands set apart.

@@ -1,9 +1,15 @@
 //! Results as text, one test at a time.
 
-use trafspec_ir::{Direction, Metric, Statistic, Subject};
+use std::collections::BTreeMap;
 
-use super::{Report, TESTER_AT_FAULT, Table, count, title};
-use crate::{Check, Summary, TestOutcome, TrialOutcome, Verdict};
+use trafspec_ir::{Direction, Metric, Procedure, Statistic, Subject, TrafficId};
+
+use super::measure::{Column, distinct_rows, frame_rate, heading, percent};
+use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, title};
+use crate::{
+    Check, LoggedTrial, MeasureOutcome, ProbeSamples, Summary, TestOutcome, TrialEnd, TrialOutcome, TrialResults,
+    Verdict,
+};
 
 /// Of a larger trial only this many are listed, those with harmed frames first.
 const STREAMS_SHOWN: usize = 40;
@@ -18,6 +24,7 @@ const MEASURES: [Metric; 5] = [
     Metric::Latency(Statistic::PerMille(990)),
     Metric::Latency(Statistic::Max),
 ];
+const TRIALS_ON_A_LINE: usize = 4;
 /// Lines up with what follows a criterion's verdict.
 const DETAIL: &str = "           ";
 
@@ -50,14 +57,17 @@ impl Report<'_> {
 
     pub(super) fn test_text(&self, test: &TestOutcome, colour: bool) -> String {
         let mut text = format!("test {}: {}\n", self.marked(&test.name), shown(test.verdict(), 0, colour));
-        text.extend(test.trials.iter().map(|trial| self.trial_text(trial)));
+        let trials = test.trials.iter().map(|trial| (trial.step, self.trial_text(trial)));
+        let measures = test.measures.iter().map(|measure| (measure.step, self.measure_text(measure)));
+        let steps: BTreeMap<usize, String> = trials.chain(measures).collect();
+        let ran = !steps.is_empty();
+        text.extend(steps.into_values());
         // When nothing was sent, the one reason says more than a list of criteria without values.
-        let checks = test
-            .checks
-            .iter()
-            .filter(|check| !test.trials.is_empty() || test.problems.is_empty() || check.verdict != Verdict::Invalid);
+        let checks =
+            test.checks.iter().filter(|check| ran || test.problems.is_empty() || check.verdict != Verdict::Invalid);
         text.extend(checks.map(|check| self.check_text(check, colour)));
         text.extend(self.faults(test).iter().map(|fault| labelled("tester", fault)));
+        text.extend(test.notes.iter().map(|note| labelled("note", note)));
         if test.verdict() == Verdict::Invalid {
             text += &format!("  invalid: {TESTER_AT_FAULT}\n");
         }
@@ -73,8 +83,8 @@ impl Report<'_> {
         }
     }
 
-    fn trial_text(&self, trial: &TrialOutcome) -> String {
-        let results = &trial.results;
+    /// The streams that a table lists, and how many it leaves out.
+    pub(super) fn listed(&self, results: &TrialResults) -> (Vec<(Option<TrafficId>, Summary)>, usize) {
         // A summary holds histograms, so only those that are shown are kept.
         let summary = |id| results.summary(&Subject::Traffic(vec![id]), None);
         let mut ids = results.traffic();
@@ -86,30 +96,85 @@ impl Report<'_> {
             });
             ids.truncate(STREAMS_SHOWN);
         }
-        let mut rows: Vec<_> = ids.iter().map(|&id| (self.program.traffic(id).name.as_str(), summary(id))).collect();
+        let mut rows: Vec<_> = ids.iter().map(|&id| (Some(id), summary(id))).collect();
         if rows.len() > 1 {
-            rows.push(("all", results.summary(&Subject::All, None)));
+            rows.push((None, results.summary(&Subject::All, None)));
         }
+        (rows, hidden)
+    }
+
+    pub(super) fn stream_table(&self, rows: &[(Option<TrafficId>, Summary)]) -> Table {
         let harms = HARMS.into_iter().filter(|&harm| rows.iter().any(|(_, summary)| is_seen(summary, harm)));
         let columns: Vec<Metric> = COUNTS.into_iter().chain(harms).chain(MEASURES).collect();
         let headings: Vec<&str> = ["stream"].into_iter().chain(columns.iter().map(|metric| metric.name())).collect();
-        let mut table = Table::new(&headings, 1).indented(2);
-        for (name, summary) in &rows {
-            let cell = |&metric| summary.get(metric).value().map_or_else(|| "-".to_owned(), |value| value.to_string());
-            table.row([(*name).to_owned()].into_iter().chain(columns.iter().map(cell)));
+        let mut table = Table::new(&headings, 1);
+        for (id, summary) in rows {
+            let cells = columns.iter().map(|&metric| cell(summary.get(metric).value()));
+            table.row([self.traffic_name(*id).to_owned()].into_iter().chain(cells));
         }
+        table
+    }
 
+    fn trial_text(&self, trial: &TrialOutcome) -> String {
+        let (rows, hidden) = self.listed(&trial.results);
         let heading = trial.name.as_ref().map(|name| format!("  trial {name}\n")).unwrap_or_default();
-        let mut text = format!("{heading}{table}");
-        if hidden > 0 {
-            text += &labelled("note", &format!("{hidden} more streams are not listed; `--json` has them all"));
-        }
-        if results.foreign > 0 {
-            text += &labelled("note", &format!("frames ignored as no part of this trial: {}", count(results.foreign)));
-        }
-        text.extend(results.tester.doubts.iter().chain(&results.tester.notes).map(|note| labelled("note", note)));
+        let mut text = format!("{heading}{}", self.stream_table(&rows).indented(2));
+        text.extend(trial.results.probes.iter().map(|probe| labelled("probe", &probe_figures(probe))));
+        text.extend(trial_notes(&trial.results, hidden).iter().map(|note| labelled("note", note)));
         text
     }
+
+    fn measure_text(&self, measure: &MeasureOutcome) -> String {
+        let mut text = labelled("measure", &heading(measure));
+        if !measure.rows.is_empty() {
+            let columns = Column::of(&measure.procedure);
+            let names: Vec<String> = columns.iter().map(|column| column.name()).collect();
+            let step = measure.procedure.has_steps().then_some("step");
+            let headings: Vec<&str> =
+                ["stream"].into_iter().chain(step).chain(names.iter().map(String::as_str)).collect();
+            let mut table = Table::new(&headings, 1).indented(DETAIL.len());
+            for row in distinct_rows(measure) {
+                let keys = [self.traffic_name(row.traffic).to_owned()].into_iter();
+                let keys = keys.chain(row.load.map(|load| percent(load).to_string()));
+                table.row(keys.chain(columns.iter().map(|column| cell(column.read(measure, row)))));
+            }
+            text += &table.to_string();
+        }
+        for search in measure.log.chunk_by(|one, other| one.traffic == other.traffic) {
+            let trials: Vec<String> = search.iter().map(|trial| logged(measure, trial)).collect();
+            let lines: Vec<String> = trials.chunks(TRIALS_ON_A_LINE).map(|line| line.join("; ")).collect();
+            text += &labelled("tried", &format!("{}: {}", self.traffic_name(search[0].traffic), lines.join(";\n")));
+        }
+        text.extend(measure.departures.iter().map(|departure| labelled("departs", departure)));
+        text.extend(measure.doubts.iter().chain(&measure.notes).map(|note| labelled("note", note)));
+        text
+    }
+}
+
+fn logged(measure: &MeasureOutcome, trial: &LoggedTrial) -> String {
+    let offered = match measure.procedure {
+        Procedure::BackToBack { .. } => format!("{} frames", count(trial.sent)),
+        _ => format!("{:.0}", frame_rate(trial.pps)),
+    };
+    match &trial.end {
+        TrialEnd::Invalid(why) => format!("{offered} invalid ({why})"),
+        TrialEnd::Passed if trial.lost == 0 => format!("{offered} ok"),
+        TrialEnd::Passed => format!("{offered} ok with {} lost", count(trial.lost)),
+        TrialEnd::Lossy => format!("{offered} lost {}", count(trial.lost)),
+    }
+}
+
+pub(super) fn probe_figures(probe: &ProbeSamples) -> String {
+    let figures = PROBE_FIGURES.map(|metric| format!("{} {}", metric.name(), cell(probe.figure(metric))));
+    format!("{}: {}", probe.name, figures.join(", "))
+}
+
+pub(super) fn trial_notes(results: &TrialResults, hidden: usize) -> Vec<String> {
+    let hidden = (hidden > 0).then(|| format!("{hidden} more streams are not listed; `--json` has them all"));
+    let foreign =
+        (results.foreign > 0).then(|| format!("frames ignored as no part of this trial: {}", count(results.foreign)));
+    let own = results.tester.doubts.iter().chain(&results.tester.notes).cloned();
+    hidden.into_iter().chain(foreign).chain(own).collect()
 }
 
 fn is_seen(summary: &Summary, harm: Metric) -> bool {

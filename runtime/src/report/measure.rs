@@ -1,0 +1,111 @@
+//! What every report says of a measure.
+
+use trafspec_ir::{Exact, Figure, Metric, Procedure, Quantity, Statistic, Time, TrafficId, Unit};
+
+use super::Report;
+use crate::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
+
+/// A figure of a measure, as tables and charts show it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Column {
+    Result(Metric),
+    /// That latency from last bit in to first bit out, as RFC 1242 defines it.
+    Lifo(Metric),
+}
+
+pub(super) const MEAN_LATENCY: Metric = Metric::Latency(Statistic::Mean);
+pub(super) const TAGGED_LATENCY: Metric = Metric::Figure(Figure::TaggedLatency);
+
+impl Column {
+    pub const fn figure(figure: Figure) -> Self {
+        Self::Result(Metric::Figure(figure))
+    }
+
+    /// The figures by which a procedure is reported.
+    pub fn of(procedure: &Procedure) -> Vec<Self> {
+        use Figure::{Bps, BufferFrames, BufferTime, Frames, Load, Pps, Share, TaggedJitter};
+        match procedure {
+            Procedure::Throughput { .. } | Procedure::ClassThroughput { .. } => {
+                [Pps, Bps, Load, Share].map(Self::figure).into()
+            }
+            Procedure::Latency { .. } => vec![
+                Self::figure(Load),
+                Self::Result(MEAN_LATENCY),
+                Self::Lifo(MEAN_LATENCY),
+                Self::Result(Metric::Latency(Statistic::PerMille(990))),
+                Self::Result(Metric::Latency(Statistic::Max)),
+                Self::Result(Metric::Jitter(Statistic::Mean)),
+                Self::Result(TAGGED_LATENCY),
+                Self::figure(TaggedJitter),
+            ],
+            Procedure::FrameLoss { .. } => {
+                vec![
+                    Self::figure(Pps),
+                    Self::Result(Metric::Sent),
+                    Self::Result(Metric::Lost),
+                    Self::Result(Metric::Loss),
+                ]
+            }
+            Procedure::BackToBack { .. } => [Frames, BufferFrames, BufferTime].map(Self::figure).into(),
+        }
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Result(metric) => metric.name().to_owned(),
+            Self::Lifo(metric) => format!("LIFO {}", metric.name()),
+        }
+    }
+
+    pub fn read(self, measure: &MeasureOutcome, row: &Row) -> Option<Quantity> {
+        match self {
+            Self::Result(metric) => row.get(metric).value(),
+            Self::Lifo(metric) => {
+                Some(Quantity::new(row.get(metric).value()?.value - serialisation(measure, row)?.0, Unit::Time))
+            }
+        }
+    }
+}
+
+/// `None` for a whole whose members differ in it.
+fn serialisation(measure: &MeasureOutcome, row: &Row) -> Option<Time> {
+    let own = measure.serialisation.iter().filter(|(id, _)| row.traffic.is_none_or(|traffic| traffic == *id));
+    let mut times = own.map(|&(_, time)| time);
+    times.next().filter(|&first| times.all(|time| time == first))
+}
+
+/// The rows worth showing: the whole of one stream is that stream.
+pub(super) fn distinct_rows(measure: &MeasureOutcome) -> impl Iterator<Item = &Row> {
+    let steps = measure.rows.chunk_by(|one, other| one.load == other.load);
+    steps.flat_map(|step| step[1..].iter().chain(step.first().filter(|_| step.len() != 2)))
+}
+
+pub(super) fn percent(ratio: Exact) -> Quantity {
+    Quantity::new(ratio, Unit::Ratio)
+}
+
+pub(super) fn frame_rate(pps: Exact) -> Quantity {
+    Quantity::new(pps, Unit::FrameRate)
+}
+
+pub(super) fn heading(measure: &MeasureOutcome) -> String {
+    let size = Quantity::new(measure.size, Unit::Size);
+    let of = if measure.size.is_zero() { String::new() } else { format!(" at {size}") };
+    format!("{} = {}{of}", measure.name, measure.procedure.name())
+}
+
+/// How a trial ended, and why if it was invalid.
+pub(super) fn ending(trial: &LoggedTrial) -> (&'static str, Option<&str>) {
+    match &trial.end {
+        TrialEnd::Passed => ("passed", None),
+        TrialEnd::Lossy => ("lossy", None),
+        TrialEnd::Invalid(why) => ("invalid", Some(why)),
+    }
+}
+
+impl Report<'_> {
+    /// `all` is a reserved word, so no stream has that name.
+    pub(super) fn traffic_name(&self, traffic: Option<TrafficId>) -> &str {
+        traffic.map_or("all", |id| &self.program.traffic(id).name)
+    }
+}
