@@ -4,12 +4,14 @@ mod check;
 mod frame;
 pub mod lab;
 pub mod limits;
+mod predict;
 mod program;
 mod source;
 mod trial;
 mod units;
 
 pub use frame::*;
+pub use predict::*;
 pub use program::*;
 pub use source::{Problem, Severity, Source, SourceLine, Span, Spanned};
 pub use trial::*;

@@ -1,0 +1,68 @@
+//! The tester's receiving side.
+
+use trafspec_ir::{Departure, FinePicos, FrameBuilder, Nanos, Picos, PortId, SLACK, Trial};
+use trafspec_wire::signature::{Stamp, TrialTag};
+use trafspec_wire::{FCS_LEN, MAX_FRAME};
+
+use super::egress::Sink;
+use super::links::Links;
+use crate::{Analyser, Arrival};
+
+/// Queues hold only a frame's number, so its bytes are built on delivery.
+pub(super) struct Receiver<'a> {
+    pub analyser: Analyser<'a>,
+    trial: &'a Trial,
+    builders: Vec<FrameBuilder>,
+    buffer: Vec<u8>,
+    /// The device's fixed latency.
+    latency: FinePicos,
+    /// When it stops listening. Until `certain` this is the earliest, for frames behind a burst may leave late.
+    deadline: FinePicos,
+    certain: bool,
+}
+
+impl<'a> Receiver<'a> {
+    pub fn new(trial: &'a Trial, latency: FinePicos) -> Self {
+        Self {
+            analyser: Analyser::new(trial, TrialTag::default()),
+            trial,
+            builders: trial.numbered().map(|(id, stream)| FrameBuilder::new(id, stream)).collect(),
+            buffer: vec![0; MAX_FRAME + SLACK],
+            latency,
+            deadline: trial.end().fine() + trial.settle.fine(),
+            certain: false,
+        }
+    }
+
+    /// Returns when it will stop listening, given when the last frame was sent.
+    pub fn sending_ends(&mut self, last: FinePicos) -> FinePicos {
+        (self.deadline, self.certain) = (self.deadline.max(last + self.trial.settle.fine()), true);
+        self.deadline
+    }
+
+    /// Looks ahead through the schedule if it must, which takes no memory, unlike holding the doubtful frames.
+    #[cold]
+    fn too_late(&mut self, at: FinePicos) -> bool {
+        if !self.certain {
+            let mut links = Links::new(self.trial);
+            self.sending_ends(std::iter::from_fn(|| links.next(false)).last().map_or(0, |(_, stored)| stored));
+        }
+        at > self.deadline
+    }
+}
+
+impl Sink for Receiver<'_> {
+    #[inline]
+    fn deliver(&mut self, frame: Departure, port: PortId, at: FinePicos) {
+        let at = at + self.latency;
+        if at > self.deadline && self.too_late(at) {
+            return;
+        }
+        let (len, left) = (frame.size as usize - FCS_LEN, frame.start.nanos());
+        let stamp = Stamp::new(TrialTag::default(), left.0);
+        self.builders[frame.stream.index()].write(frame.index, len, stamp, &mut self.buffer);
+        // Rounding the latency, not both ends, keeps it from ever reading higher than it was.
+        let time = Nanos(left.0 + Picos::from_fine(at - frame.start.fine()).nanos().0);
+        self.analyser.frame(Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false });
+    }
+}
