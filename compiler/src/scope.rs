@@ -1,10 +1,10 @@
 //! What names mean at a place in a spec.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use trafspec_grammar::tree::{self, Block, Definition, Name};
-use trafspec_ir::Span;
+use trafspec_ir::{Dut, Span};
 
 use crate::failure::Outcome;
 use crate::value::Value;
@@ -49,6 +49,9 @@ pub(crate) struct Table<'a> {
     pub functions: HashMap<&'a str, DeclarationId>,
     /// So have trials, so that one may be named after what it sends.
     pub trials: HashMap<&'a str, Span>,
+    /// And probes, so that one may be named like the param that it is compared with.
+    pub probes: HashSet<&'a str>,
+    pub dut: Option<Dut>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

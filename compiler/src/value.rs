@@ -6,10 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::{CustomHeader, Exact, Expected, Packet, Prefix, Problem, Quantity, Span, Time, Unit};
+use trafspec_ir::{CustomHeader, Exact, Expected, Packet, Prefix, Problem, Quantity, Queue, Span, Time, Unit};
 use trafspec_wire::{DSCP_NAMES, MacAddr, TCP_FLAGS, bits};
 
-use crate::declare::{Family, Member};
+use crate::declare::{Family, Member, show_queue};
 use crate::failure::{Fail, Outcome, error};
 use crate::packet::{self, Sequence};
 use crate::testing::{Pending, Selection};
@@ -29,13 +29,14 @@ pub(crate) enum Value {
     Generator(Rc<Sequence>),
     /// What a `header` declaration stands for.
     Header(Arc<CustomHeader>),
-    /// One declared thing: a port or a stream.
+    /// One declared thing: a port, a stream or a device.
     Member(Rc<Member>),
     Family(Rc<Family>),
     /// `any(ports)`
     Any(Rc<Vec<Rc<Member>>>),
     /// `fill(ratio)`
     Fill(Exact),
+    Queue(Rc<Queue>),
     /// Part of the way to a result, such as `all` or `voice.latency`.
     Selection(Rc<Selection>),
     /// Known only once a trial has run.
@@ -182,6 +183,7 @@ impl Value {
             Self::Family(family) => return format!("a family of {}s", family.kind.keyword()),
             Self::Any(_) => "a choice of ports",
             Self::Fill(_) => "a `fill` rate",
+            Self::Queue(_) => "a queue",
             Self::Selection(_) => "a group of results",
             Self::Pending(_) => "a result",
         }
@@ -219,6 +221,7 @@ impl fmt::Display for Value {
             Self::Family(family) => family.name.fmt(out),
             Self::Any(ports) => write!(out, "any([{}])", join(ports, ", ", |port| port.name.clone())),
             Self::Fill(ratio) => write!(out, "fill({})", Quantity::new(*ratio, Unit::Ratio)),
+            Self::Queue(queue) => show_queue(queue).fmt(out),
             Self::Selection(selection) => selection.text.fmt(out),
             Self::Pending(_) => "a result".fmt(out),
         }

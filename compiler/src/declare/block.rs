@@ -7,7 +7,7 @@ use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Attribute, Block, BlockKind, ExprKind};
 use trafspec_ir::Span;
 
-use super::{Family, port, stream};
+use super::{Family, dut, port, stream};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, suggest, unsupported};
 use crate::scope::{Lazy, Scope};
@@ -46,7 +46,8 @@ pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
     match kind {
         BlockKind::Port => port::ATTRIBUTES,
         BlockKind::Stream => stream::ATTRIBUTES,
-        BlockKind::Flow | BlockKind::Replay | BlockKind::Dut | BlockKind::Header => &[],
+        BlockKind::Dut => dut::ATTRIBUTES,
+        BlockKind::Flow | BlockKind::Replay | BlockKind::Header => &[],
     }
 }
 
@@ -67,7 +68,12 @@ impl<'a> Compiler<'a> {
                     .fail();
             }
             BlockKind::Header => return self.header(block, scope),
-            BlockKind::Flow | BlockKind::Replay | BlockKind::Dut => {
+            BlockKind::Dut if block.family.is_some() => {
+                return error(span, "a `dut` cannot be a family")
+                    .help("to try several devices, declare it in a family of tests")
+                    .fail();
+            }
+            BlockKind::Flow | BlockKind::Replay => {
                 return unsupported(span, &format!("`{}` is", kind.keyword())).fail();
             }
             BlockKind::Stream if is_result_name(name) => {
@@ -75,7 +81,7 @@ impl<'a> Compiler<'a> {
                     .help("choose another name")
                     .fail();
             }
-            BlockKind::Port | BlockKind::Stream => {}
+            BlockKind::Port | BlockKind::Stream | BlockKind::Dut => {}
         }
         let flawed = !self.check_attribute_names(block, scope) || block.damaged;
         let instances = self.expand(block.family.as_ref(), scope)?;
@@ -219,6 +225,7 @@ impl<'a> Compiler<'a> {
         let value = match member.kind {
             BlockKind::Port => self.port_attribute(member, name, written, span)?,
             BlockKind::Stream => self.stream_attribute(member, name, written, span)?,
+            BlockKind::Dut => written.or_else(|| dut::default_attribute(name)),
             _ => written,
         };
         match value {

@@ -1,6 +1,7 @@
 //! Declarations, and the program that they add up to. Each kind of block has a module.
 
 mod block;
+mod dut;
 mod family;
 mod header;
 mod param;
@@ -11,7 +12,9 @@ mod unused;
 use std::collections::HashSet;
 
 pub(crate) use block::{Member, MemberState, attributes_of};
+pub(crate) use dut::{FUNCTIONS, show_queue};
 pub(crate) use family::Family;
+pub(crate) use stream::size as stream_size;
 use trafspec_grammar::tree::{Block, BlockKind, Definition, ItemKind, Name};
 use trafspec_ir::Program;
 
@@ -143,15 +146,19 @@ impl<'a> Compiler<'a> {
         table.functions.entry(&name.text).or_insert(id);
     }
 
-    /// Evaluates the declarations from number `first` on, used or not, and adds their traffic to the program.
+    /// Evaluates the declarations from number `first` on, used or not, and lowers their traffic and device.
     pub(crate) fn complete_declarations(&mut self, first: usize) {
         for at in first..self.declarations.len() {
             let declaration = &self.declarations[at];
             let (form, span) = (declaration.form, declaration.scope.span(declaration.name.span));
+            let table = declaration.scope.table;
             if let (Ok(value), Form::Block(_)) = (self.force(DeclarationId(at), span), form) {
                 for member in block::members_in(&value) {
-                    if member.kind == BlockKind::Stream && !self.has_given_up() {
-                        self.lower_stream(&member);
+                    match member.kind {
+                        _ if self.has_given_up() => {}
+                        BlockKind::Stream => self.lower_stream(&member),
+                        BlockKind::Dut => self.lower_dut(&member, table),
+                        _ => {}
                     }
                 }
             }

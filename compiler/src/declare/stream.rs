@@ -127,7 +127,7 @@ fn rate(given: &Given) -> Outcome<RateSpec> {
     }
 }
 
-fn size(given: &Given) -> Outcome<Generator> {
+pub(crate) fn size(given: &Given) -> Outcome<Generator> {
     match &given.value {
         Value::Generator(sizes) if matches!(sizes.element, Element::Size | Element::Number) => {
             Ok(sizes.generator.clone())

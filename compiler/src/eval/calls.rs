@@ -6,9 +6,10 @@ use trafspec_wire::Protocol;
 
 use super::{Arguments, Compiler, functions};
 use crate::failure::{Fail, Failure, Outcome, error, nearest, unsupported};
-use crate::packet;
 use crate::scope::{DeclarationId, Form, Scope};
+use crate::testing::is_procedure;
 use crate::value::Value;
+use crate::{declare, packet};
 
 const MAX_CALLS: usize = 64;
 
@@ -16,19 +17,8 @@ pub(crate) type Builtin = fn(&mut Compiler, &Arguments) -> Outcome<Value>;
 
 /// Each module with functions of its own lists them here.
 fn builtins() -> impl Iterator<Item = &'static (&'static str, Builtin)> {
-    [functions::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS].into_iter().flatten()
+    [functions::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS, declare::FUNCTIONS].into_iter().flatten()
 }
-
-const UNSUPPORTED: [&str; 8] = [
-    "worst_latency",
-    "throughput",
-    "class_throughput",
-    "latency",
-    "frame_loss",
-    "back_to_back",
-    "connection_rate",
-    "connection_capacity",
-];
 
 pub(super) fn builtin_names() -> impl Iterator<Item = &'static str> {
     builtins().map(|(name, _)| *name).chain(Protocol::ALL.map(Protocol::name))
@@ -63,8 +53,13 @@ impl<'a> Compiler<'a> {
         if self.files.incomplete || self.report.would_skip(span) {
             return Err(Failure::Reported);
         }
-        if UNSUPPORTED.contains(&name) {
-            return unsupported(span, &format!("`{name}` is")).fail();
+        if name == "table" {
+            return unsupported(span, "a table of `connections` is").fail();
+        }
+        if is_procedure(name) {
+            return error(span, format!("`{name}` is a procedure, so it needs a statement of its own"))
+                .help(format!("in a test, write `measure name = {name}(…)`"))
+                .fail();
         }
         let problem = error(span, format!("there is no function or header `{name}`"));
         let own = [scope.table, 0].into_iter().flat_map(|table| self.tables[table].functions.keys().copied());

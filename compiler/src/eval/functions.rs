@@ -28,6 +28,7 @@ pub(super) const FUNCTIONS: Builtins = &[
     ("l2", |_, a| l2(&a.exactly(["rate"])?[0])),
     ("fill", |_, a| fill(&a.exactly(["load"])?[0])),
     ("any", any),
+    ("worst_latency", |_, a| Selection::worst_latency(&a.exactly(["stream"])?[0], a.span)),
     ("class", |_, a| Selection::class(&a.exactly(["dscp"])?[0])),
 ];
 

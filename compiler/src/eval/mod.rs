@@ -10,7 +10,7 @@ mod paths;
 
 use std::rc::Rc;
 
-pub(crate) use arguments::Arguments;
+pub(crate) use arguments::{Argument, Arguments};
 pub(crate) use calls::Builtins;
 use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Expr, ExprKind};

@@ -25,6 +25,8 @@ impl<'a> Compiler<'a> {
             self.force(id, span)
         } else if self.tables[scope.table].trials.contains_key(name) {
             Ok(Selection::trial(name))
+        } else if self.tables[scope.table].probes.contains(name) {
+            Ok(Selection::probe(name))
         } else if let Some(word) = words().find(|word| *word == name) {
             Ok(Value::Word(word))
         } else if name == "imix" {
@@ -45,7 +47,10 @@ impl<'a> Compiler<'a> {
             return problem.help(format!("say whose result it is: `all.{name}`, or a stream's name in place of `all`"));
         }
         let tables = [scope.table, 0].map(|table| &self.tables[table]);
-        let declared = tables.iter().flat_map(|table| table.values.keys().chain(table.trials.keys())).copied();
+        let declared = tables
+            .iter()
+            .flat_map(|table| table.values.keys().chain(table.trials.keys()).chain(&table.probes))
+            .copied();
         let own = nearest(name, declared.chain(scope.locals.iter().map(|(local, _)| *local)));
         match own.or_else(|| nearest(name, words().chain(["imix", "true", "false", "all"]))) {
             Some(near) => problem.help(format!("did you mean `{near}`?")),

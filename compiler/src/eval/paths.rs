@@ -7,7 +7,7 @@ use super::Compiler;
 use crate::declare::attributes_of;
 use crate::failure::{Fail, Outcome, error};
 use crate::scope::Scope;
-use crate::testing::{Selection, is_result_name};
+use crate::testing::{Selection, is_probe_result, is_result_name};
 use crate::value::{Given, Value};
 
 impl<'a> Compiler<'a> {
@@ -15,6 +15,11 @@ impl<'a> Compiler<'a> {
         let mut current = match (&base.kind, steps.first()) {
             (ExprKind::Name(name), Some(step)) if self.means_trial(name, step, scope) => {
                 Given { value: Selection::trial(name), span: scope.span(base.span) }
+            }
+            (ExprKind::Name(name), Some(Step::Member(word)))
+                if self.tables[scope.table].probes.contains(&**name) && is_probe_result(&word.text) =>
+            {
+                Given { value: Selection::probe(name), span: scope.span(base.span) }
             }
             _ => self.given(base, scope)?,
         };
@@ -40,7 +45,11 @@ impl<'a> Compiler<'a> {
         self.tables[scope.table].trials.contains_key(name)
             && scope.local(name).is_none()
             && match step {
-                Step::Member(Name { text, .. }) if text == "all" => true,
+                Step::Member(Name { text, .. })
+                    if text == "all" || self.tables[scope.table].probes.contains(&**text) =>
+                {
+                    true
+                }
                 Step::Member(Name { text, .. }) => {
                     !is_result_name(text)
                         && !attributes_of(BlockKind::Stream).contains(&&**text)

@@ -6,7 +6,7 @@ use trafspec_grammar::tree::{self, BlockKind, Expect, ExprKind};
 use trafspec_ir::{self as ir, Criterion, Expr, Problem, ResultRef, Span, Subject};
 
 use super::pending::{Node, Pending};
-use super::results::{Owner, Selection};
+use super::results::{Origin, Owner, Selection};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, warning};
 use crate::scope::Scope;
@@ -20,8 +20,12 @@ pub(super) struct Written<'a> {
     pub steps_before: usize,
 }
 
-/// The place of each trial among its test's steps.
-type Trials<'a> = HashMap<Option<&'a str>, usize>;
+/// The place of each trial and measure among its test's steps.
+#[derive(Default)]
+pub(super) struct Places<'a> {
+    pub trials: HashMap<Option<&'a str>, usize>,
+    pub measures: HashMap<&'a str, usize>,
+}
 
 impl<'a> Compiler<'a> {
     /// A scope for each pass of `expect … for`, with the text of its variables.
@@ -90,7 +94,7 @@ impl<'a> Compiler<'a> {
     pub(super) fn criteria(
         &mut self,
         written: &Written<'a>,
-        trials: &Trials,
+        places: &Places,
         scope: &Scope<'a>,
     ) -> Outcome<Vec<(usize, Criterion)>> {
         let mut criteria = Vec::new();
@@ -99,7 +103,7 @@ impl<'a> Compiler<'a> {
             let span = given.span;
             let condition = match &given.value {
                 Value::Pending(pending) if matches!(pending.sample, ir::Value::Bool(_)) => {
-                    self.resolve(pending, written, trials, span)?
+                    self.resolve(pending, written, places, span)?
                 }
                 Value::Bool(truth) => {
                     if !truth {
@@ -126,18 +130,18 @@ impl<'a> Compiler<'a> {
         Ok(criteria)
     }
 
-    fn resolve(&mut self, pending: &Pending, written: &Written, trials: &Trials, span: Span) -> Outcome<Expr> {
+    fn resolve(&mut self, pending: &Pending, written: &Written, places: &Places, span: Span) -> Outcome<Expr> {
         self.charge(4, span)?;
         Ok(match &pending.node {
             Node::Known(value) => Expr::Value(*value),
             Node::Apply(operator, operands) => {
-                let operands = operands.iter().map(|operand| self.resolve(operand, written, trials, span));
+                let operands = operands.iter().map(|operand| self.resolve(operand, written, places, span));
                 Expr::Apply(*operator, operands.collect::<Outcome<_>>()?)
             }
             Node::Result(selection, metric, span) => Expr::Result(Box::new(ResultRef {
                 subject: self.subject(selection)?,
-                step: trial_of(selection, written, trials, *span)?,
-                load: None,
+                step: step_of(selection, written, places, *span)?,
+                load: selection.origin.load(),
                 at: selection.at.as_ref().map(|port| self.port(port)).transpose()?,
                 metric: *metric,
                 text: selection.text.clone(),
@@ -149,6 +153,7 @@ impl<'a> Compiler<'a> {
     fn subject(&mut self, selection: &Selection) -> Outcome<Subject> {
         Ok(match selection.owner.as_ref().ok_or(Failure::Reported)? {
             Owner::All => Subject::All,
+            Owner::Probe(name) => Subject::Probe(name.clone()),
             Owner::Class(dscp) => Subject::Class(*dscp),
             Owner::Declared(given) => match &given.value {
                 Value::Member(member) if member.kind == BlockKind::Port => Subject::Port(self.port(given)?),
@@ -168,16 +173,34 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// The trial that a result names; else the one that the `expect` is in; else the test's only one.
-fn trial_of(selection: &Selection, written: &Written, trials: &Trials, span: Span) -> Outcome<usize> {
-    if let Some(place) = trials.get(&selection.trial.as_deref().or(written.trial)) {
+/// The trial or measure that a result names; else the trial that the `expect` is in; else the test's only trial.
+fn step_of(selection: &Selection, written: &Written, places: &Places, span: Span) -> Outcome<usize> {
+    let trial = match &selection.origin {
+        Origin::Measure { name, .. } => return places.measures.get(&**name).copied().ok_or(Failure::Reported),
+        Origin::Trial(name) => Some(&**name),
+        Origin::Unsaid => written.trial,
+    };
+    if let Some(place) = places.trials.get(&trial) {
         return Ok(*place);
     }
-    match trials.iter().min_by_key(|(_, place)| **place) {
-        Some((_, place)) if trials.len() == 1 => Ok(*place),
-        Some((name, _)) => error(span, "this test has several trials, so a result must say which it is from")
-            .help(format!("write `{}.{}`, or move the `expect` into a trial", name.unwrap_or_default(), selection.text))
+    let first_measure = places.measures.iter().min_by_key(|(_, place)| **place);
+    match (places.trials.iter().min_by_key(|(_, place)| **place), first_measure) {
+        (Some((_, place)), _) if places.trials.len() == 1 => Ok(*place),
+        (Some((name, _)), _) => {
+            let name = name.unwrap_or_default();
+            let qualified = match selection.text.strip_prefix("worst_latency(") {
+                Some(rest) => format!("worst_latency({name}.{rest}"),
+                None => format!("{name}.{}", selection.text),
+            };
+            error(span, "this test has several trials, so a result must say which it is from")
+                .help(format!("write `{qualified}`, or move the `expect` into a trial"))
+                .fail()
+        }
+        (None, Some((name, _))) => error(span, "this is a result of a trial, and this test has only measures")
+            .help(format!("start with the measure's name, as in `{name}.…`, or add a `send`"))
             .fail(),
-        None => error(span, "this test sends nothing, so it has no results").help("add `send name for 1s`").fail(),
+        (None, None) => {
+            error(span, "this test sends nothing, so it has no results").help("add `send name for 1s`").fail()
+        }
     }
 }

@@ -82,6 +82,7 @@ impl Compiler<'_> {
             (Unit::Number, Unit::Ratio) if limit.value <= Exact::ONE => {
                 let help = match metric {
                     Metric::Lost => format!("for the share that was lost, write `{owner}loss`"),
+                    Metric::Figure(_) => "compare it with a plain number".to_owned(),
                     _ => format!("for a share, write `{text} / {owner}sent`"),
                 };
                 error(result.span, format!("`{name}` is a count, so it cannot be compared with {limit}"))
@@ -89,8 +90,13 @@ impl Compiler<'_> {
                     .fail()
             }
             (Unit::Ratio, Unit::Number) if limit.value >= Exact::ONE => {
+                let count = if metric == Metric::Loss {
+                    format!(", or `{owner}lost` for a number of frames")
+                } else {
+                    String::new()
+                };
                 error(bound.span, format!("`{name}` is a ratio, so it cannot be compared with {limit}"))
-                    .help(format!("write `{limit}%`, or `{owner}lost` for a number of frames"))
+                    .help(format!("write `{limit}%`{count}"))
                     .fail()
             }
             (Unit::Ratio, Unit::Number) if limit.value.is_positive() => {

@@ -1,11 +1,10 @@
 //! One trial: what it sends, and for how long it listens.
 
 use trafspec_grammar::tree::{self, BlockKind, Expr, Statement, StatementKind};
-use trafspec_ir::{Send, Span, Step, Time, TrafficId, TrialSpec};
+use trafspec_ir::{Send, Span, Step, Time, TimedAction, TrafficId, TrialSpec, Watch};
 
-use super::statement_subject;
 use crate::eval::Compiler;
-use crate::failure::{Fail, Failure, Outcome, error, unsupported};
+use crate::failure::{Fail, Failure, Outcome, error};
 use crate::scope::Scope;
 use crate::value::Given;
 
@@ -50,11 +49,37 @@ impl<'a> Compiler<'a> {
                     trial.settle = this.given(time, scope)?.time()?;
                 }
                 StatementKind::Expect(_) | StatementKind::Let(_) | StatementKind::Block(_) => {}
-                _ if is_part(statement) => return unsupported(span, statement_subject(statement)).fail(),
+                StatementKind::Watch { probe, every } => {
+                    if let Some(first) = trial.watches.iter().find(|watch| watch.probe == probe.text) {
+                        return error(span, format!("this trial watches `{}` twice", probe.text))
+                            .at(first.span, "first")
+                            .fail();
+                    }
+                    this.charge(trial.watches.len(), span)?;
+                    trial.watches.push(Watch {
+                        probe: probe.text.clone(),
+                        every: this.given(every, scope)?.time()?,
+                        span,
+                    });
+                }
+                StatementKind::Do { action, after, every } if is_part(statement) => {
+                    let (after, every) = (this.clause(after.as_ref(), scope), this.clause(every.as_ref(), scope));
+                    let action = this.action(action, scope)?;
+                    trial.actions.push(TimedAction { action, after: after?.unwrap_or(Time::ZERO), every: every? });
+                }
                 _ => {
-                    return error(span, format!("{} for between trials, not inside one", statement_subject(statement)))
-                        .help("to start something later in a trial, give it `after`")
-                        .fail();
+                    let (subject, help) = match statement.kind {
+                        StatementKind::Do { .. } => {
+                            ("a plain `do`", "to run it while traffic flows, give it `after` or `every`")
+                        }
+                        StatementKind::Wait(_) => ("`wait`", "to start something later in a trial, give it `after`"),
+                        StatementKind::Finally { .. } => ("`finally`", "move it out of the trial"),
+                        StatementKind::Measure { .. } => {
+                            ("`measure`", "it runs trials of its own, so move it out of this one")
+                        }
+                        _ => ("this statement", "move it out of the trial"),
+                    };
+                    return error(span, format!("{subject} is for between trials, not inside one")).help(help).fail();
                 }
             }
             Ok(())

@@ -1,0 +1,180 @@
+//! The model of the device, and its queues.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use trafspec_ir::{BitRate, Dut, FrameRate, Quantity, Queue, Unit, limits};
+
+use super::Member;
+use crate::eval::{Arguments, Builtins, Compiler};
+use crate::failure::{Fail, Outcome, error, unsupported};
+use crate::value::{Given, Value};
+
+pub(super) const ATTRIBUTES: &[&str] =
+    &["ports", "latency", "fabric", "max_frame", "forwarding", "buffer", "queues", "connections"];
+
+pub(crate) const FUNCTIONS: Builtins = &[("queue", queue)];
+
+const MAX_BUFFER: u64 = 1 << 40;
+const MAX_WEIGHT: u64 = 1_000_000;
+
+impl Compiler<'_> {
+    /// Makes this the device of the top level or of a test, whichever `table` is.
+    pub(super) fn lower_dut(&mut self, member: &Rc<Member>, table: usize) {
+        let dut = self.dut(member).unwrap_or_else(|_| Dut { span: member.span, ..Dut::default() });
+        match &self.tables[table].dut {
+            None => self.tables[table].dut = Some(dut),
+            Some(first) => self.report.add(
+                error(member.span, "there is already a `dut` here")
+                    .at(first.span, "the first")
+                    .help("to model another device, declare it inside the test that uses it"),
+            ),
+        }
+    }
+
+    fn dut(&mut self, dut: &Rc<Member>) -> Outcome<Dut> {
+        let ports = self.optional(dut, "ports", |_, given| given.whole("`ports`", 1, limits::MEMBERS as u64));
+        let latency = self.optional(dut, "latency", |_, given| match given.time()? {
+            time if time > limits::TRIAL_TIME => error(given.span, "`latency` must be at most 30 days").fail(),
+            time => Ok(time),
+        });
+        let fabric = self.optional(dut, "fabric", |_, given| bit_rate(given));
+        let largest = trafspec_wire::MAX_FRAME as u64;
+        let max_frame = self.optional(dut, "max_frame", |_, given| bytes(given, "`max_frame`", largest));
+        let forwarding = self.optional(dut, "forwarding", |_, given| frame_rate(given));
+        let buffer = self.optional(dut, "buffer", |_, given| bytes(given, "`buffer`", MAX_BUFFER));
+        let queues = self.optional(dut, "queues", |this, given| queues(&this.flatten(given)?));
+        let connections =
+            self.optional::<()>(dut, "connections", |_, given| unsupported(given.span, "`connections` is").fail());
+        self.check_sound(dut).and(connections)?;
+        let default = Dut::default();
+        Ok(Dut {
+            name: Some(dut.name.clone()),
+            span: dut.span,
+            ports: ports?.map(|ports| ports as u32),
+            latency: latency?.unwrap_or(default.latency),
+            fabric: fabric?,
+            max_frame: max_frame?.map_or(default.max_frame, |size| size as u32),
+            forwarding: forwarding?,
+            buffer: buffer?.unwrap_or(default.buffer),
+            queues: queues?.unwrap_or(default.queues),
+        })
+    }
+}
+
+/// What reading an attribute that is not set gives.
+pub(super) fn default_attribute(name: &str) -> Option<Value> {
+    let default = Dut::default();
+    match name {
+        "latency" => Some(Quantity::new(default.latency.0, Unit::Time)),
+        "max_frame" => Some(Quantity::new(u64::from(default.max_frame), Unit::Size)),
+        "buffer" => Some(Quantity::new(default.buffer, Unit::Size)),
+        _ => None,
+    }
+    .map(Value::Quantity)
+}
+
+fn queue(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
+    let ([classes], [priority, weight, limit]) = arguments.take(["classes"], ["priority", "weight", "limit"])?;
+    let mut queue = Queue { span: arguments.span, ..Queue::default() };
+    if !matches!(classes.value, Value::Word("rest")) {
+        let code = |class: &Given| match class.value {
+            Value::Word("rest") => error(class.span, "`rest` stands alone").help("write `queue(rest)`").fail(),
+            _ => Ok(class.whole("a DSCP", 0, 63)? as u8),
+        };
+        let mut codes = compiler.flatten(&classes)?.iter().map(code).collect::<Outcome<Vec<_>>>()?;
+        if codes.is_empty() {
+            return error(classes.span, "this queue takes no class").help("name a DSCP, or write `rest`").fail();
+        }
+        codes.sort_unstable();
+        codes.dedup();
+        queue.classes = Some(codes);
+    }
+    if let Some(priority) = priority {
+        queue.priority = i32::try_from(priority.integer()?)
+            .map_err(|_| error(priority.span, "`priority` must fit in 32 bits").help("only the order matters"))?;
+    }
+    if let Some(weight) = weight {
+        queue.weight = weight.whole("`weight`", 1, MAX_WEIGHT)? as u32;
+    }
+    queue.limit = limit.as_ref().map(bit_rate).transpose()?;
+    Ok(Value::Queue(Rc::new(queue)))
+}
+
+/// Gives every class exactly one queue.
+fn queues(list: &[Given]) -> Outcome<Vec<Queue>> {
+    let (mut queues, mut taken) = (Vec::new(), HashMap::new());
+    for given in list {
+        let Value::Queue(queue) = &given.value else {
+            return given.mismatch("a queue, such as `queue([ef], priority = 1)`").fail();
+        };
+        let classes = queue.classes.as_ref().map_or(vec![None], |codes| codes.iter().copied().map(Some).collect());
+        for class in classes {
+            if let Some(first) = taken.insert(class, queue.span) {
+                let class = class.map_or("`rest`".to_owned(), |code| format!("DSCP {}", class_name(code)));
+                return error(queue.span, format!("{class} is in two queues"))
+                    .at(first, "the first")
+                    .help("a frame goes to one queue, so take it out of the other")
+                    .fail();
+            }
+        }
+        queues.push(Queue::clone(queue));
+    }
+    if !taken.contains_key(&None) {
+        queues.push(Queue::default());
+    }
+    Ok(queues)
+}
+
+fn class_name(code: u8) -> String {
+    let named = trafspec_wire::DSCP_NAMES.iter().find(|(_, known)| *known == code);
+    named.map_or(code.to_string(), |(name, _)| (*name).to_owned())
+}
+
+/// The queue as it would be written, without its defaults.
+pub(crate) fn show_queue(queue: &Queue) -> String {
+    let list = |codes: &Vec<u8>| format!("[{}]", crate::value::join(codes, ", ", |code| class_name(*code)));
+    let default = Queue::default();
+    let parts = [
+        Some(queue.classes.as_ref().map_or("rest".to_owned(), list)),
+        (queue.priority != default.priority).then(|| format!("priority = {}", queue.priority)),
+        (queue.weight != default.weight).then(|| format!("weight = {}", queue.weight)),
+        queue.limit.map(|limit| format!("limit = {limit}")),
+    ];
+    format!("queue({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+fn bytes(given: &Given, what: &str, most: u64) -> Outcome<u64> {
+    match given.value {
+        Value::Quantity(size) if size.unit == Unit::Size => {
+            size.value.to_whole().filter(|bytes| (64..=most).contains(bytes)).ok_or_else(|| {
+                let most = Quantity::new(most, Unit::Size);
+                error(given.span, format!("{what} must be a whole number of bytes from 64B to {most}")).into()
+            })
+        }
+        _ => given.lacks_unit("a size", &["B", "KiB"]).fail(),
+    }
+}
+
+fn bit_rate(given: &Given) -> Outcome<BitRate> {
+    match given.value {
+        Value::Quantity(rate) if rate.unit == Unit::BitRate => positive(given, rate).map(|()| BitRate(rate.value)),
+        _ => given.lacks_unit("a bit rate at layer 1", &["Mbps", "Gbps"]).fail(),
+    }
+}
+
+fn frame_rate(given: &Given) -> Outcome<FrameRate> {
+    match given.value {
+        Value::Quantity(rate) if matches!(rate.unit, Unit::FrameRate | Unit::Rate) => {
+            positive(given, rate).map(|()| FrameRate(rate.value))
+        }
+        _ => given.lacks_unit("a frame rate", &["pps", "Mpps"]).fail(),
+    }
+}
+
+fn positive(given: &Given, rate: Quantity) -> Outcome<()> {
+    if rate.value.is_positive() {
+        return Ok(());
+    }
+    error(given.span, format!("this rate must be above 0, but it is {rate}")).help("for no limit, leave it out").fail()
+}
