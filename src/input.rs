@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use trafspec_compiler::{Diagnostic, Input, suggest};
 use trafspec_ir::lab::Lab;
 use trafspec_ir::{Port, Problem, Program, Source, Test};
+use trafspec_runtime::Commands;
 
 use crate::failure::{Failure, Result};
 use crate::terminal;
@@ -32,6 +33,7 @@ pub struct SharedFlags {
 pub struct Loaded {
     pub program: Program,
     pub lab: Option<Lab>,
+    lab_folder: PathBuf,
     /// Every file that was read.
     files: Vec<PathBuf>,
 }
@@ -48,7 +50,8 @@ impl SharedFlags {
         let lab = self.lab.as_deref().map(read_lab).transpose()?;
         let sources = program.sources.iter().map(|source| PathBuf::from(&source.name));
         let files = sources.chain([spec.to_owned()]).chain(self.lab.clone()).collect();
-        Ok(Loaded { program, lab, files })
+        let lab_folder = self.lab.as_deref().map(folder_of).transpose()?.unwrap_or_default();
+        Ok(Loaded { program, lab, lab_folder, files })
     }
 
     fn program(&self, spec: &Path) -> Result<Program> {
@@ -97,6 +100,16 @@ impl Loaded {
         ports
     }
 
+    /// The lab, unless the tests are to run on the simulator.
+    pub fn live_lab(&self) -> Option<&Lab> {
+        self.lab.as_ref().filter(|lab| !lab.ports.is_empty())
+    }
+
+    pub fn commands(&self, skip_actions: bool) -> Commands {
+        let bindings = self.lab.as_ref().map(|lab| lab.bindings.clone()).unwrap_or_default();
+        Commands { bindings, folder: self.lab_folder.clone(), skip_actions }
+    }
+
     pub fn files(&self) -> Vec<&Path> {
         self.files.iter().map(PathBuf::as_path).collect()
     }
@@ -112,6 +125,12 @@ impl Loaded {
         }
         Ok(self)
     }
+}
+
+fn folder_of(file: &Path) -> Result<PathBuf> {
+    let mut folder = std::path::absolute(file).map_err(|cause| cannot_read(file, &cause))?;
+    folder.pop();
+    Ok(folder)
 }
 
 fn read_lab(path: &Path) -> Result<Lab> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use trafspec_ir::{Action, Metric, Port, PortId, Problem, Test, Time, Trial};
 
-use crate::TrialResults;
+use crate::{Commands, TrialResults};
 
 pub trait Backend {
     /// For reports: `simulator`, `linux`, `dpdk`.
@@ -26,6 +26,16 @@ pub trait Backend {
     /// Why this result can never be measured here, if it cannot.
     fn cannot_measure(&self, _metric: Metric) -> Option<String> {
         None
+    }
+
+    /// Whether it runs the lab's timed actions and probes beside a trial, which takes a clock that keeps real time.
+    fn runs_commands(&self) -> bool {
+        false
+    }
+
+    /// Whether it has this probe itself, and puts the samples of a `watch` of it in a trial's results.
+    fn has_probe(&self, _name: &str) -> bool {
+        false
     }
 
     /// Why this trial cannot be sent here. Asked of all a test's trials before any is sent.
@@ -87,6 +97,7 @@ pub struct Control<'a> {
     /// Set on Ctrl-C.
     pub stop: &'a AtomicBool,
     pub observer: &'a mut dyn Observer,
+    pub commands: &'a Commands,
 }
 
 impl Control<'_> {
@@ -96,7 +107,7 @@ impl Control<'_> {
 
     /// Runs an action between trials.
     pub(crate) fn perform(&mut self, action: &Action) -> Result<(), Problem> {
-        Err(Problem::error(format!("no command is bound to the action `{}`", action.name)).at(action.span, "here"))
+        self.commands.perform(action)
     }
 }
 

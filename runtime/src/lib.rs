@@ -2,6 +2,7 @@
 
 mod analyser;
 mod backend;
+mod commands;
 mod judge;
 #[cfg(target_os = "linux")]
 pub mod live;
@@ -11,6 +12,7 @@ mod simulator;
 
 pub use analyser::{Analyser, Arrival};
 pub use backend::{Backend, BackendError, Control, Observer, Progress};
+pub use commands::Commands;
 pub use judge::{Check, TestOutcome, TrialOutcome, Verdict, run_test};
 pub use procedures::{LoggedTrial, MeasureOutcome, Row, TrialEnd, most_frames};
 pub use results::{Histogram, ProbeSamples, Reading, Summary, TesterReport, TrialResults};

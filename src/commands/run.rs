@@ -20,6 +20,9 @@ pub struct Run {
     /// Allow more than 1G simulated frames
     #[arg(long)]
     force: bool,
+    /// Run without the spec's actions; the reports say so
+    #[arg(long)]
+    skip_actions: bool,
     #[command(flatten)]
     shared: SharedFlags,
 }
@@ -37,7 +40,7 @@ struct ReportFiles {
 impl Run {
     pub fn execute(self) -> Result {
         let loaded = self.shared.load(&self.spec)?.with_tests()?;
-        if loaded.lab.is_none() && !self.force {
+        if loaded.live_lab().is_none() && !self.force {
             check_simulated_frames(&loaded)?;
         }
         let stop = signals::stop_flag()?;
@@ -63,7 +66,8 @@ impl Run {
             false => {}
         };
         let mut report = Report::new(&loaded.program, backend.name(), backend.simulated());
-        let mut control = Control { stop: &stop, observer: &mut LiveRates::new(backend.simulated()) };
+        let commands = &loaded.commands(self.skip_actions);
+        let mut control = Control { stop: &stop, observer: &mut LiveRates::new(backend.simulated()), commands };
         for test in &loaded.program.tests {
             let started = Instant::now();
             report.add(run_test(&loaded.program, test, &mut *backend, &mut control), started.elapsed());
@@ -97,7 +101,7 @@ impl ReportFiles {
 }
 
 fn open(loaded: &Loaded) -> std::result::Result<Box<dyn Backend>, BackendError> {
-    match &loaded.lab {
+    match loaded.live_lab() {
         None => Ok(Box::new(Simulator::new(&loaded.program.ports))),
         #[cfg(target_os = "linux")]
         Some(lab) => trafspec_runtime::live::open(lab, &loaded.program),

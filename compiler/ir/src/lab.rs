@@ -1,8 +1,10 @@
 //! The lab file: which device stands behind each port of a spec, and how exact the tester must be.
 
+mod commands;
 mod dpdk;
 mod file;
 
+pub use commands::{Bindings, Command};
 pub use dpdk::{DpdkDevice, DpdkSettings};
 
 use trafspec_wire::MacAddr;
@@ -11,9 +13,11 @@ use crate::{Exact, Gateway, Port, Prefix, Problem, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lab {
+    /// With none, the lab is the simulator.
     pub ports: Vec<LabPort>,
     pub dpdk: DpdkSettings,
     pub tolerance: Tolerance,
+    pub bindings: Bindings,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,6 +123,12 @@ mod tests {
             ("[dpdk]\neal = ['-m']", "'-m'", "needs a value"),
             ("[dpdk]\ncores = [1, 1]", "1", "twice"),
             ("[tolerance]\nrate = '10ms'", "'10ms'", "\"1%\""),
+            ("[actions]\non = './qos.sh on'", "'./qos.sh on'", "no shell"),
+            ("[actions]\non = []", "[]", "a program"),
+            ("[actions]\non = ['sleep', 1]", "1", "text in quotes"),
+            ("[probes]\nn = { timeout = '1s' }", "{ timeout = '1s' }", "`run`"),
+            ("[probes]\nn = { run = ['true'], timout = '1s' }", "timout", "did you mean `timeout`"),
+            ("[probes]\nn = { run = ['true'], timeout = '0s' }", "'0s'", "more than 0"),
             ("[tolerance]\nlateness = 10", "10", "\"10ms\""),
         ] {
             let text = format!("{LINUX}{more}");

@@ -14,6 +14,8 @@ use crate::{Backend, Control, procedures};
 pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, control: &mut Control<'_>) -> TestOutcome {
     let mut outcome = TestOutcome::new(test);
     outcome.problems = refusals(program, test, backend);
+    outcome.problems.extend(control.commands.refusals(test, backend));
+    outcome.notes.extend(control.commands.skipped(test));
     let begun = outcome.problems.is_empty() && !control.stopped();
     backend.begin_test(test);
     for (at, step) in test.steps.iter().enumerate() {
@@ -44,7 +46,13 @@ fn run_step(
         Step::Trial(spec) => {
             let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
             let results = run_trial(&label, &Trial::new(program, backend.ports(), spec)?, backend, control)?;
+            let in_doubt = !spec.actions.is_empty() && !results.tester.faults.is_empty();
             outcome.trials.push(TrialOutcome { step: at, name: spec.name.clone(), results });
+            // An action that may not have been done would have later trials blame the device.
+            if in_doubt && test.steps[at + 1..].iter().any(|step| !matches!(step, Step::Expect(_))) {
+                let message = "the rest of the test was not run, since a trial with actions was invalid";
+                return Err(vec![Problem::error(message).at(spec.span, "this trial")]);
+            }
         }
         Step::Measure(measure) => {
             let basis = outcome.measures.iter().find(|earlier| Some(earlier.step) == measure.at);

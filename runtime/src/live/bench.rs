@@ -71,6 +71,16 @@ enum Checked<'a> {
     Dpdk(super::dpdk::Checked<'a>),
 }
 
+impl Checked<'_> {
+    fn interface(&self) -> Option<&Interface> {
+        match self {
+            Self::Linux(interface) => Some(interface),
+            #[cfg(feature = "dpdk")]
+            Self::Dpdk(device) => device.interface,
+        }
+    }
+}
+
 fn check<'a>(host: &'a Host, port: &'a LabPort) -> Result<Checked<'a>, Problem> {
     match &port.driver {
         Driver::Linux { interface } => host.usable(interface, port.allow_host_interface).map(Checked::Linux),
@@ -117,6 +127,9 @@ impl Bench {
             .map_err(Failed)?;
         let checked = sections.iter().map(|port| check(&host, port).map_err(of_port(&port.name)));
         let checked: Vec<Checked<'_>> = checked.collect::<Result<_, _>>().map_err(Refused)?;
+        for (checked, port) in checked.iter().zip(sections) {
+            checked.interface().map_or(Ok(()), Interface::require_up).map_err(of_port(&port.name)).map_err(Failed)?;
+        }
 
         let mut cores = Cores::default();
         if sections.iter().any(|port| matches!(port.driver, Driver::Dpdk { .. })) {

@@ -61,6 +61,10 @@ impl Backend for Live {
         &self.ports
     }
 
+    fn runs_commands(&self) -> bool {
+        true
+    }
+
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
         trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.bench.ports)).collect()
     }

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use trafspec_ir::lab::Tolerance;
-use trafspec_ir::{PortId, Problem, Sender, Trial};
+use trafspec_ir::{Nanos, PortId, Problem, Sender, Trial};
 use trafspec_wire::signature::TrialTag;
 
 use super::account::Account;
@@ -58,11 +58,15 @@ impl Run<'_> {
         let mut sending = Sending { outlets: &mut station.outlets, pacers, failure: None };
         let mut receiving = Receiving::new(&mut station.inlets, timestamps, analyser);
         let mut seen_down = None;
-        supervise(self.cores, &shared, &mut sending, &mut receiving, stopped, |now| {
+        let look = |now: Nanos| {
             let (sent, received) = (shared.sent.0.load(Relaxed), shared.received.0.load(Relaxed));
             control.observer.progress(&Progress { elapsed: Duration::from_nanos(now.0), sent, received });
             seen_down = self.ports.iter_mut().position(|port| !port.status().is_ok_and(|status| status.up));
             seen_down.is_some()
+        };
+        let now = || shared.clock.get().map(Clock::now);
+        let commanded = control.commands.beside(&trial, self.tolerance.lateness, stop, now, || {
+            supervise(self.cores, &shared, &mut sending, &mut receiving, stopped, look);
         });
         sending.pacers.iter_mut().flatten().for_each(Pacer::stop);
         if before.iter().any(|status| status.transmitted.is_some()) {
@@ -100,7 +104,10 @@ impl Run<'_> {
                 .faults
                 .push("the time of day was set during the trial, so the kernel's timestamps are wrong".to_owned());
         }
-        Ok(receiving.analyser.finish(sending.pacers.iter().flatten().flat_map(|pacer| pacer.sender.offered()), tester))
+        let offered = sending.pacers.iter().flatten().flat_map(|pacer| pacer.sender.offered());
+        let mut results = receiving.analyser.finish(offered, tester);
+        commanded.add_to(&mut results);
+        Ok(results)
     }
 }
 

@@ -130,7 +130,8 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for Bench<F> {
 }
 
 pub fn run_on(program: &Program, backend: &mut dyn Backend) -> TestOutcome {
-    run_test(program, &program.tests[0], backend, &mut Control { stop: &AtomicBool::new(false), observer: &mut () })
+    let mut control = Control { stop: &AtomicBool::new(false), observer: &mut (), commands: &Default::default() };
+    run_test(program, &program.tests[0], backend, &mut control)
 }
 
 pub fn through(text: &str, device: impl FnMut(&mut Vec<Frame>)) -> TestOutcome {

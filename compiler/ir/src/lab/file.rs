@@ -1,5 +1,6 @@
 //! Reads a lab file's TOML, keeping the place of every value for its errors.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::Range;
 use std::str::FromStr;
@@ -9,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use trafspec_wire::MacAddr;
 
 use super::dpdk::{EAL_SETTINGS, EAL_SWITCHES};
-use super::{DpdkDevice, DpdkSettings, Driver, Lab, LabPort, Tolerance};
+use super::{Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, Tolerance};
 use crate::{Exact, Gateway, Problem, Quantity, Span, Time, Unit};
 
 const LINUX_KEYS: &[&str] = &["interface"];
@@ -17,12 +18,14 @@ const DPDK_KEYS: &[&str] = &["device", "queues"];
 const PORT_KEYS: &[&str] = &["driver", "mac", "address", "gateway", "allow_host_interface"];
 /// The most that a `cpu_set_t` holds.
 const CPUS: usize = 1024;
+const DEFAULT_TIMEOUT_MILLIS: u64 = 60_000;
+const LONGEST_TIMEOUT_SECONDS: u64 = 86_400;
 
 fn problem(place: Range<usize>, message: impl Into<String>, help: impl Into<String>) -> Problem {
     Problem::error(message).at(Span { file: 0, start: place.start as u32, end: place.end as u32 }, "here").help(help)
 }
 
-fn suggest(word: &str, known: &[&str]) -> String {
+pub(super) fn suggest(word: &str, known: &[&str]) -> String {
     match known.iter().min_by_key(|known| strsim::damerau_levenshtein(word, known)) {
         Some(near) if strsim::damerau_levenshtein(word, near) <= 2 => format!("did you mean `{near}`?"),
         _ => format!("use one of `{}`", known.join("`, `")),
@@ -108,7 +111,7 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
         let help = "a lab file is TOML: text goes in quotes, and so does a name like [ports.\"p[3]\"]";
         problem(error.span().unwrap_or_default(), error.message(), help)
     })?;
-    let top = Table(document.get_ref()).only(&["ports", "dpdk", "tolerance"])?;
+    let top = Table(document.get_ref()).only(&["ports", "dpdk", "tolerance", "actions", "probes"])?;
     let mut lab = Lab::default();
     if let Some(ports) = top.get("ports", "ports.a") {
         for (name, value) in ports.table()?.0 {
@@ -122,7 +125,36 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
     if let Some(section) = top.get("tolerance", "tolerance") {
         lab.tolerance = tolerance(section.table()?.only(&["rate", "lateness"])?)?;
     }
+    lab.bindings.actions = top.get("actions", "actions").map(commands).transpose()?.unwrap_or_default();
+    lab.bindings.probes = top.get("probes", "probes").map(commands).transpose()?.unwrap_or_default();
     Ok(lab)
+}
+
+fn commands(section: Entry<'_>) -> Result<BTreeMap<String, Command>, Problem> {
+    let example = "[\"./qos.sh\", \"on\"]";
+    let entries = section.table()?.0.iter().map(|(name, value)| Entry { key: name.get_ref(), example, value });
+    entries.map(|entry| Ok((entry.key.to_owned(), command(entry)?))).collect()
+}
+
+fn command(entry: Entry<'_>) -> Result<Command, Problem> {
+    let (mut list, mut timeout) = (entry, Time::millis(DEFAULT_TIMEOUT_MILLIS));
+    if let Ok(table) = entry.table() {
+        let table = table.only(&["run", "timeout"])?;
+        list = table.get("run", entry.example).ok_or_else(|| entry.wrong(format!("`{}` has no `run`", entry.key)))?;
+        if let Some(limit) = table.get("timeout", "\"5s\"") {
+            timeout = Time(limit.quantity(Unit::Time, Quantity::new(LONGEST_TIMEOUT_SECONDS, Unit::Time))?);
+            if timeout == Time::ZERO {
+                return Err(limit.expected("a time of more than 0"));
+            }
+        }
+    }
+    if list.value.get_ref().as_array().is_none() {
+        return Err(list.expected("a list of arguments, since no shell reads it"));
+    }
+    let mut words = list.items().into_iter().map(|word| word.text().map(str::to_owned));
+    let program = words.next().transpose()?.filter(|program| !program.is_empty());
+    let program = program.ok_or_else(|| list.expected("a program, and then its arguments"))?;
+    Ok(Command { program, arguments: words.collect::<Result<_, _>>()?, timeout })
 }
 
 /// The interfaces and devices that a port takes for itself.

@@ -31,7 +31,7 @@ const TX_RING: u16 = 1024;
 pub(super) struct Checked<'a> {
     device: &'a DpdkDevice,
     /// The kernel interface beneath a virtual device.
-    interface: Option<&'a Interface>,
+    pub interface: Option<&'a Interface>,
 }
 
 pub(super) fn check<'a>(

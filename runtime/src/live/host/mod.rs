@@ -74,14 +74,17 @@ impl Host {
         if !interface.ethernet {
             return Err(Problem::error(format!("{name} is not an Ethernet interface")).help("see `trafspec ports`"));
         }
-        if !interface.enabled {
-            return Err(Problem::error(format!("{name} is down")).help(format!("run `ip link set dev {name} up`")));
-        }
         Ok(interface)
     }
 }
 
 impl Interface {
+    pub fn require_up(&self) -> Result<(), Problem> {
+        let name = &self.name;
+        let down = || Problem::error(format!("{name} is down")).help(format!("run `ip link set dev {name} up`"));
+        self.enabled.then_some(()).ok_or_else(down)
+    }
+
     /// The same interface, as it is now.
     pub fn again(&self) -> io::Result<Interface> {
         let found = netlink::interfaces()?.into_iter().find(|interface| interface.index == self.index);
