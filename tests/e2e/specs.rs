@@ -1,22 +1,69 @@
 //! The specs that users start from.
 
-use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
 
 use crate::support::{BINARY, Scratch, finish, project, project_files};
 
+/// What makes each spec short enough, and the number of tests that it then has.
+const SCALED: &[(&str, &str, usize)] = &[
+    ("acl", "--set duration=1s", 1),
+    ("diffserv", "--skip-actions --set sizes=512B --set speed=20Mbps --set duration=5s --set latency_duration=1s", 19),
+    ("ecmp", "--set duration=1s --test shares_evenly", 1),
+    ("failover", "--skip-actions --set duration=1s", 1),
+    ("packets-per-second", "--set duration=20ms", 6),
+    ("quickstart", "", 1),
+    ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
+    ("router", "--test forwards", 1),
+    ("switch-latency", "--set duration=1s", 2),
+];
+
+/// The tests of a run on the simulator that exits with 0.
+fn simulate(spec: &Path, flags: &str) -> Vec<Value> {
+    let scratch = Scratch::default();
+    let ran = finish(scratch.command(BINARY).arg("run").arg(spec).args(["--json", "-"]).args(flags.split_whitespace()));
+    ran.exits(0).json()["tests"].as_array().unwrap().clone()
+}
+
 #[test]
-fn every_spec_passes_on_the_simulator_without_a_warning() {
+fn every_spec_runs_on_the_simulator_without_a_warning() {
     let specs = project_files("specs", "traf");
-    assert!(!specs.is_empty());
-    for spec in specs {
-        let scratch = Scratch::default();
-        assert_eq!(finish(scratch.command(BINARY).arg("check").arg(&spec)).exits(0).stderr, "");
-        // Only a real device can be judged on `altered`, so those criteria are left to the tests with a lab.
-        let text = fs::read_to_string(&spec).unwrap();
-        let kept: Vec<_> = text.lines().filter(|line| !line.contains(".altered")).collect();
-        let path = if text.contains(".altered") { scratch.write("spec.traf", kept.join("\n")) } else { spec };
-        let ran = finish(scratch.command(BINARY).arg("run").arg(&path).args(["--json", "-"])).exits(0);
-        assert_eq!(ran.json()["verdict"], "pass", "{}", path.display());
+    for spec in &specs {
+        let name = spec.file_stem().unwrap().to_str().unwrap();
+        assert_eq!(finish(Scratch::default().command(BINARY).arg("check").arg(spec)).exits(0).stderr, "", "{name}");
+        let (_, flags, count) = SCALED.iter().find(|(known, ..)| *known == name).expect("a new spec needs a row");
+        let verdicts: Vec<_> = simulate(spec, flags).iter().map(|test| test["verdict"].clone()).collect();
+        assert_eq!(verdicts, vec![if name == "rfc2544" { "measured" } else { "pass" }; *count], "{name}");
+    }
+    assert_eq!(specs.len(), SCALED.len());
+}
+
+#[test]
+fn the_outside_examples_pass_as_written() {
+    let folder = project("../shared/examples");
+    if !folder.is_dir() {
+        // They are no part of the project, so CI may lack them too. The test harness would hide `eprintln!`.
+        let note = format!("SKIPPED the outside examples: there is no {}\n", folder.display());
+        return std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    }
+    for (name, flags, count) in [("switch-latency.traf", "", 1), ("diffserv.traf", "--set trial_time=2s", 11)] {
+        let verdicts: Vec<_> = simulate(&folder.join(name), flags).iter().map(|test| test["verdict"].clone()).collect();
+        assert_eq!(verdicts, vec!["pass"; count], "{name}");
+    }
+}
+
+#[test]
+fn the_specs_fail_when_asked_for_more_than_the_model_gives() {
+    let diffserv = "--skip-actions --set sizes=1518B --set duration=2s --set latency_duration=1s --set burst=50ms";
+    for (spec, flags, criterion) in [
+        ("ecmp", "--set duration=1s".to_owned(), "max(one_flow.at(b).received"),
+        ("switch-latency", "--set duration=1s --set deadline=2.1ms".to_owned(), "worst_latency(control) <= deadline"),
+        ("diffserv", format!("{diffserv} --test two_classes --set best_effort_share=30%"), "t.best_effort.share"),
+    ] {
+        let mut command = std::process::Command::new(BINARY);
+        command.arg("run").arg(project(&format!("specs/{spec}.traf"))).args(flags.split_whitespace());
+        finish(&mut command).exits(1).prints(&format!("FAIL     {criterion}"));
     }
 }
 

@@ -53,13 +53,79 @@ fn each_mistake_gets_one_diagnostic() {
     let specs = (in_stream.map(|line| format!("stream t like s {{ {line} }}\ntest u {{ send t for 1s }}")).into_iter())
         .chain(in_test.map(|line| format!("test t {{\n  send s for 1s\n  {line}\n}}")))
         .chain(whole.map(str::to_owned));
+    insta::assert_snapshot!(one_diagnostic_each(specs));
+}
+
+#[test]
+fn each_mistake_in_a_benchmark_gets_one_diagnostic() {
+    let in_dut = [
+        "bufer = 1MiB",
+        "buffer = 4096",
+        "buffer = 1B",
+        "forwarding = 1Gbps",
+        "fabric = 0Gbps",
+        "queues = [ef]",
+        "queues = [queue([ef, cs1]), queue(46)]",
+        "queues = [queue(rest), queue(rest)]",
+        "queues = [queue([ef, rest])]",
+        "queues = [queue(ef, weight = 0)]",
+        "connections = table(size = 1M)",
+    ];
+    let after_measures = [
+        "expect t.ppps > 0",
+        "expect t.s.latency.max < 1ms",
+        "expect t.ss.pps > 0",
+        "expect t > 0",
+        "expect t.load > 90",
+        "expect f.loss == 0",
+        "expect f[90].loss == 0",
+        "expect f[95%].loss == 0",
+        "expect t[90%].pps > 0",
+        "expect s.lost == 0",
+        "expect worst_latency(t.s) < 1ms",
+        "measure m = thruput(s)",
+        "measure m = 5",
+        "measure m = latency(t)",
+        "measure m = latency()",
+        "measure m = latency(at = 50%)",
+        "measure m = latency(at = f)",
+        "measure m = latency(at = m)",
+        "measure m = throughput(s, s)",
+        "measure m = throughput([s, s])",
+        "measure m = throughput(s, trials = 3)",
+        "measure m = throughput(s, loss = 1)",
+        "measure m = throughput(s, before = [5s])",
+        "measure m = connection_rate(s)",
+        "measure t = throughput(s)",
+        "let m = throughput(s)",
+        "trial t { send s for 1s }",
+    ];
+    let after_send = [
+        "do flush\n  send s after 1s for 1s",
+        "watch cpu every 1s\n  expect cpu.mean < 1",
+        "watch cpu every 1s\n  watch cpu every 2s",
+        "do flush every 1us",
+        "wait 5",
+        "let x = \"ip link\"\n  do x",
+        "expect worst_latency(all) < 1ms",
+    ];
+    let whole = ["dut d {}\ndut e {}", "dut d for i in 1..2 {}", "test u { trial x { send s for 1s, do flush } }"];
+    let measures = "test u {\n  measure t = throughput(s)\n  measure f = frame_loss(at = t)";
+    let specs = (in_dut.map(|line| format!("dut d {{ {line} }}")).into_iter())
+        .chain(after_measures.map(|line| format!("{measures}\n  {line}\n}}")))
+        .chain(after_send.map(|line| format!("test u {{\n  send s for 1s\n  {line}\n}}")))
+        .chain(whole.map(str::to_owned));
+    insta::assert_snapshot!(one_diagnostic_each(specs));
+}
+
+fn one_diagnostic_each(specs: impl Iterator<Item = String>) -> String {
     let mut report = String::new();
     for spec in specs {
         let diagnostics = compile_with(&format!("{BASE}{spec}\n"), &[], &[]).diagnostics;
         assert_eq!(diagnostics.len(), 1, "{spec}\n{}", render(&diagnostics));
         report += &(render(&diagnostics) + "\n");
     }
-    insta::assert_snapshot!(report);
+    report
 }
 
 #[test]
@@ -89,6 +155,18 @@ test u for x in subsets([s]) {
     settle 1s }
   expect one.m[i].at(b).latency.max ~= wire_time(a.speed, t.size) within 2% for i in 1..n
   expect if all.lost > 0 then class(ef).loss < 1% else mod(b.received, 2) == min(0, 1)
+}
+dut d { ports = 4, fabric = 9Gbps, forwarding = 1Mpps, buffer = 9kB, queues = [queue([ef], 1, 2, limit = 1Mbps)] }
+test v {
+  dut e like d { latency = 1us }
+  finally do undo
+  trial two { send s for 1s
+    do flap after 1ms every 1s
+    watch cpu every 1s }
+  wait 1s
+  measure x = throughput([s], size = 99B, loss = 1%, before = [flush, m[1]], duration = 1s, resolution = 1%)
+  measure f = frame_loss(at = x, step = 5%)
+  expect f[90%].s.loss < x.load and two.cpu.max > 1 and worst_latency(two.s) < e.latency
 }";
 
 #[rustfmt::skip]

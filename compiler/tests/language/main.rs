@@ -1,3 +1,4 @@
+mod benchmarks;
 mod diagnostics;
 mod limits;
 mod programs;
