@@ -35,6 +35,9 @@ struct ReportFiles {
     /// Write the results as JUnit XML; `-` is standard output
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Write the results as one HTML page with graphs; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 impl Run {
@@ -87,15 +90,16 @@ impl Run {
 
 impl ReportFiles {
     fn paths(&self) -> Vec<&Path> {
-        self.json.iter().chain(&self.junit).map(PathBuf::as_path).collect()
+        self.json.iter().chain(&self.junit).chain(&self.html).map(PathBuf::as_path).collect()
     }
 
-    /// Tries each file, whatever became of the other.
+    /// Tries each file, whatever became of the others.
     fn write(&self, report: &Report) -> Result<()> {
         let json = self.json.iter().map(|path| output::write(path, |out| writeln!(out, "{:#}", report.to_json())));
         let junit =
             self.junit.iter().map(|path| output::write(path, |out| out.write_all(report.to_junit()?.as_bytes())));
-        let written: Vec<_> = json.chain(junit).collect();
+        let html = self.html.iter().map(|path| output::write(path, |out| out.write_all(report.to_html()?.as_bytes())));
+        let written: Vec<_> = json.chain(junit).chain(html).collect();
         written.into_iter().try_for_each(unless_pipe_closed)
     }
 }

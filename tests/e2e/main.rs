@@ -8,4 +8,5 @@ pub mod support;
 mod live;
 mod live_tester;
 mod published;
+mod reports;
 mod tshark;

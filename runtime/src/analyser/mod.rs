@@ -14,6 +14,7 @@ use trafspec_wire::{Protocol, dissect};
 
 use self::tracker::{Identity, Left, Tracker};
 use self::unsigned::Matcher;
+use crate::results::Timeline;
 use crate::{TesterReport, TrialResults};
 
 /// How much padding or trailer may follow a signature.
@@ -42,7 +43,8 @@ pub struct Analyser<'a> {
 
 impl<'a> Analyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
-        let trackers = trial.streams.iter().map(Tracker::new).collect();
+        let timeline = Timeline::new(trial);
+        let trackers = trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect();
         Self { trial, tag, trackers, unsigned: Matcher::new(trial), recognised: 0, foreign: 0 }
     }
 

@@ -7,7 +7,7 @@ use trafspec_wire::{FCS_LEN, Protocol};
 use super::inspector::{Condition, Inspector};
 use super::window::{Admission, Window};
 use super::{Arrival, is_icmp_error};
-use crate::results::{ClassResults, StreamResults, Tally};
+use crate::results::{Cadence, ClassResults, StreamResults, Tally, Timeline};
 
 const TIME_WRAP: u64 = 1 << TIME_BITS;
 /// Two conversions between clocks may disagree by this much.
@@ -44,6 +44,7 @@ pub(super) struct Tracker<'a> {
     arrived_early: bool,
     pub ambiguous: bool,
     tagged: [Option<Nanos>; 2],
+    timeline: Timeline,
 }
 
 struct Path {
@@ -82,7 +83,7 @@ impl Classes {
 }
 
 impl<'a> Tracker<'a> {
-    pub fn new(stream: &'a Stream) -> Self {
+    pub fn new(stream: &'a Stream, timeline: Timeline) -> Self {
         let mut tracker = Self {
             stream,
             inspector: Inspector::new(stream),
@@ -96,6 +97,7 @@ impl<'a> Tracker<'a> {
             arrived_early: false,
             ambiguous: false,
             tagged: [None; 2],
+            timeline,
         };
         stream.to.ports().iter().for_each(|&port| tracker.add_path(port));
         tracker
@@ -167,6 +169,9 @@ impl<'a> Tracker<'a> {
             Admission::Duplicate => return self.paths[number].tallies[class].duplicates += 1,
             Admission::BeyondWindow => return self.beyond_window += 1,
         }
+        if self.timeline.has_moved_on(arrival.time) {
+            self.advance_timeline(arrival.time);
+        }
         let latency = self.latency(&self.paths[number], arrival.time.0, identity);
         if latency < 0 {
             self.arrived_early |= latency.unsigned_abs() > CLOCK_NOISE;
@@ -185,6 +190,17 @@ impl<'a> Tracker<'a> {
         if let Some(offset @ 0..2) = self.stream.tagged.map(|first| identity.index.wrapping_sub(first)) {
             self.tagged[offset as usize].get_or_insert(Nanos(latency));
         }
+    }
+
+    #[cold]
+    fn advance_timeline(&mut self, now: Nanos) {
+        self.timeline.advance(now, self.received());
+    }
+
+    /// Frames and bytes.
+    fn received(&self) -> (u64, u64) {
+        let tallies = self.paths.iter().flat_map(|path| &path.tallies);
+        tallies.fold((0, 0), |(frames, bytes), tally| (frames + tally.received(), bytes + tally.bytes))
     }
 
     #[inline]
@@ -237,7 +253,8 @@ impl<'a> Tracker<'a> {
                 (*frames, *bytes) = (*frames + 1, *bytes + u64::from(stream.sizes.at(index)));
             }
         }
-        let received: u64 = self.paths.iter().flat_map(|path| &path.tallies).map(Tally::received).sum();
+        let totals @ (received, _) = self.received();
+        self.timeline.finish(totals);
         if received == frames * stream.to.copies() && stream.to != Destination::None && self.classes.count == 1 {
             // With nothing missing, whatever came too late to look up was a duplicate.
             if let [only] = &mut self.paths[..self.destinations] {
@@ -267,6 +284,8 @@ impl<'a> Tracker<'a> {
             beyond_window: self.beyond_window,
             ambiguous: self.ambiguous,
             tagged: self.tagged,
+            cadence: Cadence { pps: stream.frame_rate().0.to_f64(), burst: stream.burst },
+            timeline: self.timeline,
         }
     }
 }

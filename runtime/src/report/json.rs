@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 use trafspec_ir::{Metric, Quantity, Step, Subject, Unit, Value};
 
-use super::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, ending, frame_rate, percent};
+use super::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, ending, frame_rate, percent, steps};
 use super::{FORMAT, PROBE_FIGURES, Report, VERSION, json_number, json_params};
 use crate::{Check, MeasureOutcome, ProbeSamples, Reading, Row, Summary, TestOutcome, TesterReport, TrialOutcome};
 
@@ -59,8 +59,7 @@ impl Report<'_> {
         if !outcome.procedure.has_steps() {
             return step(&outcome.rows);
         }
-        let steps = outcome.rows.chunk_by(|one, other| one.load == other.load);
-        steps.filter_map(|rows| Some((percent(rows[0].load?).to_string(), step(rows)))).collect()
+        steps(outcome).filter_map(|rows| Some((percent(rows[0].load?).to_string(), step(rows)))).collect()
     }
 
     fn procedure_json(&self, outcome: &MeasureOutcome) -> Json {

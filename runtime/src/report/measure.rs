@@ -11,6 +11,8 @@ pub(super) enum Column {
     Result(Metric),
     /// That latency from last bit in to first bit out, as RFC 1242 defines it.
     Lifo(Metric),
+    /// How long the longest burst lasted: the implied buffer time of RFC 9004.
+    BurstTime,
 }
 
 pub(super) const MEAN_LATENCY: Metric = Metric::Latency(Statistic::Mean);
@@ -54,12 +56,17 @@ impl Column {
         match self {
             Self::Result(metric) => metric.name().to_owned(),
             Self::Lifo(metric) => format!("LIFO {}", metric.name()),
+            Self::BurstTime => "burst time".to_owned(),
         }
     }
 
     pub fn read(self, measure: &MeasureOutcome, row: &Row) -> Option<Quantity> {
         match self {
             Self::Result(metric) => row.get(metric).value(),
+            Self::BurstTime => {
+                let frames = row.get(Metric::Figure(Figure::Frames)).value().filter(|_| row.traffic.is_none())?;
+                Some(Quantity::new(frames.value.checked_div(measure.most_pps)?, Unit::Time))
+            }
             Self::Lifo(metric) => {
                 Some(Quantity::new(row.get(metric).value()?.value - serialisation(measure, row)?.0, Unit::Time))
             }
@@ -74,10 +81,14 @@ fn serialisation(measure: &MeasureOutcome, row: &Row) -> Option<Time> {
     times.next().filter(|&first| times.all(|time| time == first))
 }
 
+/// The rows of each step of a `frame_loss`, or all the rows of another procedure. The whole comes first.
+pub(super) fn steps(measure: &MeasureOutcome) -> impl Iterator<Item = &[Row]> {
+    measure.rows.chunk_by(|one, other| one.load == other.load)
+}
+
 /// The rows worth showing: the whole of one stream is that stream.
 pub(super) fn distinct_rows(measure: &MeasureOutcome) -> impl Iterator<Item = &Row> {
-    let steps = measure.rows.chunk_by(|one, other| one.load == other.load);
-    steps.flat_map(|step| step[1..].iter().chain(step.first().filter(|_| step.len() != 2)))
+    steps(measure).flat_map(|step| step[1..].iter().chain(step.first().filter(|_| step.len() != 2)))
 }
 
 pub(super) fn percent(ratio: Exact) -> Quantity {

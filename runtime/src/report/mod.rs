@@ -1,5 +1,6 @@
 //! Plans and results, for people and for programs.
 
+mod html;
 mod json;
 mod junit;
 mod measure;

@@ -26,6 +26,11 @@ impl Table {
         Self { least_width, ..self }
     }
 
+    /// The headings first.
+    pub(super) fn into_rows(self) -> Vec<Vec<String>> {
+        self.rows
+    }
+
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
         self.rows.push(cells.into_iter().collect());
     }

@@ -36,6 +36,13 @@ impl Report<'_> {
 
     /// The last line of a run.
     pub fn closing_text(&self, colour: bool) -> String {
+        let on =
+            if self.simulated { "simulated: no device was tested".to_owned() } else { format!("on {}", self.backend) };
+        format!("{}: {} ({on})\n", shown(self.verdict(), 0, colour), self.tallies())
+    }
+
+    /// How many tests got each verdict.
+    pub(super) fn tallies(&self) -> String {
         let words = [
             (Verdict::Pass, "passed"),
             (Verdict::Fail, "failed"),
@@ -46,9 +53,7 @@ impl Report<'_> {
             let tests = self.tests.iter().filter(|(test, _)| test.verdict() == verdict).count();
             (tests > 0).then(|| format!("{tests} {word}"))
         });
-        let on =
-            if self.simulated { "simulated: no device was tested".to_owned() } else { format!("on {}", self.backend) };
-        format!("{}: {} ({on})\n", shown(self.verdict(), 0, colour), tallies.collect::<Vec<_>>().join(", "))
+        tallies.collect::<Vec<_>>().join(", ")
     }
 
     pub(super) fn marked(&self, name: &str) -> String {

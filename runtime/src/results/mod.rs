@@ -3,6 +3,7 @@
 mod histogram;
 mod summary;
 mod tally;
+mod timeline;
 
 use std::collections::HashMap;
 
@@ -11,6 +12,7 @@ use trafspec_ir::{Destination, Exact, Figure, Metric, Nanos, PortId, Quantity, T
 pub use histogram::Histogram;
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
+pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
 
 #[derive(Clone, Debug)]
 pub struct TrialResults {
@@ -82,6 +84,8 @@ pub(crate) struct StreamResults {
     pub ambiguous: bool,
     /// The latency of the frame that `Stream::tagged` names, and of the next.
     pub tagged: [Option<Nanos>; 2],
+    pub cadence: Cadence,
+    pub timeline: Timeline,
 }
 
 #[derive(Clone, Debug)]

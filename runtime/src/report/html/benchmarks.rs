@@ -1,0 +1,161 @@
+//! The tables and graphs that RFC 2544, RFC 9004 and the DiffServ methodology ask of each procedure.
+
+use trafspec_ir::{Figure, Metric, Procedure, Statistic, Unit};
+
+use super::chart::{Axis, COLOURS};
+use super::gathered::{Entry, Gathered, distinct};
+use super::trials::latency_distribution;
+use super::{Block, Grid};
+use crate::report::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, distinct_rows, ending, frame_rate, percent};
+use crate::report::{Report, count};
+use crate::{MeasureOutcome, TestOutcome};
+
+const LOAD: (&str, Column) = ("Load on the sending port", Column::figure(Figure::Load));
+
+impl Report<'_> {
+    pub(super) fn benchmarks(&self, tests: &[&TestOutcome]) -> Vec<Block> {
+        let procedures = distinct(tests.iter().flat_map(|test| &test.measures).map(|measure| measure.procedure.name()));
+        let mut blocks = Vec::new();
+        for gathered in procedures.into_iter().map(|procedure| Gathered::new(self, tests, procedure)) {
+            blocks.extend(match gathered.entries[0].measure.procedure {
+                Procedure::Throughput { .. } => throughput(&gathered, false),
+                Procedure::ClassThroughput { .. } => throughput(&gathered, true),
+                Procedure::Latency { .. } => self.latency(&gathered),
+                Procedure::FrameLoss { .. } => frame_loss(&gathered),
+                Procedure::BackToBack { .. } => back_to_back(&gathered),
+            });
+            if gathered.streams >= COLOURS {
+                blocks.push(Block::Text("There are too many streams to show each. The JSON report has them all."));
+            }
+            let remarks =
+                |title, of: fn(&MeasureOutcome) -> &[String]| Block::List(title, remarks(&gathered.entries, of));
+            blocks.extend([
+                remarks("No result", |measure| measure.invalid.as_slice()),
+                remarks("Doubts about the tester", |measure| &measure.doubts),
+                remarks("Notes", |measure| &measure.notes),
+                remarks("Departures from the standard", |measure| &measure.departures),
+            ]);
+            let trials: usize = gathered.entries.iter().map(|entry| entry.measure.log.len()).sum();
+            let logs = gathered.entries.iter().map(|entry| Block::Folded(entry.label(), vec![self.log(entry.measure)]));
+            blocks.push(Block::Folded(format!("Log of every trial ({trials})"), logs.collect()));
+        }
+        blocks
+    }
+
+    fn latency(&self, gathered: &Gathered<'_>) -> Vec<Block> {
+        let chart = |title, metric| {
+            gathered.by_size(title, || Axis::Wide(Unit::Time), Column::Result(metric), &gathered.subjects, false)
+        };
+        let jitter = |statistic| Metric::Jitter(statistic);
+        let distributions = gathered.entries.iter().map(|entry| {
+            let rows = distinct_rows(entry.measure).filter(|row| gathered.streams < COLOURS || row.traffic.is_none());
+            let summaries = rows.filter_map(|row| Some((self.traffic_name(row.traffic), row.summary.as_ref()?)));
+            latency_distribution(format!("Latency distribution: {}", entry.label()), summaries)
+        });
+        let mut blocks = vec![
+            Block::Heading("Latency and jitter (RFC 2544 26.2; DiffServ 6.2, 6.5)".to_owned()),
+            Block::Text(
+                "Latency runs from a frame's first bit into the device to its last bit out. LIFO is the same from last \
+                 bit in to first bit out, as RFC 1242 defines it for a store-and-forward device. Tagged figures are the \
+                 methods' own, averaged over the trials; the others cover every frame.",
+            ),
+            Block::charts(
+                chart("Mean latency", MEAN_LATENCY).into_iter().chain(chart("Mean jitter", jitter(Statistic::Mean))),
+            ),
+        ];
+        let latencies = [
+            LOAD,
+            ("Tagged latency", Column::Result(TAGGED_LATENCY)),
+            ("Tagged, LIFO", Column::Lifo(TAGGED_LATENCY)),
+            ("Mean latency", Column::Result(MEAN_LATENCY)),
+            ("99th percentile", Column::Result(Metric::Latency(Statistic::PerMille(990)))),
+            ("Highest latency", Column::Result(Metric::Latency(Statistic::Max))),
+        ];
+        let jitters = [
+            LOAD,
+            ("Tagged jitter", Column::figure(Figure::TaggedJitter)),
+            ("Mean jitter", Column::Result(jitter(Statistic::Mean))),
+            ("Highest jitter", Column::Result(jitter(Statistic::Max))),
+        ];
+        blocks.extend([&latencies[..], &jitters].into_iter().flat_map(|columns| gathered.tables(columns, false)));
+        blocks.push(Block::charts(distributions));
+        blocks
+    }
+
+    fn log(&self, measure: &MeasureOutcome) -> Block {
+        let headings = ["Judged", "Outcome", "Offered in all", "Busiest sender", "Sent", "Lost", "Tester's lateness"];
+        let trials = measure.log.iter().map(|trial| {
+            let (end, why) = ending(trial);
+            vec![
+                self.traffic_name(trial.traffic).to_owned(),
+                why.map_or_else(|| end.to_owned(), |why| format!("{end}: {why}")),
+                format!("{:.0}", frame_rate(trial.pps)),
+                percent(trial.load).to_string(),
+                count(trial.sent),
+                count(trial.lost),
+                trial.max_lateness.time().to_string(),
+            ]
+        });
+        let rows = [headings.map(String::from).into()].into_iter().chain(trials).collect();
+        Block::Table(Grid { rows, text_columns: 2, ..Grid::default() })
+    }
+}
+
+/// Each once, with the measures that it concerns unless that is all of them.
+fn remarks(entries: &[Entry<'_>], of: fn(&MeasureOutcome) -> &[String]) -> Vec<String> {
+    let remark = |words: &String| {
+        let labels: Vec<_> =
+            entries.iter().filter(|entry| of(entry.measure).contains(words)).map(Entry::label).collect();
+        if labels.len() == entries.len() { words.clone() } else { format!("{}: {words}", labels.join("; ")) }
+    };
+    distinct(entries.iter().flat_map(|entry| of(entry.measure))).into_iter().map(remark).collect()
+}
+
+fn throughput(gathered: &Gathered<'_>, by_class: bool) -> Vec<Block> {
+    let [pps, bps, share] = [Figure::Pps, Figure::Bps, Figure::Share].map(Column::figure);
+    let subjects = &gathered.subjects[..];
+    let classes = &subjects[..subjects.len() - 1];
+    let mut charts = gathered.by_size("Throughput", || Axis::Linear(Unit::FrameRate), pps, subjects, true);
+    let shared = by_class && !classes.is_empty();
+    charts.extend(match shared {
+        true => gathered.by_size("Share of the total", || Axis::Percent, share, classes, false),
+        false => gathered.by_size("Throughput at layer 1", || Axis::Linear(Unit::BitRate), bps, subjects, false),
+    });
+    let heading = if by_class { "Throughput by class (DiffServ 6.1)" } else { "Throughput (RFC 2544 26.1)" };
+    let mut blocks = vec![Block::Heading(heading.to_owned()), Block::charts(charts)];
+    let last = if shared { ("Share of the total", share) } else { LOAD };
+    blocks.extend(gathered.tables(&[("Frame rate", pps), last, ("Bit rate at layer 1", bps)], true));
+    blocks
+}
+
+fn frame_loss(gathered: &Gathered<'_>) -> Vec<Block> {
+    let loss = Column::Result(Metric::Loss);
+    let mut blocks = vec![
+        Block::Heading("Frame loss (RFC 2544 26.3; DiffServ 6.3)".to_owned()),
+        Block::Text("The load steps down from a full port until two steps in a row lose nothing."),
+        Block::charts(gathered.by_load("Frame loss", loss)),
+    ];
+    blocks.extend(gathered.tables(&[LOAD, ("Loss", loss)], false));
+    blocks
+}
+
+fn back_to_back(gathered: &Gathered<'_>) -> Vec<Block> {
+    let frames = Column::figure(Figure::Frames);
+    let title = "Longest burst without loss, in frames";
+    let mut blocks = vec![
+        Block::Heading("Back-to-back frames (RFC 2544 26.4; RFC 9004; DiffServ 6.4)".to_owned()),
+        Block::Text(
+            "The implied buffer time is how long the burst lasted. The corrected figures leave out what the device \
+             forwarded meanwhile, and need its throughput to have been measured first.",
+        ),
+        Block::charts(gathered.by_size(title, || Axis::Wide(Unit::Number), frames, &gathered.subjects, false)),
+    ];
+    let columns = [
+        ("Mean burst, frames", frames),
+        ("Implied buffer time", Column::BurstTime),
+        ("Corrected buffer time", Column::figure(Figure::BufferTime)),
+        ("Buffer, frames", Column::figure(Figure::BufferFrames)),
+    ];
+    blocks.extend(gathered.tables(&columns, true));
+    blocks
+}

@@ -1,0 +1,106 @@
+//! Results as one page that needs nothing else.
+//!
+//! This code chooses words and figures, and only the template writes markup, so all text is escaped in one place.
+
+mod benchmarks;
+mod chart;
+mod gathered;
+mod trials;
+
+use std::io;
+
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+use self::chart::{Chart, Drawing};
+use super::{Report, TESTER_AT_FAULT, VERSION, title};
+use crate::{TestOutcome, Verdict};
+
+#[derive(Serialize)]
+#[serde(tag = "kind", content = "of", rename_all = "lowercase")]
+enum Block {
+    Heading(String),
+    Text(&'static str),
+    Table(Grid),
+    Charts(Vec<Drawing>),
+    List(&'static str, Vec<String>),
+    /// Hidden until the reader opens it.
+    Folded(String, Vec<Block>),
+}
+
+#[derive(Default, Serialize)]
+struct Grid {
+    /// A row above the headings: each title, and how many columns it spans.
+    groups: Vec<(String, usize)>,
+    /// The headings first.
+    rows: Vec<Vec<String>>,
+    text_columns: usize,
+}
+
+impl Block {
+    fn charts(charts: impl IntoIterator<Item = Chart>) -> Self {
+        Self::Charts(charts.into_iter().filter_map(Chart::draw).collect())
+    }
+}
+
+impl Report<'_> {
+    pub fn to_html(&self) -> io::Result<String> {
+        let tests: Vec<&TestOutcome> = self.tests.iter().map(|(test, _)| test).collect();
+        let families = tests.chunk_by(|one, other| self.family(one) == self.family(other)).filter_map(|members| {
+            let blocks: Vec<Block> = self.benchmarks(members).into_iter().chain(self.trial_blocks(members)).collect();
+            (!blocks.is_empty()).then(|| json!({ "name": self.marked(self.family(members[0])), "blocks": blocks }))
+        });
+        let page = json!({
+            "spec": self.spec_name(),
+            "verdict": self.verdict(),
+            "tallies": self.tallies(),
+            "simulated": self.simulated,
+            "backend": self.backend,
+            "version": VERSION,
+            "at_fault": TESTER_AT_FAULT,
+            "departs": tests.iter().flat_map(|test| &test.measures).any(|measure| !measure.departures.is_empty()),
+            "tests": tests.iter().map(|test| self.verdict_row(test)).collect::<Json>(),
+            "families": families.collect::<Json>(),
+            "params": self.program.params,
+            "ports": self.program.ports.iter().map(|port| json!([port.name, port.speed.to_string()])).collect::<Json>(),
+            "sources": self.program.sources,
+        });
+        let mut templates = Environment::new();
+        templates.set_undefined_behavior(UndefinedBehavior::Strict);
+        // The names' ending turns escaping on.
+        for (name, source) in [
+            ("page.html", include_str!("page.html")),
+            ("blocks.html", include_str!("blocks.html")),
+            ("style.html", include_str!("style.css")),
+        ] {
+            templates.add_template(name, source).map_err(io::Error::other)?;
+        }
+        templates.get_template("page.html").and_then(|template| template.render(Serde(&page))).map_err(io::Error::other)
+    }
+
+    fn family<'t>(&'t self, test: &'t TestOutcome) -> &'t str {
+        self.declared.get(&*test.name).map_or(&test.name, |declared| &declared.family)
+    }
+
+    fn verdict_row(&self, test: &TestOutcome) -> Json {
+        let (passed, others): (Vec<_>, Vec<_>) = test.checks.iter().partition(|check| check.verdict == Verdict::Pass);
+        let check = |check: &&crate::Check| {
+            json!({
+                "verdict": check.verdict,
+                "title": title(&check.source, check.binding.as_deref()),
+                "lines": self.explanation(check),
+                "observed": check.observed.map(|observed| observed.to_string()),
+            })
+        };
+        json!({
+            "name": test.name,
+            "verdict": test.verdict(),
+            "passed": passed.iter().map(check).collect::<Json>(),
+            "others": others.iter().map(check).collect::<Json>(),
+            "faults": self.faults(test),
+            "notes": test.notes,
+        })
+    }
+}

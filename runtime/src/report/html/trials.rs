@@ -1,0 +1,95 @@
+//! The trials that a test spells out: their streams, and what happened over time.
+
+use trafspec_ir::{Statistic, TrafficId, Unit};
+
+use super::chart::{Axis, COLOURS, Chart, Mark, Series};
+use super::{Block, Grid};
+use crate::report::Report;
+use crate::report::measure::MEAN_LATENCY;
+use crate::report::text::{probe_figures, trial_notes};
+use crate::results::{Interval, Rate};
+use crate::{ProbeSamples, Summary, TestOutcome, TrialResults};
+
+const PERCENTILES: [(&str, Statistic); 9] = [
+    ("min", Statistic::Min),
+    ("10%", Statistic::PerMille(100)),
+    ("25%", Statistic::PerMille(250)),
+    ("50%", Statistic::PerMille(500)),
+    ("75%", Statistic::PerMille(750)),
+    ("90%", Statistic::PerMille(900)),
+    ("99%", Statistic::PerMille(990)),
+    ("99.9%", Statistic::PerMille(999)),
+    ("max", Statistic::Max),
+];
+
+impl Report<'_> {
+    pub(super) fn trial_blocks(&self, tests: &[&TestOutcome]) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        for (test, trial) in tests.iter().flat_map(|test| test.trials.iter().map(move |trial| (test, trial))) {
+            let results = &trial.results;
+            let (rows, hidden) = self.listed(results);
+            let streams = rows.len().saturating_sub(1).max(1);
+            let charted: Vec<_> = rows.iter().filter(|(id, _)| id.is_some() == (streams <= COLOURS)).collect();
+            let ids: Vec<_> = charted.iter().map(|(id, _)| *id).collect();
+            let summaries = charted.iter().map(|(id, summary)| (self.traffic_name(*id), summary));
+            let charts = self.rate_charts(results, &ids).into_iter();
+            let charts = charts.chain([latency_distribution("Latency distribution".to_owned(), summaries)]);
+            let name = trial.name.as_ref().map(|name| format!(", trial {name}")).unwrap_or_default();
+            blocks.extend([
+                Block::Heading(format!("Traffic of {}{name}", test.name)),
+                Block::Table(Grid { rows: self.stream_table(&rows).into_rows(), text_columns: 1, ..Grid::default() }),
+                Block::charts(charts.chain(results.probes.iter().map(probe_chart))),
+                Block::List("Notes", trial_notes(results, hidden)),
+            ]);
+        }
+        blocks
+    }
+
+    fn rate_charts(&self, results: &TrialResults, ids: &[Option<TrafficId>]) -> [Chart; 2] {
+        let rates: Vec<_> = ids.iter().map(|&id| (self.traffic_name(id), results.rates(id))).collect();
+        let chart = |title: &str, unit, part: fn(Rate) -> f64| {
+            let series = rates.iter().enumerate().flat_map(|(colour, (name, intervals))| {
+                let line = |what, dash, rate: fn(&Interval) -> Rate| {
+                    let level = |it: &Interval| [it.start, it.end].map(|time| (time, Some(part(rate(it)))));
+                    let points = intervals.iter().flat_map(level).collect();
+                    Series { name: format!("{name} {what}"), colour: Some(colour), dash, points }
+                };
+                [line("sent", 1, |it| it.sent), line("received", 0, |it| it.received)]
+            });
+            over_time(title.to_owned(), unit, series.collect())
+        };
+        [
+            chart("Bit rate at layer 1", Unit::BitRate, |rate| rate.bps),
+            chart("Frame rate", Unit::FrameRate, |rate| rate.pps),
+        ]
+    }
+}
+
+fn over_time(title: String, unit: Unit, series: Vec<Series>) -> Chart {
+    Chart { title, x_title: "Time", x: Axis::Linear(Unit::Time), y: Axis::Linear(unit), mark: Mark::Line, series }
+}
+
+fn probe_chart(probe: &ProbeSamples) -> Chart {
+    let points = probe.samples.iter().map(|&(time, value)| (time.0.to_f64(), Some(value.to_f64()))).collect();
+    let series = Series { name: probe.name.clone(), colour: Some(0), dash: 0, points };
+    over_time(format!("Probe {}", probe_figures(probe)), Unit::Number, vec![series])
+}
+
+pub(super) fn latency_distribution<'a>(title: String, of: impl Iterator<Item = (&'a str, &'a Summary)>) -> Chart {
+    let series = of.enumerate().map(|(colour, (name, summary))| {
+        // The histogram may hold times that the results disown.
+        let known = summary.get(MEAN_LATENCY).value().is_some();
+        let latency = |statistic| Some(summary.latency().statistic(statistic).filter(|_| known)?.0.to_f64());
+        let points = (0..).zip(PERCENTILES).map(|(x, (_, statistic))| (f64::from(x), latency(statistic))).collect();
+        Series { name: name.to_owned(), colour: Some(colour), dash: 0, points }
+    });
+    let x = Axis::Named(PERCENTILES.map(|(name, _)| name.to_owned()).into());
+    Chart {
+        title,
+        x_title: "Percentile of frames",
+        x,
+        y: Axis::Wide(Unit::Time),
+        mark: Mark::Dots,
+        series: series.collect(),
+    }
+}

@@ -1,0 +1,150 @@
+//! Frames sent and received in each interval of a trial.
+
+use trafspec_ir::{Nanos, TrafficId, Trial};
+use trafspec_wire::FRAME_OVERHEAD;
+
+use super::{StreamResults, TrialResults};
+
+const INTERVALS: usize = 100;
+/// For all of a trial's streams together, which leaves 4 to each of the most that a trial can have.
+const INTERVALS_IN_ALL: usize = 1 << 18;
+
+/// A stream's running totals of frames and bytes received, as they stood at the end of each interval.
+///
+/// They are copied from counters that the analyser keeps anyway, so a frame costs one comparison.
+#[derive(Clone, Debug)]
+pub(crate) struct Timeline {
+    interval: u64,
+    /// Twice the trial's own, since queues drain after the last frame is sent. Later arrivals are left out.
+    most: usize,
+    closes_at: u64,
+    totals: Vec<(u64, u64)>,
+}
+
+/// When a stream's frames were due.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cadence {
+    pub pps: f64,
+    pub burst: u64,
+}
+
+/// Frames a second, and bits a second at layer 1.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rate {
+    pub pps: f64,
+    pub bps: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Interval {
+    /// In seconds on the trial's clock.
+    pub start: f64,
+    pub end: f64,
+    /// By the schedule, for as many frames as were offered.
+    pub sent: Rate,
+    pub received: Rate,
+}
+
+impl Timeline {
+    pub fn new(trial: &Trial) -> Self {
+        Self::over(trial.end().nanos(), trial.streams.len())
+    }
+
+    fn over(Nanos(length): Nanos, streams: usize) -> Self {
+        let intervals = (INTERVALS_IN_ALL / streams.max(1)).clamp(1, INTERVALS);
+        let interval = length.div_ceil(intervals as u64).max(1);
+        Self { interval, most: 2 * intervals, closes_at: interval, totals: Vec::new() }
+    }
+
+    #[inline]
+    pub fn has_moved_on(&self, now: Nanos) -> bool {
+        now.0 >= self.closes_at
+    }
+
+    /// Closes the intervals before `now`. `totals` does not count the frame that arrives then.
+    pub fn advance(&mut self, now: Nanos, totals: (u64, u64)) {
+        let closed = (now.0 / self.interval).min(self.most as u64);
+        self.totals.resize(closed as usize, totals);
+        self.closes_at = if self.totals.len() < self.most { (closed + 1) * self.interval } else { u64::MAX };
+    }
+
+    pub fn finish(&mut self, totals: (u64, u64)) {
+        if self.totals.len() < self.most {
+            self.totals.push(totals);
+        }
+    }
+
+    /// By the end of that many intervals.
+    fn received(&self, intervals: usize) -> [f64; 2] {
+        let (frames, bytes) = self.totals.iter().take(intervals).next_back().copied().unwrap_or_default();
+        [frames as f64, bytes as f64]
+    }
+}
+
+impl StreamResults {
+    /// Frames and bytes that were due before that many seconds. Each copy counts.
+    fn sent_before(&self, seconds: f64) -> [f64; 2] {
+        let frames: u64 = self.classes.iter().map(|class| class.frames).sum();
+        let bytes: u64 = self.classes.iter().map(|class| class.bytes).sum();
+        let burst = self.cadence.burst as f64;
+        // The margin keeps a frame that is due on an interval's edge from falling on either side by rounding.
+        let bursts = ((seconds - self.start.0.to_f64()) * self.cadence.pps / burst - 1e-6).ceil();
+        let due = (bursts * burst).clamp(0.0, frames as f64) * self.to.copies().max(1) as f64;
+        [due, due * bytes as f64 / frames.max(1) as f64]
+    }
+}
+
+impl TrialResults {
+    /// Of one stream, or of all.
+    pub(crate) fn rates(&self, traffic: Option<TrafficId>) -> Vec<Interval> {
+        let Some(first) = self.streams.first() else { return Vec::new() };
+        let chosen: Vec<_> =
+            self.streams.iter().filter(|stream| traffic.is_none_or(|id| id == stream.traffic)).collect();
+        let width = first.timeline.interval as f64 / 1e9;
+        let count = self.streams.iter().map(|stream| stream.timeline.totals.len());
+        let interval = |at: usize| {
+            let rate = |by: &dyn Fn(&StreamResults, usize) -> [f64; 2]| {
+                let gained = |part: usize| -> f64 {
+                    chosen.iter().map(|stream| by(stream, at + 1)[part] - by(stream, at)[part]).sum()
+                };
+                let (frames, bytes) = (gained(0), gained(1));
+                Rate { pps: frames / width, bps: (frames * FRAME_OVERHEAD as f64 + bytes) * 8.0 / width }
+            };
+            Interval {
+                start: at as f64 * width,
+                end: (at + 1) as f64 * width,
+                sent: rate(&|stream, intervals| stream.sent_before(intervals as f64 * width)),
+                received: rate(&|stream, intervals| stream.timeline.received(intervals)),
+            }
+        };
+        (0..count.fold(first.timeline.most / 2, usize::max)).map(interval).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(arrivals: &[u64], streams: usize) -> Timeline {
+        let mut timeline = Timeline::over(Nanos(1000), streams);
+        for (before, &time) in (0..).zip(arrivals) {
+            if timeline.has_moved_on(Nanos(time)) {
+                timeline.advance(Nanos(time), (before, 0));
+            }
+        }
+        timeline.finish((arrivals.len() as u64, 0));
+        timeline
+    }
+
+    #[test]
+    fn a_frame_counts_in_the_interval_of_its_arrival_and_a_gap_stays_empty() {
+        let timeline = after(&[0, 9, 10, 45, 46], 1);
+        assert_eq!([0, 1, 2, 3, 4, 5, 99].map(|at| timeline.received(at)[0]), [0., 2., 3., 3., 3., 5., 5.]);
+    }
+
+    #[test]
+    fn neither_stragglers_nor_many_streams_take_more_memory() {
+        assert_eq!(after(&[5, 1 << 50, 1 << 51], 1).totals, [(1, 0); 200]);
+        assert_eq!(after(&[5, 1 << 50], 65_535).totals.len(), 8);
+    }
+}
