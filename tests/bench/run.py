@@ -77,10 +77,31 @@ class ExportMemory:
         )
 
 
-ROWS: dict[str, SideBySide | ExportMemory] = {
+@dataclass(frozen=True)
+class Simulation:
+    """The simulator has no peer, so a long trial stands beside a short one, whose memory it must not outgrow."""
+
+    target_pps: float
+    growth_mib: float
+
+    def measure(self, setup: Setup, runs: int) -> Outcome:
+        few, many = setup.frames // 5, 4 * setup.frames
+        short = max(tools.simulate(setup, few)[1] for _ in range(runs))
+        rates, peaks = zip(*(tools.simulate(setup, many) for _ in range(runs)))
+        return Outcome(
+            ours=f"{max(peaks):.1f} MiB for {many:,} frames",
+            beside=f"{short:.1f} MiB for {few:,}",
+            result=f"{median(rates) / 1e6:.1f} Mpps ({min(rates) / 1e6:.1f} to {max(rates) / 1e6:.1f})",
+            target=f"{self.target_pps / 1e6:g} Mpps, +{self.growth_mib:g} MiB",
+            met=median(rates) >= self.target_pps and max(peaks) - short <= self.growth_mib,
+        )
+
+
+ROWS: dict[str, SideBySide | ExportMemory | Simulation] = {
     "export": SideBySide(tools.trafspec_export, "trafgen", tools.trafgen_export, target=3),
     "transmit": SideBySide(tools.trafspec_transmit, "testpmd", tools.testpmd_transmit, target=0.7),
     "memory": ExportMemory(limit_mib=64),
+    "simulate": Simulation(target_pps=5e6, growth_mib=2),
 }
 
 

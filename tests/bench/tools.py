@@ -83,6 +83,19 @@ def export_memory(setup: Setup, frames: int) -> float:
     return int(report.read_text()) / 1024
 
 
+def simulate(setup: Setup, frames: int) -> tuple[float, float]:
+    """Frames a second from the program's start to its exit, and its peak resident MiB."""
+    report, results, each = setup.scratch / "memory", setup.scratch / "results.json", max(frames // 3, 1)
+    wrapper: Command = ["taskset", "-c", str(setup.cpu), "/usr/bin/time", "--format=%M", "--output", report]
+    options: Command = ["--set", f"frames={each}", "--json", results, "--force"]
+    _, seconds = run([*wrapper, setup.trafspec, "run", HERE / "classes.traf", *options])
+    traffic = json.loads(results.read_text())["tests"][0]["trials"][0]["traffic"]
+    sent = sum(int(traffic[name]["sent"]) for name in ("gold", "silver", "bronze"))
+    if sent != 3 * each:
+        raise Unmeasured(f"the simulator sent {sent} frames, not {3 * each}")
+    return sent / seconds, int(report.read_text()) / 1024
+
+
 def trafspec_transmit(setup: Setup) -> float:
     """Asks for more than a core can send, and counts the frames that the device took before the sender had to stop."""
     lab, results = setup.scratch / "lab.toml", setup.scratch / "results.json"

@@ -15,7 +15,6 @@ pub(super) const ATTRIBUTES: &[&str] =
 
 pub(crate) const FUNCTIONS: Builtins = &[("queue", queue)];
 
-const MAX_BUFFER: u64 = 1 << 40;
 const MAX_WEIGHT: u64 = 1_000_000;
 
 impl Compiler<'_> {
@@ -42,7 +41,7 @@ impl Compiler<'_> {
         let largest = trafspec_wire::MAX_FRAME as u64;
         let max_frame = self.optional(dut, "max_frame", |_, given| bytes(given, "`max_frame`", largest));
         let forwarding = self.optional(dut, "forwarding", |_, given| frame_rate(given));
-        let buffer = self.optional(dut, "buffer", |_, given| bytes(given, "`buffer`", MAX_BUFFER));
+        let buffer = self.optional(dut, "buffer", |_, given| bytes(given, "`buffer`", limits::BUFFER));
         let queues = self.optional(dut, "queues", |this, given| queues(&this.flatten(given)?));
         let connections =
             self.optional::<()>(dut, "connections", |_, given| unsupported(given.span, "`connections` is").fail());

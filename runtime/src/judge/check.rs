@@ -2,15 +2,17 @@
 
 use trafspec_ir::{Criterion, Expr, Figure, Metric, Operator, ResultRef, Subject, Value};
 
+use super::bounds::Bounds;
 use super::{Check, TestOutcome, Verdict};
 use crate::Reading;
 
 /// Why an expression has no value, and the verdict that follows.
 type Blank = (Verdict, String);
 
-pub(super) fn judge(criterion: &Criterion, outcome: &TestOutcome) -> Check {
+pub(super) fn judge(criterion: &Criterion, outcome: &TestOutcome, bounds: &Bounds) -> Check {
     let results = criterion.condition.results();
-    let evaluator = Evaluator { readings: results.iter().map(|&result| (result, read(result, outcome))).collect() };
+    let read = |result| bounds.read(result).unwrap_or_else(|| read(result, outcome));
+    let evaluator = Evaluator { readings: results.iter().map(|&result| (result, read(result))).collect() };
     let (mut verdict, mut reason) = match evaluator.value(&criterion.condition) {
         Ok(Value::Bool(true)) => (Verdict::Pass, None),
         Ok(_) => (Verdict::Fail, None),

@@ -1,5 +1,6 @@
 //! Runs a test's steps on a back end, and gives its verdict.
 
+mod bounds;
 mod check;
 mod outcome;
 
@@ -17,10 +18,11 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
     outcome.problems.extend(control.commands.refusals(test, backend));
     outcome.notes.extend(control.commands.skipped(test));
     let begun = outcome.problems.is_empty() && !control.stopped();
+    let bounds = bounds::Bounds::new(program, test, backend.ports());
     backend.begin_test(test);
     for (at, step) in test.steps.iter().enumerate() {
         if let Step::Expect(criterion) = step {
-            outcome.checks.push(check::judge(criterion, &outcome));
+            outcome.checks.push(check::judge(criterion, &outcome, &bounds));
         } else if outcome.problems.is_empty() {
             outcome.problems = match control.stopped() {
                 true => vec![Problem::error("interrupted")],

@@ -53,7 +53,7 @@ pub(crate) fn run(
 }
 
 /// How many trials a procedure takes at most, if none has to be repeated.
-fn most_trials(rig: &Rig<'_>, measure: &Measure, simulated: bool) -> u32 {
+pub(crate) fn most_trials(rig: &Rig<'_>, measure: &Measure, simulated: bool) -> u32 {
     let members = rig.members.len() as u32;
     let repeats = |trials| if simulated { 1 } else { trials };
     match measure.procedure {

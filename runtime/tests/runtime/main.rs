@@ -2,6 +2,7 @@
 
 mod analyser;
 mod criteria;
+mod prediction;
 mod procedures;
 mod random_spec;
 mod simulator;

@@ -1,4 +1,4 @@
-//! The default store-and-forward switch.
+//! The simulated device: the default switch, and each attribute of a `dut`.
 
 use trafspec_runtime::Verdict;
 
@@ -37,4 +37,77 @@ fn frames_still_queued_after_settling_are_lost() {
 fn altered_is_refused_before_anything_is_sent() {
     let outcome = simulate(&spec("arrives = eth() / ipv4(ttl = 63) / udp()", "s.altered == 0"));
     assert_eq!((outcome.verdict(), outcome.trials.len()), (Verdict::Invalid, 0));
+}
+
+/// `x` is class `ef` and `y` is best effort; each sends 1000 bits a frame at 1Gbps to `c`, so one frame takes 1us.
+pub fn contest(dut: &str, test: &str) -> String {
+    format!(
+        "{PORTS}dut d {{ {dut} }}
+        let marked(code) = eth() / ipv4(src = 198.18.0.1, dst = 198.19.0.1, dscp = code) / udp()
+        stream x {{ from = a, to = c, packet = marked(ef), size = 105B, rate = 100% }}
+        stream y like x {{ from = b, packet = marked(be) }}
+        test t {{ {} }}",
+        test.replace("; ", "\n")
+    )
+}
+
+#[track_caller]
+fn holds(dut: &str, test: &str) {
+    assert_passes(&simulate(&contest(dut, test)));
+}
+
+#[test]
+fn latency_is_added_last_and_takes_no_buffer() {
+    let criteria = "expect x.lost == 0; expect x.latency.min == 5002us; expect x.jitter.max == 0";
+    holds("latency = 5ms, buffer = 105B", &format!("send x for 10ms; {criteria}"));
+    holds("latency = 5ms", "send x for 10ms; settle 1ms; expect x.received == 5999");
+}
+
+#[test]
+fn the_fabric_writes_and_reads_each_frame() {
+    holds("fabric = 8.4Gbps", "send x for 1ms; expect x.latency.max ~= 2.2us within 1ns");
+    holds("fabric = 840Mbps, buffer = 1050B", "send x for 10ms; expect x.received ~= 5010 within 1");
+}
+
+#[test]
+fn frames_hold_their_buffer_while_they_wait_to_be_forwarded() {
+    let criteria = "expect x.received ~= 2600 within 1; expect x.latency.min == 2us";
+    holds("forwarding = 250kpps, buffer = 10500B", &format!("send x for 10ms; {criteria}"));
+}
+
+#[test]
+fn a_policer_passes_its_limit_and_one_millisecond_more() {
+    let dut = "queues = [queue([ef], limit = 100Mbps), queue(rest)]";
+    holds(dut, "send x for 10ms; expect x.received ~= 1100 within 1; expect x.latency.max == 2us");
+    holds(dut, "send y for 10ms; expect y.lost == 0");
+}
+
+#[test]
+fn priority_starves_the_rest_but_does_not_preempt() {
+    let dut = "buffer = 1050B, queues = [queue([ef], priority = 1), queue(rest)]";
+    holds(dut, "send x, y for 10ms; expect x.lost == 0; expect y.received <= 11");
+    let large = "stream z like y { size = 1230B, count = 1 }; send z; send x after 10us for 1us";
+    holds(dut, &format!("{large}; expect x.latency.max == 11us"));
+}
+
+#[test]
+fn weights_share_bits_and_an_idle_queue_saves_no_credit() {
+    let dut = "buffer = 4KiB, queues = [queue([ef], weight = 3), queue(rest)]";
+    holds(dut, "stream z like y { size = 1000B }; send x, z for 50ms; expect x.rx.bps ~= 3 * z.rx.bps within 1%");
+    holds(dut, "send y for 40ms; send x after 20ms for 20ms; expect x.rx.bps ~= 750Mbps within 1%");
+}
+
+#[test]
+fn each_frame_joins_the_queue_of_its_own_dscp() {
+    let stream = "stream z like x { packet = marked(cycle([ef, be, be, be])), order = shuffled }; send z for 20ms";
+    let criteria = "expect class(be).lost == 0; expect class(ef).received ~= 2100 within 1";
+    holds("queues = [queue([ef], limit = 100Mbps), queue(rest)]", &format!("{stream}; {criteria}"));
+}
+
+#[test]
+fn a_backlog_lasts_into_the_next_trial_and_drains_in_a_wait() {
+    let trials = |wait: &str| format!("trial p {{ send x, y for 1ms; settle 0s }}; {wait}trial q {{ send x for 1us }}");
+    holds("", &format!("{}; expect q.x.latency.max ~= 1ms within 3us; expect q.x.received == 1", trials("")));
+    holds("", &format!("{}; expect q.x.latency.max ~= 400us within 3us", trials("wait 600us; ")));
+    holds("", &format!("{}; expect q.x.latency.max == 2us", trials(&"wait 720h; ".repeat(9))));
 }

@@ -1,16 +1,18 @@
 //! Refuses criteria that would hold only because nothing was there to measure.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use super::damaged;
 use crate::{
-    Criterion, Destination, Generator, Metric, PortId, Problem, Program, ResultRef, Step, Stream, Subject, Test,
-    TrafficId, Trial,
+    Criterion, Destination, Dut, Figure, Generator, LatencyBounds, Metric, PortId, Problem, Program, ResultRef, Step,
+    Stream, Subject, Test, TrafficId, Trial,
 };
 
 /// A trial, indexed by traffic.
 pub(super) struct Sent {
-    trial: Trial,
+    pub trial: Trial,
+    bounds: OnceCell<LatencyBounds>,
     by_traffic: HashMap<TrafficId, Vec<usize>>,
 }
 
@@ -22,10 +24,18 @@ impl Sent {
             .iter()
             .enumerate()
             .for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
-        Self { trial, by_traffic }
+        Self { trial, by_traffic, bounds: OnceCell::new() }
     }
 
-    fn streams(&self, subject: &Subject) -> Vec<&Stream> {
+    fn unbounded(&self, dut: &Dut, result: &ResultRef) -> Option<Problem> {
+        let why = self.bounds.get_or_init(|| LatencyBounds::new(dut, &self.trial)).worst(&result.subject).err()?;
+        let help = "lower the load above it, give those queues a `limit`, or compare its latency with a time";
+        let problem = Problem::error(format!("`{}` has no bound", result.text)).at(result.span, why);
+        let delivered = self.streams(&result.subject).iter().any(|stream| stream.to.copies() > 0);
+        Some(problem.help(if delivered { help } else { "ask about a stream that this trial sends to a port" }))
+    }
+
+    pub(super) fn streams(&self, subject: &Subject) -> Vec<&Stream> {
         let all = self.trial.streams.iter();
         match subject {
             Subject::Traffic(ids) => {
@@ -60,6 +70,9 @@ pub(super) fn check(program: &Program, test: &Test, criterion: &Criterion, trial
                         .at(result.span, "this trial does not watch it")
                         .help(format!("add `watch {probe} every 1s` to the trial"))
                 })
+            }
+            (Some(Step::Trial(_)), _) if result.metric == Metric::Figure(Figure::WorstLatency) => {
+                trials[result.step].as_ref()?.unbounded(&test.dut, result)
             }
             (Some(Step::Trial(_)), _) => emptiness(program, result, port.or(result.at), trials[result.step].as_ref()?),
             _ => Some(damaged("a criterion reads a port or a trial that does not exist")),

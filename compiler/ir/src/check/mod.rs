@@ -3,6 +3,8 @@
 //! An IR file may have been edited, so nothing that later code relies on is taken on trust.
 
 mod criteria;
+mod dut;
+mod hopeless;
 mod measure;
 mod packet;
 mod traffic;
@@ -34,6 +36,10 @@ impl Program {
     }
 
     fn check_test(&self, test: &Test, problems: &mut Vec<Problem>) {
+        let faults = dut::check(&test.dut);
+        if !faults.is_empty() {
+            return problems.extend(faults);
+        }
         let mut trials = Vec::new();
         for step in &test.steps {
             let mut trial = None;
@@ -54,7 +60,10 @@ impl Program {
                         .push(Problem::error("a `wait` must be between 0s and 30 days").at(test.span, "in this test"));
                 }
                 Step::Do(_) | Step::Wait(_) => {}
-                Step::Expect(criterion) => problems.extend(criteria::check(self, test, criterion, &trials)),
+                Step::Expect(criterion) => {
+                    problems.extend(criteria::check(self, test, criterion, &trials));
+                    problems.extend(hopeless::check(&test.dut, &criterion.condition, &trials));
+                }
             }
             if let Step::Trial(spec) = step {
                 problems.extend(check_timing(spec));

@@ -52,6 +52,15 @@ pub(super) fn queues_of(dut: &Dut, stream: &Stream) -> Vec<usize> {
 }
 
 impl Queue {
+    /// Its classes, as in `af11+af12` or `rest`.
+    pub fn name(&self) -> String {
+        let name = |code: &u8| {
+            let named = trafspec_wire::DSCP_NAMES.iter().find(|(_, known)| known == code);
+            named.map_or(code.to_string(), |(name, _)| (*name).to_owned())
+        };
+        self.classes.as_ref().map_or("rest".to_owned(), |codes| codes.iter().map(name).collect::<Vec<_>>().join("+"))
+    }
+
     /// How long an empty token bucket takes to fill: 1ms, or the time of two frames if that is longer.
     pub fn policer_depth(limit: BitRate, largest_frame: u32) -> Time {
         Time::millis(1).max(limit.wire_time(largest_frame) * 2.into())

@@ -2,14 +2,15 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{Plan, PortPlan, Rates, StreamPlan, TrialPlan};
+use super::{MeasurePlan, Plan, PortPlan, Rates, StreamPlan, TrialPlan};
 use crate::report::{FORMAT, json_number, json_params};
 
 impl Plan {
     pub fn to_json(&self) -> Json {
         let tests = self.tests.iter().map(|test| {
             let trials: Vec<Json> = test.trials.iter().map(trial).collect();
-            json!({ "name": test.name, "trials": trials, "criteria": test.criteria })
+            let measures: Map<_, _> = test.measures.iter().map(MeasurePlan::to_json).collect();
+            json!({ "name": test.name, "trials": trials, "measures": measures, "criteria": test.criteria })
         });
         json!({ "format": FORMAT, "params": json_params(&self.params), "tests": tests.collect::<Json>() })
     }
@@ -23,6 +24,7 @@ fn trial(trial: &TrialPlan) -> Json {
         "settle": json_number(trial.settle),
         "traffic": trial.streams.iter().map(stream).collect::<Map<_, _>>(),
         "ports": trial.ports.iter().map(port).collect::<Map<_, _>>(),
+        "prediction": trial.prediction.to_json(),
     })
 }
 

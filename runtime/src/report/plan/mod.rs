@@ -1,14 +1,19 @@
-//! What each trial will offer, worked out without building a frame.
+//! What each trial will offer and what should come of it, worked out without building a frame.
 
 mod json;
+mod measure;
+mod prediction;
 mod text;
 
 use std::collections::BTreeMap;
 
 use trafspec_ir::{
-    BitRate, Destination, Exact, FrameRate, Param, Peak, Port, PortId, Problem, Program, Quantity, Stream, Test, Time,
-    Trial, Unit,
+    BitRate, Destination, Dut, Exact, FrameRate, Param, Peak, Port, PortId, Problem, Program, Quantity, Stream, Test,
+    Time, Trial, Unit,
 };
+
+use self::measure::MeasurePlan;
+use self::prediction::Prediction;
 
 pub struct Plan {
     params: Vec<Param>,
@@ -18,6 +23,7 @@ pub struct Plan {
 struct TestPlan {
     name: String,
     trials: Vec<TrialPlan>,
+    measures: Vec<MeasurePlan>,
     criteria: Vec<String>,
 }
 
@@ -28,6 +34,7 @@ struct TrialPlan {
     settle: Time,
     streams: Vec<StreamPlan>,
     ports: Vec<PortPlan>,
+    prediction: Prediction,
 }
 
 struct StreamPlan {
@@ -73,12 +80,14 @@ impl Plan {
 
 impl TestPlan {
     fn new(program: &Program, ports: &[Port], test: &Test) -> Result<Self, Vec<Problem>> {
-        let trials = test
-            .trials()
-            .map(|(_, spec)| Trial::new(program, ports, spec).map(|trial| TrialPlan::new(spec.name.clone(), &trial)));
+        let trials = test.trials().map(|(_, spec)| {
+            Trial::new(program, ports, spec).map(|trial| TrialPlan::new(spec.name.clone(), &test.dut, &trial))
+        });
+        let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure));
         Ok(Self {
             name: test.name.clone(),
             trials: trials.collect::<Result<_, _>>()?,
+            measures: measures.collect::<Result<_, _>>()?,
             criteria: test
                 .criteria()
                 .map(|criterion| super::title(&criterion.source, criterion.binding.as_deref()))
@@ -88,7 +97,7 @@ impl TestPlan {
 }
 
 impl TrialPlan {
-    fn new(name: Option<String>, trial: &Trial) -> Self {
+    fn new(name: Option<String>, dut: &Dut, trial: &Trial) -> Self {
         let mut by_port: BTreeMap<PortId, [Vec<(&Stream, Exact)>; 2]> = BTreeMap::new();
         for stream in &trial.streams {
             by_port.entry(stream.from).or_default()[0].push((stream, Exact::ONE));
@@ -113,6 +122,7 @@ impl TrialPlan {
             settle: trial.settle,
             streams: trial.streams.iter().map(|stream| StreamPlan::new(trial, stream)).collect(),
             ports: ports.collect(),
+            prediction: Prediction::new(dut, trial),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{Plan, Rates, StreamPlan, TrialPlan};
 use crate::report::{Table, count};
 
 const RATE_HEADINGS: [&str; 5] = ["frames", "frame rate", "layer 1", "layer 2", "load"];
-const FIGURE_WIDTH: usize = 13;
+pub(super) const FIGURE_WIDTH: usize = 13;
 
 impl Display for Plan {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -19,6 +19,7 @@ impl Display for Plan {
             }
             writeln!(out, "test {}", test.name)?;
             test.trials.iter().try_for_each(|trial| trial.fmt(out))?;
+            test.measures.iter().try_for_each(|measure| measure.fmt(out))?;
             test.criteria.iter().try_for_each(|criterion| writeln!(out, "  expect {criterion}"))?;
         }
         Ok(())
@@ -47,7 +48,8 @@ impl Display for TrialPlan {
                 }
             }
         }
-        table.fmt(out)
+        table.fmt(out)?;
+        self.prediction.fmt(out)
     }
 }
 

@@ -1,0 +1,110 @@
+//! What a `measure` will send, and about how long it will take.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde_json::{Map, Value as Json, json};
+use trafspec_ir::{
+    BitRate, Exact, FrameRate, Measure, Port, Problem, Procedure, Program, Quantity, Rig, Step, Test, Time, Unit,
+};
+
+use super::text::FIGURE_WIDTH;
+use crate::procedures::most_trials;
+use crate::report::{Table, count, json_number};
+
+pub(super) struct MeasurePlan {
+    name: String,
+    procedure: &'static str,
+    at: Option<String>,
+    /// With its mean size, and the most that it can be offered at.
+    traffic: Vec<(String, Quantity, FrameRate, BitRate)>,
+    background: Vec<String>,
+    /// On a real device, if none is repeated.
+    trials: u32,
+    trial_duration: Time,
+    duration: Time,
+}
+
+impl MeasurePlan {
+    pub fn new(program: &Program, ports: &[Port], test: &Test, measure: &Measure) -> Result<Self, Vec<Problem>> {
+        let rig = Rig::new(program, ports, measure)?;
+        let name = |id| program.traffic(id).name.clone();
+        let traffic = rig.members.iter().zip(most_rates(&rig, measure)).map(|(member, rate)| {
+            let size = Quantity::new(member.mean_size, Unit::Size);
+            (name(member.id), size, FrameRate(rate), BitRate(rate * member.bits_per_frame))
+        });
+        let trials = most_trials(&rig, measure, false);
+        let each = measure.warmup + measure.duration() + measure.settle() + measure.rest();
+        Ok(Self {
+            name: measure.name.clone(),
+            procedure: measure.procedure.name(),
+            at: measure
+                .at
+                .and_then(|at| if let Step::Measure(m) = &test.steps[at] { Some(m.name.clone()) } else { None }),
+            traffic: traffic.collect(),
+            background: measure.background.iter().map(|&id| name(id)).collect(),
+            trials,
+            trial_duration: measure.duration(),
+            duration: each * trials.into() - measure.rest(),
+        })
+    }
+
+    pub fn to_json(&self) -> (String, Json) {
+        let traffic = self.traffic.iter().map(|&(ref name, size, pps, bps)| {
+            let most = json!({ "pps": json_number(pps), "bps": json_number(bps) });
+            (name.clone(), json!({ "size": { "mean": json_number(size) }, "most": most }))
+        });
+        let keys = json!({
+            "procedure": self.procedure,
+            "at": self.at,
+            "traffic": traffic.collect::<Map<_, _>>(),
+            "background": self.background,
+            "trials": self.trials,
+            "trial_duration": json_number(self.trial_duration),
+            "duration": json_number(self.duration),
+        });
+        (self.name.clone(), keys)
+    }
+}
+
+fn most_rates(rig: &Rig<'_>, measure: &Measure) -> Vec<Exact> {
+    let written = rig.written();
+    match (&measure.procedure, measure.at) {
+        // The rates that `at` will give are not known yet, and may be in any proportion.
+        (Procedure::ClassThroughput { .. }, _) | (Procedure::Latency { .. } | Procedure::FrameLoss { .. }, Some(_)) => {
+            (0..written.len()).map(|member| rig.room_for(member, &vec![Exact::ZERO; written.len()])).collect()
+        }
+        (Procedure::FrameLoss { .. }, None) => rig.filled(&written, true),
+        (Procedure::Latency { .. }, None) => {
+            rig.first_rates().into_iter().zip(written).map(|(a, b)| a.min(b)).collect()
+        }
+        _ => rig.first_rates(),
+    }
+}
+
+impl Display for MeasurePlan {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let Self { name, procedure, trial_duration, .. } = self;
+        let at = self.at.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();
+        let trials = format!("{} trial{}", count(self.trials.into()), if self.trials == 1 { "" } else { "s" });
+        let whole = rounded(self.duration);
+        writeln!(
+            out,
+            "  measure {name}: {procedure}{at}, up to {trials} of {trial_duration}, about {whole} on a device"
+        )?;
+        let mut table =
+            Table::new(&["", "mean size", "most frames", "most layer 1"], 1).indented(4).steady(FIGURE_WIDTH);
+        for (name, size, pps, bps) in &self.traffic {
+            table.row([format!("stream {name}"), size.to_string(), pps.to_string(), bps.to_string()]);
+        }
+        table.fmt(out)?;
+        self.background.iter().try_for_each(|name| writeln!(out, "    background {name}"))
+    }
+}
+
+fn rounded(time: Time) -> String {
+    match time.0.ceil().floor_u64() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}min", seconds.div_ceil(60)),
+        seconds => format!("{:.1}h", seconds as f64 / 3600.0),
+    }
+}

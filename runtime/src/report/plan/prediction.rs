@@ -1,0 +1,102 @@
+//! What the `dut` is expected to do with a trial, as text and as JSON.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde_json::{Map, Value as Json, json};
+use trafspec_ir::{Dut, Forecast, LatencyBound, LatencyBounds, Quantity, QueueForecast, Trial, Unit};
+
+use super::text::FIGURE_WIDTH;
+use crate::report::{Table, json_number};
+
+pub(super) struct Prediction {
+    device: Option<String>,
+    /// Each with the names of its port and its queue.
+    queues: Vec<(String, String, QueueForecast)>,
+    /// By stream: the bound with the name of its port, or why there is none.
+    bounds: Vec<(String, Bound)>,
+}
+
+type Bound = Result<(String, LatencyBound), String>;
+
+impl Prediction {
+    pub fn new(dut: &Dut, trial: &Trial) -> Self {
+        let name = |port| trial.port(port).name.clone();
+        let queues = Forecast::new(dut, trial).queues.into_iter();
+        let bounds = LatencyBounds::new(dut, trial);
+        let bounds = trial.numbered().filter(|(_, stream)| stream.to.copies() > 0).map(|(id, stream)| {
+            let bound = bounds.of_stream(id).map(|bound| (name(bound.port), bound.clone()));
+            (stream.name.clone(), bound.map_err(str::to_owned))
+        });
+        Self {
+            device: dut.name.clone(),
+            queues: queues.map(|queue| (name(queue.port), dut.queues[queue.queue].name(), queue)).collect(),
+            bounds: bounds.collect(),
+        }
+    }
+
+    pub fn to_json(&self) -> Json {
+        let queues = self.queues.iter().map(|(port, name, queue)| {
+            json!({
+                "port": port,
+                "queue": name,
+                "offered_bps": json_number(queue.offered),
+                "bps": json_number(queue.delivered),
+                "share": json_number(Quantity::new(queue.share, Unit::Ratio)),
+                "loss": json_number(Quantity::new(queue.loss, Unit::Ratio)),
+            })
+        });
+        let bounds = self.bounds.iter().map(|(stream, bound)| {
+            let keys = match bound {
+                Ok((port, bound)) => {
+                    let terms: Map<_, _> = bound.terms.iter().map(|t| (t.name.into(), json_number(t.time))).collect();
+                    json!({ "total": json_number(bound.total()), "port": port, "terms": terms, "reason": null })
+                }
+                Err(why) => json!({ "total": null, "port": null, "terms": null, "reason": why }),
+            };
+            (stream.clone(), keys)
+        });
+        json!({ "dut": self.device, "queues": queues.collect::<Json>(), "worst_latency": bounds.collect::<Map<_, _>>() })
+    }
+}
+
+impl Display for Prediction {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        if self.queues.is_empty() {
+            return Ok(());
+        }
+        match &self.device {
+            Some(name) => writeln!(out, "    predicted for dut {name}:")?,
+            None => writeln!(out, "    predicted for the default switch:")?,
+        }
+        let mut table = Table::new(&["", "offered", "delivered", "share", "loss"], 1).indented(6).steady(FIGURE_WIDTH);
+        for (port, name, queue) in &self.queues {
+            let [share, loss] = [queue.share, queue.loss].map(|ratio| Quantity::new(ratio, Unit::Ratio).to_string());
+            let [offered, delivered] = [queue.offered, queue.delivered].map(|rate| rate.to_string());
+            table.row([format!("port {port} queue {name}"), offered, delivered, share, loss]);
+        }
+        table.fmt(out)?;
+        let same = |a: &Bound, b: &Bound| matches!((a, b), (Ok((_, a)), Ok((_, b))) if a.terms == b.terms);
+        for alike in self.bounds.chunk_by(|a, b| same(&a.1, &b.1)) {
+            for (stream, bound) in alike {
+                match bound {
+                    Ok((_, bound)) => writeln!(out, "      worst_latency({stream}) = {}", Micros(bound.total()))?,
+                    Err(why) => writeln!(out, "      worst_latency({stream}) has no bound: {why}")?,
+                }
+            }
+            let terms = alike[0].1.iter().flat_map(|(_, bound)| &bound.terms);
+            for term in terms.filter(|term| term.time.0.is_positive()) {
+                writeln!(out, "        {:>FIGURE_WIDTH$}  {}", Micros(term.time).to_string(), term.meaning)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One unit for all terms, so that a reader can add them up.
+struct Micros(trafspec_ir::Time);
+
+impl Display for Micros {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{:.3}us", self.0.0.to_f64() * 1e6)
+    }
+}
