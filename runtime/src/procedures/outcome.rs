@@ -45,10 +45,10 @@ pub struct Row {
 pub struct LoggedTrial {
     /// The member whose figure the trial sought, if it was one's.
     pub traffic: Option<TrafficId>,
-    /// Offered: the share of the busiest sending port, and frames a second in all.
+    /// The share of the busiest sending port that was offered.
     pub load: Exact,
+    /// These three are that member's, or of all.
     pub pps: Exact,
-    /// Of that member, or of all.
     pub sent: u64,
     pub lost: u64,
     pub max_lateness: Nanos,

@@ -99,7 +99,7 @@ impl<'a, 'c> Session<'a, 'c> {
             self.outcome.log.push(LoggedTrial {
                 traffic: question.member.map(|at| self.measure.traffic[at]),
                 load: self.rig.load(question.rates),
-                pps: question.rates.iter().copied().sum(),
+                pps: question.member.map_or_else(|| question.rates.iter().copied().sum(), |at| question.rates[at]),
                 sent,
                 lost,
                 max_lateness: tester.max_lateness,
