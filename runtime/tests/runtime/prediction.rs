@@ -76,7 +76,10 @@ fn only_criteria_that_no_device_can_meet_get_a_warning() {
         ("send x, y for 1s; expect all.lost == 0 or x.lost == 0", None),
         ("send x, y for 1s; expect 900ns > x.latency.p99", Some("(105B + 20B) * 8 / 1Gbps = 1us")),
         ("send x, y for 1s; expect x.latency.max < 1.5us", None),
-        ("send x, y for 1s; expect x.rx.pps ~= 1.1Mpps within 1%", Some("at most 1,000,000pps is sent")),
+        (
+            "stream z like x { rate = 50% }; send z for 1s; expect z.rx.pps ~= 1Mpps within 1%",
+            Some("500,000pps is sent"),
+        ),
         ("send x, y for 1s; expect all.rx.bps >= 1.5Gbps", Some("carries at most 1Gbps")),
         ("send x, y for 1s; expect x.rx.bps >= 1Gbps", None),
     ] {
