@@ -7,6 +7,7 @@ on_both_drivers!(
     ctrl_c_reports_what_there_is_as_invalid,
     the_testers_own_drops_are_invalid,
     a_link_that_is_lost_is_invalid,
+    an_interface_that_is_down_is_invalid,
     an_interface_that_the_host_uses_is_refused,
 );
 
@@ -47,6 +48,11 @@ fn the_testers_own_drops_are_invalid(driver: &str) {
 fn a_link_that_is_lost_is_invalid(driver: &str) {
     let lab = Lab::new(driver).script("run & sending; device ip link set dev r0 down; wait $!");
     invalid(lab.run(&spec("1000pps", "50s"))).says("link");
+}
+
+fn an_interface_that_is_down_is_invalid(driver: &str) {
+    let lab = Lab::new(driver).script("ip link set dev t1 down; run");
+    invalid(lab.run(&spec("1000pps", "50ms"))).says("t1 is down");
 }
 
 fn an_interface_that_the_host_uses_is_refused(driver: &str) {

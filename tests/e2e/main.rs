@@ -1,11 +1,14 @@
 //! End-to-end tests of the binary, in one executable because linking is slow.
 
+mod actions;
 mod cli;
 mod docs;
 mod specs;
 pub mod support;
 
 mod live;
+mod live_actions;
+mod live_procedures;
 mod live_tester;
 mod published;
 mod reports;

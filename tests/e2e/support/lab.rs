@@ -49,6 +49,7 @@ pub(crate) use on_both_drivers;
 
 pub struct Lab {
     pub file: String,
+    device: &'static str,
     options: Vec<String>,
     script: String,
 }
@@ -59,8 +60,18 @@ impl Lab {
         Self::of_file(&example(&format!("labs/{driver}.toml")))
     }
 
+    /// The example lab with HTB classes.
+    pub fn htb(driver: &str) -> Self {
+        Self { device: "htb.sh", ..Self::of_file(&example(&format!("labs/htb-{driver}.toml")).replace("./", "labs/")) }
+    }
+
     pub fn of_file(text: &str) -> Self {
-        Self { file: format!("{text}\n{TOLERANCE}"), options: Vec::new(), script: "run".to_owned() }
+        Self {
+            file: format!("{text}\n{TOLERANCE}"),
+            device: "router.sh",
+            options: Vec::new(),
+            script: "run".to_owned(),
+        }
     }
 
     /// An option of the lab's script.
@@ -87,11 +98,12 @@ impl Lab {
         let file = |name: &str| folder.path().join(name);
         fs::write(file("spec.traf"), spec).unwrap();
         fs::write(file("lab.toml"), &self.file).unwrap();
+        std::os::unix::fs::symlink(specs().join("labs"), file("labs")).unwrap();
         let output = File::create(file("output")).unwrap();
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let status = Command::new("timeout")
-            .args(["--signal=KILL", "60"])
-            .arg(specs().join("labs/router.sh"))
+            .args(["--signal=KILL", "180"])
+            .arg(specs().join("labs").join(self.device))
             .args(&self.options)
             .args(["bash", "-ec", &format!("{SCRIPT_TOOLS}{}", self.script)])
             .env("TRAFSPEC", env!("CARGO_BIN_EXE_trafspec"))
