@@ -1,8 +1,8 @@
 //! What the text, JSON, JUnit and HTML reports say of measures, and of what users wrote.
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use crate::support::Scratch;
+use crate::support::{BINARY, Scratch, finish, project, require};
 
 const BENCH: &str = "
 port a { speed = 10Mbps }
@@ -36,9 +36,9 @@ fn holds(report: &str, parts: &[&str]) {
 #[test]
 fn every_report_gives_a_measures_figures_and_departures() {
     let scratch = scratch(MEASURES);
-    let run = scratch.trafspec("run spec.traf --json r.json --junit r.xml --html r.html").exits(0);
+    let [printed, junit, page] = reports(&scratch, "", 0);
     let departure = "each trial lasted 1s, where RFC 2544 asks for 60s";
-    holds(&run.stdout, &["t = throughput at 64B", "tried    all: 14,881pps lost ", departure]);
+    holds(&printed, &["t = throughput at 64B", "tried    all: 14,881pps lost ", departure]);
 
     let test = &scratch.json("r.json")["tests"][0];
     let (measures, procedures) = (&test["measures"], &test["procedures"]);
@@ -53,8 +53,7 @@ fn every_report_gives_a_measures_figures_and_departures() {
     let lifo = procedures["l"]["lifo_latency"]["log"]["mean"].as_u64().unwrap();
     assert_eq!(measures["l"]["log"]["latency"]["p99"], lifo + 2 * 816_000);
 
-    holds(&text(&scratch, "r.xml"), &[departure, &format!(r#"name="measure.t.log.pps" value="{pps}""#)]);
-    let page = text(&scratch, "r.html");
+    holds(&junit, &[departure, &format!(r#"name="measure.t.log.pps" value="{pps}""#)]);
     holds(&page, &["SIMULATED.", departure, "theoretical: at most 14.881kpps", "<td>64B</td><td>14,881pps</td>"]);
     holds(&page, &["Implied buffer time", "Tagged, LIFO", "<title>512B: at most 0%"]);
     assert_eq!(page.matches("<h3>Throughput").count(), 1, "a family shares its tables");
@@ -74,16 +73,53 @@ fn cases_of_a_family_are_overlaid_by_size() {
     assert_eq!(chart.matches("<title>theoretical").count(), 1);
 }
 
+/// The text, JUnit and HTML of a run, which also leaves `r.json`.
+fn reports(scratch: &Scratch, flags: &str, code: i32) -> [String; 3] {
+    let run = scratch.trafspec(&format!("run spec.traf --json r.json --junit r.xml --html r.html {flags}")).exits(code);
+    [run.stdout, text(scratch, "r.xml"), text(scratch, "r.html")]
+}
+
+const FLUSHED: &str = "test t { measure m = throughput(log, duration = 10ms, before = [flush]) }";
+
 #[test]
 fn an_invalid_measure_has_a_reason_and_no_figure() {
-    // The first trial would hold more frames than a stream may.
-    let scratch = scratch("test t { measure t = throughput(log, duration = 100ms, before = [flush]) }");
-    let run = scratch.trafspec("run spec.traf --json r.json --html r.html --skip-actions --junit r.xml").exits(0);
-    let note = scratch.json("r.json")["tests"][0]["notes"][0].as_str().unwrap().to_owned();
-    for report in [run.stdout, text(&scratch, "r.html"), text(&scratch, "r.xml")] {
-        holds(&report, &[note.split(['`', '\'', '/']).next().unwrap()]);
+    let scratch = scratch(FLUSHED);
+    scratch.write("lab.toml", "[actions]\nflush = ['false']");
+    reports(&scratch, "--lab lab.toml", 3).iter().for_each(|report| holds(report, &["measure m has no result"]));
+    let test = &scratch.json("r.json")["tests"][0];
+    assert_eq!(test["measures"]["m"]["log"], json!({ "pps": null, "bps": null, "load": null, "share": null }));
+    assert!(test["procedures"]["m"]["invalid"].is_string());
+}
+
+#[test]
+fn every_report_says_that_actions_were_skipped() {
+    let scratch = scratch(FLUSHED);
+    reports(&scratch, "--skip-actions", 0).iter().for_each(|report| holds(report, &["skipped"]));
+    holds(scratch.json("r.json")["tests"][0]["notes"][0].as_str().unwrap(), &["skipped"]);
+}
+
+#[test]
+fn a_stream_named_like_a_figure_hides_nothing() {
+    let scratch = scratch("stream share like log {}\ntest t { measure m = throughput([log, share], duration = 10ms) }");
+    let measure = &scratch.trafspec("run spec.traf --json -").exits(0).json()["tests"][0]["measures"]["m"];
+    assert_eq!([&measure["share"], &measure["stream share"]["share"]], [1.0, 0.5]);
+}
+
+#[test]
+fn a_probe_is_reported_with_its_samples() {
+    if !require("ip") {
+        return;
     }
-    let _ = (json!(0), Json::Null);
+    let scratch = scratch("test t {\n send log for 10ms\n watch depth every 50ms\n settle 100ms\n }");
+    let lab = std::fs::read_to_string(project("specs/labs/linux.toml")).unwrap();
+    scratch.write("lab.toml", lab + "\n[probes]\ndepth = ['echo', '42']");
+    let arguments = "run spec.traf --lab lab.toml --json r.json --html r.html".split(' ');
+    let run = finish(scratch.command(project("specs/labs/router.sh")).arg(BINARY).args(arguments));
+    run.prints("depth: min 42, max 42, last 42");
+    let probe = &scratch.json("r.json")["tests"][0]["trials"][0]["probes"]["depth"];
+    assert_eq!([&probe["last"], &probe["samples"][0][1]], [42, 42]);
+    let page = text(&scratch, "r.html");
+    assert!(page.contains("<title>depth: at most 42") && !page.contains("SIMULATED"));
 }
 
 #[test]
@@ -119,9 +155,9 @@ fn what_users_wrote_stays_text_in_the_page() {
          }}"
     );
     scratch.write("<img src=\"x\">.traf", spec);
-    let mut command = scratch.command(crate::support::BINARY);
+    let mut command = scratch.command(BINARY);
     command.args(["run", "<img src=\"x\">.traf", "--html", "-", "--set", &format!("label=\"{hostile}\"")]);
-    let page = crate::support::finish(&mut command).exits(1).stdout;
+    let page = finish(&mut command).exits(1).stdout;
     for markup in ["<script", "<img", "onerror='", "src=\"", "1337&", "<link", "href=", "url("] {
         assert!(!page.contains(markup), "{markup} in:\n{page}");
     }

@@ -40,7 +40,7 @@ impl Report<'_> {
         })
     }
 
-    /// Holds only results and members, whose names the language keeps apart.
+    /// Holds only results and members, so that a stream may be called `log` or `notes`.
     fn measure_json(&self, test: &TestOutcome, outcome: &MeasureOutcome) -> Json {
         let declared = self.declared.get(&*test.name).and_then(|test| test.steps.get(outcome.step));
         let members = if let Some(Step::Measure(measure)) = declared { &measure.traffic[..] } else { &[] };
@@ -50,9 +50,9 @@ impl Report<'_> {
             let mut whole = figures(rows.first());
             for (at, &id) in members.iter().enumerate() {
                 let name = self.traffic_name(Some(id));
-                if whole.get(name).is_none() {
-                    whole[name] = figures(rows.get(at + 1));
-                }
+                // As in a criterion, a result keeps its name. No stream's name has a space.
+                let key = if whole.get(name).is_some() { format!("stream {name}") } else { name.to_owned() };
+                whole[key] = figures(rows.get(at + 1));
             }
             whole
         };

@@ -65,12 +65,8 @@ impl Report<'_> {
         let trials = test.trials.iter().map(|trial| (trial.step, self.trial_text(trial)));
         let measures = test.measures.iter().map(|measure| (measure.step, self.measure_text(measure)));
         let steps: BTreeMap<usize, String> = trials.chain(measures).collect();
-        let ran = !steps.is_empty();
         text.extend(steps.into_values());
-        // When nothing was sent, the one reason says more than a list of criteria without values.
-        let checks =
-            test.checks.iter().filter(|check| ran || test.problems.is_empty() || check.verdict != Verdict::Invalid);
-        text.extend(checks.map(|check| self.check_text(check, colour)));
+        text.extend(telling_checks(test).map(|check| self.check_text(check, colour)));
         text.extend(self.faults(test).iter().map(|fault| labelled("tester", fault)));
         text.extend(test.notes.iter().map(|note| labelled("note", note)));
         if test.verdict() == Verdict::Invalid {
@@ -154,6 +150,12 @@ impl Report<'_> {
         text.extend(measure.doubts.iter().chain(&measure.notes).map(|note| labelled("note", note)));
         text
     }
+}
+
+/// When nothing was sent, the one reason says more than a list of criteria without values.
+pub(super) fn telling_checks(test: &TestOutcome) -> impl Iterator<Item = &Check> {
+    let refused = test.trials.is_empty() && test.measures.is_empty() && !test.problems.is_empty();
+    test.checks.iter().filter(move |check| !refused || check.verdict != Verdict::Invalid)
 }
 
 fn logged(measure: &MeasureOutcome, trial: &LoggedTrial) -> String {

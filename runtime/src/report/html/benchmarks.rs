@@ -10,7 +10,7 @@ use crate::report::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, distinct_rows
 use crate::report::{Report, count};
 use crate::{MeasureOutcome, TestOutcome};
 
-const LOAD: (&str, Column) = ("Load on the sending port", Column::figure(Figure::Load));
+const LOAD: (&str, Column) = ("Load on the busiest sending port", Column::figure(Figure::Load));
 
 impl Report<'_> {
     pub(super) fn benchmarks(&self, tests: &[&TestOutcome]) -> Vec<Block> {
@@ -123,6 +123,15 @@ fn throughput(gathered: &Gathered<'_>, by_class: bool) -> Vec<Block> {
     });
     let heading = if by_class { "Throughput by class (DiffServ 6.1)" } else { "Throughput (RFC 2544 26.1)" };
     let mut blocks = vec![Block::Heading(heading.to_owned()), Block::charts(charts)];
+    let exceeds = |Entry { measure, .. }: &Entry<'_>| {
+        let found = measure.rows.first().and_then(|whole| pps.read(measure, whole));
+        found.is_some_and(|found| found.value > measure.most_pps_either_way)
+    };
+    if gathered.entries.iter().any(exceeds) {
+        blocks.push(Block::Text(
+            "A total above the theoretical rate cannot be kept up: buffers held the excess until the trial ended.",
+        ));
+    }
     let last = if shared { ("Share of the total", share) } else { LOAD };
     blocks.extend(gathered.tables(&[("Frame rate", pps), last, ("Bit rate at layer 1", bps)], true));
     blocks
@@ -135,7 +144,8 @@ fn frame_loss(gathered: &Gathered<'_>) -> Vec<Block> {
         Block::Text("The load steps down from a full port until two steps in a row lose nothing."),
         Block::charts(gathered.by_load("Frame loss", loss)),
     ];
-    blocks.extend(gathered.tables(&[LOAD, ("Loss", loss)], false));
+    let columns = [LOAD, ("Loss", loss)];
+    blocks.extend(gathered.tables(&columns[usize::from(gathered.subjects.len() == 1)..], false));
     blocks
 }
 

@@ -15,8 +15,9 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use self::chart::{Chart, Drawing};
+use super::text::telling_checks;
 use super::{Report, TESTER_AT_FAULT, VERSION, title};
-use crate::{TestOutcome, Verdict};
+use crate::{Check, TestOutcome, Verdict};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", content = "of", rename_all = "lowercase")]
@@ -85,8 +86,8 @@ impl Report<'_> {
     }
 
     fn verdict_row(&self, test: &TestOutcome) -> Json {
-        let (passed, others): (Vec<_>, Vec<_>) = test.checks.iter().partition(|check| check.verdict == Verdict::Pass);
-        let check = |check: &&crate::Check| {
+        let (passed, others): (Vec<_>, Vec<_>) = telling_checks(test).partition(|check| check.verdict == Verdict::Pass);
+        let check = |check: &&Check| {
             json!({
                 "verdict": check.verdict,
                 "title": title(&check.source, check.binding.as_deref()),
@@ -97,6 +98,7 @@ impl Report<'_> {
         json!({
             "name": test.name,
             "verdict": test.verdict(),
+            "criteria": test.checks.len(),
             "passed": passed.iter().map(check).collect::<Json>(),
             "others": others.iter().map(check).collect::<Json>(),
             "faults": self.faults(test),
