@@ -57,6 +57,7 @@ impl Compiler<'_> {
             forwarding: forwarding?,
             buffer: buffer?.unwrap_or(default.buffer),
             queues: queues?.unwrap_or(default.queues),
+            connections: None,
         })
     }
 }

@@ -61,6 +61,7 @@ impl Compiler<'_> {
             signature: signature?.unwrap_or(true),
             order: order?.unwrap_or(Order::Sequential),
             arrives: arrives?,
+            flow: None,
         })
     }
 

@@ -145,13 +145,16 @@ impl<'a> Compiler<'a> {
     fn configure(&mut self, mut procedure: Procedure, slots: &Slots) -> Outcome<Procedure> {
         let repeats = slots.convert("trials", |given| Ok(given.whole("`trials`", 1, u32::MAX.into())? as u32))?;
         match &mut procedure {
-            Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } => {
+            Procedure::Throughput { loss }
+            | Procedure::ClassThroughput { loss }
+            | Procedure::ConnectionRate { loss } => {
                 *loss = slots.convert("loss", ratio)?.unwrap_or(*loss);
             }
             Procedure::Latency { trials, tagged } => {
                 *trials = repeats.unwrap_or(*trials);
                 *tagged = slots.convert("tagged", |given| self.each_once(given))?.unwrap_or_default();
             }
+            Procedure::ConnectionCapacity => {}
             Procedure::FrameLoss { step } => *step = slots.convert("step", ratio)?.unwrap_or(*step),
             Procedure::BackToBack { trials } => *trials = repeats.unwrap_or(*trials),
         }

@@ -9,7 +9,7 @@ mod protocol;
 pub mod signature;
 
 pub use mac::MacAddr;
-pub use protocol::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS};
+pub use protocol::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS, tcp_flags};
 
 /// Bytes of frame check sequence. Sizes count them; buffers do not hold them.
 pub const FCS_LEN: usize = 4;

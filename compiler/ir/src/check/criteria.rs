@@ -42,6 +42,10 @@ impl Sent {
                 let sent = ids.iter().filter_map(|id| self.by_traffic.get(id)).flatten();
                 sent.map(|&at| &self.trial.streams[at]).collect()
             }
+            Subject::Step(flow, number) => {
+                let is_it = |stream: &&Stream| stream.step.as_ref().is_some_and(|step| step.number == *number);
+                self.streams(&Subject::Traffic(vec![*flow])).into_iter().filter(is_it).collect()
+            }
             Subject::Class(code) => all.filter(|s| s.dscp().is_some_and(|dscp| may_give(dscp, *code))).collect(),
             Subject::Port(_) | Subject::All | Subject::Probe(_) => all.collect(),
         }
@@ -108,6 +112,15 @@ fn emptiness(program: &Program, result: &ResultRef, port: Option<PortId>, sent: 
         }
     }
     match result.metric {
+        metric
+            if metric.is_of_flows()
+                && (port.is_some() || !matches!(result.subject, Subject::Traffic(_) | Subject::All)) =>
+        {
+            refuse("a conversation has no one port, class or step", "ask it of a flow, a family of them, or `all`")
+        }
+        metric if metric.is_of_flows() && streams.iter().all(|stream| stream.step.is_none()) => {
+            refuse("only flows have conversations", "for a stream, ask for `received` or `rx.pps`")
+        }
         Metric::Altered if streams.iter().all(|stream| stream.arrives.is_none()) => {
             refuse("there is no `arrives` to compare with", "say in `arrives` which headers the device must deliver")
         }

@@ -22,6 +22,7 @@ pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measu
         return vec![damaged("a measure uses traffic that does not exist")];
     }
     let refuse = |message: &str| vec![Problem::error(message).at(measure.span, "in this measure")];
+    let of_flows = measure.procedure.is_of_flows();
     let is_share = |share: Exact| share.is_positive() && share <= Exact::ONE;
     let is_time = |time: Time| !time.0.is_negative() && time <= limits::TRIAL_TIME;
     let searched = |at: usize| match test.steps[..step].get(at) {
@@ -33,6 +34,14 @@ pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measu
     };
     match measure.procedure {
         _ if measure.traffic.is_empty() => refuse("there is no traffic to measure"),
+        _ if measure.traffic.iter().chain(tagged).any(|&id| program.traffic(id).flow.is_some() != of_flows) => {
+            refuse(if of_flows {
+                "this procedure measures flows, not streams"
+            } else {
+                "this procedure measures streams; a flow can only be its `background`"
+            })
+        }
+        Procedure::ConnectionCapacity if measure.traffic.len() > 1 => refuse("`connection_capacity` takes one flow"),
         _ if measure.at.is_some_and(|at| !searched(at)) => {
             refuse("`at` must be an earlier `throughput` or `class_throughput` of the same traffic")
         }
@@ -45,7 +54,9 @@ pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measu
         _ if ![measure.duration(), measure.rest(), measure.warmup].into_iter().all(is_time) => {
             refuse("`duration`, `rest` and `warmup` must be between 0s and 30 days")
         }
-        Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } if !is_share(Exact::ONE - loss) => {
+        Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } | Procedure::ConnectionRate { loss }
+            if !is_share(Exact::ONE - loss) =>
+        {
             refuse("`loss` must be at least 0% and less than 100%")
         }
         Procedure::FrameLoss { step } if !is_share(step) || step < Exact::ratio(1, 1000) => {

@@ -4,6 +4,7 @@
 
 mod criteria;
 mod dut;
+mod flow;
 mod hopeless;
 mod measure;
 mod packet;
@@ -11,7 +12,7 @@ mod traffic;
 
 use std::collections::HashSet;
 
-pub(crate) use traffic::check_traffic;
+pub(crate) use traffic::{check_size, check_traffic};
 
 use crate::{Port, Problem, Program, Step, Test, Time, Trial, TrialSpec, limits};
 

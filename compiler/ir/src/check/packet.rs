@@ -119,6 +119,7 @@ pub(super) fn check_generator(generator: &Generator, span: Span) -> Result<(), P
             "a round of this `mix` is longer than the limit of 65,536 frames"
         }
         Generator::Random { min, max, .. } if min > max => "the first bound of `random` is above the second",
+        Generator::Sequence { .. } => "only a flow has sequence numbers",
         Generator::Masked { source, .. } => return check_generator(source, span),
         _ => return Ok(()),
     };

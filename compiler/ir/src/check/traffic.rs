@@ -11,6 +11,7 @@ pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec
     if problems.is_empty() {
         problems.extend(check_size(traffic).err());
     }
+    problems.extend(traffic.flow.iter().flat_map(|flow| super::flow::check(traffic, flow)));
     problems.extend(traffic.arrives.iter().flat_map(check_arrives));
     problems.extend([check_ports(traffic, ports), check_rate(traffic)].into_iter().filter_map(Result::err));
     for (name, frames) in [("count", traffic.count), ("burst", traffic.burst)] {
@@ -65,7 +66,7 @@ fn check_rate(traffic: &Traffic) -> Result<(), Problem> {
     Ok(())
 }
 
-fn check_size(traffic: &Traffic) -> Result<(), Problem> {
+pub(crate) fn check_size(traffic: &Traffic) -> Result<(), Problem> {
     let packet = &traffic.packet.value;
     let least = packet.least_size(traffic.signature);
     let too_large = |size: u128, span| {
@@ -77,7 +78,7 @@ fn check_size(traffic: &Traffic) -> Result<(), Problem> {
         return Err(too_large(least as u128, traffic.packet.span));
     }
     let Some(size) = &traffic.size else { return Ok(()) };
-    if matches!(size.value, Generator::BadChecksum | Generator::Masked { .. }) {
+    if matches!(size.value, Generator::BadChecksum | Generator::Masked { .. } | Generator::Sequence { .. }) {
         return Err(Problem::error("this is not a size").at(size.span, "here").help("write a size such as 64B"));
     }
     check_generator(&size.value, size.span)?;
@@ -98,7 +99,8 @@ fn check_size(traffic: &Traffic) -> Result<(), Problem> {
         let signature = if traffic.signature { format!(" + signature {}B", signature::LEN) } else { String::new() };
         format!("{}{signature} + FCS {FCS_LEN}B = {least}B", headers.join(" + "))
     };
-    let unsigned = if smallest >= packet.min_size() as u128 { ", or `signature = false`" } else { "" };
+    let unsigned =
+        if smallest >= packet.min_size() as u128 && traffic.flow.is_none() { ", or `signature = false`" } else { "" };
     Err(Problem::error(format!("a frame of `{}` needs at least {least}B, not {smallest}B", traffic.name))
         .at(size.span, "too small")
         .help(format!("{why}; write `size = {least}B`{unsigned}")))

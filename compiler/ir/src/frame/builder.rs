@@ -2,7 +2,7 @@
 
 use std::array;
 
-use trafspec_wire::signature::{self, Stamp};
+use trafspec_wire::signature::{self, Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, bits, checksum};
 
 use super::recipe::{FIRST_PATCH, FRAME_LEN, Length, MODULUS, PAYLOAD_SUM, Patch, Recipe, finish};
@@ -120,9 +120,14 @@ fn congruent(value: u128) -> u32 {
 }
 
 impl FrameBuilder {
+    /// For an export, or the simulator.
     pub fn new(id: StreamId, stream: &Stream) -> Self {
+        Self::in_trial(id, stream, TrialTag::default())
+    }
+
+    pub fn in_trial(id: StreamId, stream: &Stream, tag: TrialTag) -> Self {
         let payload = PayloadSource::new(stream);
-        let Recipe { head: mut template, patches, lengths, checksums } = Recipe::new(stream, &payload);
+        let Recipe { head: mut template, patches, lengths, checksums } = Recipe::new(stream, &payload, tag);
         let head_len = template.len();
         let tail = match stream.sizes.fixed().filter(|_| payload.is_constant()) {
             Some(size) => {

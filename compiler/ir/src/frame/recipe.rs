@@ -3,6 +3,7 @@
 //! Modulo 65535, shifting a value left multiplies it by a power of two, and a checksum is minus a sum. So every
 //! checksum, however deeply it is nested, is a constant plus a multiple of each thing that varies: a [`Form`].
 
+use trafspec_wire::signature::TrialTag;
 use trafspec_wire::{FCS_LEN, Protocol, bits, checksum, signature};
 
 use super::{PayloadSource, Values};
@@ -92,15 +93,21 @@ fn weight(end: usize, start: usize) -> u64 {
 }
 
 impl Recipe {
-    pub fn new(stream: &Stream, payload: &PayloadSource) -> Self {
+    pub fn new(stream: &Stream, payload: &PayloadSource, tag: TrialTag) -> Self {
         let layers: Vec<(usize, &Layer)> = stream.packet.placed().collect();
         let head = stream.packet.layers.iter().flat_map(Layer::blank).collect();
         let mut recipe = Self { head, patches: Vec::new(), lengths: Vec::new(), checksums: Vec::new() };
-        let fixed_len = stream.sizes.fixed().map(|size| size as usize - FCS_LEN);
+        // What fills a bare frame up to its size is padding, which no length counts.
+        let content = |size: u32| if stream.is_bare() { recipe.head.len() } else { size as usize - FCS_LEN };
+        let fixed_len = stream.sizes.fixed().map(content);
         for (at, &(start, layer)) in layers.iter().enumerate() {
             recipe.fill_in(start, layer, layers.get(at + 1).map(|&(_, next)| next), fixed_len);
             for field in &layer.fields {
-                layer.header.place(&field.name).into_iter().for_each(|place| recipe.set(start, place, &field.value));
+                layer
+                    .header
+                    .place(&field.name)
+                    .into_iter()
+                    .for_each(|place| recipe.set(start, place, &field.value.in_trial(tag)));
             }
         }
         recipe.patches.sort_by_key(|patch| patch.offset);

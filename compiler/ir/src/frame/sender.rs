@@ -55,7 +55,7 @@ impl Sender {
     /// `log` hears of frames that have no signature; an export needs none.
     pub fn new(trial: &Trial, port: PortId, tag: TrialTag, log: Option<DepartureLog>) -> Self {
         let lanes = trial.streams_from(port).map(|(id, stream)| Lane {
-            builder: FrameBuilder::new(id, stream),
+            builder: FrameBuilder::in_trial(id, stream, tag),
             offered: Offered { stream: id, frames: 0, lateness: Nanos(0) },
             logged: !stream.signed && log.is_some(),
         });

@@ -16,6 +16,10 @@ pub struct Values(Kind);
 #[derive(Clone, Debug)]
 enum Kind {
     Constant(u128),
+    Sequence {
+        start: u32,
+        step: u32,
+    },
     /// `step` is negative in two's complement when the counter goes down.
     Counter {
         start: u128,
@@ -75,6 +79,7 @@ impl Values {
         };
         Self(match generator {
             Generator::Constant(value) => Kind::Constant(*value),
+            &Generator::Sequence { start, step, .. } => Kind::Sequence { start, step },
             Generator::BadChecksum => Kind::Constant(0),
             &Generator::Counter { start, step, count, every, down } => Kind::Counter {
                 start,
@@ -97,6 +102,7 @@ impl Values {
     pub fn at(&self, index: u64, shuffled: u64) -> u128 {
         match &self.0 {
             Kind::Constant(value) => *value,
+            Kind::Sequence { start, step } => start.wrapping_add(step.wrapping_mul(index as u32)).into(),
             Kind::Counter { start, step, wheel } => {
                 start.wrapping_add(step.wrapping_mul(wheel.position(shuffled).into()))
             }

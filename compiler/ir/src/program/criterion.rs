@@ -43,6 +43,8 @@ pub struct ResultRef {
 pub enum Subject {
     /// One stream, or the members of a family or list. Those that the trial does not send are left out.
     Traffic(Vec<TrafficId>),
+    /// One step of a flow, counted from 0.
+    Step(TrafficId, usize),
     /// The frames sent with this outer DSCP.
     Class(u8),
     /// What was sent to, or arrived on, this port.

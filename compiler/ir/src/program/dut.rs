@@ -20,6 +20,17 @@ pub struct Dut {
     pub buffer: u64,
     /// The queues of each egress port. Exactly one takes the rest.
     pub queues: Vec<Queue>,
+    pub connections: Option<ConnectionTable>,
+}
+
+/// What is unset has no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConnectionTable {
+    pub size: Option<u64>,
+    /// New entries a second.
+    pub rate: Option<FrameRate>,
+    pub aging: Option<Time>,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +56,7 @@ impl Default for Dut {
             forwarding: None,
             buffer: 512 * 1024,
             queues: vec![Queue::default()],
+            connections: None,
         }
     }
 }

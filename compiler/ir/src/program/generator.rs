@@ -1,7 +1,12 @@
 //! Values that depend on a frame's index.
 
+use std::borrow::Cow;
+
 use num_integer::Integer;
 use serde::{Deserialize, Serialize};
+use trafspec_wire::signature::TrialTag;
+
+use super::Side;
 
 /// The value of a field, or a frame's size in bytes, for each index. Addresses are their bits.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,6 +43,12 @@ pub enum Generator {
         mask: u128,
         source: Box<Generator>,
     },
+    /// `start + step * n` modulo 2^32, whatever the order: a sequence number of one side of a flow.
+    Sequence {
+        start: u32,
+        step: u32,
+        side: Side,
+    },
 }
 
 /// The finaliser of SplitMix64: a bijection in which every input bit moves every output bit.
@@ -67,6 +78,7 @@ impl Generator {
             }
             Self::Random { min, max, .. } => (min <= max).then_some((*min, *max)),
             Self::BadChecksum => Some((0, 0xffff)),
+            Self::Sequence { .. } => Some((0, u32::MAX.into())),
             Self::Masked { base, mask, source } => {
                 source.bounds()?;
                 Some((*base, base | mask))
@@ -82,9 +94,16 @@ impl Generator {
             Self::Counter { count, every, .. } => Some(count.saturating_mul(*every)),
             Self::Cycle { values, every } => Some((values.len() as u64).saturating_mul(*every)),
             Self::Mix { weights, .. } => Some(reduced(weights).fold(0, u64::saturating_add)),
-            Self::Random { .. } => None,
+            Self::Random { .. } | Self::Sequence { .. } => None,
             Self::Masked { source, .. } => source.period(),
         }
+    }
+
+    /// Each trial moves the sequence numbers far from the last one's. An export has tag 0, which moves nothing.
+    pub fn in_trial(&self, tag: TrialTag) -> Cow<'_, Self> {
+        let &Self::Sequence { start, step, side } = self else { return Cow::Borrowed(self) };
+        let spread: u32 = if side == Side::Client { 0x9e37_79b1 } else { 0x85eb_ca6b };
+        Cow::Owned(Self::Sequence { start: start.wrapping_add(spread.wrapping_mul(tag.number().into())), step, side })
     }
 
     /// One round of a `mix`. The k-th of a value's w turns falls at (k + 1/2) / w of the round; ties go in list order.

@@ -49,6 +49,10 @@ pub enum Procedure {
     BackToBack {
         trials: u32,
     },
+    ConnectionRate {
+        loss: Exact,
+    },
+    ConnectionCapacity,
 }
 
 /// Done ahead of each trial of a procedure.
@@ -72,6 +76,8 @@ impl Procedure {
             Self::Latency { .. } => "latency",
             Self::FrameLoss { .. } => "frame_loss",
             Self::BackToBack { .. } => "back_to_back",
+            Self::ConnectionRate { .. } => "connection_rate",
+            Self::ConnectionCapacity => "connection_capacity",
         }
     }
 
@@ -82,6 +88,11 @@ impl Procedure {
             Self::BackToBack { .. } => 2_000,
             _ => 60_000,
         })
+    }
+
+    /// Whether it measures flows; the others measure streams.
+    pub fn is_of_flows(&self) -> bool {
+        matches!(self, Self::ConnectionRate { .. } | Self::ConnectionCapacity)
     }
 
     /// Whether its results are asked for by step, as in `f[90%].loss`.
@@ -97,8 +108,11 @@ impl Procedure {
             Self::Latency { .. } => (&[Pps, Bps, Load, TaggedLatency, TaggedJitter], true),
             Self::FrameLoss { .. } => (&[Pps, Bps, Load], true),
             Self::BackToBack { .. } => (&[Frames, BufferFrames, BufferTime], false),
+            Self::ConnectionRate { .. } => return vec![Metric::Cps, Metric::Figure(Bps), Metric::Figure(Load)],
+            Self::ConnectionCapacity => (&[Figure::Connections], false),
         };
-        let of_trials = Metric::ALL.iter().map(|&(_, metric)| metric).filter(|_| of_trials);
+        let of_trials =
+            Metric::ALL.iter().map(|&(_, metric)| metric).filter(|metric| of_trials && !metric.is_of_flows());
         figures.iter().map(|&figure| Metric::Figure(figure)).chain(of_trials).collect()
     }
 }
@@ -116,6 +130,10 @@ impl Measure {
     pub fn rest(&self) -> Time {
         let scaled = Time::millis(5_000) * (self.duration().0 / self.procedure.standard_duration().0).min(Exact::ONE);
         self.rest.unwrap_or(if self.settle.is_some() { Time::ZERO } else { scaled })
+    }
+
+    pub fn has_action_before(&self) -> bool {
+        self.before.iter().any(|before| matches!(before, Preparation::Do(_)))
     }
 
     pub fn resolution(&self) -> Exact {

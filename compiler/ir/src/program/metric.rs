@@ -22,6 +22,12 @@ pub enum Metric {
     Latency(Statistic),
     Jitter(Statistic),
     Outage,
+    /// These five are of flows.
+    Started,
+    Completed,
+    Cps,
+    Transactions,
+    Tps,
     Figure(Figure),
 }
 
@@ -37,6 +43,7 @@ pub enum Figure {
     Frames,
     BufferFrames,
     BufferTime,
+    Connections,
     /// Of a probe.
     Min,
     Max,
@@ -89,6 +96,11 @@ impl Metric {
         ("jitter.max", Self::Jitter(Statistic::Max)),
         ("jitter.p99", Self::Jitter(Statistic::PerMille(990))),
         ("outage", Self::Outage),
+        ("started", Self::Started),
+        ("completed", Self::Completed),
+        ("cps", Self::Cps),
+        ("transactions", Self::Transactions),
+        ("tps", Self::Tps),
     ];
 
     const FIGURES: &[(&str, Self)] = &[
@@ -101,6 +113,7 @@ impl Metric {
         ("frames", Self::Figure(Figure::Frames)),
         ("buffer_frames", Self::Figure(Figure::BufferFrames)),
         ("buffer_time", Self::Figure(Figure::BufferTime)),
+        ("connections", Self::Figure(Figure::Connections)),
         ("min", Self::Figure(Figure::Min)),
         ("max", Self::Figure(Figure::Max)),
         ("last", Self::Figure(Figure::Last)),
@@ -115,11 +128,17 @@ impl Metric {
         Self::ALL.iter().chain(Self::FIGURES).find(|(_, known)| *known == self).map_or("", |(name, _)| name)
     }
 
+    pub fn is_of_flows(self) -> bool {
+        matches!(self, Self::Started | Self::Completed | Self::Cps | Self::Transactions | Self::Tps)
+    }
+
     pub fn unit(self) -> Unit {
         match self {
             Self::Loss | Self::Figure(Figure::Load | Figure::Share) => Unit::Ratio,
             Self::Pps(_) | Self::Figure(Figure::Pps) => Unit::FrameRate,
             Self::Bps(_) | Self::Figure(Figure::Bps) => Unit::BitRate,
+            Self::Cps => Unit::ConnectionRate,
+            Self::Tps => Unit::Rate,
             Self::L2Bps(_) => Unit::L2BitRate,
             Self::Latency(_) | Self::Jitter(_) | Self::Outage => Unit::Time,
             Self::Figure(Figure::TaggedLatency | Figure::TaggedJitter | Figure::BufferTime | Figure::WorstLatency) => {

@@ -2,6 +2,7 @@
 
 mod criterion;
 mod dut;
+mod flow;
 mod generator;
 mod measure;
 mod metric;
@@ -14,7 +15,8 @@ mod traffic;
 use serde::{Deserialize, Serialize};
 
 pub use criterion::{Criterion, Expr, ResultRef, Subject};
-pub use dut::{Dut, Queue};
+pub use dut::{ConnectionTable, Dut, Queue};
+pub use flow::{Flow, FlowStep, Side};
 pub use generator::{Generator, scramble};
 pub use measure::{Measure, Preparation, Procedure};
 pub use metric::{Direction, Figure, Metric, Statistic};

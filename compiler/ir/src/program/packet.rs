@@ -174,6 +174,11 @@ impl<V> Packet<V> {
         self.layers.iter().skip(1).take_while(|layer| matches!(layer.protocol(), Some(Protocol::Vlan | Protocol::Mpls)))
     }
 
+    /// The innermost header that is not `raw` or a user's.
+    pub fn innermost(&self) -> Option<Protocol> {
+        self.layers.iter().rev().find_map(Layer::protocol)
+    }
+
     pub fn outer_ip(&self) -> Option<&Layer<V>> {
         self.layers.iter().find(|layer| layer.protocol().is_some_and(Protocol::is_ip))
     }

@@ -1,4 +1,4 @@
-//! Streams as a spec declares them.
+//! Streams and flows as a spec declares them.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,8 @@ pub struct Traffic {
     pub signature: bool,
     pub order: Order,
     pub arrives: Option<Spanned<Packet<Expected>>>,
+    /// `None` for a stream.
+    pub flow: Option<super::Flow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use num_integer::Integer;
 
 use super::addressing::address;
+use super::flow::{Ordinal, lower_flow};
 use super::{Pace, Peak, Sizes, Stream, StreamSpans, Trial};
 use crate::check::check_traffic;
 use crate::{
@@ -29,8 +30,11 @@ impl Trial {
     ) -> (Self, Vec<Problem>) {
         let mut trial =
             Self { ports: ports.to_vec(), streams: Vec::new(), settle, actions: Vec::new(), watches: Vec::new() };
-        if sends.len() > limits::STREAMS {
-            let message = format!("this trial has {} streams; the limit is 65,535", sends.len());
+        let streams: usize =
+            sends.iter().map(|(_, traffic)| traffic.flow.as_ref().map_or(1, |flow| flow.steps.len())).sum();
+        if streams > limits::STREAMS {
+            let message =
+                format!("this trial has {streams} streams, counting each step of a flow; the limit is 65,535");
             return (
                 trial,
                 vec![Problem::error(message).at(span, "in this trial").help("split it into several trials")],
@@ -42,6 +46,7 @@ impl Trial {
         // A fill takes what the others leave, so it is lowered after them.
         let (fills, others): (Vec<_>, Vec<_>) =
             sends.iter().enumerate().partition(|(_, (_, traffic))| is_fill(traffic));
+        let mut ordinal = Ordinal { number: 0, of: sends.iter().filter(|(_, t)| t.is_tcp_flow()).count() as u32 };
         let mut filled = vec![None; ports.len()];
         for (at, &(send, traffic)) in others.into_iter().chain(fills) {
             if is_fill(traffic)
@@ -56,9 +61,14 @@ impl Trial {
                 continue;
             }
             let rivals = lowered.iter().flatten().filter(|stream| stream.from == traffic.from);
-            match check_traffic(traffic, ports).and_then(|()| lower(traffic, send, ports, rivals).map_err(|p| vec![p]))
-            {
-                Ok(stream) => lowered[at] = vec![stream],
+            let streams = || match &traffic.flow {
+                Some(flow) => lower_flow(traffic, flow, send, ports, ordinal),
+                None => lower(traffic, send, ports, rivals).map(|stream| vec![stream]),
+            };
+            let streams = check_traffic(traffic, ports).and_then(|()| streams().map_err(|problem| vec![problem]));
+            ordinal.number += u32::from(traffic.is_tcp_flow());
+            match streams {
+                Ok(streams) => lowered[at] = streams,
                 Err(found) => problems.extend(found),
             }
         }
@@ -109,7 +119,15 @@ fn overload(port: &Port, streams: &[&Stream]) -> Option<Problem> {
     Some(problem)
 }
 
-fn lower<'a>(
+/// With `order = shuffled`, how many indices a round visits.
+pub(super) fn shuffle_round<'a>(traffic: &Traffic, generators: impl Iterator<Item = &'a Generator>) -> Option<u64> {
+    let common = |common: u64, period: u64| (common / common.gcd(&period)).saturating_mul(period);
+    let period = generators.filter_map(Generator::period).fold(1, common);
+    let round = period.min(traffic.count.map_or(limits::FRAMES, |count| count.value));
+    (traffic.order == Order::Shuffled && round > 1).then_some(round)
+}
+
+pub(super) fn lower<'a>(
     traffic: &Traffic,
     send: &Send,
     ports: &[Port],
@@ -123,11 +141,7 @@ fn lower<'a>(
     sizes.seed_from(&[&traffic.name, "size"]);
     let mut arrives = traffic.arrives.as_ref().map(|arrives| arrives.value.clone());
     arrives.iter_mut().for_each(|arrives| arrives.seed_randoms(&traffic.name));
-    let period = packet
-        .generators()
-        .filter_map(Generator::period)
-        .fold(1, |common: u64, period| (common / common.gcd(&period)).saturating_mul(period));
-    let round = period.min(traffic.count.map_or(limits::FRAMES, |count| count.value));
+    let shuffle = shuffle_round(traffic, packet.generators());
     let mut stream = Stream {
         name: traffic.name.clone(),
         traffic: send.traffic,
@@ -143,7 +157,8 @@ fn lower<'a>(
         burst: traffic.burst.map_or(1, |burst| burst.value),
         payload: traffic.payload.clone(),
         signed: traffic.signature,
-        shuffle: (traffic.order == Order::Shuffled && round > 1).then_some(round),
+        shuffle,
+        step: None,
         arrives,
         tagged: None,
         spans: StreamSpans {

@@ -1,16 +1,19 @@
 //! One run of traffic, in which everything is a stream with a start, a pace and a count.
 
 mod addressing;
+mod flow;
 mod instantiate;
 mod load;
 mod rig;
 mod sizes;
 mod stream;
+mod tuple;
 
 pub use load::Peak;
 pub use rig::{Member, Rig};
 pub use sizes::Sizes;
-pub use stream::{Pace, Stream, StreamId, StreamSpans};
+pub use stream::{Pace, Stream, StreamId, StreamSpans, StreamStep};
+pub use tuple::Tuple;
 
 use crate::{Port, PortId, Time, TimedAction, Watch};
 

@@ -46,7 +46,21 @@ pub struct Stream {
     pub arrives: Option<Packet<Expected>>,
     /// The index of a frame whose latency is kept on its own, as is that of the next.
     pub tagged: Option<u64>,
+    /// Set if it is one step of a flow. A flow's steps follow each other in `Trial::streams`.
+    pub step: Option<StreamStep>,
     pub spans: StreamSpans,
+}
+
+#[derive(Clone, Debug)]
+pub struct StreamStep {
+    /// From 0.
+    pub number: usize,
+    /// As in `server syn+ack`.
+    pub label: String,
+    pub side: crate::Side,
+    pub flags: u8,
+    /// A TCP segment with no payload: it has no signature, and any bytes after its headers are padding.
+    pub bare: bool,
 }
 
 /// Where to point. An attribute that was not written has the span of the name.
@@ -106,6 +120,10 @@ impl Stream {
             if self.slots(middle) <= duration { fits = middle } else { most = middle - 1 }
         }
         fits
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.step.as_ref().is_some_and(|step| step.bare)
     }
 
     pub fn end(&self) -> Time {

@@ -1,5 +1,7 @@
 //! A measure's traffic, from which trials are made at whatever rates its procedure asks for.
 
+mod holding;
+
 use std::collections::BTreeMap;
 
 use super::{Pace, Peak, Stream, Trial};
@@ -15,7 +17,7 @@ pub struct Rig<'a> {
     program: &'a Program,
     ports: &'a [Port],
     measure: &'a Measure,
-    /// In the order of `Measure::traffic`. Rates are given in this order, in frames a second.
+    /// In the order of `Measure::traffic`. Rates are given in this order, in frames, or conversations, a second.
     pub members: Vec<Member>,
     /// Bits a second that the background takes.
     background: BTreeMap<Link, Exact>,
@@ -35,6 +37,7 @@ pub struct Member {
     costs: BTreeMap<Link, Exact>,
     /// With varying sizes, a bit rate spaces frames otherwise than a frame rate does.
     paced_by_bits: bool,
+    tuples: u64,
 }
 
 /// The links that a stream loads, and its share on each.
@@ -79,6 +82,9 @@ impl<'a> Rig<'a> {
         if !overloads.is_empty() {
             return Err(overloads);
         }
+        if self.measure.procedure == Procedure::ConnectionCapacity {
+            return self.holding_trial(self.most_connections(), None).map(drop);
+        }
         let rates = self.first_rates();
         if !rates[0].is_positive() {
             let name = &self.members[0].traffic.name;
@@ -113,6 +119,7 @@ impl<'a> Rig<'a> {
                 rates[0] = self.room_for(0, &rates);
                 rates
             }
+            Procedure::ConnectionCapacity => self.written(),
             _ => self.filled(&self.written(), false),
         }
     }
@@ -256,6 +263,7 @@ impl Member {
             mean_size: first.mean_size(),
             bits_per_frame: streams.iter().map(|stream| stream.bit_rate().0 / written).sum(),
             costs,
+            tuples: first.tuple().map_or(1, |tuple| tuple.distinct()),
             paced_by_bits: !matches!(first.pace, Pace::Frames(_)),
         }
     }

@@ -1,0 +1,62 @@
+//! What makes a piece of traffic a flow: many two-way conversations.
+
+use serde::{Deserialize, Serialize};
+use trafspec_wire::{Protocol, tcp_flags};
+
+use super::{Expected, Generator, Packet, Traffic};
+use crate::{Span, Spanned, Time};
+
+/// The rest of a flow is in its [`Traffic`], where `rate` and `count` are of conversations, `to` is one port, and a
+/// `size` replaces that of every step that carries a payload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Flow {
+    /// With every `repeat` and `wait` worked out, in order of time.
+    pub steps: Vec<FlowStep>,
+    pub step_delay: Time,
+    /// Unset, the reverse of the packet.
+    pub reply: Option<Spanned<Packet>>,
+    pub reply_arrives: Option<Spanned<Packet<Expected>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowStep {
+    pub side: Side,
+    /// From the start of the conversation.
+    pub offset: Time,
+    /// As sent: a TCP step written without flags has `ack`. For UDP, 0.
+    pub flags: u8,
+    /// Without one, a TCP step has no payload, and a UDP step the least that holds the signature.
+    pub size: Option<Spanned<Generator>>,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Client,
+    Server,
+}
+
+impl FlowStep {
+    pub fn closes(&self) -> bool {
+        self.flags & (tcp_flags::FIN | tcp_flags::RST) != 0
+    }
+}
+
+impl Flow {
+    /// From a conversation's first step to its last.
+    pub fn length(&self) -> Time {
+        self.steps.last().map_or(Time::ZERO, |step| step.offset)
+    }
+
+    /// Whether a device can tell from the frames that a conversation is over.
+    pub fn closes(&self) -> bool {
+        self.steps.iter().any(FlowStep::closes)
+    }
+}
+
+impl Traffic {
+    pub fn is_tcp_flow(&self) -> bool {
+        self.flow.is_some() && self.packet.value.innermost() == Some(Protocol::Tcp)
+    }
+}
