@@ -52,7 +52,10 @@ impl<'a> Inspector<'a> {
         Self {
             stream,
             payload: PayloadSource::new(stream),
-            overhead: stream.packet.header_len() + signature_len + FCS_LEN,
+            overhead: match stream.is_bare() {
+                true => stream.sizes.max() as usize,
+                false => stream.packet.header_len() + signature_len + FCS_LEN,
+            },
             signature_len,
             literal: layers[headers..].iter().filter(|_| after_transport).flat_map(|layer| layer.blank()).collect(),
             guide: Guide::new(stream),

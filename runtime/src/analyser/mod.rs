@@ -1,20 +1,25 @@
 //! Turns arriving frames into results, for every back end.
 //!
-//! A frame is identified (by its signature, or else by its bytes), inspected, and then counted.
+//! A frame is identified (by its signature, its sequence numbers or its bytes), inspected, and then counted.
 
+mod bare;
 mod inspector;
 mod shape;
 mod tracker;
 mod unsigned;
 mod window;
 
-use trafspec_ir::{DepartureLog, Nanos, Offered, PortId, Quantity, Trial};
+use std::collections::VecDeque;
+
+use trafspec_ir::{Departed, DepartureLog, Nanos, Offered, PortId, Quantity, Trial};
 use trafspec_wire::signature::{Signature, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
+use self::bare::BareSteps;
 use self::tracker::{Identity, Left, Tracker};
 use self::unsigned::Matcher;
 use crate::results::Timeline;
+use crate::results::count_conversations;
 use crate::{TesterReport, TrialResults};
 
 /// How much padding or trailer may follow a signature.
@@ -36,6 +41,10 @@ pub struct Analyser<'a> {
     trial: &'a Trial,
     tag: TrialTag,
     trackers: Vec<Tracker<'a>>,
+    log: DepartureLog,
+    /// Empty between frames; kept for its memory.
+    inbox: VecDeque<Departed>,
+    bare: BareSteps<'a>,
     unsigned: Matcher,
     recognised: u64,
     foreign: u64,
@@ -45,12 +54,13 @@ impl<'a> Analyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let timeline = Timeline::new(trial);
         let trackers = trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect();
-        Self { trial, tag, trackers, unsigned: Matcher::new(trial), recognised: 0, foreign: 0 }
+        let (log, inbox, bare) = (DepartureLog::default(), VecDeque::new(), BareSteps::new(trial, tag));
+        Self { trial, tag, trackers, log, inbox, bare, unsigned: Matcher::new(trial), recognised: 0, foreign: 0 }
     }
 
     /// To be given to each of the trial's senders.
     pub fn departure_log(&self) -> DepartureLog {
-        self.unsigned.log()
+        self.log.clone()
     }
 
     /// Frames of this trial seen so far, whatever their state.
@@ -80,7 +90,10 @@ impl<'a> Analyser<'a> {
     /// For a frame that does not end in a signature of this trial.
     #[inline(never)]
     fn search(&mut self, arrival: Arrival<'_>) -> bool {
-        if let Some((stream, identity)) = self.unsigned.identify(arrival, &mut self.trackers) {
+        self.log.take(&mut self.inbox);
+        self.unsigned.departed(self.inbox.drain(..).filter(|&departed| !self.bare.departed(departed)));
+        let bare = self.bare.identify(arrival, &mut self.trackers);
+        if let Some((stream, identity)) = bare.or_else(|| self.unsigned.identify(arrival, &mut self.trackers)) {
             return self.trackers[stream.index()].count(arrival, identity);
         }
         let bytes = arrival.bytes;
@@ -117,8 +130,10 @@ impl<'a> Analyser<'a> {
             tester.faults.push("a frame arrived before it left, so the clocks do not agree".to_owned());
         }
         let streams = self.trackers.into_iter().zip(by_stream);
-        let streams = streams.map(|(tracker, (frames, lateness))| tracker.finish(frames, lateness, tester.late));
-        TrialResults::new(streams.collect(), tester, self.foreign)
+        let (mut streams, missing): (Vec<_>, Vec<_>) =
+            streams.map(|(tracker, (frames, lateness))| tracker.finish(frames, lateness, tester.late)).unzip();
+        count_conversations(&self.trial.streams, &missing, &mut streams);
+        TrialResults::new(streams, tester, self.foreign)
     }
 }
 

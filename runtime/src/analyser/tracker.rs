@@ -7,7 +7,7 @@ use trafspec_wire::{FCS_LEN, Protocol};
 use super::inspector::{Condition, Inspector};
 use super::window::{Admission, Window};
 use super::{Arrival, is_icmp_error};
-use crate::results::{Cadence, ClassResults, StreamResults, Tally, Timeline};
+use crate::results::{Cadence, ClassResults, Missing, StreamResults, Tally, Timeline};
 
 const TIME_WRAP: u64 = 1 << TIME_BITS;
 /// Two conversions between clocks may disagree by this much.
@@ -45,6 +45,8 @@ pub(super) struct Tracker<'a> {
     pub ambiguous: bool,
     tagged: [Option<Nanos>; 2],
     timeline: Timeline,
+    /// For a step of a flow.
+    missing: Option<Missing>,
 }
 
 struct Path {
@@ -98,6 +100,7 @@ impl<'a> Tracker<'a> {
             ambiguous: false,
             tagged: [None; 2],
             timeline,
+            missing: stream.step.as_ref().map(|_| Missing::default()),
         };
         stream.to.ports().iter().for_each(|&port| tracker.add_path(port));
         tracker
@@ -124,6 +127,10 @@ impl<'a> Tracker<'a> {
             due.saturating_add_signed(i64::from(low.wrapping_sub(due as u32) as i32))
         });
         (self.stream.signed && index < self.stream.count).then_some(index)
+    }
+
+    pub fn expects(&self, port: PortId) -> bool {
+        self.stream.to.ports().contains(&port)
     }
 
     /// Whether this frame should still arrive on this port.
@@ -168,6 +175,9 @@ impl<'a> Tracker<'a> {
             Admission::First => {}
             Admission::Duplicate => return self.paths[number].tallies[class].duplicates += 1,
             Admission::BeyondWindow => return self.beyond_window += 1,
+        }
+        if let Some(missing) = &mut self.missing {
+            missing.arrived(identity.index);
         }
         if self.timeline.has_moved_on(arrival.time) {
             self.advance_timeline(arrival.time);
@@ -243,7 +253,7 @@ impl<'a> Tracker<'a> {
         self.arrived_early
     }
 
-    pub fn finish(mut self, frames: u64, lateness: Nanos, late: bool) -> StreamResults {
+    pub fn finish(mut self, frames: u64, lateness: Nanos, late: bool) -> (StreamResults, Missing) {
         let stream = self.stream;
         let mut sent = vec![(frames, stream.sizes.total(frames))];
         if self.classes.varying.is_some() {
@@ -268,7 +278,7 @@ impl<'a> Tracker<'a> {
             bytes,
             arrivals: self.paths.iter_mut().map(|path| (path.port, std::mem::take(&mut path.tallies[class]))).collect(),
         });
-        StreamResults {
+        let results = StreamResults {
             traffic: stream.traffic,
             to: stream.to.clone(),
             start: stream.start,
@@ -280,12 +290,16 @@ impl<'a> Tracker<'a> {
             },
             classes: classes.collect(),
             checks_arrival: stream.arrives.is_some(),
-            signed: stream.signed,
+            signed: stream.signed || stream.is_bare(),
             beyond_window: self.beyond_window,
             ambiguous: self.ambiguous,
             tagged: self.tagged,
             cadence: Cadence { pps: stream.frame_rate().0.to_f64(), burst: stream.burst },
             timeline: self.timeline,
-        }
+            step: stream.step.clone(),
+            completed: None,
+            transactions: None,
+        };
+        (results, self.missing.unwrap_or_default())
     }
 }

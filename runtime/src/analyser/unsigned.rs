@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 
-use trafspec_ir::{Departed, DepartureLog, FrameBuilder, PortId, StreamId, Trial};
+use trafspec_ir::{Departed, FrameBuilder, PortId, StreamId, Trial};
 use trafspec_wire::signature::{Stamp, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
@@ -14,7 +14,6 @@ use super::tracker::{Identity, Left, Tracker};
 const REMEMBERED: usize = 1 << 18;
 
 pub(super) struct Matcher {
-    log: DepartureLog,
     builders: HashMap<StreamId, (FrameBuilder, Vec<PortId>)>,
     hasher: RandomState,
     /// Logged, but not yet built.
@@ -27,9 +26,8 @@ pub(super) struct Matcher {
 
 impl Matcher {
     pub fn new(trial: &Trial) -> Self {
-        let unsigned = trial.numbered().filter(|(_, stream)| !stream.signed);
+        let unsigned = trial.numbered().filter(|(_, stream)| !stream.signed && !stream.is_bare());
         Self {
-            log: DepartureLog::default(),
             builders: unsigned.map(|(id, s)| (id, (FrameBuilder::new(id, s), s.to.ports().to_vec()))).collect(),
             hasher: RandomState::new(),
             pending: VecDeque::new(),
@@ -39,8 +37,10 @@ impl Matcher {
         }
     }
 
-    pub fn log(&self) -> DepartureLog {
-        self.log.clone()
+    pub fn departed(&mut self, frames: impl Iterator<Item = Departed>) {
+        self.pending.extend(frames);
+        // While only other frames arrive, nothing is taken from here.
+        self.pending.drain(..self.pending.len().saturating_sub(4 * REMEMBERED));
     }
 
     /// Hashes of the whole frame and of what a router leaves alone, and where the latter ends.
@@ -117,7 +117,6 @@ impl Matcher {
 
     /// Remembers the frames that had left when this one arrived.
     fn catch_up(&mut self, arrival: Arrival<'_>) {
-        self.log.take(&mut self.pending);
         // Ports take turns to log, so an earlier departure may stand behind a few later ones.
         const DISORDER: usize = 256;
         while let Some(at) = self.pending.iter().take(DISORDER).position(|sent| sent.at <= arrival.time) {

@@ -58,7 +58,7 @@ fn run_step(
         }
         Step::Measure(measure) => {
             let basis = outcome.measures.iter().find(|earlier| Some(earlier.step) == measure.at);
-            let (measured, problems) = procedures::run(program, &test.name, (at, measure), basis, backend, control);
+            let (measured, problems) = procedures::run(program, test, (at, measure), basis, backend, control);
             outcome.measures.push(measured);
             return if problems.is_empty() { Ok(()) } else { Err(problems) };
         }

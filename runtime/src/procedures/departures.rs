@@ -1,8 +1,8 @@
 //! How a measure differs from its standard, which a report must say.
 
-use trafspec_ir::{Exact, Measure, Procedure, Quantity, Time, TrialSpec, Unit};
+use trafspec_ir::{Dut, Exact, Measure, Procedure, Quantity, Time, TrialSpec, Unit};
 
-pub(super) fn of(measure: &Measure, simulated: bool) -> Vec<String> {
+pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
     let mut departures = Vec::new();
     let mut shortened = |what: &str, used: Time, standard: Time| {
         if used < standard {
@@ -13,6 +13,7 @@ pub(super) fn of(measure: &Measure, simulated: bool) -> Vec<String> {
         Procedure::BackToBack { .. } => {
             shortened("a burst could last at most", measure.duration(), Time::millis(2_000))
         }
+        Procedure::ConnectionCapacity => {}
         _ => shortened("each trial lasted", measure.duration(), measure.procedure.standard_duration()),
     }
     shortened("the wait for late frames was", measure.settle(), TrialSpec::default_settle());
@@ -24,7 +25,11 @@ pub(super) fn of(measure: &Measure, simulated: bool) -> Vec<String> {
         _ => (trials < standard).then(|| format!("repeats: {trials}, where RFC 2544 asks for {standard}")),
     };
     departures.extend(match measure.procedure {
-        Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } => {
+        Procedure::ConnectionCapacity => Some(
+            "the count was bisected at the flow's own rate, where RFC 9693 searches the rate again for each count"
+                .to_owned(),
+        ),
+        Procedure::ConnectionRate { loss } | Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } => {
             loss.is_positive().then(|| format!("a loss of {} was allowed, where RFC 2544 allows none", percent(loss)))
         }
         Procedure::Latency { trials, .. } => repeated(trials, Procedure::LATENCY_TRIALS),
@@ -34,6 +39,11 @@ pub(super) fn of(measure: &Measure, simulated: bool) -> Vec<String> {
     });
     if matches!(measure.procedure, Procedure::Latency { .. }) && measure.at.is_none() {
         departures.push("latency was measured at the spec's own rates, not at a throughput found first".to_owned());
+    }
+    let ages = dut.connections.is_some_and(|table| table.aging.is_some());
+    if measure.procedure.is_of_flows() && !(simulated || ages || measure.has_action_before()) {
+        let how = "name a flush action in `before`, or give the `dut` its `aging`";
+        departures.push(format!("the table was not emptied between trials, as RFC 9693 asks; {how}"));
     }
     departures
 }

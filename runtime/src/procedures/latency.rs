@@ -43,7 +43,10 @@ pub(super) fn run(
         row.summary.get_or_insert_default();
         for (figure, histogram) in [Figure::TaggedLatency, Figure::TaggedJitter].into_iter().zip(samples) {
             let mean = histogram.statistic(Statistic::Mean);
-            row.figures.push((figure, mean.map_or(Reading::NothingArrived, |mean| Reading::Value(mean.into()))));
+            row.figures.push((
+                Metric::Figure(figure),
+                mean.map_or(Reading::NothingArrived, |mean| Reading::Value(mean.into())),
+            ));
         }
     }
     if let Some(lost) = rows[0].get(Metric::Lost).value().filter(|lost| lost.value.is_positive()) {

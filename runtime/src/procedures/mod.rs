@@ -1,6 +1,7 @@
 //! The benchmarking procedures. They see only a back end, so they work on all of them.
 
 mod back_to_back;
+mod connections;
 mod departures;
 mod frame_loss;
 mod latency;
@@ -10,7 +11,7 @@ mod session;
 mod throughput;
 
 pub use outcome::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
-use trafspec_ir::{Exact, Measure, Problem, Procedure, Program, Rig};
+use trafspec_ir::{Exact, Measure, Problem, Procedure, Program, Rig, Test};
 
 use self::session::{Session, Stop};
 use crate::{Backend, Control};
@@ -18,7 +19,7 @@ use crate::{Backend, Control};
 /// `basis` is the outcome of the measure that `at` names. Any problems returned end the whole test.
 pub(crate) fn run(
     program: &Program,
-    test: &str,
+    test: &Test,
     (step, measure): (usize, &Measure),
     basis: Option<&MeasureOutcome>,
     backend: &mut dyn Backend,
@@ -28,16 +29,17 @@ pub(crate) fn run(
     let ports = backend.ports().to_vec();
     let ended = Rig::new(program, &ports, measure).map_err(Stop::Broken).and_then(|rig| {
         outcome.describe(&rig);
-        outcome.departures = departures::of(measure, backend.simulated());
+        outcome.departures = departures::of(measure, &test.dut, backend.simulated());
         let basis = basis.map(|basis| basis.rates_for(&rig)).transpose().map_err(Stop::Invalid)?;
-        let label = format!("{test}.{}", measure.name);
-        let mut session = Session::new(program, &rig, measure, label, backend, control, &mut outcome);
+        let mut session = Session::new(program, test, &rig, measure, backend, control, &mut outcome);
         match &measure.procedure {
             Procedure::Throughput { loss } => throughput::whole(&mut session, *loss),
             Procedure::ClassThroughput { loss } => throughput::by_class(&mut session, *loss),
             Procedure::Latency { trials, tagged } => latency::run(&mut session, basis, *trials, tagged),
             Procedure::FrameLoss { step } => frame_loss::run(&mut session, basis, *step),
             Procedure::BackToBack { trials } => back_to_back::run(&mut session, basis, *trials),
+            Procedure::ConnectionRate { loss } => connections::rate(&mut session, *loss),
+            Procedure::ConnectionCapacity => connections::capacity(&mut session),
         }
     });
     control.observer.procedure_ended();
@@ -57,7 +59,9 @@ pub(crate) fn most_trials(rig: &Rig<'_>, measure: &Measure, simulated: bool) -> 
     let members = rig.members.len() as u32;
     let repeats = |trials| if simulated { 1 } else { trials };
     match measure.procedure {
-        Procedure::Throughput { .. } => search::most_trials(measure.resolution()),
+        Procedure::Throughput { .. } | Procedure::ConnectionRate { .. } | Procedure::ConnectionCapacity => {
+            search::most_trials(measure.resolution())
+        }
         Procedure::ClassThroughput { .. } => search::most_trials(measure.resolution()) * members,
         Procedure::Latency { trials, .. } => repeats(trials),
         Procedure::FrameLoss { step } => (Exact::ONE / step).ceil().floor_u64() as u32,
@@ -70,5 +74,9 @@ pub(crate) fn most_trials(rig: &Rig<'_>, measure: &Measure, simulated: bool) -> 
 /// About the most frames that this measure takes on the simulator.
 pub fn most_frames(program: &Program, measure: &Measure) -> Result<u64, Vec<Problem>> {
     let rig = Rig::new(program, &program.ports, measure)?;
-    Ok(rig.trial(&rig.first_rates())?.frames().saturating_mul(most_trials(&rig, measure, true).into()))
+    let largest = match measure.procedure {
+        Procedure::ConnectionCapacity => rig.holding_trial(rig.most_connections(), None)?,
+        _ => rig.trial(&rig.first_rates())?,
+    };
+    Ok(largest.frames().saturating_mul(most_trials(&rig, measure, true).into()))
 }

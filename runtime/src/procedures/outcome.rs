@@ -36,7 +36,7 @@ pub struct Row {
     pub load: Option<Exact>,
     /// `None` for the whole.
     pub traffic: Option<TrafficId>,
-    pub(super) figures: Vec<(Figure, Reading)>,
+    pub(super) figures: Vec<(Metric, Reading)>,
     /// Over all its trials, for `latency` and `frame_loss`.
     pub summary: Option<Summary>,
 }
@@ -47,7 +47,7 @@ pub struct LoggedTrial {
     pub traffic: Option<TrafficId>,
     /// The share of the busiest sending port that was offered.
     pub load: Exact,
-    /// These three are that member's, or of all.
+    /// These three are that member's, or of all. For flows they count conversations, and those not completed.
     pub pps: Exact,
     pub sent: u64,
     pub lost: u64,
@@ -70,11 +70,15 @@ impl Row {
     }
 
     pub(super) fn set(&mut self, figure: Figure, value: Exact) {
-        self.figures.push((figure, Reading::Value(Quantity::new(value, Metric::Figure(figure).unit()))));
+        self.set_result(Metric::Figure(figure), value);
+    }
+
+    pub(super) fn set_result(&mut self, metric: Metric, value: Exact) {
+        self.figures.push((metric, Reading::Value(Quantity::new(value, metric.unit()))));
     }
 
     pub fn get(&self, metric: Metric) -> Reading {
-        let figure = self.figures.iter().find(|(figure, _)| Metric::Figure(*figure) == metric);
+        let figure = self.figures.iter().find(|(figure, _)| *figure == metric);
         let reading = figure.map(|(_, reading)| reading.clone()).or_else(|| Some(self.summary.as_ref()?.get(metric)));
         reading.unwrap_or_else(|| Reading::Unmeasured("the procedure did not find this".to_owned()))
     }
@@ -126,7 +130,7 @@ impl MeasureOutcome {
         match (&rows[..], metric) {
             ([], _) => Reading::Unmeasured(self.invalid.clone().unwrap_or_else(|| "that step was not run".to_owned())),
             ([row], _) => row.get(metric),
-            (_, Metric::Figure(Figure::Pps | Figure::Bps | Figure::Share | Figure::Frames)) => {
+            (_, Metric::Cps | Metric::Figure(Figure::Pps | Figure::Bps | Figure::Share | Figure::Frames)) => {
                 let values = rows.iter().filter_map(|row| row.get(metric).value());
                 Reading::Value(Quantity::new(values.map(|found| found.value).sum::<Exact>(), metric.unit()))
             }

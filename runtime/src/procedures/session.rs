@@ -1,6 +1,6 @@
 //! The trials of one procedure: their phases (RFC 2544 section 23), their retries and their log.
 
-use trafspec_ir::{Exact, Figure, Measure, Metric, Preparation, Problem, Program, Rig, Subject, Trial};
+use trafspec_ir::{Exact, Figure, Measure, Metric, Preparation, Problem, Program, Rig, Subject, Test, Time, Trial};
 
 use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
 use crate::backend::run_trial;
@@ -39,7 +39,7 @@ impl<'a> Question<'a> {
 }
 
 pub(super) enum Answer {
-    Valid { passed: bool, results: TrialResults },
+    Valid { passed: bool, results: Box<TrialResults> },
     BeyondTester(String),
 }
 
@@ -48,6 +48,7 @@ pub(super) struct Session<'a, 'c> {
     pub rig: &'a Rig<'a>,
     pub measure: &'a Measure,
     pub outcome: &'a mut MeasureOutcome,
+    test: &'a Test,
     label: String,
     backend: &'a mut dyn Backend,
     control: &'a mut Control<'c>,
@@ -58,20 +59,25 @@ pub(super) struct Session<'a, 'c> {
 impl<'a, 'c> Session<'a, 'c> {
     pub fn new(
         program: &'a Program,
+        test: &'a Test,
         rig: &'a Rig<'a>,
         measure: &'a Measure,
-        label: String,
         backend: &'a mut dyn Backend,
         control: &'a mut Control<'c>,
         outcome: &'a mut MeasureOutcome,
     ) -> Self {
         let expected = super::most_trials(rig, measure, backend.simulated());
-        Self { program, rig, measure, outcome, label, backend, control, expected, done: 0 }
+        let label = format!("{}.{}", test.name, measure.name);
+        Self { program, test, rig, measure, outcome, label, backend, control, expected, done: 0 }
     }
 
     /// The simulator gives the same result every time, so it is asked once.
     pub fn repeats(&self, trials: u32) -> u32 {
         if self.backend.simulated() { 1 } else { trials }
+    }
+
+    pub fn aging(&self) -> Option<Time> {
+        self.test.dut.connections?.aging
     }
 
     pub fn subject(&self, member: Option<usize>) -> Subject {
@@ -86,7 +92,10 @@ impl<'a, 'c> Session<'a, 'c> {
             let results = self.attempt(trial)?;
             let summary = results.summary(&self.subject(question.member), None);
             let count = |metric| summary.get(metric).value().map_or(0, |count| count.value.floor_u64());
-            let (sent, lost) = (count(Metric::Sent), count(Metric::Lost));
+            let (sent, lost) = match self.measure.procedure.is_of_flows() {
+                true => (count(Metric::Started), count(Metric::Started).saturating_sub(count(Metric::Completed))),
+                false => (count(Metric::Sent), count(Metric::Lost)),
+            };
             // What must be dropped is never lost, but a device that lets it through has not passed.
             let leaked = if self.must_drop(question.member) { count(Metric::Misdirected) } else { 0 };
             let passed = Exact::from(lost + leaked) <= question.allowed_loss * sent.into();
@@ -113,7 +122,7 @@ impl<'a, 'c> Session<'a, 'c> {
                 Some(reason) => why = reason,
                 None => {
                     self.done += 1;
-                    return Ok(Answer::Valid { passed, results });
+                    return Ok(Answer::Valid { passed, results: Box::new(results) });
                 }
             }
         }
@@ -125,7 +134,7 @@ impl<'a, 'c> Session<'a, 'c> {
         match self.ask(trial, question)? {
             Answer::Valid { passed, results } => {
                 self.outcome.doubts.extend(results.tester.doubts.iter().cloned());
-                Ok((passed, results))
+                Ok((passed, *results))
             }
             Answer::BeyondTester(why) => Err(Stop::Invalid(format!("{ATTEMPTS} trials in a row were invalid: {why}"))),
         }
@@ -137,8 +146,12 @@ impl<'a, 'c> Session<'a, 'c> {
     }
 
     fn attempt(&mut self, trial: &Trial) -> Result<TrialResults, Stop> {
-        if !self.outcome.log.is_empty() {
-            self.backend.wait(self.measure.rest(), self.control);
+        let needs_empty_table = self.measure.procedure.is_of_flows();
+        if needs_empty_table && self.backend.simulated() {
+            self.backend.begin_test(self.test);
+        } else if !self.outcome.log.is_empty() {
+            let aging = self.aging().filter(|_| needs_empty_table && !self.measure.has_action_before());
+            self.backend.wait(self.measure.rest().max(aging.unwrap_or_default()), self.control);
         }
         let mut unprepared = Vec::new();
         for before in &self.measure.before {

@@ -5,7 +5,7 @@ use trafspec_ir::{Exact, Subject};
 use super::search::{Step, highest};
 use super::session::{Question, Session, Stop};
 
-fn attempt(session: &mut Session<'_, '_>, question: Question<'_>) -> Result<Step, Stop> {
+pub(super) fn attempt(session: &mut Session<'_, '_>, question: Question<'_>) -> Result<Step, Stop> {
     let trial = session.rig.trial(question.rates)?;
     let Subject::Traffic(judged) = session.subject(question.member) else { return Ok(Step::Failed) };
     // A trial too slow to hold a frame would pass on any device.
@@ -21,7 +21,7 @@ pub(super) fn whole(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Resul
     let found = highest(session.measure.resolution(), |share| {
         attempt(session, Question { allowed_loss, ..Question::lossless(&rates(share)) })
     })?;
-    session.outcome.rows = session.rate_rows(&rates(found));
+    conclude(session, &rates(found));
     Ok(())
 }
 
@@ -36,6 +36,14 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
         })?;
         rates[class] = most * found;
     }
-    session.outcome.rows = session.rate_rows(&rates);
+    conclude(session, &rates);
     Ok(())
+}
+
+fn conclude(session: &mut Session<'_, '_>, rates: &[Exact]) {
+    session.outcome.rows = session.rate_rows(rates);
+    if session.rig.filled(rates, true).iter().zip(rates).any(|(most, rate)| rate > most) {
+        let note = "this is more than a receiving port can keep up: buffers held the excess until the trial ended";
+        session.note(note.to_owned());
+    }
 }

@@ -119,11 +119,20 @@ impl Report<'_> {
         let of = |subject| metrics(&results.summary(&subject, None));
         let traffic = results.traffic().into_iter();
         let traffic = traffic.map(|id| (self.program.traffic(id).name.clone(), of(Subject::Traffic(vec![id]))));
+        let steps = results.traffic().into_iter().filter(|&id| self.program.traffic(id).flow.is_some()).map(|id| {
+            let step = |(number, label)| {
+                let mut keys = of(Subject::Step(id, number));
+                (keys["step"], keys["label"]) = (Json::from(number + 1), Json::from(label));
+                keys
+            };
+            (self.program.traffic(id).name.clone(), results.steps(id).into_iter().enumerate().map(step).collect())
+        });
         let ports =
             results.ports().into_iter().map(|id| (self.program.ports[id.0].name.clone(), of(Subject::Port(id))));
         json!({
             "name": trial.name,
             "traffic": traffic.collect::<Map<_, _>>(),
+            "steps": steps.collect::<Map<_, _>>(),
             "ports": ports.collect::<Map<_, _>>(),
             "all": of(Subject::All),
             "probes": results.probes.iter().map(|samples| (&samples.name, probe(samples))).collect::<Json>(),

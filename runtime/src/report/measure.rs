@@ -49,6 +49,9 @@ impl Column {
                 ]
             }
             Procedure::BackToBack { .. } => [Frames, BufferFrames, BufferTime].map(Self::figure).into(),
+            Procedure::ConnectionRate { .. } | Procedure::ConnectionCapacity => {
+                procedure.results().into_iter().map(Self::Result).collect()
+            }
         }
     }
 
@@ -99,9 +102,15 @@ pub(super) fn frame_rate(pps: Exact) -> Quantity {
     Quantity::new(pps, Unit::FrameRate)
 }
 
+/// The rate that a trial offered.
+pub(super) fn offered(measure: &MeasureOutcome, trial: &LoggedTrial) -> Quantity {
+    Quantity::new(trial.pps, if measure.procedure.is_of_flows() { Unit::ConnectionRate } else { Unit::FrameRate })
+}
+
 pub(super) fn heading(measure: &MeasureOutcome) -> String {
     let size = Quantity::new(measure.size, Unit::Size);
-    let of = if measure.size.is_zero() { String::new() } else { format!(" at {size}") };
+    let of =
+        if measure.size.is_zero() || measure.procedure.is_of_flows() { String::new() } else { format!(" at {size}") };
     format!("{} = {}{of}", measure.name, measure.procedure.name())
 }
 

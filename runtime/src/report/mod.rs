@@ -1,5 +1,6 @@
 //! Plans and results, for people and for programs.
 
+mod flows;
 mod html;
 mod json;
 mod junit;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use trafspec_ir::{Direction, Metric, Procedure, Statistic, Subject, TrafficId};
 
-use super::measure::{Column, distinct_rows, frame_rate, heading, percent};
+use super::measure::{Column, distinct_rows, heading, offered, percent};
 use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, title};
 use crate::{
     Check, LoggedTrial, MeasureOutcome, ProbeSamples, Summary, TestOutcome, TrialEnd, TrialOutcome, TrialResults,
@@ -120,6 +120,7 @@ impl Report<'_> {
         let (rows, hidden) = self.listed(&trial.results);
         let heading = trial.name.as_ref().map(|name| format!("  trial {name}\n")).unwrap_or_default();
         let mut text = format!("{heading}{}", self.stream_table(&rows).indented(2));
+        text.extend(self.flow_tables(&trial.results).into_iter().map(|table| table.indented(2).to_string()));
         text.extend(trial.results.probes.iter().map(|probe| labelled("probe", &probe_figures(probe))));
         text.extend(trial_notes(&trial.results, hidden).iter().map(|note| labelled("note", note)));
         text
@@ -161,7 +162,8 @@ pub(super) fn telling_checks(test: &TestOutcome) -> impl Iterator<Item = &Check>
 fn logged(measure: &MeasureOutcome, trial: &LoggedTrial) -> String {
     let offered = match measure.procedure {
         Procedure::BackToBack { .. } => format!("{} frames", count(trial.sent)),
-        _ => format!("{:.0}", frame_rate(trial.pps)),
+        Procedure::ConnectionCapacity => format!("{} connections", count(trial.sent)),
+        _ => format!("{:.0}", offered(measure, trial)),
     };
     match &trial.end {
         TrialEnd::Invalid(why) => format!("{offered} invalid ({why})"),

@@ -1,5 +1,6 @@
 //! What a trial measured.
 
+mod conversations;
 mod histogram;
 mod summary;
 mod tally;
@@ -9,6 +10,7 @@ use std::collections::HashMap;
 
 use trafspec_ir::{Destination, Exact, Figure, Metric, Nanos, PortId, Quantity, Time, TrafficId};
 
+pub(crate) use conversations::{Missing, count_conversations};
 pub use histogram::Histogram;
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
@@ -77,6 +79,7 @@ pub(crate) struct StreamResults {
     /// One for each outer DSCP that it uses.
     pub classes: Vec<ClassResults>,
     pub checks_arrival: bool,
+    /// Its frames say which they are.
     pub signed: bool,
     /// Arrivals too far behind to tell a duplicate from a late frame.
     pub beyond_window: u64,
@@ -86,6 +89,11 @@ pub(crate) struct StreamResults {
     pub tagged: [Option<Nanos>; 2],
     pub cadence: Cadence,
     pub timeline: Timeline,
+    pub step: Option<trafspec_ir::StreamStep>,
+    /// On a flow's first step: the conversations of which every step arrived.
+    pub completed: Option<u64>,
+    /// On the first step of a request: the conversations in which it and its response arrived.
+    pub transactions: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -107,6 +115,13 @@ impl TrialResults {
     pub fn traffic(&self) -> Vec<TrafficId> {
         let firsts = self.streams.iter().enumerate().filter(|(at, stream)| self.by_traffic[&stream.traffic][0] == *at);
         firsts.map(|(_, stream)| stream.traffic).collect()
+    }
+
+    /// The label of each step of a flow, for `Subject::Step`. Empty for a stream.
+    pub fn steps(&self, traffic: TrafficId) -> Vec<&str> {
+        let steps =
+            self.by_traffic.get(&traffic).into_iter().flatten().filter_map(|&at| self.streams[at].step.as_ref());
+        steps.enumerate().take_while(|(at, step)| *at == step.number).map(|(_, step)| step.label.as_str()).collect()
     }
 
     pub(crate) fn tagged(&self, traffic: TrafficId) -> [Option<Nanos>; 2] {

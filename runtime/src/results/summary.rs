@@ -36,6 +36,25 @@ pub struct Summary {
     /// Some stream that should have arrived did not at all.
     silent_stream: bool,
     unmeasured: Vec<(Metric, String)>,
+    started: u64,
+    /// Each with the time during which they were begun. `None` where there is no flow, or no request and response.
+    completed: Option<(u64, Time)>,
+    transactions: Option<(u64, Time)>,
+}
+
+/// The time that these cover between them.
+fn covered<'a>(streams: impl Iterator<Item = &'a StreamResults>) -> Time {
+    let mut windows: Vec<_> = streams.map(|stream| (stream.start, stream.start + stream.window)).collect();
+    windows.sort_unstable();
+    let (total, _) = windows.into_iter().fold((Time::ZERO, Time::ZERO), |(total, until), (start, end)| {
+        (total + (end.max(until) - start.max(until)), until.max(end))
+    });
+    total
+}
+
+fn counted(streams: &[&StreamResults], count: fn(&StreamResults) -> Option<u64>) -> Option<(u64, Time)> {
+    let having = || streams.iter().copied().filter(|stream| count(stream).is_some());
+    having().next().map(|_| (having().filter_map(count).sum(), covered(having())))
 }
 
 impl TrialResults {
@@ -45,24 +64,29 @@ impl TrialResults {
                 let numbers = ids.iter().filter_map(|id| self.by_traffic.get(id)).flatten();
                 numbers.collect::<std::collections::BTreeSet<_>>().into_iter().map(|&at| &self.streams[at]).collect()
             }
+            Subject::Step(flow, number) => {
+                let steps = self.by_traffic.get(flow).into_iter().flatten().map(|&at| &self.streams[at]);
+                steps.filter(|stream| stream.step.as_ref().is_some_and(|step| step.number == *number)).collect()
+            }
             _ => self.streams.iter().collect(),
         };
         let port = if let Subject::Port(port) = subject { Some(*port) } else { at };
         let mut summary = Summary { unmeasured: self.unmeasurable.clone(), ..Summary::default() };
-        let mut windows = Vec::new();
-        for stream in streams {
+        let mut sending = Vec::new();
+        for &stream in &streams {
             for class in &stream.classes {
                 let chosen = !matches!(subject, Subject::Class(code) if class.dscp != Some(*code));
                 if chosen && summary.add(stream, class, port) {
-                    windows.push((stream.start, stream.start + stream.window));
+                    sending.push(stream);
                 }
             }
         }
-        windows.sort_unstable();
-        let mut covered_until = Time::ZERO;
-        for (start, end) in windows {
-            summary.window = summary.window + (end.max(covered_until) - start.max(covered_until));
-            covered_until = covered_until.max(end);
+        summary.window = covered(sending.into_iter());
+        if port.is_none() && matches!(subject, Subject::Traffic(_) | Subject::All) {
+            let firsts = streams.iter().filter(|stream| stream.completed.is_some());
+            summary.started = firsts.flat_map(|stream| &stream.classes).map(|class| class.frames).sum();
+            summary.completed = counted(&streams, |stream| stream.completed);
+            summary.transactions = counted(&streams, |stream| stream.transactions);
         }
         summary
     }
@@ -188,6 +212,17 @@ impl Summary {
             Metric::L2Bps(direction) => rate(direction, 0, 8),
             Metric::Latency(which) => statistic(&self.arrived.latency, which),
             Metric::Jitter(which) => statistic(&self.arrived.jitter, which),
+            Metric::Started | Metric::Completed | Metric::Cps => match (self.completed, metric) {
+                (None, _) => unmeasured("only flows have conversations"),
+                (Some(_), Metric::Started) => count(self.started),
+                (Some((completed, _)), Metric::Completed) => count(completed),
+                (Some((completed, window)), _) => over(completed.into(), window.0),
+            },
+            Metric::Transactions | Metric::Tps => match (self.transactions, metric) {
+                (None, _) => unmeasured("no flow here has a request and a response"),
+                (Some((transactions, _)), Metric::Transactions) => count(transactions),
+                (Some((transactions, window)), _) => over(transactions.into(), window.0),
+            },
             Metric::Figure(_) => unmeasured("a trial's traffic has no such result"),
             Metric::Outage => over(self.window.0 * self.lost.into(), self.sent.into()),
         }

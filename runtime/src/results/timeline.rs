@@ -97,9 +97,16 @@ impl StreamResults {
 impl TrialResults {
     /// Of one stream, or of all.
     pub(crate) fn rates(&self, traffic: Option<TrafficId>) -> Vec<Interval> {
+        self.rates_of(|stream| traffic.is_none_or(|id| id == stream.traffic))
+    }
+
+    pub(crate) fn step_rates(&self, flow: TrafficId, number: usize) -> Vec<Interval> {
+        self.rates_of(|stream| stream.traffic == flow && stream.step.as_ref().is_some_and(|step| step.number == number))
+    }
+
+    fn rates_of(&self, is_chosen: impl Fn(&StreamResults) -> bool) -> Vec<Interval> {
         let Some(first) = self.streams.first() else { return Vec::new() };
-        let chosen: Vec<_> =
-            self.streams.iter().filter(|stream| traffic.is_none_or(|id| id == stream.traffic)).collect();
+        let chosen: Vec<_> = self.streams.iter().filter(|stream| is_chosen(stream)).collect();
         let width = first.timeline.interval as f64 / 1e9;
         let count = self.streams.iter().map(|stream| stream.timeline.totals.len());
         let interval = |at: usize| {

@@ -6,7 +6,7 @@ use super::chart::{Axis, COLOURS};
 use super::gathered::{Entry, Gathered, distinct};
 use super::trials::latency_distribution;
 use super::{Block, Grid};
-use crate::report::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, distinct_rows, ending, frame_rate, percent};
+use crate::report::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, distinct_rows, ending, offered, percent};
 use crate::report::{Report, count};
 use crate::{MeasureOutcome, TestOutcome};
 
@@ -23,6 +23,16 @@ impl Report<'_> {
                 Procedure::Latency { .. } => self.latency(&gathered),
                 Procedure::FrameLoss { .. } => frame_loss(&gathered),
                 Procedure::BackToBack { .. } => back_to_back(&gathered),
+                Procedure::ConnectionRate { .. } => connections(
+                    &gathered,
+                    "Connection rate",
+                    &[("Connections a second", Column::Result(Metric::Cps)), LOAD],
+                ),
+                Procedure::ConnectionCapacity => connections(
+                    &gathered,
+                    "Connection capacity",
+                    &[("Connections held", Column::figure(Figure::Connections))],
+                ),
             });
             if gathered.streams >= COLOURS {
                 blocks.push(Block::Text("There are too many streams to show each. The JSON report has them all."));
@@ -83,13 +93,13 @@ impl Report<'_> {
     }
 
     fn log(&self, measure: &MeasureOutcome) -> Block {
-        let headings = ["Judged", "Outcome", "Offered in all", "Busiest sender", "Sent", "Lost", "Tester's lateness"];
+        let headings = ["Judged", "Outcome", "Offered", "Busiest sender", "Sent", "Lost", "Tester's lateness"];
         let trials = measure.log.iter().map(|trial| {
             let (end, why) = ending(trial);
             vec![
                 self.traffic_name(trial.traffic).to_owned(),
                 why.map_or_else(|| end.to_owned(), |why| format!("{end}: {why}")),
-                format!("{:.0}", frame_rate(trial.pps)),
+                format!("{:.0}", offered(measure, trial)),
                 percent(trial.load).to_string(),
                 count(trial.sent),
                 count(trial.lost),
@@ -123,15 +133,6 @@ fn throughput(gathered: &Gathered<'_>, by_class: bool) -> Vec<Block> {
     });
     let heading = if by_class { "Throughput by class (DiffServ 6.1)" } else { "Throughput (RFC 2544 26.1)" };
     let mut blocks = vec![Block::Heading(heading.to_owned()), Block::charts(charts)];
-    let exceeds = |Entry { measure, .. }: &Entry<'_>| {
-        let found = measure.rows.first().and_then(|whole| pps.read(measure, whole));
-        found.is_some_and(|found| found.value > measure.most_pps_either_way)
-    };
-    if gathered.entries.iter().any(exceeds) {
-        blocks.push(Block::Text(
-            "A total above the theoretical rate cannot be kept up: buffers held the excess until the trial ended.",
-        ));
-    }
     let last = if shared { ("Share of the total", share) } else { LOAD };
     blocks.extend(gathered.tables(&[("Frame rate", pps), last, ("Bit rate at layer 1", bps)], true));
     blocks
@@ -168,4 +169,8 @@ fn back_to_back(gathered: &Gathered<'_>) -> Vec<Block> {
     ];
     blocks.extend(gathered.tables(&columns, true));
     blocks
+}
+
+fn connections(gathered: &Gathered<'_>, title: &str, columns: &[(&'static str, Column)]) -> Vec<Block> {
+    [Block::Heading(format!("{title} (RFC 9693)"))].into_iter().chain(gathered.tables(columns, false)).collect()
 }

@@ -4,9 +4,9 @@ use trafspec_ir::{Statistic, TrafficId, Unit};
 
 use super::chart::{Axis, COLOURS, Chart, Mark, Series};
 use super::{Block, Grid};
-use crate::report::Report;
 use crate::report::measure::MEAN_LATENCY;
 use crate::report::text::{probe_figures, trial_notes};
+use crate::report::{Report, Table};
 use crate::results::{Interval, Rate};
 use crate::{ProbeSamples, Summary, TestOutcome, TrialResults};
 
@@ -38,11 +38,53 @@ impl Report<'_> {
             blocks.extend([
                 Block::Heading(format!("Traffic of {}{name}", test.name)),
                 Block::Table(Grid { rows: self.stream_table(&rows).into_rows(), text_columns: 1, ..Grid::default() }),
-                Block::charts(charts.chain(results.probes.iter().map(probe_chart))),
+            ]);
+            let grid =
+                |table: Table| Block::Table(Grid { rows: table.into_rows(), text_columns: 1, ..Grid::default() });
+            blocks.extend(self.flow_tables(results).into_iter().map(grid));
+            blocks.extend([
+                Block::charts(
+                    charts.chain(self.connection_charts(results)).chain(results.probes.iter().map(probe_chart)),
+                ),
                 Block::List("Notes", trial_notes(results, hidden)),
             ]);
         }
         blocks
+    }
+
+    fn connection_charts(&self, results: &TrialResults) -> Vec<Chart> {
+        let flows = results.traffic().into_iter().filter(|&id| self.program.traffic(id).flow.is_some());
+        let (mut rates, mut open) = (Vec::new(), Vec::new());
+        for (colour, id) in flows.take(COLOURS).enumerate() {
+            let [first, last] = [0, results.steps(id).len() - 1].map(|step| results.step_rates(id, step));
+            let line = |what: &str, dash, points| Series {
+                name: format!("{} {what}", self.traffic_name(Some(id))),
+                colour: Some(colour),
+                dash,
+                points,
+            };
+            let levels = |intervals: &[Interval], rate: fn(&Interval) -> Rate| {
+                intervals.iter().flat_map(|it| [it.start, it.end].map(|time| (time, Some(rate(it).pps)))).collect()
+            };
+            rates.extend([
+                line("started", 1, levels(&first, |it| it.sent)),
+                line("ended", 0, levels(&last, |it| it.received)),
+            ]);
+            let under_way = first.iter().zip(&last).scan(0.0, |count, (begun, ended)| {
+                *count += (begun.sent.pps - ended.sent.pps) * (begun.end - begun.start);
+                Some((begun.end, Some(count.max(0.0))))
+            });
+            open.push(line("", 0, [(0.0, Some(0.0))].into_iter().chain(under_way).collect()));
+        }
+        let charts = [
+            over_time(
+                "Conversations a second: first step sent, last step received".to_owned(),
+                Unit::ConnectionRate,
+                rates,
+            ),
+            over_time("Conversations under way at the tester".to_owned(), Unit::Number, open),
+        ];
+        charts.into_iter().filter(|chart| !chart.series.is_empty()).collect()
     }
 
     fn rate_charts(&self, results: &TrialResults, ids: &[Option<TrafficId>]) -> [Chart; 2] {

@@ -1,0 +1,82 @@
+//! Which conversations of a flow completed, from what each of its steps is missing.
+
+use std::collections::BTreeMap;
+
+use trafspec_ir::{Side, Stream};
+
+use super::StreamResults;
+
+const WORDS: usize = 16;
+const PAGE: u64 = 64 * WORDS as u64;
+
+/// The conversations whose frame of one step has not arrived. It takes memory only where some are lost.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Missing {
+    /// Nothing from here on has arrived.
+    next: u64,
+    pages: BTreeMap<u64, [u64; WORDS]>,
+}
+
+impl Missing {
+    #[inline]
+    pub fn arrived(&mut self, index: u64) {
+        if index != self.next {
+            self.out_of_turn(index);
+        }
+        self.next = self.next.max(index + 1);
+    }
+
+    fn out_of_turn(&mut self, index: u64) {
+        let word = |index: u64| (index % PAGE / 64) as usize;
+        let mut skipped = self.next;
+        while skipped < index {
+            let count = (64 - skipped % 64).min(index - skipped);
+            self.pages.entry(skipped / PAGE).or_default()[word(skipped)] |=
+                (u64::MAX >> (64 - count)) << (skipped % 64);
+            skipped += count;
+        }
+        if let Some(page) = self.pages.get_mut(&(index / PAGE)) {
+            page[word(index)] &= !(1 << (index % 64));
+            if *page == [0; WORDS] {
+                self.pages.remove(&(index / PAGE));
+            }
+        }
+    }
+
+    /// How many conversations none of these is missing.
+    fn whole_in(steps: &[Self]) -> u64 {
+        let end = steps.iter().map(|step| step.next).min().unwrap_or(0);
+        let mut union: BTreeMap<u64, [u64; WORDS]> = BTreeMap::new();
+        for (number, page) in steps.iter().flat_map(|step| &step.pages) {
+            union.entry(*number).or_default().iter_mut().zip(page).for_each(|(all, word)| *all |= word);
+        }
+        let words = union.into_iter().flat_map(|(number, page)| (number * PAGE..).step_by(64).zip(page));
+        let below_end =
+            |(first, word): (u64, u64)| word & !u64::MAX.unbounded_shl(end.saturating_sub(first).min(64) as u32);
+        end - words.map(below_end).map(|word| u64::from(word.count_ones())).sum::<u64>()
+    }
+}
+
+/// Gives each flow's first step its count of completed conversations, and each request its count of transactions.
+pub(crate) fn count_conversations(streams: &[Stream], missing: &[Missing], results: &mut [StreamResults]) {
+    let carries_data = |stream: &Stream, side| stream.step.as_ref().is_some_and(|step| !step.bare && step.side == side);
+    for (first, _) in streams.iter().enumerate().filter(|(_, s)| s.step.as_ref().is_some_and(|step| step.number == 0)) {
+        let later = streams[first + 1..].iter().take_while(|s| s.step.as_ref().is_some_and(|step| step.number > 0));
+        let end = first + 1 + later.count();
+        results[first].completed = Some(Missing::whole_in(&missing[first..end]));
+        // A transaction runs from the client's first data after a response, to the server's last before the next request.
+        let (mut request, mut response): (Option<usize>, _) = (None, None);
+        for at in first..=end {
+            let asks = at == end || carries_data(&streams[at], Side::Client);
+            if let (true, Some(from), Some(to)) = (asks, request, response) {
+                results[from].transactions = Some(Missing::whole_in(&missing[from..=to]));
+                (request, response) = (None, None);
+            }
+            if asks {
+                request.get_or_insert(at);
+            } else if request.is_some() && carries_data(&streams[at], Side::Server) {
+                response = Some(at);
+            }
+        }
+    }
+}
