@@ -17,7 +17,7 @@ fn bad_device(frames: &mut Vec<Frame>) {
 #[test]
 fn each_result_can_pass_and_can_fail() {
     let attributes = "arrives = eth() / ipv4(ttl = 64) / udp()";
-    for &(name, metric) in Metric::ALL {
+    for &(name, metric) in Metric::ALL.iter().filter(|(_, metric)| !metric.is_of_flows()) {
         let good = match name.split_once('.') {
             Some(("latency", _)) => "~= 5us within 0.1%",
             Some((_, "pps")) => "== 1000pps",
@@ -27,11 +27,6 @@ fn each_result_can_pass_and_can_fail() {
             _ => "== 0",
         };
         let criterion = format!("s.{name} {good}");
-        if try_compile(&spec(attributes, &criterion)).program.is_none() && name != "lost" {
-            // A result of flows, which their own tests cover.
-            assert!(matches!(name, "started" | "completed" | "cps" | "tps"), "{name}");
-            continue;
-        }
         assert_passes(&through(&spec(attributes, &criterion), |_| {}));
         // No device changes what is sent; another stream does.
         let other = if name == "sent" || name.starts_with("tx.") { "rate = 999pps, count = 11" } else { attributes };

@@ -2,6 +2,7 @@
 
 mod analyser;
 mod criteria;
+mod flows;
 mod prediction;
 mod procedures;
 mod random_spec;

@@ -29,6 +29,7 @@ fn value(generator: &Generator, n: u64, turn: u64) -> u128 {
             drawn
         }
         Generator::BadChecksum => 0,
+        Generator::Sequence { start, step, .. } => (u128::from(*start) + u128::from(*step) * u128::from(n)) % (1 << 32),
         Generator::Masked { base, mask, source } => base | value(source, n, turn) & mask,
     }
 }
