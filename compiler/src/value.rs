@@ -6,10 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::{CustomHeader, Exact, Expected, Packet, Prefix, Problem, Quantity, Queue, Span, Time, Unit};
+use trafspec_ir::{
+    ConnectionTable, CustomHeader, Exact, Expected, Packet, Prefix, Problem, Quantity, Queue, Span, Time, Unit,
+};
 use trafspec_wire::{DSCP_NAMES, MacAddr, TCP_FLAGS, bits};
 
-use crate::declare::{Family, Member, show_queue};
+use crate::declare::{Family, Member, Part, show_queue, table_arguments};
 use crate::failure::{Fail, Outcome, error};
 use crate::packet::{self, Sequence};
 use crate::testing::{Pending, Selection};
@@ -29,7 +31,7 @@ pub(crate) enum Value {
     Generator(Rc<Sequence>),
     /// What a `header` declaration stands for.
     Header(Arc<CustomHeader>),
-    /// One declared thing: a port, a stream or a device.
+    /// One declared thing: a port, a stream, a flow or a device.
     Member(Rc<Member>),
     Family(Rc<Family>),
     /// `any(ports)`
@@ -37,6 +39,9 @@ pub(crate) enum Value {
     /// `fill(ratio)`
     Fill(Exact),
     Queue(Rc<Queue>),
+    Table(Rc<ConnectionTable>),
+    /// An item of a flow's `steps`.
+    Step(Rc<Part>),
     /// Part of the way to a result, such as `all` or `voice.latency`.
     Selection(Rc<Selection>),
     /// Known only once a trial has run.
@@ -154,6 +159,7 @@ impl Value {
             Self::Text(text) => 1 + text.len() / 16,
             Self::Packet(packet) => packet::weight(packet),
             Self::Generator(sequence) => packet::generator_weight(&sequence.generator),
+            Self::Step(part) => part.weight,
             _ => 1,
         }
     }
@@ -184,6 +190,8 @@ impl Value {
             Self::Any(_) => "a choice of ports",
             Self::Fill(_) => "a `fill` rate",
             Self::Queue(_) => "a queue",
+            Self::Table(_) => "a table",
+            Self::Step(_) => "a step",
             Self::Selection(_) => "a group of results",
             Self::Pending(_) => "a result",
         }
@@ -222,6 +230,15 @@ impl fmt::Display for Value {
             Self::Any(ports) => write!(out, "any([{}])", join(ports, ", ", |port| port.name.clone())),
             Self::Fill(ratio) => write!(out, "fill({})", Quantity::new(*ratio, Unit::Ratio)),
             Self::Queue(queue) => show_queue(queue).fmt(out),
+            Self::Table(table) => {
+                let arguments: Vec<_> = table_arguments(table).collect();
+                write!(
+                    out,
+                    "table({})",
+                    join(&arguments, ", ", |(name, value)| format!("{name} = {}", Self::Quantity(*value).label()))
+                )
+            }
+            Self::Step(part) => part.fmt(out),
             Self::Selection(selection) => selection.text.fmt(out),
             Self::Pending(_) => "a result".fmt(out),
         }
@@ -318,6 +335,14 @@ impl Given {
                 wanted().help(format!("pick one, as in `{}`", family.members[0])).fail()
             }
             _ => wanted().fail(),
+        }
+    }
+
+    /// A stream or a flow.
+    pub(crate) fn traffic(&self) -> Outcome<Rc<Member>> {
+        match &self.value {
+            Value::Member(member) if matches!(member.kind, BlockKind::Stream | BlockKind::Flow) => Ok(member.clone()),
+            _ => self.mismatch("a stream or a flow").fail(),
         }
     }
 

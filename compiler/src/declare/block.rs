@@ -7,7 +7,7 @@ use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Attribute, Block, BlockKind, ExprKind};
 use trafspec_ir::Span;
 
-use super::{Family, dut, port, stream};
+use super::{Family, dut, flow, port, stream};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, suggest, unsupported};
 use crate::scope::{Lazy, Scope};
@@ -47,7 +47,8 @@ pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
         BlockKind::Port => port::ATTRIBUTES,
         BlockKind::Stream => stream::ATTRIBUTES,
         BlockKind::Dut => dut::ATTRIBUTES,
-        BlockKind::Flow | BlockKind::Replay | BlockKind::Header => &[],
+        BlockKind::Flow => flow::ATTRIBUTES,
+        BlockKind::Replay | BlockKind::Header => &[],
     }
 }
 
@@ -73,15 +74,15 @@ impl<'a> Compiler<'a> {
                     .help("to try several devices, declare it in a family of tests")
                     .fail();
             }
-            BlockKind::Flow | BlockKind::Replay => {
+            BlockKind::Replay => {
                 return unsupported(span, &format!("`{}` is", kind.keyword())).fail();
             }
-            BlockKind::Stream if is_result_name(name) => {
+            BlockKind::Stream | BlockKind::Flow if is_result_name(name) => {
                 return error(span, format!("`{name}` is the name of a result, so traffic cannot have it"))
                     .help("choose another name")
                     .fail();
             }
-            BlockKind::Port | BlockKind::Stream | BlockKind::Dut => {}
+            BlockKind::Port | BlockKind::Stream | BlockKind::Flow | BlockKind::Dut => {}
         }
         let flawed = !self.check_attribute_names(block, scope) || block.damaged;
         let instances = self.expand(block.family.as_ref(), scope)?;
@@ -113,6 +114,9 @@ impl<'a> Compiler<'a> {
                 None => {
                     error(span, format!("a {} has no attribute `{text}`", block.kind.keyword())).help(match &**text {
                         "duration" => "a duration belongs to the test: `send name for 10s`".to_owned(),
+                        "size" if block.kind == BlockKind::Flow => {
+                            "each step has its own: `client(size = 500B)`".to_owned()
+                        }
                         _ => suggest(text, known, "attributes"),
                     })
                 }
@@ -225,6 +229,7 @@ impl<'a> Compiler<'a> {
         let value = match member.kind {
             BlockKind::Port => self.port_attribute(member, name, written, span)?,
             BlockKind::Stream => self.stream_attribute(member, name, written, span)?,
+            BlockKind::Flow => self.flow_attribute(member, name, written, span)?,
             BlockKind::Dut => written.or_else(|| dut::default_attribute(name)),
             _ => written,
         };

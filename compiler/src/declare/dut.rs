@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use trafspec_ir::{BitRate, Dut, FrameRate, Quantity, Queue, Unit, limits};
+use trafspec_ir::{BitRate, ConnectionTable, Dut, FrameRate, Quantity, Queue, Unit, limits};
 
 use super::Member;
+use super::flow::connection_rate;
 use crate::eval::{Arguments, Builtins, Compiler};
-use crate::failure::{Fail, Outcome, error, unsupported};
+use crate::failure::{Fail, Outcome, error};
 use crate::value::{Given, Value};
 
 pub(super) const ATTRIBUTES: &[&str] =
     &["ports", "latency", "fabric", "max_frame", "forwarding", "buffer", "queues", "connections"];
 
-pub(crate) const FUNCTIONS: Builtins = &[("queue", queue)];
+pub(crate) const FUNCTIONS: Builtins = &[("queue", queue), ("table", |_, a| table(a))];
 
 const MAX_WEIGHT: u64 = 1_000_000;
 
@@ -43,9 +44,11 @@ impl Compiler<'_> {
         let forwarding = self.optional(dut, "forwarding", |_, given| frame_rate(given));
         let buffer = self.optional(dut, "buffer", |_, given| bytes(given, "`buffer`", limits::BUFFER));
         let queues = self.optional(dut, "queues", |this, given| queues(&this.flatten(given)?));
-        let connections =
-            self.optional::<()>(dut, "connections", |_, given| unsupported(given.span, "`connections` is").fail());
-        self.check_sound(dut).and(connections)?;
+        let connections = self.optional(dut, "connections", |_, given| match &given.value {
+            Value::Table(table) => Ok(**table),
+            _ => given.mismatch("a table, such as `table(size = 1M, rate = 100kcps, aging = 30s)`").fail(),
+        });
+        self.check_sound(dut)?;
         let default = Dut::default();
         Ok(Dut {
             name: Some(dut.name.clone()),
@@ -57,7 +60,7 @@ impl Compiler<'_> {
             forwarding: forwarding?,
             buffer: buffer?.unwrap_or(default.buffer),
             queues: queues?.unwrap_or(default.queues),
-            connections: None,
+            connections: connections?,
         })
     }
 }
@@ -72,6 +75,31 @@ pub(super) fn default_attribute(name: &str) -> Option<Value> {
         _ => None,
     }
     .map(Value::Quantity)
+}
+
+fn table(arguments: &Arguments) -> Outcome<Value> {
+    let ([], [size, rate, aging]) = arguments.take([], ["size", "rate", "aging"])?;
+    let size = size.map(|size| size.whole("a table's `size`", 1, limits::FRAMES)).transpose()?;
+    let rate = rate.map(|given| {
+        let rate = connection_rate(&given)?;
+        positive(&given, Quantity::new(rate.0, Unit::ConnectionRate)).map(|()| rate)
+    });
+    let aging = aging.map(|given| match given.time()? {
+        time if time.0.is_positive() && time <= limits::TRIAL_TIME => Ok(time),
+        _ => error(given.span, "`aging` must be above 0s and at most 30 days")
+            .help("if entries never age, leave it out")
+            .fail(),
+    });
+    let table = ConnectionTable { size, rate: rate.transpose()?, aging: aging.transpose()?, span: arguments.span };
+    Ok(Value::Table(Rc::new(table)))
+}
+
+/// The arguments that the table was given.
+pub(crate) fn table_arguments(table: &ConnectionTable) -> impl Iterator<Item = (&'static str, Quantity)> {
+    let rate = table.rate.map(|rate| Quantity::new(rate.0, Unit::ConnectionRate));
+    let aging = table.aging.map(|aging| Quantity::new(aging.0, Unit::Time));
+    let all = [("size", table.size.map(Quantity::number)), ("rate", rate), ("aging", aging)];
+    all.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }
 
 fn queue(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {

@@ -3,17 +3,20 @@
 mod block;
 mod dut;
 mod family;
+mod flow;
 mod header;
 mod param;
 mod port;
+mod steps;
 mod stream;
 mod unused;
 
 use std::collections::HashSet;
 
 pub(crate) use block::{Member, MemberState, attributes_of};
-pub(crate) use dut::{FUNCTIONS, show_queue};
+pub(crate) use dut::{FUNCTIONS, show_queue, table_arguments};
 pub(crate) use family::Family;
+pub(crate) use steps::{EXCHANGES, FUNCTIONS as STEP_FUNCTIONS, Part, exchange};
 pub(crate) use stream::size as stream_size;
 use trafspec_grammar::tree::{Block, BlockKind, Definition, ItemKind, Name};
 use trafspec_ir::Program;
@@ -156,7 +159,7 @@ impl<'a> Compiler<'a> {
                 for member in block::members_in(&value) {
                     match member.kind {
                         _ if self.has_given_up() => {}
-                        BlockKind::Stream => self.lower_stream(&member),
+                        BlockKind::Stream | BlockKind::Flow => self.lower_traffic(&member),
                         BlockKind::Dut => self.lower_dut(&member, table),
                         _ => {}
                     }

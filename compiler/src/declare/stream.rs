@@ -1,4 +1,4 @@
-//! Streams.
+//! Streams, and the attributes that flows share with them.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use trafspec_ir::{
     Unit,
 };
 
-use super::Member;
+use super::{Member, flow};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
 use crate::packet::{self, Element, scalar_bits};
@@ -18,13 +18,13 @@ use crate::value::{Given, Value};
 pub(super) const ATTRIBUTES: &[&str] =
     &["from", "to", "packet", "size", "rate", "count", "burst", "payload", "signature", "order", "arrives"];
 
-fn spanned<T>(given: &Given, value: T) -> Spanned<T> {
+pub(super) fn spanned<T>(given: &Given, value: T) -> Spanned<T> {
     Spanned { value, span: given.span }
 }
 
 impl Compiler<'_> {
-    /// Adds the stream to the program, or reports why not.
-    pub(super) fn lower_stream(&mut self, stream: &Rc<Member>) {
+    /// Adds the stream or flow to the program, or reports why not.
+    pub(super) fn lower_traffic(&mut self, stream: &Rc<Member>) {
         if let Ok(traffic) = self.stream(stream) {
             stream.lowered.set(Some(self.traffic.len()));
             self.traffic.push(traffic);
@@ -38,7 +38,11 @@ impl Compiler<'_> {
         let packet = self.required(stream, ("packet", "eth() / ipv4() / udp()"), |_, given| {
             Ok(spanned(given, packet::to_send(given)?))
         });
-        let rate = self.required(stream, ("rate", "10%"), |_, given| Ok(spanned(given, rate(given)?)));
+        let is_flow = stream.kind == BlockKind::Flow;
+        let rate = match is_flow {
+            true => self.required(stream, ("rate", "10kcps"), |_, given| Ok(spanned(given, flow::rate(given)?))),
+            false => self.required(stream, ("rate", "10%"), |_, given| Ok(spanned(given, rate(given)?))),
+        };
         let size = self.optional(stream, "size", |_, given| Ok(spanned(given, size(given)?)));
         let count = self.optional(stream, "count", frames("`count`"));
         let burst = self.optional(stream, "burst", frames("`burst`"));
@@ -46,6 +50,7 @@ impl Compiler<'_> {
         let signature = self.optional(stream, "signature", |_, given| given.truth());
         let order = self.optional(stream, "order", |_, given| order(given));
         let arrives = self.optional(stream, "arrives", |_, given| Ok(spanned(given, given.packet()?.clone())));
+        let flow = is_flow.then(|| self.flow(stream, packet.as_ref().ok().map(|packet| &packet.value))).transpose();
         self.check_sound(stream)?;
         Ok(Traffic {
             name: stream.name.clone(),
@@ -61,7 +66,7 @@ impl Compiler<'_> {
             signature: signature?.unwrap_or(true),
             order: order?.unwrap_or(Order::Sequential),
             arrives: arrives?,
-            flow: None,
+            flow: flow?,
         })
     }
 

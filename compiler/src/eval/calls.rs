@@ -5,7 +5,7 @@ use trafspec_ir::Header;
 use trafspec_wire::Protocol;
 
 use super::{Arguments, Compiler, functions};
-use crate::failure::{Fail, Failure, Outcome, error, nearest, unsupported};
+use crate::failure::{Fail, Failure, Outcome, error, nearest};
 use crate::scope::{DeclarationId, Form, Scope};
 use crate::testing::is_procedure;
 use crate::value::Value;
@@ -17,7 +17,9 @@ pub(crate) type Builtin = fn(&mut Compiler, &Arguments) -> Outcome<Value>;
 
 /// Each module with functions of its own lists them here.
 fn builtins() -> impl Iterator<Item = &'static (&'static str, Builtin)> {
-    [functions::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS, declare::FUNCTIONS].into_iter().flatten()
+    [functions::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS, declare::FUNCTIONS, declare::STEP_FUNCTIONS]
+        .into_iter()
+        .flatten()
 }
 
 pub(super) fn builtin_names() -> impl Iterator<Item = &'static str> {
@@ -53,9 +55,6 @@ impl<'a> Compiler<'a> {
         if self.files.incomplete || self.report.would_skip(span) {
             return Err(Failure::Reported);
         }
-        if name == "table" {
-            return unsupported(span, "a table of `connections` is").fail();
-        }
         if is_procedure(name) {
             return error(span, format!("`{name}` is a procedure, so it needs a statement of its own"))
                 .help(format!("in a test, write `measure name = {name}(…)`"))
@@ -73,7 +72,9 @@ impl<'a> Compiler<'a> {
             _ if scope.local(name).is_some() || self.find_value(name, scope).is_some() => {
                 problem.help(format!("`{name}` is a value, so it takes no parentheses"))
             }
-            _ if name == "imix" => problem.help("`imix` takes no parentheses"),
+            _ if name == "imix" || declare::exchange(name, span).is_some() => {
+                problem.help(format!("`{name}` takes no parentheses"))
+            }
             _ if name == "bits" => problem.help("`bits(…)` declares a field, straight inside a `header`"),
             Some(meant) => problem.help(format!("did you mean `{meant}`?")),
             None => problem,

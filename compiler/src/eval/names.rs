@@ -3,6 +3,7 @@
 use trafspec_ir::{Problem, Span};
 
 use super::{Compiler, calls};
+use crate::declare::{EXCHANGES, exchange};
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
 use crate::packet::Sequence;
 use crate::scope::{DeclarationId, Form, Lazy, Scope};
@@ -31,6 +32,8 @@ impl<'a> Compiler<'a> {
             Ok(Value::Word(word))
         } else if name == "imix" {
             Ok(Sequence::imix())
+        } else if let Some(steps) = exchange(name, span) {
+            Ok(steps)
         } else if self.files.incomplete || self.report.would_skip(span) {
             Err(Failure::Reported)
         } else {
@@ -52,7 +55,9 @@ impl<'a> Compiler<'a> {
             .flat_map(|table| table.values.keys().chain(table.trials.keys()).chain(&table.probes))
             .copied();
         let own = nearest(name, declared.chain(scope.locals.iter().map(|(local, _)| *local)));
-        match own.or_else(|| nearest(name, words().chain(["imix", "true", "false", "all"]))) {
+        match own.or_else(|| {
+            nearest(name, words().chain(["imix", "true", "false", "all"]).chain(EXCHANGES.map(|(name, _)| name)))
+        }) {
             Some(near) => problem.help(format!("did you mean `{near}`?")),
             None => problem,
         }

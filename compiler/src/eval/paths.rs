@@ -52,7 +52,9 @@ impl<'a> Compiler<'a> {
                 }
                 Step::Member(Name { text, .. }) => {
                     !is_result_name(text)
-                        && !attributes_of(BlockKind::Stream).contains(&&**text)
+                        && ![BlockKind::Stream, BlockKind::Flow]
+                            .iter()
+                            .any(|kind| attributes_of(*kind).contains(&&**text))
                         && (scope.local(text).is_some() || self.find_value(text, scope).is_some())
                 }
                 Step::Method(call) => call.name.text == "class",

@@ -155,6 +155,18 @@ impl<'a> Compiler<'a> {
             Owner::All => Subject::All,
             Owner::Probe(name) => Subject::Probe(name.clone()),
             Owner::Class(dscp) => Subject::Class(*dscp),
+            Owner::Step(flow, number) => {
+                let id = *self.traffic_ids(flow)?.first().ok_or(Failure::Reported)?;
+                let steps = self.traffic[id.0].flow.as_ref().map_or(0, |flow| flow.steps.len());
+                match usize::try_from(number.integer()?) {
+                    Ok(number) if (1..=steps).contains(&number) => Subject::Step(id, number - 1),
+                    _ => {
+                        return error(number.span, format!("`{}` has no step {}", flow.value, number.value))
+                            .help(format!("its steps run from 1 to {steps}, one for each frame of a conversation"))
+                            .fail();
+                    }
+                }
+            }
             Owner::Declared(given) => match &given.value {
                 Value::Member(member) if member.kind == BlockKind::Port => Subject::Port(self.port(given)?),
                 Value::Family(family) if family.kind == BlockKind::Port => {

@@ -9,16 +9,15 @@ use super::Outline;
 use super::results::Origin;
 use crate::declare::stream_size;
 use crate::eval::{Argument, Arguments, Compiler};
-use crate::failure::{Fail, Failure, Outcome, error, suggest, unsupported};
+use crate::failure::{Fail, Failure, Outcome, error, suggest};
 use crate::scope::Scope;
 use crate::value::{Given, Value};
 
 /// What every procedure takes after its own arguments.
 const COMMON: [&str; 7] = ["size", "duration", "settle", "rest", "before", "background", "warmup"];
-const UNSUPPORTED: [&str; 2] = ["connection_rate", "connection_capacity"];
 
 /// Each procedure with its defaults, and its own parameters. The first of those is its traffic.
-fn procedures() -> [(Procedure, &'static [&'static str]); 5] {
+fn procedures() -> [(Procedure, &'static [&'static str]); 7] {
     let loss = Exact::whole(0);
     [
         (Procedure::Throughput { loss }, &["streams", "loss", "resolution"]),
@@ -29,11 +28,13 @@ fn procedures() -> [(Procedure, &'static [&'static str]); 5] {
         ),
         (Procedure::FrameLoss { step: Exact::ratio(1, 10) }, &["streams", "at", "step"]),
         (Procedure::BackToBack { trials: Procedure::BACK_TO_BACK_TRIALS }, &["streams", "at", "trials", "resolution"]),
+        (Procedure::ConnectionRate { loss }, &["flows", "loss", "resolution"]),
+        (Procedure::ConnectionCapacity, &["flow", "resolution"]),
     ]
 }
 
 pub(crate) fn is_procedure(name: &str) -> bool {
-    UNSUPPORTED.contains(&name) || procedures().iter().any(|(procedure, _)| procedure.name() == name)
+    procedures().iter().any(|(procedure, _)| procedure.name() == name)
 }
 
 /// The call in a `measure`, with what `procedures` has for it.
@@ -50,7 +51,6 @@ pub(super) fn called<'a>(expr: &'a Expr, scope: &Scope) -> Outcome<(&'a Call, Pr
     let (name, span) = (call.name.text.as_str(), scope.span(call.name.span));
     match procedures().into_iter().find(|(procedure, _)| procedure.name() == name) {
         Some((procedure, parameters)) => Ok((call, procedure, parameters)),
-        None if UNSUPPORTED.contains(&name) => unsupported(span, &format!("`{name}` is")).fail(),
         None => error(span, format!("there is no procedure `{name}`")).help(suggest(name, &names, "procedures")).fail(),
     }
 }

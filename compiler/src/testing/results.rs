@@ -55,19 +55,18 @@ impl Origin {
 pub(crate) enum Owner {
     /// Traffic, or a port.
     Declared(Given),
+    /// A flow, and the number of one of its steps as written.
+    Step(Given, Given),
     Class(u8),
     All,
     Probe(String),
 }
 
-/// The results of flows, which traffic may not be named like either.
-const FLOW_RESULTS: [&str; 3] = ["started", "completed", "cps"];
-
 const PROBE_RESULTS: [Metric; 3] =
     [Metric::Figure(Figure::Min), Metric::Figure(Figure::Max), Metric::Figure(Figure::Last)];
 
 pub(crate) fn is_result_name(name: &str) -> bool {
-    Selection::default().next_words().contains(&name) || FLOW_RESULTS.contains(&name)
+    Selection::default().next_words().contains(&name)
 }
 
 pub(crate) fn is_probe_result(name: &str) -> bool {
@@ -282,6 +281,14 @@ impl<'a> Compiler<'a> {
                 let [port] = self.arguments(call, scope)?.exactly(["port"])?;
                 selection.text += &format!(".at({})", port.member(BlockKind::Port)?.name);
                 Ok(Selection { at: Some(port), ..selection }.into())
+            }
+            (Step::Method(call), Some(Owner::Declared(flow)))
+                if call.name.text == "step" && selection.is_at_owner() =>
+            {
+                flow.member(BlockKind::Flow)?;
+                let [number] = self.arguments(call, scope)?.exactly(["number"])?;
+                selection.text += &format!(".step({})", number.integer()?);
+                Ok(Selection { owner: Some(Owner::Step(flow.clone(), number)), ..selection }.into())
             }
             (Step::Member(Name { text, .. }), Some(_)) => selection.take_word(text, step_span, span),
             _ => {

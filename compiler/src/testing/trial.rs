@@ -1,6 +1,6 @@
 //! One trial: what it sends, and for how long it listens.
 
-use trafspec_grammar::tree::{self, BlockKind, Expr, Statement, StatementKind};
+use trafspec_grammar::tree::{self, Expr, Statement, StatementKind};
 use trafspec_ir::{Send, Span, Step, Time, TimedAction, TrafficId, TrialSpec, Watch};
 
 use crate::eval::Compiler;
@@ -107,10 +107,9 @@ impl<'a> Compiler<'a> {
         self.report.recover(time)
     }
 
-    /// The traffic that a stream, a family or a nested list of them stands for.
+    /// The traffic that a stream, a flow, a family or a nested list of them stands for.
     pub(super) fn traffic_ids(&mut self, given: &Given) -> Outcome<Vec<TrafficId>> {
-        let id =
-            |traffic: &Given| traffic.member(BlockKind::Stream)?.lowered.get().map(TrafficId).ok_or(Failure::Reported);
+        let id = |traffic: &Given| traffic.traffic()?.lowered.get().map(TrafficId).ok_or(Failure::Reported);
         self.flatten(given)?.iter().map(id).collect()
     }
 }
