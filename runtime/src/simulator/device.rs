@@ -3,10 +3,13 @@
 use trafspec_ir::{Departure, Dut, Exact, FinePicos, Port, PortId, Time};
 
 use super::egress::{Egress, Sink};
+use super::table::Table;
 
 /// Its times count from the start of the current trial or wait.
 pub(super) struct Device {
     pub dut: Dut,
+    /// Unused unless the `dut` has one or a trial watches it.
+    pub table: Table,
     egresses: Vec<Egress>,
     /// What a frame costs the forwarding engine, and a byte the fabric. Zero where there is no limit.
     frame_time: FinePicos,
@@ -19,6 +22,7 @@ impl Device {
     pub fn new(dut: &Dut, ports: &[Port]) -> Self {
         Self {
             dut: dut.clone(),
+            table: Table::new(dut.connections.as_ref()),
             egresses: ports.iter().enumerate().map(|(at, port)| Egress::new(dut, PortId(at), port.speed)).collect(),
             frame_time: dut.forwarding.map_or(0, |rate| Time(Exact::ONE / rate.0).fine()),
             fabric_byte_time: dut.fabric.map_or(0, |rate| (rate.byte_time() * 2.into()).fine()),
@@ -63,6 +67,7 @@ impl Device {
     pub fn finish(&mut self, end: FinePicos, sink: &mut impl Sink) {
         self.send_until(end, sink);
         self.egresses.iter_mut().for_each(|egress| egress.restart_clock(end));
+        self.table.restart_clock(end);
         self.engine_free = self.engine_free.saturating_sub(end);
         self.fabric_free = self.fabric_free.saturating_sub(end);
     }

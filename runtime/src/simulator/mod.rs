@@ -3,18 +3,22 @@
 mod device;
 mod egress;
 mod links;
+mod probe;
 mod receiver;
+mod table;
 
 use std::time::Duration;
 
 use trafspec_ir::{
-    Classifier, Departed, Destination, Dut, FinePicos, Metric, Nanos, Offered, Picos, Port, Test, Time, Trial,
+    Classifier, Departed, Destination, Dut, FinePicos, Metric, Nanos, Offered, Picos, Port, Problem, Test, Time, Trial,
 };
 use trafspec_wire::FRAME_OVERHEAD;
 
 use self::device::Device;
 use self::links::Links;
+use self::probe::Probe;
 use self::receiver::Receiver;
+use self::table::Lookups;
 use crate::{Backend, BackendError, Control, Progress, TesterReport, TrialResults};
 
 /// Frames between two looks at the stop flag, and at egress ports that have gone quiet.
@@ -23,11 +27,13 @@ const ROUND: u64 = 1 << 14;
 pub struct Simulator {
     ports: Vec<Port>,
     device: Device,
+    /// Without a table in the `dut`, connections are still counted for the probe, and no frame is refused.
+    tracks: bool,
 }
 
 impl Simulator {
     pub fn new(ports: &[Port]) -> Self {
-        Self { ports: ports.to_vec(), device: Device::new(&Dut::default(), ports) }
+        Self { ports: ports.to_vec(), device: Device::new(&Dut::default(), ports), tracks: false }
     }
 }
 
@@ -48,8 +54,17 @@ impl Backend for Simulator {
         (metric == Metric::Altered).then(|| "the simulator delivers every frame unchanged; use a lab".to_owned())
     }
 
+    fn has_probe(&self, name: &str) -> bool {
+        name == probe::NAME
+    }
+
+    fn refusals(&self, trial: &Trial) -> Vec<Problem> {
+        probe::refusal(trial).into_iter().collect()
+    }
+
     fn begin_test(&mut self, test: &Test) {
         self.device = Device::new(&test.dut, &self.ports);
+        self.tracks = test.dut.connections.is_some() || test.trials().any(|(_, trial)| !trial.watches.is_empty());
     }
 
     fn wait(&mut self, time: Time, _: &mut Control<'_>) {
@@ -62,6 +77,8 @@ impl Backend for Simulator {
         let mut receiver = Receiver::new(trial, device.dut.latency.fine());
         let log = receiver.analyser.departure_log();
         let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
+        let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
+        let mut probe = Probe::new(trial);
         let mut sent = vec![0; trial.streams.len()];
         let mut tester = TesterReport { dropped: Some(0), ..TesterReport::default() };
         let (mut total, mut now, mut congested) = (0, 0, false);
@@ -77,7 +94,16 @@ impl Backend for Simulator {
                 to => to.ports(),
             };
             let queue = classifiers[frame.stream.index()].queue(frame.index);
-            congested |= !device.offer(frame, queue, ports, now, &mut receiver);
+            if let Some(probe) = &mut probe {
+                probe.read_until(now, &mut device.table);
+            }
+            let admitted = match lookups.get(frame.stream.index()) {
+                Some(Some(lookups)) if !ports.is_empty() => {
+                    device.table.admits(lookups.at(frame.index), now) || device.dut.connections.is_none()
+                }
+                _ => true,
+            };
+            congested |= !(admitted && device.offer(frame, queue, ports, now, &mut receiver));
             sent[frame.stream.index()] += 1;
             total += 1;
             if total % ROUND == 0 {
@@ -90,10 +116,14 @@ impl Backend for Simulator {
                 }
             }
         }
-        device.finish(receiver.sending_ends(now), &mut receiver);
+        let end = receiver.sending_ends(now);
+        let samples = probe.map(|probe| probe.finish(end, &mut device.table));
+        device.finish(end, &mut receiver);
         let offered =
             trial.numbered().zip(sent).map(|((stream, _), frames)| Offered { stream, frames, lateness: Nanos(0) });
-        Ok(receiver.analyser.finish(offered, tester))
+        let mut results = receiver.analyser.finish(offered, tester);
+        results.probes.extend(samples);
+        Ok(results)
     }
 }
 

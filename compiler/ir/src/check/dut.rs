@@ -32,6 +32,13 @@ pub(super) fn check(dut: &Dut) -> Vec<Problem> {
     require(dut.queues.len() <= 65, span, "there are more queues than DSCPs", "give each DSCP one queue");
     let rests = dut.queues.iter().filter(|queue| queue.classes.is_none()).count();
     require(rests == 1, span, "exactly one queue must take the `rest`", "write `queue(rest)` once");
+    if let Some(table) = dut.connections {
+        require(table.size != Some(0), table.span, "a table's `size` must be at least 1", unlimited);
+        let opens = table.rate.is_none_or(|rate| rate.0 >= Exact::ONE);
+        require(opens, table.span, "a table's `rate` must be at least 1cps", unlimited);
+        let ages = table.aging.is_none_or(|aging| aging.0.is_positive() && aging <= limits::TRIAL_TIME);
+        require(ages, table.span, "`aging` must be above 0s and at most 30 days", "leave it out to keep idle entries");
+    }
 
     let mut owners = HashMap::new();
     for (at, queue) in dut.queues.iter().enumerate() {

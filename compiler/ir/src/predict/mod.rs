@@ -2,6 +2,7 @@
 
 mod bound;
 mod classes;
+mod entry;
 mod envelope;
 mod fluid;
 mod stages;
@@ -9,4 +10,5 @@ mod wait;
 
 pub use bound::{LatencyBound, LatencyBounds, Term};
 pub use classes::Classifier;
+pub use entry::Connection;
 pub use fluid::{Forecast, QueueForecast};

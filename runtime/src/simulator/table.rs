@@ -1,0 +1,136 @@
+//! The device's connection table.
+
+use hashlink::LinkedHashMap;
+use hashlink::linked_hash_map::RawEntryMut;
+use trafspec_ir::{Connection, ConnectionTable, Exact, FinePicos, Shuffle, Stream, Time, Values};
+use trafspec_wire::Protocol;
+
+/// A 5-tuple with the lesser end first, so that both directions have the same.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    addresses: [u128; 2],
+    ports: [u16; 2],
+    protocols: [Protocol; 2],
+}
+
+/// What the table reads in a frame.
+pub(super) struct Lookup {
+    key: Key,
+    /// Whether it comes from the key's second end.
+    backward: bool,
+    /// `None` for UDP.
+    flags: Option<u8>,
+}
+
+/// Gives the lookup of a stream's frame n, without building the frame.
+pub(super) struct Lookups {
+    protocols: [Protocol; 2],
+    fields: [Values; 4],
+    flags: Option<Values>,
+    shuffle: Option<Shuffle>,
+}
+
+impl Lookups {
+    /// `None` if the stream is not TCP or UDP.
+    pub fn new(stream: &Stream) -> Option<Self> {
+        let tuple = stream.tuple()?;
+        Some(Self {
+            protocols: [tuple.ip, tuple.transport],
+            fields: tuple.fields.map(Values::new),
+            flags: stream.tcp_flags().map(Values::new),
+            shuffle: stream.shuffle.map(Shuffle::new),
+        })
+    }
+
+    pub fn at(&self, index: u64) -> Lookup {
+        let shuffled = self.shuffle.map_or(index, |shuffle| shuffle.at(index));
+        let [src, dst, src_port, dst_port] = self.fields.each_ref().map(|field| field.at(index, shuffled));
+        let (from, to) = ((src, src_port as u16), (dst, dst_port as u16));
+        let (first, second) = (from.min(to), from.max(to));
+        Lookup {
+            key: Key { addresses: [first.0, second.0], ports: [first.1, second.1], protocols: self.protocols },
+            backward: from > to,
+            flags: self.flags.as_ref().map(|flags| flags.at(index, shuffled) as u8),
+        }
+    }
+}
+
+struct Entry {
+    /// Counted from the start of the test, modulo 2^128.
+    seen: FinePicos,
+    state: Connection,
+}
+
+pub(super) struct Table {
+    /// The longest idle first, so that ageing looks only at the front.
+    entries: LinkedHashMap<Key, Entry>,
+    size: u64,
+    aging: Option<FinePicos>,
+    /// The token bucket: what an entry costs, its depth, and when it will be full again.
+    cost: FinePicos,
+    depth: FinePicos,
+    full_at: FinePicos,
+    now: FinePicos,
+    /// When the clock last restarted, so that restarting it need not touch the entries.
+    epoch: FinePicos,
+}
+
+impl Table {
+    /// With no model, it has no limits.
+    pub fn new(model: Option<&ConnectionTable>) -> Self {
+        let rate = model.and_then(|model| model.rate);
+        Self {
+            entries: LinkedHashMap::new(),
+            size: model.and_then(|model| model.size).unwrap_or(u64::MAX),
+            aging: model.and_then(|model| model.aging).map(Time::fine),
+            cost: rate.map_or(0, |rate| Time(Exact::ONE / rate.0).fine()),
+            depth: rate.map_or(0, |rate| ConnectionTable::bucket_depth(rate).fine()),
+            full_at: 0,
+            now: 0,
+            epoch: 0,
+        }
+    }
+
+    /// Whether the frame has an entry, or gets one.
+    pub fn admits(&mut self, Lookup { key, backward, flags }: Lookup, now: FinePicos) -> bool {
+        let has_room = self.open_at(now) < self.size;
+        let seen = self.epoch.wrapping_add(self.now);
+        match self.entries.raw_entry_mut().from_key(&key) {
+            RawEntryMut::Occupied(mut entry) => match entry.get().state.after(flags, backward) {
+                Some(state) => {
+                    *entry.get_mut() = Entry { seen, state };
+                    entry.to_back();
+                }
+                None => drop(entry.remove()),
+            },
+            RawEntryMut::Vacant(place) => {
+                let full_at = self.full_at.max(self.now) + self.cost;
+                if !Connection::is_opened_by(flags) || !has_room || full_at - self.now > self.depth {
+                    return false;
+                }
+                self.full_at = full_at;
+                place.insert(key, Entry { seen, state: Connection::default() });
+            }
+        }
+        true
+    }
+
+    /// Ages the table until `now`, and counts what is left.
+    pub fn open_at(&mut self, now: FinePicos) -> u64 {
+        self.now = self.now.max(now);
+        if let Some(aging) = self.aging {
+            let now = self.epoch.wrapping_add(self.now);
+            while self.entries.front().is_some_and(|(_, entry)| now.wrapping_sub(entry.seen) >= aging) {
+                self.entries.pop_front();
+            }
+        }
+        self.entries.len() as u64
+    }
+
+    /// Makes `now` the new zero of time.
+    pub fn restart_clock(&mut self, now: FinePicos) {
+        self.open_at(now);
+        self.full_at = self.full_at.saturating_sub(self.now);
+        (self.epoch, self.now) = (self.epoch.wrapping_add(self.now), 0);
+    }
+}
