@@ -6,12 +6,18 @@ use serde_json::Value;
 
 use crate::support::{BINARY, Scratch, finish, project, project_files};
 
+const FIREWALL: &str = "--skip-actions --set speed=100Mbps --set duration=500ms --set table_rate=10kcps \
+    --set web_rate=500cps --set least_cps=9kcps --set table_size=1000 --set least_connections=950";
+const HERO: &str = "--skip-actions --set scale=200Mbps --set held=1500 --set aging=1s --set duration=2s";
+
 /// What makes each spec short enough, and the number of tests that it then has.
 const SCALED: &[(&str, &str, usize)] = &[
     ("acl", "--set duration=1s", 1),
     ("diffserv", "--skip-actions --set sizes=512B --set speed=20Mbps --set duration=5s --set latency_duration=1s", 19),
     ("ecmp", "--set duration=1s --test shares_evenly", 1),
     ("failover", "--skip-actions --set duration=1s", 1),
+    ("firewall", FIREWALL, 6),
+    ("hero", HERO, 9),
     ("packets-per-second", "--set duration=20ms", 6),
     ("quickstart", "", 1),
     ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
@@ -40,6 +46,15 @@ fn every_spec_runs_on_the_simulator_without_a_warning() {
 }
 
 #[test]
+fn the_hero_test_compiles_without_a_warning_at_every_scale() {
+    for set in ["scale=200Mbps", "scale=400Gbps", "scale=800Gbps", "scale=1.6Tbps", "cps=5Mcps"] {
+        let mut command = std::process::Command::new(BINARY);
+        command.arg("check").arg(project("specs/hero.traf")).args(["--set", set]);
+        assert_eq!(finish(&mut command).exits(0).stderr, "", "{set}");
+    }
+}
+
+#[test]
 fn the_outside_examples_pass_as_written() {
     let folder = project("../shared/examples");
     if !folder.is_dir() {
@@ -60,6 +75,9 @@ fn the_specs_fail_when_asked_for_more_than_the_model_gives() {
         ("ecmp", "--set duration=1s".to_owned(), "max(one_flow.at(b).received"),
         ("switch-latency", "--set duration=1s --set deadline=2.1ms".to_owned(), "worst_latency(control) <= deadline"),
         ("diffserv", format!("{diffserv} --test two_classes --set best_effort_share=30%"), "t.best_effort.share"),
+        ("firewall", FIREWALL.replace("=9kcps", "=11kcps --test rate"), "opened.cps >= least_cps"),
+        ("firewall", FIREWALL.replace("=950", "=1001 --test capacity"), "held.connections >= least_connections"),
+        ("firewall", format!("{FIREWALL} --test transactions --set slowest=100us"), "web.latency.p99 < slowest"),
     ] {
         let mut command = std::process::Command::new(BINARY);
         command.arg("run").arg(project(&format!("specs/{spec}.traf"))).args(flags.split_whitespace());

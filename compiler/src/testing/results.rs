@@ -65,8 +65,11 @@ pub(crate) enum Owner {
 const PROBE_RESULTS: [Metric; 3] =
     [Metric::Figure(Figure::Min), Metric::Figure(Figure::Max), Metric::Figure(Figure::Last)];
 
+/// Results that do not reserve their names, because specs were free to give them to traffic before they existed.
+const UNRESERVED: [&str; 2] = ["transactions", "tps"];
+
 pub(crate) fn is_result_name(name: &str) -> bool {
-    Selection::default().next_words().contains(&name)
+    Selection::default().next_words().contains(&name) && !UNRESERVED.contains(&name)
 }
 
 pub(crate) fn is_probe_result(name: &str) -> bool {

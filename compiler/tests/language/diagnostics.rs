@@ -69,7 +69,6 @@ fn each_mistake_in_a_benchmark_gets_one_diagnostic() {
         "queues = [queue(rest), queue(rest)]",
         "queues = [queue([ef, rest])]",
         "queues = [queue(ef, weight = 0)]",
-        "connections = table(size = 1M)",
     ];
     let after_measures = [
         "expect t.ppps > 0",
@@ -118,7 +117,7 @@ fn each_mistake_in_a_benchmark_gets_one_diagnostic() {
     insta::assert_snapshot!(one_diagnostic_each(specs));
 }
 
-fn one_diagnostic_each(specs: impl Iterator<Item = String>) -> String {
+pub fn one_diagnostic_each(specs: impl Iterator<Item = String>) -> String {
     let mut report = String::new();
     for spec in specs {
         let diagnostics = compile_with(&format!("{BASE}{spec}\n"), &[], &[]).diagnostics;

@@ -1,5 +1,6 @@
 mod benchmarks;
 mod diagnostics;
+mod flows;
 mod limits;
 mod programs;
 mod values;
