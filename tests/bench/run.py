@@ -97,11 +97,38 @@ class Simulation:
         )
 
 
-ROWS: dict[str, SideBySide | ExportMemory | Simulation] = {
+@dataclass(frozen=True)
+class Hero:
+    """The hero test at full scale. Its export is judged beside a plain stream of its mean size; 64B is shown too."""
+
+    plan_seconds: float
+    target: float
+    limit_mib: float
+
+    def measure(self, setup: Setup, runs: int) -> Outcome:
+        plans = [tools.plan_hero(setup) for _ in range(runs)]
+        planning, hero = median(seconds for seconds, _ in plans), tools.hero_source(plans[0][1])
+        size = tools.mean_size(setup, hero)
+        sources = (hero, tools.plain_source(size), tools.plain_source(64))
+        rounds = [[tools.discard_capture(setup, source) for source in sources] for _ in range(runs)]
+        ours, alike, small = (median(rate for rate, _ in column) / 1e6 for column in zip(*rounds))
+        to_alike, to_small = (median(turn[0][0] / turn[peer][0] for turn in rounds) for peer in (1, 2))
+        peak = max(turn[0][1] for turn in rounds)
+        return Outcome(
+            ours=f"plan {planning:.2f} s, {ours:.1f} Mpps, {peak:.1f} MiB",
+            beside=f"a plain stream, {alike:.1f} Mpps at {size}B and {small:.1f} at 64B",
+            result=f"{to_alike:.2f}x at {size}B, {to_small:.2f}x at 64B",
+            target=f"{self.plan_seconds:g} s, {self.target:g}x at {size}B, under {self.limit_mib:g} MiB",
+            met=planning < self.plan_seconds and to_alike >= self.target and peak < self.limit_mib,
+        )
+
+
+ROWS: dict[str, SideBySide | ExportMemory | Simulation | Hero] = {
     "export": SideBySide(tools.trafspec_export, "trafgen", tools.trafgen_export, target=3),
     "transmit": SideBySide(tools.trafspec_transmit, "testpmd", tools.testpmd_transmit, target=0.7),
     "memory": ExportMemory(limit_mib=64),
     "simulate": Simulation(target_pps=5e6, growth_mib=2),
+    "hero": Hero(plan_seconds=1, target=0.5, limit_mib=64),
 }
 
 

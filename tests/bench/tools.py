@@ -11,6 +11,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SPEC = HERE / "udp64.traf"
+HERO = HERE.parent.parent / "specs/hero.traf"
+HERO_FRAMES = 10_000_000
 PCAP_HEADER, PCAP_RECORD = 24, 16 + 60
 NULL_DEVICE = "net_null0,no-rx=1"
 EAL = ["--no-pci", "--no-huge", "-m", "512", "--no-shconf", "--no-telemetry"]
@@ -81,6 +83,46 @@ def export_memory(setup: Setup, frames: int) -> float:
     report = setup.scratch / "memory"
     export(setup, frames, ["/usr/bin/time", "--format=%M", "--output", report])
     return int(report.read_text()) / 1024
+
+
+def plan_hero(setup: Setup) -> tuple[float, str]:
+    """The seconds that planning takes at full scale, and the port from which the first flow's clients send."""
+    printed, seconds = run(["taskset", "-c", str(setup.cpu), setup.trafspec, "plan", HERO, "--test", "hero", "--json"])
+    traffic = json.loads(printed)["tests"][0]["trials"][0]["traffic"].values()
+    return seconds, str(next(sent["from"] for sent in traffic if "conversations" in sent))
+
+
+def hero_source(port: str) -> Command:
+    return [HERO, "--test", "hero", "--port", port]
+
+
+def plain_source(size: int) -> Command:
+    return [SPEC, "--set", f"size={size}B", "--set", "rate=10Mpps", "--set", f"frames={HERO_FRAMES}"]
+
+
+def stream_capture(setup: Setup, source: Command, sink: str) -> tuple[str, float, float]:
+    """Exports the first frames into a shell redirection. Returns what that printed, the seconds and the peak MiB."""
+    report = setup.scratch / "memory"
+    wrapper: Command = ["taskset", "-c", str(setup.cpu), "/usr/bin/time", "--format=%M", "--output", report]
+    options = ["--to", "pcap", "--limit", str(HERO_FRAMES), "--force", "-o", "-"]
+    shell = ["bash", "-o", "pipefail", "-c", f'"$@" {sink}', "bash"]
+    printed, seconds = run([*shell, *wrapper, setup.trafspec, "export", *source, *options])
+    return printed, seconds, int(report.read_text()) / 1024
+
+
+def mean_size(setup: Setup, source: Command) -> int:
+    """Of the first frames, with their FCS."""
+    printed, _, _ = stream_capture(setup, source, "| wc -c")
+    size = round((int(printed) - PCAP_HEADER) / HERO_FRAMES) - PCAP_RECORD + 64
+    if size < 64:
+        raise Unmeasured(f"{printed.strip()} bytes cannot hold {HERO_FRAMES} frames")
+    return size
+
+
+def discard_capture(setup: Setup, source: Command) -> tuple[float, float]:
+    """Frames a second and peak MiB. The hero's frames come to gigabytes, so none are stored."""
+    _, seconds, peak = stream_capture(setup, source, "> /dev/null")
+    return HERO_FRAMES / seconds, peak
 
 
 def simulate(setup: Setup, frames: int) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 mod actions;
 mod cli;
 mod docs;
+mod hero;
 mod specs;
 pub mod support;
 

@@ -99,7 +99,8 @@ impl Asked<'_> {
             // With the preambles and gaps of the smallest frames, stored bytes stand for 84/64 as many.
             let declared = Exact::from(dut.buffer) * dut.queues.len().into() * Exact::ratio(8 * 84, 64);
             let buffer = Time::millis(DEEPEST_BUFFER).max(Time(declared / speed.0));
-            let backlog = Time(greatest_backlog(&streams, speed) / speed.0);
+            let loads = streams.iter().map(|s| (s.start, s.end(), s.bit_rate().0.floor()));
+            let backlog = Time(greatest_backlog(loads, speed.0) / speed.0);
             let largest = streams.iter().map(|stream| stream.sizes.max()).max()?;
             let lost = ((backlog - buffer).0 / speed.wire_time(largest).0).floor();
             let offered = Peak::load(streams).bit_rate();
@@ -160,12 +161,11 @@ impl Asked<'_> {
     }
 }
 
-/// The most bits that would wait for a port with an endless buffer.
-fn greatest_backlog(streams: &[&Stream], speed: BitRate) -> Exact {
-    let mut changes: Vec<_> =
-        streams.iter().flat_map(|s| [(s.start, s.bit_rate().0.floor()), (s.end(), -s.bit_rate().0.floor())]).collect();
+/// The most that would wait for a server with an endless buffer. Each rate holds from a start until an end.
+pub(super) fn greatest_backlog(rates: impl Iterator<Item = (Time, Time, Exact)>, served: Exact) -> Exact {
+    let mut changes: Vec<_> = rates.flat_map(|(start, end, rate)| [(start, rate), (end, -rate)]).collect();
     changes.sort_unstable();
-    let (mut growth, mut now, mut backlog, mut greatest) = (-speed.0, Time::ZERO, Exact::ZERO, Exact::ZERO);
+    let (mut growth, mut now, mut backlog, mut greatest) = (-served, Time::ZERO, Exact::ZERO, Exact::ZERO);
     for (at, change) in changes {
         backlog = (backlog + growth * (at - now).0).max(Exact::ZERO);
         (growth, now, greatest) = (growth + change, at, greatest.max(backlog));

@@ -2,6 +2,7 @@
 //!
 //! An IR file may have been edited, so nothing that later code relies on is taken on trust.
 
+mod connections;
 mod criteria;
 mod dut;
 mod flow;
@@ -52,10 +53,16 @@ impl Program {
                     Problem::error("this trial sends nothing").at(spec.span, "here").help("add `send NAME for 1s`"),
                 ),
                 Step::Trial(spec) => match Trial::new(self, &self.ports, spec) {
-                    Ok(built) => trial = Some(criteria::Sent::new(built)),
+                    Ok(built) => {
+                        problems.extend(connections::check(self, &test.dut, &built));
+                        trial = Some(criteria::Sent::new(built));
+                    }
                     Err(found) => problems.extend(found),
                 },
-                Step::Measure(measure) => problems.extend(measure::check(self, test, trials.len(), measure)),
+                Step::Measure(measure) => {
+                    problems.extend(measure::check(self, test, trials.len(), measure));
+                    problems.extend(connections::check_measure(self, &test.dut, measure));
+                }
                 Step::Wait(time) if time.0.is_negative() || *time > limits::TRIAL_TIME => {
                     problems
                         .push(Problem::error("a `wait` must be between 0s and 30 days").at(test.span, "in this test"));

@@ -2,6 +2,7 @@
 
 mod bound;
 mod classes;
+mod connections;
 mod entry;
 mod envelope;
 mod fluid;
@@ -10,5 +11,7 @@ mod wait;
 
 pub use bound::{LatencyBound, LatencyBounds, Term};
 pub use classes::Classifier;
+pub use connections::Connections;
+pub(crate) use connections::{Holding, lives};
 pub use entry::Connection;
 pub use fluid::{Forecast, QueueForecast};

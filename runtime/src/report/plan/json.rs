@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
+use super::flows::ConnectionsPlan;
 use super::{MeasurePlan, Plan, PortPlan, Rates, StreamPlan, TrialPlan};
 use crate::report::{FORMAT, json_number, json_params};
 
@@ -24,6 +25,7 @@ fn trial(trial: &TrialPlan) -> Json {
         "settle": json_number(trial.settle),
         "traffic": trial.streams.iter().map(stream).collect::<Map<_, _>>(),
         "ports": trial.ports.iter().map(port).collect::<Map<_, _>>(),
+        "connections": trial.connections.as_ref().map(ConnectionsPlan::to_json),
         "prediction": trial.prediction.to_json(),
     })
 }
@@ -38,6 +40,16 @@ fn stream(stream: &StreamPlan) -> (String, Json) {
     keys["burst"] = json!(stream.burst);
     keys["start"] = json_number(stream.start);
     keys["duration"] = json_number(stream.duration);
+    if let Some(flow) = &stream.flow {
+        keys["conversations"] = json!(flow.conversations);
+        keys["cps"] = json_number(flow.rate);
+        keys["steps"] = json!(flow.steps);
+        keys["length"] = json_number(flow.length);
+        for (side, sent, bits) in &flow.sides {
+            keys[side] = rates(sent);
+            keys[side]["bits"] = json_number(*bits);
+        }
+    }
     (stream.name.clone(), keys)
 }
 

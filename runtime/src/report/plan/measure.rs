@@ -17,6 +17,9 @@ pub(super) struct MeasurePlan {
     at: Option<String>,
     /// With its mean size, and the most that it can be offered at.
     traffic: Vec<(String, Quantity, FrameRate, BitRate)>,
+    of_flows: bool,
+    /// For `connection_capacity`, the most that it tries to hold.
+    most_connections: Option<u64>,
     background: Vec<String>,
     /// On a real device, if none is repeated.
     trials: u32,
@@ -29,7 +32,13 @@ impl MeasurePlan {
         let rig = Rig::new(program, ports, measure)?;
         let name = |id| program.traffic(id).name.clone();
         let traffic = rig.members.iter().zip(most_rates(&rig, measure)).map(|(member, rate)| {
-            let size = Quantity::new(member.mean_size, Unit::Size);
+            let size = match &program.traffic(member.id).flow {
+                Some(flow) => {
+                    member.bits_per_frame / (8 * flow.steps.len()).into() - trafspec_wire::FRAME_OVERHEAD.into()
+                }
+                None => member.mean_size,
+            };
+            let size = Quantity::new(size, Unit::Size);
             (name(member.id), size, FrameRate(rate), BitRate(rate * member.bits_per_frame))
         });
         let trials = most_trials(&rig, measure, false);
@@ -41,6 +50,8 @@ impl MeasurePlan {
                 .at
                 .and_then(|at| if let Step::Measure(m) = &test.steps[at] { Some(m.name.clone()) } else { None }),
             traffic: traffic.collect(),
+            of_flows: measure.procedure.is_of_flows(),
+            most_connections: (measure.procedure == Procedure::ConnectionCapacity).then(|| rig.most_connections()),
             background: measure.background.iter().map(|&id| name(id)).collect(),
             trials,
             trial_duration: measure.duration(),
@@ -50,7 +61,11 @@ impl MeasurePlan {
 
     pub fn to_json(&self) -> (String, Json) {
         let traffic = self.traffic.iter().map(|&(ref name, size, pps, bps)| {
-            let most = json!({ "pps": json_number(pps), "bps": json_number(bps) });
+            let (frames, key) = (json_number(pps), if self.of_flows { "cps" } else { "pps" });
+            let mut most = json!({ key: frames, "bps": json_number(bps) });
+            if let Some(connections) = self.most_connections {
+                most["connections"] = json!(connections);
+            }
             (name.clone(), json!({ "size": { "mean": json_number(size) }, "most": most }))
         });
         let keys = json!({
@@ -91,12 +106,21 @@ impl Display for MeasurePlan {
             out,
             "  measure {name}: {procedure}{at}, up to {trials} of {trial_duration}, about {whole} on a device"
         )?;
-        let mut table =
-            Table::new(&["", "mean size", "most frames", "most layer 1"], 1).indented(4).steady(FIGURE_WIDTH);
+        let (kind, most, unit) = match self.of_flows {
+            true => ("flow", "most rate", Unit::ConnectionRate),
+            false => ("stream", "most frames", Unit::FrameRate),
+        };
+        let mut table = Table::new(&["", "mean size", most, "most layer 1"], 1).indented(4).steady(FIGURE_WIDTH);
         for (name, size, pps, bps) in &self.traffic {
-            table.row([format!("stream {name}"), size.to_string(), pps.to_string(), bps.to_string()]);
+            table.row([
+                format!("{kind} {name}"),
+                size.to_string(),
+                Quantity::new(pps.0, unit).to_string(),
+                bps.to_string(),
+            ]);
         }
         table.fmt(out)?;
+        self.most_connections.iter().try_for_each(|&most| writeln!(out, "    up to {} connections", count(most)))?;
         self.background.iter().try_for_each(|name| writeln!(out, "    background {name}"))
     }
 }

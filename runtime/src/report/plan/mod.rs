@@ -1,5 +1,6 @@
 //! What each trial will offer and what should come of it, worked out without building a frame.
 
+mod flows;
 mod json;
 mod measure;
 mod prediction;
@@ -12,6 +13,7 @@ use trafspec_ir::{
     Time, Trial, Unit,
 };
 
+use self::flows::{ConnectionsPlan, FlowPlan};
 use self::measure::MeasurePlan;
 use self::prediction::Prediction;
 
@@ -34,9 +36,11 @@ struct TrialPlan {
     settle: Time,
     streams: Vec<StreamPlan>,
     ports: Vec<PortPlan>,
+    connections: Option<ConnectionsPlan>,
     prediction: Prediction,
 }
 
+/// A stream, or a flow with both its sides together.
 struct StreamPlan {
     name: String,
     from: String,
@@ -51,6 +55,7 @@ struct StreamPlan {
     duration: Time,
     burst: u64,
     rates: Rates,
+    flow: Option<FlowPlan>,
 }
 
 struct PortPlan {
@@ -81,7 +86,7 @@ impl Plan {
 impl TestPlan {
     fn new(program: &Program, ports: &[Port], test: &Test) -> Result<Self, Vec<Problem>> {
         let trials = test.trials().map(|(_, spec)| {
-            Trial::new(program, ports, spec).map(|trial| TrialPlan::new(spec.name.clone(), &test.dut, &trial))
+            Trial::new(program, ports, spec).map(|trial| TrialPlan::new(program, spec.name.clone(), &test.dut, &trial))
         });
         let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure));
         Ok(Self {
@@ -97,7 +102,7 @@ impl TestPlan {
 }
 
 impl TrialPlan {
-    fn new(name: Option<String>, dut: &Dut, trial: &Trial) -> Self {
+    fn new(program: &Program, name: Option<String>, dut: &Dut, trial: &Trial) -> Self {
         let mut by_port: BTreeMap<PortId, [Vec<(&Stream, Exact)>; 2]> = BTreeMap::new();
         for stream in &trial.streams {
             by_port.entry(stream.from).or_default()[0].push((stream, Exact::ONE));
@@ -120,35 +125,49 @@ impl TrialPlan {
             frames: trial.frames(),
             duration: trial.end(),
             settle: trial.settle,
-            streams: trial.streams.iter().map(|stream| StreamPlan::new(trial, stream)).collect(),
+            streams: trial.by_send().map(|streams| StreamPlan::new(program, trial, streams)).collect(),
             ports: ports.collect(),
-            prediction: Prediction::new(dut, trial),
+            connections: ConnectionsPlan::new(dut, trial),
+            prediction: Prediction::new(program, dut, trial),
         }
     }
 }
 
 impl StreamPlan {
-    fn new(trial: &Trial, stream: &Stream) -> Self {
-        let from = trial.port(stream.from);
-        Self {
-            name: stream.name.clone(),
-            from: from.name.clone(),
-            to: stream.to.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
-            shared: matches!(stream.to, Destination::Any(_)),
-            headers: stream.packet.stack(),
-            least_size: stream.sizes.min(),
-            most_size: stream.sizes.max(),
-            mean_size: Quantity::new(stream.mean_size(), Unit::Size),
-            start: stream.start,
-            duration: stream.window,
-            burst: stream.burst,
-            rates: Rates {
-                frames: stream.count,
-                pps: stream.frame_rate(),
-                bps: stream.bit_rate(),
-                l2_bps: stream.l2_bit_rate(),
-                load: load(stream.bit_rate(), from.speed),
+    /// Of one plain stream, or of a flow's steps.
+    fn new(program: &Program, trial: &Trial, streams: &[Stream]) -> Self {
+        let (first, flow) = (&streams[0], FlowPlan::new(trial, streams));
+        let from = trial.port(first.from);
+        let rates = match &flow {
+            Some(FlowPlan { sides: [(_, client, _), (_, server, _)], .. }) => {
+                let both: Vec<_> = streams.iter().map(|stream| (stream, Exact::ONE)).collect();
+                let load = Quantity::new(client.load.value.max(server.load.value), Unit::Ratio);
+                Rates { load, ..Rates::peak(&both, from.speed) }
+            }
+            None => Rates {
+                frames: first.count,
+                pps: first.frame_rate(),
+                bps: first.bit_rate(),
+                l2_bps: first.l2_bit_rate(),
+                load: load(first.bit_rate(), from.speed),
             },
+        };
+        let traffic = program.traffic(first.traffic);
+        let mean_size = streams.iter().map(Stream::mean_size).sum::<Exact>() / streams.len().into();
+        Self {
+            name: traffic.name.clone(),
+            from: trial.port(traffic.from).name.clone(),
+            to: traffic.to.value.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
+            shared: matches!(first.to, Destination::Any(_)),
+            headers: first.packet.stack(),
+            least_size: streams.iter().map(|stream| stream.sizes.min()).min().unwrap_or_default(),
+            most_size: streams.iter().map(|stream| stream.sizes.max()).max().unwrap_or_default(),
+            mean_size: Quantity::new(mean_size, Unit::Size),
+            start: first.start,
+            duration: first.window,
+            burst: first.burst,
+            rates,
+            flow,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use serde_json::{Map, Value as Json, json};
-use trafspec_ir::{Dut, Forecast, LatencyBound, LatencyBounds, Quantity, QueueForecast, Trial, Unit};
+use trafspec_ir::{Dut, Forecast, LatencyBound, LatencyBounds, Program, Quantity, QueueForecast, Trial, Unit};
 
 use super::text::FIGURE_WIDTH;
 use crate::report::{Table, json_number};
@@ -19,13 +19,17 @@ pub(super) struct Prediction {
 type Bound = Result<(String, LatencyBound), String>;
 
 impl Prediction {
-    pub fn new(dut: &Dut, trial: &Trial) -> Self {
+    pub fn new(program: &Program, dut: &Dut, trial: &Trial) -> Self {
         let name = |port| trial.port(port).name.clone();
         let queues = Forecast::new(dut, trial).queues.into_iter();
         let bounds = LatencyBounds::new(dut, trial);
-        let bounds = trial.numbered().filter(|(_, stream)| stream.to.copies() > 0).map(|(id, stream)| {
-            let bound = bounds.of_stream(id).map(|bound| (name(bound.port), bound.clone()));
-            (stream.name.clone(), bound.map_err(str::to_owned))
+        let delivered: Vec<_> = trial.numbered().filter(|(_, stream)| stream.to.copies() > 0).collect();
+        // A flow has the bound of its slowest step.
+        let bounds = delivered.chunk_by(|a, b| a.1.traffic == b.1.traffic).filter_map(|steps| {
+            let each = steps.iter().map(|&(id, _)| bounds.of_stream(id));
+            let worst = each.max_by_key(|bound| (bound.is_err(), bound.ok().map(LatencyBound::total)))?;
+            let bound = worst.map(|bound| (name(bound.port), bound.clone())).map_err(str::to_owned);
+            Some((program.traffic(steps[0].1.traffic).name.clone(), bound))
         });
         Self {
             device: dut.name.clone(),

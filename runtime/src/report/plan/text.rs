@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::flows::FlowPlan;
 use super::{Plan, Rates, StreamPlan, TrialPlan};
 use crate::report::{Table, count};
 
@@ -39,7 +40,16 @@ impl Display for TrialPlan {
         self.streams.iter().try_for_each(|stream| stream.fmt(out))?;
         let mut table = Table::new(&[&[""], &RATE_HEADINGS[..]].concat(), 1).indented(4).steady(FIGURE_WIDTH);
         for stream in &self.streams {
-            table.row(row(format!("stream {}", stream.name), &stream.rates));
+            match &stream.flow {
+                Some(flow) => {
+                    for (side, rates, _) in flow.sides.iter().filter(|(_, rates, _)| rates.frames > 0) {
+                        table.row(row(format!("flow {} {side}", stream.name), rates));
+                    }
+                }
+                None => {
+                    table.row(row(format!("stream {}", stream.name), &stream.rates));
+                }
+            }
         }
         for port in &self.ports {
             for (direction, rates) in [("tx", &port.tx), ("rx", &port.rx)] {
@@ -49,6 +59,7 @@ impl Display for TrialPlan {
             }
         }
         table.fmt(out)?;
+        self.connections.iter().try_for_each(|connections| connections.fmt(out))?;
         self.prediction.fmt(out)
     }
 }
@@ -69,6 +80,10 @@ impl Display for StreamPlan {
         write!(out, "    {}: {} -> {to}, {}, {}B", self.name, self.from, self.headers, self.least_size)?;
         if self.most_size > self.least_size {
             write!(out, " to {}B (mean {})", self.most_size, self.mean_size)?;
+        }
+        if let Some(FlowPlan { conversations, rate, steps, length, .. }) = &self.flow {
+            let plural = if *steps == 1 { "" } else { "s" };
+            write!(out, ", {} conversations at {rate}, each {steps} step{plural} in {length}", count(*conversations))?;
         }
         if self.burst > 1 {
             write!(out, ", in bursts of {}", count(self.burst))?;
