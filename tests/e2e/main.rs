@@ -9,6 +9,7 @@ pub mod support;
 
 mod live;
 mod live_actions;
+mod live_flows;
 mod live_procedures;
 mod live_tester;
 mod published;

@@ -23,6 +23,7 @@ const SCALED: &[(&str, &str, usize)] = &[
     ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
     ("router", "--test forwards", 1),
     ("switch-latency", "--set duration=1s", 2),
+    ("vxlan", "--test connects", 1),
 ];
 
 /// The tests of a run on the simulator that exits with 0.

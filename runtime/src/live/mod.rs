@@ -15,6 +15,7 @@ mod pacer;
 mod station;
 mod supervisor;
 mod trial;
+mod turns;
 mod workers;
 
 use std::collections::BTreeSet;

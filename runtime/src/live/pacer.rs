@@ -80,16 +80,25 @@ impl Pacer {
         !self.waiting.is_empty()
     }
 
-    /// Sends at most one burst, and returns when to call again: [`Picos::NEVER`] once it has finished.
+    /// The planned start of the first frame that has not left, and still may.
+    pub fn unsent(&self) -> Picos {
+        match self.stopped {
+            true => Picos::NEVER,
+            false => self.unchecked.filter(|_| self.is_blocked()).unwrap_or(self.sender.next_start()),
+        }
+    }
+
+    /// Sends at most one burst, of frames planned up to `horizon`.
+    /// Returns when to call again: [`Picos::NEVER`] once it has finished.
     #[inline]
-    pub fn step(&mut self, now: Nanos, device: &mut dyn Transmit) -> io::Result<Picos> {
+    pub fn step(&mut self, now: Nanos, horizon: Picos, device: &mut dyn Transmit) -> io::Result<Picos> {
         let time = now.picos();
-        let planned = self.unchecked.filter(|_| self.is_blocked()).unwrap_or(self.sender.next_start());
+        let planned = self.unsent();
         // A stall inside the last call delayed its frames, which only this later reading can show.
         if let Some(start) = self.unchecked.take() {
             self.lateness = self.lateness.max(Nanos(now.0.saturating_sub(start.nanos().0)));
         }
-        if self.stopped || planned == Picos::NEVER {
+        if planned == Picos::NEVER {
             return Ok(Picos::NEVER);
         }
         if time.0 > self.end.max(planned).0.saturating_add(self.grace.0) {
@@ -102,8 +111,8 @@ impl Pacer {
             }
         } else if planned.max(self.link_free) > time {
             return Ok(planned.max(self.link_free));
-        } else {
-            self.fill(now, device);
+        } else if planned <= horizon {
+            self.fill(now, horizon, device);
         }
         if self.is_blocked() {
             self.unchecked = Some(planned);
@@ -115,13 +124,17 @@ impl Pacer {
     }
 
     #[inline]
-    fn fill(&mut self, now: Nanos, device: &mut dyn Transmit) {
+    fn fill(&mut self, now: Nanos, horizon: Picos, device: &mut dyn Transmit) {
         let time = now.picos();
         let link_free = self.link_free.0.max(time.0.saturating_sub(CREDIT.0));
         let fit = 1 + ((time.0 - link_free) as f64 * self.largest_frames_per_pico) as usize;
         let buffers = device.buffers();
         let most = fit.min(buffers.len());
-        let filled = self.sender.fill(time, most, &mut Buffers { buffers, lengths: &mut self.lengths, count: 0, now });
+        let filled = self.sender.fill(
+            time.min(horizon),
+            most,
+            &mut Buffers { buffers, lengths: &mut self.lengths, count: 0, now },
+        );
         self.waiting = 0..filled.frames;
         self.link_free = Picos(link_free + (filled.wire_bytes as f64 * self.picos_per_byte) as u64);
     }
@@ -177,7 +190,7 @@ mod tests {
         let mut pacer = Pacer::new(sender, &trial, PortId(0), Tolerance::default());
         let mut device = Recorder { buffers: vec![vec![0; 256]; BURST], appetite, sent: Vec::new() };
         let mut now = start;
-        while let next = pacer.step(Nanos(now), &mut device).unwrap()
+        while let next = pacer.step(Nanos(now), Picos::NEVER, &mut device).unwrap()
             && next != Picos::NEVER
         {
             now = next.nanos().0.max(now + if appetite == 0 { MS } else { 1000 });

@@ -17,6 +17,7 @@ use super::limits;
 use super::pacer::Pacer;
 use super::station::Station;
 use super::supervisor::supervise;
+use super::turns::Turns;
 use super::workers::{Receiving, Sending, Shared};
 use crate::{Analyser, Control, Progress, TesterReport, TrialResults};
 
@@ -55,7 +56,7 @@ impl Run<'_> {
 
         let timestamps = self.ports.iter().all(|port| port.traits.timestamps);
         let shared = Shared::new(trial.settle.nanos());
-        let mut sending = Sending { outlets: &mut station.outlets, pacers, failure: None };
+        let mut sending = Sending { outlets: &mut station.outlets, pacers, turns: Turns::of(&trial), failure: None };
         let mut receiving = Receiving::new(&mut station.inlets, timestamps, analyser);
         let mut seen_down = None;
         let look = |now: Nanos| {

@@ -12,6 +12,7 @@ use trafspec_ir::{Nanos, Picos, PortId};
 use super::clock::Clock;
 use super::pacer::Pacer;
 use super::station::{DRAIN_POLLS, Inlet, Outlet};
+use super::turns::Turns;
 use crate::Analyser;
 
 /// A sleep overruns by about this much, so the last of a wait is spun.
@@ -54,6 +55,7 @@ pub(super) struct Sending<'a> {
     pub outlets: &'a mut [Outlet],
     /// By port; `None` for one that sends nothing.
     pub pacers: Vec<Option<Pacer>>,
+    pub turns: Option<Turns>,
     pub failure: Option<(PortId, io::Error)>,
 }
 
@@ -62,13 +64,17 @@ impl Sending<'_> {
     #[inline]
     fn turn(&mut self, clock: &Clock, shared: &Shared) -> (Nanos, Picos) {
         let (mut now, mut fresh, mut next) = (clock.now(), true, Picos::NEVER);
+        let horizon = self.turns.as_mut().map_or(Picos::NEVER, |turns| {
+            let unsent = self.pacers.iter().flatten().map(Pacer::unsent).min();
+            turns.horizon(now.picos(), unsent.unwrap_or(Picos::NEVER))
+        });
         for (port, (outlet, pacer)) in self.outlets.iter_mut().zip(&mut self.pacers).enumerate() {
             if let Some(pacer) = pacer {
                 if !fresh {
                     now = clock.now();
                 }
                 let before = pacer.frames;
-                match pacer.step(now, &mut *outlet.transmit) {
+                match pacer.step(now, horizon, &mut *outlet.transmit) {
                     Ok(due) => next = next.min(due),
                     Err(error) => {
                         self.failure.get_or_insert((PortId(port), error));

@@ -62,16 +62,23 @@ impl Lab {
 
     /// The example lab with HTB classes.
     pub fn htb(driver: &str) -> Self {
-        Self { device: "htb.sh", ..Self::of_file(&example(&format!("labs/htb-{driver}.toml")).replace("./", "labs/")) }
+        Self::with_actions("htb", driver)
+    }
+
+    pub fn firewall(driver: &str) -> Self {
+        Self::with_actions("firewall", driver)
+    }
+
+    pub fn vxlan(driver: &str) -> Self {
+        Self { device: "vxlan", ..Self::new(driver) }
+    }
+
+    fn with_actions(device: &'static str, driver: &str) -> Self {
+        Self { device, ..Self::of_file(&example(&format!("labs/{device}-{driver}.toml")).replace("./", "labs/")) }
     }
 
     pub fn of_file(text: &str) -> Self {
-        Self {
-            file: format!("{text}\n{TOLERANCE}"),
-            device: "router.sh",
-            options: Vec::new(),
-            script: "run".to_owned(),
-        }
+        Self { file: format!("{text}\n{TOLERANCE}"), device: "router", options: Vec::new(), script: "run".to_owned() }
     }
 
     /// An option of the lab's script.
@@ -103,7 +110,7 @@ impl Lab {
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let status = Command::new("timeout")
             .args(["--signal=KILL", "180"])
-            .arg(specs().join("labs").join(self.device))
+            .arg(specs().join("labs").join(self.device).with_extension("sh"))
             .args(&self.options)
             .args(["bash", "-ec", &format!("{SCRIPT_TOOLS}{}", self.script)])
             .env("TRAFSPEC", env!("CARGO_BIN_EXE_trafspec"))
