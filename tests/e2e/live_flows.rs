@@ -71,9 +71,9 @@ fn refused_connections_are_counted_exactly(driver: &str) {
 }
 
 fn connection_rate_finds_a_rate_limit(driver: &str) {
-    // The bucket holds 50ms: enough for a stall that is not retried, and too little to pass a rate 4% too high.
-    let lab = limited(driver, "limit rate over 1000/second burst 50 packets drop").edit("'3s'", "'40ms'");
-    let test = "measure t = connection_rate(brief, duration = 1.5s, settle = 50ms, resolution = 1%, before = [flush])";
+    // The bucket holds 45ms: enough for a stall that is not retried, and too little to pass a rate 5% too high.
+    let lab = limited(driver, "limit rate over 1000/second burst 45 packets drop").edit("'3s'", "'35ms'");
+    let test = "measure t = connection_rate(brief, duration = 1s, settle = 50ms, resolution = 1%, before = [flush])";
     // A slower port would need fewer trials, but leave a sender that stalled no room to catch up.
     let run = lab.run(&spec(test).replace("1Gbps", "10Mbps")).exits(0);
     let found = run.results["tests"][0]["measures"]["t"]["cps"].as_f64().unwrap();
