@@ -66,15 +66,15 @@ pub(crate) fn count_conversations(streams: &[Stream], missing: &[Missing], resul
         results[first].completed = Some(Missing::whole_in(&missing[first..end]));
         // A transaction runs from the client's first data after a response, to the server's last before the next request.
         let (mut request, mut response): (Option<usize>, _) = (None, None);
-        for at in first..=end {
-            let asks = at == end || carries_data(&streams[at], Side::Client);
+        for (at, step) in (first..).zip(streams[first..end].iter().map(Some).chain([None])) {
+            let asks = step.is_none_or(|step| carries_data(step, Side::Client));
             if let (true, Some(from), Some(to)) = (asks, request, response) {
                 results[from].transactions = Some(Missing::whole_in(&missing[from..=to]));
                 (request, response) = (None, None);
             }
             if asks {
                 request.get_or_insert(at);
-            } else if request.is_some() && carries_data(&streams[at], Side::Server) {
+            } else if request.is_some() && step.is_some_and(|step| carries_data(step, Side::Server)) {
                 response = Some(at);
             }
         }
