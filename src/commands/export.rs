@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering;
 use indicatif::{HumanBytes, HumanCount, ProgressBar};
 use trafspec_compiler::{Diagnostic, suggest};
 use trafspec_ir::{PortId, Program, Quantity, Test, Trial, TrialSpec, Unit, limits};
-use trafspec_targets::Layout;
 use trafspec_targets::pcap::{Capture, Fcs, Format, Options};
+use trafspec_targets::{Layout, Tester, left_out};
 
+use super::export_text::TesterFlags;
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
 use crate::output::{self, Folders, Staged};
@@ -40,6 +41,8 @@ pub struct Export {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    tester: TesterFlags,
+    #[command(flatten)]
     shared: SharedFlags,
 }
 
@@ -49,6 +52,22 @@ enum Target {
     Pcap,
     /// One capture, with an interface for each port
     Pcapng,
+    /// A Tcl script for Ixia's IxExplorer
+    Ixexplorer,
+    /// An Open Traffic Generator configuration
+    Otg,
+    /// A TRex stateless profile for each sending port
+    Trex,
+    /// A Xena configuration for each port
+    Xena,
+}
+
+/// A trial that the flags ask for.
+pub(super) struct Chosen<'a> {
+    pub test: &'a Test,
+    pub step: usize,
+    pub spec: &'a TrialSpec,
+    pub trial: Trial,
 }
 
 fn frame_count(text: &str) -> std::result::Result<u64, &'static str> {
@@ -59,18 +78,43 @@ fn frame_count(text: &str) -> std::result::Result<u64, &'static str> {
 impl Export {
     pub fn execute(self) -> Result {
         let loaded = self.shared.load(&self.spec)?.with_tests()?;
+        let trials = self.trials(&loaded)?;
+        let mut seen = HashSet::new();
+        let mut omitted: Vec<_> = loaded.program.tests.iter().flat_map(left_out).collect();
+        omitted.retain(|warning| seen.insert(warning.clone()));
+        terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &omitted));
+        if trials.is_empty() {
+            return Err(Failure::new("these tests have no trial to export", "add `send STREAM for 1s` to one"));
+        }
+        let tester = match self.to {
+            Target::Pcap => return self.captures(&loaded, &trials, Format::Pcap),
+            Target::Pcapng => return self.captures(&loaded, &trials, Format::Pcapng),
+            Target::Ixexplorer => Tester::IxExplorer,
+            Target::Otg => Tester::Otg,
+            Target::Trex => Tester::Trex,
+            Target::Xena => Tester::Xena,
+        };
+        let config_only = self.tester.config_only && tester != Tester::IxExplorer;
+        let flags = [
+            ("--port", self.port.is_some()),
+            ("--limit", self.limit.is_some()),
+            ("--fcs", self.fcs),
+            ("--config-only", config_only),
+        ];
+        refuse_flag(flags.into_iter().find(|&(_, given)| given).map(|(flag, _)| flag), tester.name())?;
+        self.tester.export(tester, &loaded, &trials, &self.output).map(|()| Exit::Done)
+    }
+
+    fn captures(&self, loaded: &Loaded, trials: &[Chosen<'_>], format: Format) -> Result {
+        refuse_flag(self.tester.first_given(), "a capture")?;
         let options = Options {
-            format: match self.to {
-                Target::Pcap => Format::Pcap,
-                Target::Pcapng => Format::Pcapng,
-            },
+            format,
             fcs: if self.fcs { Fcs::Included } else { Fcs::Omitted },
             limit: self.limit,
             port: self.port.as_deref().map(|name| find_port(&loaded.program, name)).transpose()?,
         };
-        let trials = self.trials(&loaded)?;
         let (mut layout, mut files) = (Layout::default(), Vec::new());
-        for (test, spec, trial) in &trials {
+        for Chosen { test, spec, trial, .. } in trials {
             for capture in Capture::of_trial(trial, options) {
                 let path = layout.folder(test, spec).and_then(|folder| capture.path(&folder, &mut layout));
                 files.push((path.map_err(|problem| loaded.failure(&[problem]))?, capture));
@@ -97,15 +141,17 @@ impl Export {
         output::is_stream(&self.output)
     }
 
-    fn trials<'a>(&self, loaded: &'a Loaded) -> Result<Vec<(&'a Test, &'a TrialSpec, Trial)>> {
+    fn trials<'a>(&self, loaded: &'a Loaded) -> Result<Vec<Chosen<'a>>> {
         let (program, ports) = (&loaded.program, loaded.ports());
-        let all = || program.tests.iter().flat_map(|test| test.trials().map(move |(_, spec)| (test, spec)));
-        if let Some(name) = self.trial.as_ref().filter(|_| all().all(|(_, spec)| spec.name != self.trial)) {
-            let known: Vec<_> = all().filter_map(|(_, spec)| spec.name.as_deref()).collect();
+        let all = || program.tests.iter().flat_map(|test| test.trials().map(move |(step, spec)| (test, step, spec)));
+        if let Some(name) = self.trial.as_ref().filter(|_| all().all(|(.., spec)| spec.name != self.trial)) {
+            let known: Vec<_> = all().filter_map(|(.., spec)| spec.name.as_deref()).collect();
             return Err(Failure::new(format!("there is no trial `{name}`"), suggest(name, &known, "trials")));
         }
-        let chosen = all().filter(|(_, spec)| self.trial.is_none() || spec.name == self.trial);
-        let trials = chosen.map(|(test, spec)| Trial::new(program, &ports, spec).map(|trial| (test, spec, trial)));
+        let chosen = all().filter(|(.., spec)| self.trial.is_none() || spec.name == self.trial);
+        let trials = chosen.map(|(test, step, spec)| {
+            Trial::new(program, &ports, spec).map(|trial| Chosen { test, step, spec, trial })
+        });
         trials.collect::<std::result::Result<_, _>>().map_err(|problems| loaded.failure(&problems))
     }
 
@@ -117,7 +163,6 @@ impl Export {
                     "name a port that a stream is sent `from`",
                 ));
             }
-            ([], None) => return Err(Failure::new("these tests send nothing", "add `send STREAM for 1s` to one")),
             ([(first, _), (second, _), ..], _) if self.is_streamed() => {
                 let (count, first, second) = (files.len(), first.display(), second.display());
                 return Err(Failure::new(
@@ -142,6 +187,10 @@ impl Export {
         }
         Ok(())
     }
+}
+
+fn refuse_flag(flag: Option<&str>, target: &str) -> Result<()> {
+    flag.map_or(Ok(()), |flag| Err(Failure::new(format!("`{flag}` does not apply to {target}"), "leave it out")))
 }
 
 fn find_port(program: &Program, name: &str) -> Result<PortId> {

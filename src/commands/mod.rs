@@ -4,6 +4,7 @@ pub mod calc;
 pub mod check;
 pub mod compile;
 pub mod export;
+mod export_text;
 pub mod plan;
 pub mod ports;
 pub mod run;

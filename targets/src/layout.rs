@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use trafspec_ir::{Problem, Span, Test, TrialSpec};
+use trafspec_ir::{Port, Problem, Span, Test, TrialSpec};
 
 /// File systems allow 255 bytes.
 const LONGEST_NAME: usize = 255;
@@ -24,8 +24,12 @@ impl Layout {
         }
     }
 
+    pub(crate) fn port_file(&mut self, folder: &Path, port: &Port, extension: &str) -> Result<PathBuf, Problem> {
+        self.claim(folder, &format!("{}.{extension}", port.slug), format!("port `{}`", port.name), port.span)
+    }
+
     /// The path of `name` in `folder`. The same owner may ask again.
-    pub(crate) fn claim(&mut self, folder: &Path, name: &str, owner: String, span: Span) -> Result<PathBuf, Problem> {
+    fn claim(&mut self, folder: &Path, name: &str, owner: String, span: Span) -> Result<PathBuf, Problem> {
         let is_special = |letter: char| letter.is_control() || "/\\".contains(letter);
         if name.is_empty() || name.starts_with('.') || name.len() > LONGEST_NAME || name.contains(is_special) {
             return Err(Problem::error(format!(

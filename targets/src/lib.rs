@@ -1,6 +1,12 @@
 //! Exports of a trial for other tools.
 
+mod ixexplorer;
 mod layout;
+pub mod otg;
 pub mod pcap;
+mod tester;
+mod trex;
+mod xena;
 
 pub use layout::Layout;
+pub use tester::{Findings, Job, Templates, Tester, left_out};

@@ -14,4 +14,5 @@ mod live_procedures;
 mod live_tester;
 mod published;
 mod reports;
+mod targets;
 mod tshark;

@@ -36,6 +36,18 @@ pub struct LabPort {
 pub enum Driver {
     Linux { interface: String },
     Dpdk { device: DpdkDevice, queues: u16 },
+    Tester(TesterPort),
+}
+
+/// A port of a commercial tester.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TesterPort {
+    /// `otg`, `ixexplorer`, `trex` or `xena`.
+    pub kind: String,
+    /// In the tester's own form, such as `chassis1;2;3`.
+    pub location: Option<String>,
+    /// IxExplorer: the user-defined fields that the port's card has.
+    pub udfs: Option<u8>,
 }
 
 /// How far the tester itself may stray before a trial is invalid.

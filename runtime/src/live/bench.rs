@@ -83,6 +83,8 @@ impl Checked<'_> {
 
 fn check<'a>(host: &'a Host, port: &'a LabPort) -> Result<Checked<'a>, Problem> {
     match &port.driver {
+        Driver::Tester(tester) => Err(Problem::error(format!("`run` cannot use the `{}` driver here", tester.kind))
+            .help("`ixexplorer`, `trex` and `xena` are for `export`; `otg` must be the driver of every port")),
         Driver::Linux { interface } => host.usable(interface, port.allow_host_interface).map(Checked::Linux),
         #[cfg(feature = "dpdk")]
         Driver::Dpdk { device, .. } => super::dpdk::check(host, device, port.allow_host_interface).map(Checked::Dpdk),

@@ -43,6 +43,7 @@ pub fn open(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, BackendErr
     let drivers = sections.iter().map(|port| match port.driver {
         Driver::Linux { .. } => "linux",
         Driver::Dpdk { .. } => "dpdk",
+        Driver::Tester(_) => "tester",
     });
     let name = Vec::from_iter(drivers.collect::<BTreeSet<_>>()).join("+");
     let mut ports = program.ports.clone();

@@ -48,9 +48,7 @@ impl<'a> Capture<'a> {
     pub fn path(&self, folder: &Path, layout: &mut Layout) -> Result<PathBuf, Problem> {
         let port = self.trial.port(self.ports[0]);
         match self.options.format {
-            Format::Pcap => {
-                layout.claim(folder, &format!("{}.pcap", port.slug), format!("port `{}`", port.name), port.span)
-            }
+            Format::Pcap => layout.port_file(folder, port, "pcap"),
             Format::Pcapng => Ok(folder.join("traffic.pcapng")),
         }
     }

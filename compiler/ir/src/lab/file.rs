@@ -10,11 +10,13 @@ use toml::de::{DeTable, DeValue};
 use trafspec_wire::MacAddr;
 
 use super::dpdk::{EAL_SETTINGS, EAL_SWITCHES};
-use super::{Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, Tolerance};
+use super::{Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, TesterPort, Tolerance};
 use crate::{Exact, Gateway, Problem, Quantity, Span, Time, Unit};
 
 const LINUX_KEYS: &[&str] = &["interface"];
 const DPDK_KEYS: &[&str] = &["device", "queues"];
+const TESTER_KEYS: &[&str] = &["location", "udfs"];
+const TESTERS: &[&str] = &["otg", "ixexplorer", "trex", "xena"];
 const PORT_KEYS: &[&str] = &["driver", "mac", "address", "gateway", "allow_host_interface"];
 /// The most that a `cpu_set_t` holds.
 const CPUS: usize = 1024;
@@ -162,31 +164,44 @@ fn claims(driver: &Driver) -> Vec<&str> {
     match driver {
         Driver::Linux { interface } => vec![interface],
         Driver::Dpdk { device, .. } => device.interfaces().chain([device.name()]).collect(),
+        Driver::Tester(port) => port.location.as_deref().into_iter().collect(),
     }
 }
 
 fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
-    let table = section.table()?.only(&[PORT_KEYS, LINUX_KEYS, DPDK_KEYS].concat())?;
+    let table = section.table()?.only(&[PORT_KEYS, LINUX_KEYS, DPDK_KEYS, TESTER_KEYS].concat())?;
     let kind = table.need("driver", "\"linux\"", section)?;
-    let (driver, named, foreign_keys) = match kind.text()? {
+    let (driver, named, own_keys) = match kind.text()? {
         "linux" => {
             let interface = table.need("interface", "\"eth1\"", kind)?;
-            (Driver::Linux { interface: interface.text()?.to_owned() }, interface, DPDK_KEYS)
+            (Driver::Linux { interface: interface.text()?.to_owned() }, interface, LINUX_KEYS)
         }
         "dpdk" => {
             let device = table.need("device", "\"0000:3b:00.1\"", kind)?;
             let queues = table.get("queues", "1").map_or(Ok(1), |queues| queues.number(1..1025))? as u16;
-            (Driver::Dpdk { device: device.parsed::<DpdkDevice>()?, queues }, device, LINUX_KEYS)
+            (Driver::Dpdk { device: device.parsed::<DpdkDevice>()?, queues }, device, DPDK_KEYS)
+        }
+        tester if TESTERS.contains(&tester) => {
+            let location = table.get("location", "\"chassis1;2;3\"");
+            let port = TesterPort {
+                kind: tester.to_owned(),
+                location: location.map(|location| location.text().map(str::to_owned)).transpose()?,
+                udfs: table.get("udfs", "5").map(|udfs| udfs.number(1..65)).transpose()?.map(|udfs| udfs as u8),
+            };
+            let keys = if tester == "ixexplorer" { TESTER_KEYS } else { &TESTER_KEYS[..1] };
+            (Driver::Tester(port), location.unwrap_or(kind), keys)
         }
         other => {
             return Err(problem(
                 kind.value.span(),
                 format!("unknown driver `{other}`"),
-                suggest(other, &["linux", "dpdk"]),
+                suggest(other, &[&["linux", "dpdk"], TESTERS].concat()),
             ));
         }
     };
-    if let Some(entry) = foreign_keys.iter().find_map(|key| table.get(key, "")) {
+    let mut foreign_keys =
+        [LINUX_KEYS, DPDK_KEYS, TESTER_KEYS].into_iter().flatten().filter(|key| !own_keys.contains(key));
+    if let Some(entry) = foreign_keys.find_map(|key| table.get(key, "")) {
         let message = format!("`{}` does not apply to the `{}` driver", entry.key, kind.text()?);
         return Err(problem(entry.value.span(), message, "remove it, or change `driver`"));
     }
