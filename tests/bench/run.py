@@ -104,13 +104,14 @@ class Hero:
     plan_seconds: float
     target: float
     limit_mib: float
+    stored: bool
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
         plans = [tools.plan_hero(setup) for _ in range(runs)]
         planning, hero = median(seconds for seconds, _ in plans), tools.hero_source(plans[0][1])
         size = tools.mean_size(setup, hero)
         sources = (hero, tools.plain_source(size), tools.plain_source(64))
-        rounds = [[tools.discard_capture(setup, source) for source in sources] for _ in range(runs)]
+        rounds = [[tools.time_capture(setup, source, self.stored) for source in sources] for _ in range(runs)]
         ours, alike, small = (median(rate for rate, _ in column) / 1e6 for column in zip(*rounds))
         to_alike, to_small = (median(turn[0][0] / turn[peer][0] for turn in rounds) for peer in (1, 2))
         peak = max(turn[0][1] for turn in rounds)
@@ -128,7 +129,8 @@ ROWS: dict[str, SideBySide | ExportMemory | Simulation | Hero] = {
     "transmit": SideBySide(tools.trafspec_transmit, "testpmd", tools.testpmd_transmit, target=0.7),
     "memory": ExportMemory(limit_mib=64),
     "simulate": Simulation(target_pps=5e6, growth_mib=2),
-    "hero": Hero(plan_seconds=1, target=0.5, limit_mib=64),
+    "hero": Hero(plan_seconds=1, target=0.5, limit_mib=64, stored=True),
+    "hero-unstored": Hero(plan_seconds=1, target=0.5, limit_mib=64, stored=False),
 }
 
 

@@ -119,9 +119,11 @@ def mean_size(setup: Setup, source: Command) -> int:
     return size
 
 
-def discard_capture(setup: Setup, source: Command) -> tuple[float, float]:
-    """Frames a second and peak MiB. The hero's frames come to gigabytes, so none are stored."""
-    _, seconds, peak = stream_capture(setup, source, "> /dev/null")
+def time_capture(setup: Setup, source: Command, stored: bool) -> tuple[float, float]:
+    """Frames a second and peak MiB, into a file on tmpfs or into nothing."""
+    capture = setup.scratch / "hero.pcap"
+    _, seconds, peak = stream_capture(setup, source, f"> {shlex.quote(str(capture))}" if stored else "> /dev/null")
+    capture.unlink(missing_ok=True)
     return HERO_FRAMES / seconds, peak
 
 
