@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::support::{Scratch, project, project_files};
 
 fn pages() -> Vec<PathBuf> {
-    [project_files("docs", "md"), vec![project("README.md")]].concat()
+    [project_files("docs", "md"), project_files("docs/targets", "md"), vec![project("README.md")]].concat()
 }
 
 /// The fenced blocks of a page that have this tag.
