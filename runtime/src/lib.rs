@@ -6,6 +6,7 @@ mod commands;
 mod judge;
 #[cfg(target_os = "linux")]
 pub mod live;
+pub mod otg;
 mod procedures;
 mod results;
 mod simulator;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use trafspec_ir::{Problem, Quantity, Trial, limits};
 use trafspec_runtime::report::Report;
-use trafspec_runtime::{Backend, BackendError, Control, Simulator, TestOutcome, Verdict, run_test};
+use trafspec_runtime::{Backend, BackendError, Control, Simulator, TestOutcome, Verdict, otg, run_test};
 
 use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
 use crate::input::{Loaded, SharedFlags};
@@ -23,6 +23,9 @@ pub struct Run {
     /// Run without the spec's actions; the reports say so
     #[arg(long)]
     skip_actions: bool,
+    /// With the `otg` driver, send the nearest thing to what it cannot; the reports list each difference
+    #[arg(long)]
+    approximate: bool,
     #[command(flatten)]
     shared: SharedFlags,
 }
@@ -48,7 +51,8 @@ impl Run {
         }
         let stop = signals::stop_flag()?;
         output::check(&self.reports.paths(), &loaded.files())?;
-        let mut backend = match open(&loaded) {
+        let commands = &loaded.commands(self.skip_actions);
+        let mut backend = match open(&loaded, &commands.folder, self.approximate) {
             Ok(backend) => backend,
             Err(BackendError::Refused(problem)) => return Err(loaded.failure(&[problem])),
             Err(BackendError::Failed(problem)) => {
@@ -69,7 +73,6 @@ impl Run {
             false => {}
         };
         let mut report = Report::new(&loaded.program, backend.name(), backend.simulated());
-        let commands = &loaded.commands(self.skip_actions);
         let mut control = Control { stop: &stop, observer: &mut LiveRates::new(backend.simulated()), commands };
         for test in &loaded.program.tests {
             let started = Instant::now();
@@ -104,9 +107,10 @@ impl ReportFiles {
     }
 }
 
-fn open(loaded: &Loaded) -> std::result::Result<Box<dyn Backend>, BackendError> {
+fn open(loaded: &Loaded, lab_folder: &Path, approximate: bool) -> std::result::Result<Box<dyn Backend>, BackendError> {
     match loaded.live_lab() {
         None => Ok(Box::new(Simulator::new(&loaded.program.ports))),
+        Some(lab) if otg::is_used(lab, &loaded.program) => otg::open(lab, lab_folder, &loaded.program, approximate),
         #[cfg(target_os = "linux")]
         Some(lab) => trafspec_runtime::live::open(lab, &loaded.program),
         #[cfg(not(target_os = "linux"))]

@@ -12,6 +12,7 @@ mod live_actions;
 mod live_flows;
 mod live_procedures;
 mod live_tester;
+mod otg_driver;
 mod published;
 mod reports;
 mod targets;

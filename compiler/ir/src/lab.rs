@@ -3,9 +3,11 @@
 mod commands;
 mod dpdk;
 mod file;
+mod otg;
 
 pub use commands::{Bindings, Command};
 pub use dpdk::{DpdkDevice, DpdkSettings};
+pub use otg::OtgSettings;
 
 use trafspec_wire::MacAddr;
 
@@ -16,6 +18,7 @@ pub struct Lab {
     /// With none, the lab is the simulator.
     pub ports: Vec<LabPort>,
     pub dpdk: DpdkSettings,
+    pub otg: Option<OtgSettings>,
     pub tolerance: Tolerance,
     pub bindings: Bindings,
 }
@@ -141,6 +144,10 @@ mod tests {
             ("[probes]\nn = { timeout = '1s' }", "{ timeout = '1s' }", "`run`"),
             ("[probes]\nn = { run = ['true'], timout = '1s' }", "timout", "did you mean `timeout`"),
             ("[probes]\nn = { run = ['true'], timeout = '0s' }", "'0s'", "more than 0"),
+            ("[otg]\nurl = 'tester:8443'", "'tester:8443'", "https://"),
+            ("[otg]\nurl = 'https://me:secret@tester'", "'https://me:secret@tester'", "no password"),
+            ("[otg]\nurl = 'http://tester'\nca = 'ca.pem'", "'ca.pem'", "https://"),
+            ("[otg]\nca = 'ca.pem'", "[otg]", "no `url`"),
             ("[tolerance]\nlateness = 10", "10", "\"10ms\""),
         ] {
             let text = format!("{LINUX}{more}");

@@ -289,6 +289,8 @@ impl<'a> Tracker<'a> {
                 (false, _) => stream.slots(frames) + lateness.time(),
             },
             classes: classes.collect(),
+            pooled_classes: None,
+            unmeasured: Vec::new(),
             checks_arrival: stream.arrives.is_some(),
             signed: stream.signed || stream.is_bare(),
             beyond_window: self.beyond_window,

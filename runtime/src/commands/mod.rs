@@ -1,7 +1,6 @@
 //! Actions and probes: the lab file's commands, run between trials and beside them.
 
 mod child;
-#[cfg(target_os = "linux")]
 mod timed;
 
 use std::path::PathBuf;

@@ -4,7 +4,7 @@ mod bounds;
 mod check;
 mod outcome;
 
-use trafspec_ir::{Problem, Program, Rig, Step, Subject, Test, Trial};
+use trafspec_ir::{Metric, Problem, Program, Rig, Step, Subject, Test, Trial};
 
 pub use outcome::{Check, TestOutcome, TrialOutcome, Verdict};
 
@@ -78,6 +78,12 @@ fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Proble
     });
     for trial in written.chain(searched) {
         problems.extend(trial.map_or_else(|found| found, |trial| backend.refusals(&trial)));
+    }
+    // A search that cannot count conversations would find that none was lost.
+    for (_, measure) in test.measures().filter(|(_, measure)| measure.procedure.is_of_flows()) {
+        problems.extend(backend.cannot_measure(Metric::Completed).map(|why| {
+            Problem::error(format!("`{}` cannot be run: {why}", measure.procedure.name())).at(measure.span, "here")
+        }));
     }
     for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
         let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };

@@ -34,7 +34,7 @@ pub(super) fn run(
                     sample.into_iter().for_each(|sample| histogram.record(sample));
                 }
             }
-            if first.is_none() {
+            if first.is_none() && session.cannot_measure(Figure::TaggedLatency).is_none() {
                 session.note("a tagged frame was lost, and is left out of `tagged_latency`".to_owned());
             }
         }
@@ -43,10 +43,8 @@ pub(super) fn run(
         row.summary.get_or_insert_default();
         for (figure, histogram) in [Figure::TaggedLatency, Figure::TaggedJitter].into_iter().zip(samples) {
             let mean = histogram.statistic(Statistic::Mean);
-            row.figures.push((
-                Metric::Figure(figure),
-                mean.map_or(Reading::NothingArrived, |mean| Reading::Value(mean.into())),
-            ));
+            let blank = session.cannot_measure(figure).map_or(Reading::NothingArrived, Reading::Unmeasured);
+            row.figures.push((Metric::Figure(figure), mean.map_or(blank, |mean| Reading::Value(mean.into()))));
         }
     }
     if let Some(lost) = rows[0].get(Metric::Lost).value().filter(|lost| lost.value.is_positive()) {

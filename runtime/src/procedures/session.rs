@@ -76,6 +76,10 @@ impl<'a, 'c> Session<'a, 'c> {
         if self.backend.simulated() { 1 } else { trials }
     }
 
+    pub fn cannot_measure(&self, figure: Figure) -> Option<String> {
+        self.backend.cannot_measure(Metric::Figure(figure))
+    }
+
     pub fn aging(&self) -> Option<Time> {
         self.test.dut.connections?.aging
     }

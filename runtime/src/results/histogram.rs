@@ -36,6 +36,12 @@ fn highest_in(bucket: usize) -> u64 {
 }
 
 impl Histogram {
+    /// For a tester that gives no more than these. It has no percentiles. `mean` is in nanoseconds.
+    pub(crate) fn of_totals(count: u64, Nanos(min): Nanos, mean: f64, Nanos(max): Nanos) -> Self {
+        let sum = (mean * count as f64).round() as u128;
+        if count == 0 { Self::default() } else { Self { pages: Vec::new(), count, sum, min, max } }
+    }
+
     #[inline]
     pub(crate) fn record(&mut self, Nanos(value): Nanos) {
         self.count += 1;

@@ -7,6 +7,7 @@ mod tally;
 mod timeline;
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use trafspec_ir::{Destination, Exact, Figure, Metric, Nanos, PortId, Quantity, Time, TrafficId};
 
@@ -78,6 +79,10 @@ pub(crate) struct StreamResults {
     pub window: Time,
     /// One for each outer DSCP that it uses.
     pub classes: Vec<ClassResults>,
+    /// The outer DSCPs that share its one entry in `classes`, because the tester counts them together.
+    pub pooled_classes: Option<RangeInclusive<u8>>,
+    /// Results that the tester did not give for this stream, each with the reason.
+    pub unmeasured: Vec<(Metric, &'static str)>,
     pub checks_arrival: bool,
     /// Its frames say which they are.
     pub signed: bool,

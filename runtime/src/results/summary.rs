@@ -74,6 +74,11 @@ impl TrialResults {
         let mut summary = Summary { unmeasured: self.unmeasurable.clone(), ..Summary::default() };
         let mut sending = Vec::new();
         for &stream in &streams {
+            if let (Subject::Class(code), Some(pooled)) = (subject, &stream.pooled_classes)
+                && pooled.contains(code)
+            {
+                summary.void(|_| true, "a stream has several classes, which this tester counts together");
+            }
             for class in &stream.classes {
                 let chosen = !matches!(subject, Subject::Class(code) if class.dscp != Some(*code));
                 if chosen && summary.add(stream, class, port) {
@@ -115,6 +120,7 @@ impl Summary {
 
         use Metric::{Bps, Corrupted, Jitter, L2Bps, Latency, Loss, Lost, Misdirected, Outage, Pps, Reordered, Sent};
         let offered = |metric| matches!(metric, Sent | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx));
+        stream.unmeasured.iter().for_each(|&(void, why)| self.void(|metric| metric == void, why));
         if shared && port.is_some() {
             let which = |metric| offered(metric) || matches!(metric, Lost | Loss | Outage);
             self.void(which, "the device chooses how many frames go to each port of `any`");

@@ -68,6 +68,15 @@ impl Timeline {
         self.closes_at = if self.totals.len() < self.most { (closed + 1) * self.interval } else { u64::MAX };
     }
 
+    /// For totals that are only sampled: spreads what arrived between two samples evenly.
+    pub fn interpolate(&mut self, (then, before): (Nanos, (u64, u64)), (now, after): (Nanos, (u64, u64))) {
+        while self.has_moved_on(now) {
+            let share = self.closes_at.saturating_sub(then.0) as f64 / now.0.saturating_sub(then.0).max(1) as f64;
+            let between = |from: u64, to: u64| from + (to.saturating_sub(from) as f64 * share) as u64;
+            self.advance(Nanos(self.closes_at), (between(before.0, after.0), between(before.1, after.1)));
+        }
+    }
+
     pub fn finish(&mut self, totals: (u64, u64)) {
         if self.totals.len() < self.most {
             self.totals.push(totals);

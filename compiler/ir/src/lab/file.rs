@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use trafspec_wire::MacAddr;
 
 use super::dpdk::{EAL_SETTINGS, EAL_SWITCHES};
-use super::{Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, TesterPort, Tolerance};
+use super::{Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, OtgSettings, TesterPort, Tolerance};
 use crate::{Exact, Gateway, Problem, Quantity, Span, Time, Unit};
 
 const LINUX_KEYS: &[&str] = &["interface"];
@@ -102,6 +102,12 @@ impl<'a> Table<'a> {
         self.0.get(key).map(|value| Entry { key, example, value })
     }
 
+    fn timeout(self) -> Result<Time, Problem> {
+        let Some(limit) = self.get("timeout", "\"5s\"") else { return Ok(Time::millis(DEFAULT_TIMEOUT_MILLIS)) };
+        let timeout = Time(limit.quantity(Unit::Time, Quantity::new(LONGEST_TIMEOUT_SECONDS, Unit::Time))?);
+        if timeout == Time::ZERO { Err(limit.expected("a time of more than 0")) } else { Ok(timeout) }
+    }
+
     fn need(self, key: &'a str, example: &'a str, because: Entry<'_>) -> Result<Entry<'a>, Problem> {
         let help = format!("add a line like `{key} = {example}`");
         self.get(key, example).ok_or_else(|| problem(because.value.span(), format!("this port has no `{key}`"), help))
@@ -113,7 +119,7 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
         let help = "a lab file is TOML: text goes in quotes, and so does a name like [ports.\"p[3]\"]";
         problem(error.span().unwrap_or_default(), error.message(), help)
     })?;
-    let top = Table(document.get_ref()).only(&["ports", "dpdk", "tolerance", "actions", "probes"])?;
+    let top = Table(document.get_ref()).only(&["ports", "dpdk", "otg", "tolerance", "actions", "probes"])?;
     let mut lab = Lab::default();
     if let Some(ports) = top.get("ports", "ports.a") {
         for (name, value) in ports.table()?.0 {
@@ -124,6 +130,7 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
     if let Some(section) = top.get("dpdk", "dpdk") {
         lab.dpdk = dpdk(section.table()?.only(&["cores", "eal"])?)?;
     }
+    lab.otg = top.get("otg", "otg").map(otg).transpose()?;
     if let Some(section) = top.get("tolerance", "tolerance") {
         lab.tolerance = tolerance(section.table()?.only(&["rate", "lateness"])?)?;
     }
@@ -143,12 +150,7 @@ fn command(entry: Entry<'_>) -> Result<Command, Problem> {
     if let Ok(table) = entry.table() {
         let table = table.only(&["run", "timeout"])?;
         list = table.get("run", entry.example).ok_or_else(|| entry.wrong(format!("`{}` has no `run`", entry.key)))?;
-        if let Some(limit) = table.get("timeout", "\"5s\"") {
-            timeout = Time(limit.quantity(Unit::Time, Quantity::new(LONGEST_TIMEOUT_SECONDS, Unit::Time))?);
-            if timeout == Time::ZERO {
-                return Err(limit.expected("a time of more than 0"));
-            }
-        }
+        timeout = table.timeout()?;
     }
     if list.value.get_ref().as_array().is_none() {
         return Err(list.expected("a list of arguments, since no shell reads it"));
@@ -272,6 +274,27 @@ fn dpdk(table: Table<'_>) -> Result<DpdkSettings, Problem> {
         }
     }
     Ok(settings)
+}
+
+fn otg(section: Entry<'_>) -> Result<OtgSettings, Problem> {
+    let table = section.table()?.only(&["url", "ca", "timeout"])?;
+    let example = "\"https://controller:8443\"";
+    let missing = || problem(section.value.span(), "[otg] has no `url`", format!("add a line like `url = {example}`"));
+    let entry = table.get("url", example).ok_or_else(missing)?;
+    let url = entry.text()?.trim().trim_end_matches('/');
+    let Some((scheme @ ("http" | "https"), rest)) = url.split_once("://") else {
+        return Err(entry.expected("an address that starts with https:// or http://"));
+    };
+    // Reports quote the address.
+    if rest.contains(['@', '?', '#', ' ']) {
+        return Err(entry.expected("a host, a port and a path, with no password, query or space"));
+    }
+    let ca = table.get("ca", "\"ca.pem\"");
+    if let Some(ca) = ca.filter(|_| scheme == "http") {
+        return Err(problem(ca.value.span(), "`ca` has no effect without TLS", "start `url` with https://"));
+    }
+    let ca = ca.map(Entry::text).transpose()?.map(Into::into);
+    Ok(OtgSettings { url: url.to_owned(), ca, timeout: table.timeout()? })
 }
 
 fn tolerance(table: Table<'_>) -> Result<Tolerance, Problem> {
