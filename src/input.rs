@@ -150,7 +150,7 @@ fn read_spec_or_ir(path: &Path) -> io::Result<(String, bool)> {
     Ok((read_text(file, if is_ir { IR_MIB } else { SOURCE_MIB })?, is_ir))
 }
 
-fn read_text(file: impl Read, limit_mib: u64) -> io::Result<String> {
+pub fn read_text(file: impl Read, limit_mib: u64) -> io::Result<String> {
     let mut file = file.take((limit_mib << 20) + 1);
     let text = io::read_to_string(&mut file);
     match text {
@@ -164,7 +164,7 @@ fn read_text(file: impl Read, limit_mib: u64) -> io::Result<String> {
     }
 }
 
-fn cannot_read(path: &Path, cause: &io::Error) -> Failure {
+pub fn cannot_read(path: &Path, cause: &io::Error) -> Failure {
     let help = match cause.kind() {
         io::ErrorKind::InvalidData => "save it as UTF-8",
         io::ErrorKind::FileTooLarge => "check that this is the right file; families and `import` keep a spec short",

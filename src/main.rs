@@ -11,7 +11,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{calc, check, compile, export, plan, ports, run};
+use commands::{calc, check, compile, export, import, plan, ports, run};
 use failure::Exit;
 
 const EXIT_CODES: &str = "\
@@ -42,6 +42,8 @@ enum Command {
     Export(export::Export),
     /// Run the tests on a lab's devices, or without `--lab` on the simulator
     Run(run::Run),
+    /// Print a spec for an Open Traffic Generator config
+    Import(import::Import),
     /// List the ports that this host could give to a lab
     Ports,
 }
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Compile(compile) => compile.execute(),
         Command::Export(export) => export.execute(),
         Command::Run(run) => run.execute(),
+        Command::Import(import) => import.execute(),
         Command::Ports => ports::execute(),
     };
     let exit: Exit = done.unwrap_or_else(|failure| failure.report());

@@ -5,6 +5,7 @@ pub mod check;
 pub mod compile;
 pub mod export;
 mod export_text;
+pub mod import;
 pub mod plan;
 pub mod ports;
 pub mod run;

@@ -1,11 +1,13 @@
 //! Open Traffic Generator configs: one flow for each stream.
 
 mod headers;
+mod import;
 mod model;
 mod pacing;
 
 use std::collections::{BTreeSet, HashSet};
 
+pub use import::{Imported, import};
 use serde_json::{Value as Json, json};
 use trafspec_ir::lab::{Driver, Lab};
 use trafspec_ir::{Payload, Port, PortId, Stream, StreamId, Trial};
@@ -78,7 +80,7 @@ fn receivers(trial: &Trial, stream: &Stream) -> Vec<PortId> {
 fn flow(trial: &Trial, id: StreamId, stream: &Stream, findings: &mut Findings) -> Json {
     let name = |port| port_name(trial.port(port));
     let rx_names: Vec<String> = receivers(trial, stream).into_iter().map(name).collect();
-    let (rate, duration) = pacing::rate_and_duration(stream, trial.port(stream.from).speed, findings);
+    let (rate, duration) = pacing::rate_and_duration(trial, stream, findings);
     if stream.is_bare() || stream.sizes.max() as usize - FCS_LEN < stream.packet.header_len() + signature::LEN {
         findings.assume(stream.spans.name, "frames with no room for instrumentation are counted, and sent as written");
     } else if !stream.signed {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use trafspec_ir::{BitRate, Exact, Generator, Pace, Stream, Time};
+use trafspec_ir::{BitRate, Exact, Generator, Pace, Stream, Time, Trial};
 
 use super::model::LEAST_GAP;
 use super::union;
@@ -44,15 +44,16 @@ pub(super) fn size(stream: &Stream, findings: &mut Findings) -> Json {
     union("weight_pairs", union("custom", pairs.collect()))
 }
 
-pub(super) fn rate_and_duration(stream: &Stream, speed: BitRate, findings: &mut Findings) -> (Json, Json) {
-    let line_rate = union("percentage", json!(100));
-    if stream.burst == 1 {
+pub(super) fn rate_and_duration(trial: &Trial, stream: &Stream, findings: &mut Findings) -> (Json, Json) {
+    let (speed, line_rate) = (trial.port(stream.from).speed, union("percentage", json!(100)));
+    if stream.burst == 1 || stream.count == 1 {
         return (rate(stream, speed, findings), evenly(stream, findings));
     }
-    if stream.count <= stream.burst {
+    let alone = trial.streams_from(stream.from).nth(1).is_none();
+    if alone && stream.count <= stream.burst {
         return (line_rate, evenly(stream, findings));
     }
-    match bursts(stream, speed) {
+    match if alone { bursts(stream, speed) } else { Err("needs all of a port's rate for a flow of bursts") } {
         Ok(duration) => {
             let fact = "`rate` holds within a burst, and `inter_burst_gap` replaces the gap after its last frame";
             findings.assume(stream.spans.burst, fact);

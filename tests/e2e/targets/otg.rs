@@ -1,0 +1,207 @@
+//! The OTG export, and `import`.
+
+use serde_json::{Value, json};
+
+use super::{FLOWS, HOSTILE, Sent, assert_same_as_pcap, checker, hold_to_pcap};
+use crate::support::{Finished, Scratch, finish};
+
+const CONFIG: &str = "out/t/config.json";
+const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
+
+fn stream(attributes: &str) -> Scratch {
+    Scratch::with_spec(&format!("{PORTS}stream s {{ from = a, to = b, rate = 1kpps\n{attributes} }}\ntest t {{ send s }}"))
+}
+
+fn export(scratch: &Scratch, flags: &str) -> Finished {
+    scratch.trafspec(&format!("export spec.traf --to otg -o out {flags}"))
+}
+
+fn sent(port: &str, time: f64, hex: &str) -> Sent {
+    let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+    Sent { port: port.to_owned(), time, bytes }
+}
+
+/// After both of snappi's checks. There are no frames where the tester draws the sizes.
+fn interpreted(exported: &[Scratch]) -> Option<Vec<Vec<Sent>>> {
+    let finished = finish(checker("otg_config.py")?.args(exported.iter().map(|it| it.path(CONFIG)))).exits(0);
+    let frames = |line| {
+        let frames: Option<Vec<(String, f64, String)>> = serde_json::from_str(line).unwrap();
+        frames.iter().flatten().map(|(port, time, hex)| sent(port, *time, hex)).collect()
+    };
+    Some(finished.stdout.lines().map(frames).collect())
+}
+
+/// The pcap of the spec that `import` makes of the export.
+fn reimported(scratch: &Scratch) -> Vec<Sent> {
+    scratch.write("again.traf", scratch.trafspec(&format!("import {CONFIG}")).exits(0).stdout);
+    scratch.trafspec("export again.traf --to pcap -o again").exits(0);
+    let mut frames = Vec::new();
+    for name in scratch.list("again/imported") {
+        let file = scratch.read(&format!("again/imported/{name}"));
+        let mut reader = pcap_file::pcap::PcapReader::new(&file[..]).unwrap();
+        while let Some(packet) = reader.next_packet() {
+            let (packet, port) = (packet.unwrap(), name.trim_end_matches(".pcap").to_owned());
+            frames.push(Sent { port, time: packet.timestamp().as_secs_f64(), bytes: packet.data().to_vec() });
+        }
+    }
+    frames
+}
+
+fn import(config: &Value) -> Finished {
+    let scratch = Scratch::default();
+    scratch.write("config.json", format!("\u{feff}{config:#}").replace('\n', "\r\n"));
+    scratch.trafspec("import config.json")
+}
+
+#[test]
+fn random_specs_send_the_pcap_or_are_refused() {
+    if checker("otg_config.py").is_some() {
+        hold_to_pcap("otg", 60, 30, |exported| interpreted(exported).unwrap());
+    }
+}
+
+#[test]
+fn export_then_import_gives_the_same_frames() {
+    hold_to_pcap("otg", 60, 30, |exported| exported.iter().map(reimported).collect());
+}
+
+#[test]
+fn flows_bursts_and_every_header_survive_both_ways() {
+    let streams = [
+        "packet = eth() / ipv4(dst = inc(239.1.1.1, count = 3), ecn = 1, df = true, checksum = bad) / udp(), burst = 4",
+        "packet = eth() / ipv6(dscp = inc(8, count = 3), ecn = cycle([1, 2])) / icmpv6(type = 128, seq = inc(0, count = 9))",
+        "packet = eth() / vlan(id = 3, tpid = cycle([0x88a8, 0x8100])) / ipv4() / icmp(id = 7), size = 100B, burst = 50",
+        "packet = eth() / ipv4() / tcp(flags = cycle([[syn], [ack, psh], [rst]]), window = 0), size = 90B",
+        "packet = eth() / ipv4() / udp() / gtpu(teid = inc(9, count = 4)) / ipv4() / udp(checksum = 0)",
+        "packet = eth() / ipv4() / udp() / geneve(vni = 5) / eth() / ipv4() / udp()",
+        "packet = eth() / ipv4() / gre(key = 5) / ipv4() / udp()",
+        "packet = eth() / vlan(id = 2) / arp(op = 2, target_ip = inc(10.0.0.1, count = 5))",
+        "packet = eth() / pause(quanta = 9)",
+        "packet = eth() / ipv4() / udp(), size = inc(64B, count = 5, step = 7)",
+    ];
+    let all: Vec<Scratch> =
+        streams.iter().map(|it| stream(&format!("count = 24, {it}"))).chain([Scratch::with_spec(FLOWS)]).collect();
+    for scratch in &all {
+        export(scratch, "").exits(0);
+        assert_same_as_pcap(scratch, &reimported(scratch), 5e-6);
+    }
+    for (scratch, sent) in all.iter().zip(interpreted(&all).unwrap_or_default()) {
+        assert_same_as_pcap(scratch, &sent, 5e-6);
+    }
+}
+
+#[test]
+fn differences_are_refused_at_their_line_or_listed() {
+    let cases = [
+        ("count = 9, packet = eth(), size = imix", "has no list of sizes in a fixed order"),
+        ("count = 9, packet = eth(), size = random(64B, 99B)", "draws its own random sizes"),
+        ("count = 9, packet = eth(), burst = 2", "sends only whole bursts"),
+    ];
+    let approximated = cases.map(|(attributes, limit)| {
+        let scratch = stream(attributes);
+        export(&scratch, "").exits(2).complains("spec.traf:4").complains(limit);
+        assert!(!scratch.path("out").exists());
+        export(&scratch, "--approximate").exits(0);
+        let notes = String::from_utf8(scratch.read("out/t/notes.txt")).unwrap();
+        assert!(notes.contains(&format!("spec.traf:4: approximated: OTG {limit}")), "{notes}");
+        scratch
+    });
+    interpreted(&approximated);
+    let keyed = stream("count = 9, packet = eth() / ipv4() / gre(key = inc(1, count = 2))");
+    export(&keyed, "--approximate").exits(2).complains("spec.traf:4").complains("only as fixed bytes");
+    let nested = stream("count = 1M, packet = eth() / ipv4(id = inc(1, count = 1000, every = 1000))");
+    export(&nested, "").exits(2).complains("more than 65536 values");
+
+    let plain = stream("count = 9, packet = eth()");
+    export(&plain, "").exits(0);
+    assert_eq!(plain.list("out/t"), ["config.json"]);
+    export(&Scratch::with_spec(FLOWS), "").exits(0).complains("configs hold no criteria");
+}
+
+#[test]
+fn hostile_names_stay_text_both_ways() {
+    let scratch = stream("count = 3, packet = eth()");
+    scratch.trafspec("compile spec.traf -o ir.json").exits(0);
+    let mut program = scratch.json("ir.json");
+    program["traffic"][0]["name"] = json!(HOSTILE);
+    scratch.write("ir.json", program.to_string());
+    let port = |name, location: &str| format!("[ports.{name}]\ndriver = \"otg\"\nlocation = {}\n", json!(location));
+    scratch.write("lab.toml", port("a", HOSTILE) + &port("b", "x") + "[otg]\nurl = \"https://localhost:8443\"\n");
+    scratch.trafspec("export ir.json --to otg -o out --lab lab.toml").exits(0);
+    let config = scratch.json(CONFIG);
+    assert_eq!(config["flows"][0]["name"], format!("1-{HOSTILE}"));
+    assert_eq!(config["ports"][0]["location"], HOSTILE);
+    assert_same_as_pcap(&scratch, &reimported(&scratch), 1e-9);
+    interpreted(&[scratch]);
+}
+
+fn handwritten() -> Value {
+    json!({
+        "ports": [{ "name": "Port 1", "location": "eth1" }, { "name": "rx" }],
+        "layer1": [{ "name": "l1", "port_names": ["Port 1", "rx"], "speed": "speed_100_gbps" }],
+        "captures": [{ "name": "c", "port_names": ["rx"] }],
+        "flows": [{
+            "name": "p1 -> p2",
+            "tx_rx": { "port": { "tx_name": "Port 1", "rx_name": "rx" } },
+            "packet": [
+                { "choice": "ethernet" },
+                { "vlan": { "id": { "increment": { "start": 4094, "count": 3 } }, "tpid": { "value": 33024 } } },
+                { "ipv4": { "src": { "values": ["10.0.0.1", "10.0.0.1", "10.0.0.3", "10.0.0.3"] },
+                            "priority": { "tos": { "precedence": { "value": 5 } } } } },
+                { "tcp": { "dst_port": { "choice": "value", "value": 80 }, "ctl_syn": { "value": 1 } } },
+            ],
+            "size": { "weight_pairs": {} },
+            "rate": { "pps": "2500" },
+            "duration": { "fixed_seconds": { "seconds": 1.5, "delay": { "microseconds": 250 } } },
+        }, {
+            "name": "loss",
+            "tx_rx": { "choice": "port", "port": { "tx_name": "rx", "rx_names": ["Port 1"] } },
+            "rate": { "choice": "mbps", "mbps": 10 },
+        }],
+    })
+}
+
+#[test]
+fn a_handwritten_config_becomes_a_short_spec() {
+    let finished = import(&handwritten()).exits(0).complains("`captures` is left out");
+    insta::assert_snapshot!(finished.stdout);
+}
+
+#[test]
+fn other_files_and_impossible_configs_are_refused() {
+    let scratch = stream("count = 3, packet = eth()");
+    scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
+    scratch.write("list.json", "[1]");
+    for file in ["out/t/a.pcap", "spec.traf", "list.json"] {
+        assert_eq!(scratch.trafspec(&format!("import {file}")).exits(2).complains("not an OTG config").stdout, "");
+    }
+    let mut config = handwritten();
+    config["flows"][0]["rate"] = json!({ "percentage": 100 });
+    config["flows"][1]["tx_rx"] = config["flows"][0]["tx_rx"].clone();
+    assert_eq!(import(&config).exits(2).complains("the spec for config.json").stdout, "");
+    config["flows"][0]["packet"][1]["vlan"]["id"] = json!({ "value": 4096 });
+    import(&config).exits(2).complains("`flows[0].packet[1].vlan.id.value` must be at most 4095");
+}
+
+#[test]
+fn no_damaged_config_makes_import_panic() {
+    fn pointers(json: &Value, at: &str) -> Vec<String> {
+        let children: Vec<(String, &Value)> = match json {
+            Value::Object(members) => members.iter().map(|(key, it)| (format!("{at}/{key}"), it)).collect(),
+            Value::Array(items) => items.iter().enumerate().map(|(n, it)| (format!("{at}/{n}"), it)).collect(),
+            _ => Vec::new(),
+        };
+        children.into_iter().flat_map(|(at, child)| pointers(child, &at)).chain([at.to_owned()]).collect()
+    }
+    let junk = json!([null, 0, -1, 1e-300, 99_999_999_999_999_u64, 1e300, "NaN", HOSTILE, [], {}, true]);
+    for pointer in pointers(&handwritten(), "") {
+        for value in junk.as_array().unwrap() {
+            let mut config = handwritten();
+            *config.pointer_mut(&pointer).unwrap() = value.clone();
+            let Ok(imported) = trafspec_targets::otg::import(&config) else { continue };
+            let input = trafspec_compiler::Input { name: "x", text: &imported.spec, sets: &[], load: &|_| panic!() };
+            let compiled = trafspec_compiler::compile(&input);
+            assert!(compiled.program.is_some() || !compiled.diagnostics.is_empty(), "{config}");
+        }
+    }
+}
