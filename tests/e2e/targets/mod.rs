@@ -2,6 +2,7 @@
 
 mod common;
 mod compare;
+mod otg;
 mod random;
 
 use std::path::PathBuf;

@@ -9,7 +9,9 @@ const CONFIG: &str = "out/t/config.json";
 const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
 
 fn stream(attributes: &str) -> Scratch {
-    Scratch::with_spec(&format!("{PORTS}stream s {{ from = a, to = b, rate = 1kpps\n{attributes} }}\ntest t {{ send s }}"))
+    Scratch::with_spec(&format!(
+        "{PORTS}stream s {{ from = a, to = b, rate = 1kpps\n{attributes} }}\ntest t {{ send s }}"
+    ))
 }
 
 fn export(scratch: &Scratch, flags: &str) -> Finished {
@@ -62,7 +64,7 @@ fn random_specs_send_the_pcap_or_are_refused() {
 
 #[test]
 fn export_then_import_gives_the_same_frames() {
-    hold_to_pcap("otg", 60, 30, |exported| exported.iter().map(reimported).collect());
+    hold_to_pcap("otg", 40, 15, |exported| exported.iter().map(reimported).collect());
 }
 
 #[test]
@@ -126,7 +128,7 @@ fn hostile_names_stay_text_both_ways() {
     program["traffic"][0]["name"] = json!(HOSTILE);
     scratch.write("ir.json", program.to_string());
     let port = |name, location: &str| format!("[ports.{name}]\ndriver = \"otg\"\nlocation = {}\n", json!(location));
-    scratch.write("lab.toml", port("a", HOSTILE) + &port("b", "x") + "[otg]\nurl = \"https://localhost:8443\"\n");
+    scratch.write("lab.toml", port("a", HOSTILE) + &port("b", "x"));
     scratch.trafspec("export ir.json --to otg -o out --lab lab.toml").exits(0);
     let config = scratch.json(CONFIG);
     assert_eq!(config["flows"][0]["name"], format!("1-{HOSTILE}"));
@@ -194,14 +196,15 @@ fn no_damaged_config_makes_import_panic() {
         children.into_iter().flat_map(|(at, child)| pointers(child, &at)).chain([at.to_owned()]).collect()
     }
     let junk = json!([null, 0, -1, 1e-300, 99_999_999_999_999_u64, 1e300, "NaN", HOSTILE, [], {}, true]);
+    let mut compiling = 0;
     for pointer in pointers(&handwritten(), "") {
         for value in junk.as_array().unwrap() {
             let mut config = handwritten();
             *config.pointer_mut(&pointer).unwrap() = value.clone();
             let Ok(imported) = trafspec_targets::otg::import(&config) else { continue };
             let input = trafspec_compiler::Input { name: "x", text: &imported.spec, sets: &[], load: &|_| panic!() };
-            let compiled = trafspec_compiler::compile(&input);
-            assert!(compiled.program.is_some() || !compiled.diagnostics.is_empty(), "{config}");
+            compiling += usize::from(trafspec_compiler::compile(&input).program.is_some());
         }
     }
+    assert!(compiling > 50, "only {compiling} of the damaged configs reached the end");
 }

@@ -16,10 +16,12 @@ use super::model::SPEEDS;
 
 /// The most that the compiler reads.
 const MOST_TEXT: usize = 4 << 20;
-/// Keywords, names of results, and the other names that an imported spec uses.
-const TAKEN: &str = "if then else and or not for in like after every within true false all sent received lost loss \
-    duplicates reordered misdirected corrupted altered tx rx latency jitter outage started completed cps at bad none \
-    incrementing duration imported";
+/// Keywords, and the other names that an imported spec uses.
+const TAKEN: &str = "if then else and or not for in like after every within true false all bad none incrementing \
+    duration imported";
+/// A port may have the name of a result, but a stream may not.
+const RESULTS: &str = "sent received lost loss duplicates reordered misdirected corrupted altered tx rx latency \
+    jitter outage started completed cps at";
 
 pub struct Imported {
     pub spec: String,
@@ -125,6 +127,7 @@ pub fn import(config: &Json) -> Result<Imported, Problem> {
         }
     }
 
+    names.0.extend(RESULTS.split_whitespace().map(|name| (name.to_owned(), 1)));
     let (mut sends, mut endless) = (String::new(), false);
     for (number, node) in (1..).zip(root.get("flows")?.items()?) {
         let given = node.get("name")?.text()?;
