@@ -141,3 +141,7 @@ pub fn left_out(test: &Test) -> Vec<Problem> {
         watches.chain(actions).map(|(message, span)| Problem::warning(message).at(span, "left out").help(run));
     measures.chain(commands).collect()
 }
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
