@@ -79,6 +79,15 @@ fn percentages(generator: &Generator) -> Option<Mix> {
     Some(MIX_SIZES.map(|size| up_to(size) - up_to(size - 1)))
 }
 
+/// Whether Xena sends the very bytes of the payload.
+pub(super) fn keeps_payload(stream: &Stream) -> bool {
+    match &stream.payload {
+        Payload::Zeros => true,
+        Payload::Repeat(pattern) => pattern.len() <= LONGEST_PATTERN,
+        Payload::Incrementing | Payload::Random => false,
+    }
+}
+
 pub(super) fn payload(stream: &Stream, findings: &mut Findings) -> String {
     let span = stream.spans.name;
     match &stream.payload {

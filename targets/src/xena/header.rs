@@ -3,6 +3,7 @@
 use trafspec_ir::{Generator, Layer, Stream};
 use trafspec_wire::{FCS_LEN, Protocol};
 
+use super::content::keeps_payload;
 use crate::tester::{Blueprint, ChecksumMode, Findings};
 
 const LONGEST_HEADER: usize = 2048;
@@ -82,8 +83,8 @@ impl Head {
                 self.bytes[start + 6..][..2].fill(0);
                 return Some("UDP");
             }
-            Some(_) => {}
-            None if sum.varies => findings.refuse(
+            Some(_) => findings.assume(layer.span, "the segments UDPCHECK and TCPCHECK compute their checksums"),
+            None if sum.varies || sum.protocol != Protocol::Ipv4 && !keeps_payload(stream) => findings.refuse(
                 layer.span,
                 "computes only right checksums, of IPv4, UDP and TCP whose lengths are right",
                 "keep what this checksum covers constant, or give `checksum` a value",

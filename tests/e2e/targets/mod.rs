@@ -4,6 +4,8 @@ mod common;
 mod compare;
 mod otg;
 mod random;
+mod trex;
+mod xena;
 
 use std::path::PathBuf;
 use std::process::Command;
