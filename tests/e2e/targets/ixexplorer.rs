@@ -1,0 +1,238 @@
+//! The IxExplorer script, run by tclsh against the stand-in in tests/checkers/ixtclhal.
+
+use std::fs;
+use std::process::Command;
+
+use super::{FLOWS, HOSTILE, Sent, assert_same_as_pcap, hold_to_pcap};
+use crate::support::{Finished, Scratch, finish, project, require};
+
+const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
+const EXPORT: &str = "export spec.traf --to ixexplorer -o out";
+
+fn spec(attributes: &str, criteria: &str) -> Scratch {
+    let packet = if attributes.contains("packet") { "" } else { "packet = eth() / ipv4() / udp()," };
+    Scratch::with_spec(&format!(
+        "{PORTS}stream s {{ from = a, to = b, rate = 1000pps, count = 100, {packet} {attributes} }}
+         test t {{ send s\n {criteria} }}"
+    ))
+}
+
+fn exported(scratch: Scratch) -> Scratch {
+    scratch.trafspec(EXPORT).exits(0);
+    scratch
+}
+
+fn tclsh(scratch: &Scratch, test: &str) -> Command {
+    let mut command = scratch.command("tclsh");
+    command.arg(format!("out/{test}/test.tcl")).env("TCLLIBPATH", format!("{{{}}}", project("tests/checkers").display()));
+    command.envs((1..=2).map(|port| (format!("TRAFSPEC_PORT_{port}"), format!("stand-in;1;{port}"))));
+    command
+}
+
+fn run(scratch: &Scratch, faults: &str) -> Finished {
+    finish(tclsh(scratch, "t").env("IX_FAULTS", faults))
+}
+
+fn text(scratch: &Scratch, name: &str) -> String {
+    String::from_utf8(scratch.read(&format!("out/{name}"))).unwrap()
+}
+
+fn frames(scratch: &Scratch) -> Vec<Sent> {
+    let finished = finish(tclsh(scratch, "t").env("IX_FRAMES", "1"));
+    assert!(matches!(finished.code, Some(0 | 3)) && finished.stderr.is_empty(), "{}", finished.stderr);
+    let frame = |line: &str| {
+        let [port, time, hex] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+        Sent { port: if port == "1" { "a" } else { "b" }.to_owned(), time: time.parse().unwrap(), bytes }
+    };
+    finished.stdout.lines().filter_map(|line| line.strip_prefix("frame ")).map(frame).collect()
+}
+
+#[test]
+fn random_specs_send_what_the_pcap_holds() {
+    if require("tclsh") {
+        hold_to_pcap("ixexplorer", 60, 30, |all| all.iter().map(frames).collect());
+    }
+}
+
+#[test]
+fn flows_bursts_and_unusual_headers_send_what_the_pcap_holds() {
+    if !require("tclsh") {
+        return;
+    }
+    let streams = [
+        "burst = 10",
+        "packet = eth() / ipv4(dst = inc(10.0.0.1, count = 3)) / icmp(type = 8, seq = inc(1, count = 7))",
+        "packet = eth() / arp(target_ip = inc(10.0.0.1, count = 9))",
+        "packet = eth() / ipv4(checksum = bad, ecn = 3, df = true) / udp(checksum = bad)",
+        "packet = eth() / vlan(id = inc(1, count = 4), pcp = inc(0, count = 3)) / ipv6() / tcp(flags = [ece])",
+        "packet = eth() / ipv4() / udp() / vxlan() / eth() / ipv4() / udp(src = inc(1, count = 5))",
+    ];
+    for scratch in streams.map(|it| spec(it, "")).into_iter().chain([Scratch::with_spec(FLOWS)]).map(exported) {
+        assert_same_as_pcap(&scratch, &frames(&scratch), 20e-6);
+    }
+}
+
+#[test]
+fn the_counters_dictate_the_exit_code() {
+    if !require("tclsh") {
+        return;
+    }
+    let cases = [
+        ("s.lost == 0", "lost 1", 1),
+        ("s.lost == 0", "lost 1 duplicates 1", 3),
+        ("s.lost == 0", "lost 1 reversed 1", 1),
+        ("s.lost == 0", "reversed 1", 3),
+        ("s.lost == 0", "unsent 1", 3),
+        ("s.lost == 0", "duration 200000000", 3),
+        ("s.loss <= 1% and b.received > 0", "lost 2", 1),
+        ("s.duplicates == 0", "duplicates 1", 1),
+        ("s.reordered == 0", "reversed 1", 3),
+        ("all.misdirected == 0", "astray 1", 1),
+        ("s.rx.pps ~= 1000pps within 1%", "lost 2", 1),
+        ("class(be).rx.bps >= 672kbps", "lost 1", 1),
+        ("s.latency.max < 7us", "latency 6000", 1),
+        ("s.latency.mean - s.latency.min < 2us", "lost 100", 1),
+    ];
+    for (criterion, faults, code) in cases {
+        let scratch = exported(spec("", &format!("expect {criterion}")));
+        run(&scratch, "").exits(0).prints("Verdict: pass");
+        run(&scratch, faults).exits(code);
+    }
+}
+
+#[test]
+fn what_is_not_judged_is_named_and_is_no_pass() {
+    if !require("tclsh") {
+        return;
+    }
+    let scratch = spec("", "expect s.lost == 0\n expect s.latency.p99 < 1ms");
+    scratch.trafspec(EXPORT).exits(0).complains("`s.latency.p99 < 1ms` is not judged");
+    run(&scratch, "").exits(3).prints("NOT JUDGED  s.latency.p99");
+    run(&scratch, "lost 1").exits(1);
+    let unsigned = exported(spec("signature = false", "expect s.lost == 0"));
+    run(&unsigned, "").exits(3).prints("NOT JUDGED");
+    run(&unsigned, "lost 1").exits(1);
+}
+
+#[test]
+fn every_failed_call_releases_the_ports() {
+    if !require("tclsh") {
+        return;
+    }
+    // The stand-in exits with 9 while it has an owner.
+    let scratch = exported(spec("", "expect s.lost == 0"));
+    for call in ["ixTakeOwnership*2*", "ixCheckLinkState*", "udp set *", "stream set *", "ixCheckTransmitDone*", "stat get *"] {
+        run(&scratch, &format!("refuse {{{call}}}")).exits(3).complains("returned 1");
+    }
+    finish(tclsh(&scratch, "t").env_remove("TRAFSPEC_PORT_2")).exits(2).complains("port b needs a location");
+    scratch.trafspec(&format!("{EXPORT} --config-only")).exits(0);
+    run(&scratch, "refuse ixStartTransmit*").exits(0).prints("Nothing was sent");
+}
+
+#[test]
+fn the_stand_in_rejects_unknown_words_and_wrong_order() {
+    if !require("tclsh") {
+        return;
+    }
+    let scratch = exported(spec("", ""));
+    let script = text(&scratch, "t/test.tcl");
+    for (right, wrong) in [
+        ("-framesize", "-frameSize"),
+        ("stopStream", "stop"),
+        ("check udp set", "check udp write"),
+        ("check ixCheckLinkState", "#"),
+        ("check stream set", "check packetGroup setTx"),
+        ("atEnd ixClearOwnership", "#"),
+    ] {
+        scratch.write("out/t/test.tcl", script.replace(right, wrong));
+        run(&scratch, "").exits(9).complains("REJECTED");
+    }
+}
+
+#[test]
+fn the_stand_in_knows_only_published_words() {
+    // The list is not ours to ship.
+    let Ok(published) = fs::read_to_string(project("../shared/reference/ixtclhal-vocabulary.tsv")) else { return };
+    let rows: Vec<Vec<&str>> = published.lines().map(|line| line.split('\t').collect()).collect();
+    for line in fs::read_to_string(project("tests/checkers/ixtclhal/words.txt")).unwrap().lines() {
+        let (command, words) = line.split_once(' ').unwrap_or((line, ""));
+        for word in words.split(' ') {
+            let (name, values) = word.split_once('=').unwrap_or((word, ""));
+            let row = rows.iter().find(|row| row[..2] == [command, name]).unwrap_or_else(|| panic!("{command} {name}"));
+            assert!(values.split_terminator(',').all(|value| row[3].split(',').any(|it| it == value)), "{word}");
+        }
+    }
+}
+
+#[test]
+fn the_labs_udf_count_is_checked_against_the_port() {
+    if !require("tclsh") {
+        return;
+    }
+    let long = "inc(1, count = 5000)";
+    let scratch = Scratch::with_spec(&format!(
+        "{PORTS}stream s {{ from = a, to = b, rate = 1Mpps
+           packet = eth() / ipv4(id = {long}) / tcp(src = {long}, dst = {long}, window = {long}) }}
+         test t {{ send s for 1s }}"
+    ));
+    scratch.trafspec(EXPORT).exits(2).complains("no UDF left").complains("spec.traf:4");
+    let port = |name, at| format!("[ports.{name}]\ndriver = 'ixexplorer'\nlocation = 'stand-in;1;{at}'\nudfs = 5\n");
+    scratch.write("lab.toml", port("a", 1) + &port("b", 2));
+    scratch.trafspec(&format!("{EXPORT} --lab lab.toml")).exits(0);
+    finish(tclsh(&scratch, "t").env_remove("TRAFSPEC_PORT_1")).exits(3).complains("has 4 UDFs");
+    run(&scratch, "udfs 5").exits(0);
+}
+
+#[test]
+fn differences_are_refused_or_listed() {
+    let scratch = spec("size = imix", "");
+    scratch.trafspec(EXPORT).exits(2).complains("spec.traf:3");
+    scratch.trafspec(&format!("{EXPORT} --approximate")).exits(0);
+    assert!(text(&scratch, "t/test.tcl").contains("addPair 594 4"));
+    for name in ["t/test.tcl", "t/streams.txt"] {
+        assert!(text(&scratch, name).contains("spec.traf:3: approximated: IxExplorer has no order of sizes"));
+    }
+    assert!(text(&scratch, "t/streams.txt").contains("IPV4: [  22] ttl          = 64"));
+}
+
+#[test]
+fn hostile_names_stay_text() {
+    if !require("tclsh") {
+        return;
+    }
+    let scratch = spec("", "expect s.lost == 0");
+    scratch.trafspec("compile spec.traf -o ir.json").exits(0);
+    let (mut program, hostile) = (String::from_utf8(scratch.read("ir.json")).unwrap(), serde_json::json!(HOSTILE));
+    for (key, value) in [("name", "s"), ("name", "a"), ("name", "t"), ("source", "s.lost == 0")] {
+        let written = format!("\"{key}\": \"{value}\"");
+        assert!(program.contains(&written), "{written}");
+        program = program.replace(&written, &format!("\"{key}\": {hostile}"));
+    }
+    scratch.write("ir.json", program);
+    scratch.trafspec("export ir.json --to ixexplorer -o out").exits(0);
+    run(&scratch, "").exits(0).prints("PASS  a\"; exit 9; [exit 8] $x {\\\n");
+}
+
+#[test]
+fn the_hero_tests_connections_are_six_delayed_streams() {
+    if !require("tclsh") {
+        return;
+    }
+    let scratch = Scratch::with_spec(&format!(
+        "port a {{ speed = 100Gbps }}\nport b {{ speed = 100Gbps }}
+         flow churn {{ from = a, to = b, rate = 5Mcps, order = shuffled
+           packet = eth() / ipv4() / udp() / vxlan(vni = inc(1, count = 64)) / eth()
+                  / ipv4(src = inc(192.3.0.0, count = 65536)) / tcp(src = inc(1024, count = 60001), dst = 80) }}
+         test t {{ send churn after 1s for 100s\n expect all.lost == 0 }}"
+    ));
+    scratch.trafspec(EXPORT).exits(2);
+    scratch.trafspec(&format!("{EXPORT} --approximate")).exits(0);
+    let script = text(&scratch, "t/test.tcl");
+    let delays = script.lines().filter_map(|line| line.trim().strip_prefix("stream config -startTxDelay "));
+    let mut delays: Vec<f64> = delays.map(|delay| delay.trim().parse::<f64>().unwrap() / 1e6).collect();
+    delays.sort_by(f64::total_cmp);
+    assert_eq!(delays, [1000.0, 1001.0, 1002.0, 1003.0, 1004.0, 1005.0]);
+    run(&scratch, "").exits(3).prints("sent 500000000");
+    run(&scratch, "lost 1").exits(1);
+}
