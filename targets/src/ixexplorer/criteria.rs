@@ -5,6 +5,7 @@ use trafspec_ir::{
     Criterion, Destination, Direction, Expr, Metric, Operator, ResultRef, Statistic, Step, Stream, Subject, Time, Value,
 };
 
+use super::Groups;
 use crate::tester::{Findings, Job};
 
 /// The error says what IxExplorer lacks.
@@ -12,7 +13,7 @@ type Translated<T = String> = Result<T, String>;
 
 const NO_GROUP: &str = "cannot put a packet group in every stream that this reads";
 
-pub(super) fn all(job: &Job<'_>, grouped: &[bool], findings: &mut Findings) -> Vec<Json> {
+pub(super) fn all(job: &Job<'_>, groups: &Groups, findings: &mut Findings) -> Vec<Json> {
     let of_another_trial = |result: &&ResultRef| {
         result.step != job.step && matches!(job.test.steps.get(result.step), Some(Step::Trial(_)))
     };
@@ -21,7 +22,7 @@ pub(super) fn all(job: &Job<'_>, grouped: &[bool], findings: &mut Findings) -> V
         results.is_empty() || !results.iter().all(of_another_trial)
     };
     let entries = job.test.criteria().filter(ours).map(|criterion| {
-        let mut translator = Translator { job, grouped, partial: false };
+        let mut translator = Translator { job, groups, partial: false };
         let command = translator.expression(&criterion.condition);
         match &command {
             Err(limit) => findings.omit(criterion, limit),
@@ -40,7 +41,7 @@ pub(super) fn all(job: &Job<'_>, grouped: &[bool], findings: &mut Findings) -> V
 
 struct Translator<'a> {
     job: &'a Job<'a>,
-    grouped: &'a [bool],
+    groups: &'a Groups,
     /// Whether some arrivals are known only from the counters of whole ports.
     partial: bool,
 }
@@ -115,7 +116,7 @@ impl Translator<'_> {
         let timed = matches!(metric, Latency(Statistic::Min | Statistic::Mean | Statistic::Max));
         let any = |test: fn(&Stream) -> bool| streams.iter().any(|(_, stream)| test(stream));
         let shared = any(|stream| matches!(stream.to, Destination::Any(_)));
-        let ungrouped = !offered && streams.iter().any(|&(group, _)| !self.grouped[group]);
+        let ungrouped = !offered && streams.iter().any(|&(group, _)| !self.groups.members[group]);
         if !(offered || counted || timed || matches!(metric, Duplicates | Reordered | Misdirected)) {
             return Err(format!("does not measure `{}`", metric.name()));
         } else if shared
@@ -127,6 +128,8 @@ impl Translator<'_> {
             return Err("does not tell the sizes of the frames that count".to_owned());
         } else if ungrouped && !counted {
             return Err(NO_GROUP.to_owned());
+        } else if timed && streams.iter().any(|&(group, stream)| !self.groups.is_timed(group, stream)) {
+            return Err("has no room for its timestamp in frames this short".to_owned());
         }
         let groups: Vec<String> = streams.iter().map(|(group, _)| group.to_string()).collect();
         let seconds = covered(streams.iter().map(|(_, stream)| (stream.start, stream.end())).collect());

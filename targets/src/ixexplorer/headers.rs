@@ -128,6 +128,9 @@ fn network(ip: Placed<'_>, next: Option<Placed<'_>>) -> Option<(&'static str, Ve
     if !version4 && !ip.is(Protocol::Ipv6) || ip.sets("length") || ip.sets("checksum") {
         return None;
     }
+    if !version4 && ip.start + ip.layer.size() + ip.read("length") as usize != ip.frame.len() {
+        return None;
+    }
     let number = ip.read(if version4 { "proto" } else { "next_header" });
     let (carried, transport) = next.and_then(|next| transport(number, next)).unzip();
     let (name, object) = match carried {
@@ -145,6 +148,11 @@ fn ipv4(ip: Placed<'_>, carried: &str) -> Object {
     object.put("precedence", PRECEDENCES[usize::from(service >> 5)]);
     for (option, bit) in [("delay", 4), ("throughput", 3), ("reliability", 2), ("cost", 1), ("reserved", 0)] {
         object.put(option, service >> bit & 1);
+    }
+    // Ethernet pads a bare TCP segment, and the padding is no part of the datagram.
+    if ip.start + ip.read("length") as usize != ip.frame.len() {
+        object.put("lengthOverride", true);
+        object.put("totalLength", ip.read("length"));
     }
     object
         .with("identifier", ip.read("id"))

@@ -27,14 +27,14 @@ const DEFAULT_UDFS: u8 = 4;
 const STREAMS_PER_PORT: usize = 255;
 /// A sequence number, a signature and a group id.
 const GROUP_BYTES: usize = 10;
-/// The timestamp and the FCS.
-const TRAILER_BYTES: usize = 10;
+const TIMESTAMP_BYTES: usize = 6;
+const FCS_BYTES: usize = 4;
 
 pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
     let trial = job.trial;
     let groups = Groups::new(&trial.streams);
     let ports: Vec<Json> = ports(job).into_iter().map(|id| port(job, id, &groups, findings)).collect();
-    let criteria = if job.config_only { Vec::new() } else { criteria::all(job, &groups.members, findings) };
+    let criteria = if job.config_only { Vec::new() } else { criteria::all(job, &groups, findings) };
     let tolerance = job.lab.map(|lab| lab.tolerance).unwrap_or_default();
     let context = json!({
         "ports": ports,
@@ -76,6 +76,11 @@ impl Groups {
         Self { offset, members: members(offset).collect() }
     }
 
+    /// Whether a timestamp fits between the group and the FCS.
+    fn is_timed(&self, group: usize, stream: &Stream) -> bool {
+        self.members[group] && self.offset + GROUP_BYTES + TIMESTAMP_BYTES + FCS_BYTES <= stream.sizes.min() as usize
+    }
+
     /// Where a group could start: in a signed payload that the device does not move, and under no fixed checksum.
     fn room(stream: &Stream) -> Option<std::ops::RangeInclusive<usize>> {
         let moved = stream.arrives.as_ref().is_some_and(|arrives| arrives.stack() != stream.packet.stack());
@@ -83,7 +88,7 @@ impl Groups {
         let native = Headers::new(&blueprint).native;
         let spoiled = (blueprint.checksums.iter())
             .any(|it| it.layer >= native && it.protocol != Protocol::Ipv4 && it.mode == ChecksumMode::Right);
-        let last = (stream.sizes.min() as usize).checked_sub(GROUP_BYTES + TRAILER_BYTES)?;
+        let last = (stream.sizes.min() as usize).checked_sub(GROUP_BYTES + FCS_BYTES)?;
         (stream.signed && !moved && !spoiled).then(|| stream.packet.header_len().next_multiple_of(2)..=last)
     }
 }
@@ -107,10 +112,13 @@ fn port(job: &Job<'_>, id: PortId, groups: &Groups, findings: &mut Findings) -> 
         let blueprint = Blueprint::new(&ordered);
         let mut headers = Headers::new(&blueprint);
         let weights = sending::configure(&mut headers.stream, stream, port.speed, sent.len() == 1, findings);
-        headers.stream.put("enableTimestamp", grouped);
+        headers.stream.put("enableTimestamp", groups.is_timed(group.index(), stream));
         // The sequence number may take one of the card's UDFs.
         let fields = udfs::assign(&blueprint, &mut headers, udfs - usize::from(grouped), findings);
         needed = needed.max(fields.udfs.len() + usize::from(grouped));
+        if stream.is_bare() && stream.sizes.min() as usize > stream.packet.header_len() + FCS_BYTES {
+            findings.assume(stream.spans.packet, "the TCP checksum of a padded segment follows `ip -totalLength`");
+        }
         if grouped {
             findings.assume(
                 job.spec.span,

@@ -10,7 +10,7 @@ namespace eval hal {
     variable here [file dirname [info script]]
     variable faults [dict merge {lost 0 duplicates 0 reversed 0 unsent 0 astray 0 latency 5000 duration 1 udfs 4 refuse ""} \
         [expr {[info exists ::env(IX_FAULTS)] ? $::env(IX_FAULTS) : ""}]]
-    variable done {} owned {} streams {} udfs {} stack {} rank 0 receivers {} speeds {}
+    variable written {} done {} owned {} streams {} udfs {} stack {} rank 0 receivers {} speeds {}
 }
 source [file join $hal::here frames.tcl]
 lassign {64 4096 1001 1002 1003} portRxSequenceChecking portRxModeWidePacketGroup portFeatureUdf5 portFeatureTableUdf \

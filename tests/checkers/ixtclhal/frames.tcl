@@ -115,7 +115,8 @@ proc hal::frame {config n size} {
         set network [llength $frame]
         set settings [dict get $config [string map {ipV4 ip} $version]]
         set carried [string map {ipV4ProtocolUdp 17 ipV4ProtocolTcp 6} [dict get $settings ipProtocol]]
-        lappend frame {*}[ipHeader $version $settings $carried [expr {$end - $network}] $n]
+        set length [expr {[flag $settings lengthOverride] ? [dict get $settings totalLength] : $end - $network}]
+        lappend frame {*}[ipHeader $version $settings $carried $length $n]
         set transport [llength $frame]
         set kind [option {17 udp 6 tcp} $carried ""]
         if {$kind ne ""} { lappend frame {*}[transportHeader $kind [dict get $config $kind] [expr {$end - $transport}]] }
@@ -124,7 +125,7 @@ proc hal::frame {config n size} {
     if {[flag $packetGroup insertSignature]} {
         dict with packetGroup {}
         if {[llength $frame] > $sequenceNumberOffset || $sequenceNumberOffset + 4 > $signatureOffset
-            || $signatureOffset + 4 > $groupIdOffset || $groupIdOffset + 2 > $end - 6} { reject "the packet group overlaps" }
+            || $signatureOffset + 4 > $groupIdOffset || $groupIdOffset + 2 > $end - 6 * [flag $stream enableTimestamp]} { reject "the packet group overlaps" }
     }
     set pattern [expr {[dict get $stream patternType] eq "repeat" ? [unhex [dict get $stream pattern]] : $hal::rising}]
     set frame [lrange [concat $frame [lrepeat [expr {$end / [llength $pattern] + 1}] {*}$pattern]] 0 $end-1]
@@ -143,7 +144,8 @@ proc hal::frame {config n size} {
     }
     if {$kind ne "" && ![flag [set $kind] enableChecksumOverride]} {
         set addresses [lrange $frame [expr {$network + ($version eq "ipV4" ? 12 : 8)}] $transport-1]
-        set covered [concat $addresses 0 $carried [bytes [expr {$end - $transport}] 2] [lrange $frame $transport end]]
+        set segment [lrange $frame $transport [expr {$network + $length - 1}]]
+        set covered [concat $addresses 0 $carried [bytes [llength $segment] 2] $segment]
         set right [expr {$kind eq "udp" ? [dict get $udp checksumMode] eq "validChecksum" : [flag $tcp useValidChecksum]}]
         set sum [checksum $covered $right]
         overwrite frame [expr {$transport + ($kind eq "udp" ? 6 : 16)}] [bytes [expr {$sum == 0 && $kind eq "udp" ? 0xffff : $sum}] 2]

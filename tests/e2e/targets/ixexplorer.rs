@@ -24,7 +24,9 @@ fn exported(scratch: Scratch) -> Scratch {
 
 fn tclsh(scratch: &Scratch, test: &str) -> Command {
     let mut command = scratch.command("tclsh");
-    command.arg(format!("out/{test}/test.tcl")).env("TCLLIBPATH", format!("{{{}}}", project("tests/checkers").display()));
+    command
+        .arg(format!("out/{test}/test.tcl"))
+        .env("TCLLIBPATH", format!("{{{}}}", project("tests/checkers").display()));
     command.envs((1..=2).map(|port| (format!("TRAFSPEC_PORT_{port}"), format!("stand-in;1;{port}"))));
     command
 }
@@ -51,7 +53,7 @@ fn frames(scratch: &Scratch) -> Vec<Sent> {
 #[test]
 fn random_specs_send_what_the_pcap_holds() {
     if require("tclsh") {
-        hold_to_pcap("ixexplorer", 60, 30, |all| all.iter().map(frames).collect());
+        hold_to_pcap("ixexplorer", 40, 20, |all| all.iter().map(frames).collect());
     }
 }
 
@@ -110,6 +112,8 @@ fn what_is_not_judged_is_named_and_is_no_pass() {
     scratch.trafspec(EXPORT).exits(0).complains("`s.latency.p99 < 1ms` is not judged");
     run(&scratch, "").exits(3).prints("NOT JUDGED  s.latency.p99");
     run(&scratch, "lost 1").exits(1);
+    let short = exported(spec("packet = eth() / ipv4() / tcp()", "expect s.lost == 0\n expect s.latency.max < 1ms"));
+    run(&short, "").exits(3).prints("PASS  s.lost").prints("no room for its timestamp");
     let unsigned = exported(spec("signature = false", "expect s.lost == 0"));
     run(&unsigned, "").exits(3).prints("NOT JUDGED");
     run(&unsigned, "lost 1").exits(1);
@@ -122,7 +126,9 @@ fn every_failed_call_releases_the_ports() {
     }
     // The stand-in exits with 9 while it has an owner.
     let scratch = exported(spec("", "expect s.lost == 0"));
-    for call in ["ixTakeOwnership*2*", "ixCheckLinkState*", "udp set *", "stream set *", "ixCheckTransmitDone*", "stat get *"] {
+    for call in
+        ["ixTakeOwnership*2*", "ixCheckLinkState*", "udp set *", "stream set *", "ixCheckTransmitDone*", "stat get *"]
+    {
         run(&scratch, &format!("refuse {{{call}}}")).exits(3).complains("returned 1");
     }
     finish(tclsh(&scratch, "t").env_remove("TRAFSPEC_PORT_2")).exits(2).complains("port b needs a location");

@@ -2,6 +2,7 @@
 
 mod common;
 mod compare;
+mod ixexplorer;
 mod otg;
 mod random;
 mod trex;
