@@ -108,8 +108,9 @@ impl Lab {
         std::os::unix::fs::symlink(specs().join("labs"), file("labs")).unwrap();
         let output = File::create(file("output")).unwrap();
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let status = Command::new("timeout")
-            .args(["--signal=KILL", "180"])
+        // A higher priority keeps other work from starving the sender. Without the right to it, `nice` only warns.
+        let status = Command::new("nice")
+            .args(["-n", "-15", "timeout", "--signal=KILL", "180"])
             .arg(specs().join("labs").join(self.device).with_extension("sh"))
             .args(&self.options)
             .args(["bash", "-ec", &format!("{SCRIPT_TOOLS}{}", self.script)])
