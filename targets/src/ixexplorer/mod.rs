@@ -104,6 +104,9 @@ fn port(job: &Job<'_>, id: PortId, groups: &Groups, findings: &mut Findings) -> 
     if sent.iter().map(|(_, stream)| stream.bit_rate().0.to_f64()).sum::<f64>() > port.speed.0.to_f64() * 1.000_001 {
         findings.assume(port.span, "a port takes streams that add up to over 100% if they run at different times");
     }
+    if !job.config_only {
+        findings.assume(job.spec.span, "`stat cget -transmitDuration`, which shows a slow sender, is in nanoseconds");
+    }
     let mut needed = 0;
     let mut streams = Vec::new();
     for (number, &(group, stream)) in (1..).zip(&sent) {

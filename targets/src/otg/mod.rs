@@ -13,7 +13,7 @@ use trafspec_ir::lab::{Driver, Lab};
 use trafspec_ir::{Payload, Port, PortId, Stream, StreamId, Trial};
 use trafspec_wire::{FCS_LEN, signature};
 
-use crate::tester::{Document, FileName, Findings, Job};
+use crate::tester::{Document, FileName, Findings, Job, hex};
 
 pub(crate) const TEMPLATES: &[(&str, &str)] =
     &[("otg/config.json", "{{ config | json }}\n"), ("otg/notes.txt", include_str!("notes.txt"))];
@@ -22,8 +22,8 @@ pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
     let context = json!({ "config": config(job.trial, job.lab, findings) });
     job.criteria().for_each(|criterion| findings.omit(criterion, "configs hold no criteria"));
     let document = |name, template| Document { name: FileName::Fixed(name), template, context: context.clone() };
-    let notes = (!findings.notes(&job.program.sources).is_empty()).then(|| document("notes.txt", "otg/notes.txt"));
-    [document("config.json", "otg/config.json")].into_iter().chain(notes).collect()
+    // The notes are written even when there are none, so that an earlier export's cannot pass for this one's.
+    vec![document("config.json", "otg/config.json"), document("notes.txt", "otg/notes.txt")]
 }
 
 /// Numbered, because a trial may send one stream twice.
@@ -116,8 +116,4 @@ fn payload(stream: &Stream, findings: &mut Findings) -> Json {
 
 fn union(choice: &str, member: Json) -> Json {
     json!({ "choice": choice, choice: member })
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

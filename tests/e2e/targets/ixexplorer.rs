@@ -225,13 +225,13 @@ fn the_hero_tests_connections_are_six_delayed_streams() {
     if !require("tclsh") {
         return;
     }
-    let scratch = Scratch::with_spec(&format!(
-        "port a {{ speed = 100Gbps }}\nport b {{ speed = 100Gbps }}
-         flow churn {{ from = a, to = b, rate = 5Mcps, order = shuffled
+    let scratch = Scratch::with_spec(
+        "port a { speed = 100Gbps }\nport b { speed = 100Gbps }
+         flow churn { from = a, to = b, rate = 5Mcps, order = shuffled
            packet = eth() / ipv4() / udp() / vxlan(vni = inc(1, count = 64)) / eth()
-                  / ipv4(src = inc(192.3.0.0, count = 65536)) / tcp(src = inc(1024, count = 60001), dst = 80) }}
-         test t {{ send churn after 1s for 100s\n expect all.lost == 0 }}"
-    ));
+                  / ipv4(src = inc(192.3.0.0, count = 65536)) / tcp(src = inc(1024, count = 60001), dst = 80) }
+         test t { send churn after 1s for 100s\n expect all.lost == 0 }",
+    );
     scratch.trafspec(EXPORT).exits(2);
     scratch.trafspec(&format!("{EXPORT} --approximate")).exits(0);
     let script = text(&scratch, "t/test.tcl");
