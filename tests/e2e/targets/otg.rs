@@ -117,7 +117,7 @@ fn differences_are_refused_at_their_line_or_listed() {
     let plain = stream("count = 9, packet = eth()");
     export(&plain, "").exits(0);
     assert_eq!(plain.list("out/t"), ["config.json", "notes.txt"]);
-    assert!(!String::from_utf8(scratch.read("out/t/notes.txt")).unwrap().contains("approximated"));
+    assert!(!String::from_utf8(plain.read("out/t/notes.txt")).unwrap().contains("approximated"));
     export(&Scratch::with_spec(FLOWS), "").exits(0).complains("configs hold no criteria");
 }
 
