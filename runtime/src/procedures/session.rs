@@ -100,9 +100,7 @@ impl<'a, 'c> Session<'a, 'c> {
                 true => (count(Metric::Started), count(Metric::Started).saturating_sub(count(Metric::Completed))),
                 false => (count(Metric::Sent), count(Metric::Lost)),
             };
-            // What must be dropped is never lost, but a device that lets it through has not passed.
-            let leaked = if self.must_drop(question.member) { count(Metric::Misdirected) } else { 0 };
-            let passed = Exact::from(lost + leaked) <= question.allowed_loss * sent.into();
+            let passed = Exact::from(lost) <= question.allowed_loss * sent.into();
             let tester = &results.tester;
             let uncounted = if let Reading::Unmeasured(why) = summary.get(Metric::Lost) { Some(why) } else { None };
             let invalid = (tester.faults.iter().chain(tester.doubts.iter().filter(|_| !passed)).next().cloned())
@@ -142,11 +140,6 @@ impl<'a, 'c> Session<'a, 'c> {
             }
             Answer::BeyondTester(why) => Err(Stop::Invalid(format!("{ATTEMPTS} trials in a row were invalid: {why}"))),
         }
-    }
-
-    fn must_drop(&self, member: Option<usize>) -> bool {
-        let members = member.map_or(&self.measure.traffic[..], |at| &self.measure.traffic[at..=at]);
-        members.iter().any(|&id| self.program.traffic(id).to.value.ports().is_empty())
     }
 
     fn attempt(&mut self, trial: &Trial) -> Result<TrialResults, Stop> {

@@ -157,3 +157,10 @@ fn loss_under_a_late_tester_is_not_the_devices() {
     bench.tester.late = true;
     assert_eq!(run_on(&program, &mut bench).verdict(), Verdict::Invalid);
 }
+
+#[test]
+fn traffic_that_must_be_dropped_has_no_throughput() {
+    let refused =
+        try_compile(&three_classes("", "stream banned like gold { to = none }\nmeasure m = throughput(banned)"));
+    assert!(refused.diagnostics.iter().any(|error| error.to_string().contains("never lost")));
+}

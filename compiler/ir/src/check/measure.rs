@@ -41,6 +41,9 @@ pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measu
                 "this procedure measures streams; a flow can only be its `background`"
             })
         }
+        _ if measure.traffic.iter().chain(tagged).any(|&id| program.traffic(id).to.value.ports().is_empty()) => {
+            refuse("frames with `to = none` are never lost, so any device would pass; send them as `background`")
+        }
         Procedure::ConnectionCapacity if measure.traffic.len() > 1 => refuse("`connection_capacity` takes one flow"),
         _ if measure.at.is_some_and(|at| !searched(at)) => {
             refuse("`at` must be an earlier `throughput` or `class_throughput` of the same traffic")
