@@ -89,6 +89,11 @@ impl Compiler<'_> {
                     .help(help)
                     .fail()
             }
+            (Unit::BitRate, Unit::L2BitRate) => {
+                error(bound.span, format!("`{name}` counts preamble and gap, so it cannot be compared with {limit}"))
+                    .help("for frame bytes only, write `rx.l2_bps` or `tx.l2_bps`")
+                    .fail()
+            }
             (Unit::Ratio, Unit::Number) if limit.value >= Exact::ONE => {
                 let count = if metric == Metric::Loss {
                     format!(", or `{owner}lost` for a number of frames")

@@ -76,3 +76,11 @@ fn a_criterion_on_nothing_does_not_compile() {
         assert!(try_compile(&spec("", criterion)).program.is_none(), "{criterion}");
     }
 }
+
+#[test]
+fn a_layer_1_result_cannot_be_held_to_a_layer_2_bound() {
+    for criterion in ["s.rx.bps >= l2(1kbps)", "l2(1kbps) < s.rx.bps", "s.rx.bps ~= 64B * 1kpps within 1%"] {
+        assert!(try_compile(&spec("", criterion)).program.is_none(), "{criterion}");
+    }
+    assert_passes(&through(&spec("", "s.rx.l2_bps == 64B * 1kpps"), |_| {}));
+}

@@ -82,7 +82,8 @@ impl Unit {
             (Self::Ratio, unit) if unit != Self::Number => Some((unit, Exact::ONE)),
             (Self::Time, rate) if rate.is_per_second() => Some((Self::Number, Exact::ONE)),
             (Self::Time, rate) if rate.is_bit_rate() => Some((Self::Size, Exact::ratio(1, 8))),
-            (Self::Size, rate) if rate.is_per_second() => Some((Self::BitRate, Exact::from(8))),
+            // A size leaves out preamble and gap.
+            (Self::Size, rate) if rate.is_per_second() => Some((Self::L2BitRate, Exact::from(8))),
             _ => None,
         };
         ordered(self, other).or_else(|| ordered(other, self))
@@ -284,6 +285,7 @@ mod tests {
     fn units_combine_as_physics_says() {
         assert_eq!(q("1Gbps").try_mul(q("1ms")), Ok(q("125kB")));
         assert_eq!(q("125B").try_div(q("1Gbps")), Ok(q("1us")));
+        assert_eq!(q("1Mpps").try_mul(q("64B")), Ok(Quantity::new(512_000_000, Unit::L2BitRate)));
         assert_eq!(q("3").try_mul(q("10%")), Ok(q("30%")));
         assert_eq!(q("15M").try_div(q("5s")).unwrap().try_cmp(q("3Mcps")), Ok(Ordering::Equal));
         assert_eq!(q("1s").try_add(q("64B")), Err("cannot add a time and a size".to_owned()));
