@@ -71,7 +71,13 @@ impl Evaluator<'_> {
             Expr::Result(result) => match self.readings.iter().find(|(known, _)| std::ptr::eq(*known, &**result)) {
                 Some((_, Reading::Value(value))) => Ok(Value::Quantity(*value)),
                 Some((_, Reading::Unmeasured(why))) => Err((Verdict::Invalid, format!("`{}`: {why}", result.text))),
-                _ => Err((Verdict::Fail, format!("`{}` has no value, because nothing arrived", result.text))),
+                _ => Err((
+                    Verdict::Fail,
+                    format!(
+                        "`{}` has no value, because nothing arrived of a stream or step that it covers",
+                        result.text
+                    ),
+                )),
             },
             Expr::Apply(operator, operands) => {
                 let values: Vec<_> = operands.iter().map(|operand| self.value(operand)).collect();

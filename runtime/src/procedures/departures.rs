@@ -4,9 +4,10 @@ use trafspec_ir::{Dut, Exact, Measure, Procedure, Quantity, Time, TrialSpec, Uni
 
 pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
     let mut departures = Vec::new();
+    let asks = if measure.procedure.is_of_flows() { "the default is" } else { "RFC 2544 asks for" };
     let mut shortened = |what: &str, used: Time, standard: Time| {
         if used < standard {
-            departures.push(format!("{what} {used}, where RFC 2544 asks for {standard}"));
+            departures.push(format!("{what} {used}, where {asks} {standard}"));
         }
     };
     match measure.procedure {
@@ -30,7 +31,8 @@ pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
                 .to_owned(),
         ),
         Procedure::ConnectionRate { loss } | Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } => {
-            loss.is_positive().then(|| format!("a loss of {} was allowed, where RFC 2544 allows none", percent(loss)))
+            loss.is_positive()
+                .then(|| format!("a loss of {} was allowed, where the standard allows none", percent(loss)))
         }
         Procedure::Latency { trials, .. } => repeated(trials, Procedure::LATENCY_TRIALS),
         Procedure::BackToBack { trials } => repeated(trials, Procedure::BACK_TO_BACK_TRIALS),

@@ -32,6 +32,8 @@ pub struct Summary {
     arrived: Tally,
     /// The time during which any of it was being sent.
     window: Time,
+    /// Where all of it is steps of flows, how long one step was sent for. The steps overlap only in part.
+    step_window: Option<Time>,
     checks_arrival: bool,
     /// Some stream that should have arrived did not at all.
     silent_stream: bool,
@@ -86,6 +88,8 @@ impl TrialResults {
                 }
             }
         }
+        let steps = sending.iter().map(|stream| stream.step.as_ref().map(|_| stream.window));
+        summary.step_window = steps.collect::<Option<Vec<_>>>().and_then(|windows| windows.into_iter().max());
         summary.window = covered(sending.into_iter());
         if port.is_none() && matches!(subject, Subject::Traffic(_) | Subject::All) {
             let firsts = streams.iter().filter(|stream| stream.completed.is_some());
@@ -230,7 +234,7 @@ impl Summary {
                 (Some((transactions, window)), _) => over(transactions.into(), window.0),
             },
             Metric::Figure(_) => unmeasured("a trial's traffic has no such result"),
-            Metric::Outage => over(self.window.0 * self.lost.into(), self.sent.into()),
+            Metric::Outage => over(self.step_window.unwrap_or(self.window).0 * self.lost.into(), self.sent.into()),
         }
     }
 }
