@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use trafspec_ir::{Action, Metric, Port, PortId, Problem, Test, Time, Trial};
+use trafspec_ir::{Action, Metric, Port, Problem, Test, Time, Trial};
 
 use crate::{Commands, TrialResults};
 
@@ -17,11 +17,6 @@ pub trait Backend {
 
     /// The program's ports, with what the lab replaces.
     fn ports(&self) -> &[Port];
-
-    /// Whether frames that arrive on this port are seen.
-    fn listens(&self, _port: PortId) -> bool {
-        true
-    }
 
     /// Why this result can never be measured here, if it cannot.
     fn cannot_measure(&self, _metric: Metric) -> Option<String> {

@@ -4,7 +4,7 @@ mod bounds;
 mod check;
 mod outcome;
 
-use trafspec_ir::{Metric, Problem, Program, Rig, Step, Subject, Test, Trial};
+use trafspec_ir::{Metric, Problem, Program, Rig, Step, Test, Trial};
 
 pub use outcome::{Check, TestOutcome, TrialOutcome, Verdict};
 
@@ -86,10 +86,7 @@ fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Proble
         }));
     }
     for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
-        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
-        let deaf = port.filter(|&port| !backend.listens(port));
-        let deaf = deaf.map(|port| format!("port `{}` is not in the lab file", program.ports[port.0].name));
-        if let Some(why) = deaf.or_else(|| backend.cannot_measure(result.metric)) {
+        if let Some(why) = backend.cannot_measure(result.metric) {
             problems
                 .push(Problem::error(format!("`{}` cannot be measured: {why}", result.text)).at(result.span, "here"));
         }
