@@ -99,7 +99,14 @@ pub fn check(outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
 pub struct Folders(Vec<PathBuf>);
 
 impl Folders {
-    pub fn make(&mut self, folder: &Path) -> io::Result<()> {
+    /// Writes a file under a temporary name, in folders that are made if need be.
+    pub fn stage(&mut self, path: &Path, content: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<Staged> {
+        path.parent().map_or(Ok(()), |folder| self.make(folder))?;
+        let (staged, mut file) = Staged::create(path)?;
+        content(&mut file).map(|()| staged)
+    }
+
+    fn make(&mut self, folder: &Path) -> io::Result<()> {
         let first = self.0.len();
         self.0.extend(folder.ancestors().take_while(|folder| !folder.exists()).map(Path::to_owned));
         self.0[first..].reverse();

@@ -12,7 +12,7 @@ use trafspec_targets::{Layout, Tester, left_out};
 use super::export_text::TesterFlags;
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
-use crate::output::{self, Folders, Staged};
+use crate::output::{self, Folders};
 use crate::{signals, terminal};
 
 #[derive(clap::Args)]
@@ -228,10 +228,7 @@ fn write_files(folder: &Path, files: &[(PathBuf, Capture)], bar: &ProgressBar) -
     let (mut folders, mut complete) = (Folders::default(), Vec::new());
     for (path, capture) in files {
         let path = folder.join(path);
-        let written = folders.make(path.parent().unwrap_or(folder)).and_then(|()| {
-            let (staged, mut file) = Staged::create(&path)?;
-            capture.write(&mut file, &mut progress).map(|()| staged)
-        });
+        let written = folders.stage(&path, |file| capture.write(file, &mut progress));
         if stopped() {
             return Err(Failure::new("the export was interrupted", "no file was written or changed").invalid());
         }

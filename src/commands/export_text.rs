@@ -11,7 +11,7 @@ use trafspec_targets::{Job, Layout, Templates, Tester};
 use super::export::Chosen;
 use crate::failure::{Failure, Result};
 use crate::input::Loaded;
-use crate::output::{self, Folders, Staged};
+use crate::output::{self, Folders};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -59,10 +59,7 @@ impl TesterFlags {
         let mut folders = Folders::default();
         let staged = files.iter().map(|(path, text)| {
             let path = folder.join(path);
-            let staged = folders.make(path.parent().unwrap_or(folder)).and_then(|()| {
-                let (staged, mut file) = Staged::create(&path)?;
-                file.write_all(text.as_bytes()).map(|()| staged)
-            });
+            let staged = folders.stage(&path, |file| file.write_all(text.as_bytes()));
             staged.map(|staged| (staged, path.clone())).map_err(|cause| Failure::cannot_write(&path, &cause))
         });
         let mut listing = String::new();
