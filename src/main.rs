@@ -5,6 +5,7 @@ mod failure;
 mod input;
 mod live_rates;
 mod output;
+mod reports;
 mod signals;
 mod terminal;
 

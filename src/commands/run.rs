@@ -1,15 +1,15 @@
-use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use trafspec_ir::{Problem, Quantity, Trial, limits};
 use trafspec_runtime::report::Report;
-use trafspec_runtime::{Backend, BackendError, Control, Simulator, TestOutcome, Verdict, otg, run_test};
+use trafspec_runtime::{Backend, BackendError, Control, Simulator, TestOutcome, otg, run_test};
 
-use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
+use crate::failure::{Failure, Result};
 use crate::input::{Loaded, SharedFlags};
 use crate::live_rates::LiveRates;
-use crate::{output, signals, terminal};
+use crate::reports::ReportFiles;
+use crate::{output, signals};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -28,19 +28,6 @@ pub struct Run {
     approximate: bool,
     #[command(flatten)]
     shared: SharedFlags,
-}
-
-#[derive(clap::Args)]
-struct ReportFiles {
-    /// Write the results as JSON; `-` is standard output
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Write the results as JUnit XML; `-` is standard output
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Write the results as one HTML page with graphs; `-` is standard output
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
 }
 
 impl Run {
@@ -62,48 +49,14 @@ impl Run {
             }
         };
 
-        let text_is_displaced = self.reports.paths().into_iter().any(output::is_stdout);
-        let colour =
-            if text_is_displaced { terminal::has_colour(&io::stderr()) } else { terminal::has_colour(&io::stdout()) };
-        // The verdict and the files matter even when the text can no longer be written.
-        let mut printed = Ok(());
-        let mut show = |text: String| match text_is_displaced {
-            true => terminal::note(text),
-            false if printed.is_ok() => printed = terminal::print(text),
-            false => {}
-        };
-        let mut report = Report::new(&loaded.program, backend.name(), backend.simulated());
+        let report = Report::new(&loaded.program, backend.name(), backend.simulated());
         let mut control = Control { stop: &stop, observer: &mut LiveRates::new(backend.simulated()), commands };
+        let mut reporting = self.reports.begin(report);
         for test in &loaded.program.tests {
-            let started = Instant::now();
-            report.add(run_test(&loaded.program, test, &mut *backend, &mut control), started.elapsed());
-            show(report.latest_text(colour));
+            reporting.add(|| run_test(&loaded.program, test, &mut *backend, &mut control));
         }
         drop(backend);
-        show(report.closing_text(colour));
-        self.reports.write(&report)?;
-        unless_pipe_closed(printed)?;
-        Ok(match report.verdict() {
-            Verdict::Pass | Verdict::Measured => Exit::Done,
-            Verdict::Fail => Exit::Failed,
-            Verdict::Invalid => Exit::Invalid,
-        })
-    }
-}
-
-impl ReportFiles {
-    fn paths(&self) -> Vec<&Path> {
-        self.json.iter().chain(&self.junit).chain(&self.html).map(PathBuf::as_path).collect()
-    }
-
-    /// Tries each file, whatever became of the others.
-    fn write(&self, report: &Report) -> Result<()> {
-        let json = self.json.iter().map(|path| output::write(path, |out| writeln!(out, "{:#}", report.to_json())));
-        let junit =
-            self.junit.iter().map(|path| output::write(path, |out| out.write_all(report.to_junit()?.as_bytes())));
-        let html = self.html.iter().map(|path| output::write(path, |out| out.write_all(report.to_html()?.as_bytes())));
-        let written: Vec<_> = json.chain(junit).chain(html).collect();
-        written.into_iter().try_for_each(unless_pipe_closed)
+        reporting.finish()
     }
 }
 
