@@ -1,5 +1,6 @@
 //! The command line.
 
+mod captures;
 mod commands;
 mod failure;
 mod input;

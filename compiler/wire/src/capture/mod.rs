@@ -1,12 +1,24 @@
-//! Capture files: Ethernet, little-endian and with nanosecond times, so that every machine writes the same bytes.
+//! Capture files. Those that we write are Ethernet, little-endian and with nanosecond times, so that every machine
+//! writes the same bytes. [`Reader`] takes them as other tools write them.
 
+mod error;
+mod link;
 mod pcap;
 mod pcapng;
+mod read_pcap;
+mod read_pcapng;
+mod reader;
+mod record;
+mod window;
 
 use std::io::{self, Write};
 
+pub use error::{Cause, Foreign, ReadError};
+pub use link::Ethernet;
 pub use pcap::PcapEncoder;
 pub use pcapng::{Interface, PcapngEncoder};
+pub use reader::{ByteOrder, Format, MAX_PACKET, Reader, is_capture};
+pub use record::{CaptureInterface, Direction, LinkType, Record, Resolution, Timestamp};
 
 use crate::{FCS_LEN, checksum};
 
