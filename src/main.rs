@@ -13,7 +13,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{calc, check, compile, export, import, plan, ports, run};
+use commands::{calc, check, compile, export, import, inspect, plan, ports, run};
 use failure::Exit;
 
 const EXIT_CODES: &str = "\
@@ -46,6 +46,8 @@ enum Command {
     Run(run::Run),
     /// Print a spec for an Open Traffic Generator config
     Import(import::Import),
+    /// Show what capture files hold
+    Inspect(inspect::Inspect),
     /// List the ports that this host could give to a lab
     Ports,
 }
@@ -59,6 +61,7 @@ fn main() -> ExitCode {
         Command::Export(export) => export.execute(),
         Command::Run(run) => run.execute(),
         Command::Import(import) => import.execute(),
+        Command::Inspect(inspect) => inspect.execute(),
         Command::Ports => ports::execute(),
     };
     let exit: Exit = done.unwrap_or_else(|failure| failure.report());

@@ -6,6 +6,7 @@ pub mod compile;
 pub mod export;
 mod export_text;
 pub mod import;
+pub mod inspect;
 pub mod plan;
 pub mod ports;
 pub mod run;

@@ -1,6 +1,7 @@
 //! End-to-end tests of the binary, in one executable because linking is slow.
 
 mod actions;
+mod capture_files;
 mod cli;
 mod docs;
 mod hero;

@@ -229,8 +229,49 @@ mod tests {
         assert_eq!(found, [(Protocol::Eth, 0, 14), (Protocol::Ipv6, 14, 48), (Protocol::Tcp, 62, 24)]);
     }
 
+    /// Random bytes seldom get past one header, so changes start from this.
+    fn tunnelled() -> Vec<u8> {
+        let ipv4 = |protocol| [&[0x45, 0, 0, 99, 0, 0, 0, 0, 64, protocol][..], &[0; 10]].concat();
+        let parts: [&[u8]; 11] = [
+            &[0; 12],
+            &[0x81, 0, 0, 1, 0x88, 0x47, 0, 0, 1, 64],
+            &ipv4(17),
+            &[0, 1, 0x08, 0x68, 0, 8, 0, 0],
+            &[0x34, 0xff, 0, 9, 0, 0, 0, 1, 0, 0, 0, 0x85, 1, 0, 0, 0],
+            &ipv4(47),
+            &[GRE_KEY, 0, 0x86, 0xdd, 0, 0, 0, 1],
+            &[0x60, 0, 0, 0, 0, 28, 60, 64],
+            &[0; 32],
+            &[6, 0, 1, 4, 0, 0, 0, 0],
+            &[0x50; 20],
+        ];
+        parts.concat()
+    }
+
+    #[test]
+    fn tunnels_are_followed_to_their_content() {
+        use Protocol::*;
+        let found: Vec<_> = headers(&tunnelled()).map(|header| header.protocol).collect();
+        assert_eq!(found, [Eth, Vlan, Mpls, Ipv4, Udp, Gtpu, Ipv4, Gre, Ipv6, Tcp]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn cutting_a_frame_only_hides_its_last_headers(
+            changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..4),
+            kept in any::<prop::sample::Index>(),
+        ) {
+            let mut frame = tunnelled();
+            for (at, value) in changes {
+                *at.get_mut(&mut frame) = value;
+            }
+            let places = |frame| headers(frame).map(|header| (header.protocol, header.start)).collect::<Vec<_>>();
+            let cut = &frame[..kept.index(frame.len())];
+            prop_assert!(places(&frame).starts_with(&places(cut)));
+            prop_assert!(headers(cut).all(|header| header.end() <= cut.len()));
+        }
 
         #[test]
         fn whatever_is_found_lies_within_the_frame(bytes in prop::collection::vec(any::<u8>(), 2..90)) {

@@ -9,6 +9,8 @@ mod read_pcap;
 mod read_pcapng;
 mod reader;
 mod record;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::io::{self, Write};

@@ -24,7 +24,8 @@ const MAX_NAME: usize = 256;
 
 pub(super) fn open(window: &mut Window) -> Result<Layout, ReadError> {
     let (format, order) = (Format::Pcapng, ByteOrder::Little);
-    let mut layout = Layout { format, order, sections: 0, interfaces: Vec::new(), first_interface: 0 };
+    let mut layout =
+        Layout { format, order, mixed_order: false, sections: 0, interfaces: Vec::new(), first_interface: 0 };
     match step(window, &mut layout)? {
         Step::End => Err(window.error_at(0, Cause::HeaderCut)),
         _ => Ok(layout),
@@ -59,7 +60,9 @@ fn head(bytes: &[u8], layout: &mut Layout) -> Result<(u32, usize, bool), Cause> 
     let kind = layout.order.u32(bytes, 0);
     if kind == SECTION {
         let marked = ByteOrder::BOTH.into_iter().find(|order| order.u32(bytes, HEAD_LEN) == 0x1a2b_3c4d);
-        layout.order = marked.ok_or(Cause::ByteOrder)?;
+        let order = marked.ok_or(Cause::ByteOrder)?;
+        layout.mixed_order |= layout.sections > 0 && order != layout.order;
+        layout.order = order;
     }
     let len = layout.order.u32(bytes, 4) as usize;
     let fixed_fields = match kind {

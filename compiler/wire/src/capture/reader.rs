@@ -71,6 +71,7 @@ impl ByteOrder {
 pub(super) struct Layout {
     pub format: Format,
     pub order: ByteOrder,
+    pub mixed_order: bool,
     pub sections: u64,
     pub interfaces: Vec<CaptureInterface>,
     /// The index of the current section's interface 0.
@@ -117,7 +118,7 @@ impl Reader {
         Ok(Self { window, layout, cut_short: None })
     }
 
-    /// Whether a file that starts with these bytes (four are enough) is for this reader.
+    /// See [`is_capture`].
     pub fn is_capture(first_bytes: &[u8]) -> bool {
         is_capture(first_bytes)
     }
@@ -175,9 +176,9 @@ impl Reader {
         self.layout.format
     }
 
-    /// That of the current section.
-    pub fn byte_order(&self) -> ByteOrder {
-        self.layout.order
+    /// Those met so far, each once: the sections of a file may differ.
+    pub fn byte_orders(&self) -> impl Iterator<Item = ByteOrder> {
+        ByteOrder::BOTH.into_iter().filter(|order| self.layout.mixed_order || *order == self.layout.order)
     }
 
     pub fn is_compressed(&self) -> bool {
