@@ -1,0 +1,13 @@
+//! Any text gives a program or says why not.
+
+#![no_main]
+
+use std::io::ErrorKind;
+
+use trafspec_compiler::{Input, compile};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let text = &String::from_utf8_lossy(bytes);
+    let compiled = compile(&Input { name: "fuzz.traf", text, sets: &[], load: &|_| Err(ErrorKind::NotFound.into()) });
+    assert!(compiled.program.is_some() || !compiled.diagnostics.is_empty());
+});
