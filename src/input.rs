@@ -48,8 +48,9 @@ impl SharedFlags {
         let mut program = self.program(spec)?;
         self.choose_tests(&mut program.tests)?;
         let lab = self.lab.as_deref().map(read_lab).transpose()?;
+        let captures: Vec<PathBuf> = program.captures_mut().map(|capture| capture.clone()).collect();
         let sources = program.sources.iter().map(|source| PathBuf::from(&source.name));
-        let files = sources.chain([spec.to_owned()]).chain(self.lab.clone()).collect();
+        let files = sources.chain(captures).chain([spec.to_owned()]).chain(self.lab.clone()).collect();
         let lab_folder = self.lab.as_deref().map(folder_of).transpose()?.unwrap_or_default();
         Ok(Loaded { program, lab, lab_folder, files })
     }
@@ -63,8 +64,9 @@ impl SharedFlags {
                 return Err(Failure::new(message, "give `--set` to `trafspec compile`, or use the spec itself"));
             }
             let named = |problem: Problem| Problem { message: format!("{name}: {}", problem.message), ..problem };
-            let program =
+            let mut program =
                 Program::from_json(&text).map_err(|problem| Failure::from_problems(&[], &[named(problem)]))?;
+            program.captures_mut().for_each(|capture| *capture = spec.with_file_name("").join(&capture));
             let diagnostics = Diagnostic::from_problems(&program.sources, &program.problems());
             (Some(program).filter(|_| !diagnostics.iter().any(Diagnostic::is_error)), diagnostics)
         } else {

@@ -39,10 +39,6 @@ pub(crate) fn warning(span: Span, message: impl Into<String>) -> Problem {
     Problem::warning(message).at(span, "")
 }
 
-pub(crate) fn unsupported(span: Span, what: &str) -> Problem {
-    error(span, format!("{what} not supported yet"))
-}
-
 /// The known name that `name` is most likely a slip for.
 pub(crate) fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let name = name.to_lowercase();

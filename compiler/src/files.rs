@@ -81,7 +81,7 @@ impl Loader<'_> {
             let scope = Scope::of_file(file as u32);
             match &item.kind {
                 ItemKind::Import { path } => {
-                    let target = normalise(&self.paths[file].parent().unwrap_or(Path::new("")).join(&path.text));
+                    let target = beside(&self.paths[file], &path.text);
                     if let Err(problem) = self.import(target, scope.span(path.span)) {
                         self.report.add(problem);
                         self.files.incomplete = true;
@@ -114,6 +114,11 @@ impl Loader<'_> {
         self.add(path, Source { name, text });
         Ok(())
     }
+}
+
+/// The file that `path` names when it is written in `file`.
+pub(crate) fn beside(file: &Path, path: &str) -> PathBuf {
+    normalise(&file.parent().unwrap_or(Path::new("")).join(path))
 }
 
 fn normalise(path: &Path) -> PathBuf {

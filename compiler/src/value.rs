@@ -68,7 +68,8 @@ pub(crate) struct Address {
 }
 
 /// Constants that mean something only to the attribute that takes them.
-const WORDS: [&str; 8] = ["none", "bad", "zeros", "incrementing", "random", "sequential", "shuffled", "rest"];
+const WORDS: [&str; 10] =
+    ["pad", "skip", "none", "bad", "zeros", "incrementing", "random", "sequential", "shuffled", "rest"];
 
 pub(crate) fn words() -> impl Iterator<Item = &'static str> {
     WORDS.into_iter().chain(DSCP_NAMES.iter().chain(&TCP_FLAGS).map(|(name, _)| *name))
@@ -341,7 +342,9 @@ impl Given {
     /// A stream or a flow.
     pub(crate) fn traffic(&self) -> Outcome<Rc<Member>> {
         match &self.value {
-            Value::Member(member) if matches!(member.kind, BlockKind::Stream | BlockKind::Flow) => Ok(member.clone()),
+            Value::Member(member) if matches!(member.kind, BlockKind::Stream | BlockKind::Flow | BlockKind::Replay) => {
+                Ok(member.clone())
+            }
             _ => self.mismatch("a stream or a flow").fail(),
         }
     }

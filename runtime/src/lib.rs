@@ -11,7 +11,7 @@ mod procedures;
 mod results;
 mod simulator;
 
-pub use analyser::{Analyser, Arrival};
+pub use analyser::{Analyser, Arrival, Flaw, Flawed};
 pub use backend::{Backend, BackendError, Control, Observer, Progress};
 pub use commands::Commands;
 pub use judge::{Check, TestOutcome, TrialOutcome, Verdict, run_test};

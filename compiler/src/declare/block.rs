@@ -7,9 +7,9 @@ use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Attribute, Block, BlockKind, ExprKind};
 use trafspec_ir::Span;
 
-use super::{Family, dut, flow, port, stream};
+use super::{Family, dut, flow, port, replay, stream};
 use crate::eval::Compiler;
-use crate::failure::{Fail, Failure, Outcome, error, suggest, unsupported};
+use crate::failure::{Fail, Failure, Outcome, error, suggest};
 use crate::scope::{Lazy, Scope};
 use crate::testing::is_result_name;
 use crate::value::{Given, Value};
@@ -48,7 +48,8 @@ pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
         BlockKind::Stream => stream::ATTRIBUTES,
         BlockKind::Dut => dut::ATTRIBUTES,
         BlockKind::Flow => flow::ATTRIBUTES,
-        BlockKind::Replay | BlockKind::Header => &[],
+        BlockKind::Replay => replay::ATTRIBUTES,
+        BlockKind::Header => &[],
     }
 }
 
@@ -74,15 +75,12 @@ impl<'a> Compiler<'a> {
                     .help("to try several devices, declare it in a family of tests")
                     .fail();
             }
-            BlockKind::Replay => {
-                return unsupported(span, &format!("`{}` is", kind.keyword())).fail();
-            }
-            BlockKind::Stream | BlockKind::Flow if is_result_name(name) => {
+            BlockKind::Stream | BlockKind::Flow | BlockKind::Replay if is_result_name(name) => {
                 return error(span, format!("`{name}` is the name of a result, so traffic cannot have it"))
                     .help("choose another name")
                     .fail();
             }
-            BlockKind::Port | BlockKind::Stream | BlockKind::Flow | BlockKind::Dut => {}
+            BlockKind::Port | BlockKind::Stream | BlockKind::Flow | BlockKind::Replay | BlockKind::Dut => {}
         }
         let flawed = !self.check_attribute_names(block, scope) || block.damaged;
         let instances = self.expand(block.family.as_ref(), scope)?;
@@ -231,7 +229,8 @@ impl<'a> Compiler<'a> {
             BlockKind::Stream => self.stream_attribute(member, name, written, span)?,
             BlockKind::Flow => self.flow_attribute(member, name, written, span)?,
             BlockKind::Dut => written.or_else(|| dut::default_attribute(name)),
-            _ => written,
+            BlockKind::Replay => written.or_else(|| replay::default_attribute(name)),
+            BlockKind::Header => written,
         };
         match value {
             Some(value) => Ok(value),

@@ -7,6 +7,7 @@ mod flow;
 mod header;
 mod param;
 mod port;
+mod replay;
 mod steps;
 mod stream;
 mod unused;
@@ -159,7 +160,7 @@ impl<'a> Compiler<'a> {
                 for member in block::members_in(&value) {
                     match member.kind {
                         _ if self.has_given_up() => {}
-                        BlockKind::Stream | BlockKind::Flow => self.lower_traffic(&member),
+                        BlockKind::Stream | BlockKind::Flow | BlockKind::Replay => self.lower_traffic(&member),
                         BlockKind::Dut => self.lower_dut(&member, table),
                         _ => {}
                     }

@@ -23,9 +23,9 @@ pub(super) fn spanned<T>(given: &Given, value: T) -> Spanned<T> {
 }
 
 impl Compiler<'_> {
-    /// Adds the stream or flow to the program, or reports why not.
+    /// Adds the stream, flow or replay to the program, or reports why not.
     pub(super) fn lower_traffic(&mut self, stream: &Rc<Member>) {
-        if let Ok(traffic) = self.stream(stream) {
+        if let Ok(traffic) = if stream.kind == BlockKind::Replay { self.replay(stream) } else { self.stream(stream) } {
             stream.lowered.set(Some(self.traffic.len()));
             self.traffic.push(traffic);
         }
@@ -67,6 +67,7 @@ impl Compiler<'_> {
             order: order?.unwrap_or(Order::Sequential),
             arrives: arrives?,
             flow: flow?,
+            replay: None,
         })
     }
 
@@ -75,7 +76,7 @@ impl Compiler<'_> {
         self.port_id(&port, given.span)
     }
 
-    fn destination(&mut self, given: &Given) -> Outcome<Destination> {
+    pub(super) fn destination(&mut self, given: &Given) -> Outcome<Destination> {
         let ports = match &given.value {
             Value::Word("none") => return Ok(Destination::None),
             Value::Any(ports) => ports.to_vec(),
@@ -118,7 +119,7 @@ impl Compiler<'_> {
     }
 }
 
-fn rate(given: &Given) -> Outcome<RateSpec> {
+pub(super) fn rate(given: &Given) -> Outcome<RateSpec> {
     let wrong = || given.lacks_unit("a ratio of the port's speed, a bit rate or a frame rate", &["%", "Mbps", "pps"]);
     match given.value {
         Value::Fill(load) => Ok(RateSpec::Fill(load)),

@@ -52,7 +52,7 @@ impl<'a> Compiler<'a> {
                 }
                 Step::Member(Name { text, .. }) => {
                     !is_result_name(text)
-                        && ![BlockKind::Stream, BlockKind::Flow]
+                        && ![BlockKind::Stream, BlockKind::Flow, BlockKind::Replay]
                             .iter()
                             .any(|kind| attributes_of(*kind).contains(&&**text))
                         && (scope.local(text).is_some() || self.find_value(text, scope).is_some())

@@ -120,7 +120,7 @@ impl<'a> BareSteps<'a> {
         if let Some(step) = self.steps[id.index()].as_mut().filter(|step| step.oldest == index) {
             step.oldest += u64::from(step.departures.pop_front().is_some());
         }
-        Some((id, Identity { index, left: Left::Logged(left), end }))
+        Some((id, Identity { index, left: Left::Logged(left), end, is_damaged: false }))
     }
 }
 

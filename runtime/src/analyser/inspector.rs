@@ -66,7 +66,10 @@ impl<'a> Inspector<'a> {
     }
 
     #[inline]
-    pub fn inspect(&mut self, arrival: Arrival<'_>, Identity { index, end, .. }: Identity) -> Condition {
+    pub fn inspect(&mut self, arrival: Arrival<'_>, Identity { index, end, is_damaged, .. }: Identity) -> Condition {
+        if self.stream.replay.is_some() {
+            return if is_damaged { Condition::Corrupted } else { Condition::Intact };
+        }
         let frame = arrival.bytes;
         let payload_len = self.stream.sizes.at(index) as usize - self.overhead;
         let Some(head_len) = end.checked_sub(payload_len + self.signature_len) else { return Condition::Corrupted };

@@ -3,6 +3,7 @@
 //! A frame is identified (by its signature, its sequence numbers or its bytes), inspected, and then counted.
 
 mod bare;
+mod fingerprint;
 mod inspector;
 mod shape;
 mod tracker;
@@ -11,7 +12,7 @@ mod window;
 
 use std::collections::VecDeque;
 
-use trafspec_ir::{Departed, DepartureLog, Nanos, Offered, PortId, Quantity, Trial};
+use trafspec_ir::{Departed, DepartureLog, Nanos, Offered, PortId, Quantity, StreamId, Trial};
 use trafspec_wire::signature::{Signature, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
@@ -37,6 +38,22 @@ pub struct Arrival<'a> {
     pub checksum_pending: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Corrupted,
+    Altered,
+    Misdirected,
+}
+
+/// An arrival that was not as it should be.
+#[derive(Clone, Copy, Debug)]
+pub struct Flawed {
+    pub stream: StreamId,
+    /// `None` if its signature is damaged.
+    pub index: Option<u64>,
+    pub flaw: Flaw,
+}
+
 pub struct Analyser<'a> {
     trial: &'a Trial,
     tag: TrialTag,
@@ -48,6 +65,8 @@ pub struct Analyser<'a> {
     unsigned: Matcher,
     recognised: u64,
     foreign: u64,
+    /// The stream and index of the last frame that was counted.
+    last: (StreamId, Option<u64>),
 }
 
 impl<'a> Analyser<'a> {
@@ -55,7 +74,8 @@ impl<'a> Analyser<'a> {
         let timeline = Timeline::new(trial);
         let trackers = trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect();
         let (log, inbox, bare) = (DepartureLog::default(), VecDeque::new(), BareSteps::new(trial, tag));
-        Self { trial, tag, trackers, log, inbox, bare, unsigned: Matcher::new(trial), recognised: 0, foreign: 0 }
+        let (unsigned, last) = (Matcher::new(trial), (StreamId(0), None));
+        Self { trial, tag, trackers, log, inbox, bare, unsigned, recognised: 0, foreign: 0, last }
     }
 
     /// To be given to each of the trial's senders.
@@ -66,6 +86,12 @@ impl<'a> Analyser<'a> {
     /// Frames of this trial seen so far, whatever their state.
     pub fn recognised(&self) -> u64 {
         self.recognised
+    }
+
+    /// What was wrong with the last frame. Ask after every frame, or never.
+    pub fn take_flaw(&mut self) -> Option<Flawed> {
+        let (stream, index) = self.last;
+        Some(Flawed { stream, index, flaw: self.trackers.get_mut(stream.index())?.flaw.take()? })
     }
 
     /// Returns whether the frame belongs to the trial.
@@ -83,7 +109,8 @@ impl<'a> Analyser<'a> {
     fn signed(&mut self, arrival: Arrival<'_>, signature: Signature, end: usize) -> bool {
         let Some(tracker) = self.trackers.get_mut(usize::from(signature.stream)) else { return false };
         tracker.index_of(signature.index, arrival.time).is_some_and(|index| {
-            tracker.count(arrival, Identity { index, left: Left::Signed(signature.departure), end })
+            self.last = (StreamId(signature.stream), Some(index));
+            tracker.count(arrival, Identity { index, left: Left::Signed(signature.departure), end, is_damaged: false })
         })
     }
 
@@ -94,6 +121,7 @@ impl<'a> Analyser<'a> {
         self.unsigned.departed(self.inbox.drain(..).filter(|&departed| !self.bare.departed(departed)));
         let bare = self.bare.identify(arrival, &mut self.trackers);
         if let Some((stream, identity)) = bare.or_else(|| self.unsigned.identify(arrival, &mut self.trackers)) {
+            self.last = (stream, Some(identity.index));
             return self.trackers[stream.index()].count(arrival, identity);
         }
         let bytes = arrival.bytes;
@@ -105,6 +133,7 @@ impl<'a> Analyser<'a> {
         let tag = self.tag;
         signatures.any(|(signature, end)| signature.trial == tag && self.signed(arrival, signature, end))
             || Signature::salvage(bytes, tag).any(|stream| {
+                self.last = (StreamId(stream), None);
                 self.trackers.get_mut(usize::from(stream)).is_some_and(|tracker| tracker.count_damaged(arrival))
             })
     }
@@ -114,6 +143,7 @@ impl<'a> Analyser<'a> {
         let mut by_stream = vec![(0, Nanos(0)); self.trackers.len()];
         offered.into_iter().for_each(|sent| by_stream[sent.stream.index()] = (sent.frames, sent.lateness));
         let (planned, sent) = (self.trial.frames(), by_stream.iter().map(|&(frames, _)| frames).sum::<u64>());
+        tester.faults.extend(self.trial.replay_failure().map(str::to_owned));
         if sent < planned {
             let (sent, planned) = (Quantity::number(sent), Quantity::number(planned));
             tester

@@ -1,12 +1,12 @@
 //! Counts the arrivals of one stream.
 
-use trafspec_ir::{Destination, Generator, Nanos, PortId, Shuffle, Stream, Values};
+use trafspec_ir::{Destination, Dscps, Nanos, PortId, Stream};
 use trafspec_wire::signature::TIME_BITS;
-use trafspec_wire::{FCS_LEN, Protocol};
+use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol};
 
 use super::inspector::{Condition, Inspector};
 use super::window::{Admission, Window};
-use super::{Arrival, is_icmp_error};
+use super::{Arrival, Flaw, is_icmp_error};
 use crate::results::{Cadence, ClassResults, Missing, StreamResults, Tally, Timeline};
 
 const TIME_WRAP: u64 = 1 << TIME_BITS;
@@ -20,6 +20,8 @@ pub(super) struct Identity {
     pub left: Left,
     /// Where its payload, or signature, ends. Padding may follow.
     pub end: usize,
+    /// It was known by its bytes, and they are not all as sent.
+    pub is_damaged: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +45,8 @@ pub(super) struct Tracker<'a> {
     beyond_window: u64,
     arrived_early: bool,
     pub ambiguous: bool,
+    /// What was wrong with the last arrival, until it is taken.
+    pub flaw: Option<Flaw>,
     tagged: [Option<Nanos>; 2],
     timeline: Timeline,
     /// For a step of a flow.
@@ -61,26 +65,19 @@ struct Path {
 
 /// The outer DSCPs of a stream.
 struct Classes {
-    least: Option<u8>,
-    count: usize,
-    varying: Option<(Values, Option<Shuffle>)>,
+    all: Vec<Option<u8>>,
+    dscps: Dscps,
 }
 
 impl Classes {
     fn new(stream: &Stream) -> Self {
-        let bounds = stream.dscp().and_then(Generator::bounds);
-        let count = bounds.map_or(1, |(least, most)| (most - least) as usize + 1);
-        let varying = stream.dscp().filter(|_| count > 1);
-        let varying = varying.map(|dscp| (Values::new(dscp), stream.shuffle.map(Shuffle::new)));
-        Self { least: bounds.map(|(least, _)| least as u8), count, varying }
+        Self { all: stream.classes(), dscps: Dscps::new(stream) }
     }
 
+    /// An index into `all`.
     #[inline]
     fn of(&self, index: u64) -> usize {
-        self.varying.as_ref().map_or(0, |(values, shuffle)| {
-            let dscp = values.at(index, shuffle.map_or(index, |shuffle| shuffle.at(index)));
-            dscp as usize - usize::from(self.least.unwrap_or(0))
-        })
+        if self.all.len() == 1 { 0 } else { self.all.binary_search(&self.dscps.at(index)).unwrap_or(0) }
     }
 }
 
@@ -98,6 +95,7 @@ impl<'a> Tracker<'a> {
             beyond_window: 0,
             arrived_early: false,
             ambiguous: false,
+            flaw: None,
             tagged: [None; 2],
             timeline,
             missing: stream.step.as_ref().map(|_| Missing::default()),
@@ -107,7 +105,7 @@ impl<'a> Tracker<'a> {
     }
 
     fn add_path(&mut self, port: PortId) {
-        let tallies = vec![Tally::default(); self.classes.count];
+        let tallies = vec![Tally::default(); self.classes.all.len()];
         self.paths.push(Path { port, tallies, next_expected: 0, last_arrival: 0, last_latency: None });
     }
 
@@ -139,12 +137,23 @@ impl<'a> Tracker<'a> {
         path.is_some_and(|path| self.windows[path.min(self.windows.len() - 1)].status(index) == Admission::First)
     }
 
+    /// The index that should arrive next on this port, and the latency of the last frame that did.
+    pub fn progress(&self, port: PortId) -> (u64, Option<u64>) {
+        self.paths
+            .iter()
+            .find(|path| path.port == port)
+            .map_or((0, None), |path| (path.next_expected, path.last_latency))
+    }
+
     #[cold]
     fn is_quoted_in(&self, frame: &[u8]) -> bool {
         let sent_icmp =
             |layer: &trafspec_ir::Layer| matches!(layer.protocol(), Some(Protocol::Icmp | Protocol::Icmpv6));
         let quote_fits = frame.len() >= self.stream.sizes.min() as usize - FCS_LEN + 28;
-        is_icmp_error(frame) && (quote_fits || !self.stream.packet.layers.iter().any(sent_icmp))
+        // A replayed frame is known by all its bytes, and may be such an error itself.
+        self.stream.replay.is_none()
+            && is_icmp_error(frame)
+            && (quote_fits || !self.stream.packet.layers.iter().any(sent_icmp))
     }
 
     /// Returns false if the frame turns out not to be this stream's after all.
@@ -156,6 +165,12 @@ impl<'a> Tracker<'a> {
             if self.is_quoted_in(arrival.bytes) {
                 return false;
             }
+            self.flaw = match condition {
+                None => Some(Flaw::Misdirected),
+                Some(Condition::Corrupted) => Some(Flaw::Corrupted),
+                Some(Condition::Altered) => Some(Flaw::Altered),
+                Some(_) => None,
+            };
             let tally = &mut self.paths[number].tallies[class];
             match condition {
                 None => tally.misdirected += 1,
@@ -188,7 +203,7 @@ impl<'a> Tracker<'a> {
         }
         let (latency, path) = (latency.max(0) as u64, &mut self.paths[number]);
         let tally = &mut path.tallies[class];
-        tally.bytes += (arrival.bytes.len() + FCS_LEN) as u64;
+        tally.bytes += (arrival.bytes.len() + FCS_LEN).max(MIN_FRAME) as u64;
         tally.altered += u64::from(altered);
         tally.reordered += u64::from(identity.index < path.next_expected);
         tally.latency.record(Nanos(latency));
@@ -241,6 +256,7 @@ impl<'a> Tracker<'a> {
             let number = self.path(arrival.port);
             let tally = &mut self.paths[number].tallies[self.classes.of(0)];
             *(if number < self.destinations { &mut tally.corrupted } else { &mut tally.misdirected }) += 1;
+            self.flaw = Some(if number < self.destinations { Flaw::Corrupted } else { Flaw::Misdirected });
         }
         resembles
     }
@@ -256,8 +272,8 @@ impl<'a> Tracker<'a> {
     pub fn finish(mut self, frames: u64, lateness: Nanos, late: bool) -> (StreamResults, Missing) {
         let stream = self.stream;
         let mut sent = vec![(frames, stream.sizes.total(frames))];
-        if self.classes.varying.is_some() {
-            sent = vec![(0, 0); self.classes.count];
+        if self.classes.all.len() > 1 {
+            sent = vec![(0, 0); self.classes.all.len()];
             for index in 0..frames {
                 let (frames, bytes) = &mut sent[self.classes.of(index)];
                 (*frames, *bytes) = (*frames + 1, *bytes + u64::from(stream.sizes.at(index)));
@@ -265,7 +281,7 @@ impl<'a> Tracker<'a> {
         }
         let totals @ (received, _) = self.received();
         self.timeline.finish(totals);
-        if received == frames * stream.to.copies() && stream.to != Destination::None && self.classes.count == 1 {
+        if received == frames * stream.to.copies() && stream.to != Destination::None && self.classes.all.len() == 1 {
             // With nothing missing, whatever came too late to look up was a duplicate.
             if let [only] = &mut self.paths[..self.destinations] {
                 only.tallies[0].duplicates += std::mem::take(&mut self.beyond_window);
@@ -273,7 +289,7 @@ impl<'a> Tracker<'a> {
         }
         let classes = sent.into_iter().enumerate().filter(|&(class, (frames, _))| frames > 0 || class == 0);
         let classes = classes.map(|(class, (frames, bytes))| ClassResults {
-            dscp: self.classes.least.map(|least| least + class as u8),
+            dscp: self.classes.all[class],
             frames,
             bytes,
             arrivals: self.paths.iter_mut().map(|path| (path.port, std::mem::take(&mut path.tallies[class]))).collect(),

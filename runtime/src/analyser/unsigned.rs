@@ -1,39 +1,118 @@
-//! Recognises frames that have no signature, by building what was sent and comparing hashes.
+//! Recognises frames that have no signature, by building what was sent and comparing fingerprints.
+//!
+//! Frames with the same bytes are twins, as in the loops of a replay. Order and time tell them apart.
 
-use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::VecDeque;
 
-use trafspec_ir::{Departed, FrameBuilder, PortId, StreamId, Trial};
+use hashbrown::HashTable;
+use trafspec_ir::{Departed, FrameBuilder, Nanos, SLACK, StreamId, Trial};
+use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
-use trafspec_wire::{Protocol, dissect};
 
 use super::Arrival;
+use super::fingerprint::{EXACT, Fingerprint, ROUTED};
 use super::tracker::{Identity, Left, Tracker};
 
 /// How many of the most recent frames are remembered.
 const REMEMBERED: usize = 1 << 18;
+/// Ports take turns to log, so an earlier departure may stand behind this many later ones.
+const DISORDER: usize = 256;
+/// A damaged frame is looked for this far either side of the next that should arrive.
+const NEARBY: u64 = 64;
 
 pub(super) struct Matcher {
-    builders: HashMap<StreamId, (FrameBuilder, Vec<PortId>)>,
-    hasher: RandomState,
+    /// By stream.
+    lanes: Vec<Option<Box<Lane>>>,
+    replays: Vec<StreamId>,
+    is_needed: bool,
     /// Logged, but not yet built.
     pending: VecDeque<Departed>,
-    /// Each frame under both its hashes, oldest first.
-    remembered: VecDeque<([u64; 2], Departed)>,
-    latest: HashMap<u64, Departed>,
-    awaited: HashMap<(u64, PortId), VecDeque<Departed>>,
+    /// When the frames left that were built ahead of the last arrival.
+    ahead: VecDeque<Nanos>,
+    /// The stream of each remembered frame, oldest first.
+    remembered: VecDeque<StreamId>,
+    /// For each kind of key: each stream's latest frame that has it.
+    latest: [HashTable<Latest>; 2],
+    buffer: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Latest {
+    key: u64,
+    stream: StreamId,
+    index: u64,
+}
+
+struct Lane {
+    builder: FrameBuilder,
+    sent: VecDeque<Sent>,
+}
+
+struct Sent {
+    index: u64,
+    at: Nanos,
+    print: Fingerprint,
+    /// For each kind of key: the twin before, or this frame's own index, and when the twin after left.
+    earlier: [u64; 2],
+    later_at: [Nanos; 2],
+}
+
+impl Lane {
+    fn place(&self, index: u64) -> Option<usize> {
+        let guess = index.checked_sub(self.sent.front()?.index)? as usize;
+        match self.sent.get(guess) {
+            Some(sent) if sent.index == index => Some(guess),
+            _ => self.sent.binary_search_by_key(&index, |sent| sent.index).ok(),
+        }
+    }
+
+    fn get(&self, index: u64) -> Option<&Sent> {
+        self.place(index).map(|place| &self.sent[place])
+    }
+
+    /// Which of the twins that end with `latest` an arrival is.
+    fn choose(&self, latest: Latest, kind: usize, arrival: Arrival<'_>, tracker: &Tracker<'_>) -> Option<&Sent> {
+        let (next, last_latency) = tracker.progress(arrival.port);
+        let has_left = |sent: &&Sent| sent.at <= arrival.time;
+        if let Some(in_turn) = self.get(next).filter(|sent| sent.print.keys[kind] == latest.key).filter(has_left) {
+            return Some(in_turn);
+        }
+        let earlier =
+            |sent: &&Sent| Some(sent.earlier[kind]).filter(|&at| at != sent.index).and_then(|at| self.get(at));
+        let mut twins = std::iter::successors(self.get(latest.index), earlier).skip_while(|sent| !has_left(sent));
+        let Some(newest) = twins.next() else { return self.get(latest.index) };
+        let mut twins = twins.peekable();
+        let mut chosen = newest;
+        // A duplicate or a late frame is the twin that makes its latency most like the last one.
+        let misfit = |sent: &Sent| last_latency.map(|last| arrival.time.0.abs_diff(sent.at.0 + last));
+        let is_awaited = |sent: &Sent| tracker.awaits(sent.index, arrival.port);
+        let is_before =
+            |twin: &Sent, chosen: &Sent| (misfit(twin), !is_awaited(twin)) < (misfit(chosen), !is_awaited(chosen));
+        // After a loss it is the first that is still to come, which keeps the count exact and no latency too low.
+        let is_to_come = |twin: &Sent| twin.index >= next && tracker.expects(arrival.port);
+        while let Some(twin) = twins.next_if(|twin| is_to_come(twin) || is_before(twin, chosen)) {
+            chosen = twin;
+        }
+        Some(chosen)
+    }
 }
 
 impl Matcher {
     pub fn new(trial: &Trial) -> Self {
-        let unsigned = trial.numbered().filter(|(_, stream)| !stream.signed && !stream.is_bare());
+        let lanes = trial.numbered().map(|(id, stream)| {
+            let lane = || Box::new(Lane { builder: FrameBuilder::new(id, stream), sent: VecDeque::new() });
+            (!stream.signed && !stream.is_bare()).then(lane)
+        });
+        let lanes: Vec<_> = lanes.collect();
         Self {
-            builders: unsigned.map(|(id, s)| (id, (FrameBuilder::new(id, s), s.to.ports().to_vec()))).collect(),
-            hasher: RandomState::new(),
+            is_needed: lanes.iter().any(Option::is_some),
+            lanes,
+            replays: trial.numbered().filter(|(_, stream)| stream.replay.is_some()).map(|(id, _)| id).collect(),
             pending: VecDeque::new(),
+            ahead: VecDeque::new(),
             remembered: VecDeque::new(),
-            latest: HashMap::new(),
-            awaited: HashMap::new(),
+            latest: Default::default(),
+            buffer: vec![0; MAX_FRAME + SLACK],
         }
     }
 
@@ -43,84 +122,93 @@ impl Matcher {
         self.pending.drain(..self.pending.len().saturating_sub(4 * REMEMBERED));
     }
 
-    /// Hashes of the whole frame and of what a router leaves alone, and where the latter ends.
-    fn hashes(&self, frame: &[u8]) -> ([u64; 2], usize) {
-        let exact = self.hasher.hash_one(frame);
-        let inner = dissect::headers(frame).fold(None, |inner: Option<dissect::Found>, found| match found.protocol {
-            Protocol::Eth | Protocol::Vlan | Protocol::Mpls | Protocol::Ipv4 | Protocol::Ipv6 => Some(found),
-            _ => inner,
-        });
-        let Some(inner) = inner else { return ([exact; 2], frame.len()) };
-        let end = inner.declared_end.map_or(frame.len(), |end| end.clamp(inner.end(), frame.len()));
-        let (header, mut content) = (&frame[inner.start..inner.end()], &frame[inner.end()..end]);
-        let marks = match inner.protocol {
-            Protocol::Ipv4 => &header[4..8],
-            Protocol::Ipv6 => &header[40..],
-            _ => {
-                // Without a length, padding cannot be told from content.
-                content = &content[..content.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-                &header[header.len() - 2..]
+    fn remember(&mut self, Departed { stream, index, at }: Departed) {
+        let is_in_order = |lane: &&mut Box<Lane>| lane.sent.back().is_none_or(|last| last.index < index);
+        let Some(lane) = self.lanes[stream.index()].as_mut().filter(is_in_order) else { return };
+        let len = lane.builder.len(index);
+        lane.builder.write(index, len, Stamp::new(TrialTag::default(), 0), &mut self.buffer);
+        let (print, _) = Fingerprint::of(&self.buffer[..len]);
+        let earlier = [EXACT, ROUTED].map(|kind| {
+            let key = print.keys[kind];
+            let is_twin = |latest: &Latest| latest.key == key && latest.stream == stream;
+            let entry = self.latest[kind].entry(key, is_twin, |latest| latest.key);
+            let twin = std::mem::replace(&mut entry.or_insert(Latest { key, stream, index }).get_mut().index, index);
+            if twin != index
+                && let Some(place) = lane.place(twin)
+            {
+                lane.sent[place].later_at[kind] = at;
             }
-        };
-        ([exact, self.hasher.hash_one((&header[inner.protocol.addresses()], marks, content))], end)
-    }
-
-    fn remember(&mut self, departed: Departed) {
-        let Some((builder, ports)) = self.builders.get(&departed.stream) else { return };
-        let (hashes, _) = self.hashes(&builder.frame(departed.index, Stamp::new(TrialTag::default(), 0)));
-        for hash in hashes {
-            self.latest.insert(hash, departed);
-            ports.iter().for_each(|&port| self.awaited.entry((hash, port)).or_default().push_back(departed));
-        }
-        self.remembered.push_back((hashes, departed));
+            twin
+        });
+        lane.sent.push_back(Sent { index, at, print, earlier, later_at: [Nanos(u64::MAX); 2] });
+        self.remembered.push_back(stream);
         if self.remembered.len() > REMEMBERED {
             self.forget_oldest();
         }
     }
 
-    fn forget_oldest(&mut self) {
-        let Some((hashes, oldest)) = self.remembered.pop_front() else { return };
-        for hash in hashes {
-            if self.latest.get(&hash) == Some(&oldest) {
-                self.latest.remove(&hash);
-            }
-            for &port in &self.builders[&oldest.stream].1 {
-                if let Some(queue) = self.awaited.get_mut(&(hash, port)) {
-                    queue.pop_front_if(|front| *front == oldest);
-                    if queue.is_empty() {
-                        self.awaited.remove(&(hash, port));
-                    }
-                }
-            }
+    fn forget_oldest(&mut self) -> Option<()> {
+        let stream = self.remembered.pop_front()?;
+        let oldest = self.lanes[stream.index()].as_mut()?.sent.pop_front()?;
+        for kind in [EXACT, ROUTED].into_iter().filter(|&kind| oldest.later_at[kind] == Nanos(u64::MAX)) {
+            let it = Latest { key: oldest.print.keys[kind], stream, index: oldest.index };
+            self.latest[kind].find_entry(it.key, |latest| *latest == it).ok()?.remove();
+        }
+        Some(())
+    }
+
+    /// Remembers the frames that had left by this time.
+    fn catch_up(&mut self, time: Nanos) {
+        loop {
+            while self.ahead.pop_front_if(|at| *at <= time).is_some() {}
+            let Some(departed) = self.pending.pop_front_if(|_| self.ahead.len() < DISORDER) else { break };
+            self.ahead.push_back(departed.at);
+            self.remember(departed);
         }
     }
 
-    /// Of several frames with the same bytes, an arrival is taken for the oldest that is still awaited.
     pub fn identify(&mut self, arrival: Arrival<'_>, trackers: &mut [Tracker<'_>]) -> Option<(StreamId, Identity)> {
-        if self.builders.is_empty() {
+        if !self.is_needed {
             return None;
         }
-        let (hashes, routed_end) = self.hashes(arrival.bytes);
-        self.catch_up(arrival);
-        let hash = hashes.into_iter().find(|hash| self.latest.contains_key(hash))?;
-        let oldest = self.awaited.get_mut(&(hash, arrival.port)).and_then(|queue| {
-            while queue.pop_front_if(|sent| !trackers[sent.stream.index()].awaits(sent.index, arrival.port)).is_some() {
+        self.catch_up(arrival.time);
+        let (print, routed_end) = Fingerprint::of(arrival.bytes);
+        let by_key = |kind: usize| {
+            let streams = self.latest[kind].iter_hash(print.keys[kind]).filter(|latest| latest.key == print.keys[kind]);
+            let found = streams.filter_map(|&latest| {
+                let (lane, tracker) = (self.lanes[latest.stream.index()].as_ref()?, &trackers[latest.stream.index()]);
+                Some((latest.stream, lane.choose(latest, kind, arrival, tracker)?, kind))
+            });
+            found.min_by_key(|&(stream, sent, _)| {
+                let tracker = &trackers[stream.index()];
+                let is_awaited = tracker.awaits(sent.index, arrival.port);
+                (sent.at > arrival.time, !is_awaited, !tracker.expects(arrival.port), sent.at, stream)
+            })
+        };
+        let (stream, sent, end, is_damaged) = match by_key(EXACT).or_else(|| by_key(ROUTED)) {
+            Some((stream, sent, kind)) => {
+                trackers[stream.index()].ambiguous |= sent.later_at[kind] <= arrival.time;
+                let end = if kind == EXACT { arrival.bytes.len() } else { routed_end };
+                (stream, sent, end, sent.print.is_sound && !print.is_sound)
             }
-            let oldest = *queue.front().filter(|sent| sent.at <= arrival.time)?;
-            trackers[oldest.stream.index()].ambiguous |= queue.get(1).is_some_and(|twin| twin.at <= arrival.time);
-            Some(oldest)
-        });
-        let sent = oldest.unwrap_or(self.latest[&hash]);
-        let end = if hash == hashes[0] { arrival.bytes.len() } else { routed_end };
-        Some((sent.stream, Identity { index: sent.index, left: Left::Logged(sent.at), end }))
+            None => {
+                let (stream, sent) = self.damaged(print.headers?, arrival, trackers)?;
+                (stream, sent, routed_end, true)
+            }
+        };
+        Some((stream, Identity { index: sent.index, left: Left::Logged(sent.at), end, is_damaged }))
     }
 
-    /// Remembers the frames that had left when this one arrived.
-    fn catch_up(&mut self, arrival: Arrival<'_>) {
-        // Ports take turns to log, so an earlier departure may stand behind a few later ones.
-        const DISORDER: usize = 256;
-        while let Some(at) = self.pending.iter().take(DISORDER).position(|sent| sent.at <= arrival.time) {
-            self.pending.remove(at).into_iter().for_each(|departed| self.remember(departed));
-        }
+    /// The replayed frame that should be arriving about now and has these headers.
+    fn damaged(&self, headers: u64, arrival: Arrival<'_>, trackers: &[Tracker<'_>]) -> Option<(StreamId, &Sent)> {
+        self.replays.iter().find_map(|&stream| {
+            let (lane, tracker) = (self.lanes[stream.index()].as_ref()?, &trackers[stream.index()]);
+            let (next, _) = tracker.progress(arrival.port);
+            let near =
+                (next..next + NEARBY).chain(next.saturating_sub(NEARBY)..next).filter_map(|index| lane.get(index));
+            let mut candidates = near.chain(lane.sent.iter().rev().take(NEARBY as usize));
+            let is_it = |sent: &&Sent| sent.print.headers == Some(headers) && tracker.awaits(sent.index, arrival.port);
+            Some((stream, candidates.find(is_it)?))
+        })
     }
 }

@@ -26,7 +26,8 @@ pub(super) fn mtu_for(size: usize, packet: &Packet) -> usize {
 
 pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
     let size = stream.sizes.max() as usize;
-    let needed = mtu_for(size, &stream.packet);
+    let untagged = stream.replay.as_ref().map_or(size, |reel| reel.tape.largest_untagged() as usize);
+    let needed = mtu_for(untagged, &stream.packet);
     // What the device makes of a frame may be smaller, if the spec says that its headers change.
     let shrinks =
         stream.arrives.as_ref().map_or(0, |arrives| stream.packet.header_len().saturating_sub(arrives.header_len()));
@@ -42,7 +43,8 @@ pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
         }
     }
     let mut receivers = stream.to.ports().iter().map(|to| &ports[to.0].traits);
-    let traits = receivers.find(|traits| traits.merges_tcp && has(stream, Protocol::Tcp))?;
+    let traits =
+        receivers.find(|traits| traits.merges_tcp && (stream.replay.is_some() || has(stream, Protocol::Tcp)))?;
     Some(
         Problem::error(format!("{} may merge the TCP segments of `{}`", traits.name, stream.name))
             .at(stream.spans.packet, "these would be miscounted")
@@ -58,6 +60,7 @@ pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<String> {
         let fragments = stream.packet.outer_ip().is_some_and(|ip| is_set(ip, "mf") || is_set(ip, "offset"));
         let change = match is_dot1q(&stream.packet) {
             Some(false) => "turns the outer tag into 802.1Q",
+            _ if stream.replay.is_some() => "changes any 802.1ad tags and IPv4 fragments",
             _ if fragments => "reassembles the fragments",
             _ => continue,
         };

@@ -75,7 +75,7 @@ impl Backend for Live {
         if let Some(problem) = self.refusals(trial).into_iter().next() {
             return Err(BackendError::Refused(problem));
         }
-        self.tag = self.tag.next();
+        self.tag = trial.free_tag(self.tag.next());
         let Bench { ports, station, cores } = &mut self.bench;
         let run = trial::Run { ports, cores, tolerance: self.tolerance, tag: self.tag };
         station.pause(|station| run.run(station, trial.clone(), control)).map_err(BackendError::Failed)

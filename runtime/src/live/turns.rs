@@ -6,6 +6,9 @@ use std::collections::VecDeque;
 
 use trafspec_ir::{Picos, Trial};
 
+/// The sides of a split replay may answer each other at once, so they are kept strictly in order.
+const REPLAY_GAP: u64 = 1;
+
 /// Lets a frame leave only once every frame planned half a `gap` before it, on any port, has been gone for a quarter.
 /// The other half allows for a request that is planned after it is due, because it waits for its link.
 /// A punctual sender never waits for this, and a late one catches up at about twice the planned pace.
@@ -19,9 +22,12 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    /// `None` if no step of the trial answers one from another port.
+    /// `None` if no frame of the trial answers one from another port.
     pub fn of(trial: &Trial) -> Option<Self> {
         let gaps = trial.streams.windows(2).filter_map(|pair| {
+            if pair[0].replay.is_some() && pair[0].traffic == pair[1].traffic {
+                return Some(REPLAY_GAP);
+            }
             let follows = pair[0].step.as_ref()?.number + 1 == pair[1].step.as_ref()?.number;
             (follows && pair[0].from != pair[1].from)
                 .then(|| pair[1].due(0).picos().0.saturating_sub(pair[0].due(0).picos().0))

@@ -68,6 +68,9 @@ pub fn open(lab: &Lab, folder: &Path, program: &Program, approximate: bool) -> R
 impl Otg {
     fn prepare<'a>(&self, trial: &'a Trial) -> Result<Prepared<'a>, Vec<Problem>> {
         let mut findings = Findings::new(Tester::Otg, self.approximate);
+        if findings.refuses_replays(trial) {
+            return Err(findings.problems());
+        }
         let config = trafspec_targets::otg::config(trial, Some(&self.lab), &mut findings);
         let errors: Vec<_> = findings.problems().into_iter().filter(Problem::is_error).collect();
         if !errors.is_empty() {

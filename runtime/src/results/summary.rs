@@ -104,10 +104,11 @@ impl TrialResults {
 impl Summary {
     /// Returns whether any of these frames were meant for `port`.
     fn add(&mut self, stream: &StreamResults, class: &ClassResults, port: Option<PortId>) -> bool {
-        let (mut received, mut ports_used) = (0, 0);
+        let (mut received, mut corrupted, mut ports_used) = (0, 0, 0);
         for (_, tally) in class.arrivals.iter().filter(|(on, _)| port.is_none_or(|port| port == *on)) {
             self.arrived.merge(tally);
             received += tally.received();
+            corrupted += tally.corrupted;
             ports_used += usize::from(tally.received() > 0);
         }
         if port.is_some_and(|port| !stream.to.ports().contains(&port)) {
@@ -137,7 +138,7 @@ impl Summary {
             let why = "a frame arrived more than 2^20 frames late, where a duplicate cannot be told from a late frame";
             self.void(|metric| !offered(metric) && !matches!(metric, Misdirected | Corrupted), why);
         }
-        if !stream.signed && lost > 0 {
+        if !stream.signed && lost > corrupted {
             self.void(
                 |metric| metric == Corrupted,
                 "a damaged frame without a signature cannot be told from a lost one",

@@ -99,7 +99,8 @@ impl Backend for Simulator {
             }
             let admitted = match lookups.get(frame.stream.index()) {
                 Some(Some(lookups)) if !ports.is_empty() => {
-                    device.table.admits(lookups.at(frame.index), now) || device.dut.connections.is_none()
+                    lookups.at(frame.index).is_none_or(|lookup| device.table.admits(lookup, now))
+                        || device.dut.connections.is_none()
                 }
                 _ => true,
             };

@@ -1,8 +1,8 @@
 //! The tester's receiving side.
 
 use trafspec_ir::{Departure, FinePicos, FrameBuilder, Nanos, Picos, PortId, SLACK, Trial};
+use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
-use trafspec_wire::{FCS_LEN, MAX_FRAME};
 
 use super::egress::Sink;
 use super::links::Links;
@@ -11,6 +11,7 @@ use crate::{Analyser, Arrival};
 /// Queues hold only a frame's number, so its bytes are built on delivery.
 pub(super) struct Receiver<'a> {
     pub analyser: Analyser<'a>,
+    tag: TrialTag,
     trial: &'a Trial,
     builders: Vec<FrameBuilder>,
     buffer: Vec<u8>,
@@ -23,10 +24,12 @@ pub(super) struct Receiver<'a> {
 
 impl<'a> Receiver<'a> {
     pub fn new(trial: &'a Trial, latency: FinePicos) -> Self {
+        let tag = trial.free_tag(TrialTag::default());
         Self {
-            analyser: Analyser::new(trial, TrialTag::default()),
+            analyser: Analyser::new(trial, tag),
+            tag,
             trial,
-            builders: trial.numbered().map(|(id, stream)| FrameBuilder::new(id, stream)).collect(),
+            builders: trial.numbered().map(|(id, stream)| FrameBuilder::in_trial(id, stream, tag)).collect(),
             buffer: vec![0; MAX_FRAME + SLACK],
             latency,
             deadline: trial.end().fine() + trial.settle.fine(),
@@ -58,9 +61,9 @@ impl Sink for Receiver<'_> {
         if at > self.deadline && self.too_late(at) {
             return;
         }
-        let (len, left) = (frame.size as usize - FCS_LEN, frame.start.nanos());
-        let stamp = Stamp::new(TrialTag::default(), left.0);
-        self.builders[frame.stream.index()].write(frame.index, len, stamp, &mut self.buffer);
+        let builder = &self.builders[frame.stream.index()];
+        let (len, left) = (builder.len_of(frame), frame.start.nanos());
+        builder.write(frame.index, len, Stamp::new(self.tag, left.0), &mut self.buffer);
         // Rounding the latency, not both ends, keeps it from ever reading higher than it was.
         let time = Nanos(left.0 + Picos::from_fine(at - frame.start.fine()).nanos().0);
         self.analyser.frame(Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false });

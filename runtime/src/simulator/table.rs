@@ -2,8 +2,11 @@
 
 use hashlink::LinkedHashMap;
 use hashlink::linked_hash_map::RawEntryMut;
-use trafspec_ir::{Connection, ConnectionTable, Exact, FinePicos, Shuffle, Stream, Time, Values};
-use trafspec_wire::Protocol;
+use trafspec_ir::{
+    Connection, ConnectionTable, Exact, FinePicos, FrameBuilder, Shuffle, Stream, StreamId, Time, Values,
+};
+use trafspec_wire::signature::{Stamp, TrialTag};
+use trafspec_wire::{Protocol, dissect};
 
 /// A 5-tuple with the lesser end first, so that both directions have the same.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,35 +25,61 @@ pub(super) struct Lookup {
     flags: Option<u8>,
 }
 
-/// Gives the lookup of a stream's frame n, without building the frame.
-pub(super) struct Lookups {
-    protocols: [Protocol; 2],
-    fields: [Values; 4],
-    flags: Option<Values>,
-    shuffle: Option<Shuffle>,
+impl Lookup {
+    /// `fields` are the source and destination address, then port.
+    fn new(protocols: [Protocol; 2], [src, dst, src_port, dst_port]: [u128; 4], flags: Option<u8>) -> Self {
+        let (from, to) = ((src, src_port as u16), (dst, dst_port as u16));
+        let (first, second) = (from.min(to), from.max(to));
+        let key = Key { addresses: [first.0, second.0], ports: [first.1, second.1], protocols };
+        Self { key, backward: from > to, flags }
+    }
+
+    fn of_frame(frame: &[u8]) -> Option<Self> {
+        let headers: Vec<_> = dissect::headers(frame).collect();
+        let [ip, transport] = *headers.last_chunk()?;
+        let read = |header: dissect::Found, field| header.read(frame, header.protocol.field(field)?);
+        let fields = [read(ip, "src")?, read(ip, "dst")?, read(transport, "src")?, read(transport, "dst")?];
+        let flags = read(transport, "flags").map(|flags| flags as u8);
+        matches!(transport.protocol, Protocol::Tcp | Protocol::Udp)
+            .then(|| Self::new([ip.protocol, transport.protocol], fields, flags))
+    }
+}
+
+/// Gives the lookup of a stream's frame n.
+pub(super) enum Lookups {
+    /// Without building the frame.
+    Generated {
+        protocols: [Protocol; 2],
+        fields: Box<[Values; 4]>,
+        flags: Option<Values>,
+        shuffle: Option<Shuffle>,
+    },
+    Replayed(Box<FrameBuilder>),
 }
 
 impl Lookups {
-    /// `None` if the stream is not TCP or UDP.
+    /// `None` if the stream is never TCP or UDP.
     pub fn new(stream: &Stream) -> Option<Self> {
+        if stream.replay.is_some() {
+            return Some(Self::Replayed(Box::new(FrameBuilder::new(StreamId(0), stream))));
+        }
         let tuple = stream.tuple()?;
-        Some(Self {
+        Some(Self::Generated {
             protocols: [tuple.ip, tuple.transport],
-            fields: tuple.fields.map(Values::new),
+            fields: Box::new(tuple.fields.map(Values::new)),
             flags: stream.tcp_flags().map(Values::new),
             shuffle: stream.shuffle.map(Shuffle::new),
         })
     }
 
-    pub fn at(&self, index: u64) -> Lookup {
-        let shuffled = self.shuffle.map_or(index, |shuffle| shuffle.at(index));
-        let [src, dst, src_port, dst_port] = self.fields.each_ref().map(|field| field.at(index, shuffled));
-        let (from, to) = ((src, src_port as u16), (dst, dst_port as u16));
-        let (first, second) = (from.min(to), from.max(to));
-        Lookup {
-            key: Key { addresses: [first.0, second.0], ports: [first.1, second.1], protocols: self.protocols },
-            backward: from > to,
-            flags: self.flags.as_ref().map(|flags| flags.at(index, shuffled) as u8),
+    pub fn at(&self, index: u64) -> Option<Lookup> {
+        match self {
+            Self::Generated { protocols, fields, flags, shuffle } => {
+                let shuffled = shuffle.map_or(index, |shuffle| shuffle.at(index));
+                let flags = flags.as_ref().map(|flags| flags.at(index, shuffled) as u8);
+                Some(Lookup::new(*protocols, fields.each_ref().map(|field| field.at(index, shuffled)), flags))
+            }
+            Self::Replayed(builder) => Lookup::of_frame(&builder.frame(index, Stamp::new(TrialTag::default(), 0))),
         }
     }
 }

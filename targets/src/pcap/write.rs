@@ -38,7 +38,8 @@ impl Capture<'_> {
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64) -> io::Result<()>,
     ) -> io::Result<()> {
-        let sender = |&port| (Sender::new(self.trial, port, TrialTag::default(), None), self.limit());
+        let sender =
+            |&port| (Sender::new(self.trial, port, self.trial.free_tag(TrialTag::default()), None), self.limit());
         let mut senders: Vec<_> = self.ports.iter().map(sender).collect();
         let mut turns: BinaryHeap<_> =
             senders.iter().enumerate().map(|(at, (sender, _))| Reverse((sender.next_start(), at))).collect();
@@ -61,6 +62,6 @@ impl Capture<'_> {
                 progress(std::mem::take(&mut unreported))?;
             }
         }
-        out.flush()
+        self.trial.replay_failure().map_or_else(|| out.flush(), |cause| Err(io::Error::other(cause)))
     }
 }

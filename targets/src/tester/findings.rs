@@ -75,6 +75,15 @@ impl Findings {
         self.unresolved_gateways(job.trial);
     }
 
+    /// Returns whether the trial has any, in which case there is nothing more to find.
+    pub fn refuses_replays(&mut self, trial: &trafspec_ir::Trial) -> bool {
+        let way_out =
+            "export it with `--to pcap` and load that file in the tester, or use `run` with a driver of our own";
+        let replays: Vec<_> = trial.streams.iter().filter(|stream| stream.replay.is_some()).collect();
+        replays.iter().for_each(|replay| self.refuse(replay.spans.name, "cannot be given a replay", way_out));
+        !replays.is_empty()
+    }
+
     pub(crate) fn unresolved_gateways(&mut self, trial: &trafspec_ir::Trial) {
         for (stream, gateway) in trial.streams.iter().filter_map(|stream| Some((stream, stream.next_hop?))) {
             self.differ(

@@ -87,6 +87,9 @@ impl Tester {
         (layout, folder): (&mut Layout, &Path),
     ) -> (Vec<(PathBuf, String)>, Vec<Problem>) {
         let mut findings = Findings::new(self, approximate);
+        if findings.refuses_replays(job.trial) {
+            return (Vec::new(), findings.problems());
+        }
         findings.of_any_tester(job);
         let documents = match self {
             Self::IxExplorer => ixexplorer::export(job, &mut findings),

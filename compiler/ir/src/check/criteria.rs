@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use super::damaged;
 use crate::{
-    Criterion, Destination, Dut, Figure, Generator, LatencyBounds, Metric, PortId, Problem, Program, ResultRef, Step,
-    Stream, Subject, Test, TrafficId, Trial,
+    Criterion, Destination, Dut, Figure, LatencyBounds, Metric, PortId, Problem, Program, ResultRef, Step, Stream,
+    Subject, Test, TrafficId, Trial,
 };
 
 /// A trial, indexed by traffic.
@@ -46,16 +46,9 @@ impl Sent {
                 let is_it = |stream: &&Stream| stream.step.as_ref().is_some_and(|step| step.number == *number);
                 self.streams(&Subject::Traffic(vec![*flow])).into_iter().filter(is_it).collect()
             }
-            Subject::Class(code) => all.filter(|s| s.dscp().is_some_and(|dscp| may_give(dscp, *code))).collect(),
+            Subject::Class(code) => all.filter(|s| s.classes().contains(&Some(*code))).collect(),
             Subject::Port(_) | Subject::All | Subject::Probe(_) => all.collect(),
         }
-    }
-}
-
-fn may_give(generator: &Generator, code: u8) -> bool {
-    match generator {
-        Generator::Cycle { values, .. } | Generator::Mix { values, .. } => values.contains(&code.into()),
-        _ => generator.bounds().is_some_and(|(least, most)| (least..=most).contains(&code.into())),
     }
 }
 

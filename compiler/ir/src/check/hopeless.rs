@@ -24,6 +24,10 @@ pub(super) fn check(dut: &Dut, condition: &Expr, trials: &[Option<Sent>]) -> Vec
         let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
         let mut streams = sent.streams(&result.subject);
         streams.retain(|stream| stream.to.ports().iter().any(|&to| port.is_none_or(|port| port == to)));
+        // A capture's own timing has no one rate to reason from.
+        if streams.iter().any(|stream| stream.replay.is_some()) {
+            return None;
+        }
         let asked = Asked { trial: &sent.trial, result, streams, port, limit };
         let (label, help) = match (result.metric, at_most) {
             _ if asked.streams.is_empty() => None,

@@ -32,6 +32,7 @@ pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measu
         }
         _ => false,
     };
+    let mut replays = measure.traffic.iter().chain(tagged).flat_map(|&id| &program.traffic(id).replay);
     match measure.procedure {
         _ if measure.traffic.is_empty() => refuse("there is no traffic to measure"),
         _ if measure.traffic.iter().chain(tagged).any(|&id| program.traffic(id).flow.is_some() != of_flows) => {
@@ -43,6 +44,9 @@ pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measu
         }
         _ if measure.traffic.iter().chain(tagged).any(|&id| program.traffic(id).to.value.ports().is_empty()) => {
             refuse("frames with `to = none` are never lost, so any device would pass; send them as `background`")
+        }
+        _ if replays.any(|replay| replay.split.is_some() || measure.size.is_some()) => {
+            refuse("a replay that is measured can be neither split nor given a `size`")
         }
         Procedure::ConnectionCapacity if measure.traffic.len() > 1 => refuse("`connection_capacity` takes one flow"),
         _ if measure.at.is_some_and(|at| !searched(at)) => {

@@ -9,6 +9,7 @@ mod flow;
 mod hopeless;
 mod measure;
 mod packet;
+mod replay;
 mod traffic;
 
 use std::collections::HashSet;
@@ -24,6 +25,7 @@ impl Program {
         if problems.is_empty() {
             for traffic in &self.traffic {
                 problems.extend(check_traffic(traffic, &self.ports).err().into_iter().flatten());
+                problems.extend(replay::warnings(traffic));
             }
             self.tests.iter().for_each(|test| self.check_test(test, &mut problems));
         }

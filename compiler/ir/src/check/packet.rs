@@ -76,7 +76,7 @@ fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Proble
     }
 }
 
-fn check_value(value: &Generator, name: &str, span: Span, place: Place) -> Result<(), Problem> {
+pub(super) fn check_value(value: &Generator, name: &str, span: Span, place: Place) -> Result<(), Problem> {
     if *value == Generator::BadChecksum && place.kind != FieldKind::Checksum {
         return Err(Problem::error(format!("`{name}` is not a checksum")).at(span, "only a checksum can be `bad`"));
     }

@@ -12,6 +12,7 @@ pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec
         problems.extend(check_size(traffic).err());
     }
     problems.extend(traffic.flow.iter().flat_map(|flow| super::flow::check(traffic, flow)));
+    problems.extend(traffic.replay.iter().flat_map(|replay| super::replay::check(traffic, replay)));
     problems.extend(traffic.arrives.iter().flat_map(check_arrives));
     problems.extend([check_ports(traffic, ports), check_rate(traffic)].into_iter().filter_map(Result::err));
     for (name, frames) in [("count", traffic.count), ("burst", traffic.burst)] {
@@ -52,6 +53,10 @@ fn check_rate(traffic: &Traffic) -> Result<(), Problem> {
         RateSpec::Load(share) | RateSpec::Fill(share) => (share, true),
         RateSpec::Bits(rate) | RateSpec::L2Bits(rate) => (rate.0, false),
         RateSpec::Frames(rate) => (rate.0, false),
+        RateSpec::Captured(_) if traffic.replay.is_none() => {
+            return Err(damaged("only a replay has a timing of its own"));
+        }
+        RateSpec::Captured(speed) => (speed, false),
     };
     if !rate.is_positive() {
         return Err(Problem::error("a rate must be more than 0")

@@ -1,6 +1,7 @@
 //! Writes frame n of a stream. A builder has no state, so any frame can be built at any time, on any thread.
 
 use std::array;
+use std::sync::Arc;
 
 use trafspec_wire::signature::{self, Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, bits, checksum};
@@ -8,7 +9,7 @@ use trafspec_wire::{FCS_LEN, bits, checksum};
 use super::recipe::{FIRST_PATCH, FRAME_LEN, Length, MODULUS, PAYLOAD_SUM, Patch, Recipe, finish};
 use super::values::Wheel;
 use super::{PayloadSource, Shuffle};
-use crate::{Sizes, Stream, StreamId};
+use crate::{Departure, Reel, Sizes, Stream, StreamId};
 
 /// A buffer must be this much longer than its frame, because templates are copied in whole blocks.
 pub const SLACK: usize = 2 * BLOCK + 4;
@@ -33,6 +34,8 @@ pub struct FrameBuilder {
     tail: Option<Box<Tail>>,
     /// Further groups, each with its weight for each counter and other field.
     more_sums: Box<[(Group, Vec<Lanes>)]>,
+    /// For a replay, whose template gives only MACs.
+    reel: Option<Arc<Reel>>,
 }
 
 /// A field that lies within four bytes, the first of which it shares with no other varying field.
@@ -184,13 +187,20 @@ impl FrameBuilder {
             sizes: stream.sizes.clone(),
             tail,
             more_sums: groups.collect(),
+            reel: stream.replay.clone(),
         }
     }
 
     /// The bytes of frame `index`, without the FCS.
     #[inline]
     pub fn len(&self, index: u64) -> usize {
-        self.sizes.at(index) as usize - FCS_LEN
+        self.reel.as_ref().map_or_else(|| self.sizes.at(index) as usize - FCS_LEN, |reel| reel.len(index))
+    }
+
+    /// The same, for a frame whose size is at hand. A replayed frame may be shorter than its size, until the link pads it.
+    #[inline]
+    pub fn len_of(&self, frame: Departure) -> usize {
+        self.reel.as_ref().map_or(frame.size as usize - FCS_LEN, |reel| reel.len(frame.index))
     }
 
     /// Frame `index` in a buffer of its own, for code that is not in a hurry.
@@ -205,6 +215,9 @@ impl FrameBuilder {
     /// Writes frame `index`, whose length is `len`. `out` must be at least `len + SLACK` long.
     #[inline]
     pub fn write(&self, index: u64, len: usize, stamp: Stamp, out: &mut [u8]) {
+        if let Some(reel) = &self.reel {
+            return reel.write(index, &self.template[0], out);
+        }
         self.copy_template(out);
         let shuffled = self.shuffle.as_ref().map_or(index, |shuffle| shuffle.at(index));
         let mut totals = self.sums.constant;

@@ -5,6 +5,7 @@
 
 use trafspec_wire::FRAME_OVERHEAD;
 
+use crate::replay::Timing;
 use crate::{FinePicos as Fine, Picos, PortId, Sizes, Stream, StreamId, Trial};
 
 /// One frame's turn on the link.
@@ -58,23 +59,32 @@ struct Lane {
     burst: u64,
     left_in_burst: u64,
     sizes: Sizes,
+    /// A replay's due times, in place of the slots.
+    timing: Option<Box<Timing>>,
 }
 
 impl Lane {
     fn new(id: StreamId, stream: &Stream) -> Self {
         let (per_frame, per_byte) = stream.pace.slot();
+        let timing = stream.replay.as_ref().map(|reel| Box::new(reel.timing(stream.start)));
         Self {
             stream: id,
             next: 0,
             count: stream.count,
             slot: stream.start.fine(),
-            due: stream.start.fine(),
+            due: timing.as_ref().map_or(stream.start.fine(), |timing| timing.due(0).unwrap_or(FINISHED)),
             per_frame: per_frame.fine(),
             per_byte: per_byte.fine(),
             burst: stream.burst,
             left_in_burst: stream.burst,
             sizes: stream.sizes.clone(),
+            timing,
         }
+    }
+
+    #[inline]
+    fn key(&self, number: usize) -> Key {
+        if self.next == self.count || self.due == FINISHED { FINISHED } else { key(self.due, number) }
     }
 }
 
@@ -104,7 +114,7 @@ impl Schedule {
         let byte_time = trial.port(port).speed.byte_time().fine();
         let mut schedule = Self { lanes, tree, link_free: 0, byte_time, last_lane: 0 };
         for lane in 0..schedule.lanes.len() {
-            schedule.enter(lane, key(schedule.lanes[lane].due, lane));
+            schedule.enter(lane, schedule.lanes[lane].key(lane));
         }
         schedule
     }
@@ -176,7 +186,10 @@ impl Schedule {
         if lane.left_in_burst == 0 {
             (lane.due, lane.left_in_burst) = (lane.slot, lane.burst);
         }
-        let next = if lane.next == lane.count { FINISHED } else { key(lane.due, number) };
+        if let Some(timing) = lane.timing.as_ref().filter(|_| lane.next < lane.count) {
+            lane.due = timing.due(lane.next).unwrap_or(FINISHED);
+        }
+        let next = lane.key(number);
         self.enter(number, next);
         Some(run)
     }

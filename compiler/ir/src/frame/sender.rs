@@ -130,7 +130,7 @@ impl Sender {
 
 #[inline]
 fn write_one(builder: &FrameBuilder, frame: Departure, tag: TrialTag, burst: &mut impl Burst) {
-    let (len, stamp) = (frame.size as usize - FCS_LEN, Stamp::new(tag, burst.departure_time(frame.start).0));
+    let (len, stamp) = (builder.len_of(frame), Stamp::new(tag, burst.departure_time(frame.start).0));
     builder.write(frame.index, len, stamp, burst.push(frame, len));
 }
 

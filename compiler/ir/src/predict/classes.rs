@@ -1,24 +1,27 @@
 //! Which of the device's queues a stream's frames join.
 
-use crate::{BitRate, Dut, Generator, Queue, Shuffle, Stream, Time, Values};
+use crate::{BitRate, Dscps, Dut, Queue, Stream, Time};
 
 /// The queue of frame n.
 pub struct Classifier(Choice);
 
 enum Choice {
     Always(usize),
-    ByDscp { dscp: Values, shuffle: Option<Shuffle>, queues: Vec<usize> },
+    /// The last queue is for frames with no class.
+    ByDscp {
+        dscps: Dscps,
+        queues: Vec<usize>,
+    },
 }
 
 impl Classifier {
     pub fn new(dut: &Dut, stream: &Stream) -> Self {
-        Self(match (&queues_of(dut, stream)[..], stream.dscp()) {
-            ([_, _, ..], Some(dscp)) => Choice::ByDscp {
-                dscp: Values::new(dscp),
-                shuffle: stream.shuffle.map(Shuffle::new),
-                queues: (0..64).map(|code| dut.queue_of(Some(code))).collect(),
+        Self(match queues_of(dut, stream)[..] {
+            [only] => Choice::Always(only),
+            _ => Choice::ByDscp {
+                dscps: Dscps::new(stream),
+                queues: (0..64).map(Some).chain([None]).map(|class| dut.queue_of(class)).collect(),
             },
-            (queues, _) => Choice::Always(queues[0]),
         })
     }
 
@@ -27,25 +30,14 @@ impl Classifier {
     pub fn queue(&self, index: u64) -> usize {
         match &self.0 {
             Choice::Always(queue) => *queue,
-            Choice::ByDscp { dscp, shuffle, queues } => {
-                queues[dscp.at(index, shuffle.map_or(index, |shuffle| shuffle.at(index))) as usize]
-            }
+            Choice::ByDscp { dscps, queues } => queues[dscps.at(index).map_or(64, usize::from)],
         }
     }
 }
 
 /// Every queue that the stream may reach; at least one.
 pub(super) fn queues_of(dut: &Dut, stream: &Stream) -> Vec<usize> {
-    let codes = match stream.dscp() {
-        None => return vec![dut.queue_of(None)],
-        Some(Generator::Cycle { values, .. } | Generator::Mix { values, .. }) => values.clone(),
-        Some(dscp) => {
-            let (least, most) = dscp.bounds().unwrap_or_default();
-            let step = if let Generator::Counter { step, .. } = dscp { (*step).clamp(1, 64) as usize } else { 1 };
-            (least..=most).step_by(step).collect()
-        }
-    };
-    let mut queues: Vec<usize> = codes.into_iter().map(|code| dut.queue_of(Some(code as u8))).collect();
+    let mut queues: Vec<usize> = stream.classes().into_iter().map(|class| dut.queue_of(class)).collect();
     queues.sort_unstable();
     queues.dedup();
     queues

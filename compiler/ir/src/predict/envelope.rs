@@ -51,7 +51,8 @@ impl<'a> Source<'a> {
             stream,
             queues: queues_of(dut, stream),
             sizes: [stream.sizes.min(), stream.sizes.max()],
-            burst: stream.burst.min(stream.count),
+            // Of a capture's own timing, only its mean rate over a loop is known.
+            burst: if is_uneven(stream) { stream.sizes.round() } else { stream.burst }.min(stream.count),
             link: Cost::of_link(trial.port(stream.from).speed),
             jitter: Time::ZERO,
         };
@@ -78,6 +79,9 @@ impl<'a> Source<'a> {
 
     /// The least time between the arrivals of two bursts. `None` if there is only one.
     pub fn gap(&self) -> Option<Time> {
+        if is_uneven(self.stream) {
+            return Some(Time::ZERO - self.jitter);
+        }
         let (frame, byte) = self.stream.pace.slot();
         (self.stream.count > self.burst)
             .then(|| Cost { frame, byte }.of(self.sizes[0]) * self.burst.into() - self.jitter)
@@ -95,6 +99,10 @@ impl<'a> Source<'a> {
             }
         }
     }
+}
+
+fn is_uneven(stream: &Stream) -> bool {
+    stream.replay.as_ref().is_some_and(|reel| !reel.is_even)
 }
 
 /// The least and the greatest size among these; zeros if there are none.

@@ -134,6 +134,8 @@ fn split(dut: &Dut, stream: &Stream) -> BTreeMap<usize, [f64; 2]> {
     }
     let period = stream.shuffle.or(stream.dscp().and_then(|dscp| dscp.period())).unwrap_or(u64::MAX);
     let round = (period / period.gcd(&stream.sizes.round())).saturating_mul(stream.sizes.round()).min(stream.count);
+    // A large capture can only be read in order.
+    let round = if stream.replay.is_some() { round.min(SAMPLES) } else { round };
     let (classifier, mut shares, mut whole) = (Classifier::new(dut, stream), BTreeMap::new(), [0.0; 2]);
     for sample in 0..round.min(SAMPLES) {
         let index = if round <= SAMPLES { sample } else { scramble(sample) % stream.count };

@@ -60,3 +60,13 @@ impl Traffic {
         self.flow.is_some() && self.packet.value.innermost() == Some(Protocol::Tcp)
     }
 }
+
+impl Side {
+    pub fn name(self) -> &'static str {
+        if self == Self::Client { "client" } else { "server" }
+    }
+
+    pub fn other(self) -> Self {
+        if self == Self::Client { Self::Server } else { Self::Client }
+    }
+}

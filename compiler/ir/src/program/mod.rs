@@ -9,6 +9,7 @@ mod metric;
 mod operator;
 mod packet;
 mod port;
+mod replay;
 mod test;
 mod traffic;
 
@@ -23,6 +24,7 @@ pub use metric::{Direction, Figure, Metric, Statistic};
 pub use operator::{Operator, Value};
 pub use packet::{CustomField, CustomHeader, Expected, Field, Header, Layer, Packet, Place};
 pub use port::{Gateway, Port, PortId, Prefix};
+pub use replay::{Cut, Replay, Split};
 pub use test::{Action, Send, Step, Test, TimedAction, TrialSpec, Watch};
 pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
 
@@ -65,6 +67,11 @@ impl Program {
             format => Err(Problem::error(format!("IR format {format} is not one that this trafspec knows"))
                 .help("use a newer trafspec, or compile the spec again")),
         }
+    }
+
+    /// The capture that each replay reads.
+    pub fn captures_mut(&mut self) -> impl Iterator<Item = &mut std::path::PathBuf> {
+        self.traffic.iter_mut().filter_map(|traffic| Some(&mut traffic.replay.as_mut()?.file.value))
     }
 
     /// Panics on an id from another program.

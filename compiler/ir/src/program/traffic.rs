@@ -1,4 +1,4 @@
-//! Streams and flows as a spec declares them.
+//! Streams, flows and replays as a spec declares them.
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,9 @@ pub struct Traffic {
     pub arrives: Option<Spanned<Packet<Expected>>>,
     /// `None` for a stream.
     pub flow: Option<super::Flow>,
+    /// A replay has no signature, and its `packet` is the Ethernet header for frames that need one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<super::Replay>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +73,8 @@ pub enum RateSpec {
     Frames(FrameRate),
     /// Whatever brings the port's peak load up to this ratio.
     Fill(Exact),
+    /// A replay's own timing, this many times as fast.
+    Captured(Exact),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -112,8 +112,7 @@ fn tcp_payload(size: &Spanned<Generator>, head_len: usize) -> Result<u32, Proble
 
 /// As in `server syn+ack`.
 fn label(step: &FlowStep, bare: bool) -> String {
-    let side = if step.side == Side::Client { "client" } else { "server" };
     let flags = TCP_FLAGS.iter().filter(|&&(_, bit)| step.flags & bit != 0 && (bare || bit != ACK));
     let words: Vec<&str> = flags.map(|&(name, _)| name).chain((!bare).then_some("data")).collect();
-    format!("{side} {}", words.join("+"))
+    format!("{} {}", step.side.name(), words.join("+"))
 }

@@ -4,6 +4,7 @@ use num_integer::Integer;
 
 use super::addressing::address;
 use super::flow::{Ordinal, lower_flow};
+use super::replay::lower_replay;
 use super::{Pace, Peak, Sizes, Stream, StreamSpans, Trial};
 use crate::check::check_traffic;
 use crate::{
@@ -32,6 +33,8 @@ impl Trial {
             Self { ports: ports.to_vec(), streams: Vec::new(), settle, actions: Vec::new(), watches: Vec::new() };
         let streams: usize =
             sends.iter().map(|(_, traffic)| traffic.flow.as_ref().map_or(1, |flow| flow.steps.len())).sum();
+        let is_split = |traffic: &Traffic| traffic.replay.as_ref().is_some_and(|replay| replay.split.is_some());
+        let streams = streams + sends.iter().filter(|(_, traffic)| is_split(traffic)).count();
         if streams > limits::STREAMS {
             let message =
                 format!("this trial has {streams} streams, counting each step of a flow; the limit is 65,535");
@@ -61,9 +64,10 @@ impl Trial {
                 continue;
             }
             let rivals = lowered.iter().flatten().filter(|stream| stream.from == traffic.from);
-            let streams = || match &traffic.flow {
-                Some(flow) => lower_flow(traffic, flow, send, ports, ordinal),
-                None => lower(traffic, send, ports, rivals).map(|stream| vec![stream]),
+            let streams = || match (&traffic.flow, &traffic.replay) {
+                (Some(flow), _) => lower_flow(traffic, flow, send, ports, ordinal),
+                (_, Some(replay)) => lower_replay(traffic, replay, send, ports, rivals),
+                _ => lower(traffic, send, ports, rivals).map(|stream| vec![stream]),
             };
             let streams = check_traffic(traffic, ports).and_then(|()| streams().map_err(|problem| vec![problem]));
             ordinal.number += u32::from(traffic.is_tcp_flow());
@@ -133,6 +137,13 @@ pub(super) fn lower<'a>(
     ports: &[Port],
     rivals: impl Iterator<Item = &'a Stream>,
 ) -> Result<Stream, Problem> {
+    let mut stream = endless(traffic, send, ports, pace(traffic, send, &ports[traffic.from.0], rivals)?)?;
+    (stream.count, stream.window) = extent(&stream, traffic, send)?;
+    Ok(stream)
+}
+
+/// The stream without its count and window.
+pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace) -> Result<Stream, Problem> {
     let mut packet = traffic.packet.value.clone();
     packet.seed_randoms(&traffic.name);
     let next_hop = address(&mut packet, traffic, ports)?;
@@ -142,7 +153,7 @@ pub(super) fn lower<'a>(
     let mut arrives = traffic.arrives.as_ref().map(|arrives| arrives.value.clone());
     arrives.iter_mut().for_each(|arrives| arrives.seed_randoms(&traffic.name));
     let shuffle = shuffle_round(traffic, packet.generators());
-    let mut stream = Stream {
+    Ok(Stream {
         name: traffic.name.clone(),
         traffic: send.traffic,
         from: traffic.from,
@@ -150,7 +161,7 @@ pub(super) fn lower<'a>(
         packet,
         next_hop,
         sizes: Sizes::new(sizes),
-        pace: pace(traffic, send, &ports[traffic.from.0], rivals)?,
+        pace,
         start: send.after,
         count: 0,
         window: Time::ZERO,
@@ -161,6 +172,7 @@ pub(super) fn lower<'a>(
         step: None,
         arrives,
         tagged: None,
+        replay: None,
         spans: StreamSpans {
             name: traffic.span,
             to: traffic.to.span,
@@ -170,12 +182,10 @@ pub(super) fn lower<'a>(
             burst: traffic.burst.map_or(traffic.span, |burst| burst.span),
             send: send.span,
         },
-    };
-    (stream.count, stream.window) = extent(&stream, traffic, send)?;
-    Ok(stream)
+    })
 }
 
-fn pace<'a>(
+pub(super) fn pace<'a>(
     traffic: &Traffic,
     send: &Send,
     port: &Port,
@@ -183,6 +193,7 @@ fn pace<'a>(
 ) -> Result<Pace, Problem> {
     Ok(match traffic.rate.value {
         RateSpec::Load(load) => Pace::Bits(port.speed * load),
+        RateSpec::Captured(_) => Pace::Bits(port.speed),
         RateSpec::Bits(rate) => Pace::Bits(rate),
         RateSpec::L2Bits(rate) => Pace::L2Bits(rate),
         RateSpec::Frames(rate) => Pace::Frames(rate),
@@ -207,7 +218,7 @@ fn pace<'a>(
 }
 
 /// The stream's count, and the time for which it is sent.
-fn extent(stream: &Stream, traffic: &Traffic, send: &Send) -> Result<(u64, Time), Problem> {
+pub(super) fn extent(stream: &Stream, traffic: &Traffic, send: &Send) -> Result<(u64, Time), Problem> {
     let name = &stream.name;
     if send.after.0.is_negative() {
         return Err(Problem::error("`after` cannot be negative").at(send.span, "a trial's clock starts at 0"));

@@ -1,19 +1,25 @@
 //! One run of traffic, in which everything is a stream with a start, a pace and a count.
 
 mod addressing;
+mod classes;
 mod flow;
 mod instantiate;
 mod load;
+mod replay;
 mod rig;
 mod sizes;
 mod stream;
 mod tuple;
 
+pub use classes::Dscps;
+pub(crate) use classes::classes_of;
 pub use load::Peak;
 pub use rig::{Member, Rig};
 pub use sizes::Sizes;
 pub use stream::{Pace, Stream, StreamId, StreamSpans, StreamStep};
 pub use tuple::Tuple;
+
+use trafspec_wire::signature::TrialTag;
 
 use crate::{Port, PortId, Time, TimedAction, Watch};
 
@@ -58,6 +64,20 @@ impl Trial {
     /// When the last slot ends. Frames that queue behind a burst may leave later.
     pub fn end(&self) -> Time {
         self.streams.iter().map(Stream::end).max().unwrap_or(Time::ZERO)
+    }
+
+    /// The first tag from this one on that no signature inside a replayed capture has.
+    pub fn free_tag(&self, from: TrialTag) -> TrialTag {
+        let is_free =
+            |tag: &TrialTag| self.streams.iter().flat_map(|stream| &stream.replay).all(|reel| !reel.holds(*tag));
+        std::iter::successors(Some(from), |tag| Some(tag.next()).filter(|&next| next != from))
+            .find(is_free)
+            .unwrap_or(from)
+    }
+
+    /// Why a replay stopped short, if its file failed while it was sent.
+    pub fn replay_failure(&self) -> Option<&str> {
+        self.streams.iter().find_map(|stream| stream.replay.as_ref()?.tape.failure())
     }
 
     /// Frames that leave the tester.

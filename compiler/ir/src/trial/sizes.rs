@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Exact, Generator, scramble};
+use crate::{Exact, Generator, Tape, scramble};
 
 /// Sizes are in bytes and count the FCS.
 #[derive(Clone, Debug)]
@@ -26,6 +26,7 @@ enum Shape {
         max: u32,
         seed: u64,
     },
+    Taped(Arc<Tape>),
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +83,12 @@ impl Sizes {
         Self { generator, shape }
     }
 
-    /// As the spec gave it.
+    pub(super) fn taped(tape: Arc<Tape>) -> Self {
+        let values = vec![tape.survey.least_size.into(), tape.survey.most_size.into()];
+        Self { generator: Generator::Cycle { values, every: 1 }, shape: Shape::Taped(tape) }
+    }
+
+    /// As the spec gave it. For a replay, only its bounds hold.
     pub fn generator(&self) -> &Generator {
         &self.generator
     }
@@ -109,6 +115,7 @@ impl Sizes {
             Shape::Fixed(_) => 1,
             Shape::Round { length, every, .. } => length.saturating_mul(*every),
             Shape::Pairs { .. } => 2,
+            Shape::Taped(tape) => tape.survey.frames,
         }
     }
 
@@ -118,6 +125,7 @@ impl Sizes {
             Shape::Fixed(size) => (*size).into(),
             Shape::Round { sizes, length, .. } => Exact::from(sizes.before(*length)) / Exact::from(*length),
             Shape::Pairs { min, max, .. } => Exact::from(min + max) / Exact::from(2),
+            Shape::Taped(tape) => Exact::from(tape.survey.bytes) / tape.survey.frames.into(),
         }
     }
 
@@ -132,6 +140,7 @@ impl Sizes {
                 let above = ((u128::from(draw) * u128::from(max - min + 1)) >> 64) as u32;
                 if index.is_multiple_of(2) { min + above } else { max - above }
             }
+            Shape::Taped(tape) => tape.size(index),
         }
     }
 
@@ -147,6 +156,7 @@ impl Sizes {
             Shape::Pairs { min, max, .. } => {
                 count / 2 * u64::from(min + max) + if count.is_multiple_of(2) { 0 } else { self.at(count - 1).into() }
             }
+            Shape::Taped(tape) => tape.total_size(count),
         }
     }
 }

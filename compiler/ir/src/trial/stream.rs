@@ -1,12 +1,14 @@
 //! A stream that is ready to send, and when its frames are due.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use trafspec_wire::{FRAME_OVERHEAD, MacAddr};
 
 use super::Sizes;
 use crate::{
-    BitRate, Destination, Exact, Expected, FrameRate, Generator, Packet, Payload, PortId, Span, Time, TrafficId, limits,
+    BitRate, Destination, Exact, Expected, FrameRate, Generator, Packet, Payload, PortId, Reel, Span, Time, TrafficId,
+    limits,
 };
 
 /// An index into `Trial::streams`, as the signature carries it.
@@ -48,6 +50,8 @@ pub struct Stream {
     pub tagged: Option<u64>,
     /// Set if it is one step of a flow. A flow's steps follow each other in `Trial::streams`.
     pub step: Option<StreamStep>,
+    /// Set if its frames and times come from a capture. `pace` may then be only a mean.
+    pub replay: Option<Arc<Reel>>,
     pub spans: StreamSpans,
 }
 
@@ -101,17 +105,23 @@ impl Pace {
 impl Stream {
     /// The slots of the first `count` frames, end to end.
     pub fn slots(&self, count: u64) -> Time {
+        if let Some(reel) = &self.replay {
+            return reel.slots(count);
+        }
         let (frame, byte) = self.pace.slot();
         frame * count.into() + byte * self.sizes.total(count).into()
     }
 
     /// On the trial's clock. The frames of a burst are all due with its first.
     pub fn due(&self, index: u64) -> Time {
-        self.start + self.slots(index - index % self.burst)
+        self.start + self.replay.as_ref().map_or_else(|| self.slots(index - index % self.burst), |reel| reel.due(index))
     }
 
     /// How many slots fit wholly in `duration`, up to one more than the limit.
     pub(super) fn frames_within(&self, duration: Time) -> u64 {
+        if let Some(reel) = &self.replay {
+            return reel.frames_within(duration).min(limits::FRAMES + 1);
+        }
         let at_size =
             |size: u32| (duration.0 * self.pace.frame_rate(size.into()).0).floor_u64().min(limits::FRAMES + 1);
         let (mut fits, mut most) = (at_size(self.sizes.max()), at_size(self.sizes.min()));
@@ -155,7 +165,7 @@ impl Stream {
         BitRate(self.frame_rate().0 * self.mean_size() * 8.into())
     }
 
-    /// The outer DSCP, if the packet has an IP header.
+    /// The outer DSCP, if the packet has an IP header. A replay has only [`Self::classes`].
     pub fn dscp(&self) -> Option<&Generator> {
         self.packet.outer_ip().map(|ip| ip.get("dscp").unwrap_or(&Generator::Constant(0)))
     }

@@ -10,7 +10,7 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 use trafspec_dpdk_sys::{Eal, Port, PortConfig, RxQueue, TxQueue};
 use trafspec_ir::lab::{DpdkDevice, DpdkSettings};
-use trafspec_ir::{Problem, Program};
+use trafspec_ir::{Problem, Program, Replay};
 use trafspec_wire::MAX_FRAME;
 
 use super::device::{Arrivals, BURST, Device, Monitor, Receive, Status, Traits, Transmit};
@@ -110,6 +110,7 @@ impl<'a> Runtime<'a> {
             let packet = &traffic.packet.value;
             let bounds = traffic.size.as_ref().and_then(|size| size.value.bounds());
             let size = bounds.map_or(packet.least_size(traffic.signature), |(_, most)| most as usize);
+            let size = traffic.replay.as_ref().and_then(Replay::largest_untagged).map_or(size, |size| size as usize);
             mtu_for(size.min(MAX_FRAME), packet)
         });
         Self { settings, devices: devices.collect(), mtu: needs.fold(STANDARD_MTU, usize::max), eal: None }

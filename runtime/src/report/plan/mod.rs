@@ -153,13 +153,18 @@ impl StreamPlan {
             },
         };
         let traffic = program.traffic(first.traffic);
+        // Each side of a split replay has a row of its own.
+        let (name, from, to, headers) = match first.replay {
+            Some(_) => (&first.name, first.from, &first.to, "replay".to_owned()),
+            None => (&traffic.name, traffic.from, &traffic.to.value, first.packet.stack()),
+        };
         let mean_size = streams.iter().map(Stream::mean_size).sum::<Exact>() / streams.len().into();
         Self {
-            name: traffic.name.clone(),
-            from: trial.port(traffic.from).name.clone(),
-            to: traffic.to.value.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
+            name: name.clone(),
+            from: trial.port(from).name.clone(),
+            to: to.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
             shared: matches!(first.to, Destination::Any(_)),
-            headers: first.packet.stack(),
+            headers,
             least_size: streams.iter().map(|stream| stream.sizes.min()).min().unwrap_or_default(),
             most_size: streams.iter().map(|stream| stream.sizes.max()).max().unwrap_or_default(),
             mean_size: Quantity::new(mean_size, Unit::Size),

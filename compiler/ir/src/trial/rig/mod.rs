@@ -171,6 +171,9 @@ impl<'a> Rig<'a> {
         let whole = Some(self.measure.warmup + duration);
         let background = self.measure.background.iter();
         sends.extend(background.map(|&id| (self.send(id, Time::ZERO, whole), self.program.traffic(id).clone())));
+        // A procedure decides how long its traffic runs, so a replay loops for that long.
+        let replays = sends.iter_mut().flat_map(|(_, traffic)| &mut traffic.replay);
+        replays.for_each(|replay| replay.loops.value = crate::limits::FRAMES);
         self.lower(&sends)
     }
 
@@ -238,7 +241,7 @@ impl<'a> Rig<'a> {
 
     pub fn preparation(&self, id: TrafficId) -> Result<Trial, Vec<Problem>> {
         let traffic = self.program.traffic(id);
-        if traffic.count.is_none() {
+        if traffic.count.is_none() && traffic.replay.is_none() {
             let problem = Problem::error(format!("`{}` needs a `count` to be sent in `before`", traffic.name));
             return Err(vec![problem.at(traffic.span, "this would never stop").help("add one, such as `count = 10`")]);
         }
