@@ -2,6 +2,7 @@
 
 mod captures;
 mod commands;
+mod evidence;
 mod failure;
 mod input;
 mod live_rates;

@@ -106,7 +106,7 @@ impl Folders {
         content(&mut file).map(|()| staged)
     }
 
-    fn make(&mut self, folder: &Path) -> io::Result<()> {
+    pub fn make(&mut self, folder: &Path) -> io::Result<()> {
         let first = self.0.len();
         self.0.extend(folder.ancestors().take_while(|folder| !folder.exists()).map(Path::to_owned));
         self.0[first..].reverse();

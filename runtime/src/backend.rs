@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use trafspec_ir::{Action, Metric, Port, Problem, Test, Time, Trial};
 
-use crate::{Commands, TrialResults};
+use crate::{Commands, Evidence, TrialResults};
 
 pub trait Backend {
     /// For reports: `simulator`, `linux`, `dpdk`.
@@ -112,6 +112,14 @@ pub trait Observer {
 
     /// A few times a second.
     fn progress(&mut self, _progress: &Progress) {}
+
+    /// The most bytes of a trial's arrivals that it wants, if it wants any.
+    fn capture_limit(&self) -> Option<usize> {
+        None
+    }
+
+    /// Before `trial_ended`, from a back end that sees frames. Live ports do not answer until this returns.
+    fn captured(&mut self, _evidence: Evidence) {}
 
     fn trial_ended(&mut self) {}
 

@@ -3,6 +3,7 @@
 mod analyser;
 mod backend;
 mod commands;
+mod evidence;
 mod judge;
 #[cfg(target_os = "linux")]
 pub mod live;
@@ -14,6 +15,7 @@ mod simulator;
 pub use analyser::{Analyser, Arrival, Flaw, Flawed};
 pub use backend::{Backend, BackendError, Control, Observer, Progress};
 pub use commands::Commands;
+pub use evidence::Evidence;
 pub use judge::{Check, TestOutcome, TrialOutcome, Verdict, run_test};
 pub use procedures::{LoggedTrial, MeasureOutcome, Row, TrialEnd, most_frames};
 pub use results::{Histogram, ProbeSamples, Reading, Summary, TesterReport, TrialResults};

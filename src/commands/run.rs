@@ -5,7 +5,8 @@ use trafspec_ir::{Problem, Quantity, Trial, limits};
 use trafspec_runtime::report::Report;
 use trafspec_runtime::{Backend, BackendError, Control, Simulator, TestOutcome, otg, run_test};
 
-use crate::failure::{Failure, Result};
+use crate::evidence::CaptureFlags;
+use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
 use crate::live_rates::LiveRates;
 use crate::reports::ReportFiles;
@@ -17,6 +18,8 @@ pub struct Run {
     spec: PathBuf,
     #[command(flatten)]
     reports: ReportFiles,
+    #[command(flatten)]
+    captures: CaptureFlags,
     /// Allow more than 1G simulated frames
     #[arg(long)]
     force: bool,
@@ -36,8 +39,16 @@ impl Run {
         if loaded.live_lab().is_none() && !self.force {
             check_simulated_frames(&loaded)?;
         }
+        if self.captures.is_set() && loaded.live_lab().is_some_and(|lab| otg::is_used(lab, &loaded.program)) {
+            return Err(Failure::new(
+                "`--capture` does not work with the `otg` driver, which reads counters, not frames",
+                "leave it out, or capture with the tester's own tools and give the files to `verify`",
+            ));
+        }
         let stop = signals::stop_flag()?;
-        output::check(&self.reports.paths(), &loaded.files())?;
+        let mut captures = self.captures.plan(&loaded, LiveRates::new(loaded.live_lab().is_none()))?;
+        let outputs: Vec<&Path> = self.reports.paths().into_iter().chain(captures.paths()).collect();
+        output::check(&outputs, &loaded.files())?;
         let commands = &loaded.commands(self.skip_actions);
         let mut backend = match open(&loaded, &commands.folder, self.approximate) {
             Ok(backend) => backend,
@@ -45,18 +56,22 @@ impl Run {
             Err(BackendError::Failed(problem)) => {
                 // An earlier run's report must not be left to pass for this one's.
                 let exit = loaded.failure(std::slice::from_ref(&problem)).invalid().report();
+                captures.finish();
                 return self.reports.write(&nothing_ran(&loaded, &problem)).map(|()| exit);
             }
         };
 
         let report = Report::new(&loaded.program, backend.name(), backend.simulated());
-        let mut control = Control { stop: &stop, observer: &mut LiveRates::new(backend.simulated()), commands };
         let mut reporting = self.reports.begin(report);
-        for test in &loaded.program.tests {
+        for (at, test) in loaded.program.tests.iter().enumerate() {
+            let mut control = Control { stop: &stop, observer: &mut captures, commands };
             reporting.add(|| run_test(&loaded.program, test, &mut *backend, &mut control));
+            captures.test_ended(at);
         }
         drop(backend);
-        reporting.finish()
+        let captured = captures.finish();
+        // A missing capture must not hide what was found of the device.
+        reporting.finish().map(|verdict| if verdict == Exit::Done { captured } else { verdict })
     }
 }
 

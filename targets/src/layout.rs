@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use trafspec_ir::{Port, Problem, Span, Test, TrialSpec};
+use trafspec_ir::{Measure, Port, Problem, Span, Test, TrialSpec};
 
 /// File systems allow 255 bytes.
 const LONGEST_NAME: usize = 255;
@@ -17,11 +17,20 @@ pub struct Layout {
 
 impl Layout {
     pub fn folder(&mut self, test: &Test, trial: &TrialSpec) -> Result<PathBuf, Problem> {
-        let folder = self.claim(Path::new(""), &test.slug, format!("test `{}`", test.name), test.span)?;
+        let folder = self.test_folder(test)?;
         match &trial.name {
             Some(name) => self.claim(&folder, name, format!("trial `{name}`"), trial.span),
             None => Ok(folder),
         }
+    }
+
+    pub fn measure_folder(&mut self, test: &Test, measure: &Measure) -> Result<PathBuf, Problem> {
+        let folder = self.test_folder(test)?;
+        self.claim(&folder, &measure.name, format!("measure `{}`", measure.name), measure.span)
+    }
+
+    fn test_folder(&mut self, test: &Test) -> Result<PathBuf, Problem> {
+        self.claim(Path::new(""), &test.slug, format!("test `{}`", test.name), test.span)
     }
 
     pub(crate) fn port_file(&mut self, folder: &Path, port: &Port, extension: &str) -> Result<PathBuf, Problem> {

@@ -4,12 +4,14 @@ mod actions;
 mod capture_files;
 mod cli;
 mod docs;
+mod evidence;
 mod hero;
 mod specs;
 pub mod support;
 
 mod live;
 mod live_actions;
+mod live_evidence;
 mod live_flows;
 mod live_procedures;
 mod live_tester;

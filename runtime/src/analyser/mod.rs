@@ -17,6 +17,7 @@ use trafspec_wire::signature::{Signature, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
 use self::bare::BareSteps;
+pub(crate) use self::shape::{Guide, Part};
 use self::tracker::{Identity, Left, Tracker};
 use self::unsigned::Matcher;
 use crate::results::Timeline;

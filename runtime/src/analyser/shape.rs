@@ -58,15 +58,30 @@ impl Shape {
 }
 
 #[derive(Clone, Copy)]
-enum Part<'a> {
+pub(crate) enum Part<'a> {
     Known(Found),
     /// A `raw` or user's header, and where it starts.
     Opaque(&'a Header, usize),
     Unknown,
 }
 
+impl Part<'_> {
+    pub fn known(&self) -> Option<Found> {
+        if let Self::Known(found) = self { Some(*found) } else { None }
+    }
+
+    /// `arrives` may stop short of the transport header, but not of a tunnel or a tag.
+    pub fn may_be_left_out(&self) -> bool {
+        match self {
+            Self::Known(found) => found.protocol != Protocol::Ipv4 && found.protocol.field("checksum").is_some(),
+            Self::Opaque(..) => true,
+            Self::Unknown => false,
+        }
+    }
+}
+
 /// What the spec says about a stream's headers, by distance from the payload.
-pub(super) struct Guide<'a> {
+pub(crate) struct Guide<'a> {
     stream: &'a Stream,
     /// Headers that the one before does not announce, with their sizes.
     hints: Vec<(usize, &'a Header, usize)>,
@@ -114,7 +129,7 @@ impl<'a> Guide<'a> {
     }
 
     /// `None` if the headers are broken.
-    fn walk(&self, head: &[u8]) -> Option<Vec<Part<'a>>> {
+    pub fn walk(&self, head: &[u8]) -> Option<Vec<Part<'a>>> {
         let (mut parts, mut at, mut next) = (Vec::new(), 0, Some(Protocol::Eth));
         let mut inner_ip = by_distance(&self.stream.packet)
             .filter_map(|(distance, layer)| Some((distance, layer.protocol().filter(|protocol| protocol.is_ip())?)))
@@ -159,11 +174,10 @@ impl<'a> Guide<'a> {
 
     /// `None` if the headers are broken or disagree with the frame's length.
     #[cold]
-    pub fn dissect(&self, frame: &[u8], head_len: usize, end: usize) -> Option<Shape> {
+    pub(super) fn dissect(&self, frame: &[u8], head_len: usize, end: usize) -> Option<Shape> {
         let head = &frame[..head_len];
         let parts = self.walk(head)?;
-        let known: Vec<Found> =
-            parts.iter().filter_map(|part| if let Part::Known(found) = part { Some(*found) } else { None }).collect();
+        let known: Vec<Found> = parts.iter().filter_map(Part::known).collect();
         let inner_ip = known.iter().rposition(|found| found.protocol.is_ip()).unwrap_or(0);
         let wrapped = parts.iter().any(|part| matches!(part, Part::Unknown));
         let mut shape = Shape { head_len, trailer: frame.len() - end, wrapped, ..Shape::default() };
@@ -212,13 +226,7 @@ impl<'a> Guide<'a> {
 
     fn locate_expected(&self, shape: &mut Shape, parts: &[Part<'_>], head: &[u8]) -> Option<()> {
         let layers = &self.stream.arrives.as_ref()?.layers;
-        // `arrives` may stop short of the transport header, but not of a tunnel or a tag.
-        let may_be_left_out = |part: &Part<'_>| match part {
-            Part::Known(found) => found.protocol != Protocol::Ipv4 && found.protocol.field("checksum").is_some(),
-            Part::Opaque(..) => true,
-            Part::Unknown => false,
-        };
-        parts.get(layers.len()..).filter(|rest| rest.iter().all(may_be_left_out))?;
+        parts.get(layers.len()..).filter(|rest| rest.iter().all(Part::may_be_left_out))?;
         let mut places = Vec::new();
         for (layer, part) in layers.iter().zip(parts) {
             for field in &layer.fields {

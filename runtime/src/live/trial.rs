@@ -19,6 +19,7 @@ use super::station::Station;
 use super::supervisor::supervise;
 use super::turns::Turns;
 use super::workers::{Receiving, Sending, Shared};
+use crate::evidence::Recorder;
 use crate::{Analyser, Control, Progress, TesterReport, TrialResults};
 
 /// Time for a NIC to empty its transmit ring, if the trial did not settle for that long.
@@ -46,6 +47,7 @@ impl Run<'_> {
         station.resolve(&mut trial, stop)?;
 
         let analyser = Analyser::new(&trial, self.tag);
+        let recorder = control.observer.capture_limit().map(|limit| Recorder::new(&trial, self.tag, limit));
         let pacers = (0..trial.ports.len()).map(PortId).map(|port| {
             let sender = || Sender::new(&trial, port, self.tag, Some(analyser.departure_log()));
             trial.streams_from(port).next().map(|_| Pacer::new(sender(), &trial, port, self.tolerance))
@@ -57,7 +59,7 @@ impl Run<'_> {
         let timestamps = self.ports.iter().all(|port| port.traits.timestamps);
         let shared = Shared::new(trial.settle.nanos());
         let mut sending = Sending { outlets: &mut station.outlets, pacers, turns: Turns::of(&trial), failure: None };
-        let mut receiving = Receiving::new(&mut station.inlets, timestamps, analyser);
+        let mut receiving = Receiving::new(&mut station.inlets, timestamps, analyser, recorder);
         let mut seen_down = None;
         let look = |now: Nanos| {
             let (sent, received) = (shared.sent.0.load(Relaxed), shared.received.0.load(Relaxed));
@@ -92,6 +94,9 @@ impl Run<'_> {
                 Ok(after) => {
                     let mut account = Account::between(before, &after, sent);
                     account.lost_link |= seen_down == Some(at);
+                    if let Some(recorder) = &mut receiving.recorder {
+                        recorder.dropped(PortId(at), account.rx_drops);
+                    }
                     report(port, &account, &mut tester);
                 }
                 Err(problem) => tester.faults.push(problem.message),
@@ -108,6 +113,9 @@ impl Run<'_> {
         let offered = sending.pacers.iter().flatten().flat_map(|pacer| pacer.sender.offered());
         let mut results = receiving.analyser.finish(offered, tester);
         commanded.add_to(&mut results);
+        if let Some(recorder) = receiving.recorder {
+            control.observer.captured(recorder.finish(&trial, &results.tester));
+        }
         Ok(results)
     }
 }

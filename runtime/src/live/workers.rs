@@ -14,6 +14,7 @@ use super::pacer::Pacer;
 use super::station::{DRAIN_POLLS, Inlet, Outlet};
 use super::turns::Turns;
 use crate::Analyser;
+use crate::evidence::Recorder;
 
 /// A sleep overruns by about this much, so the last of a wait is spun.
 const SPIN: Nanos = Nanos(120_000);
@@ -111,6 +112,7 @@ impl Sending<'_> {
 pub(super) struct Receiving<'a> {
     inlets: &'a mut [Inlet],
     pub analyser: Analyser<'a>,
+    pub recorder: Option<Recorder>,
     /// Whether every port has the kernel's timestamps.
     may_sleep: bool,
     last_poll: Nanos,
@@ -119,8 +121,8 @@ pub(super) struct Receiving<'a> {
 }
 
 impl<'a> Receiving<'a> {
-    pub fn new(inlets: &'a mut [Inlet], may_sleep: bool, analyser: Analyser<'a>) -> Self {
-        Self { inlets, analyser, may_sleep, last_poll: Nanos(0), longest_gap: Nanos(0) }
+    pub fn new(inlets: &'a mut [Inlet], may_sleep: bool, analyser: Analyser<'a>, recorder: Option<Recorder>) -> Self {
+        Self { inlets, analyser, recorder, may_sleep, last_poll: Nanos(0), longest_gap: Nanos(0) }
     }
 
     /// Polls every port once, and returns whether all were empty.
@@ -130,7 +132,13 @@ impl<'a> Receiving<'a> {
         self.last_poll = now;
         let mut empty = true;
         for (port, inlet) in self.inlets.iter_mut().enumerate() {
-            empty &= inlet.poll(PortId(port), clock, |arrival| _ = self.analyser.frame(arrival)) == 0;
+            let frames = match &mut self.recorder {
+                None => inlet.poll(PortId(port), clock, |arrival| _ = self.analyser.frame(arrival)),
+                Some(recorder) => {
+                    inlet.poll(PortId(port), clock, |arrival| recorder.frame(&mut self.analyser, arrival))
+                }
+            };
+            empty &= frames == 0;
         }
         if !empty {
             shared.received.0.store(self.analyser.recognised(), Relaxed);

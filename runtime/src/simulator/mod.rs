@@ -74,7 +74,7 @@ impl Backend for Simulator {
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         let device = &mut self.device;
         let mut links = Links::new(trial);
-        let mut receiver = Receiver::new(trial, device.dut.latency.fine());
+        let mut receiver = Receiver::new(trial, device.dut.latency.fine(), control.observer.capture_limit());
         let log = receiver.analyser.departure_log();
         let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
         let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
@@ -124,6 +124,9 @@ impl Backend for Simulator {
             trial.numbered().zip(sent).map(|((stream, _), frames)| Offered { stream, frames, lateness: Nanos(0) });
         let mut results = receiver.analyser.finish(offered, tester);
         results.probes.extend(samples);
+        if let Some(recorder) = receiver.recorder {
+            control.observer.captured(recorder.finish(trial, &results.tester));
+        }
         Ok(results)
     }
 }

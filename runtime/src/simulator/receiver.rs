@@ -6,11 +6,13 @@ use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::egress::Sink;
 use super::links::Links;
+use crate::evidence::Recorder;
 use crate::{Analyser, Arrival};
 
 /// Queues hold only a frame's number, so its bytes are built on delivery.
 pub(super) struct Receiver<'a> {
     pub analyser: Analyser<'a>,
+    pub recorder: Option<Recorder>,
     tag: TrialTag,
     trial: &'a Trial,
     builders: Vec<FrameBuilder>,
@@ -23,10 +25,11 @@ pub(super) struct Receiver<'a> {
 }
 
 impl<'a> Receiver<'a> {
-    pub fn new(trial: &'a Trial, latency: FinePicos) -> Self {
+    pub fn new(trial: &'a Trial, latency: FinePicos, capture_limit: Option<usize>) -> Self {
         let tag = trial.free_tag(TrialTag::default());
         Self {
             analyser: Analyser::new(trial, tag),
+            recorder: capture_limit.map(|limit| Recorder::new(trial, tag, limit)),
             tag,
             trial,
             builders: trial.numbered().map(|(id, stream)| FrameBuilder::in_trial(id, stream, tag)).collect(),
@@ -66,6 +69,10 @@ impl Sink for Receiver<'_> {
         builder.write(frame.index, len, Stamp::new(self.tag, left.0), &mut self.buffer);
         // Rounding the latency, not both ends, keeps it from ever reading higher than it was.
         let time = Nanos(left.0 + Picos::from_fine(at - frame.start.fine()).nanos().0);
-        self.analyser.frame(Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false });
+        let arrival = Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false };
+        match &mut self.recorder {
+            None => _ = self.analyser.frame(arrival),
+            Some(recorder) => recorder.frame(&mut self.analyser, arrival),
+        }
     }
 }

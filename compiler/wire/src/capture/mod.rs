@@ -18,7 +18,7 @@ use std::io::{self, Write};
 pub use error::{Cause, Foreign, ReadError};
 pub use link::Ethernet;
 pub use pcap::PcapEncoder;
-pub use pcapng::{Interface, PcapngEncoder};
+pub use pcapng::{Interface, PcapngEncoder, Statistics};
 pub use reader::{ByteOrder, Format, MAX_PACKET, Reader, is_capture};
 pub use record::{CaptureInterface, Direction, LinkType, Record, Resolution, Timestamp};
 

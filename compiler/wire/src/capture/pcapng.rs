@@ -4,10 +4,13 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
+use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
 use pcap_file::pcapng::blocks::interface_description::{
     InterfaceDescriptionBlock, InterfaceDescriptionOption as Detail, InterfaceTsResolution,
 };
+use pcap_file::pcapng::blocks::interface_statistics::{InterfaceStatisticsBlock, InterfaceStatisticsOption as Count};
+use pcap_file::pcapng::blocks::opt_common::CommonOption;
+use pcap_file::pcapng::blocks::section_header::{SectionHeaderBlock, SectionHeaderOption};
 use pcap_file::pcapng::{Block, PcapNgWriteError, PcapNgWriter};
 use pcap_file::{DataLink, Endianness};
 
@@ -20,12 +23,23 @@ pub struct Interface<'a> {
     pub bits_per_second: u64,
 }
 
+/// What became of the frames that reached an interface, from time 0.
+#[derive(Clone, Copy)]
+pub struct Statistics {
+    pub end_nanos: u64,
+    pub received: u64,
+    /// Those of them that the file lacks.
+    pub dropped: u64,
+}
+
 pub struct PcapngEncoder {
     writer: PcapNgWriter<Vec<u8>>,
     fcs: Fcs,
     frame: Vec<u8>,
     /// The interface, time and stored length of what `frame` holds.
     pending: Option<(u32, u64, usize)>,
+    /// On that frame.
+    comment: Option<CommonOption<'static>>,
     /// Kept for `drain`, since `push` cannot fail.
     error: Option<PcapNgWriteError>,
 }
@@ -33,7 +47,18 @@ pub struct PcapngEncoder {
 impl PcapngEncoder {
     /// Interfaces are numbered from 0, in this order.
     pub fn new<'a>(interfaces: impl IntoIterator<Item = Interface<'a>>, fcs: Fcs) -> io::Result<Self> {
-        let mut writer = PcapNgWriter::with_endianness(Vec::new(), Endianness::Little).map_err(io::Error::other)?;
+        Self::with_comment(None, interfaces, fcs)
+    }
+
+    /// As [`Self::new`], with a comment on the whole file.
+    pub fn with_comment<'a>(
+        comment: Option<&str>,
+        interfaces: impl IntoIterator<Item = Interface<'a>>,
+        fcs: Fcs,
+    ) -> io::Result<Self> {
+        let options = comment.map(as_option).map(SectionHeaderOption::Common).into_iter().collect();
+        let section = SectionHeaderBlock { endianness: Endianness::Little, options, ..SectionHeaderBlock::default() };
+        let mut writer = PcapNgWriter::with_section_header(Vec::new(), section).map_err(io::Error::other)?;
         for interface in interfaces {
             let options = vec![
                 Detail::IfName(interface.name.into()),
@@ -45,7 +70,24 @@ impl PcapngEncoder {
             let block = InterfaceDescriptionBlock { linktype: DataLink::ETHERNET, snaplen: SNAP_LEN, options };
             writer.write_pcapng_block(block).map_err(io::Error::other)?;
         }
-        Ok(Self { writer, fcs, frame: Vec::new(), pending: None, error: None })
+        Ok(Self { writer, fcs, frame: Vec::new(), pending: None, comment: None, error: None })
+    }
+
+    /// Comments on the frame that was pushed last.
+    pub fn comment(&mut self, text: &str) {
+        self.comment = Some(as_option(text));
+    }
+
+    /// Closes an interface's account, after its last frame.
+    pub fn statistics(&mut self, interface_id: u32, Statistics { end_nanos, received, dropped }: Statistics) {
+        self.write_pending();
+        let timestamp = Duration::from_nanos(end_nanos);
+        let options = vec![Count::IsbIfRecv(received), Count::IsbIfDrop(dropped)];
+        if let Err(error) =
+            self.writer.write_pcapng_block(InterfaceStatisticsBlock { interface_id, timestamp, options })
+        {
+            self.error = Some(error);
+        }
     }
 
     fn write_pending(&mut self) {
@@ -56,12 +98,18 @@ impl PcapngEncoder {
             timestamp: Duration::from_nanos(nanos),
             original_len: stored as u32,
             data: Cow::Borrowed(&self.frame[..stored]),
-            options: Vec::new(),
+            options: self.comment.take().map(EnhancedPacketOption::Common).into_iter().collect(),
         });
         if let Err(error) = self.writer.write_block(&block) {
             self.error = Some(error);
         }
     }
+}
+
+/// Cuts the text to the 16 bits in which an option gives its length.
+fn as_option(comment: &str) -> CommonOption<'static> {
+    let fits = comment.char_indices().take_while(|&(at, letter)| at + letter.len_utf8() <= u16::MAX.into());
+    CommonOption::Comment(fits.map(|(_, letter)| letter).collect::<String>().into())
 }
 
 impl Encoder for PcapngEncoder {

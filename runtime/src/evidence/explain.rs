@@ -1,0 +1,67 @@
+//! The comment on a flawed frame: which frame it is, and each field with its expected and its actual value.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use trafspec_ir::{Destination, FrameBuilder, PortId, StreamId, Trial};
+use trafspec_wire::signature::{self, Stamp, TrialTag};
+
+use super::comparison::Comparison;
+use super::{damage, stack};
+use crate::analyser::{Flaw, Flawed};
+
+pub(super) struct Explainer<'a> {
+    trial: &'a Trial,
+    tag: TrialTag,
+    builders: HashMap<StreamId, FrameBuilder>,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
+        Self { trial, tag, builders: HashMap::new() }
+    }
+
+    pub fn comment(&mut self, flawed: &Flawed, port: PortId, got: &[u8]) -> String {
+        let stream = self.trial.stream(flawed.stream);
+        let (state, findings) = match (flawed.flaw, flawed.index) {
+            (Flaw::Misdirected, _) => {
+                ("misdirected", vec![difference("port", self.destination(&stream.to), &self.trial.port(port).name)])
+            }
+            (_, None) => {
+                let signature = &got[got.len().saturating_sub(signature::LEN)..];
+                ("corrupted", vec![difference("signature", "one that passes its check", hex(signature))])
+            }
+            (flaw, Some(index)) => {
+                let new = || FrameBuilder::in_trial(flawed.stream, stream, self.tag);
+                let sent = self.builders.entry(flawed.stream).or_insert_with(new).frame(index, Stamp::new(self.tag, 0));
+                let frames = Comparison::new(stream, &sent, got);
+                match flaw {
+                    Flaw::Altered => ("altered", stack::find(stream, index, &frames)),
+                    _ => ("corrupted", damage::find(&frames)),
+                }
+            }
+        };
+        let step = stream.step.as_ref().map(|step| format!(" ({})", step.label)).unwrap_or_default();
+        let frame = flawed.index.map_or("unknown".to_owned(), |index| index.to_string());
+        format!("stream {}{step} frame {frame} {state}: {}", stream.name, findings.join("; "))
+    }
+
+    /// As the spec writes it.
+    fn destination(&self, to: &Destination) -> String {
+        let names: Vec<&str> = to.ports().iter().map(|&port| self.trial.port(port).name.as_str()).collect();
+        match (to, &names[..]) {
+            (_, []) => "none".to_owned(),
+            (_, [only]) => (*only).to_owned(),
+            (Destination::Any(_), _) => format!("any([{}])", names.join(", ")),
+            _ => format!("[{}]", names.join(", ")),
+        }
+    }
+}
+
+pub(super) fn difference(what: impl Display, expected: impl Display, got: impl Display) -> String {
+    format!("{what}: expected {expected}, got {got}")
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,126 @@
+//! Gathers arrivals in memory while a trial runs. All that takes time waits until it has ended.
+
+use std::ops::Range;
+
+use trafspec_ir::{Nanos, PortId, Trial};
+use trafspec_wire::capture::{Encoder, PcapngEncoder};
+use trafspec_wire::signature::TrialTag;
+
+use super::explain::Explainer;
+use super::{Counts, Evidence, checksums};
+use crate::analyser::Flawed;
+use crate::{Analyser, Arrival, TesterReport};
+
+/// Frames annotated for each stream and kind of flaw, so that a common fault does not hide a rare one.
+const EXAMPLES: u8 = 10;
+/// Frames annotated in a trial.
+const MOST_EXAMPLES: usize = 1000;
+
+pub(super) struct Record {
+    pub time: Nanos,
+    start: usize,
+    len: u32,
+    pub port: u32,
+    /// Its place among the annotated frames.
+    pub flaw: Option<u16>,
+    checksum_pending: bool,
+}
+
+impl Record {
+    pub fn place(&self) -> Range<usize> {
+        self.start..self.start + self.len as usize
+    }
+}
+
+pub(crate) struct Recorder {
+    tag: TrialTag,
+    /// Bytes of the file that are left. After one frame has not fitted none does, so that what is kept has no holes.
+    room: usize,
+    bytes: Vec<u8>,
+    records: Vec<Record>,
+    counts: Vec<Counts>,
+    flaws: Vec<Flawed>,
+    /// By stream and kind of flaw.
+    examples: Vec<[u8; 3]>,
+    end: Nanos,
+}
+
+impl Recorder {
+    pub fn new(trial: &Trial, tag: TrialTag, limit: usize) -> Self {
+        let arrivals = |stream: &trafspec_ir::Stream| stream.count.saturating_mul(stream.to.copies());
+        let sizes = trial.streams.iter().map(|stream| arrivals(stream).saturating_mul(stream.sizes.max().into()));
+        let planned = sizes.fold(0, u64::saturating_add).min(limit as u64) as usize;
+        // Written once now, so that the receiver does not stall on the first touch of each page.
+        let mut bytes = vec![u8::MAX; planned];
+        bytes.clear();
+        Self {
+            tag,
+            room: limit,
+            bytes,
+            records: Vec::with_capacity(planned / trafspec_wire::MIN_FRAME),
+            counts: vec![Counts::default(); trial.ports.len()],
+            flaws: Vec::new(),
+            examples: vec![[0; 3]; trial.streams.len()],
+            end: Nanos(0),
+        }
+    }
+
+    /// Has the analyser count a frame, and keeps the frame if there is room or it is among the first with its flaw.
+    #[inline(never)]
+    pub fn frame(&mut self, analyser: &mut Analyser<'_>, arrival: Arrival<'_>) {
+        analyser.frame(arrival);
+        let flaw = analyser.take_flaw().and_then(|flawed| self.annotate(flawed));
+        let Arrival { port, bytes, time, checksum_pending } = arrival;
+        let left = self.room.checked_sub(bytes.len() + PcapngEncoder::RECORD_OVERHEAD);
+        (self.room, self.end) = (left.unwrap_or(0), self.end.max(time));
+        let counts = &mut self.counts[port.0];
+        counts.arrived += 1;
+        if left.is_none() && flaw.is_none() {
+            counts.left_out += 1;
+            return;
+        }
+        let (start, len, port) = (self.bytes.len(), bytes.len() as u32, port.0 as u32);
+        self.records.push(Record { time, start, len, port, flaw, checksum_pending });
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    fn annotate(&mut self, flawed: Flawed) -> Option<u16> {
+        let examples = &mut self.examples[flawed.stream.index()][flawed.flaw as usize];
+        (*examples < EXAMPLES && self.flaws.len() < MOST_EXAMPLES).then(|| {
+            *examples += 1;
+            self.flaws.push(flawed);
+            self.flaws.len() as u16 - 1
+        })
+    }
+
+    /// Notes frames that reached a port and that the tester itself dropped.
+    #[cfg(target_os = "linux")]
+    pub fn dropped(&mut self, port: PortId, frames: u64) {
+        self.counts[port.0].dropped += frames;
+    }
+
+    pub fn finish(self, trial: &Trial, tester: &TesterReport) -> Evidence {
+        let Self { tag, mut bytes, mut records, counts, flaws, end, .. } = self;
+        let (mut explainer, mut comments) = (Explainer::new(trial, tag), Vec::new());
+        let mut latest = vec![Nanos(0); counts.len()];
+        let mut turns = Vec::with_capacity(records.len());
+        for record in &records {
+            let (frame, port) = (&mut bytes[record.place()], record.port as usize);
+            if record.checksum_pending {
+                checksums::finish_outermost(frame);
+            }
+            let flawed = record.flaw.map(|number| &flaws[usize::from(number)]);
+            comments.extend(flawed.map(|flawed| explainer.comment(flawed, PortId(port), frame)));
+            // Ports are polled in turn, and so need merging; but no port's own order may change.
+            latest[port] = latest[port].max(record.time);
+            turns.push(latest[port]);
+        }
+        if !turns.is_sorted() {
+            let mut merged: Vec<_> = turns.into_iter().zip(records).collect();
+            merged.sort_by_key(|&(turn, _)| turn);
+            records = merged.into_iter().map(|(_, record)| record).collect();
+        }
+        let (ports, faults) = (trial.ports.clone(), tester.faults.clone());
+        Evidence { ports, counts, bytes, records, comments, faults, end: end.max(trial.end().nanos()) }
+    }
+}

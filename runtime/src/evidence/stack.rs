@@ -1,0 +1,108 @@
+//! Finds how the headers of a frame differ from `arrives`. What that does not name is the device's to change.
+
+use trafspec_ir::{Expected, Field, Header, Layer, Packet, Place, Shuffle, Stream, Values};
+use trafspec_wire::bits;
+
+use super::comparison::Comparison;
+use super::explain::{difference, hex};
+use crate::analyser::Part;
+
+/// Members of a list that are shown.
+const SHOWN: usize = 8;
+
+pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<String> {
+    let Some(arrives) = &stream.arrives else { return Vec::new() };
+    let indices = (index, stream.shuffle.map_or(index, |round| Shuffle::new(round).at(index)));
+    let names: Vec<&str> = frames.parts.iter().map(name).collect();
+    let (mut findings, pairs) = align(arrives, &frames.parts);
+    let is_whole = findings.is_empty();
+    if !is_whole {
+        findings.push(difference("headers", arrives.stack(), names.join(" / ")));
+    }
+    for (layer, part) in pairs {
+        let kind = layer.header.name();
+        let (wanted, found) = (
+            arrives.layers.iter().filter(|layer| layer.header.name() == kind).count(),
+            names.iter().filter(|&&name| name == kind).count(),
+        );
+        // With one of two tags gone, there is no telling which this is.
+        if !is_whole && wanted != found {
+            continue;
+        }
+        // As in `vlan[1].id`, counting from 0 and from the outside.
+        let outer = arrives.layers.iter().take_while(|&other| !std::ptr::eq(other, layer));
+        let label = match wanted {
+            1 => kind.to_owned(),
+            _ => format!("{kind}[{}]", outer.filter(|other| other.header.name() == kind).count()),
+        };
+        if let (Header::Raw(bytes), Part::Opaque(_, start)) = (&layer.header, part) {
+            let got = &frames.got[*start..frames.got.len().min(start + bytes.len())];
+            findings.extend((got != bytes).then(|| difference(&label, hex(bytes), hex(got))));
+        }
+        findings.extend(layer.fields.iter().filter_map(|field| {
+            let place = layer.header.place(&field.name)?;
+            let got = read(frames.got, part, field, place);
+            let wanted = unmet(&field.value, indices, place, got)?;
+            let got = got.map_or("none".to_owned(), |value| place.kind.show(value));
+            Some(difference(format!("{label}.{}", field.name), wanted, got))
+        }));
+    }
+    findings
+}
+
+fn name<'a>(part: &Part<'a>) -> &'a str {
+    match part {
+        Part::Known(found) => found.protocol.name(),
+        Part::Opaque(header, _) => header.name(),
+        Part::Unknown => "unknown",
+    }
+}
+
+type Pair<'a, 'b> = (&'a Layer<Expected>, &'a Part<'b>);
+
+/// The headers that are missing or extra, and those that are there.
+fn align<'a, 'b>(arrives: &'a Packet<Expected>, mut parts: &'a [Part<'b>]) -> (Vec<String>, Vec<Pair<'a, 'b>>) {
+    let extra = |part: &Part<'_>| format!("{}: extra header", name(part));
+    let (mut findings, mut pairs) = (Vec::new(), Vec::new());
+    for layer in &arrives.layers {
+        match parts.iter().position(|part| name(part) == layer.header.name()) {
+            Some(at) => {
+                findings.extend(parts[..at].iter().map(extra));
+                pairs.push((layer, &parts[at]));
+                parts = &parts[at + 1..];
+            }
+            None => findings.push(format!("{}: missing header", layer.header.name())),
+        }
+    }
+    findings.extend(parts.iter().filter(|part| !part.may_be_left_out()).map(extra));
+    (findings, pairs)
+}
+
+fn read(frame: &[u8], part: &Part<'_>, field: &Field<Expected>, place: Place) -> Option<u128> {
+    let offset = match part {
+        Part::Known(found) => found.locate(frame, found.protocol.field(&field.name)?)?,
+        Part::Opaque(_, start) => place.within(*start),
+        Part::Unknown => return None,
+    };
+    (offset + place.width as usize <= frame.len() * 8).then(|| bits::read(frame, offset, place.width))
+}
+
+/// What was expected, unless that is what came.
+fn unmet(expected: &Expected, (index, shuffled): (u64, u64), place: Place, got: Option<u128>) -> Option<String> {
+    let show = |value| place.kind.show(value);
+    match expected {
+        Expected::Value(generator) => {
+            let value = Values::new(generator).at(index, shuffled);
+            (got != Some(value)).then(|| show(value))
+        }
+        Expected::AnyOf(ranges) => {
+            let range = |&(least, most): &(u128, u128)| match least == most {
+                true => show(least),
+                false => format!("{}..{}", show(least), show(most)),
+            };
+            let shown = ranges.iter().take(SHOWN).map(range).chain((ranges.len() > SHOWN).then(|| "…".to_owned()));
+            let holds = got.is_some_and(|got| ranges.iter().any(|&(least, most)| (least..=most).contains(&got)));
+            (!holds).then(|| format!("one of [{}]", shown.collect::<Vec<_>>().join(", ")))
+        }
+    }
+}
