@@ -38,16 +38,16 @@ class Setup:
     seconds: int
 
 
-def run(command: Command, exit_code: int = 0) -> tuple[str, float]:
-    """Returns what the command printed, and the seconds that it took."""
+def run(command: Command, *exit_codes: int) -> tuple[str, float]:
+    """Returns what the command printed, and the seconds that it took. `exit_codes` replace 0 as success."""
     words = [str(word) for word in command]
     start = time.perf_counter()
     try:
         done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
     except (OSError, subprocess.TimeoutExpired) as cause:
         raise Unmeasured(str(cause)) from cause
-    if done.returncode != exit_code:
-        raise Unmeasured(f"{shlex.join(words)} exited with {done.returncode}, not {exit_code}:\n{done.stderr}")
+    if done.returncode not in (exit_codes or (0,)):
+        raise Unmeasured(f"{shlex.join(words)} exited with {done.returncode}:\n{done.stderr}")
     return done.stdout, time.perf_counter() - start
 
 
