@@ -45,7 +45,7 @@ enum Command {
     Export(export::Export),
     /// Run the tests on a lab's devices, or without `--lab` on the simulator
     Run(run::Run),
-    /// Print a spec for an Open Traffic Generator config
+    /// Print a spec for a capture or an Open Traffic Generator config
     Import(import::Import),
     /// Show what capture files hold
     Inspect(inspect::Inspect),

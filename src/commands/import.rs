@@ -1,51 +1,88 @@
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use trafspec_compiler::{Diagnostic, Input};
+use trafspec_compiler::{Compiled, Diagnostic, Input};
 use trafspec_ir::Problem;
-use trafspec_targets::otg;
+use trafspec_targets::{Imported, otg, pcap};
+use trafspec_wire::capture::{Reader, is_capture};
 
 use crate::failure::{Exit, Failure, Result};
-use crate::{input, terminal};
+use crate::{captures, input, terminal};
 
 const CONFIG_MIB: u64 = 64;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// An OTG config in JSON
+    /// A capture (pcap or pcapng, plain or gzip) or an OTG config in JSON; `-` is standard input
     file: PathBuf,
 }
 
 impl Import {
     pub fn execute(self) -> Result {
-        let name = self.file.display();
-        let not_a_config = |cause: &dyn std::fmt::Display| {
-            let help = "`import` reads OTG configs as UTF-8 JSON, which snappi's `config.serialize()` writes; \
-                        it reads neither captures nor YAML";
-            Failure::new(format!("{name} is not an OTG config: {cause}"), help)
-        };
-        let text =
-            File::open(&self.file).and_then(|file| input::read_text(file, CONFIG_MIB)).map_err(|cause| match cause
-                .kind()
-            {
-                ErrorKind::InvalidData => not_a_config(&cause),
-                _ => input::cannot_read(&self.file, &cause),
-            })?;
-        let config = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| not_a_config(&cause))?;
-        let named = |problem: Problem| Problem { message: format!("{name}: {}", problem.message), ..problem };
-        let imported = otg::import(&config).map_err(|problem| Failure::from_problems(&[], &[named(problem)]))?;
-        let warnings: Vec<Problem> = imported.warnings.into_iter().map(Problem::warning).map(named).collect();
+        let (start, rest) = self.open().map_err(|cause| input::cannot_read(&self.file, &cause))?;
+        let import = if is_capture(&start) { Self::capture } else { Self::config };
+        let imported = import(&self, Box::new(Cursor::new(start).chain(rest)))?;
+        let warnings: Vec<Problem> = imported.warnings.into_iter().map(|it| self.named(Problem::warning(it))).collect();
         terminal::diagnose(&Diagnostic::from_problems(&[], &warnings));
 
         // A config can ask for the impossible, and the compiler explains that best.
-        let load = |_: &Path| Err(io::Error::from(ErrorKind::NotFound));
-        let name = format!("the spec for {name}");
-        let compiled = trafspec_compiler::compile(&Input { name: &name, text: &imported.spec, sets: &[], load: &load });
+        let compiled = self.compile(&imported.spec);
         if compiled.program.is_none() {
             return Err(compiled.diagnostics.into());
         }
         terminal::print(imported.spec)?;
         Ok(Exit::Done)
+    }
+
+    /// The first bytes, which tell the format, and the rest. A pipe cannot be opened twice.
+    fn open(&self) -> io::Result<(Vec<u8>, Box<dyn Read + Send>)> {
+        let mut source: Box<dyn Read + Send> =
+            if captures::is_stdin(&self.file) { Box::new(io::stdin()) } else { Box::new(File::open(&self.file)?) };
+        let mut start = Vec::new();
+        source.by_ref().take(4).read_to_end(&mut start)?;
+        Ok((start, source))
+    }
+
+    fn capture(&self, source: Box<dyn Read + Send>) -> Result<Imported> {
+        let unreadable = |error| captures::cannot_read(&self.file, &error);
+        let (mut reader, mut importer) = (Reader::new(source).map_err(unreadable)?, pcap::Importer::default());
+        while let Some(record) = reader.next_record().map_err(unreadable)? {
+            importer.add(&record);
+        }
+        captures::warn_if_cut_short(&self.file, &reader);
+        let name = captures::name(self.file.file_name().map_or(&self.file, Path::new));
+        importer.finish(&name, reader.interfaces(), &|spec| self.compile(spec).program).map_err(|it| self.refusal(it))
+    }
+
+    fn config(&self, source: Box<dyn Read + Send>) -> Result<Imported> {
+        let not_a_config = |cause: &dyn std::fmt::Display| {
+            let help = "`import` reads pcap, pcapng, and OTG configs as UTF-8 JSON, which snappi's \
+                        `config.serialize()` writes; it does not read YAML";
+            Failure::new(
+                format!("{} is not a capture, and not an OTG config: {cause}", captures::name(&self.file)),
+                help,
+            )
+        };
+        let text = input::read_text(source, CONFIG_MIB).map_err(|cause| match cause.kind() {
+            ErrorKind::InvalidData => not_a_config(&cause),
+            _ => input::cannot_read(&self.file, &cause),
+        })?;
+        let config = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| not_a_config(&cause))?;
+        otg::import(&config).map_err(|problem| self.refusal(problem))
+    }
+
+    fn compile(&self, spec: &str) -> Compiled {
+        let load = |_: &Path| Err(io::Error::from(ErrorKind::NotFound));
+        let name = format!("the spec for {}", captures::name(&self.file));
+        trafspec_compiler::compile(&Input { name: &name, text: spec, sets: &[], load: &load })
+    }
+
+    fn named(&self, problem: Problem) -> Problem {
+        Problem { message: format!("{}: {}", captures::name(&self.file), problem.message), ..problem }
+    }
+
+    fn refusal(&self, problem: Problem) -> Failure {
+        Failure::from_problems(&[], &[self.named(problem)])
     }
 }

@@ -6,6 +6,7 @@ mod cli;
 mod docs;
 mod evidence;
 mod hero;
+mod import;
 mod specs;
 pub mod support;
 

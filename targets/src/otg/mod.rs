@@ -7,7 +7,7 @@ mod pacing;
 
 use std::collections::{BTreeSet, HashSet};
 
-pub use import::{Imported, import};
+pub use import::import;
 use serde_json::{Value as Json, json};
 use trafspec_ir::lab::{Driver, Lab};
 use trafspec_ir::{Payload, Port, PortId, Stream, StreamId, Trial};

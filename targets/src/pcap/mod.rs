@@ -1,11 +1,13 @@
 //! A trial as capture files: every frame, at the time when it starts on its link.
 
+mod import;
 mod size;
 mod write;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+pub use import::Importer;
 use trafspec_ir::{PortId, Problem, Trial};
 pub use trafspec_wire::capture::Fcs;
 use trafspec_wire::capture::{Interface, PcapEncoder, PcapngEncoder};

@@ -173,9 +173,8 @@ fn a_handwritten_config_becomes_a_short_spec() {
 #[test]
 fn other_files_and_impossible_configs_are_refused() {
     let scratch = stream("count = 3, packet = eth()");
-    scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
     scratch.write("list.json", "[1]");
-    for file in ["out/t/a.pcap", "spec.traf", "list.json"] {
+    for file in ["spec.traf", "list.json"] {
         assert_eq!(scratch.trafspec(&format!("import {file}")).exits(2).complains("not an OTG config").stdout, "");
     }
     let mut config = handwritten();

@@ -3,12 +3,10 @@
 use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, signature};
 
 use super::node::{Node, Read};
-use super::packet::{Defaults, Packet};
 use super::{Notes, Port};
 use crate::otg::hex;
 use crate::otg::model::LEAST_GAP;
-
-const LINE_WIDTH: usize = 120;
+use crate::spec_text::{Defaults, Packet, decimal, show_time, stream_body};
 
 pub(super) struct Flow {
     /// The lines between the stream's braces.
@@ -73,16 +71,7 @@ pub(super) fn read(node: &Node, from: &Port, to: &[&Port], notes: &mut Notes) ->
         ("payload", payload(&node.get("payload")?, notes)?),
         ("signature", (sizes.least < packet.header_len() + FCS_LEN + signature::LEN).then(|| "false".to_owned())),
     ];
-    let attributes: Vec<_> = attributes.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    let width = attributes.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let (headers, mut body) = (packet.show(&defaults), String::new());
-    for (name, mut value) in attributes {
-        if name == "packet" {
-            let fits = headers.join(" / ").len() + width + "   = ".len() <= LINE_WIDTH;
-            value = headers.join(&if fits { " / ".to_owned() } else { format!("\n  {:width$} / ", "") });
-        }
-        body += &format!("  {name:width$} = {value}\n");
-    }
+    let body = stream_body(attributes, &packet.show(&defaults));
 
     let (delay, endless) = (time(&duration.get("delay")?, 0.0, from.speed)?, count.is_none() && seconds.is_none());
     let after = (delay > 0.0).then(|| format!(" after {}", show_time(delay)));
@@ -217,17 +206,4 @@ fn time(node: &Node, default: f64, speed: f64) -> Read<f64> {
         _ => return Err(node.wrong("one of `bytes`, `nanoseconds` and `microseconds`")),
     };
     Ok(member.number(default / unit)? * unit)
-}
-
-fn show_time(seconds: f64) -> String {
-    let (unit, each) =
-        [("s", 1.0), ("ms", 1e-3), ("us", 1e-6)].into_iter().find(|&(_, each)| seconds >= each).unwrap_or(("ns", 1e-9));
-    format!("{}{unit}", decimal(seconds / each))
-}
-
-/// Ten digits, cut off and not rounded up, so that shares of a port never come to more than the whole.
-fn decimal(value: f64) -> f64 {
-    let text = format!("{value:.13e}");
-    let cut = text.split_once('e').and_then(|(digits, power)| format!("{}e{power}", digits.get(..11)?).parse().ok());
-    cut.unwrap_or(value)
 }

@@ -10,24 +10,13 @@ use std::collections::{HashMap, HashSet};
 use node::{Node, Read};
 use serde_json::Value as Json;
 use trafspec_ir::{BitRate, Problem, limits};
-use trafspec_wire::{DSCP_NAMES, TCP_FLAGS};
 
 use super::model::SPEEDS;
+use crate::Imported;
+use crate::spec_text::{Names, one_line};
 
 /// The most that the compiler reads.
 const MOST_TEXT: usize = 4 << 20;
-/// Keywords, and the other names that an imported spec uses.
-const TAKEN: &str = "if then else and or not for in like after every within true false all bad none incrementing \
-    duration imported";
-/// A port may have the name of a result, but a stream may not.
-const RESULTS: &str = "sent received lost loss duplicates reordered misdirected corrupted altered tx rx latency \
-    jitter outage started completed cps at";
-
-pub struct Imported {
-    pub spec: String,
-    /// All that the spec cannot say as the config does. The spec repeats each in a comment.
-    pub warnings: Vec<String>,
-}
 
 struct Port {
     name: String,
@@ -58,36 +47,6 @@ impl Notes {
     fn comments(&mut self) -> String {
         let from = std::mem::replace(&mut self.printed, self.all.len());
         self.all[from..].iter().map(|note| format!("# {note}.\n")).collect()
-    }
-}
-
-fn one_line(text: &str) -> String {
-    text.escape_debug().collect()
-}
-
-/// How often each name has been asked for.
-struct Names(HashMap<String, usize>);
-
-impl Names {
-    fn new() -> Self {
-        let constants = DSCP_NAMES.iter().chain(&TCP_FLAGS).map(|&(name, _)| name);
-        Self(TAKEN.split_whitespace().chain(constants).map(|name| (name.to_owned(), 1)).collect())
-    }
-
-    fn identifier(&mut self, text: &str, kind: &str) -> String {
-        let words = text.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        let mut base = words.collect::<Vec<_>>().join("_");
-        if !base.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
-            base = format!("{kind}_{base}").trim_end_matches('_').to_owned();
-        }
-        let mut name = base.clone();
-        while self.0.contains_key(&name) {
-            let asked = self.0.entry(base.clone()).or_default();
-            *asked += 1;
-            name = format!("{base}_{asked}");
-        }
-        self.0.insert(name.clone(), 1);
-        name
     }
 }
 
@@ -127,7 +86,7 @@ pub fn import(config: &Json) -> Result<Imported, Problem> {
         }
     }
 
-    names.0.extend(RESULTS.split_whitespace().map(|name| (name.to_owned(), 1)));
+    names.reserve_results();
     let (mut sends, mut endless) = (String::new(), false);
     for (number, node) in (1..).zip(root.get("flows")?.items()?) {
         let given = node.get("name")?.text()?;

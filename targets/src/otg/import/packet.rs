@@ -1,34 +1,18 @@
-//! A flow's headers, with only the fields that differ from what a spec leaves unsaid.
+//! A flow's headers.
 
 use trafspec_ir::{Generator, Values};
-use trafspec_wire::{FCS_LEN, FieldLayout, MIN_FRAME, Protocol, bits, checksum};
+use trafspec_wire::{FCS_LEN, FieldLayout, Protocol, bits, checksum};
 
 use super::node::{Node, Read};
 use super::{Notes, pattern};
-use crate::otg::hex;
 use crate::otg::model::{self, Member, Unset};
+use crate::spec_text::{Header, Packet};
 
 /// The longest list of checksums that is written into a spec.
 const MOST_CHECKSUMS: u64 = 4096;
 
-pub(super) struct Packet(Vec<Header>);
-
-struct Header {
-    /// `None` for raw bytes.
-    protocol: Option<Protocol>,
-    blank: Vec<u8>,
-    fields: Vec<(&'static FieldLayout, Generator)>,
-}
-
-/// What a spec would fill in by itself.
-pub(super) struct Defaults {
-    pub source_mac: Option<u128>,
-    pub destination_mac: Option<u128>,
-    pub size: Option<usize>,
-}
-
 impl Packet {
-    pub fn read(node: &Node, frames: Option<u64>, notes: &mut Notes) -> Read<Self> {
+    pub(super) fn read(node: &Node, frames: Option<u64>, notes: &mut Notes) -> Read<Self> {
         let (items, mut headers) = (node.items()?, Vec::new());
         if items.len() > trafspec_ir::limits::HEADERS {
             return Err(node.wrong("a list of at most 32 headers"));
@@ -80,18 +64,8 @@ impl Packet {
         }
     }
 
-    pub fn header_len(&self) -> usize {
-        self.0.iter().map(|header| header.blank.len()).sum()
-    }
-
-    pub fn min_size(&self) -> usize {
-        let tags =
-            self.0.iter().skip(1).take_while(|header| matches!(header.protocol, Some(Protocol::Vlan | Protocol::Mpls)));
-        (MIN_FRAME + 4 * tags.count()).max(self.header_len() + FCS_LEN)
-    }
-
     /// A stream's checksum takes in the whole frame. That of a padded TCP segment must not, so it is written out.
-    pub fn mend_padded_checksum(&mut self, size: usize, frames: Option<u64>, node: &Node, notes: &mut Notes) {
+    pub(super) fn mend_padded_checksum(&mut self, size: usize, frames: Option<u64>, node: &Node, notes: &mut Notes) {
         let padded = size > self.header_len() + FCS_LEN;
         let [.., ip, tcp] = &mut self.0[..] else { return };
         let Some((protocol, excluded)) =
@@ -118,49 +92,6 @@ impl Packet {
         };
         let sums = pattern::shortest((0..period).map(sum).collect());
         tcp.fields.push((field, sums));
-    }
-
-    pub fn show(&self, defaults: &Defaults) -> Vec<String> {
-        let to_group = self.0.iter().any(|header| {
-            let most = header.get("dst").and_then(Generator::bounds).map_or(0, |(_, most)| most);
-            match header.protocol {
-                Some(Protocol::Ipv4) => most >= 0xe000_0000,
-                Some(Protocol::Ipv6) => most >= 0xff << 120,
-                other => matches!(other, Some(Protocol::Pause | Protocol::Pfc)),
-            }
-        });
-        let mut end = 0;
-        let show = |(at, header): (usize, &Header)| {
-            let start = end;
-            end += header.blank.len();
-            let Some(protocol) = header.protocol else { return format!("raw(\"{}\")", hex(&header.blank)) };
-            let unsaid = |field: &FieldLayout| match field.name {
-                "src" if at == 0 => defaults.source_mac,
-                "dst" if at == 0 => defaults.destination_mac.filter(|_| !to_group),
-                "checksum" | "enable" => None,
-                "length" => {
-                    let length = defaults.size?.checked_sub(FCS_LEN + start + protocol.length_excludes()?);
-                    length.map(|length| length as u128)
-                }
-                name if protocol.selector() == Some(name) => {
-                    Some(protocol.announce(self.0.get(at + 1).and_then(|next| next.protocol)).into())
-                }
-                _ => Some(bits::read(&header.blank, field.offset as usize, field.width)),
-            };
-            let mut said: Vec<_> = header
-                .fields
-                .iter()
-                .filter(|(field, value)| value.constant().is_none_or(|it| unsaid(field) != Some(it)))
-                .collect();
-            said.sort_by_key(|(field, _)| {
-                ["src", "dst", "id"].iter().position(|name| *name == field.name).unwrap_or(3)
-            });
-            let show = |(field, value): &(&FieldLayout, Generator)| {
-                format!("{} = {}", field.name, pattern::show(value, field.kind))
-            };
-            format!("{}({})", protocol.name(), said.into_iter().map(show).collect::<Vec<_>>().join(", "))
-        };
-        self.0.iter().enumerate().map(show).collect()
     }
 }
 
@@ -213,14 +144,6 @@ impl Header {
             header.fields.push((field, value));
         }
         Ok(header)
-    }
-
-    fn get(&self, name: &str) -> Option<&Generator> {
-        self.fields.iter().find(|(field, _)| field.name == name).map(|(_, value)| value)
-    }
-
-    fn constant(&self, name: &str) -> Option<u128> {
-        self.get(name)?.constant()
     }
 
     fn builder(&self) -> impl Fn(u64) -> Vec<u8> + use<> {

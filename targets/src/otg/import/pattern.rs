@@ -77,25 +77,3 @@ pub(super) fn common_period<'a>(generators: impl Iterator<Item = &'a Generator>,
     let periods: Vec<u64> = generators.map(|generator| generator.period().unwrap_or(u64::MAX)).collect();
     (1..=MOST_VALUES).find(|&length| Some(length) == frames || periods.iter().all(|&it| length.is_multiple_of(it)))
 }
-
-pub(super) fn show(generator: &Generator, kind: FieldKind) -> String {
-    let unless_one =
-        |name, value: u128, text: String| if value == 1 { String::new() } else { format!(", {name} = {text}") };
-    let held = |every: u64| unless_one("every", every.into(), every.to_string());
-    match (generator.constant(), generator) {
-        (Some(value), _) => kind.show(value),
-        (_, &Generator::Counter { start, step, count, every, down }) => {
-            let is_address = matches!(kind, FieldKind::Mac | FieldKind::Ipv4 | FieldKind::Ipv6);
-            let step = unless_one("step", step, if is_address { kind.show(step) } else { step.to_string() });
-            format!("{}({}, count = {count}{step}{})", if down { "dec" } else { "inc" }, kind.show(start), held(every))
-        }
-        (_, Generator::Cycle { values, every }) => {
-            let values: Vec<String> = values.iter().map(|&value| kind.show(value)).collect();
-            let lines: Vec<String> =
-                values.chunks(if kind == FieldKind::Number { 12 } else { 5 }).map(|line| line.join(", ")).collect();
-            format!("cycle([{}]{})", lines.join(",\n             "), held(*every))
-        }
-        (_, &Generator::Random { min, max, .. }) => format!("random({}, {})", kind.show(min), kind.show(max)),
-        _ => "bad".to_owned(),
-    }
-}
