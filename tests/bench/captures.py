@@ -17,11 +17,11 @@ LOOPED_FRAMES = 100_000
 # Larger than anything that is preloaded.
 LEAST_STREAMED_FRAMES = 600_000
 BEYOND_REACH_PPS = 100_000_000
-# With this much lateness allowed, a sender that is asked for too much still sends every frame.
+# With the most lateness that a lab allows, a sender that is asked for too much still sends every frame.
 LAB = """
 ports.a = { driver = "linux", interface = "t0" }
 ports.b = { driver = "linux", interface = "t1" }
-tolerance.lateness = "500s"
+tolerance.lateness = "60s"
 """
 REPLAY = """
 port a {{ speed = 400Gbps }}
