@@ -20,8 +20,11 @@ fn blocks(page: &PathBuf, tag: &str) -> Vec<String> {
 fn every_spec_in_the_manual_checks() {
     let specs: Vec<_> = pages().iter().flat_map(|page| blocks(page, "traf")).collect();
     assert!(specs.len() > 1);
+    let call = crate::replay::conversations();
     for spec in specs {
-        Scratch::with_spec(&spec).trafspec("check spec.traf").exits(0);
+        let scratch = Scratch::with_spec(&spec);
+        scratch.write("call.pcap", &call);
+        scratch.trafspec("check spec.traf").exits(0);
     }
 }
 

@@ -6,6 +6,7 @@ mod flows;
 mod prediction;
 mod procedures;
 mod random_spec;
+mod replay;
 mod simulator;
 mod support;
 mod traps;

@@ -2,6 +2,7 @@
 
 pub mod lab;
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,20 @@ pub fn project_files(folder: &str, extension: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> = paths.filter(|path| path.extension() == Some(OsStr::new(extension))).collect();
     files.sort();
     files
+}
+
+/// Each public capture, with its published facts by heading. They are no part of the project, so even CI may lack them.
+pub fn public_captures() -> Vec<(PathBuf, HashMap<String, String>)> {
+    let folder = project("../shared/captures");
+    let Ok(table) = fs::read_to_string(folder.join("SOURCES.tsv")) else {
+        std::io::stderr().write_all(b"SKIPPED the public captures: there is no ../shared/captures\n").unwrap();
+        return Vec::new();
+    };
+    let (headings, rows) = table.split_once('\n').unwrap();
+    assert!(rows.lines().count() > 30);
+    let cells = |line: &str| line.split('\t').map(str::to_owned).collect::<Vec<_>>();
+    let rows = rows.lines().map(|row| HashMap::<_, _>::from_iter(cells(headings).into_iter().zip(cells(row))));
+    rows.map(|row| (folder.join(&row["file"]), row)).collect()
 }
 
 /// Whether a tool is installed. If not, the test should return; in CI it fails instead.

@@ -111,8 +111,12 @@ fn overload(port: &Port, streams: &[&Stream]) -> Option<Problem> {
     let load = share(peak.bit_rate(), port);
     // A hair over the limit must not read as "100%".
     let load = if load.value < Exact::ratio(10_001, 10_000) { format!("{load:.9}") } else { load.to_string() };
+    let way_out = match running.iter().any(|stream| stream.replay.is_some()) {
+        true => "lower a rate or a replay's `speed`, or give the replay a `rate`",
+        false => "lower a rate, or use `fill(100%)` for one stream",
+    };
     let mut problem = Problem::error(format!("port `{}` is asked for {load} of its speed{when}", port.name))
-        .help(format!("{total}, and the port sends {}; lower a rate, or use `fill(100%)` for one stream", port.speed));
+        .help(format!("{total}, and the port sends {}; {way_out}", port.speed));
     for stream in running.into_iter().take(SHOWN) {
         if problem.labels.iter().all(|(span, _)| *span != stream.spans.rate) {
             let size = Quantity::new(stream.mean_size(), Unit::Size);

@@ -1,0 +1,90 @@
+//! Replayed frames have no signature, and must be counted as exactly as those that do.
+
+use tempfile::TempDir;
+use trafspec_ir::PortId;
+use trafspec_runtime::Verdict;
+use trafspec_wire::capture::{Encoder, Fcs, PcapEncoder};
+
+use crate::support::*;
+
+const COUNTS: &str = "r.lost + r.duplicates + r.reordered + r.misdirected";
+
+/// A spec that replays, three times, what a stream of ten frames with these attributes sends.
+fn replay_of(attributes: &str, sends: &str, criteria: &str) -> (TempDir, String) {
+    let (mut encoder, mut file) = (PcapEncoder::new(Fcs::Omitted).unwrap(), Vec::new());
+    for Frame { bytes, departure, .. } in frames(&first_trial(&compile(&spec(attributes, "")))) {
+        encoder.push(0, departure.start.nanos().0, bytes.len(), 0)[..bytes.len()].copy_from_slice(&bytes);
+    }
+    encoder.drain(&mut file).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ten.pcap");
+    std::fs::write(&path, file).unwrap();
+    let text = spec(attributes, criteria).replace("send s", sends);
+    (folder, format!("{text}\nreplay r {{ from = a, to = b, file = {path:?}, loops = 3 }}"))
+}
+
+#[track_caller]
+fn passes(criteria: &str, device: impl FnMut(&mut Vec<Frame>)) {
+    assert_passes(&through(&replay_of("size = 100B", "send r", criteria).1, device));
+}
+
+#[test]
+fn loops_are_counted_and_timed_through_a_router() {
+    let criteria = format!("r.received == 30\n{COUNTS} + r.corrupted == 0\nr.latency.max == 5us\nr.tx.pps == 1000pps");
+    passes(&criteria, |frames| frames.iter_mut().for_each(route));
+}
+
+#[test]
+fn a_later_loop_does_not_stand_in_for_a_lost_frame() {
+    let criteria = format!("r.lost == 1\nr.duplicates == 1\n{COUNTS} == 2\nr.latency.max == 5us");
+    passes(&criteria, |frames| {
+        frames.insert(14, frames[13].clone());
+        frames.remove(3);
+    });
+}
+
+#[test]
+fn a_late_frame_is_reordered() {
+    passes(&format!("r.reordered == 1\n{COUNTS} == 1\nr.latency.max == 2005us"), |frames| {
+        frames[12].arrival = frames[14].arrival;
+        frames[12..15].rotate_left(1);
+    });
+}
+
+#[test]
+fn an_outage_of_over_a_loop_gives_its_count_and_no_latency() {
+    let (_folder, text) = replay_of("", "send r", "r.lost == 13\nr.duplicates == 0\nr.latency.max < 1s");
+    let outcome = through(&text, |frames| drop(frames.drain(4..17)));
+    assert_eq!(verdicts(&outcome), [Verdict::Pass, Verdict::Pass, Verdict::Invalid]);
+}
+
+#[test]
+fn damage_to_a_payload_or_an_ip_header_is_corruption() {
+    for byte in [22, 24, 50, 95] {
+        passes("r.corrupted == 1\nr.lost == 1\nr.received == 29", |frames| frames[15].bytes[byte] ^= 4);
+    }
+}
+
+#[test]
+fn a_frame_on_the_wrong_port_is_misdirected() {
+    passes("r.misdirected == 1\nr.lost == 1", |frames| frames[25].port = PortId(2));
+}
+
+#[test]
+fn signatures_inside_a_capture_are_not_taken_for_the_trials_own() {
+    let criteria = "s.received == 10\nr.received == 30\nall.duplicates == 0";
+    assert_passes(&simulate(&replay_of("", "send s, r", criteria).1));
+}
+
+#[test]
+fn each_frame_is_in_the_class_that_it_was_captured_in() {
+    let packet = "packet = eth() / ipv4(dscp = mix([ef, be], [1, 4])) / udp()";
+    assert_passes(&simulate(&replay_of(packet, "send r", "class(ef).received == 6\nclass(be).sent == 24").1));
+}
+
+#[test]
+fn a_search_loops_a_replay_for_as_long_as_it_needs() {
+    let test =
+        "dut d { forwarding = 100kpps, buffer = 2kB }\nmeasure m = throughput(r, duration = 20ms, resolution = 0.5%)";
+    assert_passes(&simulate(&replay_of("", test, "m.pps ~= 100kpps within 10%").1));
+}
