@@ -14,7 +14,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{calc, check, compile, export, import, inspect, plan, ports, run};
+use commands::{calc, check, compile, export, import, inspect, plan, ports, run, verify};
 use failure::Exit;
 
 const EXIT_CODES: &str = "\
@@ -45,6 +45,8 @@ enum Command {
     Export(export::Export),
     /// Run the tests on a lab's devices, or without `--lab` on the simulator
     Run(run::Run),
+    /// Judge captures of one trial by its criteria
+    Verify(verify::Verify),
     /// Print a spec for a capture or an Open Traffic Generator config
     Import(import::Import),
     /// Show what capture files hold
@@ -61,6 +63,7 @@ fn main() -> ExitCode {
         Command::Compile(compile) => compile.execute(),
         Command::Export(export) => export.execute(),
         Command::Run(run) => run.execute(),
+        Command::Verify(verify) => verify.execute(),
         Command::Import(import) => import.execute(),
         Command::Inspect(inspect) => inspect.execute(),
         Command::Ports => ports::execute(),

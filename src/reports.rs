@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use trafspec_runtime::report::Report;
 use trafspec_runtime::{TestOutcome, Verdict};
@@ -60,7 +60,11 @@ impl Reporting<'_> {
     pub fn add(&mut self, test: impl FnOnce() -> TestOutcome) {
         let started = Instant::now();
         let outcome = test();
-        self.report.add(outcome, started.elapsed());
+        self.record(outcome, started.elapsed());
+    }
+
+    pub fn record(&mut self, outcome: TestOutcome, took: Duration) {
+        self.report.add(outcome, took);
         self.show(self.report.latest_text(self.colour));
     }
 

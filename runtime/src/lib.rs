@@ -2,6 +2,7 @@
 
 mod analyser;
 mod backend;
+pub mod captures;
 mod commands;
 mod evidence;
 mod judge;

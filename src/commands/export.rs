@@ -193,7 +193,7 @@ fn refuse_flag(flag: Option<&str>, target: &str) -> Result<()> {
     flag.map_or(Ok(()), |flag| Err(Failure::new(format!("`{flag}` does not apply to {target}"), "leave it out")))
 }
 
-fn find_port(program: &Program, name: &str) -> Result<PortId> {
+pub(super) fn find_port(program: &Program, name: &str) -> Result<PortId> {
     let found =
         program.ports.iter().position(|port| port.slug == name || port.name.replace(' ', "") == name.replace(' ', ""));
     found.map(PortId).ok_or_else(|| {

@@ -10,3 +10,4 @@ pub mod inspect;
 pub mod plan;
 pub mod ports;
 pub mod run;
+pub mod verify;

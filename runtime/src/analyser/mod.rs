@@ -6,6 +6,7 @@ mod bare;
 mod fingerprint;
 mod inspector;
 mod shape;
+mod staged;
 mod tracker;
 mod unsigned;
 mod window;
@@ -18,7 +19,8 @@ use trafspec_wire::{Protocol, dissect};
 
 use self::bare::BareSteps;
 pub(crate) use self::shape::{Guide, Part};
-use self::tracker::{Identity, Left, Tracker};
+use self::tracker::Tracker;
+pub(crate) use self::tracker::{Identity, Left};
 use self::unsigned::Matcher;
 use crate::results::Timeline;
 use crate::results::count_conversations;
@@ -98,42 +100,51 @@ impl<'a> Analyser<'a> {
     /// Returns whether the frame belongs to the trial.
     #[inline]
     pub fn frame(&mut self, arrival: Arrival<'_>) -> bool {
-        let ours = match Signature::at_end(arrival.bytes) {
-            Some(signature) if signature.trial == self.tag => self.signed(arrival, signature, arrival.bytes.len()),
-            _ => false,
-        } || self.search(arrival);
+        let ours = match self.identify(arrival) {
+            Some((stream, identity)) => self.count(stream, arrival, identity),
+            None => self.salvage(arrival),
+        };
         *(if ours { &mut self.recognised } else { &mut self.foreign }) += 1;
         ours
     }
 
+    /// Counts nothing.
+    #[inline(always)]
+    pub(crate) fn identify(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
+        let signed =
+            Signature::at_end(arrival.bytes).and_then(|found| self.signed(arrival, found, arrival.bytes.len()));
+        signed.or_else(|| self.search(arrival))
+    }
+
+    /// Returns false if the frame turns out not to be the stream's after all.
+    #[inline(always)]
+    pub(crate) fn count(&mut self, stream: StreamId, arrival: Arrival<'_>, identity: Identity) -> bool {
+        self.last = (stream, Some(identity.index));
+        self.trackers[stream.index()].count(arrival, identity)
+    }
+
     #[inline]
-    fn signed(&mut self, arrival: Arrival<'_>, signature: Signature, end: usize) -> bool {
-        let Some(tracker) = self.trackers.get_mut(usize::from(signature.stream)) else { return false };
-        tracker.index_of(signature.index, arrival.time).is_some_and(|index| {
-            self.last = (StreamId(signature.stream), Some(index));
-            tracker.count(arrival, Identity { index, left: Left::Signed(signature.departure), end, is_damaged: false })
-        })
+    fn signed(&self, arrival: Arrival<'_>, signature: Signature, end: usize) -> Option<(StreamId, Identity)> {
+        let tracker = self.trackers.get(usize::from(signature.stream)).filter(|_| signature.trial == self.tag)?;
+        let (index, left) = (tracker.index_of(signature.index, arrival.time)?, Left::Signed(signature.departure));
+        Some((StreamId(signature.stream), Identity { index, left, end, is_damaged: false }))
     }
 
     /// For a frame that does not end in a signature of this trial.
     #[inline(never)]
-    fn search(&mut self, arrival: Arrival<'_>) -> bool {
+    fn search(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
         self.log.take(&mut self.inbox);
         self.unsigned.departed(self.inbox.drain(..).filter(|&departed| !self.bare.departed(departed)));
-        let bare = self.bare.identify(arrival, &mut self.trackers);
-        if let Some((stream, identity)) = bare.or_else(|| self.unsigned.identify(arrival, &mut self.trackers)) {
-            self.last = (stream, Some(identity.index));
-            return self.trackers[stream.index()].count(arrival, identity);
-        }
-        let bytes = arrival.bytes;
-        let ends = (bytes.len().saturating_sub(LONGEST_TRAILER)..=bytes.len()).rev();
-        let mut signatures = ends.filter_map(|end| Some((Signature::at_end(&bytes[..end])?, end))).peekable();
-        if signatures.peek().is_some_and(|&(_, end)| end == bytes.len()) {
-            return false;
-        }
-        let tag = self.tag;
-        signatures.any(|(signature, end)| signature.trial == tag && self.signed(arrival, signature, end))
-            || Signature::salvage(bytes, tag).any(|stream| {
+        (self.bare.identify(arrival, &mut self.trackers))
+            .or_else(|| self.unsigned.identify(arrival, &mut self.trackers))
+            .or_else(|| signatures(arrival.bytes).find_map(|(signature, end)| self.signed(arrival, signature, end)))
+    }
+
+    /// Counts a frame that was not identified, if it is the trial's with a damaged signature.
+    #[inline(never)]
+    pub(crate) fn salvage(&mut self, arrival: Arrival<'_>) -> bool {
+        Signature::at_end(arrival.bytes).is_none()
+            && Signature::salvage(arrival.bytes, self.tag).any(|stream| {
                 self.last = (StreamId(stream), None);
                 self.trackers.get_mut(usize::from(stream)).is_some_and(|tracker| tracker.count_damaged(arrival))
             })
@@ -166,6 +177,13 @@ impl<'a> Analyser<'a> {
         count_conversations(&self.trial.streams, &missing, &mut streams);
         TrialResults::new(streams, tester, self.foreign)
     }
+}
+
+/// The signature that ends a frame, or else any that a trailer may follow, each with its end.
+fn signatures(frame: &[u8]) -> impl Iterator<Item = (Signature, usize)> {
+    let trailer = if Signature::at_end(frame).is_some() { 0 } else { LONGEST_TRAILER };
+    let ends = (frame.len().saturating_sub(trailer)..=frame.len()).rev();
+    ends.filter_map(|end| Some((Signature::at_end(&frame[..end])?, end)))
 }
 
 /// An ICMP error carries the start of the frame that caused it, which for a short frame includes the signature.

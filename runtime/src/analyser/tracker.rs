@@ -15,7 +15,7 @@ const CLOCK_NOISE: u64 = 100_000;
 
 /// Which frame an arrival is.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Identity {
+pub(crate) struct Identity {
     pub index: u64,
     pub left: Left,
     /// Where its payload, or signature, ends. Padding may follow.
@@ -25,7 +25,7 @@ pub(super) struct Identity {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Left {
+pub(crate) enum Left {
     /// Nanoseconds modulo 2^36.
     Signed(u64),
     Logged(Nanos),
@@ -253,12 +253,21 @@ impl<'a> Tracker<'a> {
         let resembles =
             self.stream.signed && !self.is_quoted_in(arrival.bytes) && self.inspector.resembles(arrival.bytes);
         if resembles {
-            let number = self.path(arrival.port);
-            let tally = &mut self.paths[number].tallies[self.classes.of(0)];
-            *(if number < self.destinations { &mut tally.corrupted } else { &mut tally.misdirected }) += 1;
-            self.flaw = Some(if number < self.destinations { Flaw::Corrupted } else { Flaw::Misdirected });
+            self.count_corrupted(0, arrival.port);
         }
         resembles
+    }
+
+    pub fn count_corrupted(&mut self, index: u64, port: PortId) {
+        let number = self.path(port);
+        let tally = &mut self.paths[number].tallies[self.classes.of(index)];
+        *(if number < self.destinations { &mut tally.corrupted } else { &mut tally.misdirected }) += 1;
+        self.flaw = Some(if number < self.destinations { Flaw::Corrupted } else { Flaw::Misdirected });
+    }
+
+    /// Whether the frame could be counted as this one and not be corrupted. Counts nothing.
+    pub fn is_sound(&mut self, arrival: Arrival<'_>, identity: Identity) -> bool {
+        self.inspector.inspect(arrival, identity) != Condition::Corrupted && !self.is_quoted_in(arrival.bytes)
     }
 
     pub fn saw_beyond(&self, frames_sent: u64) -> bool {

@@ -6,6 +6,9 @@ use super::bounds::Bounds;
 use super::{Check, TestOutcome, Verdict};
 use crate::Reading;
 
+/// A criterion with more inexact results than this is invalid, rather than tried with every mix of their limits.
+const MOST_MARGINS: usize = 12;
+
 /// Why an expression has no value, and the verdict that follows.
 type Blank = (Verdict, String);
 
@@ -18,6 +21,10 @@ pub(super) fn judge(criterion: &Criterion, outcome: &TestOutcome, bounds: &Bound
         Ok(_) => (Verdict::Fail, None),
         Err((verdict, reason)) => (verdict, Some(reason)),
     };
+    if let Some(why) = evaluator.deciding_margin(&criterion.condition, outcome).filter(|_| verdict != Verdict::Invalid)
+    {
+        (verdict, reason) = (Verdict::Invalid, Some(why));
+    }
     let accounts = || results.iter().filter_map(|result| account(result, outcome));
     let doubts = accounts().flat_map(|(_, doubts)| doubts).filter(|_| verdict == Verdict::Fail);
     if let Some(fault) = accounts().flat_map(|(faults, _)| faults).chain(doubts).next() {
@@ -95,6 +102,26 @@ impl Evaluator<'_> {
                 }
             }
         }
+    }
+
+    /// Why the results are not exact enough, if values within their margins would give another verdict.
+    fn deciding_margin(&self, condition: &Expr, outcome: &TestOutcome) -> Option<String> {
+        let loose = self.readings.iter().enumerate().filter_map(|(at, &(result, ref reading))| {
+            let trial = outcome.trials.iter().find(|trial| trial.step == result.step)?;
+            trial.results.limits(result, reading.value()?).map(|(limits, why)| (at, limits, why))
+        });
+        let loose: Vec<_> = loose.collect();
+        let &(first, _, why) = loose.first()?;
+        let holds = |evaluator: &Evaluator<'_>| evaluator.value(condition) == Ok(Value::Bool(true));
+        let differs = |corner: u32| {
+            let mut moved = Evaluator { readings: self.readings.clone() };
+            for (bit, &(at, limits, _)) in loose.iter().enumerate() {
+                moved.readings[at].1 = Reading::Value(limits[(corner >> bit & 1) as usize]);
+            }
+            holds(&moved) != holds(self)
+        };
+        (loose.len() > MOST_MARGINS || (0..1 << loose.len()).any(differs))
+            .then(|| format!("`{}`: {why}", self.readings[first].0.text))
     }
 
     /// The observed value and the bound of the comparison that a reader should look at.

@@ -2,6 +2,7 @@
 
 mod conversations;
 mod histogram;
+mod margin;
 mod summary;
 mod tally;
 mod timeline;
@@ -13,6 +14,7 @@ use trafspec_ir::{Destination, Exact, Figure, Metric, Nanos, PortId, Quantity, T
 
 pub(crate) use conversations::{Missing, count_conversations};
 pub use histogram::Histogram;
+pub(crate) use margin::Margin;
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
@@ -23,6 +25,7 @@ pub struct TrialResults {
     by_traffic: HashMap<TrafficId, Vec<usize>>,
     /// Results that this back end cannot give, each with the reason.
     pub(crate) unmeasurable: Vec<(Metric, String)>,
+    pub(crate) margins: Vec<Margin>,
     pub tester: TesterReport,
     /// Frames that arrived and were no part of this trial.
     pub foreign: u64,
@@ -113,7 +116,7 @@ impl TrialResults {
     pub(crate) fn new(streams: Vec<StreamResults>, tester: TesterReport, foreign: u64) -> Self {
         let mut by_traffic: HashMap<_, Vec<_>> = HashMap::new();
         streams.iter().enumerate().for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
-        Self { streams, by_traffic, unmeasurable: Vec::new(), tester, foreign, probes: Vec::new() }
+        Self { streams, by_traffic, unmeasurable: Vec::new(), margins: Vec::new(), tester, foreign, probes: Vec::new() }
     }
 
     /// What the trial sent, in the order of `send`.

@@ -1,0 +1,38 @@
+//! Results that are known only to lie within limits.
+
+use trafspec_ir::{Exact, Metric, PortId, Quantity, ResultRef, Subject};
+
+use super::TrialResults;
+
+/// How far the truth may be from what was measured. A criterion that this could overturn is invalid.
+#[derive(Clone, Debug)]
+pub(crate) struct Margin {
+    pub metrics: fn(Metric) -> bool,
+    /// If it is about one port, results of other ports are exact.
+    pub port: Option<PortId>,
+    pub below: Exact,
+    pub above: Exact,
+    pub why: String,
+}
+
+impl Margin {
+    /// So many frames may have gone uncounted at a port.
+    pub fn more(metrics: fn(Metric) -> bool, port: PortId, frames: u64, why: String) -> Self {
+        Self { metrics, port: Some(port), below: Exact::ZERO, above: frames.into(), why }
+    }
+}
+
+impl TrialResults {
+    /// The least and the most that a result may be, and why it is not exact.
+    pub(crate) fn limits(&self, result: &ResultRef, measured: Quantity) -> Option<([Quantity; 2], &str)> {
+        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
+        let margins = self.margins.iter().filter(|margin| {
+            (margin.metrics)(result.metric) && margin.port.zip(port).is_none_or(|(one, other)| one == other)
+        });
+        let why = &margins.clone().next()?.why;
+        let (below, above) =
+            (margins.clone().map(|margin| margin.below).sum(), margins.map(|margin| margin.above).sum());
+        let limits = [(measured.value - below).max(Exact::ZERO), measured.value + above];
+        Some((limits.map(|value| Quantity { value, ..measured }), why))
+    }
+}
