@@ -1,12 +1,11 @@
 //! Reading captures, as `inspect` shows it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Scratch, finish, project, require};
+use crate::support::{BINARY, Scratch, finish, project, public_captures, require};
 
 /// With ten frames in `a.pcap`.
 fn exported(flags: &str) -> Scratch {
@@ -30,16 +29,8 @@ fn cell(value: &Value) -> String {
 
 #[test]
 fn public_captures_give_their_published_counts() {
-    // They are no part of the project, so even CI may lack them.
-    let folder = project("../shared/captures");
-    let Ok(table) = fs::read_to_string(folder.join("SOURCES.tsv")) else {
-        return std::io::stderr().write_all(b"SKIPPED the public captures: there is no ../shared/captures\n").unwrap();
-    };
-    let (headings, rows) = table.split_once('\n').unwrap();
-    assert!(rows.lines().count() > 30);
-    for row in rows.lines() {
-        let row: HashMap<_, _> = headings.split('\t').zip(row.split('\t')).collect();
-        let ran = finish(Scratch::default().command(BINARY).args(["inspect", "--json"]).arg(folder.join(row["file"])));
+    for (path, row) in public_captures() {
+        let ran = finish(Scratch::default().command(BINARY).args(["inspect", "--json"]).arg(path));
         assert_eq!(ran.stderr, "");
         let file = ran.exits(0).json()["files"][0].take();
         let interfaces = file["interfaces"].as_array().unwrap();

@@ -1,9 +1,8 @@
 //! `import` of captures: our own exports, made-up oddities and public files.
 
 use std::fs::{self, File};
-use std::io::Write;
 
-use crate::support::{Scratch, finish, project};
+use crate::support::{Scratch, finish, public_captures};
 
 const IP: &str = "eth() / ipv4(src = 198.18.0.1, dst = 198.19.0.1)";
 const EXACT: &str = "# Gives the bytes and times";
@@ -174,10 +173,7 @@ fn public_captures_import_or_have_nothing_to_send() {
     let scratch = Scratch::default();
     scratch.write("empty.pcap", pcap([]));
     scratch.trafspec("import empty.pcap").exits(2).complains("no packets");
-    let Ok(entries) = fs::read_dir(project("../shared/captures")) else {
-        return std::io::stderr().write_all(b"SKIPPED importing public captures: there is no ../shared\n").unwrap();
-    };
-    for path in entries.map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("SOURCES.tsv")) {
+    for (path, _) in public_captures() {
         let refused = [("ng-le-test002.pcapng", "no packets"), ("pcpp-microsecs_big_endian.pcap", "Ethernet form")];
         let file = fs::read(&path).unwrap();
         if let Some((_, reason)) = refused.iter().find(|(name, _)| path.ends_with(name)) {

@@ -144,7 +144,11 @@ impl Record<'_> {
         let (header, ether_type) = match framing {
             Framing::Cooked => cooked(16, 2, 14)?,
             Framing::CookedV2 => cooked(20, 8, 0)?,
-            Framing::Loopback => (4, family_type(*bytes.first_chunk()?)?),
+            Framing::Loopback => {
+                // IRIX and UNICOS end the header with an EtherType.
+                let named = word(bytes, 2).filter(|named| [IPV4, IPV6].contains(named));
+                (4, family_type(*bytes.first_chunk()?).or(named)?)
+            }
             Framing::RawIp | Framing::Ethernet => (0, version_type(*bytes.first()?)?),
         };
         let content = bytes.get(header..)?;
