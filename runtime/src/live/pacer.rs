@@ -106,9 +106,8 @@ impl Pacer {
             return Ok(Picos::NEVER);
         }
         if self.is_blocked() {
-            for (position, buffer) in self.waiting.clone().zip(device.buffers()) {
-                self.sender.restamp(position, &mut buffer[..self.lengths[position].into()], now);
-            }
+            let frames = device.buffers().iter_mut().zip(&self.lengths[self.waiting.clone()]);
+            self.sender.restamp(self.waiting.start, frames.map(|(buffer, &len)| &mut buffer[..len.into()]), now);
         } else if planned.max(self.link_free) > time {
             return Ok(planned.max(self.link_free));
         } else if planned <= horizon {

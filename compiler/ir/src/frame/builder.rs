@@ -7,23 +7,19 @@ use trafspec_wire::signature::{self, Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, bits, checksum};
 
 use super::recipe::{FIRST_PATCH, FRAME_LEN, Length, MODULUS, PAYLOAD_SUM, Patch, Recipe, finish};
+use super::stride::{self, Stride, Sum, Word, put};
+use super::template::{SLACK, Template};
 use super::values::Wheel;
 use super::{PayloadSource, Shuffle};
 use crate::{Departure, Reel, Sizes, Stream, StreamId};
-
-/// A buffer must be this much longer than its frame, because templates are copied in whole blocks.
-pub const SLACK: usize = 2 * BLOCK + 4;
-const BLOCK: usize = 32;
 
 /// Checksums are summed side by side in groups of this many, which is all that most stacks have.
 const LANES: usize = 4;
 type Lanes = [u32; LANES];
 
 pub struct FrameBuilder {
-    id: StreamId,
-    signed: bool,
     /// The headers, and the payload too if it never changes.
-    template: Box<[[u8; BLOCK]]>,
+    pub(super) template: Template,
     counters: Box<[Counter]>,
     others: Box<[Other]>,
     /// The first group of checksums.
@@ -41,7 +37,7 @@ pub struct FrameBuilder {
 /// A field that lies within four bytes, the first of which it shares with no other varying field.
 #[derive(Clone, Copy)]
 struct Window {
-    at: usize,
+    at: u16,
     shift: u32,
     mask: u32,
     /// The template's bits in those bytes.
@@ -59,7 +55,8 @@ struct Counter {
     window: Window,
     start: u32,
     step: u32,
-    wheel: Wheel,
+    /// `None` for a sequence number, which follows the frame's own index.
+    wheel: Option<Wheel>,
     weights: Lanes,
 }
 
@@ -67,6 +64,24 @@ impl Counter {
     #[inline]
     fn value(&self, position: u64) -> u32 {
         self.start.wrapping_add(self.step.wrapping_mul(position as u32))
+    }
+
+    #[inline]
+    fn at(&self, index: u64, shuffled: u64) -> u32 {
+        self.value(self.wheel.as_ref().map_or(index, |wheel| wheel.position(shuffled)))
+    }
+
+    /// Its value at `index` and at the next, and for how many indices it goes on so.
+    fn stretch(&self, index: u64) -> (u32, u32, u64) {
+        let (position, moves, holds_for) = self.wheel.as_ref().map_or_else(
+            || {
+                let (value, step) = (self.value(index), self.step as i32);
+                let room = if step < 0 { value } else { !value };
+                (index, true, u64::from(room / step.unsigned_abs().max(1)) + 1)
+            },
+            |wheel| wheel.stretch(index),
+        );
+        (self.value(position), self.value(position + u64::from(moves && holds_for > 1)), holds_for)
     }
 }
 
@@ -87,7 +102,7 @@ impl Other {
 #[derive(Clone, Copy, Default)]
 struct Group {
     count: usize,
-    at: [usize; LANES],
+    at: [u16; LANES],
     never_zero: [bool; LANES],
     constant: [u64; LANES],
     by_len: Lanes,
@@ -98,7 +113,7 @@ impl Group {
     #[inline]
     fn store(&self, totals: &[u64; LANES], out: &mut [u8]) {
         for lane in 0..self.count.min(LANES) {
-            out[self.at[lane]..][..2].copy_from_slice(&finish(totals[lane], self.never_zero[lane]));
+            put(out, self.at[lane], finish(totals[lane], self.never_zero[lane]));
         }
     }
 }
@@ -139,8 +154,7 @@ impl FrameBuilder {
             }
             None => Some(Box::new(Tail { start: head_len, payload, lengths })),
         };
-        // A window may reach three bytes past the last header.
-        template.resize((template.len() + 3).next_multiple_of(2 * BLOCK), 0);
+        let template = Template::new(template, stream.signed.then_some(id));
 
         let weights = |group: usize, variable: usize| -> Lanes {
             array::from_fn(|lane| checksums.get(group * LANES + lane).map_or(0, |sum| sum.form.weight(variable) as u32))
@@ -150,10 +164,10 @@ impl FrameBuilder {
         for (variable, patch) in (FIRST_PATCH..).zip(patches) {
             let (at, end) = (patch.offset / 8, patch.offset + patch.width as usize);
             let window = (end <= (at + 4) * 8).then(|| Window {
-                at,
+                at: at as u16,
                 shift: ((at + 4) * 8 - end) as u32,
                 mask: bits::max_value(patch.width) as u32,
-                around: bits::read(&template, at * 8, 32) as u32,
+                around: bits::read(template.bytes(), at * 8, 32) as u32,
             });
             let weights = weights(0, variable);
             if let (Some(window), Some((start, step, wheel))) = (window, patch.values.as_counter())
@@ -171,15 +185,13 @@ impl FrameBuilder {
             let mut group = Group { count: sums.len(), ..Group::default() };
             for (lane, sum) in sums.iter().enumerate() {
                 (group.at[lane], group.never_zero[lane], group.constant[lane]) =
-                    (sum.at, sum.never_zero, sum.form.constant);
+                    (sum.at as u16, sum.never_zero, sum.form.constant);
             }
             (group.by_len, group.by_payload) = (weights(number, FRAME_LEN), weights(number, PAYLOAD_SUM));
             (group, variables.iter().flatten().map(|&variable| weights(number, variable)).collect())
         });
         Self {
-            id,
-            signed: stream.signed,
-            template: template.as_chunks().0.into(),
+            template,
             counters: counters.into(),
             others: others.into(),
             sums: groups.next().map(|(group, _)| group).unwrap_or_default(),
@@ -216,14 +228,14 @@ impl FrameBuilder {
     #[inline]
     pub fn write(&self, index: u64, len: usize, stamp: Stamp, out: &mut [u8]) {
         if let Some(reel) = &self.reel {
-            return reel.write(index, &self.template[0], out);
+            return reel.write(index, self.template.bytes(), out);
         }
-        self.copy_template(out);
+        self.template.copy_to(out);
         let shuffled = self.shuffle.as_ref().map_or(index, |shuffle| shuffle.at(index));
         let mut totals = self.sums.constant;
         for counter in &self.counters {
-            let value = counter.value(counter.wheel.position(shuffled));
-            out[counter.window.at..][..4].copy_from_slice(&counter.window.word(value).to_be_bytes());
+            let value = counter.at(index, shuffled);
+            put(out, counter.window.at, counter.window.word(value).to_be_bytes());
             accumulate(&mut totals, &counter.weights, value);
         }
         for other in &self.others {
@@ -238,7 +250,7 @@ impl FrameBuilder {
         }
         let mut payload_sum = 0;
         if let Some(tail) = &self.tail {
-            let payload_len = len - tail.start - if self.signed { signature::LEN } else { 0 };
+            let payload_len = len - tail.start - if self.template.signer.is_some() { signature::LEN } else { 0 };
             out[tail.start..][..payload_len].copy_from_slice(tail.payload.bytes(index, payload_len));
             for length in &tail.lengths {
                 out[length.at..][..2].copy_from_slice(&((len - length.excludes) as u16).to_be_bytes());
@@ -251,14 +263,14 @@ impl FrameBuilder {
         if !self.more_sums.is_empty() {
             self.write_more_sums(index, shuffled, len, payload_sum, out);
         }
-        self.sign(index, stamp, &mut out[..len]);
+        self.template.sign(index, stamp, &mut out[..len]);
     }
 
     #[cold]
     fn write_more_sums(&self, index: u64, shuffled: u64, len: usize, payload_sum: u32, out: &mut [u8]) {
         for (group, weights) in &self.more_sums {
             let mut totals = group.constant;
-            let counters = self.counters.iter().map(|counter| counter.value(counter.wheel.position(shuffled)));
+            let counters = self.counters.iter().map(|counter| counter.at(index, shuffled));
             let others = self.others.iter().map(|other| congruent(other.value(index, shuffled)));
             counters.chain(others).zip(weights).for_each(|(value, weights)| accumulate(&mut totals, weights, value));
             accumulate(&mut totals, &group.by_len, len as u32);
@@ -267,77 +279,30 @@ impl FrameBuilder {
         }
     }
 
-    #[inline]
-    fn copy_template(&self, out: &mut [u8]) {
-        // The short cases become a few vector moves in place of a call.
-        match &*self.template {
-            short @ [_, _] => out[..2 * BLOCK].copy_from_slice(short.as_flattened()),
-            short @ [_, _, _, _] => out[..4 * BLOCK].copy_from_slice(short.as_flattened()),
-            long => out[..long.len() * BLOCK].copy_from_slice(long.as_flattened()),
-        }
-    }
-
-    /// Writes the signature at the end of `frame`, if the stream has one. No checksum depends on what it says.
-    #[inline]
-    pub fn sign(&self, index: u64, stamp: Stamp, frame: &mut [u8]) {
-        if let (true, Some(out)) = (self.signed, frame.last_chunk_mut()) {
-            stamp.sign(self.id.0, index as u32, out);
-        }
-    }
-
-    /// Frames from `index` on in which every field and checksum moves by a constant step, and how many they are.
-    /// `None` unless the stream is at most `N` plain counters and `N` checksums.
-    #[inline]
-    pub(super) fn stride<const N: usize>(&self, index: u64) -> Option<(Stride<'_, N>, u64)> {
+    /// Whether the stream is no more than `W` plain counters and `S` checksums.
+    pub(super) fn has_stride<const W: usize, const S: usize>(&self) -> bool {
         let plain = self.others.is_empty() && self.tail.is_none() && self.shuffle.is_none();
-        if !plain || self.counters.len() > N || self.sums.count > N || !self.more_sums.is_empty() {
-            return None;
-        }
-        // Spare lanes write just past the frame, which costs less than a branch.
-        let len = self.len(index);
-        let mut stride = Stride { builder: self, len, index, words: [(len, 0, 0); N], sums: [(len, 0, 0, false); N] };
-        let (mut totals, mut steps, mut frames) = (self.sums.constant, [0; LANES], u64::MAX);
-        for (word, counter) in stride.words.iter_mut().zip(&self.counters) {
-            let (position, moves, holds_for) = counter.wheel.stretch(index);
-            let value = counter.value(position);
-            let next = if moves && holds_for > 1 { counter.value(position + 1) } else { value };
-            *word = (counter.window.at, counter.window.word(value), next.wrapping_sub(value) << counter.window.shift);
+        plain && self.counters.len() <= W && self.sums.count <= S && self.more_sums.is_empty()
+    }
+
+    /// For the frames from `index` on, of a stream that [`Self::has_stride`].
+    #[inline(never)]
+    pub(super) fn stride<const W: usize, const S: usize>(&self, index: u64) -> Stride<W, S> {
+        let at = self.len(index) as u16;
+        let (mut words, mut sums) = ([Word { at, ..Word::default() }; W], [Sum { at, total: 1, ..Sum::default() }; S]);
+        let (mut totals, mut steps, mut frames) = (self.sums.constant, [0; LANES], stride::LONGEST);
+        for (word, counter) in words.iter_mut().zip(&self.counters) {
+            let ((value, next, holds_for), window) = (counter.stretch(index), counter.window);
+            *word = Word { at: window.at, value: window.word(value), step: next.wrapping_sub(value) << window.shift };
             accumulate(&mut totals, &counter.weights, value);
             let step = (i64::from(next) - i64::from(value)).rem_euclid(MODULUS as i64);
             accumulate(&mut steps, &counter.weights, step as u32);
             frames = frames.min(holds_for);
         }
-        for (lane, sum) in stride.sums.iter_mut().enumerate().take(self.sums.count) {
-            *sum = (self.sums.at[lane], totals[lane], steps[lane], self.sums.never_zero[lane]);
+        for (lane, sum) in sums.iter_mut().enumerate().take(self.sums.count) {
+            let [total, step] = [totals[lane] + MODULUS, steps[lane]].map(|sum| checksum::fold(sum).into());
+            *sum = Sum { total, step, at: self.sums.at[lane], never_zero: self.sums.never_zero[lane] };
         }
-        Some((stride, frames))
-    }
-}
-
-/// The inner loop: each frame is the template, a few additions and a few stores.
-pub(super) struct Stride<'a, const N: usize> {
-    builder: &'a FrameBuilder,
-    len: usize,
-    index: u64,
-    /// Place, value and step.
-    words: [(usize, u32, u32); N],
-    sums: [(usize, u64, u64, bool); N],
-}
-
-impl<const N: usize> Stride<'_, N> {
-    #[inline(always)]
-    pub(super) fn write_next(&mut self, stamp: Stamp, out: &mut [u8]) {
-        let out = &mut out[..self.len + SLACK];
-        self.builder.copy_template(out);
-        for (at, word, step) in &mut self.words {
-            out[*at..][..4].copy_from_slice(&word.to_be_bytes());
-            *word = word.wrapping_add(*step);
-        }
-        for (at, total, step, never_zero) in &mut self.sums {
-            out[*at..][..2].copy_from_slice(&finish(*total, *never_zero));
-            *total += *step;
-        }
-        self.builder.sign(self.index, stamp, &mut out[..self.len]);
-        self.index += 1;
+        Stride { words, sums, left: frames as u32 }
     }
 }

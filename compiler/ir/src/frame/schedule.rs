@@ -5,8 +5,13 @@
 
 use trafspec_wire::FRAME_OVERHEAD;
 
+use super::tournament::Tournament;
 use crate::replay::Timing;
 use crate::{FinePicos as Fine, Picos, PortId, Sizes, Stream, StreamId, Trial};
+
+const FINISHED: Fine = Fine::MAX;
+/// Looking for a run costs a walk up the tournament, so a stream must first have had this many turns in a row.
+const STREAK: u32 = 3;
 
 /// One frame's turn on the link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +26,7 @@ pub struct Departure {
 /// Successive frames of one stream and one size.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
-    /// The stream's position among those of its port.
+    /// The stream's position among those of its schedule.
     pub lane: usize,
     pub stream: StreamId,
     pub first: u64,
@@ -47,82 +52,110 @@ impl Run {
     }
 }
 
+/// A stream's next frame. It fills one cache line, which is all that an evenly spaced stream touches.
+#[repr(align(64))]
 struct Lane {
-    stream: StreamId,
+    due: Fine,
+    spacing: Fine,
     next: u64,
     count: u64,
-    /// Where the next frame's slot starts, and when the frame is due. They differ only within a burst.
+    uneven: Option<Box<Uneven>>,
+    size: u32,
+    stream: StreamId,
+}
+
+/// For a stream with bursts, several sizes or a capture's timing.
+struct Uneven {
+    /// Where the next frame's slot starts. Within a burst, the frame is due sooner.
     slot: Fine,
-    due: Fine,
     per_frame: Fine,
     per_byte: Fine,
     burst: u64,
     left_in_burst: u64,
     sizes: Sizes,
-    /// A replay's due times, in place of the slots.
-    timing: Option<Box<Timing>>,
+    timing: Option<Timing>,
 }
 
 impl Lane {
     fn new(id: StreamId, stream: &Stream) -> Self {
-        let (per_frame, per_byte) = stream.pace.slot();
-        let timing = stream.replay.as_ref().map(|reel| Box::new(reel.timing(stream.start)));
-        Self {
-            stream: id,
-            next: 0,
-            count: stream.count,
-            slot: stream.start.fine(),
-            due: timing.as_ref().map_or(stream.start.fine(), |timing| timing.due(0).unwrap_or(FINISHED)),
-            per_frame: per_frame.fine(),
-            per_byte: per_byte.fine(),
-            burst: stream.burst,
-            left_in_burst: stream.burst,
-            sizes: stream.sizes.clone(),
-            timing,
-        }
+        let ((per_frame, per_byte), start) = (stream.pace.slot(), stream.start.fine());
+        let (per_frame, per_byte, size) = (per_frame.fine(), per_byte.fine(), stream.sizes.at(0));
+        let timing = stream.replay.as_ref().map(|reel| reel.timing(stream.start));
+        let due = timing.as_ref().map_or(start, |timing| timing.due(0).unwrap_or(FINISHED));
+        let (burst, sizes) = (stream.burst, stream.sizes.clone());
+        let uneven = (burst > 1 || sizes.fixed().is_none())
+            .then(|| Box::new(Uneven { slot: start, per_frame, per_byte, burst, left_in_burst: burst, sizes, timing }));
+        let spacing = if uneven.is_some() { 0 } else { per_frame + per_byte * Fine::from(size) };
+        Self { due, spacing, next: 0, count: stream.count, uneven, size, stream: id }
     }
 
     #[inline]
-    fn key(&self, number: usize) -> Key {
-        if self.next == self.count || self.due == FINISHED { FINISHED } else { key(self.due, number) }
+    fn due(&self) -> Picos {
+        Picos::from_fine(self.due)
+    }
+
+    fn longest_run(&self) -> u64 {
+        let uneven = self.uneven.as_ref().map(|it| if it.sizes.fixed().is_some() { it.left_in_burst } else { 1 });
+        uneven.unwrap_or(u64::MAX).min(self.count - self.next)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, frames: u64) {
+        self.next += frames;
+        match &mut self.uneven {
+            _ if self.next == self.count => self.due = FINISHED,
+            None => self.due += self.spacing * Fine::from(frames),
+            Some(uneven) => (self.due, self.size) = uneven.advance(frames, self.next, self.due, self.size),
+        }
     }
 }
 
-/// Due time, then lane: the order of sending as one number.
-type Key = u128;
-const FINISHED: Key = Key::MAX;
-
-#[inline]
-fn key(due: Fine, lane: usize) -> Key {
-    due >> 64 << 64 | lane as Key
+impl Uneven {
+    /// After so many frames of this due time and size, gives those of frame `next`.
+    fn advance(&mut self, frames: u64, next: u64, mut due: Fine, size: u32) -> (Fine, u32) {
+        if let Some(timing) = &self.timing {
+            return (timing.due(next).unwrap_or(FINISHED), self.sizes.at(next));
+        }
+        self.slot += (self.per_frame + self.per_byte * Fine::from(size)) * Fine::from(frames);
+        self.left_in_burst -= frames;
+        if self.left_in_burst == 0 {
+            (due, self.left_in_burst) = (self.slot, self.burst);
+        }
+        (due, self.sizes.at(next))
+    }
 }
 
 /// Yields a port's frames in order of due time, ties in order of `send`, never before the link is free.
 pub struct Schedule {
-    lanes: Vec<Lane>,
-    /// A tournament: the leaves are the lanes' keys, and each node holds the lesser of its two children.
-    tree: Vec<Key>,
+    lanes: Box<[Lane]>,
+    order: Tournament,
+    /// The lane that is due first, when its frame starts, and how many turns it has just had.
+    first: usize,
+    next_start: Fine,
+    streak: u32,
     link_free: Fine,
     byte_time: Fine,
-    last_lane: usize,
 }
 
 impl Schedule {
     pub fn new(trial: &Trial, port: PortId) -> Self {
-        let lanes: Vec<Lane> = trial.streams_from(port).map(|(id, stream)| Lane::new(id, stream)).collect();
-        let tree = vec![FINISHED; 2 * lanes.len().next_power_of_two()];
-        let byte_time = trial.port(port).speed.byte_time().fine();
-        let mut schedule = Self { lanes, tree, link_free: 0, byte_time, last_lane: 0 };
-        for lane in 0..schedule.lanes.len() {
-            schedule.enter(lane, schedule.lanes[lane].key(lane));
-        }
-        schedule
+        Self::of_streams(trial, &Vec::from_iter(trial.streams_from(port).map(|(id, _)| id)))
+    }
+
+    /// Of some streams of one port, in the order of `send`.
+    pub(super) fn of_streams(trial: &Trial, streams: &[StreamId]) -> Self {
+        let lanes: Box<[Lane]> = streams.iter().map(|&id| Lane::new(id, trial.stream(id))).collect();
+        let order = Tournament::new(lanes.iter().map(Lane::due));
+        let byte_time = streams.first().map_or(0, |&id| trial.port(trial.stream(id).from).speed.byte_time().fine());
+        let first = order.winner();
+        let next_start = lanes.get(first).map_or(FINISHED, |lane| lane.due);
+        Self { lanes, order, first, next_start, streak: 0, link_free: 0, byte_time }
     }
 
     /// When the next frame starts; [`Picos::NEVER`] after the last.
     #[inline]
     pub fn next_start(&self) -> Picos {
-        Picos::from_fine(self.tree[1].max(self.link_free))
+        Picos::from_fine(self.next_start)
     }
 
     /// When the gap after the last frame taken ends.
@@ -131,76 +164,70 @@ impl Schedule {
         Picos::from_fine(self.link_free)
     }
 
+    /// How many frames of each lane have been taken.
+    pub(super) fn taken(&self) -> impl Iterator<Item = (StreamId, u64)> {
+        self.lanes.iter().map(|lane| (lane.stream, lane.next))
+    }
+
     #[inline]
-    fn enter(&mut self, lane: usize, mut key: Key) {
-        let mut node = self.tree.len() / 2 + lane;
-        while node > 1 {
-            self.tree[node] = key;
-            key = key.min(self.tree[node ^ 1]);
-            node /= 2;
-        }
-        self.tree[1] = key;
+    fn wire_time(&self, size: u32) -> Fine {
+        self.byte_time * Fine::from(size + FRAME_OVERHEAD as u32)
     }
 
-    /// The least key among the other lanes.
-    fn rival(&self, lane: usize) -> Key {
-        let path = std::iter::successors(Some(self.tree.len() / 2 + lane), |node| Some(node / 2));
-        path.take_while(|&node| node > 1).map(|node| self.tree[node ^ 1]).min().unwrap_or(FINISHED)
-    }
-
-    /// Takes the next frame, and with it up to `most` of the same stream that start no later than `until`.
+    /// Moves the first lane on by so many frames, after which the link is free.
     #[inline(always)]
-    pub(super) fn take_run(&mut self, until: Picos, most: u64) -> Option<Run> {
-        if self.tree[1] == FINISHED || self.next_start() > until {
-            return None;
+    fn advance(&mut self, frames: u64, link_free: Fine) {
+        let lane = &mut self.lanes[self.first];
+        lane.advance(frames);
+        self.order.enter(self.first, lane.due());
+        if self.order.needs_rebase() {
+            self.order.rebase(self.lanes.iter().map(Lane::due));
         }
-        let number = self.tree[1] as usize;
-        let lane = &self.lanes[number];
-        let size = lane.sizes.at(lane.next);
-        let slot = lane.per_frame + lane.per_byte * Fine::from(size);
+        let winner = self.order.winner();
+        self.streak = if winner == self.first { self.streak.saturating_add(1) } else { 0 };
+        (self.first, self.link_free) = (winner, link_free);
+        self.next_start = self.lanes[winner].due.max(link_free);
+    }
+
+    /// The next frame, of which there must be one, and its lane.
+    #[inline(always)]
+    pub(super) fn take_one(&mut self) -> (usize, Departure) {
+        let (number, lane) = (self.first, &self.lanes[self.first]);
+        let frame = Departure { stream: lane.stream, index: lane.next, size: lane.size, start: self.next_start() };
+        self.advance(1, self.next_start + self.wire_time(frame.size));
+        (number, frame)
+    }
+
+    /// Whether [`Self::take_run`] is likely to give several frames.
+    #[inline]
+    pub(super) fn is_on_a_run(&self) -> bool {
+        self.streak >= STREAK && self.lanes[self.first].longest_run() > 1
+    }
+
+    /// The next frame, and with it those of its stream that follow it by `until`, up to `most` in all.
+    pub(super) fn take_run(&mut self, until: Picos, most: u64) -> Run {
+        let lane = &self.lanes[self.first];
         let mut run = Run {
-            lane: number,
+            lane: self.first,
             stream: lane.stream,
             first: lane.next,
-            count: 1,
-            size,
+            count: most.min(lane.longest_run()),
+            size: lane.size,
             due: lane.due,
-            spacing: if lane.burst == 1 { slot } else { 0 },
-            start: lane.due.max(self.link_free),
-            wire_time: self.byte_time * Fine::from(size + FRAME_OVERHEAD as u32),
+            spacing: lane.spacing,
+            start: self.next_start,
+            wire_time: self.wire_time(lane.size),
         };
-        // Looking for a run costs a walk up the tree, so wait until a stream has had two turns in a row.
-        if most > 1 && number == self.last_lane && lane.sizes.fixed().is_some() {
-            let most = most.min(lane.count - lane.next).min(if lane.burst == 1 { most } else { lane.left_in_burst });
-            run.count = self.run_length(&run, until, most);
-            self.link_free = run.fine_start(run.count - 1) + run.wire_time;
-        } else {
-            self.link_free = run.start + run.wire_time;
-        }
-        self.last_lane = number;
-
-        let lane = &mut self.lanes[number];
-        lane.next += run.count;
-        lane.slot += slot * Fine::from(run.count);
-        lane.left_in_burst = lane.left_in_burst.saturating_sub(run.count);
-        if lane.left_in_burst == 0 {
-            (lane.due, lane.left_in_burst) = (lane.slot, lane.burst);
-        }
-        if let Some(timing) = lane.timing.as_ref().filter(|_| lane.next < lane.count) {
-            lane.due = timing.due(lane.next).unwrap_or(FINISHED);
-        }
-        let next = lane.key(number);
-        self.enter(number, next);
-        Some(run)
-    }
-
-    fn run_length(&self, run: &Run, until: Picos, most: u64) -> u64 {
-        let rival = self.rival(run.lane);
+        let rival = self.order.rival(run.lane);
         let in_run = |offset: u64| {
-            Picos::from_fine(run.fine_start(offset)) <= until
-                && key(run.due + run.spacing * Fine::from(offset), run.lane) < rival
+            let due = Picos::from_fine(run.due + run.spacing * Fine::from(offset));
+            Picos::from_fine(run.fine_start(offset)) <= until && self.order.key(run.lane, due) < rival
         };
-        if in_run(most - 1) { most } else { (1..most).find(|&offset| !in_run(offset)).unwrap_or(most) }
+        if !in_run(run.count - 1) {
+            run.count = (1..run.count).find(|&offset| !in_run(offset)).unwrap_or(run.count);
+        }
+        self.advance(run.count, run.fine_start(run.count - 1) + run.wire_time);
+        run
     }
 }
 
@@ -209,6 +236,6 @@ impl Iterator for Schedule {
 
     #[inline]
     fn next(&mut self) -> Option<Departure> {
-        self.take_run(Picos::NEVER, 1).map(|run| run.departure(0))
+        (self.next_start() != Picos::NEVER).then(|| self.take_one().1)
     }
 }

@@ -1,9 +1,9 @@
 //! A port's schedule and its streams' builders together: frames written straight into a driver's or a file's buffers.
 
+use trafspec_wire::FRAME_OVERHEAD;
 use trafspec_wire::signature::{Stamp, TrialTag};
-use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD};
 
-use super::schedule::Run;
+use super::writer::Writer;
 use super::{Departed, Departure, DepartureLog, FrameBuilder, Schedule};
 use crate::{Nanos, Picos, PortId, StreamId, Trial};
 
@@ -25,6 +25,14 @@ pub struct Filled {
     pub wire_bytes: u64,
 }
 
+impl Filled {
+    #[inline]
+    fn add(&mut self, frames: u64, size: u32) {
+        self.frames += frames as usize;
+        self.wire_bytes += frames * u64::from(size + FRAME_OVERHEAD as u32);
+    }
+}
+
 /// What a port has sent of one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offered {
@@ -37,30 +45,35 @@ pub struct Offered {
 
 pub struct Sender {
     schedule: Schedule,
-    lanes: Vec<Lane>,
+    lanes: Box<[Lane]>,
     tag: TrialTag,
     log: Option<DepartureLog>,
     unsigned: Vec<Departed>,
-    /// The last burst, as lane, first index and count.
-    burst: Vec<(usize, u64, u64)>,
+    /// The last burst, as first index, lane and count.
+    burst: Vec<(u64, u32, u32)>,
+    /// The lane of each frame that was written and never sent.
+    given_up: Vec<usize>,
 }
 
+#[repr(align(64))]
 struct Lane {
-    builder: FrameBuilder,
-    offered: Offered,
-    logged: bool,
+    writer: Writer,
+    /// When its last frame was planned to start, and when it left.
+    last: (Picos, Nanos),
 }
 
 impl Sender {
     /// `log` hears of frames that have no signature; an export needs none.
     pub fn new(trial: &Trial, port: PortId, tag: TrialTag, log: Option<DepartureLog>) -> Self {
-        let lanes = trial.streams_from(port).map(|(id, stream)| Lane {
-            builder: FrameBuilder::in_trial(id, stream, tag),
-            offered: Offered { stream: id, frames: 0, lateness: Nanos(0) },
-            logged: !stream.signed && log.is_some(),
-        });
-        let lanes = lanes.collect();
-        Self { schedule: Schedule::new(trial, port), lanes, tag, log, unsigned: Vec::new(), burst: Vec::new() }
+        Self::of_streams(trial, &Vec::from_iter(trial.streams_from(port).map(|(id, _)| id)), tag, log)
+    }
+
+    /// Of some streams of one port, in the order of `send`.
+    pub fn of_streams(trial: &Trial, streams: &[StreamId], tag: TrialTag, log: Option<DepartureLog>) -> Self {
+        let writer = |&id| Writer::new(FrameBuilder::in_trial(id, trial.stream(id), tag));
+        let lanes = streams.iter().map(writer).map(|writer| Lane { writer, last: Default::default() }).collect();
+        let (unsigned, burst, given_up) = Default::default();
+        Self { schedule: Schedule::of_streams(trial, streams), lanes, tag, log, unsigned, burst, given_up }
     }
 
     /// When the next frame is planned to start; [`Picos::NEVER`] after the last.
@@ -72,31 +85,22 @@ impl Sender {
     /// Writes, in order, up to `most` frames that are planned to start no later than `until`, and counts them as sent.
     #[inline]
     pub fn fill(&mut self, until: Picos, most: usize, burst: &mut impl Burst) -> Filled {
-        let mut filled = Filled::default();
+        let (mut filled, until) = (Filled::default(), Picos(until.0.min(Picos::NEVER.0 - 1)));
         self.burst.clear();
-        while filled.frames < most
-            && let Some(run) = self.schedule.take_run(until, (most - filled.frames) as u64)
-        {
-            let lane = &mut self.lanes[run.lane];
-            let mut last = run.departure(0);
-            if run.count == 1 {
-                write_one(&lane.builder, last, self.tag, burst);
-            } else {
-                write_run(&lane.builder, &run, self.tag, burst);
-                last = run.departure(run.count - 1);
+        while filled.frames < most && self.schedule.next_start() <= until {
+            if self.schedule.is_on_a_run() {
+                self.fill_run(until, most, burst, &mut filled);
+                continue;
             }
-            lane.offered.frames += run.count;
-            lane.offered.lateness = Nanos(burst.departure_time(last.start).0.saturating_sub(last.start.nanos().0));
-            if lane.logged {
-                self.unsigned.extend((0..run.count).map(|offset| run.departure(offset)).map(|frame| Departed {
-                    stream: frame.stream,
-                    index: frame.index,
-                    at: burst.departure_time(frame.start),
-                }));
+            let (number, frame) = self.schedule.take_one();
+            let lane = &mut self.lanes[number];
+            lane.writer.write_one(frame, self.tag, burst);
+            lane.last = (frame.start, burst.departure_time(frame.start));
+            if lane.writer.template.signer.is_none() && self.log.is_some() {
+                self.unsigned.push(Departed { stream: frame.stream, index: frame.index, at: lane.last.1 });
             }
-            self.burst.push((run.lane, run.first, run.count));
-            filled.frames += run.count as usize;
-            filled.wire_bytes += run.count * u64::from(run.size + FRAME_OVERHEAD as u32);
+            self.burst.push((frame.index, number as u32, 1));
+            filled.add(1, frame.size);
         }
         if let (Some(log), false) = (&self.log, self.unsigned.is_empty()) {
             log.record(self.unsigned.drain(..));
@@ -104,62 +108,48 @@ impl Sender {
         filled
     }
 
-    fn last_burst(&self) -> impl Iterator<Item = (usize, u64)> {
-        self.burst.iter().flat_map(|&(lane, first, count)| (first..first + count).map(move |index| (lane, index)))
+    #[inline(never)]
+    fn fill_run(&mut self, until: Picos, most: usize, burst: &mut impl Burst, filled: &mut Filled) {
+        let run = self.schedule.take_run(until, (most - filled.frames).min(u32::MAX as usize) as u64);
+        let (lane, last) = (&mut self.lanes[run.lane], run.departure(run.count - 1).start);
+        lane.writer.write_run(&run, self.tag, burst);
+        lane.last = (last, burst.departure_time(last));
+        if lane.writer.template.signer.is_none() && self.log.is_some() {
+            self.unsigned.extend((0..run.count).map(|offset| run.departure(offset)).map(|frame| Departed {
+                stream: frame.stream,
+                index: frame.index,
+                at: burst.departure_time(frame.start),
+            }));
+        }
+        self.burst.push((run.first, run.lane as u32, run.count as u32));
+        filled.add(run.count, run.size);
     }
 
-    /// Signs frame number `position` of the last burst with a new time, because the device did not take it at first.
-    pub fn restamp(&self, position: usize, frame: &mut [u8], departure: Nanos) {
-        if let Some((lane, index)) = self.last_burst().nth(position) {
-            self.lanes[lane].builder.sign(index, Stamp::new(self.tag, departure.0), frame);
+    fn last_burst(&self) -> impl Iterator<Item = (usize, u64)> {
+        let frames = |&(first, lane, count): &(u64, u32, u32)| {
+            (first..).take(count as usize).map(move |index| (lane as usize, index))
+        };
+        self.burst.iter().flat_map(frames)
+    }
+
+    /// Signs the frames of the last burst from number `first` on with a new time, because the device did not take them.
+    pub fn restamp<'a>(&self, first: usize, frames: impl Iterator<Item = &'a mut [u8]>, departure: Nanos) {
+        let stamp = Stamp::new(self.tag, departure.0);
+        for ((lane, index), frame) in self.last_burst().skip(first).zip(frames) {
+            self.lanes[lane].writer.template.sign(index, stamp, frame);
         }
     }
 
     /// Counts only the first `taken` frames of the last burst as sent. Do not call [`Self::fill`] afterwards.
     pub fn give_up(&mut self, taken: usize) {
-        for (lane, _) in self.last_burst().skip(taken).collect::<Vec<_>>() {
-            self.lanes[lane].offered.frames -= 1;
-        }
-        self.burst.clear();
+        self.given_up = self.last_burst().skip(taken).map(|(lane, _)| lane).collect();
     }
 
     pub fn offered(&self) -> impl Iterator<Item = Offered> {
-        self.lanes.iter().map(|lane| lane.offered)
+        self.schedule.taken().zip(&self.lanes).enumerate().map(|(number, ((stream, taken), lane))| Offered {
+            stream,
+            frames: taken - self.given_up.iter().filter(|&&lane| lane == number).count() as u64,
+            lateness: Nanos(lane.last.1.0.saturating_sub(lane.last.0.nanos().0)),
+        })
     }
-}
-
-#[inline]
-fn write_one(builder: &FrameBuilder, frame: Departure, tag: TrialTag, burst: &mut impl Burst) {
-    let (len, stamp) = (builder.len_of(frame), Stamp::new(tag, burst.departure_time(frame.start).0));
-    builder.write(frame.index, len, stamp, burst.push(frame, len));
-}
-
-#[inline(never)]
-fn write_run(builder: &FrameBuilder, run: &Run, tag: TrialTag, burst: &mut impl Burst) {
-    let mut done = 0;
-    while done < run.count {
-        done += write_stride::<2>(builder, run, done, tag, burst)
-            .or_else(|| write_stride::<4>(builder, run, done, tag, burst))
-            .unwrap_or_else(|| {
-                write_one(builder, run.departure(done), tag, burst);
-                1
-            });
-    }
-}
-
-#[inline]
-fn write_stride<const N: usize>(
-    builder: &FrameBuilder,
-    run: &Run,
-    done: u64,
-    tag: TrialTag,
-    burst: &mut impl Burst,
-) -> Option<u64> {
-    let (mut stride, frames) = builder.stride::<N>(run.first + done)?;
-    let frames = frames.min(run.count - done);
-    for frame in (done..done + frames).map(|offset| run.departure(offset)) {
-        let stamp = Stamp::new(tag, burst.departure_time(frame.start).0);
-        stride.write_next(stamp, burst.push(frame, frame.size as usize - FCS_LEN));
-    }
-    Some(frames)
 }

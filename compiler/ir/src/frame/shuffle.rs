@@ -1,6 +1,6 @@
 //! A fixed pseudo-random order of `0..round`, with no table.
 
-use strength_reduce::StrengthReducedU64 as Divisor;
+use super::divisor::Divisor;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shuffle {
@@ -19,7 +19,7 @@ impl Shuffle {
     /// Each step is a bijection of the next power of two; walking on until the value is in range keeps it one.
     #[inline]
     pub fn at(&self, index: u64) -> u64 {
-        let mut value = index % self.round;
+        let mut value = self.round.remainder(index);
         loop {
             for odd in [0x9e37_79b9_7f4a_7c15_u64, 0xbf58_476d_1ce4_e5b9, 0x94d0_49bb_1331_11eb] {
                 value = value.wrapping_mul(odd).wrapping_add(odd >> 7) & self.mask;

@@ -1,7 +1,6 @@
 //! A generator, prepared so that any index is quick to evaluate.
 
-use strength_reduce::StrengthReducedU64 as Divisor;
-
+use super::divisor::Divisor;
 use crate::{Generator, scramble};
 
 /// Draw number `index` of the sequence `seed` (SplitMix64).
@@ -43,7 +42,7 @@ enum Kind {
 }
 
 /// `(n / every) mod count`
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Wheel {
     every: Divisor,
     count: Divisor,
@@ -56,7 +55,7 @@ impl Wheel {
 
     #[inline]
     pub(super) fn position(&self, index: u64) -> u64 {
-        (if self.every.get() == 1 { index } else { index / self.every }) % self.count
+        self.count.remainder(self.every.quotient(index))
     }
 
     /// The position at `index`, whether it goes up by one with each index, and for how many indices that holds.
@@ -65,7 +64,7 @@ impl Wheel {
         let position = self.position(index);
         match self.every.get() {
             1 => (position, true, self.count.get() - position),
-            every => (position, false, every - index % self.every),
+            every => (position, false, every - self.every.remainder(index)),
         }
     }
 }
@@ -120,10 +119,11 @@ impl Values {
         }
     }
 
-    /// The low 32 bits of a counter's start and step, and its wheel.
-    pub(super) fn as_counter(&self) -> Option<(u32, u32, Wheel)> {
+    /// The low 32 bits of a counter's start and step, and its wheel. A sequence number has no wheel, and wraps.
+    pub(super) fn as_counter(&self) -> Option<(u32, u32, Option<Wheel>)> {
         match self.0 {
-            Kind::Counter { start, step, wheel } => Some((start as u32, step as u32, wheel)),
+            Kind::Counter { start, step, wheel } => Some((start as u32, step as u32, Some(wheel))),
+            Kind::Sequence { start, step } => Some((start, step, None)),
             _ => None,
         }
     }
