@@ -13,7 +13,7 @@ mod procedures;
 mod results;
 mod simulator;
 
-pub use analyser::{Analyser, Arrival, Flaw, Flawed};
+pub use analyser::{Analyser, Analyst, Arrival, Flaw, Flawed};
 pub use backend::{Backend, BackendError, Control, Observer, Progress};
 pub use commands::Commands;
 pub use evidence::Evidence;

@@ -137,6 +137,7 @@ mod tests {
             ("[dpdk]\neal = ['--no-huge', '-a0000:3b:00.0']", "'-a0000:3b:00.0'", "`device`"),
             ("[dpdk]\neal = ['-m']", "'-m'", "needs a value"),
             ("[dpdk]\ncores = [1, 1]", "1", "twice"),
+            ("[dpdk]\nrun_to_completion = 1", "1", "true or false"),
             ("[tolerance]\nrate = '10ms'", "'10ms'", "\"1%\""),
             ("[actions]\non = './qos.sh on'", "'./qos.sh on'", "no shell"),
             ("[actions]\non = []", "[]", "a program"),

@@ -11,16 +11,18 @@ pub(crate) struct Config {
     pub room: u32,
     pub rx_ring: u16,
     pub tx_ring: u16,
+    pub queues: u16,
     pub promiscuous: bool,
 }
 
 #[repr(C)]
 #[derive(Default)]
 pub(crate) struct Opened {
-    pub tx: *mut c_void,
-    pub rx: *mut c_void,
+    pub pairs: *mut c_void,
     pub step: *const c_char,
+    pub node: c_int,
     pub id: u16,
+    pub queues: u16,
     pub promiscuous: bool,
     pub pause_may_be_on: bool,
 }
@@ -31,7 +33,10 @@ unsafe extern "C" {
     pub(crate) fn ts_thread_register() -> c_int;
     pub(crate) fn ts_thread_unregister();
     pub(crate) fn ts_port_open(name: *const c_char, config: *const Config, out: *mut Opened) -> c_int;
-    pub(crate) fn ts_port_close(port: u16, tx: *mut c_void, rx: *mut c_void);
+    pub(crate) fn ts_port_most_queues(name: *const c_char) -> c_int;
+    pub(crate) fn ts_port_tx(port: *const Opened, queue: u16) -> *mut c_void;
+    pub(crate) fn ts_port_rx(port: *const Opened, queue: u16) -> *mut c_void;
+    pub(crate) fn ts_port_close(port: *const Opened);
     pub(crate) fn ts_port_link(port: u16, mbps: *mut u32) -> bool;
     pub(crate) fn ts_port_counters(port: u16, out: *mut Counters) -> c_int;
     pub(crate) fn ts_tx_reserve(tx: *mut c_void, buffers: *mut IoSliceMut<'_>) -> u16;

@@ -7,4 +7,4 @@ mod ffi;
 mod port;
 
 pub use eal::{Eal, Error, Lcore};
-pub use port::{BURST, Counters, Link, Port, PortConfig, RxQueue, TxQueue};
+pub use port::{BURST, Counters, Link, Port, PortConfig, Queues, RxQueue, TxQueue};

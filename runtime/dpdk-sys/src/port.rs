@@ -1,4 +1,4 @@
-//! A started port, with one queue each way.
+//! A started port, with as many queues each way.
 
 use std::ffi::{CStr, c_void};
 use std::io::{IoSlice, IoSliceMut};
@@ -18,6 +18,8 @@ pub struct PortConfig {
     /// Descriptors to ask for; the driver may choose other numbers.
     pub rx_ring: u16,
     pub tx_ring: u16,
+    /// Each way, at least one. Arrivals are spread over them by RSS, where the device has it.
+    pub queues: u16,
     pub promiscuous: bool,
 }
 
@@ -40,21 +42,32 @@ pub struct Link {
     pub mbps: Option<u32>,
 }
 
-/// Stays started until it and both its queues are dropped: some drivers cannot be started twice.
+/// Stays started until it and all its queues are dropped: some drivers cannot be started twice.
 pub struct Port(ffi::Opened);
 
-// SAFETY: the queues' state is reached only through `TxQueue` and `RxQueue`, of which there is one each, and the
-// port's own methods only read.
+// SAFETY: the queues' state is reached only through `TxQueue` and `RxQueue`, of which each queue has one,
+// and the port's own methods only read.
 unsafe impl Send for Port {}
 // SAFETY: as above.
 unsafe impl Sync for Port {}
 
+/// Each transmit queue, with the receive queue of its number.
+pub type Queues = Vec<(TxQueue, RxQueue)>;
+
 impl Port {
+    /// How many queues the device can have each way; `None` if it is not there.
+    pub fn most_queues(_: Eal, name: &str) -> Option<u16> {
+        let name = Error::c_string(name).ok()?;
+        // SAFETY: DPDK has started and the name is terminated.
+        unsafe { ffi::ts_port_most_queues(name.as_ptr()) }.try_into().ok()
+    }
+
     /// Configures and starts the device of this name, such as `0000:3b:00.1` or `net_null0`.
-    pub fn open(_: Eal, name: &str, config: &PortConfig) -> Result<(Arc<Port>, TxQueue, RxQueue), Error> {
+    pub fn open(_: Eal, name: &str, config: &PortConfig) -> Result<(Arc<Port>, Queues), Error> {
         let name = Error::c_string(name)?;
-        let &PortConfig { mtu, room, rx_ring, tx_ring, promiscuous } = config;
-        let config = ffi::Config { mtu: mtu.map_or(0, u32::from), room: room.into(), rx_ring, tx_ring, promiscuous };
+        let &PortConfig { mtu, room, rx_ring, tx_ring, queues, promiscuous } = config;
+        let config =
+            ffi::Config { mtu: mtu.map_or(0, u32::from), room: room.into(), rx_ring, tx_ring, queues, promiscuous };
         let mut opened = ffi::Opened::default();
         // SAFETY: DPDK has started and the pointers are valid. A port that is already started refuses a second
         // configuration, so no queue gets two owners.
@@ -62,10 +75,22 @@ impl Port {
         // SAFETY: the shim always sets `step` to a string literal.
         Error::check(result, &unsafe { CStr::from_ptr(opened.step) }.to_string_lossy())?;
         let port = Arc::new(Port(opened));
-        let tx =
-            TxQueue { port: port.clone(), room, held: 0, buffers: std::array::from_fn(|_| IoSliceMut::new(&mut [])) };
-        let rx = RxQueue { port: port.clone(), frames: [IoSlice::new(&[]); BURST] };
-        Ok((port, tx, rx))
+        let pair = |queue| {
+            // SAFETY: the port is open, with this queue.
+            let (tx, rx) = unsafe { (ffi::ts_port_tx(&port.0, queue), ffi::ts_port_rx(&port.0, queue)) };
+            let buffers = std::array::from_fn(|_| IoSliceMut::new(&mut []));
+            (
+                TxQueue { queue: Queue { state: tx, _port: port.clone() }, room, held: 0, buffers },
+                RxQueue { queue: Queue { state: rx, _port: port.clone() }, frames: [IoSlice::new(&[]); BURST] },
+            )
+        };
+        let queues = (0..queues).map(pair).collect();
+        Ok((port, queues))
+    }
+
+    /// Its NUMA node, which also holds its buffers.
+    pub fn node(&self) -> Option<u32> {
+        self.0.node.try_into().ok()
     }
 
     pub fn is_promiscuous(&self) -> bool {
@@ -95,12 +120,22 @@ impl Port {
 impl Drop for Port {
     fn drop(&mut self) {
         // SAFETY: the queues hold the port, so they are gone.
-        unsafe { ffi::ts_port_close(self.0.id, self.0.tx, self.0.rx) }
+        unsafe { ffi::ts_port_close(&self.0) }
     }
 }
 
+/// The shim's state of one queue, which lasts as long as the port.
+struct Queue {
+    state: *mut c_void,
+    _port: Arc<Port>,
+}
+
+// SAFETY: a queue may be used from any thread, by one at a time.
+unsafe impl Send for Queue {}
+
+#[repr(align(128))]
 pub struct TxQueue {
-    port: Arc<Port>,
+    queue: Queue,
     room: u16,
     held: usize,
     /// Meaningful only during a borrow from `buffers`, which rewrites them.
@@ -108,17 +143,13 @@ pub struct TxQueue {
 }
 
 impl TxQueue {
-    fn queue(&self) -> *mut c_void {
-        self.port.0.tx
-    }
-
     /// Buffers to write frames in. Those that the last `send` left come first, with their bytes.
     #[inline]
     pub fn buffers(&mut self) -> &mut [IoSliceMut<'_>] {
         // SAFETY: this is the queue's only user, and the array has room for a burst. The shim describes distinct
         // buffers, which stay ours until `send`, and that needs the borrow to have ended.
         unsafe {
-            self.held = ffi::ts_tx_reserve(self.queue(), self.buffers.as_mut_ptr()).into();
+            self.held = ffi::ts_tx_reserve(self.queue.state, self.buffers.as_mut_ptr()).into();
             slice::from_raw_parts_mut(self.buffers.as_mut_ptr().cast(), self.held)
         }
     }
@@ -132,14 +163,15 @@ impl TxQueue {
         let longest = lengths.iter().fold(0, |longest, &length| length.max(longest));
         assert!(lengths.len() <= self.held && longest <= self.room);
         // SAFETY: this is the queue's only user, and it holds that many buffers of that size.
-        let taken = usize::from(unsafe { ffi::ts_tx_send(self.queue(), lengths.as_ptr(), lengths.len() as u16) });
+        let taken = usize::from(unsafe { ffi::ts_tx_send(self.queue.state, lengths.as_ptr(), lengths.len() as u16) });
         self.held -= taken;
         taken
     }
 }
 
+#[repr(align(128))]
 pub struct RxQueue {
-    port: Arc<Port>,
+    queue: Queue,
     /// Meaningful only during a borrow from `receive`, which rewrites them.
     frames: [IoSlice<'static>; BURST],
 }
@@ -150,7 +182,7 @@ impl RxQueue {
     pub fn receive(&mut self) -> &[IoSlice<'_>] {
         // SAFETY: this is the queue's only user, and the array has room for a burst. The frames are freed by the
         // next call, which needs the borrow to have ended.
-        let count = unsafe { ffi::ts_rx_burst(self.port.0.rx, self.frames.as_mut_ptr()) };
+        let count = unsafe { ffi::ts_rx_burst(self.queue.state, self.frames.as_mut_ptr()) };
         &self.frames[..count.into()]
     }
 }

@@ -10,11 +10,12 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_lcore.h>
+#include <rte_malloc.h>
 #include <rte_mbuf.h>
 
 #define TS_BURST 64
 #define TS_CACHE 256
-/* Threads come and go with each trial, and may each leave a full cache behind. */
+/* Buffers in threads' caches and hands. A queue has one thread, but net_ring passes its buffers to another's. */
 #define TS_CACHED (4 * (TS_CACHE * 3 / 2 + TS_BURST))
 /* Ethernet header, FCS and two VLAN tags. */
 #define TS_OVERHEAD 26
@@ -23,14 +24,15 @@ struct ts_config {
 	uint32_t mtu;  /* 0 leaves the device's own */
 	uint32_t room; /* bytes in each buffer */
 	uint16_t rx_ring, tx_ring;
+	uint16_t queues;
 	bool promiscuous;
 };
 
 struct ts_opened {
-	struct ts_tx *tx;
-	struct ts_rx *rx;
+	struct ts_pair *pairs;
 	const char *step; /* what failed */
-	uint16_t id;
+	int node;
+	uint16_t id, queues;
 	bool promiscuous;
 	bool pause_may_be_on;
 };
@@ -42,15 +44,21 @@ struct ts_counters {
 struct ts_tx {
 	struct rte_mempool *pool;
 	size_t room;
-	uint16_t port;
+	uint16_t port, queue;
 	uint16_t held;
 	struct rte_mbuf *mbufs[TS_BURST];
 };
 
 struct ts_rx {
-	uint16_t port;
+	uint16_t port, queue;
 	uint16_t held;
 	struct rte_mbuf *mbufs[TS_BURST];
+};
+
+/* The halves may belong to different threads. */
+struct ts_pair {
+	_Alignas(128) struct ts_tx tx;
+	_Alignas(128) struct ts_rx rx;
 };
 
 int ts_eal_init(int argc, char **argv)
@@ -68,15 +76,23 @@ int ts_thread_register(void)
 	return rte_thread_register() < 0 ? -rte_errno : 0;
 }
 
+static void flush_cache(struct rte_mempool *pool, void *unused)
+{
+	(void)unused;
+	rte_mempool_cache_flush(NULL, pool);
+}
+
+/* The next trial's threads may serve other queues, and could not reach buffers left in this one's caches. */
 void ts_thread_unregister(void)
 {
+	rte_mempool_walk(flush_cache, NULL);
 	rte_thread_unregister();
 }
 
-static struct rte_mempool *make_pool(const char *use, uint16_t port, unsigned ring, uint32_t room)
+static struct rte_mempool *make_pool(const char *use, uint16_t port, uint16_t queue, unsigned ring, uint32_t room)
 {
 	char name[RTE_MEMPOOL_NAMESIZE];
-	snprintf(name, sizeof name, "ts_%s%u", use, port);
+	snprintf(name, sizeof name, "ts_%s%u_%u", use, port, queue);
 	return rte_pktmbuf_pool_create(name, ring + TS_CACHED, TS_CACHE, 0, room + RTE_PKTMBUF_HEADROOM,
 				       rte_eth_dev_socket_id(port));
 }
@@ -102,6 +118,15 @@ static bool turn_off_pause(uint16_t port)
 			return error;   \
 	} while (0)
 
+int ts_port_most_queues(const char *name)
+{
+	uint16_t port;
+	struct rte_eth_dev_info info;
+	if (rte_eth_dev_get_port_by_name(name, &port) != 0 || rte_eth_dev_info_get(port, &info) != 0)
+		return -ENODEV;
+	return RTE_MIN(info.max_rx_queues, info.max_tx_queues);
+}
+
 int ts_port_open(const char *name, const struct ts_config *config, struct ts_opened *out)
 {
 	uint16_t port, rx_ring = config->rx_ring, tx_ring = config->tx_ring;
@@ -116,19 +141,33 @@ int ts_port_open(const char *name, const struct ts_config *config, struct ts_ope
 		uint32_t most = RTE_MIN((uint32_t)info.max_mtu, info.max_rx_pktlen - TS_OVERHEAD);
 		conf.rxmode.mtu = RTE_MAX(config->mtu, RTE_MIN(config->mtu + 8, most));
 	}
-	/* Sound because the queue has one pool, and no mbuf is ever cloned. */
+	/* Sound because each queue has one pool, and no mbuf is ever cloned. */
 	conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
-	STEP("configure the port", rte_eth_dev_configure(port, 1, 1, &conf));
+	uint64_t hashes = info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP);
+	if (config->queues > 1 && hashes != 0) {
+		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+		conf.rx_adv_conf.rss_conf.rss_hf = hashes;
+	}
+	STEP("configure the port", rte_eth_dev_configure(port, config->queues, config->queues, &conf));
 	STEP("size the rings", rte_eth_dev_adjust_nb_rx_tx_desc(port, &rx_ring, &tx_ring));
 
-	struct rte_mempool *rx_pool = make_pool("rx", port, rx_ring, config->room);
-	STEP("allocate receive buffers", rx_pool ? 0 : -rte_errno);
-	struct rte_mempool *tx_pool = make_pool("tx", port, tx_ring, config->room);
-	STEP("allocate transmit buffers", tx_pool ? 0 : -rte_errno);
-
-	int node = rte_eth_dev_socket_id(port);
-	STEP("set up the receive queue", rte_eth_rx_queue_setup(port, 0, rx_ring, node, NULL, rx_pool));
-	STEP("set up the transmit queue", rte_eth_tx_queue_setup(port, 0, tx_ring, node, NULL));
+	int node = out->node = rte_eth_dev_socket_id(port);
+	out->id = port;
+	out->queues = config->queues;
+	out->pairs = rte_calloc_socket(NULL, config->queues, sizeof *out->pairs, _Alignof(struct ts_pair), node);
+	STEP("allocate the queues", out->pairs ? 0 : -ENOMEM);
+	for (uint16_t queue = 0; queue < config->queues; queue++) {
+		struct rte_mempool *rx_pool = make_pool("rx", port, queue, rx_ring, config->room);
+		STEP("allocate receive buffers", rx_pool ? 0 : -rte_errno);
+		struct rte_mempool *tx_pool = make_pool("tx", port, queue, tx_ring, config->room);
+		STEP("allocate transmit buffers", tx_pool ? 0 : -rte_errno);
+		STEP("set up a receive queue", rte_eth_rx_queue_setup(port, queue, rx_ring, node, NULL, rx_pool));
+		STEP("set up a transmit queue", rte_eth_tx_queue_setup(port, queue, tx_ring, node, NULL));
+		out->pairs[queue] = (struct ts_pair){
+			.tx = {.pool = tx_pool, .room = config->room, .port = port, .queue = queue},
+			.rx = {.port = port, .queue = queue},
+		};
+	}
 	STEP("start the port", rte_eth_dev_start(port));
 	if (config->promiscuous) {
 		out->promiscuous = rte_eth_promiscuous_enable(port) == 0;
@@ -136,24 +175,28 @@ int ts_port_open(const char *name, const struct ts_config *config, struct ts_ope
 		rte_eth_allmulticast_enable(port);
 	}
 	out->pause_may_be_on = turn_off_pause(port);
-
-	out->tx = calloc(1, sizeof *out->tx);
-	out->rx = calloc(1, sizeof *out->rx);
-	STEP("allocate the queues", out->tx && out->rx ? 0 : -ENOMEM);
-	out->id = out->tx->port = out->rx->port = port;
-	out->tx->pool = tx_pool;
-	out->tx->room = config->room;
 	return 0;
 }
 
-void ts_port_close(uint16_t port, struct ts_tx *tx, struct ts_rx *rx)
+struct ts_tx *ts_port_tx(const struct ts_opened *port, uint16_t queue)
 {
-	rte_mempool_put_bulk(tx->pool, (void **)tx->mbufs, tx->held);
-	rte_pktmbuf_free_bulk(rx->mbufs, rx->held);
-	free(tx);
-	free(rx);
-	rte_eth_dev_stop(port);
-	rte_eth_dev_close(port);
+	return &port->pairs[queue].tx;
+}
+
+struct ts_rx *ts_port_rx(const struct ts_opened *port, uint16_t queue)
+{
+	return &port->pairs[queue].rx;
+}
+
+void ts_port_close(const struct ts_opened *port)
+{
+	for (struct ts_pair *pair = port->pairs; pair < port->pairs + port->queues; pair++) {
+		rte_mempool_put_bulk(pair->tx.pool, (void **)pair->tx.mbufs, pair->tx.held);
+		rte_pktmbuf_free_bulk(pair->rx.mbufs, pair->rx.held);
+	}
+	rte_free(port->pairs);
+	rte_eth_dev_stop(port->id);
+	rte_eth_dev_close(port->id);
 }
 
 /* Returns whether the link is up. The speed is 0 where it is unknown. */
@@ -194,7 +237,7 @@ uint16_t ts_tx_send(struct ts_tx *tx, const uint16_t *restrict lengths, uint16_t
 		struct rte_mbuf *mbuf = tx->mbufs[i];
 		mbuf->pkt_len = mbuf->data_len = lengths[i];
 	}
-	uint16_t taken = rte_eth_tx_burst(tx->port, 0, tx->mbufs, count);
+	uint16_t taken = rte_eth_tx_burst(tx->port, tx->queue, tx->mbufs, count);
 	tx->held -= taken;
 	memmove(tx->mbufs, tx->mbufs + taken, tx->held * sizeof tx->mbufs[0]);
 	return taken;
@@ -213,8 +256,9 @@ static void restore_tag(struct iovec *frame, uint16_t tpid, uint16_t tci)
 /* Frees the last burst and receives the next. */
 uint16_t ts_rx_burst(struct ts_rx *rx, struct iovec *frames)
 {
-	rte_pktmbuf_free_bulk(rx->mbufs, rx->held);
-	rx->held = rte_eth_rx_burst(rx->port, 0, rx->mbufs, TS_BURST);
+	if (rx->held != 0)
+		rte_pktmbuf_free_bulk(rx->mbufs, rx->held);
+	rx->held = rte_eth_rx_burst(rx->port, rx->queue, rx->mbufs, TS_BURST);
 	for (unsigned i = 0; i < rx->held; i++) {
 		struct rte_mbuf *mbuf = rx->mbufs[i];
 		frames[i] = (struct iovec){rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->data_len};

@@ -5,8 +5,10 @@
 mod bare;
 mod fingerprint;
 mod inspector;
+mod mailbox;
 mod shape;
 mod staged;
+mod team;
 mod tracker;
 mod unsigned;
 mod window;
@@ -19,6 +21,7 @@ use trafspec_wire::{Protocol, dissect};
 
 use self::bare::BareSteps;
 pub(crate) use self::shape::{Guide, Part};
+pub use self::team::Analyst;
 use self::tracker::Tracker;
 pub(crate) use self::tracker::{Identity, Left};
 use self::unsigned::Matcher;

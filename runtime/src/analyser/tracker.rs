@@ -1,5 +1,7 @@
 //! Counts the arrivals of one stream.
 
+mod merge;
+
 use trafspec_ir::{Destination, Dscps, Nanos, PortId, Stream};
 use trafspec_wire::signature::TIME_BITS;
 use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol};

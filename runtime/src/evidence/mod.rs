@@ -23,7 +23,7 @@ pub struct Evidence {
     /// By port.
     counts: Vec<Counts>,
     bytes: Vec<u8>,
-    /// In order of time, and for each port in order of arrival.
+    /// In order of time, and for each receive queue in order of arrival.
     records: Vec<Record>,
     comments: Vec<String>,
     /// Why the trial was invalid.

@@ -1,5 +1,6 @@
 //! Gathers arrivals in memory while a trial runs. All that takes time waits until it has ended.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use trafspec_ir::{Nanos, PortId, Trial};
@@ -21,6 +22,7 @@ pub(super) struct Record {
     start: usize,
     len: u32,
     pub port: u32,
+    queue: u16,
     /// Its place among the annotated frames.
     pub flaw: Option<u16>,
     checksum_pending: bool,
@@ -66,8 +68,12 @@ impl Recorder {
     }
 
     /// Has the analyser count a frame, and keeps the frame if there is room or it is among the first with its flaw.
-    #[inline(never)]
     pub fn frame(&mut self, analyser: &mut Analyser<'_>, arrival: Arrival<'_>) {
+        self.frame_of_queue(analyser, 0, arrival);
+    }
+
+    #[inline(never)]
+    pub fn frame_of_queue(&mut self, analyser: &mut Analyser<'_>, queue: u16, arrival: Arrival<'_>) {
         analyser.frame(arrival);
         let flaw = analyser.take_flaw().and_then(|flawed| self.annotate(flawed));
         let Arrival { port, bytes, time, checksum_pending } = arrival;
@@ -80,7 +86,7 @@ impl Recorder {
             return;
         }
         let (start, len, port) = (self.bytes.len(), bytes.len() as u32, port.0 as u32);
-        self.records.push(Record { time, start, len, port, flaw, checksum_pending });
+        self.records.push(Record { time, start, len, port, queue, flaw, checksum_pending });
         self.bytes.extend_from_slice(bytes);
     }
 
@@ -102,7 +108,7 @@ impl Recorder {
     pub fn finish(self, trial: &Trial, tester: &TesterReport) -> Evidence {
         let Self { tag, mut bytes, mut records, counts, flaws, end, .. } = self;
         let (mut explainer, mut comments) = (Explainer::new(trial, tag), Vec::new());
-        let mut latest = vec![Nanos(0); counts.len()];
+        let mut latest = BTreeMap::new();
         let mut turns = Vec::with_capacity(records.len());
         for record in &records {
             let (frame, port) = (&mut bytes[record.place()], record.port as usize);
@@ -111,9 +117,10 @@ impl Recorder {
             }
             let flawed = record.flaw.map(|number| &flaws[usize::from(number)]);
             comments.extend(flawed.map(|flawed| explainer.comment(flawed, PortId(port), frame)));
-            // Ports are polled in turn, and so need merging; but no port's own order may change.
-            latest[port] = latest[port].max(record.time);
-            turns.push(latest[port]);
+            // Queues are polled in turn, and so need merging; but no queue's own order may change.
+            let latest = latest.entry((port, record.queue)).or_insert(record.time);
+            *latest = record.time.max(*latest);
+            turns.push(*latest);
         }
         if !turns.is_sorted() {
             let mut merged: Vec<_> = turns.into_iter().zip(records).collect();

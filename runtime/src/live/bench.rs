@@ -87,7 +87,9 @@ fn check<'a>(host: &'a Host, port: &'a LabPort) -> Result<Checked<'a>, Problem> 
             .help("`ixexplorer`, `trex` and `xena` are for `export`; `otg` must be the driver of every port")),
         Driver::Linux { interface } => host.usable(interface, port.allow_host_interface).map(Checked::Linux),
         #[cfg(feature = "dpdk")]
-        Driver::Dpdk { device, .. } => super::dpdk::check(host, device, port.allow_host_interface).map(Checked::Dpdk),
+        Driver::Dpdk { device, queues } => {
+            super::dpdk::check(host, device, *queues, port.allow_host_interface).map(Checked::Dpdk)
+        }
         #[cfg(not(feature = "dpdk"))]
         Driver::Dpdk { .. } => Err(Problem::error("this trafspec was built without DPDK")
             .help("install libdpdk-dev and build with `--features dpdk`, or use `driver = \"linux\"`")),
@@ -135,7 +137,7 @@ impl Bench {
 
         let mut cores = Cores::default();
         if sections.iter().any(|port| matches!(port.driver, Driver::Dpdk { .. })) {
-            cores.choose(&lab.dpdk.cores).map_err(Refused)?;
+            cores.choose(&lab.dpdk).map_err(Refused)?;
         }
         #[cfg(feature = "dpdk")]
         let mut dpdk = super::dpdk::Runtime::new(
@@ -148,18 +150,15 @@ impl Bench {
         );
 
         let (mut ports, mut station) = (Vec::new(), Station::default());
-        for ((checked, section), port) in checked.iter().zip(sections).zip(bound) {
+        for (checked, port) in checked.iter().zip(bound) {
             let device = match checked {
                 Checked::Linux(interface) => linux::open(interface).map_err(|error| cannot_open(interface, &error)),
                 #[cfg(feature = "dpdk")]
                 Checked::Dpdk(device) => dpdk.open(device),
             };
-            let Device { transmit, receive, monitor, mut traits } =
-                device.map_err(of_port(&port.name)).map_err(Failed)?;
-            if matches!(section.driver, Driver::Dpdk { queues: 2.., .. }) {
-                traits.caveats.push(format!("{} uses one queue each way, whatever `queues` says", traits.name));
-            }
-            station.add(transmit, receive, Neighbour::new(port, bound));
+            let Device { queues, monitor, mut traits } = device.map_err(of_port(&port.name)).map_err(Failed)?;
+            traits.caveats.extend(cores.distance_from(&traits));
+            station.add(queues, &Neighbour::new(port, bound));
             ports.push(OpenPort { name: port.name.clone(), traits, monitor });
         }
         #[cfg(feature = "dpdk")]

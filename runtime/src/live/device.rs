@@ -5,13 +5,15 @@ use std::io::{self, IoSlice, IoSliceMut};
 /// The most frames that one call moves.
 pub(super) const BURST: usize = 64;
 
-/// An open port. Its three parts may be used from different threads. Frames never include the FCS.
+/// An open port. Its parts may be used from different threads. Frames never include the FCS.
 pub(super) struct Device {
-    pub transmit: Box<dyn Transmit>,
-    pub receive: Box<dyn Receive>,
+    /// At least one.
+    pub queues: Vec<QueuePair>,
     pub monitor: Box<dyn Monitor>,
     pub traits: Traits,
 }
+
+pub(super) type QueuePair = (Box<dyn Transmit>, Box<dyn Receive>);
 
 pub(super) trait Transmit: Send {
     /// Up to a burst of buffers to write frames in. Those that `send` left come first, with their bytes.
@@ -75,6 +77,8 @@ pub(super) struct Traits {
     pub mtu_help: String,
     /// Arrivals are timed by the kernel, so the receiver may sleep.
     pub timestamps: bool,
+    /// The NUMA node of a NIC that DPDK drives.
+    pub node: Option<u32>,
     pub knows_drops: bool,
     pub merges_tcp: bool,
     /// An outer 802.1ad tag arrives as 802.1Q, and IPv4 fragments arrive reassembled.

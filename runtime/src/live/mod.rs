@@ -8,7 +8,9 @@ mod device;
 #[cfg(feature = "dpdk")]
 mod dpdk;
 mod host;
+mod layout;
 mod limits;
+mod link;
 mod linux;
 mod neighbour;
 mod pacer;

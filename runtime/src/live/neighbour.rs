@@ -51,8 +51,14 @@ pub(super) enum Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn read(frame: &'a [u8]) -> Option<Self> {
+        // Most frames are plain IPv4, and cost only this comparison.
+        if field(frame, 12) == Some(IPV4) { None } else { Self::read_other(frame) }
+    }
+
+    #[inline(never)]
+    fn read_other(frame: &'a [u8]) -> Option<Self> {
         match split(frame)? {
             (tags, ARP, content) => Self::read_arp(tags, content),
             (tags, IPV6, content) if field(content, 6) == Some([ICMPV6, ON_LINK]) => {

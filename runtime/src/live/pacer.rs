@@ -1,4 +1,4 @@
-//! Sends one port's frames on time, and keeps the account of how far it fell short.
+//! Sends one queue's frames on time, and keeps the account of how far it fell short.
 
 use std::io::{self, IoSliceMut};
 use std::ops::Range;
@@ -8,9 +8,7 @@ use trafspec_ir::{Burst, Departure, Nanos, Picos, PortId, Sender, Time, Trial};
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::device::{BURST, Transmit};
-
-/// How much idle time on the link a late sender may make up at once. With none, every delay at full load would last.
-const CREDIT: Picos = Picos(250_000_000);
+use super::link::Link;
 
 struct Buffers<'a, 'b> {
     buffers: &'a mut [IoSliceMut<'b>],
@@ -34,6 +32,7 @@ impl Burst for Buffers<'_, '_> {
     }
 }
 
+#[repr(align(128))]
 pub(super) struct Pacer {
     pub sender: Sender,
     lengths: [u16; BURST],
@@ -41,8 +40,7 @@ pub(super) struct Pacer {
     waiting: Range<usize>,
     /// The planned start of the last burst, until the next clock reading has shown how late it left.
     unchecked: Option<Picos>,
-    /// When a link of the port's speed would have finished what was sent.
-    link_free: Picos,
+    link: Link,
     picos_per_byte: f64,
     largest_frames_per_pico: f64,
     end: Picos,
@@ -54,7 +52,7 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(sender: Sender, trial: &Trial, port: PortId, tolerance: Tolerance) -> Self {
+    pub fn new(sender: Sender, link: Link, trial: &Trial, port: PortId, tolerance: Tolerance) -> Self {
         let streams = || trial.streams_from(port).map(|(_, stream)| stream);
         let end = streams().map(|stream| stream.end()).max().unwrap_or(Time::ZERO);
         let largest = streams().map(|stream| stream.sizes.max()).max().unwrap_or_default() + FRAME_OVERHEAD as u32;
@@ -64,7 +62,7 @@ impl Pacer {
             lengths: [0; BURST],
             waiting: 0..0,
             unchecked: None,
-            link_free: Picos(0),
+            link,
             picos_per_byte,
             largest_frames_per_pico: 1.0 / (picos_per_byte * f64::from(largest)),
             end: end.picos(),
@@ -108,8 +106,8 @@ impl Pacer {
         if self.is_blocked() {
             let frames = device.buffers().iter_mut().zip(&self.lengths[self.waiting.clone()]);
             self.sender.restamp(self.waiting.start, frames.map(|(buffer, &len)| &mut buffer[..len.into()]), now);
-        } else if planned.max(self.link_free) > time {
-            return Ok(planned.max(self.link_free));
+        } else if planned.max(self.link.free()) > time {
+            return Ok(planned.max(self.link.free()));
         } else if planned <= horizon {
             self.fill(now, horizon, device);
         }
@@ -125,8 +123,7 @@ impl Pacer {
     #[inline]
     fn fill(&mut self, now: Nanos, horizon: Picos, device: &mut dyn Transmit) {
         let time = now.picos();
-        let link_free = self.link_free.0.max(time.0.saturating_sub(CREDIT.0));
-        let fit = 1 + ((time.0 - link_free) as f64 * self.largest_frames_per_pico) as usize;
+        let fit = 1 + (self.link.room(time) as f64 * self.largest_frames_per_pico) as usize;
         let buffers = device.buffers();
         let most = fit.min(buffers.len());
         let filled = self.sender.fill(
@@ -135,7 +132,7 @@ impl Pacer {
             &mut Buffers { buffers, lengths: &mut self.lengths, count: 0, now },
         );
         self.waiting = 0..filled.frames;
-        self.link_free = Picos(link_free + (filled.wire_bytes as f64 * self.picos_per_byte) as u64);
+        self.link.spend(time, (filled.wire_bytes as f64 * self.picos_per_byte) as u64);
     }
 
     /// Sends no more, and leaves the frames that the device has not taken out of the count.
@@ -186,7 +183,7 @@ mod tests {
         let program = compile(&input).program.unwrap();
         let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
         let sender = Sender::new(&trial, PortId(0), TrialTag::default(), None);
-        let mut pacer = Pacer::new(sender, &trial, PortId(0), Tolerance::default());
+        let mut pacer = Pacer::new(sender, Link::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
         let mut device = Recorder { buffers: vec![vec![0; 256]; BURST], appetite, sent: Vec::new() };
         let mut now = start;
         while let next = pacer.step(Nanos(now), Picos::NEVER, &mut device).unwrap()

@@ -14,7 +14,7 @@ use trafspec_wire::MacAddr;
 use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::clock::Clock;
-use super::device::{Receive, Transmit};
+use super::device::{QueuePair, Receive, Transmit};
 use super::neighbour::{Message, Neighbour, gateways, split};
 use crate::Arrival;
 
@@ -28,17 +28,19 @@ const ASK_FOR: Duration = Duration::from_secs(5);
 /// A stream's first frames show the VLANs that it uses.
 const SAMPLED_FRAMES: u64 = 8;
 
-/// A port's sending half.
+/// A transmit queue.
 pub(super) struct Outlet {
+    pub port: PortId,
     pub transmit: Box<dyn Transmit>,
-    answers: Receiver<Vec<u8>>,
+    /// Only a port's first queue sends them.
+    answers: Option<Receiver<Vec<u8>>>,
 }
 
 impl Outlet {
     /// Sends an answer, if one waits. One that cannot be sent is dropped: its question will be repeated.
     #[inline]
     pub fn answer(&mut self) -> bool {
-        self.answers.try_recv().map(|frame| self.send(&frame)).is_ok()
+        self.answers.as_ref().and_then(|answers| answers.try_recv().ok()).map(|frame| self.send(&frame)).is_some()
     }
 
     fn send(&mut self, frame: &[u8]) {
@@ -49,8 +51,11 @@ impl Outlet {
     }
 }
 
-/// A port's receiving half.
+/// A receive queue.
 pub(super) struct Inlet {
+    port: PortId,
+    pub queue: u16,
+    pub is_only_queue: bool,
     receive: Box<dyn Receive>,
     neighbour: Neighbour,
     answers: SyncSender<Vec<u8>>,
@@ -59,47 +64,54 @@ pub(super) struct Inlet {
 impl Inlet {
     /// Passes on a burst of frames with their times of arrival, and returns how many there were.
     #[inline]
-    pub fn poll(&mut self, port: PortId, clock: &Clock, mut take: impl FnMut(Arrival<'_>)) -> usize {
-        let arrivals = self.receive.receive();
+    pub fn poll(&mut self, clock: &Clock, mut take: impl FnMut(Arrival<'_>)) -> usize {
+        let (port, arrivals) = (self.port, self.receive.receive());
         // Read after the poll, so that no frame seems to arrive before it left.
         let polled = if arrivals.stamps.len() < arrivals.frames.len() { clock.now() } else { Nanos(0) };
         for (at, frame) in arrivals.frames.iter().enumerate() {
-            if let Some(answer) = Message::read(frame).and_then(|message| self.neighbour.answer(message)) {
+            if let Some(message) = Message::read(frame)
+                && let Some(answer) = self.neighbour.answer(message)
+            {
                 let _ = self.answers.try_send(answer);
             }
-            let stamp = arrivals.stamps.get(at);
-            let time = stamp.map_or(polled, |stamp| clock.of_stamp(stamp.time_of_day));
-            take(Arrival {
-                port,
-                bytes: frame,
-                time,
-                checksum_pending: stamp.is_some_and(|stamp| stamp.checksum_pending),
-            });
+            let (time, checksum_pending) = match arrivals.stamps.get(at) {
+                Some(stamp) => (clock.of_stamp(stamp.time_of_day), stamp.checksum_pending),
+                None => (polled, false),
+            };
+            take(Arrival { port, bytes: frame, time, checksum_pending });
         }
         arrivals.frames.len()
     }
 }
 
-/// Both halves of every port, by `PortId`.
+/// Every queue, by `PortId` and then by number.
 #[derive(Default)]
 pub(super) struct Station {
-    pub outlets: Vec<Outlet>,
-    pub inlets: Vec<Inlet>,
+    pub outlets: Vec<Vec<Outlet>>,
+    pub inlets: Vec<Vec<Inlet>>,
 }
 
 impl Station {
-    pub fn add(&mut self, transmit: Box<dyn Transmit>, receive: Box<dyn Receive>, neighbour: Neighbour) {
+    pub fn add(&mut self, queues: Vec<QueuePair>, neighbour: &Neighbour) {
+        let (port, is_only_queue) = (PortId(self.outlets.len()), queues.len() == 1);
         let (sender, receiver) = sync_channel(WAITING_ANSWERS);
-        self.outlets.push(Outlet { transmit, answers: receiver });
-        self.inlets.push(Inlet { receive, neighbour, answers: sender });
+        let mut receiver = Some(receiver);
+        let halves = (0..).zip(queues).map(|(queue, (transmit, receive))| {
+            let (neighbour, answers) = (neighbour.clone(), sender.clone());
+            let inlet = Inlet { port, queue, is_only_queue, receive, neighbour, answers };
+            (Outlet { port, transmit, answers: receiver.take() }, inlet)
+        });
+        let (outlets, inlets) = halves.unzip();
+        self.outlets.push(outlets);
+        self.inlets.push(inlets);
     }
 
     /// Empties every port and answers its questions, outside a trial.
     pub fn serve(&mut self, clock: &Clock, mut hear: impl FnMut(PortId, &[u8])) {
-        for (port, (inlet, outlet)) in self.inlets.iter_mut().zip(&mut self.outlets).enumerate() {
+        for inlet in self.inlets.iter_mut().flatten() {
             for _ in 0..DRAIN_POLLS {
-                let frames = inlet.poll(PortId(port), clock, |arrival| hear(arrival.port, arrival.bytes));
-                while outlet.answer() {}
+                let frames = inlet.poll(clock, |arrival| hear(arrival.port, arrival.bytes));
+                while self.outlets[inlet.port.0][0].answer() {}
                 if frames == 0 {
                     break;
                 }
@@ -133,7 +145,7 @@ impl Station {
                 for (port, gateway, tags) in
                     questions.iter().filter(|(port, gateway, _)| !known.contains_key(&(*port, *gateway)))
                 {
-                    self.outlets[port.0].send(&self.inlets[port.0].neighbour.ask(tags, *gateway));
+                    self.outlets[port.0][0].send(&self.inlets[port.0][0].neighbour.ask(tags, *gateway));
                 }
             }
             thread::sleep(IDLE_SLEEP);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use trafspec_ir::Nanos;
 
 use super::clock::Clock;
-use super::cores::{Cores, Role};
+use super::cores::Cores;
 use super::workers::{Receiving, Sending, Shared};
 
 const GLANCE: Duration = Duration::from_millis(10);
@@ -18,32 +18,43 @@ const LOOK: Duration = Duration::from_millis(200);
 pub(super) fn supervise(
     cores: &Cores,
     shared: &Shared,
-    sending: &mut Sending<'_>,
-    receiving: &mut Receiving<'_>,
+    senders: &mut [Sending<'_>],
+    receivers: &mut [Receiving<'_>],
     stopped: impl Fn() -> bool,
     mut look: impl FnMut(Nanos) -> bool,
 ) {
     shared.abort.store(stopped(), Relaxed);
-    let ready = Barrier::new(if cores.is_single() { 1 } else { 2 });
-    let (together, apart) = if cores.is_single() { (Some(sending), None) } else { (None, Some(sending)) };
-    thread::scope(|scope| {
-        // The receiver starts the clock, so that it is polling before the first frame leaves.
-        let mut workers = vec![scope.spawn(|| {
-            cores.run_as(Role::Receive, || {
-                ready.wait();
-                receiving.run(shared.clock.get_or_init(Clock::starting_now), shared, together);
-            });
-        })];
-        if let Some(sending) = apart {
-            workers.push(scope.spawn(|| {
-                cores.run_as(Role::Send, || {
-                    ready.wait();
-                    sending.run(shared.clock.wait(), shared);
-                });
-            }));
+    let mut receivers = receivers.iter_mut();
+    let mut jobs = Vec::new();
+    for sending in senders {
+        match cores.run_to_completion {
+            true => jobs.push((Some(sending), receivers.next())),
+            false => {
+                jobs.extend([(Some(sending), None)].into_iter().chain(receivers.next().map(|it| (None, Some(it)))))
+            }
         }
+    }
+    let (ready, first_receiver) = (&Barrier::new(jobs.len()), usize::from(!cores.run_to_completion));
+    thread::scope(|scope| {
+        let start = |(number, job): (usize, (Option<_>, Option<_>))| {
+            scope.spawn(move || {
+                cores.run_as(number, || {
+                    ready.wait();
+                    // A receiver starts the clock, so that it is polling before the first frame leaves.
+                    let clock = match number == first_receiver {
+                        true => shared.clock.get_or_init(Clock::starting_now),
+                        false => shared.clock.wait(),
+                    };
+                    match job {
+                        (sending, Some(receiving)) => Receiving::run(receiving, clock, shared, sending),
+                        (sending, None) => sending.into_iter().for_each(|sending| Sending::run(sending, clock, shared)),
+                    }
+                });
+            })
+        };
+        let workers: Vec<_> = jobs.into_iter().enumerate().map(start).collect();
         let mut looked = Instant::now();
-        // A worker that ends before the trial has settled has panicked, and the other must not wait for it.
+        // A worker that ends before the trial has settled has panicked, and the others must not wait for it.
         while !workers.iter().any(ScopedJoinHandle::is_finished) {
             thread::sleep(GLANCE);
             let due = shared.clock.get().filter(|_| looked.elapsed() >= LOOK);

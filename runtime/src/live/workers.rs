@@ -1,30 +1,34 @@
-//! The loops of a trial: one that sends and one that receives, on a thread each or together on one.
+//! The loops of a trial: those that send and those that receive, on a thread each or a pair on each thread.
 
 use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread;
 use std::time::Duration;
 
 use trafspec_ir::{Nanos, Picos, PortId};
 
 use super::clock::Clock;
+use super::device::BURST;
 use super::pacer::Pacer;
 use super::station::{DRAIN_POLLS, Inlet, Outlet};
 use super::turns::Turns;
-use crate::Analyser;
-use crate::evidence::Recorder;
+use crate::Analyst;
 
 /// A sleep overruns by about this much, so the last of a wait is spun.
 const SPIN: Nanos = Nanos(120_000);
 /// Bounds the wait for an answer to ARP, and for the stop flag to be seen.
 const LONGEST_SLEEP: Nanos = Nanos(500_000);
+/// How often a sender looks for answers to neighbours.
+const ANSWER_EVERY: Nanos = Nanos(50_000);
+/// Bursts taken from a busy queue in one turn. A thread that also sends must be able to receive faster than it sends.
+const POLLS_IN_A_TURN: usize = 4;
 
 /// Frames so far, written by one thread. The alignment keeps writers off each other's cache lines.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct Meter(pub AtomicU64);
+struct Meter(AtomicU64);
 
 /// What the workers and their supervisor share.
 pub(super) struct Shared {
@@ -34,14 +38,21 @@ pub(super) struct Shared {
     settle: Nanos,
     /// When receiving may end; never, until sending has.
     settled: AtomicU64,
-    pub sent: Meter,
-    pub received: Meter,
+    unfinished_senders: AtomicUsize,
+    /// By sender, and by receiver.
+    sent: Vec<Meter>,
+    received: Vec<Meter>,
 }
 
 impl Shared {
-    pub fn new(settle: Nanos) -> Self {
-        let (clock, abort, sent, received) = Default::default();
-        Self { clock, abort, settle, settled: AtomicU64::new(u64::MAX), sent, received }
+    pub fn new(settle: Nanos, senders: usize, receivers: usize) -> Self {
+        let (clock, abort) = Default::default();
+        let [sent, received] = [senders, receivers].map(|count| (0..count).map(|_| Meter::default()).collect());
+        Self { clock, abort, settle, settled: u64::MAX.into(), unfinished_senders: senders.into(), sent, received }
+    }
+
+    pub fn sent_and_received(&self) -> [u64; 2] {
+        [&self.sent, &self.received].map(|meters| meters.iter().map(|meter| meter.0.load(Relaxed)).sum())
     }
 }
 
@@ -52,49 +63,75 @@ fn sleep_until(next: Picos, now: Nanos) {
     }
 }
 
+#[repr(align(128))]
 pub(super) struct Sending<'a> {
-    pub outlets: &'a mut [Outlet],
-    /// By port; `None` for one that sends nothing.
-    pub pacers: Vec<Option<Pacer>>,
-    pub turns: Option<Turns>,
+    number: usize,
+    /// A queue that sends no stream has no pacer.
+    pub queues: Vec<(&'a mut Outlet, Option<Pacer>)>,
+    turns: Option<Turns>,
+    answer_at: Nanos,
+    has_finished: bool,
     pub failure: Option<(PortId, io::Error)>,
 }
 
 impl Sending<'_> {
-    /// Gives every port a turn. Returns the last clock reading, and when there is more to do.
+    pub fn new(number: usize, turns: Option<Turns>) -> Self {
+        Self { number, queues: Vec::new(), turns, answer_at: Nanos(0), has_finished: false, failure: None }
+    }
+
+    /// Gives every queue a turn. Returns the last clock reading, and when there is more to do.
     #[inline]
     fn turn(&mut self, clock: &Clock, shared: &Shared) -> (Nanos, Picos) {
         let (mut now, mut fresh, mut next) = (clock.now(), true, Picos::NEVER);
         let horizon = self.turns.as_mut().map_or(Picos::NEVER, |turns| {
-            let unsent = self.pacers.iter().flatten().map(Pacer::unsent).min();
+            let unsent = self.queues.iter().flat_map(|(_, pacer)| pacer).map(Pacer::unsent).min();
             turns.horizon(now.picos(), unsent.unwrap_or(Picos::NEVER))
         });
-        for (port, (outlet, pacer)) in self.outlets.iter_mut().zip(&mut self.pacers).enumerate() {
-            if let Some(pacer) = pacer {
-                if !fresh {
-                    now = clock.now();
-                }
-                let before = pacer.frames;
-                match pacer.step(now, horizon, &mut *outlet.transmit) {
-                    Ok(due) => next = next.min(due),
-                    Err(error) => {
-                        self.failure.get_or_insert((PortId(port), error));
-                        shared.abort.store(true, Relaxed);
-                    }
-                }
-                fresh = pacer.frames == before;
-                if !fresh {
-                    shared.sent.0.store(shared.sent.0.load(Relaxed) + pacer.frames - before, Relaxed);
+        for (outlet, pacer) in &mut self.queues {
+            let Some(pacer) = pacer else { continue };
+            if !fresh {
+                now = clock.now();
+            }
+            let before = pacer.frames;
+            match pacer.step(now, horizon, &mut *outlet.transmit) {
+                Ok(due) => next = next.min(due),
+                Err(error) => {
+                    self.failure.get_or_insert((outlet.port, error));
+                    shared.abort.store(true, Relaxed);
                 }
             }
-            if !pacer.as_ref().is_some_and(Pacer::is_blocked) && outlet.answer() {
-                (fresh, next) = (false, next.min(now.picos()));
+            fresh = pacer.frames == before;
+            if !fresh {
+                let sent = &shared.sent[self.number].0;
+                sent.store(sent.load(Relaxed) + pacer.frames - before, Relaxed);
             }
         }
-        if next == Picos::NEVER && shared.settled.load(Relaxed) == u64::MAX {
-            shared.settled.store(now.0 + shared.settle.0, Relaxed);
+        if next == Picos::NEVER && !self.has_finished {
+            self.has_finished = true;
+            if shared.unfinished_senders.fetch_sub(1, Relaxed) == 1 {
+                shared.settled.store(clock.now().0 + shared.settle.0, Relaxed);
+            }
+        }
+        if now >= self.answer_at && self.answer(now) {
+            next = next.min(now.picos());
         }
         (now, next)
+    }
+
+    /// Sends at most one answer on each port. Returns whether any was sent.
+    #[inline(never)]
+    fn answer(&mut self, now: Nanos) -> bool {
+        let (mut answered, mut blocked) = (false, false);
+        for (outlet, pacer) in &mut self.queues {
+            match pacer.as_ref().is_some_and(Pacer::is_blocked) {
+                true => blocked = true,
+                false => answered |= outlet.answer(),
+            }
+        }
+        if !answered && !blocked {
+            self.answer_at = Nanos(now.0 + ANSWER_EVERY.0);
+        }
+        answered
     }
 
     /// Sends, and goes on answering neighbours while the trial settles.
@@ -110,9 +147,9 @@ impl Sending<'_> {
 }
 
 pub(super) struct Receiving<'a> {
-    inlets: &'a mut [Inlet],
-    pub analyser: Analyser<'a>,
-    pub recorder: Option<Recorder>,
+    number: usize,
+    pub inlets: Vec<&'a mut Inlet>,
+    pub analyst: Analyst<'a>,
     /// Whether every port has the kernel's timestamps.
     may_sleep: bool,
     last_poll: Nanos,
@@ -121,33 +158,36 @@ pub(super) struct Receiving<'a> {
 }
 
 impl<'a> Receiving<'a> {
-    pub fn new(inlets: &'a mut [Inlet], may_sleep: bool, analyser: Analyser<'a>, recorder: Option<Recorder>) -> Self {
-        Self { inlets, analyser, recorder, may_sleep, last_poll: Nanos(0), longest_gap: Nanos(0) }
+    pub fn new(number: usize, may_sleep: bool, analyst: Analyst<'a>) -> Self {
+        Self { number, inlets: Vec::new(), analyst, may_sleep, last_poll: Nanos(0), longest_gap: Nanos(0) }
     }
 
-    /// Polls every port once, and returns whether all were empty.
+    /// Polls every queue, and returns whether all were empty.
     #[inline]
-    fn turn(&mut self, now: Nanos, clock: &Clock, shared: &Shared) -> bool {
-        self.longest_gap = self.longest_gap.max(Nanos(now.0.saturating_sub(self.last_poll.0)));
-        self.last_poll = now;
+    fn turn(&mut self, now: Nanos, clock: &Clock) -> bool {
         let mut empty = true;
-        for (port, inlet) in self.inlets.iter_mut().enumerate() {
-            let frames = match &mut self.recorder {
-                None => inlet.poll(PortId(port), clock, |arrival| _ = self.analyser.frame(arrival)),
-                Some(recorder) => {
-                    inlet.poll(PortId(port), clock, |arrival| recorder.frame(&mut self.analyser, arrival))
+        for inlet in &mut self.inlets {
+            self.longest_gap = self.longest_gap.max(Nanos(now.0.saturating_sub(self.last_poll.0)));
+            for _ in 0..POLLS_IN_A_TURN {
+                let queue = inlet.queue;
+                let frames = match self.analyst.alone().filter(|_| inlet.is_only_queue) {
+                    Some(analyser) => inlet.poll(clock, |arrival| _ = analyser.frame(arrival)),
+                    None => inlet.poll(clock, |arrival| self.analyst.frame(queue, arrival)),
+                };
+                empty &= frames == 0;
+                // Some drivers never return more than half a burst.
+                if frames < BURST / 2 {
+                    break;
                 }
-            };
-            empty &= frames == 0;
+            }
         }
-        if !empty {
-            shared.received.0.store(self.analyser.recognised(), Relaxed);
-        }
+        self.last_poll = now;
         empty
     }
 
     /// Receives until the trial has settled. With `sending`, does that too.
     pub fn run(&mut self, clock: &Clock, shared: &Shared, mut sending: Option<&mut Sending<'_>>) {
+        let (is_alone, received) = (shared.received.len() == 1, &shared.received[self.number].0);
         while !shared.abort.load(Relaxed) {
             let (now, next) = match &mut sending {
                 Some(sending) => sending.turn(clock, shared),
@@ -156,13 +196,15 @@ impl<'a> Receiving<'a> {
             if now.0 >= shared.settled.load(Relaxed) {
                 break;
             }
-            if self.turn(now, clock, shared) && self.may_sleep {
+            // While another receiver is far behind, frames stay in the rings, whose overflow is counted.
+            if (is_alone || self.analyst.exchange()) && self.turn(now, clock) && self.may_sleep {
                 sleep_until(next, now);
             }
+            received.store(self.analyst.recognised(), Relaxed);
         }
         // Frames that came in time may still lie in a ring, if this thread was held up.
-        for _ in 0..DRAIN_POLLS {
-            if self.turn(clock.now(), clock, shared) {
+        for _ in 0..DRAIN_POLLS / POLLS_IN_A_TURN {
+            if self.turn(clock.now(), clock) {
                 break;
             }
         }

@@ -4,8 +4,10 @@ use std::{fmt, str::FromStr};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DpdkSettings {
-    /// The CPUs to work on: one does everything, and of two the first sends and the second receives.
+    /// The CPUs to work on: one does everything, and of several the first sends, the second receives, and so on.
     pub cores: Vec<usize>,
+    /// Every core both sends and receives instead.
+    pub run_to_completion: bool,
     /// Start-up options, none of which adds a device or chooses cores.
     pub eal: Vec<String>,
 }

@@ -55,6 +55,10 @@ impl<'a> Entry<'a> {
         self.value.get_ref().as_str().ok_or_else(|| self.expected("text in quotes"))
     }
 
+    fn switch(self) -> Result<bool, Problem> {
+        self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false"))
+    }
+
     fn parsed<T: FromStr<Err = String>>(self) -> Result<T, Problem> {
         self.text()?.trim().parse().map_err(|cause| self.wrong(cause))
     }
@@ -128,7 +132,7 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
         }
     }
     if let Some(section) = top.get("dpdk", "dpdk") {
-        lab.dpdk = dpdk(section.table()?.only(&["cores", "eal"])?)?;
+        lab.dpdk = dpdk(section.table()?.only(&["cores", "run_to_completion", "eal"])?)?;
     }
     lab.otg = top.get("otg", "otg").map(otg).transpose()?;
     if let Some(section) = top.get("tolerance", "tolerance") {
@@ -218,9 +222,7 @@ fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
     Ok(LabPort {
         name: section.key.to_owned(),
         driver,
-        allow_host_interface: allow.map_or(Ok(false), |allow| {
-            allow.value.get_ref().as_bool().ok_or_else(|| allow.expected("true or false"))
-        })?,
+        allow_host_interface: allow.map_or(Ok(false), Entry::switch)?,
         mac: table.get("mac", "\"02:00:00:00:00:01\"").map(Entry::parsed).transpose()?,
         addresses: addresses.map(|list| list.items().into_iter().map(Entry::parsed).collect()).transpose()?,
         gateway: table.get("gateway", "[\"198.18.0.1\", \"2001:2::1\"]").map(gateway).transpose()?,
@@ -253,6 +255,7 @@ fn dpdk(table: Table<'_>) -> Result<DpdkSettings, Problem> {
         }
         settings.cores.push(core);
     }
+    settings.run_to_completion = table.get("run_to_completion", "true").map_or(Ok(false), Entry::switch)?;
     let mut words =
         table.get("eal", "[\"--no-huge\", \"-m\", \"512\"]").map(Entry::items).unwrap_or_default().into_iter();
     while let Some(word) = words.next() {

@@ -1,7 +1,8 @@
-//! DPDK's `net_af_packet`, which reports neither drops nor link state. Its packet socket lives in this process, so
+//! DPDK's `net_af_packet`, which reports neither drops nor link state. Its packet sockets live in this process, so
 //! both are read from the kernel instead.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use trafspec_ir::Problem;
 use trafspec_ir::lab::DpdkDevice;
 
 use super::{Counters, buffer_size, open_port};
-use crate::live::device::{Arrivals, BURST, Device, Monitor, Receive, Status, Traits, Transmit};
+use crate::live::device::{Arrivals, BURST, Device, Monitor, QueuePair, Receive, Status, Traits, Transmit};
 use crate::live::host::Interface;
 use crate::live::linux::watch::{self, Tally, Watch};
 use crate::live::linux::{SLOT_OVERHEAD, join_promiscuous};
@@ -34,6 +35,8 @@ pub(super) fn check(device: &DpdkDevice, interface: Option<&Interface>) -> Resul
     }
     // More queues would go unread, and smaller slots would cut frames short unnoticed.
     match ["qpairs", "framesz", "blocksz"].into_iter().find(|option| device.option(option).is_some()) {
+        Some("qpairs") => Err(Problem::error(format!("trafspec chooses `qpairs` for {name} itself"))
+            .help("remove it, and give the port `queues`")),
         Some(option) => Err(Problem::error(format!("trafspec chooses `{option}` for {name} itself")).help("remove it")),
         None => Ok(()),
     }
@@ -47,22 +50,26 @@ pub(super) fn ring_options(device: &DpdkDevice, interface: &Interface) -> String
     format!(",framesz={slot},blocksz={}{count}", slot.max(LEAST_BLOCK))
 }
 
-/// A second handle on the packet socket that DPDK bound to the interface. No other port may share the interface.
-fn find_socket(interface: &Interface) -> io::Result<OwnedFd> {
+/// Second handles on the packet sockets that DPDK bound to the interface, by queue. No other port may share it.
+fn find_sockets(interface: &Interface, queues: u16) -> io::Result<Vec<OwnedFd>> {
     let descriptors =
         fs::read_dir("/proc/self/fd")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let descriptors: Vec<i32> = descriptors.collect();
+    // The driver opens them in the order of its queues, so their numbers rise.
+    let descriptors: BTreeSet<i32> = descriptors.collect();
     let is_bound = |&descriptor: &i32| {
         let address = getsockname::<SockaddrStorage>(descriptor);
         address
             .is_ok_and(|address| address.as_link_addr().is_some_and(|link| link.ifindex() == interface.index as usize))
     };
-    let found = descriptors.into_iter().find(is_bound).ok_or_else(|| io::Error::other("no such socket is open"))?;
-    // SAFETY: DPDK closes the socket only when the port stops, and the caller holds the port.
-    unsafe { BorrowedFd::borrow_raw(found) }.try_clone_to_owned()
+    let found: Vec<i32> = descriptors.into_iter().filter(is_bound).collect();
+    if found.len() != usize::from(queues) {
+        return Err(io::Error::other(format!("{} are open for {queues} queues", found.len())));
+    }
+    // SAFETY: DPDK closes the sockets only when the port stops, and the caller holds the port.
+    found.into_iter().map(|socket| unsafe { BorrowedFd::borrow_raw(socket) }.try_clone_to_owned()).collect()
 }
 
-pub(super) fn open(eal: Eal, device: &DpdkDevice, interface: &Interface) -> Result<Device, Problem> {
+pub(super) fn open(eal: Eal, device: &DpdkDevice, queues: u16, interface: &Interface) -> Result<Device, Problem> {
     // The driver's own MTU and promiscuous calls would change the interface, and outlast this process.
     // It copies frames to and from the kernel's rings, and has none of its own.
     let config = PortConfig {
@@ -70,22 +77,30 @@ pub(super) fn open(eal: Eal, device: &DpdkDevice, interface: &Interface) -> Resu
         room: buffer_size(slot_size(interface)),
         rx_ring: BURST as u16,
         tx_ring: BURST as u16,
+        queues,
         promiscuous: false,
     };
-    let (port, transmit, receive) = open_port(eal, device, &config)?;
-    let sockets = find_socket(interface).and_then(|socket| {
-        join_promiscuous(socket.as_fd(), interface.index)?;
-        Ok((socket.try_clone()?, socket))
-    });
-    let (socket, watched) = sockets.map_err(|error| {
-        Problem::error(format!("cannot reach the packet socket of {}: {error}", device.name()))
+    let (port, pairs) = open_port(eal, device, &config)?;
+    let unreachable = |error: io::Error| {
+        Problem::error(format!("cannot reach the packet sockets of {}: {error}", device.name()))
             .help("mount /proc, or use `driver = \"linux\"`")
-    })?;
-    let watch = Watch::new(interface, watched);
+    };
+    let sockets = find_sockets(interface, queues).map_err(unreachable)?;
+    let (mut queues, mut watches) = (Vec::<QueuePair>::new(), Vec::new());
+    for ((transmit, receive), socket) in pairs.into_iter().zip(sockets) {
+        join_promiscuous(socket.as_fd(), interface.index).map_err(unreachable)?;
+        let watch = Watch::new(interface, socket.try_clone().map_err(unreachable)?);
+        let receiving = Receiving { queue: receive, tally: watch.tally() };
+        queues.push((Box::new(Sending { queue: transmit, socket }), Box::new(receiving)));
+        watches.push(watch);
+    }
     Ok(Device {
-        transmit: Box::new(Sending { queue: transmit, socket }),
-        receive: Box::new(Receiving { queue: receive, tally: watch.tally() }),
-        monitor: Box::new(Watching { watch, driver: Counters { port, physical: false } }),
+        queues,
+        monitor: Box::new(Watching {
+            watch: watches.remove(0),
+            others: watches,
+            driver: Counters { port, physical: false },
+        }),
         traits: Traits { timestamps: false, alters_arrivals: true, ..watch::traits(interface) },
     })
 }
@@ -123,6 +138,8 @@ impl Receive for Receiving {
 
 struct Watching {
     watch: Watch,
+    /// Of the queues after the first.
+    others: Vec<Watch>,
     driver: Counters,
 }
 
@@ -131,6 +148,12 @@ impl Monitor for Watching {
         // Later releases of the driver read the socket's count too. Each read resets it, so the sum is right.
         let (mut status, driver) = (self.watch.status()?, self.driver.status()?);
         status.rx_drops += driver.rx_drops;
+        for other in &mut self.others {
+            let theirs = other.status()?;
+            // Every watch counts the interface's drops as well as its socket's.
+            status.rx_drops += theirs.rx_drops - other.interface.status().rx_drops;
+            status.unclaimed += theirs.unclaimed;
+        }
         // The driver counts as sent the frames that the kernel refuses.
         status.tx_drops = driver.tx_drops + self.watch.interface.tx_dropped;
         Ok(status)

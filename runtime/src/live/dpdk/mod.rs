@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
-use trafspec_dpdk_sys::{Eal, Port, PortConfig, RxQueue, TxQueue};
+use trafspec_dpdk_sys::{Eal, Port, PortConfig, Queues, RxQueue, TxQueue};
 use trafspec_ir::lab::{DpdkDevice, DpdkSettings};
 use trafspec_ir::{Problem, Program, Replay};
 use trafspec_wire::MAX_FRAME;
 
-use super::device::{Arrivals, BURST, Device, Monitor, Receive, Status, Traits, Transmit};
+use super::device::{Arrivals, BURST, Device, Monitor, QueuePair, Receive, Status, Traits, Transmit};
 use super::host::{Host, Interface, guard};
 use super::limits::mtu_for;
 use super::linux::watch::room;
@@ -30,6 +30,7 @@ const TX_RING: u16 = 1024;
 /// A device that has passed the guard.
 pub(super) struct Checked<'a> {
     device: &'a DpdkDevice,
+    queues: u16,
     /// The kernel interface beneath a virtual device.
     pub interface: Option<&'a Interface>,
 }
@@ -37,6 +38,7 @@ pub(super) struct Checked<'a> {
 pub(super) fn check<'a>(
     host: &'a Host,
     device: &'a DpdkDevice,
+    queues: u16,
     allow_host_interface: bool,
 ) -> Result<Checked<'a>, Problem> {
     let mut interface = None;
@@ -52,7 +54,7 @@ pub(super) fn check<'a>(
     if device.is_virtual("af_packet") {
         af_packet::check(device, interface)?;
     }
-    Ok(Checked { device, interface })
+    Ok(Checked { device, queues, interface })
 }
 
 fn arguments(settings: &DpdkSettings, devices: &[&Checked<'_>], cpu: usize) -> Vec<String> {
@@ -73,10 +75,10 @@ fn arguments(settings: &DpdkSettings, devices: &[&Checked<'_>], cpu: usize) -> V
     if Path::new("/sys/bus/vmbus").exists() {
         arguments.push("--vdev=net_vdev_netvsc,ignore=1".to_owned());
     }
-    arguments.extend(devices.iter().map(|Checked { device, interface }| match interface {
+    arguments.extend(devices.iter().map(|Checked { device, queues, interface }| match interface {
         _ if device.is_pci() => format!("--allow={device}"),
         Some(interface) if device.is_virtual("af_packet") => {
-            format!("--vdev={device}{}", af_packet::ring_options(device, interface))
+            format!("--vdev={device},qpairs={queues}{}", af_packet::ring_options(device, interface))
         }
         _ => format!("--vdev={device}"),
     }));
@@ -125,7 +127,7 @@ impl<'a> Runtime<'a> {
 fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> {
     let device = checked.device;
     if let Some(interface) = checked.interface.filter(|_| device.is_virtual("af_packet")) {
-        return af_packet::open(eal, device, interface);
+        return af_packet::open(eal, device, checked.queues, interface);
     }
     // Setting the MTU of a virtual device would change the kernel interface beneath it.
     let config = PortConfig {
@@ -133,15 +135,17 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
         room: buffer_size(room(mtu)),
         rx_ring: RX_RING,
         tx_ring: TX_RING,
+        queues: checked.queues,
         promiscuous: true,
     };
-    let (port, transmit, receive) = open_port(eal, device, &config)?;
+    let (port, queues) = open_port(eal, device, &config)?;
     let mut traits = Traits {
         name: device.name().to_owned(),
         mtu: checked.interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),
         mtu_help: "raise the MTU of the interface beneath it, or send smaller frames".to_owned(),
         // These either count their drops or make the far end wait.
         knows_drops: device.is_pci() || ["null", "memif", "ring", "af_xdp"].iter().any(|kind| device.is_virtual(kind)),
+        node: port.node().filter(|_| device.is_pci()),
         ..Traits::default()
     };
     if device.is_pci() && !port.is_promiscuous() {
@@ -152,18 +156,24 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
         traits.caveats.push(format!("{} would not turn off pause frames, which hide loss", device.name()));
     }
     let monitor = Box::new(Counters { port, physical: device.is_pci() });
-    Ok(Device { transmit: Box::new(transmit), receive: Box::new(receive), monitor, traits })
+    let queues = queues.into_iter().map(|(tx, rx)| -> QueuePair { (Box::new(tx), Box::new(rx)) }).collect();
+    Ok(Device { queues, monitor, traits })
 }
 
 fn buffer_size(bytes: usize) -> u16 {
     bytes.next_multiple_of(ROOM_GRAIN).clamp(LEAST_ROOM, 63 * ROOM_GRAIN) as u16
 }
 
-fn open_port(eal: Eal, device: &DpdkDevice, config: &PortConfig) -> Result<(Arc<Port>, TxQueue, RxQueue), Problem> {
+fn open_port(eal: Eal, device: &DpdkDevice, config: &PortConfig) -> Result<(Arc<Port>, Queues), Problem> {
+    if let Some(most) = Port::most_queues(eal, device.name()).filter(|&most| most < config.queues) {
+        let message = format!("`queues` is {}, but {} has only {most} each way", config.queues, device.name());
+        return Err(Problem::error(message).help(format!("write `queues = {most}`")));
+    }
     Port::open(eal, device.name(), config).map_err(|error| {
         Problem::error(format!("{}: {error}", device.name())).help(
             "see DPDK's messages above and `trafspec ports`; check that the device's driver is installed, that it \
-             carries frames this large, and that `eal` gives enough memory (`-m`)",
+             carries frames this large, and that `eal` gives enough memory (`-m`) for its `queues`. A memif client \
+             needs its server to be running",
         )
     })
 }
@@ -210,7 +220,7 @@ mod tests {
 
     fn arguments_for(device: &str) -> Vec<String> {
         let device = device.parse().unwrap();
-        arguments(&DpdkSettings::default(), &[&Checked { device: &device, interface: None }], 0)
+        arguments(&DpdkSettings::default(), &[&Checked { device: &device, queues: 1, interface: None }], 0)
     }
 
     #[test]

@@ -39,15 +39,17 @@ pub(super) fn open(interface: &Interface) -> io::Result<Device> {
     let buffers = std::array::from_fn(|_| IoSliceMut::new(&mut []));
     let frames = [IoSlice::new(&[]); BURST];
     Ok(Device {
-        transmit: Box::new(TxRing { ring: tx, head: 0, free: 0, buffers }),
-        receive: Box::new(RxRing {
-            ring: rx,
-            head: 0,
-            held: 0,
-            frames,
-            stamps: [KernelStamp::default(); BURST],
-            tally: watch.tally(),
-        }),
+        queues: vec![(
+            Box::new(TxRing { ring: tx, head: 0, free: 0, buffers }),
+            Box::new(RxRing {
+                ring: rx,
+                head: 0,
+                held: 0,
+                frames,
+                stamps: [KernelStamp::default(); BURST],
+                tally: watch.tally(),
+            }),
+        )],
         monitor: Box::new(watch),
         traits,
     })

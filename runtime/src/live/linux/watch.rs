@@ -28,6 +28,7 @@ pub(in crate::live) fn traits(interface: &Interface) -> Traits {
         mtu: MAX_FRAME.min(interface.mtu as usize),
         mtu_help: format!("raise it with `ip link set dev {name} mtu BYTES`, and on the device too"),
         timestamps: true,
+        node: None,
         knows_drops: true,
         merges_tcp: ethtool::merges(name),
         alters_arrivals: false,
