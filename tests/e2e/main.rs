@@ -12,6 +12,8 @@ pub mod support;
 
 mod live;
 mod live_actions;
+#[cfg(feature = "dpdk")]
+mod live_cores;
 mod live_evidence;
 mod live_flows;
 mod live_procedures;

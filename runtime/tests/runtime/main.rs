@@ -3,6 +3,7 @@
 mod analyser;
 mod criteria;
 mod flows;
+mod merge;
 mod prediction;
 mod procedures;
 mod random_spec;
