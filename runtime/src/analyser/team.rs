@@ -36,7 +36,7 @@ struct Desk<'a> {
 }
 
 impl Desk<'_> {
-    #[inline]
+    #[inline(never)]
     fn count(&mut self, queue: u16, arrival: Arrival<'_>) {
         let before = self.analyser.recognised;
         match &mut self.recorder {
