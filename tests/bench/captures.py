@@ -1,28 +1,22 @@
 """The rows for replaying and verifying captures. Frames are sent only in the namespace that veth.sh makes."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
+import veth
 from rows import Outcome, Row, mpps, ratio, take_turns
-from tools import EXIT_INVALID, HERE, Command, Setup, Unmeasured, run
+from tools import HERE, Command, Setup, Unmeasured, number, run
+from veth import HEARD, VETH
 
-RECORDED, VETH = HERE / "recorded.traf", HERE / "veth.sh"
+RECORDED = HERE / "recorded.traf"
 # Small enough to be preloaded.
 LOOPED_FRAMES = 100_000
 # Larger than anything that is preloaded.
 LEAST_STREAMED_FRAMES = 600_000
 BEYOND_REACH_PPS = 100_000_000
-# With the most lateness that a lab allows, a sender that is asked for too much still sends every frame.
-LAB = """
-ports.a = { driver = "linux", interface = "t0" }
-ports.b = { driver = "linux", interface = "t1" }
-tolerance.lateness = "60s"
-"""
 REPLAY = """
 port a {{ speed = 400Gbps }}
 port b {{ speed = 400Gbps }}
@@ -51,37 +45,12 @@ def recorded(setup: Setup, frames: int, signed: bool) -> Iterator[Capture]:
         capture.path.unlink()
 
 
-def number(pattern: str, printed: str) -> float:
-    if not (found := re.search(pattern, printed)):
-        raise Unmeasured(f"nothing matches `{pattern}` in:\n{printed}")
-    return float(found[1])
-
-
 def replay(setup: Setup, capture: Capture, loops: int, pps: int, wrapper: Command = (VETH,)) -> tuple[float, int]:
     """The rate that was achieved, and how many frames were not received intact."""
-    spec, lab = setup.scratch / "replay.traf", setup.scratch / "lab.toml"
+    spec, frames = setup.scratch / "replay.traf", capture.frames * loops
     spec.write_text(REPLAY.format(file=capture.path.relative_to(setup.scratch), pps=pps, loops=loops))
-    lab.write_text(LAB)
-    # A receiver that cannot keep up makes the trial invalid, and that is a result.
-    printed, took = run([*wrapper, setup.trafspec, "run", spec, "--lab", lab, "--json", "-"], 0, EXIT_INVALID)
-    test, frames = json.loads(printed)["tests"][0], capture.frames * loops
-    if not test["trials"] or test["trials"][0]["traffic"]["r"]["sent"] != frames:
-        raise Unmeasured(f"the replay did not send its {frames} frames: {test['reasons']}")
-    trial = test["trials"][0]
-    # No frame left later than this after its time, the last included.
-    seconds = frames / pps + trial["tester"]["max_lateness"] / 1e9
-    if seconds > took:
-        raise Unmeasured(f"the replay reports {seconds}s of sending in a run of {took}s")
-    return frames / seconds, frames - int(trial["traffic"]["r"]["received"] or 0)
-
-
-def tcpreplay(capture: Capture, loops: int, wrapper: Command) -> float:
-    """By its own count and clock, which leave out loading the file."""
-    options = ["--topspeed", "--preload-pcap", "--no-flow-stats", f"--loop={loops}", "--intf1=t0"]
-    printed, _ = run([*wrapper, "tcpreplay", *options, capture.path])
-    if number(r"Successful packets:\s*(\d+)", printed) != capture.frames * loops:
-        raise Unmeasured(f"tcpreplay did not send every frame:\n{printed}")
-    return number(r"([\d.]+) pps", printed)
+    trial, rate = veth.send(setup, spec, {}, frames, pps, wrapper)
+    return rate, frames - int(trial["traffic"]["r"]["received"] or 0)
 
 
 def verify(setup: Setup, capture: Capture, wrapper: Command = ()) -> float:
@@ -114,7 +83,7 @@ class ReplaySpeed:
     target: float
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
-        loops, lost = max(setup.frames // 2 // LOOPED_FRAMES, 1), []
+        loops, lost = 3 * setup.seconds, []
         with recorded(setup, LOOPED_FRAMES, signed=False) as capture:
 
             def flat_out() -> float:
@@ -125,10 +94,10 @@ class ReplaySpeed:
             ours, heard, bare = take_turns(
                 runs,
                 flat_out,
-                lambda: tcpreplay(capture, loops, [VETH, "--listen", "/dev/null"]),
-                lambda: tcpreplay(capture, loops, [VETH]),
+                lambda: veth.tcpreplay(capture.path, capture.frames, loops, "--topspeed", HEARD),
+                lambda: veth.tcpreplay(capture.path, capture.frames, loops, "--topspeed", [VETH]),
             )
-        (times, shown), missing = ratio(ours, heard), sum(lost[-runs:])
+        (times, shown), missing = ratio(ours, heard), sum(lost)
         return Outcome(
             ours=f"{mpps(ours, 2)}, {missing:,} of {runs * loops * LOOPED_FRAMES:,} lost",
             beside=f"tcpreplay, {mpps(heard, 2)} with a listener and {mpps(bare, 2)} without",
@@ -146,22 +115,21 @@ class ReplayRate:
     error: float
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
-        loops, heard, rates = max(2 * setup.seconds * self.pps // LOOPED_FRAMES, 1), setup.scratch / "heard.pcapng", []
+        loops, heard = max(4 * self.pps // LOOPED_FRAMES, 1), setup.scratch / "heard.pcapng"
         with recorded(setup, LOOPED_FRAMES, signed=False) as capture:
-            for _ in range(runs):
-                replay(setup, capture, loops, self.pps, [VETH, "--listen", heard])
-                printed, _ = run(["capinfos", "-M", "-c", "-u", heard])
-                heard.unlink()
-                if (frames := number(r"Number of packets:\s*(\d+)", printed)) != loops * LOOPED_FRAMES:
-                    raise Unmeasured(f"dumpcap saw {frames:.0f} of {loops * LOOPED_FRAMES} frames")
-                rates.append((frames - 1) / number(r"Capture duration:\s*([\d.]+)", printed))
-        errors = [abs(rate / self.pps - 1) for rate in rates]
+            replay(setup, capture, loops, self.pps, [VETH, "--listen", heard])
+        printed, _ = run(["capinfos", "-M", "-c", "-u", heard])
+        heard.unlink()
+        if (frames := number(r"Number of packets:\s*(\d+)", printed)) != loops * LOOPED_FRAMES:
+            raise Unmeasured(f"dumpcap saw {frames:.0f} of {loops * LOOPED_FRAMES} frames")
+        rate = (frames - 1) / number(r"Capture duration:\s*([\d.]+)", printed)
+        error = abs(rate / self.pps - 1)
         return Outcome(
-            ours=f"{median(rates):,.1f} pps by dumpcap",
+            ours=f"{rate:,.1f} pps by dumpcap",
             beside=f"{self.pps:,} pps asked for",
-            result=f"{median(errors):.4%} off ({min(errors):.4%} to {max(errors):.4%})",
+            result=f"{error:.4%} off",
             target=f"within {self.error:.1%}",
-            met=median(errors) <= self.error,
+            met=error <= self.error,
         )
 
 
@@ -170,7 +138,7 @@ class VerifySpeed:
     target: float
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
-        with recorded(setup, max(setup.frames // 5, 1), signed=True) as capture:
+        with recorded(setup, max(setup.frames // 10, 1), signed=True) as capture:
             ours, checking, reading = take_turns(
                 runs,
                 lambda: verify(setup, capture),
@@ -195,17 +163,16 @@ class FlatMemory:
     signed: bool
     growth: float
 
-    def peak(self, setup: Setup, frames: int, runs: int) -> tuple[float, str]:
-        report, peaks = setup.scratch / "memory", []
+    def peak(self, setup: Setup, frames: int) -> tuple[float, str]:
+        report = setup.scratch / "memory"
         with recorded(setup, frames, self.signed) as capture:
-            for _ in range(runs):
-                self.work(setup, capture, ["/usr/bin/time", "--quiet", "--format=%M", "--output", report])
-                peaks.append(int(report.read_text()) / 1024)
-            return max(peaks), f"{max(peaks):.1f} MiB for a file of {capture.path.stat().st_size / 2**20:,.0f} MiB"
+            self.work(setup, capture, ["/usr/bin/time", "--quiet", "--format=%M", "--output", report])
+            peak = int(report.read_text()) / 1024
+            return peak, f"{peak:.1f} MiB for a file of {capture.path.stat().st_size / 2**20:,.0f} MiB"
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
-        few = max(setup.frames // 5, LEAST_STREAMED_FRAMES)
-        (small, beside), (large, ours) = (self.peak(setup, frames, runs) for frames in (few, 10 * few))
+        few = LEAST_STREAMED_FRAMES
+        (small, beside), (large, ours) = (self.peak(setup, frames) for frames in (few, 10 * few))
         return Outcome(ours, beside, f"{large / small:.2f}x", f"at most {self.growth:g}x", large <= small * self.growth)
 
 

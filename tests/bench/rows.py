@@ -25,9 +25,6 @@ def take_turns(runs: int, *measurements: Callable[[], float]) -> list[list[float
     """The results of each measurement, round by round."""
     results: list[list[float]] = [[] for _ in measurements]
     turns = list(zip(results, measurements))
-    # The first run pays for cold files, and in a virtual machine for memory that was never touched.
-    for measurement in measurements:
-        measurement()
     for _ in range(runs):
         for found, measurement in turns:
             found.append(measurement())

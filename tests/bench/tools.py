@@ -8,18 +8,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 SPEC = HERE / "udp64.traf"
 HERO = HERE.parent.parent / "specs/hero.traf"
 HERO_FRAMES = 10_000_000
 PCAP_HEADER, PCAP_RECORD = 24, 16 + 60
-NULL_DEVICE = "net_null0,no-rx=1"
-EAL = ["--no-pci", "--no-huge", "-m", "512", "--no-shconf", "--no-telemetry"]
-OFFERED_PPS = 200_000_000
-# How long after its planned end a late sender goes on.
-GRACE_SECONDS = 0.001
-EXIT_INVALID, EXIT_TIMED_OUT = 3, 124
+EXIT_FAILED, EXIT_INVALID = 1, 3
+# Left to itself, trafgen retunes the host's socket buffers and interrupts.
+TRAFGEN = ["trafgen", "--in", str(HERE / "udp64.trafgen"), "--cpus", "1", "--no-sock-mem", "--notouch-irq"]
 
 Command = Sequence[str | Path]
 
@@ -31,19 +29,22 @@ class Unmeasured(Exception):
 @dataclass(frozen=True)
 class Setup:
     trafspec: Path
+    analyser: Path | None
     scratch: Path
     cpu: int
     spare_cpu: int
     frames: int
     seconds: int
+    soak_frames: int
+    endurance_seconds: int
 
 
-def run(command: Command, *exit_codes: int) -> tuple[str, float]:
+def run(command: Command, *exit_codes: int, limit: float = 600) -> tuple[str, float]:
     """Returns what the command printed, and the seconds that it took. `exit_codes` replace 0 as success."""
     words = [str(word) for word in command]
     start = time.perf_counter()
     try:
-        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=limit)
     except (OSError, subprocess.TimeoutExpired) as cause:
         raise Unmeasured(str(cause)) from cause
     if done.returncode not in (exit_codes or (0,)):
@@ -51,12 +52,55 @@ def run(command: Command, *exit_codes: int) -> tuple[str, float]:
     return done.stdout, time.perf_counter() - start
 
 
+def number(pattern: str, printed: str) -> float:
+    if not (found := re.search(pattern, printed)):
+        raise Unmeasured(f"nothing matches `{pattern}` in:\n{printed}")
+    return float(found[1])
+
+
+def run_trial(
+    setup: Setup,
+    spec: Path,
+    lab_text: str,
+    values: dict[str, str],
+    wrapper: Command = (),
+    exit_codes: Sequence[int] = (0,),
+    limit: float = 600,
+    test: str = "bench",
+) -> tuple[dict[str, Any], float]:
+    """The results of a test's one trial on a lab, and the seconds from the program's start to its exit."""
+    lab, results = setup.scratch / "lab.toml", setup.scratch / "results.json"
+    lab.write_text(lab_text)
+    results.unlink(missing_ok=True)
+    options: Command = ["--lab", lab, "--test", test, "--json", results]
+    sets = [f"--set={name}={value}" for name, value in values.items()]
+    printed, took = run([*wrapper, setup.trafspec, "run", spec, *options, *sets], *exit_codes, limit=limit)
+    trials = json.loads(results.read_text())["tests"][0]["trials"] if results.exists() else []
+    if not trials:
+        raise Unmeasured(f"the trial of {spec.name} did not run:\n{printed}")
+    return trials[0], took
+
+
+def capture_bytes(frames: int) -> int:
+    return PCAP_HEADER + frames * PCAP_RECORD
+
+
+def zeros(file: Path, frames: int) -> Command:
+    """Writes as many bytes as a capture of these frames has."""
+    return ["dd", "if=/dev/zero", f"of={file}", "bs=128K", "iflag=count_bytes", f"count={capture_bytes(frames)}"]
+
+
 def write_capture(setup: Setup, command: Command, capture: Path, frames: int) -> float:
     """Frames a second, from the program's start to its exit."""
-    _, seconds = run(["taskset", "-c", str(setup.cpu), *command])
+    # A virtual machine hands idle memory back to its host, and whoever touches it next pays several times over.
+    # So each program is given memory that was in use a moment ago, on its own CPU.
+    pinned, warm = ["taskset", "-c", str(setup.cpu)], setup.scratch / "warm"
+    run([*pinned, *zeros(warm, frames)])
+    warm.unlink()
+    _, seconds = run([*pinned, *command])
     size = capture.stat().st_size
     capture.unlink()
-    if size != PCAP_HEADER + frames * PCAP_RECORD:
+    if size != capture_bytes(frames):
         raise Unmeasured(f"{capture} had {size} bytes, which is not {frames} frames")
     return frames / seconds
 
@@ -72,10 +116,13 @@ def trafspec_export(setup: Setup) -> float:
 
 def trafgen_export(setup: Setup) -> float:
     capture = setup.scratch / "trafgen.pcap"
-    # Left to itself, trafgen retunes the host's socket buffers and interrupts.
-    options = ["--cpus", "1", "--no-sock-mem", "--notouch-irq", "--no-cpu-stats", "--num", str(setup.frames)]
-    command: Command = ["trafgen", "--in", HERE / "udp64.trafgen", "--out", capture, *options]
+    command: Command = [*TRAFGEN, "--out", capture, "--no-cpu-stats", "--num", str(setup.frames)]
     return write_capture(setup, command, capture, setup.frames)
+
+
+def dd_export(setup: Setup) -> float:
+    file = setup.scratch / "zeros"
+    return write_capture(setup, zeros(file, setup.frames), file, setup.frames)
 
 
 def export_memory(setup: Setup, frames: int) -> float:
@@ -138,33 +185,3 @@ def simulate(setup: Setup, frames: int) -> tuple[float, float]:
     if sent != 3 * each:
         raise Unmeasured(f"the simulator sent {sent} frames, not {3 * each}")
     return sent / seconds, int(report.read_text()) / 1024
-
-
-def trafspec_transmit(setup: Setup) -> float:
-    """Asks for more than a core can send, and counts the frames that the device took before the sender had to stop."""
-    lab, results = setup.scratch / "lab.toml", setup.scratch / "results.json"
-    lab.write_text(
-        f'[ports.a]\ndriver = "dpdk"\ndevice = "{NULL_DEVICE}"\n'
-        f"[dpdk]\ncores = [{setup.cpu}]\neal = {json.dumps(EAL)}\n"
-        f'[tolerance]\nrate = "0%"\nlateness = "{GRACE_SECONDS}s"\n'
-    )
-    results.unlink(missing_ok=True)
-    load = ["--set", f"rate={OFFERED_PPS}pps", "--set", f"frames={OFFERED_PPS * setup.seconds}"]
-    printed, took = run([setup.trafspec, "run", SPEC, "--lab", lab, "--json", results, *load], EXIT_INVALID)
-    trials = json.loads(results.read_text())["tests"][0]["trials"] if results.exists() else []
-    if not trials or took < setup.seconds:
-        raise Unmeasured(f"the trial did not run to its end:\n{printed}")
-    return int(trials[0]["traffic"]["udp64"]["sent"]) / (setup.seconds + GRACE_SECONDS)
-
-
-def testpmd_transmit(setup: Setup) -> float:
-    """testpmd's own count over its own clock, for its last full period."""
-    cpus = ["-l", f"{setup.spare_cpu},{setup.cpu}", "--main-lcore", str(setup.spare_cpu)]
-    work = ["--forward-mode=txonly", "--txonly-multi-flow", "--txpkts=60", "--total-num-mbufs=8192"]
-    testpmd = ["dpdk-testpmd", *cpus, *EAL, "--vdev", NULL_DEVICE, "--", *work, f"--stats-period={setup.seconds}"]
-    # It takes a moment to start, and may report a second late.
-    printed, _ = run(["timeout", "--signal=INT", "--kill-after=10", str(setup.seconds + 2), *testpmd], EXIT_TIMED_OUT)
-    rates = re.findall(r"Tx-pps:\s*([1-9]\d*)", printed)
-    if not rates:
-        raise Unmeasured(f"testpmd reported no rate:\n{printed}")
-    return float(rates[-1])
