@@ -1,4 +1,4 @@
-//! A packet socket with a ring of frames shared with the kernel (`TPACKET_V2`; see packet(7)).
+//! A packet socket that receives into a ring shared with the kernel (`TPACKET_V2`; see packet(7)).
 #![allow(unsafe_code)]
 
 use std::io;
@@ -42,10 +42,25 @@ pub(crate) fn take_drops(socket: BorrowedFd<'_>) -> io::Result<u64> {
     Ok(statistics.tp_drops.into())
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Direction {
-    Transmit,
-    Receive,
+/// With no protocol until it is bound, the socket never hears other interfaces.
+pub(super) fn packet_socket() -> io::Result<OwnedFd> {
+    Ok(socket(AddressFamily::Packet, SockType::Raw, SockFlag::SOCK_CLOEXEC, None)?)
+}
+
+/// With a protocol of 0, the socket hears nothing.
+pub(super) fn bind(socket: BorrowedFd<'_>, interface: u32, protocol: u16) -> io::Result<()> {
+    let address = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as _,
+        sll_protocol: protocol.to_be(),
+        sll_ifindex: interface as _,
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 0,
+        sll_addr: [0; 8],
+    };
+    // SAFETY: the address is a whole `sockaddr_ll`.
+    Errno::result(unsafe { libc::bind(socket.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as _) })?;
+    Ok(())
 }
 
 pub(super) struct Ring {
@@ -60,21 +75,13 @@ unsafe impl Send for Ring {}
 
 impl Ring {
     /// `bytes` is the ring's size, a power of two, and `room` the longest frame.
-    pub fn open(interface: u32, direction: Direction, bytes: NonZeroUsize, room: usize) -> io::Result<Ring> {
-        // With no protocol until it is bound, the socket never hears other interfaces.
-        let socket = socket(AddressFamily::Packet, SockType::Raw, SockFlag::SOCK_CLOEXEC, None)?;
+    pub fn open(interface: u32, bytes: NonZeroUsize, room: usize) -> io::Result<Ring> {
+        let socket = packet_socket()?;
         let fd = socket.as_fd();
         set_option(fd, libc::PACKET_VERSION, &(libc::tpacket_versions::TPACKET_V2 as libc::c_int))?;
-        let (ring, protocol) = match direction {
-            // The qdisc is not bypassed, so that a capture on the interface shows what was sent.
-            Direction::Transmit => (libc::PACKET_TX_RING, 0),
-            Direction::Receive => {
-                set_option(fd, libc::PACKET_IGNORE_OUTGOING, &1)?;
-                set_option(fd, libc::PACKET_RESERVE, &4)?;
-                join_promiscuous(fd, interface)?;
-                (libc::PACKET_RX_RING, libc::ETH_P_ALL as u16)
-            }
-        };
+        set_option(fd, libc::PACKET_IGNORE_OUTGOING, &1)?;
+        set_option(fd, libc::PACKET_RESERVE, &4)?;
+        join_promiscuous(fd, interface)?;
         // Powers of two leave no gap at the end of a block, so that slots lie evenly spaced.
         let slot_size = (room + SLOT_OVERHEAD).next_power_of_two();
         let (block_size, slots) = (slot_size.max(1 << 16), bytes.get() / slot_size);
@@ -84,19 +91,8 @@ impl Ring {
             tp_frame_size: slot_size as _,
             tp_frame_nr: slots as _,
         };
-        set_option(fd, ring, &request)?;
-
-        let address = libc::sockaddr_ll {
-            sll_family: libc::AF_PACKET as _,
-            sll_protocol: protocol.to_be(),
-            sll_ifindex: interface as _,
-            sll_hatype: 0,
-            sll_pkttype: 0,
-            sll_halen: 0,
-            sll_addr: [0; 8],
-        };
-        // SAFETY: the address is a whole `sockaddr_ll`.
-        Errno::result(unsafe { libc::bind(fd.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as _) })?;
+        set_option(fd, libc::PACKET_RX_RING, &request)?;
+        bind(fd, interface, libc::ETH_P_ALL as u16)?;
         // SAFETY: a new mapping, of the size of the ring.
         let memory =
             unsafe { mmap(None, bytes, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, fd, 0)? };
