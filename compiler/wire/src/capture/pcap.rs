@@ -15,6 +15,9 @@ pub struct PcapEncoder {
     bytes: Vec<u8>,
     used: usize,
     fcs: Fcs,
+    /// Of the last frame, which nearly always shares it with the next. This saves a division.
+    second: u64,
+    second_began: u64,
     /// The last frame, while its FCS is still to be computed.
     unsealed: Option<Range<usize>>,
 }
@@ -29,7 +32,7 @@ impl PcapEncoder {
         };
         let mut bytes = Vec::new();
         header.write_to(&mut bytes).map_err(io::Error::other)?;
-        Ok(Self { used: bytes.len(), bytes, fcs, unsealed: None })
+        Ok(Self { used: bytes.len(), bytes, fcs, second: 0, second_began: 0, unsealed: None })
     }
 
     #[inline(never)]
@@ -60,11 +63,16 @@ impl Encoder for PcapEncoder {
         if end > self.bytes.len() {
             self.grow(end);
         }
-        let (header, frame) = self.bytes[record..end].split_at_mut(Self::RECORD_OVERHEAD);
-        let fields = [nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND, stored as u64, stored as u64];
-        for (place, field) in header.chunks_exact_mut(4).zip(fields) {
-            place.copy_from_slice(&(field as u32).to_le_bytes());
+        let mut fraction = nanos.wrapping_sub(self.second_began);
+        if fraction >= NANOS_PER_SECOND {
+            (self.second, fraction) = (nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);
+            self.second_began = nanos - fraction;
         }
+        let (header, frame) = self.bytes[record..end].split_at_mut(Self::RECORD_OVERHEAD);
+        let time = u64::from(self.second as u32) | fraction << 32;
+        let lengths = stored as u64 * (1 << 32 | 1);
+        header[..8].copy_from_slice(&time.to_le_bytes());
+        header[8..].copy_from_slice(&lengths.to_le_bytes());
         frame
     }
 
