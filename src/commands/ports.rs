@@ -14,6 +14,9 @@ pub fn execute() -> Result {
         table.row([port.name.clone(), port.lab_driver.to_owned(), kernel_driver, port.state.clone(), usable]);
     }
     terminal::print(table)?;
+    for lack in trafspec_runtime::live::host_lacks() {
+        terminal::print(format!("\nFor {}: {}\n  help: {}\n", lack.needed_for, lack.what, lack.remedy))?;
+    }
     if ports.iter().all(|port| port.unusable.is_some()) {
         terminal::note(
             "No port is free for a lab. The simulator needs none, and specs/labs/router.sh makes its own.\n",

@@ -84,6 +84,7 @@ fn ports_says_which_interfaces_the_host_uses() {
     let lab = Lab::new("linux").script("ip address add 198.19.0.1/24 dev t1; \"$TRAFSPEC\" ports");
     let run = lab.run("").exits(0).says("t0").says("veth").says("holds the address 198.19.0.1/24");
     assert_eq!(run.output.matches("198.19.0.1").count(), 1);
+    assert_eq!(run.output.contains("help: install libdpdk-dev"), !cfg!(feature = "dpdk"));
 }
 
 #[cfg(feature = "dpdk")]

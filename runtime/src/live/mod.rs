@@ -23,7 +23,7 @@ mod workers;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
-pub use host::{HostPort, host_ports};
+pub use host::{HostLack, HostPort, host_lacks, host_ports};
 use trafspec_ir::lab::{Driver, Lab, Tolerance};
 use trafspec_ir::{Port, Problem, Program, Trial};
 use trafspec_wire::signature::TrialTag;

@@ -1,16 +1,10 @@
 //! The ports that this host could give to a lab. Nothing here changes or opens a device.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
+use super::pci::{Nic, nics};
 use super::{Host, Interface, ethtool};
-
-const PCI_DEVICES: &str = "/sys/bus/pci/devices";
-const ETHERNET_CLASS: &str = "0x0200";
-/// Kernel drivers that hand a device over to DPDK.
-const DPDK_DRIVERS: [&str; 3] = ["vfio-pci", "uio_pci_generic", "igb_uio"];
-/// Kernel drivers that share their device with DPDK.
-const SHARED_DRIVERS: [&str; 3] = ["mlx4_core", "mlx5_core", "mana"];
 
 /// A kernel interface or a PCI NIC.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,11 +25,7 @@ pub fn host_ports() -> io::Result<Vec<HostPort>> {
     let host = Host::read()?;
     let ethernet = host.interfaces.iter().filter(|interface| interface.ethernet);
     let mut ports: Vec<_> = ethernet.map(|interface| kernel_port(&host, interface)).collect();
-    // A machine may have no PCI bus at all.
-    let mut devices: Vec<_> =
-        fs::read_dir(PCI_DEVICES).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    devices.sort();
-    ports.extend(devices.iter().filter_map(|device| pci_port(&host, device)));
+    ports.extend(nics(Path::new("/")).into_iter().map(|nic| pci_port(&host, nic)));
     Ok(ports)
 }
 
@@ -60,14 +50,6 @@ fn kernel_port(host: &Host, interface: &Interface) -> HostPort {
     }
 }
 
-fn last_part(path: &Path) -> Option<String> {
-    Some(path.file_name()?.to_string_lossy().into_owned())
-}
-
-fn pci_driver(address: &str) -> Option<String> {
-    last_part(&fs::read_link(Path::new(PCI_DEVICES).join(address).join("driver")).ok()?)
-}
-
 impl Host {
     /// The kernel's interfaces on a PCI device.
     fn on_pci_device(&self, address: &str) -> impl Iterator<Item = &Interface> {
@@ -78,7 +60,7 @@ impl Host {
     /// How the host uses a PCI NIC, which DPDK may be able to take all the same.
     pub fn use_of_pci(&self, address: &str) -> Option<String> {
         if self.on_pci_device(address).next().is_none() {
-            let driver = pci_driver(address).filter(|driver| !DPDK_DRIVERS.contains(&driver.as_str()))?;
+            let driver = Some(Nic::read(Path::new("/"), address)).filter(|nic| !nic.is_handed_over())?.driver?;
             return Some(format!("{driver} holds it, and its interface is not in this network namespace"));
         }
         self.on_pci_device(address)
@@ -86,22 +68,19 @@ impl Host {
     }
 }
 
-fn pci_port(host: &Host, device: &Path) -> Option<HostPort> {
-    fs::read_to_string(device.join("class")).ok().filter(|class| class.starts_with(ETHERNET_CLASS))?;
-    let name = last_part(device)?;
-    let kernel_driver = pci_driver(&name);
-    let interfaces: Vec<_> = host.on_pci_device(&name).collect();
-    let is_one_of = |drivers: &[&str]| kernel_driver.as_deref().is_some_and(|driver| drivers.contains(&driver));
-    let state = match interfaces.first() {
+fn pci_port(host: &Host, nic: Nic) -> HostPort {
+    let name = nic.address.clone();
+    let mut state = match host.on_pci_device(&name).next() {
         Some(interface) => format!("is {}", interface.name),
-        None if is_one_of(&DPDK_DRIVERS) => "bound for DPDK".to_owned(),
+        None if nic.is_handed_over() => "bound for DPDK".to_owned(),
         None => "no interface here".to_owned(),
     };
+    state.extend(nic.node.map(|node| format!(", NUMA node {node}")));
     let unusable = match host.use_of_pci(&name) {
         Some(how) => Some(format!("in use by the host: {how}")),
         None if !cfg!(feature = "dpdk") => Some("this build has no DPDK: build with `--features dpdk`".to_owned()),
-        None if is_one_of(&DPDK_DRIVERS) || is_one_of(&SHARED_DRIVERS) => None,
+        None if nic.is_handed_over() || nic.is_shared() => None,
         None => Some(format!("not bound for DPDK: run `dpdk-devbind.py --bind=vfio-pci {name}`")),
     };
-    Some(HostPort { name, lab_driver: "dpdk", kernel_driver, state, unusable })
+    HostPort { name, lab_driver: "dpdk", kernel_driver: nic.driver, state, unusable }
 }

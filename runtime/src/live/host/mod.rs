@@ -3,12 +3,15 @@
 pub(super) mod ethtool;
 mod listing;
 mod netlink;
+mod pci;
+mod readiness;
 
 use std::io;
 
 pub use listing::{HostPort, host_ports};
 pub(super) use netlink::Interface;
 use netlink::Network;
+pub use readiness::{HostLack, host_lacks};
 use trafspec_ir::Problem;
 
 use super::device::Status;
