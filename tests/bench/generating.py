@@ -1,6 +1,7 @@
 """The rows for exporting and simulating streams."""
 
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 
 import tools
@@ -14,9 +15,8 @@ class Export:
     to_dd: float
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
-        ours, trafgen, dd = take_turns(
-            runs, lambda: tools.trafspec_export(setup), lambda: tools.trafgen_export(setup), lambda: tools.dd_export(setup)
-        )
+        writers = (tools.trafspec_export, tools.trafgen_export, tools.dd_export)
+        ours, trafgen, dd = take_turns(runs, *(partial(writer, setup) for writer in writers))
         (to_trafgen, trafgen_shown), (to_dd, dd_shown) = ratio(ours, trafgen), ratio(ours, dd)
         return Outcome(
             ours=mpps(ours),

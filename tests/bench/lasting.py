@@ -47,7 +47,8 @@ class Endurance:
         lab = (SPECS / "labs/linux.toml").read_text()
         trial, _ = run_trial(setup, SPECS / "router.traf", lab, values, wrapper, ANY_VERDICT, seconds + 120, "forwards")
         # The first tenth is left for warming up, and the report is written after the last sample that is kept.
-        resident = [int(line.split()[1]) / 1024 for line in samples.read_text().splitlines()][seconds // 10 + 1 : seconds]
+        kept = samples.read_text().splitlines()[seconds // 10 + 1 : seconds]
+        resident = [int(line.split()[1]) / 1024 for line in kept]
         if len(resident) < 2:
             raise Unmeasured("the run was too short to show whether its memory grows")
         counts, growth = trial["all"], max(resident) - resident[0]

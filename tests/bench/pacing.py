@@ -10,7 +10,7 @@ import dpdk
 import veth
 from captures import recorded
 from rows import Outcome, Row
-from tools import EXIT_INVALID, HERE, PCAP_HEADER, PCAP_RECORD, SPEC, Command, Setup, Unmeasured, run, run_trial
+from tools import HERE, PCAP_HEADER, PCAP_RECORD, SPEC, Command, Setup, Unmeasured, run, run_trial
 
 SECONDS = 10
 RATE_ERROR = 0.0001
@@ -54,7 +54,8 @@ def by_dumpcap(setup: Setup, send: Callable[[Command], object]) -> list[int]:
 
 
 def outcome(ours: Pace, beside: str) -> Outcome:
-    return Outcome(str(ours), beside, f"{ours.rate_error:.4%} off", f"within {RATE_ERROR:.2%}", ours.rate_error <= RATE_ERROR)
+    error = ours.rate_error
+    return Outcome(str(ours), beside, f"{error:.4%} off", f"within {RATE_ERROR:.2%}", error <= RATE_ERROR)
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class OnMemif:
         with dpdk.beside([observer, *eal, "--", str(frames + 1), noted]) as output:
             dpdk.await_line(output, "observing")
             lab = dpdk.lab([dpdk.memif(setup, "client")], [setup.cpu], 'lateness = "1s"')
-            run_trial(setup, SPEC, lab, {"frames": str(frames), "rate": f"{self.pps}pps"}, (), [0, EXIT_INVALID])
+            run_trial(setup, SPEC, lab, {"frames": str(frames), "rate": f"{self.pps}pps"})
         times = array("Q", noted.read_bytes())
         noted.unlink()
         return outcome(pace(times, self.pps), "nothing: veth cannot carry it")

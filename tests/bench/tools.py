@@ -48,7 +48,7 @@ def run(command: Command, *exit_codes: int, limit: float = 600) -> tuple[str, fl
     except (OSError, subprocess.TimeoutExpired) as cause:
         raise Unmeasured(str(cause)) from cause
     if done.returncode not in (exit_codes or (0,)):
-        raise Unmeasured(f"{shlex.join(words)} exited with {done.returncode}:\n{done.stderr}")
+        raise Unmeasured(f"{shlex.join(words)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout, time.perf_counter() - start
 
 
