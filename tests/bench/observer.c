@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
         unsigned count = rte_eth_rx_burst(0, 0, frames, BURST);
         if (count == 0)
             continue;
-        clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+        clock_gettime(CLOCK_MONOTONIC, &now);
         for (unsigned at = 0; at < count && seen < room; at++)
             times[seen++] = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
         rte_pktmbuf_free_bulk(frames, count);
