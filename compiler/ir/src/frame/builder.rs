@@ -72,6 +72,7 @@ impl Counter {
     }
 
     /// Its value at `index` and at the next, and for how many indices it goes on so.
+    #[inline(always)]
     fn stretch(&self, index: u64) -> (u32, u32, u64) {
         let (position, moves, holds_for) = self.wheel.as_ref().map_or_else(
             || {
@@ -154,7 +155,7 @@ impl FrameBuilder {
             }
             None => Some(Box::new(Tail { start: head_len, payload, lengths })),
         };
-        let template = Template::new(template, stream.signed.then_some(id));
+        Template::pad(&mut template);
 
         let weights = |group: usize, variable: usize| -> Lanes {
             array::from_fn(|lane| checksums.get(group * LANES + lane).map_or(0, |sum| sum.form.weight(variable) as u32))
@@ -167,7 +168,7 @@ impl FrameBuilder {
                 at: at as u16,
                 shift: ((at + 4) * 8 - end) as u32,
                 mask: bits::max_value(patch.width) as u32,
-                around: bits::read(template.bytes(), at * 8, 32) as u32,
+                around: bits::read(&template, at * 8, 32) as u32,
             });
             let weights = weights(0, variable);
             if let (Some(window), Some((start, step, wheel))) = (window, patch.values.as_counter())
@@ -191,7 +192,7 @@ impl FrameBuilder {
             (group, variables.iter().flatten().map(|&variable| weights(number, variable)).collect())
         });
         Self {
-            template,
+            template: Template::new(&template, id, stream.signed),
             counters: counters.into(),
             others: others.into(),
             sums: groups.next().map(|(group, _)| group).unwrap_or_default(),
@@ -228,10 +229,10 @@ impl FrameBuilder {
     #[inline]
     pub fn write(&self, index: u64, len: usize, stamp: Stamp, out: &mut [u8]) {
         if let Some(reel) = &self.reel {
-            return reel.write(index, self.template.bytes(), out);
+            return reel.write(index, &self.template.head.bytes, out);
         }
-        self.template.copy_to(out);
         let shuffled = self.shuffle.as_ref().map_or(index, |shuffle| shuffle.at(index));
+        self.template.copy_to(&self.template.head, out);
         let mut totals = self.sums.constant;
         for counter in &self.counters {
             let value = counter.at(index, shuffled);
@@ -250,7 +251,7 @@ impl FrameBuilder {
         }
         let mut payload_sum = 0;
         if let Some(tail) = &self.tail {
-            let payload_len = len - tail.start - if self.template.signer.is_some() { signature::LEN } else { 0 };
+            let payload_len = len - tail.start - if self.template.head.is_signed { signature::LEN } else { 0 };
             out[tail.start..][..payload_len].copy_from_slice(tail.payload.bytes(index, payload_len));
             for length in &tail.lengths {
                 out[length.at..][..2].copy_from_slice(&((len - length.excludes) as u16).to_be_bytes());
@@ -263,7 +264,7 @@ impl FrameBuilder {
         if !self.more_sums.is_empty() {
             self.write_more_sums(index, shuffled, len, payload_sum, out);
         }
-        self.template.sign(index, stamp, &mut out[..len]);
+        self.template.head.sign(index, stamp, &mut out[..len]);
     }
 
     #[cold]
@@ -288,7 +289,7 @@ impl FrameBuilder {
     /// For the frames from `index` on, of a stream that [`Self::has_stride`].
     #[inline(never)]
     pub(super) fn stride<const W: usize, const S: usize>(&self, index: u64) -> Stride<W, S> {
-        let at = self.len(index) as u16;
+        let at = (self.sizes.fixed().unwrap_or_default() as usize).saturating_sub(FCS_LEN) as u16;
         let (mut words, mut sums) = ([Word { at, ..Word::default() }; W], [Sum { at, total: 1, ..Sum::default() }; S]);
         let (mut totals, mut steps, mut frames) = (self.sums.constant, [0; LANES], stride::LONGEST);
         for (word, counter) in words.iter_mut().zip(&self.counters) {

@@ -3,6 +3,8 @@
 //! Times here are picoseconds with 64 bits after the point. Steps are rounded up, by less than a picosecond over the
 //! longest trial, so a time that is a whole number of picoseconds comes out exactly.
 
+use std::hint::select_unpredictable;
+
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::tournament::Tournament;
@@ -10,17 +12,35 @@ use crate::replay::Timing;
 use crate::{FinePicos as Fine, Picos, PortId, Sizes, Stream, StreamId, Trial};
 
 const FINISHED: Fine = Fine::MAX;
-/// Looking for a run costs a walk up the tournament, so a stream must first have had this many turns in a row.
-const STREAK: u32 = 3;
+
+/// Calls a method whose constant parameter is the depth of the tournament.
+macro_rules! by_depth {
+    ($this:ident.$method:ident $arguments:tt) => {
+        by_depth!($this.$method $arguments, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($this:ident.$method:ident $arguments:tt, $($depth:literal)*) => {
+        match $this.order.depth() {
+            $($depth => $this.$method::<$depth> $arguments,)*
+            _ => $this.$method::<16> $arguments,
+        }
+    };
+}
 
 /// One frame's turn on the link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Departure {
     pub stream: StreamId,
     pub index: u64,
     /// With the FCS.
     pub size: u32,
     pub start: Picos,
+}
+
+/// A frame, and its stream's position among those of the schedule.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Turn {
+    pub frame: Departure,
+    pub lane: u32,
 }
 
 /// Successive frames of one stream and one size.
@@ -112,6 +132,7 @@ impl Lane {
 
 impl Uneven {
     /// After so many frames of this due time and size, gives those of frame `next`.
+    #[inline(never)]
     fn advance(&mut self, frames: u64, next: u64, mut due: Fine, size: u32) -> (Fine, u32) {
         if let Some(timing) = &self.timing {
             return (timing.due(next).unwrap_or(FINISHED), self.sizes.at(next));
@@ -129,10 +150,8 @@ impl Uneven {
 pub struct Schedule {
     lanes: Box<[Lane]>,
     order: Tournament,
-    /// The lane that is due first, when its frame starts, and how many turns it has just had.
+    /// The lane that is due first.
     first: usize,
-    next_start: Fine,
-    streak: u32,
     link_free: Fine,
     byte_time: Fine,
 }
@@ -147,15 +166,18 @@ impl Schedule {
         let lanes: Box<[Lane]> = streams.iter().map(|&id| Lane::new(id, trial.stream(id))).collect();
         let order = Tournament::new(lanes.iter().map(Lane::due));
         let byte_time = streams.first().map_or(0, |&id| trial.port(trial.stream(id).from).speed.byte_time().fine());
-        let first = order.winner();
-        let next_start = lanes.get(first).map_or(FINISHED, |lane| lane.due);
-        Self { lanes, order, first, next_start, streak: 0, link_free: 0, byte_time }
+        Self { lanes, first: order.winner(), order, link_free: 0, byte_time }
+    }
+
+    #[inline]
+    fn fine_start(&self) -> Fine {
+        self.lanes.get(self.first).map_or(FINISHED, |lane| lane.due.max(self.link_free))
     }
 
     /// When the next frame starts; [`Picos::NEVER`] after the last.
     #[inline]
     pub fn next_start(&self) -> Picos {
-        Picos::from_fine(self.next_start)
+        Picos::from_fine(self.fine_start())
     }
 
     /// When the gap after the last frame taken ends.
@@ -169,39 +191,35 @@ impl Schedule {
         self.lanes.iter().map(|lane| (lane.stream, lane.next))
     }
 
+    /// Fills `turns` with the next frames that start by `until`, and returns how many there were.
     #[inline]
-    fn wire_time(&self, size: u32) -> Fine {
-        self.byte_time * Fine::from(size + FRAME_OVERHEAD as u32)
+    pub(super) fn take_turns(&mut self, until: Picos, turns: &mut [Turn]) -> usize {
+        by_depth!(self.take_turns_at(until, turns))
     }
 
-    /// Moves the first lane on by so many frames, after which the link is free.
-    #[inline(always)]
-    fn advance(&mut self, frames: u64, link_free: Fine) {
-        let lane = &mut self.lanes[self.first];
-        lane.advance(frames);
-        self.order.enter(self.first, lane.due());
-        if self.order.needs_rebase() {
-            self.order.rebase(self.lanes.iter().map(Lane::due));
+    #[inline(never)]
+    fn take_turns_at<const DEPTH: usize>(&mut self, until: Picos, turns: &mut [Turn]) -> usize {
+        let (lanes, mut first, mut link_free, mut taken) = (&mut self.lanes[..], self.first, self.link_free, 0);
+        while let (Some(turn), Some(lane)) = (turns.get_mut(taken), lanes.get_mut(first)) {
+            let fine_start = select_unpredictable(lane.due < link_free, link_free, lane.due);
+            let start = Picos::from_fine(fine_start);
+            if start > until {
+                break;
+            }
+            let frame = Departure { stream: lane.stream, index: lane.next, size: lane.size, start };
+            link_free = fine_start + wire_time(self.byte_time, frame.size);
+            lane.advance(1);
+            let (number, due) = (first, lane.due());
+            first = self.order.rematch::<DEPTH, _>(number, due, || lanes.iter().map(Lane::due));
+            *turn = Turn { frame, lane: number as u32 };
+            taken += 1;
         }
-        let winner = self.order.winner();
-        self.streak = if winner == self.first { self.streak.saturating_add(1) } else { 0 };
-        (self.first, self.link_free) = (winner, link_free);
-        self.next_start = self.lanes[winner].due.max(link_free);
+        (self.first, self.link_free) = (first, link_free);
+        taken
     }
 
-    /// The next frame, of which there must be one, and its lane.
-    #[inline(always)]
-    pub(super) fn take_one(&mut self) -> (usize, Departure) {
-        let (number, lane) = (self.first, &self.lanes[self.first]);
-        let frame = Departure { stream: lane.stream, index: lane.next, size: lane.size, start: self.next_start() };
-        self.advance(1, self.next_start + self.wire_time(frame.size));
-        (number, frame)
-    }
-
-    /// Whether [`Self::take_run`] is likely to give several frames.
-    #[inline]
-    pub(super) fn is_on_a_run(&self) -> bool {
-        self.streak >= STREAK && self.lanes[self.first].longest_run() > 1
+    fn rematch<const DEPTH: usize>(&mut self) -> usize {
+        self.order.rematch::<DEPTH, _>(self.first, self.lanes[self.first].due(), || self.lanes.iter().map(Lane::due))
     }
 
     /// The next frame, and with it those of its stream that follow it by `until`, up to `most` in all.
@@ -215,8 +233,8 @@ impl Schedule {
             size: lane.size,
             due: lane.due,
             spacing: lane.spacing,
-            start: self.next_start,
-            wire_time: self.wire_time(lane.size),
+            start: self.fine_start(),
+            wire_time: wire_time(self.byte_time, lane.size),
         };
         let rival = self.order.rival(run.lane);
         let in_run = |offset: u64| {
@@ -226,9 +244,16 @@ impl Schedule {
         if !in_run(run.count - 1) {
             run.count = (1..run.count).find(|&offset| !in_run(offset)).unwrap_or(run.count);
         }
-        self.advance(run.count, run.fine_start(run.count - 1) + run.wire_time);
+        self.lanes[run.lane].advance(run.count);
+        self.first = by_depth!(self.rematch());
+        self.link_free = run.fine_start(run.count - 1) + run.wire_time;
         run
     }
+}
+
+#[inline]
+fn wire_time(byte_time: Fine, size: u32) -> Fine {
+    byte_time * Fine::from(size + FRAME_OVERHEAD as u32)
 }
 
 impl Iterator for Schedule {
@@ -236,6 +261,7 @@ impl Iterator for Schedule {
 
     #[inline]
     fn next(&mut self) -> Option<Departure> {
-        (self.next_start() != Picos::NEVER).then(|| self.take_one().1)
+        let mut turn = [Turn::default()];
+        (self.take_turns(Picos::LAST, &mut turn) == 1).then_some(turn[0].frame)
     }
 }

@@ -3,9 +3,17 @@
 use trafspec_wire::FRAME_OVERHEAD;
 use trafspec_wire::signature::{Stamp, TrialTag};
 
+use super::schedule::Turn;
 use super::writer::Writer;
 use super::{Departed, Departure, DepartureLog, FrameBuilder, Schedule};
 use crate::{Nanos, Picos, PortId, StreamId, Trial};
+
+/// Frames of several streams are scheduled so many at a time, and then written.
+const TURNS: usize = 64;
+/// How many turns ahead a stream is fetched from memory.
+const LOOKAHEAD: usize = 4;
+/// Looking for a run costs more than a turn, and pays only for so many frames.
+const SHORTEST_RUN: usize = 4;
 
 /// Where frames go.
 pub trait Burst {
@@ -45,21 +53,19 @@ pub struct Offered {
 
 pub struct Sender {
     schedule: Schedule,
-    lanes: Box<[Lane]>,
+    writers: Box<[Writer]>,
+    /// For each lane: when its last frame was planned to start, and when it left.
+    last: Box<[(Picos, Nanos)]>,
     tag: TrialTag,
     log: Option<DepartureLog>,
     unsigned: Vec<Departed>,
     /// The last burst, as first index, lane and count.
     burst: Vec<(u64, u32, u32)>,
+    turns: Box<[Turn; TURNS]>,
+    /// One stream has had the last few turns, so its next frames are likely to follow each other.
+    is_on_a_run: bool,
     /// The lane of each frame that was written and never sent.
     given_up: Vec<usize>,
-}
-
-#[repr(align(64))]
-struct Lane {
-    writer: Writer,
-    /// When its last frame was planned to start, and when it left.
-    last: (Picos, Nanos),
 }
 
 impl Sender {
@@ -71,9 +77,10 @@ impl Sender {
     /// Of some streams of one port, in the order of `send`.
     pub fn of_streams(trial: &Trial, streams: &[StreamId], tag: TrialTag, log: Option<DepartureLog>) -> Self {
         let writer = |&id| Writer::new(FrameBuilder::in_trial(id, trial.stream(id), tag));
-        let lanes = streams.iter().map(writer).map(|writer| Lane { writer, last: Default::default() }).collect();
+        let (writers, last) = (streams.iter().map(writer).collect(), vec![Default::default(); streams.len()].into());
         let (unsigned, burst, given_up) = Default::default();
-        Self { schedule: Schedule::of_streams(trial, streams), lanes, tag, log, unsigned, burst, given_up }
+        let (schedule, turns) = (Schedule::of_streams(trial, streams), Box::new([Turn::default(); TURNS]));
+        Self { schedule, writers, last, tag, log, unsigned, burst, turns, is_on_a_run: false, given_up }
     }
 
     /// When the next frame is planned to start; [`Picos::NEVER`] after the last.
@@ -85,22 +92,13 @@ impl Sender {
     /// Writes, in order, up to `most` frames that are planned to start no later than `until`, and counts them as sent.
     #[inline]
     pub fn fill(&mut self, until: Picos, most: usize, burst: &mut impl Burst) -> Filled {
-        let (mut filled, until) = (Filled::default(), Picos(until.0.min(Picos::NEVER.0 - 1)));
+        let (mut filled, until) = (Filled::default(), until.min(Picos::LAST));
         self.burst.clear();
         while filled.frames < most && self.schedule.next_start() <= until {
-            if self.schedule.is_on_a_run() {
-                self.fill_run(until, most, burst, &mut filled);
-                continue;
+            match self.is_on_a_run {
+                true => self.fill_run(until, most, burst, &mut filled),
+                false => self.fill_turns(until, most, burst, &mut filled),
             }
-            let (number, frame) = self.schedule.take_one();
-            let lane = &mut self.lanes[number];
-            lane.writer.write_one(frame, self.tag, burst);
-            lane.last = (frame.start, burst.departure_time(frame.start));
-            if lane.writer.template.signer.is_none() && self.log.is_some() {
-                self.unsigned.push(Departed { stream: frame.stream, index: frame.index, at: lane.last.1 });
-            }
-            self.burst.push((frame.index, number as u32, 1));
-            filled.add(1, frame.size);
         }
         if let (Some(log), false) = (&self.log, self.unsigned.is_empty()) {
             log.record(self.unsigned.drain(..));
@@ -109,12 +107,33 @@ impl Sender {
     }
 
     #[inline(never)]
+    fn fill_turns(&mut self, until: Picos, most: usize, burst: &mut impl Burst, filled: &mut Filled) {
+        let taken = self.schedule.take_turns(until, &mut self.turns[..TURNS.min(most - filled.frames)]);
+        let (turns, tag, is_logged) = (&self.turns[..taken], self.tag, self.log.is_some());
+        self.burst.extend(turns.iter().map(|turn| (turn.frame.index, turn.lane, 1)));
+        turns.iter().for_each(|turn| filled.add(1, turn.frame.size));
+        for (at, &Turn { frame, lane }) in turns.iter().enumerate() {
+            if let Some(soon) = self.writers.get(self.turns[(at + LOOKAHEAD) % TURNS].lane as usize) {
+                soon.prefetch();
+            }
+            let (writer, left) = (&mut self.writers[lane as usize], burst.departure_time(frame.start));
+            self.last[lane as usize] = (frame.start, left);
+            if !writer.head.is_signed && is_logged {
+                self.unsigned.push(Departed { stream: frame.stream, index: frame.index, at: left });
+            }
+            writer.write_one(frame, tag, burst);
+        }
+        self.is_on_a_run =
+            taken >= SHORTEST_RUN && turns[taken / 2..].windows(2).all(|pair| pair[0].lane == pair[1].lane);
+    }
+
+    #[inline(never)]
     fn fill_run(&mut self, until: Picos, most: usize, burst: &mut impl Burst, filled: &mut Filled) {
         let run = self.schedule.take_run(until, (most - filled.frames).min(u32::MAX as usize) as u64);
-        let (lane, last) = (&mut self.lanes[run.lane], run.departure(run.count - 1).start);
-        lane.writer.write_run(&run, self.tag, burst);
-        lane.last = (last, burst.departure_time(last));
-        if lane.writer.template.signer.is_none() && self.log.is_some() {
+        let (writer, last) = (&mut self.writers[run.lane], run.departure(run.count - 1).start);
+        writer.write_run(&run, self.tag, burst);
+        self.last[run.lane] = (last, burst.departure_time(last));
+        if !writer.head.is_signed && self.log.is_some() {
             self.unsigned.extend((0..run.count).map(|offset| run.departure(offset)).map(|frame| Departed {
                 stream: frame.stream,
                 index: frame.index,
@@ -123,6 +142,7 @@ impl Sender {
         }
         self.burst.push((run.first, run.lane as u32, run.count as u32));
         filled.add(run.count, run.size);
+        self.is_on_a_run = run.count >= SHORTEST_RUN as u64 || filled.frames == most;
     }
 
     fn last_burst(&self) -> impl Iterator<Item = (usize, u64)> {
@@ -136,7 +156,7 @@ impl Sender {
     pub fn restamp<'a>(&self, first: usize, frames: impl Iterator<Item = &'a mut [u8]>, departure: Nanos) {
         let stamp = Stamp::new(self.tag, departure.0);
         for ((lane, index), frame) in self.last_burst().skip(first).zip(frames) {
-            self.lanes[lane].writer.template.sign(index, stamp, frame);
+            self.writers[lane].head.sign(index, stamp, frame);
         }
     }
 
@@ -146,10 +166,10 @@ impl Sender {
     }
 
     pub fn offered(&self) -> impl Iterator<Item = Offered> {
-        self.schedule.taken().zip(&self.lanes).enumerate().map(|(number, ((stream, taken), lane))| Offered {
+        self.schedule.taken().zip(&self.last).enumerate().map(|(number, ((stream, taken), (planned, left)))| Offered {
             stream,
             frames: taken - self.given_up.iter().filter(|&&lane| lane == number).count() as u64,
-            lateness: Nanos(lane.last.1.0.saturating_sub(lane.last.0.nanos().0)),
+            lateness: Nanos(left.0.saturating_sub(planned.nanos().0)),
         })
     }
 }

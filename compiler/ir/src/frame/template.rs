@@ -8,40 +8,57 @@ use crate::StreamId;
 pub const SLACK: usize = BLOCK + 4;
 const BLOCK: usize = 64;
 
-#[derive(Clone)]
 pub(super) struct Template {
-    blocks: Box<[[u8; BLOCK]]>,
-    /// Set if its frames are signed.
-    pub signer: Option<StreamId>,
+    pub head: Head,
+    rest: Box<[[u8; BLOCK]]>,
+}
+
+/// The part of a template that is the whole of a short frame's.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    pub bytes: [u8; BLOCK],
+    has_rest: bool,
+    pub is_signed: bool,
+    stream: StreamId,
 }
 
 impl Template {
-    pub fn new(mut bytes: Vec<u8>, signer: Option<StreamId>) -> Self {
-        // A field's window may reach three bytes past the last header.
+    /// With room for a field's window, which may reach three bytes past the last header.
+    pub fn pad(bytes: &mut Vec<u8>) {
         bytes.resize((bytes.len() + 3).next_multiple_of(BLOCK), 0);
-        Self { blocks: bytes.as_chunks().0.into(), signer }
     }
 
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        self.blocks.as_flattened()
-    }
-
-    #[inline(always)]
-    pub fn copy_to(&self, out: &mut [u8]) {
-        // The short cases become a few vector moves in place of a call.
-        match &*self.blocks {
-            [only] => out[..BLOCK].copy_from_slice(only),
-            short @ [_, _] => out[..2 * BLOCK].copy_from_slice(short.as_flattened()),
-            long => out[..long.len() * BLOCK].copy_from_slice(long.as_flattened()),
+    /// The bytes must be padded.
+    pub fn new(bytes: &[u8], stream: StreamId, is_signed: bool) -> Self {
+        let (blocks, _) = bytes.as_chunks();
+        Self {
+            head: Head { bytes: blocks[0], has_rest: blocks.len() > 1, is_signed, stream },
+            rest: blocks[1..].into(),
         }
     }
 
+    /// `head` is its own, or a copy that lies nearer to hand.
+    #[inline(always)]
+    pub fn copy_to(&self, head: &Head, out: &mut [u8]) {
+        // The first two blocks are a few vector moves, in place of a call.
+        out[..BLOCK].copy_from_slice(&head.bytes);
+        if head.has_rest
+            && let Some((second, more)) = self.rest.split_first()
+        {
+            out[BLOCK..2 * BLOCK].copy_from_slice(second);
+            if !more.is_empty() {
+                out[2 * BLOCK..][..more.len() * BLOCK].copy_from_slice(more.as_flattened());
+            }
+        }
+    }
+}
+
+impl Head {
     /// Writes the signature at the end of `frame`, if the stream has one. No checksum depends on what it says.
     #[inline(always)]
     pub fn sign(&self, index: u64, stamp: Stamp, frame: &mut [u8]) {
-        if let (Some(stream), Some(out)) = (self.signer, frame.last_chunk_mut()) {
-            stamp.sign(stream.0, index as u32, out);
+        if let (true, Some(out)) = (self.is_signed, frame.last_chunk_mut()) {
+            stamp.sign(self.stream.0, index as u32, out);
         }
     }
 }

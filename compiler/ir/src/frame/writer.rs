@@ -5,66 +5,90 @@ use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::schedule::Run;
 use super::stride::Stride;
-use super::template::Template;
+use super::template::Head;
 use super::{Burst, Departure, FrameBuilder};
 
-/// What a plain stream needs for each frame lies here and in its template, so that thousands fit in a core's cache.
+/// All that a short, plain stream needs for a frame is in these two cache lines, so thousands fit in a core's cache.
+#[repr(align(64))]
 pub(super) struct Writer {
+    pub head: Head,
+    /// Has frames left only in a stream whose method is `Plain`.
+    plain: Stride<2, 2>,
+    more: Box<More>,
+}
+
+const _: () = assert!(size_of::<Writer>() == 128);
+
+struct More {
     method: Method,
-    pub template: Template,
-    builder: Box<FrameBuilder>,
+    builder: FrameBuilder,
 }
 
 enum Method {
-    Plain(Stride<2, 2>),
-    Wide(Box<Stride<6, 4>>),
+    Plain,
+    Wide(Stride<6, 4>),
     FromIndex,
 }
 
 impl Writer {
     pub fn new(builder: FrameBuilder) -> Self {
         let method = match () {
-            () if builder.has_stride::<2, 2>() => Method::Plain(Stride::default()),
-            () if builder.has_stride::<6, 4>() => Method::Wide(Box::default()),
+            () if builder.has_stride::<2, 2>() => Method::Plain,
+            () if builder.has_stride::<6, 4>() => Method::Wide(Stride::default()),
             () => Method::FromIndex,
         };
-        Self { method, template: builder.template.clone(), builder: Box::new(builder) }
+        Self { head: builder.template.head, plain: Stride::default(), more: Box::new(More { method, builder }) }
+    }
+
+    /// Starts fetching it, since there may be too many for the nearest cache.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        for line in [0, 64] {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 CPU has this instruction, and it cannot fault.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(self).cast::<i8>().wrapping_add(line)) };
+        }
     }
 
     #[inline(always)]
     pub fn write_one(&mut self, frame: Departure, tag: TrialTag, burst: &mut impl Burst) {
-        let Self { method, template, builder } = self;
         let stamp = Stamp::new(tag, burst.departure_time(frame.start).0);
-        match method {
-            Method::Plain(stride) => by_stride(stride, template, builder, frame, stamp, burst),
-            Method::Wide(stride) => by_stride(stride, template, builder, frame, stamp, burst),
-            Method::FromIndex => {
-                let len = builder.len_of(frame);
-                builder.write(frame.index, len, stamp, burst.push(frame, len));
+        let More { method, builder } = &mut *self.more;
+        if self.plain.left == 0 {
+            match method {
+                Method::Plain => {}
+                Method::Wide(stride) => return by_stride(stride, &self.head, builder, frame, stamp, burst),
+                Method::FromIndex => {
+                    let len = builder.len_of(frame);
+                    return builder.write(frame.index, len, stamp, burst.push(frame, len));
+                }
             }
         }
+        by_stride(&mut self.plain, &self.head, builder, frame, stamp, burst);
     }
 
     #[inline(never)]
     pub fn write_run(&mut self, run: &Run, tag: TrialTag, burst: &mut impl Burst) {
         let frames = (0..run.count).map(|offset| run.departure(offset));
-        let Method::Plain(kept) = &mut self.method else {
+        let Method::Plain = self.more.method else {
             return frames.for_each(|frame| self.write_one(frame, tag, burst));
         };
         // A copy can stay in registers.
-        let mut stride = *kept;
+        let mut stride = self.plain;
         for frame in frames {
             let stamp = Stamp::new(tag, burst.departure_time(frame.start).0);
-            by_stride(&mut stride, &self.template, &self.builder, frame, stamp, burst);
+            by_stride(&mut stride, &self.head, &self.more.builder, frame, stamp, burst);
         }
-        *kept = stride;
+        self.plain = stride;
     }
 }
 
 #[inline(always)]
 fn by_stride<const W: usize, const S: usize>(
     stride: &mut Stride<W, S>,
-    template: &Template,
+    head: &Head,
     builder: &FrameBuilder,
     frame: Departure,
     stamp: Stamp,
@@ -75,7 +99,7 @@ fn by_stride<const W: usize, const S: usize>(
     }
     let len = frame.size as usize - FCS_LEN;
     let out = burst.push(frame, len);
-    template.copy_to(out);
+    builder.template.copy_to(head, out);
     stride.patch_next(out);
-    template.sign(frame.index, stamp, &mut out[..len]);
+    head.sign(frame.index, stamp, &mut out[..len]);
 }

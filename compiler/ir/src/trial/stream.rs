@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// An index into `Trial::streams`, as the signature carries it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StreamId(pub u16);
 
 impl StreamId {

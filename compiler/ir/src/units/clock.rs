@@ -27,6 +27,8 @@ impl Picos {
     }
 
     pub const NEVER: Self = Self(u64::MAX);
+    /// The latest time that is not never.
+    pub(crate) const LAST: Self = Self(u64::MAX - 1);
     pub(crate) const PER_SECOND: Exact = Exact::whole(1_000_000_000_000);
 
     #[inline]
