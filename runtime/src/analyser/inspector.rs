@@ -1,12 +1,18 @@
 //! Decides whether a frame is intact, and whether it is as `arrives` asks.
 
+use std::ops::Range;
+
 use trafspec_ir::{Expected, Header, PayloadSource, Shuffle, Stream, Values};
 use trafspec_wire::checksum::{fold, pseudo_header, sum};
 use trafspec_wire::{FCS_LEN, Protocol, bits, dissect, signature};
 
 use super::Arrival;
+use super::likeness::{Likeness, Sketch};
 use super::shape::{Guide, Shape, Transport};
 use super::tracker::Identity;
+
+/// A likeness takes as long to make as many inspections, so a shape must first have lasted this many frames.
+const LASTING: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Condition {
@@ -31,6 +37,10 @@ pub(super) struct Inspector<'a> {
     shuffle: Option<Shuffle>,
     /// Of the last frame; the next is very likely the same.
     shape: Option<Shape>,
+    /// Of the frames that have that shape.
+    likeness: Option<Likeness>,
+    /// Frames that have been inspected in full since the shape changed.
+    alike: u32,
 }
 
 enum Expectation<'a> {
@@ -62,11 +72,34 @@ impl<'a> Inspector<'a> {
             expected: expected.collect(),
             shuffle: stream.shuffle.map(Shuffle::new),
             shape: None,
+            likeness: None,
+            alike: 0,
         }
     }
 
-    #[inline]
-    pub fn inspect(&mut self, arrival: Arrival<'_>, Identity { index, end, is_damaged, .. }: Identity) -> Condition {
+    #[inline(always)]
+    pub fn inspect(&mut self, arrival: Arrival<'_>, identity: Identity) -> Condition {
+        let payload = |len: usize| {
+            let whole = self.payload.bytes(0, self.stream.sizes.at(0) as usize - self.overhead);
+            &whole[whole.len() - len..]
+        };
+        match &self.likeness {
+            Some(likeness) if identity.end == arrival.bytes.len() && likeness.holds(arrival.bytes, payload) => {
+                match self.stream.arrives {
+                    None => Condition::Intact,
+                    Some(_) => self.as_delivered(arrival.bytes, identity.index),
+                }
+            }
+            _ => self.inspect_in_full(arrival, identity),
+        }
+    }
+
+    #[inline(never)]
+    fn inspect_in_full(
+        &mut self,
+        arrival: Arrival<'_>,
+        Identity { index, end, is_damaged, .. }: Identity,
+    ) -> Condition {
         if self.stream.replay.is_some() {
             return if is_damaged { Condition::Corrupted } else { Condition::Intact };
         }
@@ -80,7 +113,7 @@ impl<'a> Inspector<'a> {
             return Condition::Corrupted;
         }
         if !self.shape.as_ref().is_some_and(|shape| shape.fits(frame, head_len, end)) {
-            self.shape = self.guide.dissect(frame, head_len, end);
+            (self.shape, self.likeness, self.alike) = (self.guide.dissect(frame, head_len, end), None, 0);
         }
         let Some(shape) = &self.shape else { return Condition::Corrupted };
 
@@ -91,19 +124,51 @@ impl<'a> Inspector<'a> {
                 || transport.may_be_zero && field == [0, 0]
                 || self.transport_sum(frame, transport, head_len, end, payload_sum) == 0xffff
         };
-        let header_holds = |header: &std::ops::Range<usize>| match head[header.clone()].as_array::<20>() {
+        let header_holds = |header: &Range<usize>| match head[header.clone()].as_array::<20>() {
             Some(usual) => sum(usual) == 0xffff,
             None => sum(&head[header.clone()]) == 0xffff,
         };
         if !shape.ipv4_headers.iter().all(header_holds) || !shape.transports.iter().all(holds) {
             return Condition::Corrupted;
         }
+        self.alike = self.alike.saturating_add(1);
+        if self.alike == LASTING && end == frame.len() && !arrival.checksum_pending {
+            self.likeness = self.likeness_of(frame, shape, head_len..head_len + payload_len);
+        }
+        self.as_delivered(head, index)
+    }
+
+    /// Of a frame that is not corrupted, and has the last shape.
+    fn as_delivered(&self, frame: &[u8], index: u64) -> Condition {
+        let Some(shape) = &self.shape else { return Condition::Corrupted };
         match (&self.stream.arrives, &shape.named_fields) {
             (None, _) if shape.wrapped => Condition::Wrapped,
             (None, _) => Condition::Intact,
-            (Some(_), Some(places)) if self.is_as_expected(head, places, index) => Condition::Intact,
+            (Some(_), Some(places)) if self.is_as_expected(frame, places, index) => Condition::Intact,
             (Some(_), _) => Condition::Altered,
         }
+    }
+
+    #[cold]
+    fn likeness_of(&self, frame: &[u8], shape: &Shape, payload: Range<usize>) -> Option<Likeness> {
+        self.stream.sizes.fixed().filter(|_| self.payload.is_constant() && !shape.wrapped)?;
+        let mut fixed = shape.fixed_bits(frame.len());
+        fixed[payload.start - self.literal.len()..payload.start].fill(0xff);
+        let mut sums: Vec<_> = shape.ipv4_headers.iter().map(|header| [header.clone(), 0..0]).collect();
+        for transport in &shape.transports {
+            let field = transport.checksum_at..transport.checksum_at + 2;
+            let addresses = transport.protocol.pseudo_protocol().map_or(0..0, |_| transport.addresses.clone());
+            if transport.may_be_zero && frame[field.clone()] == [0, 0] {
+                fixed[field].fill(0xff);
+                continue;
+            }
+            // UDP's length counts twice in its checksum, so it must not vary.
+            if transport.protocol == Protocol::Udp {
+                fixed[transport.start + 4..][..2].fill(0xff);
+            }
+            sums.push([addresses, transport.start..payload.start]);
+        }
+        Likeness::new(frame, Sketch { fixed, sums, payload })
     }
 
     /// The payload is known to be right, so only the headers are summed.

@@ -5,6 +5,7 @@
 mod bare;
 mod fingerprint;
 mod inspector;
+mod likeness;
 mod mailbox;
 mod shape;
 mod staged;

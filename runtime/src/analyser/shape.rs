@@ -55,6 +55,16 @@ impl Shape {
             && self.structure.iter().all(|&(at, mask, value)| word(frame, at).is_some_and(|word| word & mask == value))
             && self.lengths.iter().all(|&(at, lacks)| length(at) + lacks == end as isize)
     }
+
+    /// The bits that are the same in every frame of this shape and length.
+    pub fn fixed_bits(&self, len: usize) -> Vec<u8> {
+        let mut fixed = vec![0; len];
+        for &(at, mask, _) in &self.structure {
+            fixed[at..].iter_mut().zip(mask.to_ne_bytes()).for_each(|(bits, more)| *bits |= more);
+        }
+        self.lengths.iter().for_each(|&(at, _)| fixed[at..at + 2].fill(0xff));
+        fixed
+    }
 }
 
 #[derive(Clone, Copy)]

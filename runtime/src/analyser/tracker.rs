@@ -159,7 +159,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// Returns false if the frame turns out not to be this stream's after all.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, arrival: Arrival<'_>, identity: Identity) -> bool {
         let (number, class) = (self.path(arrival.port), self.classes.of(identity.index));
         let condition = (number < self.destinations).then(|| self.inspector.inspect(arrival, identity));

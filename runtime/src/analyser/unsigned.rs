@@ -104,14 +104,18 @@ impl Matcher {
             (!stream.signed && !stream.is_bare()).then(lane)
         });
         let lanes: Vec<_> = lanes.collect();
+        let counts =
+            trial.streams.iter().zip(&lanes).filter(|(_, lane)| lane.is_some()).map(|(stream, _)| stream.count);
+        let frames = counts.fold(0, u64::saturating_add);
         Self {
-            is_needed: lanes.iter().any(Option::is_some),
+            is_needed: frames > 0,
             lanes,
             replays: trial.numbered().filter(|(_, stream)| stream.replay.is_some()).map(|(id, _)| id).collect(),
             pending: VecDeque::new(),
             ahead: VecDeque::new(),
             remembered: VecDeque::new(),
-            latest: Default::default(),
+            // A table that is over half full grows as keys come and go, so it starts at its final size.
+            latest: [(); 2].map(|()| HashTable::with_capacity(2 * frames.min(REMEMBERED as u64) as usize)),
             buffer: vec![0; MAX_FRAME + SLACK],
         }
     }
@@ -123,6 +127,9 @@ impl Matcher {
     }
 
     fn remember(&mut self, Departed { stream, index, at }: Departed) {
+        if self.remembered.len() == REMEMBERED {
+            self.forget_oldest();
+        }
         let is_in_order = |lane: &&mut Box<Lane>| lane.sent.back().is_none_or(|last| last.index < index);
         let Some(lane) = self.lanes[stream.index()].as_mut().filter(is_in_order) else { return };
         let len = lane.builder.len(index);
@@ -142,9 +149,6 @@ impl Matcher {
         });
         lane.sent.push_back(Sent { index, at, print, earlier, later_at: [Nanos(u64::MAX); 2] });
         self.remembered.push_back(stream);
-        if self.remembered.len() > REMEMBERED {
-            self.forget_oldest();
-        }
     }
 
     fn forget_oldest(&mut self) -> Option<()> {

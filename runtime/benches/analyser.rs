@@ -1,0 +1,63 @@
+//! The analyser alone: `analyser SPEC FRAMES` prints how many frames a second it checks and counts from memory.
+//!
+//! Frames are built beforehand, a ring's worth at a time, and only the analysis is timed.
+
+use std::time::{Duration, Instant};
+
+use trafspec_compiler::{Input, compile};
+use trafspec_ir::{
+    Burst, Departure, Destination, Metric, Nanos, Picos, PortId, Quantity, Sender, Subject, Trial, scramble,
+};
+use trafspec_runtime::{Analyser, Arrival, TesterReport};
+use trafspec_wire::signature::TrialTag;
+
+const RING: usize = 1024;
+/// As far apart as DPDK's buffers lie.
+const BUFFER: usize = 2368;
+
+struct Ring {
+    buffers: Vec<u8>,
+    /// Each frame's length and time of arrival.
+    frames: Vec<(usize, Nanos)>,
+}
+
+impl Burst for Ring {
+    fn departure_time(&self, planned: Picos) -> Nanos {
+        planned.nanos()
+    }
+
+    fn push(&mut self, departure: Departure, len: usize) -> &mut [u8] {
+        // No two latencies are alike, which is the histograms' worst case.
+        let latency = 10_000 + scramble(departure.index) % 4096;
+        self.frames.push((len, Nanos(departure.start.nanos().0 + latency)));
+        &mut self.buffers[(self.frames.len() - 1) * BUFFER..][..BUFFER]
+    }
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let [spec, frames] = &arguments[..] else { return eprintln!("usage: analyser SPEC FRAMES") };
+    let (text, sets) = (std::fs::read_to_string(spec).expect("a spec"), [("frames".to_owned(), frames.clone())]);
+    let compiled =
+        compile(&Input { name: spec, text: &text, sets: &sets, load: &|path| std::fs::read_to_string(path) });
+    let program = compiled.program.expect("a spec that compiles, with a param `frames`");
+    let (_, spec) = program.tests[0].trials().next().expect("a trial");
+    let mut trial = Trial::new(&program, &program.ports, spec).expect("a trial that can be sent");
+    let port = PortId(0);
+    trial.streams.iter_mut().for_each(|stream| stream.to = Destination::Each(vec![port]));
+
+    let mut analyser = Analyser::new(&trial, TrialTag::default());
+    let mut sender = Sender::new(&trial, port, TrialTag::default(), Some(analyser.departure_log()));
+    let (mut ring, mut spent) = (Ring { buffers: vec![0; RING * BUFFER], frames: Vec::new() }, Duration::ZERO);
+    while sender.fill(Picos::NEVER, RING, &mut ring).frames > 0 {
+        let started = Instant::now();
+        for (buffer, &(len, time)) in ring.buffers.chunks(BUFFER).zip(&ring.frames) {
+            analyser.frame(Arrival { port, bytes: &buffer[..len], time, checksum_pending: false });
+        }
+        spent += started.elapsed();
+        ring.frames.clear();
+    }
+    let received = analyser.finish(sender.offered(), TesterReport::default()).summary(&Subject::All, None);
+    assert_eq!(received.get(Metric::Received).value(), Some(Quantity::number(trial.frames())));
+    println!("{:.0}", trial.frames() as f64 / spent.as_secs_f64());
+}
