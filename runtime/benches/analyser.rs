@@ -12,6 +12,8 @@ use trafspec_runtime::{Analyser, Arrival, TesterReport};
 use trafspec_wire::signature::TrialTag;
 
 const RING: usize = 1024;
+/// As the drivers hand them over.
+const BURST: usize = 64;
 /// As far apart as DPDK's buffers lie.
 const BUFFER: usize = 2368;
 
@@ -51,8 +53,11 @@ fn main() {
     let (mut ring, mut spent) = (Ring { buffers: vec![0; RING * BUFFER], frames: Vec::new() }, Duration::ZERO);
     while sender.fill(Picos::NEVER, RING, &mut ring).frames > 0 {
         let started = Instant::now();
-        for (buffer, &(len, time)) in ring.buffers.chunks(BUFFER).zip(&ring.frames) {
-            analyser.frame(Arrival { port, bytes: &buffer[..len], time, checksum_pending: false });
+        for (buffers, frames) in ring.buffers.chunks(BURST * BUFFER).zip(ring.frames.chunks(BURST)) {
+            analyser.frames(frames.len(), |at| {
+                let (len, time) = frames[at];
+                Arrival { port, bytes: &buffers[at * BUFFER..][..len], time, checksum_pending: false }
+            });
         }
         spent += started.elapsed();
         ring.frames.clear();

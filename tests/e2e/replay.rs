@@ -10,7 +10,8 @@ use crate::tshark::dissect;
 
 const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
 
-type Frames = Vec<(u64, Vec<u8>)>;
+type Frame = (u64, Vec<u8>);
+type Frames = Vec<Frame>;
 
 fn read(bytes: &[u8]) -> Frames {
     let packets = PcapReader::new(bytes).unwrap().into_iter().map(Result::unwrap);
@@ -112,8 +113,7 @@ fn a_rewrite_mends_checksums_at_every_depth_and_touches_nothing_else() {
     let original: Frames = stacks.iter().flat_map(frame).collect();
     let rewrite = "loops = 2, rewrite = [ipv4(src = inc(192.0.2.1, count = 2)), ipv6(src = 2001:db8::99)]";
     let scratch = replaying(&pcap(&original), rewrite, "send r");
-    let changed =
-        |(new, old): (&(u64, Vec<u8>), &(u64, Vec<u8>))| new.1.iter().zip(&old.1).filter(|(a, b)| a != b).count();
+    let changed = |(new, old): (&Frame, &Frame)| new.1.iter().zip(&old.1).filter(|(a, b)| a != b).count();
     let changes: Vec<_> = exported(&scratch).iter().zip(&original).map(changed).collect();
     assert!(changes.iter().zip([8, 8, 16, 3]).all(|(&count, most)| count <= most), "{changes:?}");
     let statuses = ["ip.checksum.status", "tcp.checksum.status", "udp.checksum.status", "icmpv6.checksum.status"];

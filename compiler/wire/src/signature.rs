@@ -89,6 +89,12 @@ impl Signature {
         })
     }
 
+    /// Whether a signature that ended `bytes` would be of this stream.
+    #[inline]
+    pub fn names(bytes: &[u8], stream: u16) -> bool {
+        bytes.last_chunk::<LEN>().is_some_and(|bytes| bytes[6..8] == stream.to_be_bytes())
+    }
+
     /// The streams that a damaged signature of this trial may have named, if the damage is within one of its parts.
     pub fn salvage(bytes: &[u8], trial: TrialTag) -> impl Iterator<Item = u16> {
         let guesses = bytes.last_chunk::<LEN>().map(|bytes| {

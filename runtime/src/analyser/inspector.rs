@@ -79,19 +79,27 @@ impl<'a> Inspector<'a> {
 
     #[inline(always)]
     pub fn inspect(&mut self, arrival: Arrival<'_>, identity: Identity) -> Condition {
+        let is_whole = identity.end == arrival.bytes.len();
+        match is_whole && self.confirmer().is_some_and(|is_intact| is_intact(arrival.bytes, identity.index)) {
+            true => Condition::Intact,
+            false => self.inspect_in_full(arrival, identity),
+        }
+    }
+
+    /// A quick test that passes only frames that are intact, have no trailer, and all have one length.
+    #[inline(always)]
+    pub fn confirmer(&self) -> Option<impl Fn(&[u8], u64) -> bool> {
+        let (likeness, is_unasked) = (self.likeness.as_ref()?, self.stream.arrives.is_none());
         let payload = |len: usize| {
             let whole = self.payload.bytes(0, self.stream.sizes.at(0) as usize - self.overhead);
             &whole[whole.len() - len..]
         };
-        match &self.likeness {
-            Some(likeness) if identity.end == arrival.bytes.len() && likeness.holds(arrival.bytes, payload) => {
-                match self.stream.arrives {
-                    None => Condition::Intact,
-                    Some(_) => self.as_delivered(arrival.bytes, identity.index),
-                }
-            }
-            _ => self.inspect_in_full(arrival, identity),
-        }
+        Some(
+            #[inline(always)]
+            move |frame: &[u8], index| {
+                likeness.holds(frame, payload) && (is_unasked || self.as_delivered(frame, index) == Condition::Intact)
+            },
+        )
     }
 
     #[inline(never)]

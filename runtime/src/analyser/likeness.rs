@@ -38,11 +38,10 @@ pub(super) struct Sketch {
     pub payload: Range<usize>,
 }
 
-/// The same for both ones' complement zeros.
 #[inline]
 fn residue(total: u128) -> u16 {
     let (low, carry) = (total as u64).overflowing_add((total >> 64) as u64);
-    fold((low + u64::from(carry)) | u64::from(total == 0) * 0xffff)
+    fold(low + u64::from(carry))
 }
 
 impl Likeness {

@@ -112,6 +112,27 @@ impl<'a> Analyser<'a> {
         ours
     }
 
+    /// Takes `count` frames that arrived on one port, in order. This is quicker than one at a time.
+    #[inline]
+    pub fn frames<'f>(&mut self, count: usize, arrival: impl Fn(usize) -> Arrival<'f>) {
+        let mut done = 0;
+        while done < count {
+            let (first, (stream, _)) = (arrival(done), self.last);
+            let steady = Signature::names(first.bytes, stream.0).then(|| {
+                self.trackers
+                    .get_mut(stream.index())?
+                    .count_steady((self.tag, stream), count - done, |at| arrival(done + at))
+            });
+            if let Some(Some(frames)) = steady {
+                self.recognised += frames as u64;
+                done += frames;
+            } else {
+                self.frame(first);
+                done += 1;
+            }
+        }
+    }
+
     /// Counts nothing.
     #[inline(always)]
     pub(crate) fn identify(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {

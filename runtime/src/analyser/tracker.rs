@@ -2,6 +2,8 @@
 
 mod merge;
 
+mod steady;
+
 use trafspec_ir::{Destination, Dscps, Nanos, PortId, Stream};
 use trafspec_wire::signature::TIME_BITS;
 use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol};

@@ -61,6 +61,15 @@ impl Window {
         status
     }
 
+    /// Admits so many frames in order, from [`Self::next`] on.
+    #[inline]
+    pub fn admit_next(&mut self, frames: u64) {
+        match self.missing.is_empty() {
+            true => self.next += frames,
+            false => (0..frames).for_each(|_| _ = self.admit(self.next)),
+        }
+    }
+
     fn skip_to(&mut self, index: u64) {
         self.missing.resize(self.width as usize / 64, 0);
         let mut skipped = self.next.max(index.saturating_sub(self.width));

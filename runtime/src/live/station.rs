@@ -62,25 +62,26 @@ pub(super) struct Inlet {
 }
 
 impl Inlet {
-    /// Passes on a burst of frames with their times of arrival, and returns how many there were.
+    /// Takes a burst of frames. Returns how many there are, and gives each by its number.
     #[inline]
-    pub fn poll(&mut self, clock: &Clock, mut take: impl FnMut(Arrival<'_>)) -> usize {
+    pub fn poll<'a>(&'a mut self, clock: &'a Clock) -> (usize, impl Fn(usize) -> Arrival<'a>) {
         let (port, arrivals) = (self.port, self.receive.receive());
         // Read after the poll, so that no frame seems to arrive before it left.
         let polled = if arrivals.stamps.len() < arrivals.frames.len() { clock.now() } else { Nanos(0) };
-        for (at, frame) in arrivals.frames.iter().enumerate() {
-            if let Some(message) = Message::read(frame)
-                && let Some(answer) = self.neighbour.answer(message)
-            {
+        for message in arrivals.frames.iter().filter_map(|frame| Message::read(frame)) {
+            if let Some(answer) = self.neighbour.answer(message) {
                 let _ = self.answers.try_send(answer);
             }
+        }
+        let count = arrivals.frames.len();
+        let arrival = move |at: usize| {
             let (time, checksum_pending) = match arrivals.stamps.get(at) {
                 Some(stamp) => (clock.of_stamp(stamp.time_of_day), stamp.checksum_pending),
                 None => (polled, false),
             };
-            take(Arrival { port, bytes: frame, time, checksum_pending });
-        }
-        arrivals.frames.len()
+            Arrival { port, bytes: &arrivals.frames[at], time, checksum_pending }
+        };
+        (count, arrival)
     }
 }
 
@@ -110,8 +111,10 @@ impl Station {
     pub fn serve(&mut self, clock: &Clock, mut hear: impl FnMut(PortId, &[u8])) {
         for inlet in self.inlets.iter_mut().flatten() {
             for _ in 0..DRAIN_POLLS {
-                let frames = inlet.poll(clock, |arrival| hear(arrival.port, arrival.bytes));
-                while self.outlets[inlet.port.0][0].answer() {}
+                let port = inlet.port;
+                let (frames, arrival) = inlet.poll(clock);
+                (0..frames).for_each(|at| hear(port, arrival(at).bytes));
+                while self.outlets[port.0][0].answer() {}
                 if frames == 0 {
                     break;
                 }

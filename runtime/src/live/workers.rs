@@ -169,11 +169,12 @@ impl<'a> Receiving<'a> {
         for inlet in &mut self.inlets {
             self.longest_gap = self.longest_gap.max(Nanos(now.0.saturating_sub(self.last_poll.0)));
             for _ in 0..POLLS_IN_A_TURN {
-                let queue = inlet.queue;
-                let frames = match self.analyst.alone().filter(|_| inlet.is_only_queue) {
-                    Some(analyser) => inlet.poll(clock, |arrival| _ = analyser.frame(arrival)),
-                    None => inlet.poll(clock, |arrival| self.analyst.frame(queue, arrival)),
-                };
+                let (queue, is_only_queue) = (inlet.queue, inlet.is_only_queue);
+                let (frames, arrival) = inlet.poll(clock);
+                match self.analyst.alone().filter(|_| is_only_queue) {
+                    Some(analyser) => analyser.frames(frames, arrival),
+                    None => (0..frames).for_each(|at| self.analyst.frame(queue, arrival(at))),
+                }
                 empty &= frames == 0;
                 // Some drivers never return more than half a burst.
                 if frames < BURST / 2 {

@@ -48,10 +48,28 @@ impl Histogram {
         self.sum += u128::from(value);
         self.min = self.min.min(value);
         self.max = self.max.max(value);
-        let bucket = bucket(value);
+        self.add(bucket(value), 1);
+    }
+
+    /// For a few values in nanoseconds, whose sum fits in 64 bits.
+    #[inline]
+    pub(crate) fn record_all(&mut self, values: impl ExactSizeIterator<Item = u64> + Clone) {
+        let totals = |(sum, min, max): (u64, u64, u64), value| (sum + value, min.min(value), max.max(value));
+        let ((sum, min, max), count) = (values.clone().fold((0, u64::MAX, 0), totals), values.len() as u64);
+        (self.count, self.sum) = (self.count + count, self.sum + u128::from(sum));
+        (self.min, self.max) = (self.min.min(min), self.max.max(max));
+        // The frames of one burst often share their times.
+        match min == max {
+            true => self.add(bucket(min), count),
+            false => values.for_each(|value| self.add(bucket(value), 1)),
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, bucket: usize, count: u64) {
         match self.pages.get_mut(bucket / PAGE) {
-            Some(Some(page)) => page[bucket % PAGE] += 1,
-            _ => self.page(bucket / PAGE)[bucket % PAGE] += 1,
+            Some(Some(page)) => page[bucket % PAGE] += count,
+            _ => self.page(bucket / PAGE)[bucket % PAGE] += count,
         }
     }
 

@@ -61,6 +61,10 @@ impl Timeline {
         now.0 >= self.closes_at
     }
 
+    pub fn closes_at(&self) -> Nanos {
+        Nanos(self.closes_at)
+    }
+
     /// Closes the intervals before `now`. `totals` does not count the frame that arrives then.
     pub fn advance(&mut self, now: Nanos, totals: (u64, u64)) {
         let closed = (now.0 / self.interval).min(self.most as u64);

@@ -2,6 +2,7 @@
 
 mod analyser;
 mod criteria;
+mod fast_paths;
 mod flows;
 mod merge;
 mod prediction;

@@ -120,8 +120,11 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for Bench<F> {
         let mut senders = senders(trial, self.tag, Some(analyser.departure_log()));
         let mut frames = collect(trial, &mut senders, self.limit);
         (self.device)(&mut frames);
-        for Frame { bytes, port, arrival, .. } in &frames {
-            analyser.frame(Arrival { port: *port, bytes, time: Nanos(*arrival), checksum_pending: false });
+        for burst in frames.chunk_by(|frame, next| frame.port == next.port) {
+            analyser.frames(burst.len(), |at| {
+                let Frame { bytes, port, arrival, .. } = &burst[at];
+                Arrival { port: *port, bytes, time: Nanos(*arrival), checksum_pending: false }
+            });
         }
         let offered = senders.iter().flat_map(Sender::offered);
         Ok(analyser

@@ -25,7 +25,7 @@ impl<E: Encoder> Burst for Records<E> {
         planned.nanos()
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, departure: Departure, len: usize) -> &mut [u8] {
         self.encoder.push(self.interface, departure.start.nanos().0, len, SLACK)
     }

@@ -113,8 +113,8 @@ struct Group {
 impl Group {
     #[inline]
     fn store(&self, totals: &[u64; LANES], out: &mut [u8]) {
-        for lane in 0..self.count.min(LANES) {
-            put(out, self.at[lane], finish(totals[lane], self.never_zero[lane]));
+        for (lane, &total) in totals.iter().enumerate().take(self.count) {
+            put(out, self.at[lane], finish(total, self.never_zero[lane]));
         }
     }
 }

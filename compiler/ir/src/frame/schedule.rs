@@ -65,6 +65,17 @@ impl Run {
         (self.due + self.spacing * Fine::from(offset)).max(self.start + self.wire_time * Fine::from(offset))
     }
 
+    /// Each as [`Self::departure`] gives it, by additions alone.
+    #[inline(always)]
+    pub fn departures(self) -> impl Iterator<Item = Departure> {
+        let (mut due, mut free) = (self.due, self.start);
+        (self.first..self.first + self.count).map(move |index| {
+            let start = Picos::from_fine(due).max(Picos::from_fine(free));
+            (due, free) = (due + self.spacing, free + self.wire_time);
+            Departure { stream: self.stream, index, size: self.size, start }
+        })
+    }
+
     #[inline]
     pub fn departure(&self, offset: u64) -> Departure {
         let start = Picos::from_fine(self.fine_start(offset));

@@ -134,7 +134,7 @@ impl Sender {
         writer.write_run(&run, self.tag, burst);
         self.last[run.lane] = (last, burst.departure_time(last));
         if !writer.head.is_signed && self.log.is_some() {
-            self.unsigned.extend((0..run.count).map(|offset| run.departure(offset)).map(|frame| Departed {
+            self.unsigned.extend(run.departures().map(|frame| Departed {
                 stream: frame.stream,
                 index: frame.index,
                 at: burst.departure_time(frame.start),

@@ -71,7 +71,7 @@ impl Writer {
 
     #[inline(never)]
     pub fn write_run(&mut self, run: &Run, tag: TrialTag, burst: &mut impl Burst) {
-        let frames = (0..run.count).map(|offset| run.departure(offset));
+        let frames = run.departures();
         let Method::Plain = self.more.method else {
             return frames.for_each(|frame| self.write_one(frame, tag, burst));
         };

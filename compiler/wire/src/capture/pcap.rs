@@ -51,7 +51,7 @@ impl PcapEncoder {
 impl Encoder for PcapEncoder {
     const RECORD_OVERHEAD: usize = 16;
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, _interface: u32, nanos: u64, len: usize, slack: usize) -> &mut [u8] {
         let (record, stored) = (self.used, len + self.fcs.bytes());
         let start = record + Self::RECORD_OVERHEAD;
