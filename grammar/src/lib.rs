@@ -1,4 +1,4 @@
-//! The grammar and syntax tree of specs.
+//! The grammar, syntax tree and formatter of specs.
 //!
 //! Parsing always gives a tree: what could not be read is left out, and marked so that later stages do not
 //! report its absence as another mistake.
@@ -6,11 +6,14 @@
 mod declarations;
 mod errors;
 mod expressions;
+mod format;
 mod scan;
 pub mod tree;
 
 pub use errors::SyntaxError;
+pub use format::format;
 use pest::Parser;
+use pest::iterators::Pairs;
 use tree::{Expr, File};
 
 /// The largest spec file, in bytes.
@@ -30,14 +33,19 @@ type Pair<'a> = pest::iterators::Pair<'a, Rule>;
 /// Parses a spec. The errors come in the order of the text.
 pub fn parse(text: &str) -> (File, Vec<SyntaxError>) {
     let mut builder = Builder { text, errors: Vec::new() };
-    let parsed = scan::scan(text).and_then(|comments| {
-        let pairs = Grammar::parse(Rule::file, text).map_err(|error| errors::explain(text, 0, Rule::file, &error))?;
-        Ok(File { items: builder.items(pairs.flat_map(Pair::into_inner)), comments })
-    });
-    match parsed {
-        Ok(file) => (file, builder.errors),
+    match read(text) {
+        Ok((pairs, comments)) => {
+            (File { items: builder.items(pairs.flat_map(Pair::into_inner)), comments }, builder.errors)
+        }
         Err(error) => (File::default(), vec![error]),
     }
+}
+
+/// The parse tree of a file, and its comments.
+fn read(text: &str) -> Result<(Pairs<'_, Rule>, Vec<tree::Span>), SyntaxError> {
+    let comments = scan::scan(text)?;
+    let pairs = Grammar::parse(Rule::file, text).map_err(|error| errors::explain(text, 0, Rule::file, &error))?;
+    Ok((pairs, comments))
 }
 
 /// Parses text that is one expression and nothing else.

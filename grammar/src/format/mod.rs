@@ -1,0 +1,53 @@
+//! The one layout of a spec.
+//!
+//! Of the text's own layout only three things count: blank lines, whether a block is on one line, and whether a
+//! comment has a line to itself. The output keeps all three, so formatting it again changes nothing.
+
+mod blocks;
+mod page;
+mod tokens;
+mod wrap;
+
+use page::Page;
+use tokens::Document;
+
+use crate::tree::Span;
+use crate::{Builder, MAX_SOURCE_BYTES, Pair, SyntaxError, read};
+
+/// In characters.
+const WIDTH: usize = 120;
+const INDENT: usize = 2;
+
+/// Lays a spec out, keeping its comments, its literals and its meaning. Text with syntax errors gives those.
+pub fn format(text: &str) -> Result<String, Vec<SyntaxError>> {
+    let (pairs, comments) = read(text).map_err(|error| vec![error])?;
+    let mut builder = Builder { text, errors: Vec::new() };
+    builder.items(pairs.clone().flat_map(Pair::into_inner));
+    if !builder.errors.is_empty() {
+        return Err(builder.errors);
+    }
+    let document = Document::new(text, pairs, &comments);
+    let mut page = Page::new(&document.tokens);
+    page.file(&document.entries);
+    let formatted = page.finish();
+    if formatted != text {
+        same_meaning(&document, &formatted).map_err(|error| vec![error])?;
+    }
+    Ok(formatted)
+}
+
+/// Closing up a space can make one literal of several tokens, as `face . cafe . beef` becomes a MAC.
+fn same_meaning(document: &Document, formatted: &str) -> Result<(), SyntaxError> {
+    if formatted.len() > MAX_SOURCE_BYTES {
+        return Err(SyntaxError::new(Span::default(), "formatted, this file would be over the limit of 4MiB")
+            .help("use families, or split it with `import`"));
+    }
+    let changed = match read(formatted) {
+        Ok((pairs, comments)) => document.first_difference(&Document::new(formatted, pairs, &comments)),
+        Err(_) => Some(Span::default()),
+    };
+    changed.map_or(Ok(()), |span| {
+        Err(SyntaxError::new(span, "formatting would change what this means")
+            .help("put it in parentheses, or give it a name with `let`"))
+    })
+}
