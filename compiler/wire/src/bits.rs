@@ -25,6 +25,11 @@ pub fn write(bytes: &mut [u8], offset: usize, width: u32, mut value: u128) {
     }
 }
 
+/// As a spec writes bytes: `de ad be ef`.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}
+
 /// How many bits of byte `at` belong to the field, and how many lie below them.
 fn part_of_byte(at: usize, start: usize, end: usize) -> (u32, u32) {
     let (from, to) = (start.max(at * 8), end.min(at * 8 + 8));

@@ -1,11 +1,12 @@
 //! Finds what makes a frame corrupted: its payload, a length or a checksum.
 
+use trafspec_wire::bits::hex;
 use trafspec_wire::dissect::Found;
 use trafspec_wire::{FCS_LEN, FieldLayout, bits};
 
 use super::checksums::Checksum;
 use super::comparison::Comparison;
-use super::explain::{difference, hex};
+use super::explain::difference;
 
 /// What a router may change under a checksum, which it then mends.
 const ROUTERS_OWN: [&str; 5] = ["ttl", "dscp", "ecn", "length", "checksum"];

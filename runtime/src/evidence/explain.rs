@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use trafspec_ir::{Destination, FrameBuilder, PortId, StreamId, Trial};
+use trafspec_wire::bits::hex;
 use trafspec_wire::signature::{self, Stamp, TrialTag};
 
 use super::comparison::Comparison;
@@ -60,8 +61,4 @@ impl<'a> Explainer<'a> {
 
 pub(super) fn difference(what: impl Display, expected: impl Display, got: impl Display) -> String {
     format!("{what}: expected {expected}, got {got}")
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
 }

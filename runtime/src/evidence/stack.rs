@@ -1,10 +1,10 @@
 //! Finds how the headers of a frame differ from `arrives`. What that does not name is the device's to change.
 
 use trafspec_ir::{Expected, Field, Header, Layer, Packet, Place, Shuffle, Stream, Values};
-use trafspec_wire::bits;
+use trafspec_wire::bits::{self, hex};
 
 use super::comparison::Comparison;
-use super::explain::{difference, hex};
+use super::explain::difference;
 use crate::analyser::Part;
 
 /// Members of a list that are shown.

@@ -7,23 +7,17 @@ pub struct Table {
     rows: Vec<Vec<String>>,
     text_columns: usize,
     indent: usize,
-    least_width: usize,
 }
 
 impl Table {
     /// The first `text_columns` are aligned on the left.
     pub fn new(headings: &[&str], text_columns: usize) -> Self {
         let rows = vec![headings.iter().map(|&heading| heading.to_owned()).collect()];
-        Self { rows, text_columns, indent: 0, least_width: 0 }
+        Self { rows, text_columns, indent: 0 }
     }
 
     pub(super) fn indented(self, indent: usize) -> Self {
         Self { indent, ..self }
-    }
-
-    /// Leaves room in the columns of figures, so that a change to one row seldom moves the others.
-    pub(super) fn steady(self, least_width: usize) -> Self {
-        Self { least_width, ..self }
     }
 
     /// The headings first.
@@ -39,8 +33,7 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |column: usize| {
-            let least = if column < self.text_columns { 0 } else { self.least_width };
-            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).fold(least, usize::max)
+            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).fold(0, usize::max)
         };
         let widths: Vec<usize> = (0..self.rows[0].len()).map(width).collect();
         for row in &self.rows {

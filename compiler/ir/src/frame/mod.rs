@@ -1,6 +1,7 @@
 //! Frame n of a stream, and the order and times in which a port sends.
 
 mod builder;
+mod decode;
 mod departures;
 mod divisor;
 mod payload;
@@ -15,6 +16,7 @@ mod values;
 mod writer;
 
 pub use builder::FrameBuilder;
+pub use decode::{DecodedFrame, DecodedHeader};
 pub use departures::{Departed, DepartureLog};
 pub use payload::PayloadSource;
 pub use schedule::{Departure, Schedule};

@@ -50,6 +50,7 @@ fn stream(stream: &StreamPlan) -> (String, Json) {
             keys[side]["bits"] = json_number(*bits);
         }
     }
+    stream.first_frames.add_to(&mut keys);
     (stream.name.clone(), keys)
 }
 

@@ -7,9 +7,10 @@ use trafspec_ir::{
     BitRate, Exact, FrameRate, Measure, Port, Problem, Procedure, Program, Quantity, Rig, Step, Test, Time, Unit,
 };
 
-use super::text::FIGURE_WIDTH;
+use super::columns::Columns;
+use super::frames::{Decoder, Frames};
 use crate::procedures::most_trials;
-use crate::report::{Table, count, json_number};
+use crate::report::{count, json_number};
 
 pub(super) struct MeasurePlan {
     name: String,
@@ -17,6 +18,8 @@ pub(super) struct MeasurePlan {
     at: Option<String>,
     /// With its mean size, and the most that it can be offered at.
     traffic: Vec<(String, Quantity, FrameRate, BitRate)>,
+    /// In the order of `traffic`.
+    first_frames: Vec<Frames>,
     of_flows: bool,
     /// For `connection_capacity`, the most that it tries to hold.
     most_connections: Option<u64>,
@@ -28,7 +31,13 @@ pub(super) struct MeasurePlan {
 }
 
 impl MeasurePlan {
-    pub fn new(program: &Program, ports: &[Port], test: &Test, measure: &Measure) -> Result<Self, Vec<Problem>> {
+    pub fn new(
+        program: &Program,
+        ports: &[Port],
+        test: &Test,
+        measure: &Measure,
+        decoder: &mut Decoder,
+    ) -> Result<Self, Vec<Problem>> {
         let rig = Rig::new(program, ports, measure)?;
         let name = |id| program.traffic(id).name.clone();
         let traffic = rig.members.iter().zip(most_rates(&rig, measure)).map(|(member, rate)| {
@@ -41,6 +50,10 @@ impl MeasurePlan {
             let size = Quantity::new(size, Unit::Size);
             (name(member.id), size, FrameRate(rate), BitRate(rate * member.bits_per_frame))
         });
+        let mut frames = match decoder.is_wanted() {
+            true => decoder.of_procedure(&rig.trial(&rig.first_rates())?)?,
+            false => Default::default(),
+        };
         let trials = most_trials(&rig, measure, false);
         let each = measure.warmup + measure.duration() + measure.settle() + measure.rest();
         Ok(Self {
@@ -50,6 +63,7 @@ impl MeasurePlan {
                 .at
                 .and_then(|at| if let Step::Measure(m) = &test.steps[at] { Some(m.name.clone()) } else { None }),
             traffic: traffic.collect(),
+            first_frames: rig.members.iter().map(|member| frames.remove(&member.id).unwrap_or_default()).collect(),
             of_flows: measure.procedure.is_of_flows(),
             most_connections: (measure.procedure == Procedure::ConnectionCapacity).then(|| rig.most_connections()),
             background: measure.background.iter().map(|&id| name(id)).collect(),
@@ -60,13 +74,15 @@ impl MeasurePlan {
     }
 
     pub fn to_json(&self) -> (String, Json) {
-        let traffic = self.traffic.iter().map(|&(ref name, size, pps, bps)| {
+        let traffic = self.traffic.iter().zip(&self.first_frames).map(|(&(ref name, size, pps, bps), first_frames)| {
             let (frames, key) = (json_number(pps), if self.of_flows { "cps" } else { "pps" });
             let mut most = json!({ key: frames, "bps": json_number(bps) });
             if let Some(connections) = self.most_connections {
                 most["connections"] = json!(connections);
             }
-            (name.clone(), json!({ "size": { "mean": json_number(size) }, "most": most }))
+            let mut keys = json!({ "size": { "mean": json_number(size) }, "most": most });
+            first_frames.add_to(&mut keys);
+            (name.clone(), keys)
         });
         let keys = json!({
             "procedure": self.procedure,
@@ -110,16 +126,13 @@ impl Display for MeasurePlan {
             true => ("flow", "most rate", Unit::ConnectionRate),
             false => ("stream", "most frames", Unit::FrameRate),
         };
-        let mut table = Table::new(&["", "mean size", most, "most layer 1"], 1).indented(4).steady(FIGURE_WIDTH);
-        for (name, size, pps, bps) in &self.traffic {
-            table.row([
-                format!("{kind} {name}"),
-                size.to_string(),
-                Quantity::new(pps.0, unit).to_string(),
-                bps.to_string(),
-            ]);
+        let table = Columns { indent: 4, columns: [("mean size", 15), (most, 20), ("most layer 1", 14)] };
+        table.headings(out)?;
+        for ((name, size, pps, bps), frames) in self.traffic.iter().zip(&self.first_frames) {
+            let cells = [size.to_string(), Quantity::new(pps.0, unit).to_string(), bps.to_string()];
+            table.row(out, format!("{kind} {name}"), cells)?;
+            frames.named(name).fmt(out)?;
         }
-        table.fmt(out)?;
         self.most_connections.iter().try_for_each(|&most| writeln!(out, "    up to {} connections", count(most)))?;
         self.background.iter().try_for_each(|name| writeln!(out, "    background {name}"))
     }

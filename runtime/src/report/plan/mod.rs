@@ -1,6 +1,8 @@
-//! What each trial will offer and what should come of it, worked out without building a frame.
+//! What each trial will offer and what should come of it.
 
+mod columns;
 mod flows;
+mod frames;
 mod json;
 mod measure;
 mod prediction;
@@ -14,6 +16,7 @@ use trafspec_ir::{
 };
 
 use self::flows::{ConnectionsPlan, FlowPlan};
+use self::frames::{Decoder, Frames};
 use self::measure::MeasurePlan;
 use self::prediction::Prediction;
 
@@ -56,6 +59,7 @@ struct StreamPlan {
     burst: u64,
     rates: Rates,
     flow: Option<FlowPlan>,
+    first_frames: Frames,
 }
 
 struct PortPlan {
@@ -78,20 +82,28 @@ struct Rates {
 impl Plan {
     /// `ports` are the program's, with what the lab replaces.
     pub fn new(program: &Program, ports: &[Port]) -> Result<Self, Vec<Problem>> {
-        let tests = program.tests.iter().map(|test| TestPlan::new(program, ports, test));
+        Self::with_frames(program, ports, 0)
+    }
+
+    /// With the first `frames` of every stream decoded.
+    pub fn with_frames(program: &Program, ports: &[Port], frames: u64) -> Result<Self, Vec<Problem>> {
+        let mut decoder = Decoder::new(frames);
+        let tests = program.tests.iter().map(|test| TestPlan::new(program, ports, test, &mut decoder));
         Ok(Self { params: program.params.clone(), tests: tests.collect::<Result<_, _>>()? })
     }
 }
 
 impl TestPlan {
-    fn new(program: &Program, ports: &[Port], test: &Test) -> Result<Self, Vec<Problem>> {
+    fn new(program: &Program, ports: &[Port], test: &Test, decoder: &mut Decoder) -> Result<Self, Vec<Problem>> {
         let trials = test.trials().map(|(_, spec)| {
-            Trial::new(program, ports, spec).map(|trial| TrialPlan::new(program, spec.name.clone(), &test.dut, &trial))
+            let trial = Trial::new(program, ports, spec)?;
+            Ok(TrialPlan::new(program, spec.name.clone(), &test.dut, &trial, decoder.of_trial(&trial)?))
         });
-        let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure));
+        let trials = trials.collect::<Result<_, Vec<Problem>>>()?;
+        let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure, decoder));
         Ok(Self {
             name: test.name.clone(),
-            trials: trials.collect::<Result<_, _>>()?,
+            trials,
             measures: measures.collect::<Result<_, _>>()?,
             criteria: test
                 .criteria()
@@ -102,7 +114,7 @@ impl TestPlan {
 }
 
 impl TrialPlan {
-    fn new(program: &Program, name: Option<String>, dut: &Dut, trial: &Trial) -> Self {
+    fn new(program: &Program, name: Option<String>, dut: &Dut, trial: &Trial, frames: Vec<Frames>) -> Self {
         let mut by_port: BTreeMap<PortId, [Vec<(&Stream, Exact)>; 2]> = BTreeMap::new();
         for stream in &trial.streams {
             by_port.entry(stream.from).or_default()[0].push((stream, Exact::ONE));
@@ -120,12 +132,16 @@ impl TrialPlan {
                 rx: Rates::peak(&addressed, *speed),
             }
         });
+        let mut frames = frames.into_iter();
+        let streams = trial
+            .by_send()
+            .map(|streams| StreamPlan::new(program, trial, streams, frames.by_ref().take(streams.len()).collect()));
         Self {
             name,
             frames: trial.frames(),
             duration: trial.end(),
             settle: trial.settle,
-            streams: trial.by_send().map(|streams| StreamPlan::new(program, trial, streams)).collect(),
+            streams: streams.collect(),
             ports: ports.collect(),
             connections: ConnectionsPlan::new(dut, trial),
             prediction: Prediction::new(program, dut, trial),
@@ -135,7 +151,7 @@ impl TrialPlan {
 
 impl StreamPlan {
     /// Of one plain stream, or of a flow's steps.
-    fn new(program: &Program, trial: &Trial, streams: &[Stream]) -> Self {
+    fn new(program: &Program, trial: &Trial, streams: &[Stream], first_frames: Frames) -> Self {
         let (first, flow) = (&streams[0], FlowPlan::new(trial, streams));
         let from = trial.port(first.from);
         let rates = match &flow {
@@ -173,6 +189,7 @@ impl StreamPlan {
             burst: first.burst,
             rates,
             flow,
+            first_frames,
         }
     }
 }

@@ -5,8 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use serde_json::{Map, Value as Json, json};
 use trafspec_ir::{Dut, Forecast, LatencyBound, LatencyBounds, Program, Quantity, QueueForecast, Trial, Unit};
 
+use super::columns::Columns;
 use super::text::FIGURE_WIDTH;
-use crate::report::{Table, json_number};
+use crate::report::json_number;
 
 pub(super) struct Prediction {
     device: Option<String>,
@@ -72,13 +73,13 @@ impl Display for Prediction {
             Some(name) => writeln!(out, "    predicted for dut {name}:")?,
             None => writeln!(out, "    predicted for the default switch:")?,
         }
-        let mut table = Table::new(&["", "offered", "delivered", "share", "loss"], 1).indented(6).steady(FIGURE_WIDTH);
+        let table = Columns { indent: 6, columns: [("offered", 15), ("delivered", 14), ("share", 10), ("loss", 10)] };
+        table.headings(out)?;
         for (port, name, queue) in &self.queues {
             let [share, loss] = [queue.share, queue.loss].map(|ratio| Quantity::new(ratio, Unit::Ratio).to_string());
             let [offered, delivered] = [queue.offered, queue.delivered].map(|rate| rate.to_string());
-            table.row([format!("port {port} queue {name}"), offered, delivered, share, loss]);
+            table.row(out, format!("port {port} queue {name}"), [offered, delivered, share, loss])?;
         }
-        table.fmt(out)?;
         let same = |a: &Bound, b: &Bound| matches!((a, b), (Ok((_, a)), Ok((_, b))) if a.terms == b.terms);
         for alike in self.bounds.chunk_by(|a, b| same(&a.1, &b.1)) {
             for (stream, bound) in alike {

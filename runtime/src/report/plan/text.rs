@@ -2,11 +2,15 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::columns::Columns;
 use super::flows::FlowPlan;
 use super::{Plan, Rates, StreamPlan, TrialPlan};
-use crate::report::{Table, count};
+use crate::report::count;
 
-const RATE_HEADINGS: [&str; 5] = ["frames", "frame rate", "layer 1", "layer 2", "load"];
+const RATES: Columns<5> = Columns {
+    indent: 4,
+    columns: [("frames", 15), ("frame rate", 20), ("layer 1", 14), ("layer 2", 14), ("load", 10)],
+};
 pub(super) const FIGURE_WIDTH: usize = 13;
 
 impl Display for Plan {
@@ -38,35 +42,32 @@ impl Display for TrialPlan {
             self.settle
         )?;
         self.streams.iter().try_for_each(|stream| stream.fmt(out))?;
-        let mut table = Table::new(&[&[""], &RATE_HEADINGS[..]].concat(), 1).indented(4).steady(FIGURE_WIDTH);
+        RATES.headings(out)?;
         for stream in &self.streams {
             match &stream.flow {
                 Some(flow) => {
                     for (side, rates, _) in flow.sides.iter().filter(|(_, rates, _)| rates.frames > 0) {
-                        table.row(row(format!("flow {} {side}", stream.name), rates));
+                        row(out, format!("flow {} {side}", stream.name), rates)?;
                     }
                 }
-                None => {
-                    table.row(row(format!("stream {}", stream.name), &stream.rates));
-                }
+                None => row(out, format!("stream {}", stream.name), &stream.rates)?,
             }
         }
         for port in &self.ports {
             for (direction, rates) in [("tx", &port.tx), ("rx", &port.rx)] {
                 if rates.pps.0.is_positive() {
-                    table.row(row(format!("port {} {direction}", port.name), rates));
+                    row(out, format!("port {} {direction}", port.name), rates)?;
                 }
             }
         }
-        table.fmt(out)?;
         self.connections.iter().try_for_each(|connections| connections.fmt(out))?;
         self.prediction.fmt(out)
     }
 }
 
-fn row(name: String, rates: &Rates) -> [String; 6] {
+fn row(out: &mut Formatter<'_>, name: String, rates: &Rates) -> fmt::Result {
     let Rates { frames, pps, bps, l2_bps, load } = rates;
-    [name, count(*frames), pps.to_string(), bps.to_string(), l2_bps.to_string(), load.to_string()]
+    RATES.row(out, name, [count(*frames), pps.to_string(), bps.to_string(), l2_bps.to_string(), load.to_string()])
 }
 
 impl Display for StreamPlan {
@@ -91,6 +92,7 @@ impl Display for StreamPlan {
         if self.start.0.is_positive() {
             write!(out, ", after {}", self.start)?;
         }
-        writeln!(out, ", for {}", self.duration)
+        writeln!(out, ", for {}", self.duration)?;
+        self.first_frames.named(&self.name).fmt(out)
     }
 }
