@@ -2,6 +2,7 @@
 
 mod declare;
 mod diagnostic;
+pub mod editor;
 mod eval;
 mod failure;
 mod files;

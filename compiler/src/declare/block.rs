@@ -168,7 +168,7 @@ impl<'a> Compiler<'a> {
         if flawed { Err(Failure::Reported) } else { Ok(()) }
     }
 
-    fn attribute(&mut self, member: &Rc<Member>, name: &str) -> Outcome<Option<Given>> {
+    pub(crate) fn attribute(&mut self, member: &Rc<Member>, name: &str) -> Outcome<Option<Given>> {
         for owner in self.lineage(member)? {
             let state = &mut self.members[owner.state];
             let mut written = state.block.attributes.iter().zip(&mut state.values).enumerate();

@@ -71,7 +71,7 @@ impl<'a> Compiler<'a> {
         Some(program)
     }
 
-    fn declare_top_level(&mut self) {
+    pub(crate) fn declare_top_level(&mut self) {
         let mut broken = Vec::new();
         for (file, item) in self.files.items() {
             let scope = Scope::of_file(file);

@@ -1,5 +1,7 @@
 //! Matches the arguments of a call to parameters.
 
+use std::cell::RefCell;
+
 use trafspec_grammar::tree::{Call, Name};
 use trafspec_ir::{Problem, Span};
 
@@ -14,6 +16,8 @@ pub(crate) struct Arguments<'a> {
     /// Of the whole call.
     pub span: Span,
     pub list: Vec<Argument<'a>>,
+    /// Hears which parameters the function has, when an editor makes the call only to learn that.
+    pub asked: Option<&'a RefCell<Vec<String>>>,
 }
 
 pub(crate) struct Argument<'a> {
@@ -27,13 +31,16 @@ impl<'a> Compiler<'a> {
             let name = argument.name.as_ref().map(|Name { text, span }| (text.as_str(), scope.span(*span)));
             Ok(Argument { name, given: this.given(&argument.value, scope)? })
         })?;
-        Ok(Arguments { function: &call.name.text, span: scope.span(call.span), list })
+        Ok(Arguments { function: &call.name.text, span: scope.span(call.span), list, asked: None })
     }
 }
 
 impl Arguments<'_> {
     /// One slot for each parameter, filled by position and then by name.
     pub(crate) fn slots(&self, parameters: &[&str]) -> Outcome<Vec<Option<Given>>> {
+        if let Some(asked) = self.asked {
+            asked.replace(parameters.iter().map(|&name| name.to_owned()).collect());
+        }
         let mut slots = vec![None; parameters.len()];
         let mut named = false;
         for (position, Argument { name, given }) in self.list.iter().enumerate() {

@@ -16,7 +16,7 @@ const MAX_CALLS: usize = 64;
 pub(crate) type Builtin = fn(&mut Compiler, &Arguments) -> Outcome<Value>;
 
 /// Each module with functions of its own lists them here.
-fn builtins() -> impl Iterator<Item = &'static (&'static str, Builtin)> {
+pub(crate) fn builtins() -> impl Iterator<Item = &'static (&'static str, Builtin)> {
     [functions::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS, declare::FUNCTIONS, declare::STEP_FUNCTIONS]
         .into_iter()
         .flatten()

@@ -11,7 +11,7 @@ mod paths;
 use std::rc::Rc;
 
 pub(crate) use arguments::{Argument, Arguments};
-pub(crate) use calls::Builtins;
+pub(crate) use calls::{Builtins, builtins};
 use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Expr, ExprKind};
 use trafspec_ir::{Operator, Span, Traffic, limits};

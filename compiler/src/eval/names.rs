@@ -15,7 +15,7 @@ impl<'a> Compiler<'a> {
         [scope.table, 0].iter().find_map(|table| self.tables[*table].values.get(name)).copied()
     }
 
-    pub(super) fn find_function(&self, name: &str, scope: &Scope) -> Option<DeclarationId> {
+    pub(crate) fn find_function(&self, name: &str, scope: &Scope) -> Option<DeclarationId> {
         [scope.table, 0].iter().find_map(|table| self.tables[*table].functions.get(name)).copied()
     }
 

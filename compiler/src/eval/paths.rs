@@ -11,7 +11,7 @@ use crate::testing::{Selection, is_probe_result, is_result_name};
 use crate::value::{Given, Value};
 
 impl<'a> Compiler<'a> {
-    pub(super) fn path(&mut self, base: &'a Expr, steps: &'a [Step], scope: &Scope<'a>) -> Outcome<Value> {
+    pub(crate) fn path(&mut self, base: &'a Expr, steps: &'a [Step], scope: &Scope<'a>) -> Outcome<Value> {
         let mut current = match (&base.kind, steps.first()) {
             (ExprKind::Name(name), Some(step)) if self.means_trial(name, step, scope) => {
                 Given { value: Selection::trial(name), span: scope.span(base.span) }
@@ -41,7 +41,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// A trial may share its name with a stream. What follows the dot tells them apart.
-    fn means_trial(&self, name: &str, step: &Step, scope: &Scope) -> bool {
+    pub(crate) fn means_trial(&self, name: &str, step: &Step, scope: &Scope) -> bool {
         self.tables[scope.table].trials.contains_key(name)
             && scope.local(name).is_none()
             && match step {

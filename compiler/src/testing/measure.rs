@@ -37,6 +37,11 @@ pub(crate) fn is_procedure(name: &str) -> bool {
     procedures().iter().any(|(procedure, _)| procedure.name() == name)
 }
 
+/// Each procedure's name, with all its parameters.
+pub(crate) fn procedure_parameters() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    procedures().into_iter().map(|(procedure, own)| (procedure.name(), [own, &COMMON].concat()))
+}
+
 /// The call in a `measure`, with what `procedures` has for it.
 pub(super) fn called<'a>(expr: &'a Expr, scope: &Scope) -> Outcome<(&'a Call, Procedure, &'static [&'static str])> {
     let names = procedures().map(|(procedure, _)| procedure.name());
@@ -137,7 +142,7 @@ impl<'a> Compiler<'a> {
             let name = argument.name.as_ref().map(|name| (name.text.as_str(), scope.span(name.span)));
             Ok(Argument { name, given: Given { value, span } })
         })?;
-        let slots = Arguments { function, span: scope.span(call.span), list }.slots(parameters)?;
+        let slots = Arguments { function, span: scope.span(call.span), list, asked: None }.slots(parameters)?;
         Ok(Slots(parameters.iter().copied().zip(slots).collect()))
     }
 

@@ -8,9 +8,9 @@ mod results;
 mod trial;
 
 use criteria::{Places, Written};
-pub(crate) use measure::is_procedure;
+pub(crate) use measure::{is_procedure, procedure_parameters};
 pub(crate) use pending::Pending;
-pub(crate) use results::{Selection, is_probe_result, is_result_name};
+pub(crate) use results::{Origin, Owner, Selection, is_probe_result, is_result_name};
 use trafspec_grammar::tree::{self, Statement, StatementKind};
 use trafspec_ir::{Action, Expr, Param, Step, Test};
 
@@ -90,7 +90,7 @@ impl<'a> Compiler<'a> {
         Ok((interleave(steps, criteria.into_iter().flatten().collect()), outline.finally))
     }
 
-    fn declare_statement(&mut self, statement: &'a Statement, scope: &Scope<'a>) -> Outcome<()> {
+    pub(crate) fn declare_statement(&mut self, statement: &'a Statement, scope: &Scope<'a>) -> Outcome<()> {
         match &statement.kind {
             StatementKind::Let(definition) => self.declare_let(definition, scope),
             StatementKind::Block(block) => self.declare_block(block, scope),

@@ -46,7 +46,7 @@ impl Origin {
         if let Self::Measure { load, .. } = self { *load } else { None }
     }
 
-    fn lacks_step(&self) -> bool {
+    pub(crate) fn lacks_step(&self) -> bool {
         matches!(self, Self::Measure { procedure, load: None, .. } if procedure.has_steps())
     }
 }
@@ -132,12 +132,12 @@ impl Selection {
     }
 
     /// Whether the path has said nothing past whose results are meant.
-    fn is_at_owner(&self) -> bool {
+    pub(crate) fn is_at_owner(&self) -> bool {
         self.group.is_empty() && self.at.is_none()
     }
 
     /// The words that lead on to a result.
-    fn next_words(&self) -> Vec<&'static str> {
+    pub(crate) fn next_words(&self) -> Vec<&'static str> {
         let metrics = match (&self.owner, &self.origin) {
             (Some(Owner::Probe(_)), _) => PROBE_RESULTS.to_vec(),
             (_, Origin::Measure { procedure, .. }) => procedure.results(),
@@ -161,7 +161,7 @@ impl Selection {
     }
 
     /// The results that belong to a value.
-    fn belonging_to(given: &Given) -> Outcome<Self> {
+    pub(crate) fn belonging_to(given: &Given) -> Outcome<Self> {
         match &given.value {
             Value::Selection(selection) => Ok(Self::clone(selection)),
             Value::Member(_) | Value::Family(_) | Value::List(_) => {

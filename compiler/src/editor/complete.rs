@@ -1,0 +1,209 @@
+//! The words that could stand at the cursor.
+
+use std::collections::HashSet;
+
+use trafspec_grammar::tree::{Block, BlockKind, Expr, ExprKind, Step};
+use trafspec_wire::Protocol;
+
+use super::place::{Place, Target};
+use super::signature::Signature;
+use super::typing::Typing;
+use crate::Input;
+use crate::declare::{EXCHANGES, attributes_of};
+use crate::eval::{Compiler, builtins};
+use crate::scope::{Form, Scope};
+use crate::testing::{Origin, Owner, Selection, procedure_parameters};
+use crate::value::{Given, Value, words};
+
+const DECLARATIONS: [&str; 11] =
+    ["port", "stream", "flow", "replay", "dut", "header", "test", "let", "param", "import", "expect"];
+#[rustfmt::skip]
+const STATEMENTS: [&str; 14] = [
+    "send", "expect", "trial", "measure", "settle", "watch", "do", "wait", "finally", "let", "stream", "flow", "replay",
+    "dut",
+];
+const CLAUSES: [&str; 12] = ["for", "after", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not"];
+/// What follows these is a name that no declaration gives.
+const NAMING: [&str; 14] = [
+    "port",
+    "stream",
+    "flow",
+    "replay",
+    "dut",
+    "header",
+    "test",
+    "let",
+    "param",
+    "trial",
+    "measure",
+    "watch",
+    "do",
+    "finally do",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CompletionKind {
+    Keyword,
+    Header,
+    Function,
+    /// An attribute, a field or a parameter: `=` comes next.
+    Label,
+    Result,
+    Declared,
+    Constant,
+}
+
+pub struct Completion {
+    pub word: String,
+    pub kind: CompletionKind,
+    pub detail: Option<String>,
+}
+
+/// Every word that fits the place, the likeliest first. The editor narrows them to what has been typed.
+pub fn complete(input: &Input, offset: usize) -> Vec<Completion> {
+    let Some(typing) = Typing::at(input.text, offset).filter(|typing| !typing.is_new_name(&NAMING)) else {
+        return Vec::new();
+    };
+    let text = typing.mended();
+    let mut found = super::at_offset(&Input { text: &text, ..*input }, typing.word.start, |compiler, place| {
+        compiler.declare_top_level();
+        let scope = compiler.enter(place);
+        let mut offer = Offer { compiler, scope, found: Vec::new() };
+        offer.for_place(&typing, place);
+        offer.found
+    });
+    let mut seen = HashSet::new();
+    found.retain(|completion| seen.insert((completion.word.clone(), completion.kind)));
+    found
+}
+
+struct Offer<'c, 'a> {
+    compiler: &'c mut Compiler<'a>,
+    scope: Scope<'a>,
+    found: Vec<Completion>,
+}
+
+impl<'a> Offer<'_, 'a> {
+    fn add(&mut self, kind: CompletionKind, words: impl IntoIterator<Item = impl Into<String>>) {
+        self.found.extend(words.into_iter().map(|word| Completion { word: word.into(), kind, detail: None }));
+    }
+
+    fn for_place(&mut self, typing: &Typing, place: &Place<'a>) {
+        match (place.target, place.block) {
+            (Some((Target::Member(base, steps), _)), _) => self.members(base, steps),
+            _ if typing.follows_dot() => {}
+            (_, Some(block)) if typing.starts_attribute() => self.attributes(block),
+            _ if typing.starts_statement() && place.test.is_some() => self.add(CompletionKind::Keyword, STATEMENTS),
+            _ if typing.starts_statement() => self.add(CompletionKind::Keyword, DECLARATIONS),
+            _ if typing.starts_procedure() => self.functions(procedure_parameters().map(|(name, _)| name)),
+            (_, block) => {
+                let signature = typing.starts_argument_of().and_then(|name| self.compiler.signature(name, &self.scope));
+                self.add(CompletionKind::Label, signature.iter().flat_map(Signature::parameters));
+                if block.is_some_and(|block| block.kind == BlockKind::Header) {
+                    self.add(CompletionKind::Function, ["bits"]);
+                }
+                // A header takes its fields only by name.
+                if !matches!(signature, Some(Signature::Header(_))) {
+                    self.values(place);
+                }
+            }
+        }
+    }
+
+    fn attributes(&mut self, block: &Block) {
+        // The word at the cursor has been replaced by one that is no attribute's.
+        let is_unset = |name: &&str| block.attributes.iter().all(|attribute| attribute.name.text != *name);
+        self.add(CompletionKind::Label, attributes_of(block.kind).iter().copied().filter(is_unset));
+    }
+
+    fn values(&mut self, place: &Place<'a>) {
+        self.add(CompletionKind::Declared, place.variable_names().map(|name| &name.text));
+        self.declared(|_| true);
+        let own = &self.compiler.tables[self.scope.table];
+        let results = sorted(own.trials.keys().chain(&own.probes));
+        self.add(CompletionKind::Declared, results);
+        let tables = [self.scope.table, 0].map(|table| &self.compiler.tables[table]);
+        let functions = sorted(tables.iter().flat_map(|table| table.functions.keys()));
+        self.functions(functions.into_iter().chain(Protocol::ALL.map(Protocol::name)));
+        self.functions(builtins().map(|(name, _)| *name));
+        let constants = words().chain(["imix", "true", "false", "all"]).chain(EXCHANGES.map(|(name, _)| name));
+        self.add(CompletionKind::Constant, constants);
+        self.add(CompletionKind::Keyword, CLAUSES);
+    }
+
+    fn functions<'n>(&mut self, names: impl Iterator<Item = &'n str>) {
+        for name in names {
+            let Some(signature) = self.compiler.signature(name, &self.scope) else { continue };
+            let kind =
+                if let Signature::Header(_) = signature { CompletionKind::Header } else { CompletionKind::Function };
+            self.found.push(Completion { word: name.to_owned(), kind, detail: Some(signature.show(name)) });
+        }
+    }
+
+    fn declared(&mut self, wanted: impl Fn(Form) -> bool) {
+        for table in [self.scope.table, 0] {
+            let values = &self.compiler.tables[table].values;
+            for name in sorted(values.keys()) {
+                let form = self.compiler.declarations[values[name].0].form;
+                let detail = match form {
+                    Form::Block(block) => Some(block.kind.keyword()),
+                    Form::Param(_) => Some("param"),
+                    Form::Let(_) => Some("let"),
+                    Form::Function(_) | Form::Given => None,
+                };
+                let (word, detail) = (name.to_owned(), detail.map(str::to_owned));
+                self.found.extend(wanted(form).then_some(Completion { word, kind: CompletionKind::Declared, detail }));
+            }
+        }
+    }
+
+    fn members(&mut self, base: &'a Expr, steps: &'a [Step]) {
+        let mut owners = Vec::from_iter(self.compiler.before_last(base, steps, &self.scope).map(|given| given.value));
+        // Trials and probes may share their names with other things, and only the next word tells which is meant.
+        if let (ExprKind::Name(name), [_]) = (&base.kind, steps) {
+            let table = &self.compiler.tables[self.scope.table];
+            owners.extend(table.trials.contains_key(&**name).then(|| Selection::trial(name)));
+            owners.extend(table.probes.contains(&**name).then(|| Selection::probe(name)));
+        }
+        for value in owners {
+            let kind = if let Value::Member(member) = &value { Some(member.kind) } else { None };
+            if kind != Some(BlockKind::Dut)
+                && let Ok(selection) = Selection::belonging_to(&Given { value, span: self.scope.span(base.span) })
+            {
+                self.results(&selection);
+            }
+            self.add(CompletionKind::Constant, kind.into_iter().flat_map(attributes_of).copied());
+        }
+    }
+
+    fn results(&mut self, selection: &Selection) {
+        if selection.origin.lacks_step() {
+            return;
+        }
+        let is_trial = selection.owner.is_none() && matches!(selection.origin, Origin::Trial(_));
+        if !is_trial {
+            self.add(CompletionKind::Result, selection.next_words());
+        }
+        match &selection.owner {
+            None => {
+                self.declared(|form| matches!(form, Form::Block(block) if block.kind != BlockKind::Dut));
+                self.add(CompletionKind::Constant, ["all"]);
+                self.add(CompletionKind::Function, ["class"]);
+                let probes = sorted(self.compiler.tables[self.scope.table].probes.iter().filter(|_| is_trial));
+                self.add(CompletionKind::Declared, probes);
+            }
+            Some(Owner::Probe(_)) => {}
+            Some(_) if !selection.is_at_owner() => {}
+            Some(Owner::Declared(flow)) if flow.member(BlockKind::Flow).is_ok() => {
+                self.add(CompletionKind::Function, ["at", "step"]);
+            }
+            Some(_) => self.add(CompletionKind::Function, ["at"]),
+        }
+    }
+}
+
+fn sorted<'r, 'a: 'r>(names: impl Iterator<Item = &'r &'a str>) -> Vec<&'a str> {
+    let mut names: Vec<_> = names.copied().collect();
+    names.sort_unstable();
+    names
+}

@@ -1,0 +1,61 @@
+//! The parameters of whatever can be called, from the tables and the code that check a call.
+
+use std::cell::RefCell;
+
+use trafspec_ir::{Header, Span};
+use trafspec_wire::Protocol;
+
+use crate::eval::{Arguments, Compiler, builtins};
+use crate::scope::{Form, Scope};
+use crate::testing::procedure_parameters;
+use crate::value::Value;
+
+pub(super) enum Signature {
+    Header(Header),
+    Function(Vec<String>),
+    Procedure(Vec<String>),
+}
+
+impl Signature {
+    pub fn parameters(&self) -> Vec<String> {
+        match self {
+            Self::Header(Header::Standard(Protocol::Pfc)) => vec!["enable".to_owned(), "quanta".to_owned()],
+            Self::Header(header) => header.places().map(|(name, _)| name.to_owned()).collect(),
+            Self::Function(names) | Self::Procedure(names) => names.clone(),
+        }
+    }
+
+    pub fn show(&self, name: &str) -> String {
+        let parameters = self.parameters();
+        format!("{name}({})", parameters.join(", "))
+    }
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn signature(&mut self, name: &str, scope: &Scope<'a>) -> Option<Signature> {
+        if let Some(id) = self.find_function(name, scope) {
+            if let Form::Function(definition) = self.declarations[id.0].form {
+                let names = definition.parameters.iter().flatten().map(|parameter| parameter.name.text.clone());
+                return Some(Signature::Function(names.collect()));
+            }
+            let Value::Header(header) = self.force(id, Span::default()).ok()? else { return None };
+            return Some(Signature::Header(Header::Custom(header)));
+        }
+        if let Some(protocol) = Protocol::from_name(name) {
+            return Some(Signature::Header(Header::Standard(protocol)));
+        }
+        if let Some((_, names)) = procedure_parameters().find(|(known, _)| *known == name) {
+            return Some(Signature::Procedure(names.into_iter().map(str::to_owned).collect()));
+        }
+        let (_, builtin) = builtins().find(|(known, _)| *known == name)?;
+        // A built-in function names its parameters only as it takes them, so it is called with none.
+        let asked = RefCell::default();
+        let made =
+            builtin(self, &Arguments { function: name, span: Span::default(), list: Vec::new(), asked: Some(&asked) });
+        // `client` and `server` take any number of flags, so they read their arguments for themselves.
+        Some(Signature::Function(match made {
+            Ok(Value::Step(_)) => vec!["flags".to_owned(), "size".to_owned()],
+            _ => asked.take(),
+        }))
+    }
+}
