@@ -4,6 +4,7 @@ mod captures;
 mod commands;
 mod evidence;
 mod failure;
+mod help;
 mod input;
 mod live_rates;
 mod output;
@@ -13,19 +14,13 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{calc, check, compile, export, import, inspect, plan, ports, run, verify};
+use commands::{completions, man, new, schema};
 use failure::Exit;
 
-const EXIT_CODES: &str = "\
-Exit codes:
-  0  Done, and no criterion failed
-  1  A criterion failed in a valid trial
-  2  The spec, a file or the command line is wrong
-  3  Invalid: the tester or the lab failed, so there is no verdict on the device";
-
 #[derive(Parser)]
-#[command(name = "trafspec", version, about, after_help = EXIT_CODES)]
+#[command(name = "trafspec", version, about, after_help = help::overview(), mut_subcommands = help::with_examples)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -33,6 +28,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print a starter spec, or any shipped spec or lab file by name
+    New(new::New),
     /// Report every error and warning in specs
     Check(check::Check),
     /// Show the frames, rates and loads of each trial
@@ -53,10 +50,17 @@ enum Command {
     Inspect(inspect::Inspect),
     /// List the ports that this host could give to a lab
     Ports,
+    /// Print the JSON Schema of the IR or of the results
+    Schema(schema::Schema),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Completions),
+    /// Print the manual page, as roff
+    Man,
 }
 
 fn main() -> ExitCode {
     let done = match Arguments::parse().command {
+        Command::New(new) => new.execute(),
         Command::Check(check) => check.execute(),
         Command::Plan(plan) => plan.execute(),
         Command::Calc(calc) => calc.execute(),
@@ -67,6 +71,9 @@ fn main() -> ExitCode {
         Command::Import(import) => import.execute(),
         Command::Inspect(inspect) => inspect.execute(),
         Command::Ports => ports::execute(),
+        Command::Schema(schema) => schema.execute(),
+        Command::Completions(completions) => completions.execute(Arguments::command()),
+        Command::Man => man::execute(Arguments::command()),
     };
     let exit: Exit = done.unwrap_or_else(|failure| failure.report());
     ExitCode::from(exit as u8)

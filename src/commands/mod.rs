@@ -3,11 +3,15 @@
 pub mod calc;
 pub mod check;
 pub mod compile;
+pub mod completions;
 pub mod export;
 mod export_text;
 pub mod import;
 pub mod inspect;
+pub mod man;
+pub mod new;
 pub mod plan;
 pub mod ports;
 pub mod run;
+pub mod schema;
 pub mod verify;
