@@ -1,5 +1,7 @@
 //! The manual stays true.
 
+mod tables;
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -41,21 +43,5 @@ fn the_readme_links_every_page() {
     for page in project_files("docs", "md") {
         let link = format!("(docs/{})", page.file_name().unwrap().display());
         assert!(readme.contains(&link), "README.md has no link {link}");
-    }
-}
-
-#[test]
-fn every_command_and_flag_is_in_the_manual() {
-    let manual = fs::read_to_string(project("docs/commands.md")).unwrap();
-    let help = |command: &str| Scratch::default().trafspec(&format!("{command} --help")).exits(0).stdout;
-    let overview = help("");
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let commands: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
-    assert!(commands.contains(&"run"));
-    for command in commands.into_iter().filter(|command| !["", "help"].contains(command)) {
-        assert!(manual.contains(&format!("| `{command}")), "{command}");
-        for flag in help(command).split_whitespace().filter(|word| word.starts_with("--") && *word != "--help") {
-            assert!(manual.contains(flag), "{command} {flag}");
-        }
     }
 }

@@ -3,10 +3,13 @@
 mod actions;
 mod capture_files;
 mod cli;
+mod daily;
 mod docs;
 mod evidence;
+mod formats;
 mod hero;
 mod import;
+mod schemas;
 mod specs;
 pub mod support;
 

@@ -1,6 +1,7 @@
 //! Running the binary, scratch files, and the outside tools that tests need.
 
 pub mod lab;
+pub mod manual;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;

@@ -1,8 +1,7 @@
 //! What holds for every target.
 
-use std::fs;
-
-use crate::support::{BINARY, Scratch, finish, project, project_files};
+use crate::support::manual::assert_table;
+use crate::support::{BINARY, Scratch, finish, project_files};
 
 const TARGETS: [&str; 4] = ["ixexplorer", "otg", "trex", "xena"];
 const UDP: &str = "eth() / ipv4(src = 198.18.0.2) / udp(src = 7, dst = 7)";
@@ -79,12 +78,11 @@ fn ability(target: &str, attributes: &str) -> &'static str {
 
 #[test]
 fn the_manuals_table_says_what_each_target_can_do() {
-    let row = |&(feature, attributes): &(&str, &str)| {
-        format!("| {feature} | {} |\n", TARGETS.map(|target| ability(target, attributes)).join(" | "))
-    };
-    let table: String = FEATURES.iter().map(row).collect();
-    let manual = fs::read_to_string(project("docs/targets.md")).unwrap();
-    assert!(manual.contains(&format!("|---|---|---|---|---|\n{table}\n")), "docs/targets.md should hold:\n{table}");
+    let rows = FEATURES.iter().map(|&(feature, attributes)| {
+        let [ixexplorer, otg, trex, xena] = TARGETS.map(|target| ability(target, attributes));
+        [feature, ixexplorer, otg, trex, xena].map(str::to_owned)
+    });
+    assert_table("docs/targets.md", ["", "IxExplorer", "OTG", "TRex", "Xena"], rows);
 }
 
 #[test]
