@@ -1,17 +1,18 @@
 //! One manual page, with a section for each command.
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use crate::failure::{Exit, Result};
-use crate::{help, output};
+use crate::failure::{Exit, Failure, Result};
+use crate::{help, terminal};
 
 pub fn execute(command_line: Command) -> Result {
-    output::write(Path::new("-"), |out| page(command_line, out))?;
+    let mut roff = Vec::new();
+    page(command_line, &mut roff).map_err(|cause| Failure::cannot_write("the manual page".as_ref(), &cause))?;
+    terminal::print(String::from_utf8_lossy(&roff))?;
     Ok(Exit::Done)
 }
 
