@@ -1,4 +1,7 @@
 //! Turns a spec into its intermediate representation. It does no I/O of its own.
+//!
+//! Internal to the `trafspec` binary: nothing here is an interface for other programs.
+#![doc(hidden)]
 
 mod declare;
 mod diagnostic;

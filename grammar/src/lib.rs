@@ -2,6 +2,9 @@
 //!
 //! Parsing always gives a tree: what could not be read is left out, and marked so that later stages do not
 //! report its absence as another mistake.
+//!
+//! Internal to the `trafspec` binary: nothing here is an interface for other programs.
+#![doc(hidden)]
 
 mod declarations;
 mod errors;

@@ -1,4 +1,7 @@
 //! Back ends, the analyser, verdicts and reports.
+//!
+//! Internal to the `trafspec` binary: nothing here is an interface for other programs.
+#![doc(hidden)]
 
 mod analyser;
 mod backend;

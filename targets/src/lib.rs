@@ -1,4 +1,7 @@
 //! Exports of a trial for other tools.
+//!
+//! Internal to the `trafspec` binary: nothing here is an interface for other programs.
+#![doc(hidden)]
 
 mod ixexplorer;
 mod layout;

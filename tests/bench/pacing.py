@@ -87,7 +87,7 @@ class OnMemif:
             dpdk.await_line(output, "observing")
             lab = dpdk.lab([dpdk.memif(setup, "client")], [setup.cpu], 'lateness = "1s"')
             run_trial(setup, SPEC, lab, {"frames": str(frames), "rate": f"{self.pps}pps"})
-        times = array("Q", noted.read_bytes())
+        times = array("Q", filter(None, array("Q", noted.read_bytes())))
         noted.unlink()
         return outcome(pace(times, self.pps), "nothing: veth cannot carry it")
 

@@ -29,4 +29,5 @@ mod replay;
 mod reports;
 mod targets;
 mod tshark;
+mod tutorials;
 mod verify;

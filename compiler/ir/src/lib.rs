@@ -1,4 +1,7 @@
 //! What a test means: units, programs, trials, frames and their times.
+//!
+//! Internal to the `trafspec` binary: nothing here is an interface for other programs.
+#![doc(hidden)]
 
 mod check;
 mod frame;

@@ -1,4 +1,7 @@
 //! Bytes on a link: layouts, checksums, dissection and capture files.
+//!
+//! Internal to the `trafspec` binary: nothing here is an interface for other programs.
+#![doc(hidden)]
 
 pub mod bits;
 pub mod capture;

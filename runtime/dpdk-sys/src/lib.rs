@@ -1,4 +1,7 @@
 //! The binding to the system's DPDK: one call for each burst. Empty without the `link` feature.
+//!
+//! Internal to the `trafspec` binary: nothing here is an interface for other programs.
+#![doc(hidden)]
 #![cfg(feature = "link")]
 #![allow(unsafe_code)]
 

@@ -34,7 +34,7 @@ struct Step<'a> {
     untagged: [u32; 2],
     per_tag: [u32; 2],
     ports: [Values; 2],
-    shuffle: Option<Shuffle>,
+    shuffle: Shuffle,
     /// When each conversation from `oldest` on left.
     departures: VecDeque<Nanos>,
     oldest: u64,
@@ -55,7 +55,7 @@ impl<'a> Step<'a> {
         let (untagged, tagged) = (numbers(0)?, numbers(1)?);
         let per_tag = [0, 1].map(|at| tagged[at].wrapping_sub(untagged[at]));
         let ports = [tuple.fields[2], tuple.fields[3]].map(Values::new);
-        let (shuffle, departures) = (stream.shuffle.map(Shuffle::new), VecDeque::new());
+        let (shuffle, departures) = (Shuffle::of(stream), VecDeque::new());
         Some(Self { stream, first, stride, flags, untagged, per_tag, ports, shuffle, departures, oldest: 0 })
     }
 
@@ -90,7 +90,7 @@ impl<'a> Step<'a> {
 
     /// A SYN has only one number to be known by, so one of its ports must agree too.
     fn ports_alike(&self, index: u64, ports: [u16; 2]) -> usize {
-        let shuffled = self.shuffle.map_or(index, |shuffle| shuffle.at(index));
+        let shuffled = self.shuffle.at(index);
         self.ports.iter().zip(ports).filter(|&(values, port)| values.at(index, shuffled) == port.into()).count()
     }
 

@@ -34,7 +34,7 @@ pub(super) struct Inspector<'a> {
     guide: Guide<'a>,
     /// In the order of the fields of `arrives`.
     expected: Vec<Expectation<'a>>,
-    shuffle: Option<Shuffle>,
+    shuffle: Shuffle,
     /// Of the last frame; the next is very likely the same.
     shape: Option<Shape>,
     /// Of the frames that have that shape.
@@ -70,7 +70,7 @@ impl<'a> Inspector<'a> {
             literal: layers[headers..].iter().filter(|_| after_transport).flat_map(|layer| layer.blank()).collect(),
             guide: Guide::new(stream),
             expected: expected.collect(),
-            shuffle: stream.shuffle.map(Shuffle::new),
+            shuffle: Shuffle::of(stream),
             shape: None,
             likeness: None,
             alike: 0,
@@ -200,7 +200,7 @@ impl<'a> Inspector<'a> {
     }
 
     fn is_as_expected(&self, head: &[u8], places: &[(usize, u32)], index: u64) -> bool {
-        let shuffled = self.shuffle.map_or(index, |shuffle| shuffle.at(index));
+        let shuffled = self.shuffle.at(index);
         let fields_hold = places.iter().zip(&self.expected).all(|(&(offset, width), expected)| {
             let actual = bits::read(head, offset, width);
             match expected {

@@ -12,7 +12,7 @@ const SHOWN: usize = 8;
 
 pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<String> {
     let Some(arrives) = &stream.arrives else { return Vec::new() };
-    let indices = (index, stream.shuffle.map_or(index, |round| Shuffle::new(round).at(index)));
+    let indices = (index, Shuffle::of(stream).at(index));
     let names: Vec<&str> = frames.parts.iter().map(name).collect();
     let (mut findings, pairs) = align(arrives, &frames.parts);
     let is_whole = findings.is_empty();

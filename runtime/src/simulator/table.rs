@@ -52,7 +52,7 @@ pub(super) enum Lookups {
         protocols: [Protocol; 2],
         fields: Box<[Values; 4]>,
         flags: Option<Values>,
-        shuffle: Option<Shuffle>,
+        shuffle: Shuffle,
     },
     Replayed(Box<FrameBuilder>),
 }
@@ -68,14 +68,14 @@ impl Lookups {
             protocols: [tuple.ip, tuple.transport],
             fields: Box::new(tuple.fields.map(Values::new)),
             flags: stream.tcp_flags().map(Values::new),
-            shuffle: stream.shuffle.map(Shuffle::new),
+            shuffle: Shuffle::of(stream),
         })
     }
 
     pub fn at(&self, index: u64) -> Option<Lookup> {
         match self {
             Self::Generated { protocols, fields, flags, shuffle } => {
-                let shuffled = shuffle.map_or(index, |shuffle| shuffle.at(index));
+                let shuffled = shuffle.at(index);
                 let flags = flags.as_ref().map(|flags| flags.at(index, shuffled) as u8);
                 Some(Lookup::new(*protocols, fields.each_ref().map(|field| field.at(index, shuffled)), flags))
             }

@@ -62,7 +62,7 @@ fn checksum(bytes: &[u8], bad: bool) -> u16 {
 }
 
 fn slow_frame(id: StreamId, stream: &Stream, n: u64, stamp: Stamp) -> Vec<u8> {
-    let turn = stream.shuffle.map_or(n, |round| Shuffle::new(round).at(n));
+    let turn = Shuffle::of(stream).at(n);
     let layers: Vec<_> = stream.packet.placed().collect();
     let len = size(stream, n) - 4;
     let mut bytes: Vec<u8> = stream.packet.layers.iter().flat_map(Layer::blank).collect();

@@ -74,8 +74,8 @@ impl<'a> Blueprint<'a> {
     pub fn listed(&self, variation: &Variation<'_>, most: u64) -> Option<Vec<u128>> {
         let generator = &self.stream.packet.layers[variation.layer].field(variation.name)?.value;
         let period = generator.period().map_or(u64::MAX, |period| self.stream.shuffle.unwrap_or(period));
-        let (values, shuffle) = (Values::new(generator), self.stream.shuffle.map(Shuffle::new));
-        let value = |index| values.at(index, shuffle.map_or(index, |shuffle| shuffle.at(index)));
+        let (values, shuffle) = (Values::new(generator), Shuffle::of(self.stream));
+        let value = |index| values.at(index, shuffle.at(index));
         Some(period.min(self.stream.count)).filter(|&count| count <= most).map(|count| (0..count).map(value).collect())
     }
 

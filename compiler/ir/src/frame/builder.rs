@@ -24,7 +24,7 @@ pub struct FrameBuilder {
     others: Box<[Other]>,
     /// The first group of checksums.
     sums: Group,
-    shuffle: Option<Shuffle>,
+    shuffle: Shuffle,
     sizes: Sizes,
     /// Present unless the template holds the payload.
     tail: Option<Box<Tail>>,
@@ -196,7 +196,7 @@ impl FrameBuilder {
             counters: counters.into(),
             others: others.into(),
             sums: groups.next().map(|(group, _)| group).unwrap_or_default(),
-            shuffle: stream.shuffle.map(Shuffle::new),
+            shuffle: Shuffle::of(stream),
             sizes: stream.sizes.clone(),
             tail,
             more_sums: groups.collect(),
@@ -231,7 +231,7 @@ impl FrameBuilder {
         if let Some(reel) = &self.reel {
             return reel.write(index, &self.template.head.bytes, out);
         }
-        let shuffled = self.shuffle.as_ref().map_or(index, |shuffle| shuffle.at(index));
+        let shuffled = self.shuffle.at(index);
         self.template.copy_to(&self.template.head, out);
         let mut totals = self.sums.constant;
         for counter in &self.counters {
@@ -282,7 +282,7 @@ impl FrameBuilder {
 
     /// Whether the stream is no more than `W` plain counters and `S` checksums.
     pub(super) fn has_stride<const W: usize, const S: usize>(&self) -> bool {
-        let plain = self.others.is_empty() && self.tail.is_none() && self.shuffle.is_none();
+        let plain = self.others.is_empty() && self.tail.is_none() && self.shuffle.is_sequential();
         plain && self.counters.len() <= W && self.sums.count <= S && self.more_sums.is_empty()
     }
 

@@ -191,12 +191,6 @@ impl Schedule {
         Picos::from_fine(self.fine_start())
     }
 
-    /// When the gap after the last frame taken ends.
-    #[inline]
-    pub fn link_free(&self) -> Picos {
-        Picos::from_fine(self.link_free)
-    }
-
     /// How many frames of each lane have been taken.
     pub(super) fn taken(&self) -> impl Iterator<Item = (StreamId, u64)> {
         self.lanes.iter().map(|lane| (lane.stream, lane.next))

@@ -69,7 +69,7 @@ impl Default for Queue {
 
 impl Dut {
     /// The index of the queue for frames with this outer DSCP.
-    pub fn queue_of(&self, dscp: Option<u8>) -> usize {
+    pub(crate) fn queue_of(&self, dscp: Option<u8>) -> usize {
         let named = |queue: &Queue| queue.classes.as_ref().zip(dscp).is_some_and(|(all, dscp)| all.contains(&dscp));
         let rest = || self.queues.iter().position(|queue| queue.classes.is_none());
         self.queues.iter().position(named).or_else(rest).unwrap_or(0)

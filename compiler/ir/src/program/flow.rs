@@ -56,7 +56,7 @@ impl Flow {
 }
 
 impl Traffic {
-    pub fn is_tcp_flow(&self) -> bool {
+    pub(crate) fn is_tcp_flow(&self) -> bool {
         self.flow.is_some() && self.packet.value.innermost() == Some(Protocol::Tcp)
     }
 }

@@ -116,7 +116,7 @@ impl Generator {
     }
 
     /// Gives an unseeded `random` the seed that `names` stand for.
-    pub fn seed_from(&mut self, names: &[&str]) {
+    pub(crate) fn seed_from(&mut self, names: &[&str]) {
         if let Self::Random { seed: seed @ None, .. } = self {
             let bytes = names.iter().flat_map(|name| name.bytes().chain([0]));
             *seed = Some(bytes.fold(1, |seed, byte| scramble(seed ^ u64::from(byte))));

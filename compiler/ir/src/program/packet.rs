@@ -228,7 +228,7 @@ impl<V> Packet<V> {
 
 impl Packet {
     /// Gives each unseeded `random` a seed of its own, which depends on the traffic's name.
-    pub fn seed_randoms(&mut self, traffic: &str) {
+    pub(crate) fn seed_randoms(&mut self, traffic: &str) {
         self.name_fields(|value, [depth, field]| value.seed_from(&[traffic, depth, field]));
     }
 
@@ -239,7 +239,7 @@ impl Packet {
 
 impl Packet<Expected> {
     /// Seeds as the sent packet is seeded, so that the same `random` in the same place expects what was sent.
-    pub fn seed_randoms(&mut self, traffic: &str) {
+    pub(crate) fn seed_randoms(&mut self, traffic: &str) {
         self.name_fields(|expected, [depth, field]| {
             if let Expected::Value(value) = expected {
                 value.seed_from(&[traffic, depth, field]);

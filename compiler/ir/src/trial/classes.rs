@@ -9,7 +9,7 @@ use crate::{Generator, Reel, Shuffle, Values};
 /// The class of frame n.
 pub enum Dscps {
     Always(Option<u8>),
-    Generated(Values, Option<Shuffle>),
+    Generated(Values, Shuffle),
     Replayed(Arc<Reel>),
 }
 
@@ -17,7 +17,7 @@ impl Dscps {
     pub fn new(stream: &Stream) -> Self {
         match (&stream.classes()[..], &stream.replay, stream.dscp()) {
             ([_, _, ..], Some(reel), _) => Self::Replayed(reel.clone()),
-            ([_, _, ..], _, Some(dscp)) => Self::Generated(Values::new(dscp), stream.shuffle.map(Shuffle::new)),
+            ([_, _, ..], _, Some(dscp)) => Self::Generated(Values::new(dscp), Shuffle::of(stream)),
             (classes, ..) => Self::Always(classes[0]),
         }
     }
@@ -26,9 +26,7 @@ impl Dscps {
     pub fn at(&self, index: u64) -> Option<u8> {
         match self {
             Self::Always(class) => *class,
-            Self::Generated(dscp, shuffle) => {
-                Some(dscp.at(index, shuffle.map_or(index, |order| order.at(index))) as u8)
-            }
+            Self::Generated(dscp, shuffle) => Some(dscp.at(index, shuffle.at(index)) as u8),
             Self::Replayed(reel) => reel.dscp(index),
         }
     }

@@ -116,7 +116,7 @@ impl Quantity {
     }
 
     /// The unit that both share. A bare 0 is zero of anything.
-    pub fn shared_unit(self, other: Self, verb: &str) -> Result<Unit, String> {
+    pub(crate) fn shared_unit(self, other: Self, verb: &str) -> Result<Unit, String> {
         let bare_zero = Self::number(0);
         let unit = match (self == bare_zero, other == bare_zero) {
             (true, _) => Some(other.unit),
@@ -126,12 +126,12 @@ impl Quantity {
         unit.ok_or_else(|| format!("cannot {verb} {} and {}", self.unit.describe(), other.unit.describe()))
     }
 
-    pub fn try_add(self, other: Self) -> Result<Self, String> {
+    pub(crate) fn try_add(self, other: Self) -> Result<Self, String> {
         let unit = self.shared_unit(other, "add")?;
         Ok(Self::new(self.value.checked_add(other.value).ok_or(OVERFLOW)?, unit))
     }
 
-    pub fn try_sub(self, other: Self) -> Result<Self, String> {
+    pub(crate) fn try_sub(self, other: Self) -> Result<Self, String> {
         let unit = self.shared_unit(other, "subtract")?;
         Ok(Self::new(self.value.checked_sub(other.value).ok_or(OVERFLOW)?, unit))
     }
@@ -143,7 +143,7 @@ impl Quantity {
         Ok(Self::new(value.ok_or(OVERFLOW)?, unit))
     }
 
-    pub fn try_div(self, other: Self) -> Result<Self, String> {
+    pub(crate) fn try_div(self, other: Self) -> Result<Self, String> {
         let refusal = || format!("cannot divide {} by {}", self.unit.describe(), other.unit.describe());
         let (unit, factor) = self.unit.over(other.unit).ok_or_else(refusal)?;
         if other.value.is_zero() {
@@ -154,7 +154,7 @@ impl Quantity {
     }
 
     /// Bit rates of either layer compare by their figures, so that `rx.l2_bps >= 1Gbps` can be written.
-    pub fn try_cmp(self, other: Self) -> Result<Ordering, String> {
+    pub(crate) fn try_cmp(self, other: Self) -> Result<Ordering, String> {
         if !(self.unit.is_bit_rate() && other.unit.is_bit_rate()) {
             self.shared_unit(other, "compare")?;
         }
@@ -162,7 +162,7 @@ impl Quantity {
     }
 
     /// Applies `floor`, `ceil` or `round`: times to a nanosecond, ratios to one percent, the rest to one of their unit.
-    pub fn to_grain(self, rounding: fn(Exact) -> Exact) -> Self {
+    pub(crate) fn to_grain(self, rounding: fn(Exact) -> Exact) -> Self {
         let grains = match self.unit {
             Unit::Time => Nanos::PER_SECOND,
             Unit::Ratio => Exact::from(100),
