@@ -194,6 +194,7 @@ fn what_cannot_be_replayed_is_refused_at_its_line() {
         (&file, "speed = 100000", "of its speed"),
         (&file, "rewrite = [ipv4(ttl = 1), ipv4(id = 2)]", "rewritten twice"),
         (&file, "reply_rewrite = ipv4(ttl = 1)", "not split"),
+        (&file, "rewrite = vlan(id = 20)", "has a `vlan` header"),
         (&file[..24], "", "no packets"),
         (b"this is not a capture file at all", "", "cannot read"),
     ] {

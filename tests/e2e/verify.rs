@@ -450,3 +450,27 @@ fn the_loops_of_a_replay_are_told_apart() {
     write(&scratch, "rx", &later(&merged(&[&frames]), TODAY));
     verify(&scratch, "--rx b=rx", 1).has(counts());
 }
+
+#[test]
+fn copies_of_unsigned_twins_do_not_make_up_for_their_loss() {
+    let scratch = spec_of(&stream("signature = false").replace(", id = inc(0, count = 65536)", ""), &["s.lost == 0"]);
+    let sent = later(&exported(&scratch, "a"), TODAY);
+    let copies = [5, 6, 7].map(|delay| later(&sent[..50], delay * US));
+    write(&scratch, "tx", &sent);
+    write(&scratch, "rx", &merged(&copies.each_ref()));
+    verify(&scratch, "--tx a=tx --rx b=rx", 3);
+}
+
+#[test]
+fn streams_that_were_sent_one_after_the_other_did_not_compete() {
+    let both = format!("{}\nstream other like s {{ size = 200B }}", stream(""));
+    let scratch =
+        Scratch::with_spec(&format!("{PORTS}{both}\ntest t {{ send s, other for 100ms\nexpect s.lost == 0 }}"));
+    scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
+    let (times, mut frames): (Vec<_>, Vec<_>) = exported(&scratch, "a").into_iter().unzip();
+    frames.sort_by_key(Vec::len);
+    let sent: Frames = times.into_iter().zip(frames).collect();
+    write(&scratch, "tx", &sent);
+    write(&scratch, "rx", &later(&sent, 5 * US));
+    verify(&scratch, "--tx a=tx --rx b=rx", 3).finished.prints("ahead");
+}

@@ -5,9 +5,9 @@ use crate::{BitRate, Exact, Time};
 pub const STREAMS: usize = 65_535;
 pub const FRAMES: u64 = 1 << 48;
 pub const TRIAL_TIME: Time = Time(Exact::whole(30 * 24 * 3600));
-pub(crate) const SPEED: BitRate = BitRate(Exact::whole(10_000_000_000_000));
+pub const SPEED: BitRate = BitRate(Exact::whole(10_000_000_000_000));
 /// A frame at this speed still takes less than a trial may last.
-pub(crate) const LEAST_SPEED: BitRate = BitRate(Exact::ONE);
+pub const LEAST_SPEED: BitRate = BitRate(Exact::ONE);
 /// Bytes in one queue of a `dut`.
 pub const BUFFER: u64 = 1 << 40;
 pub const HEADERS: usize = 32;

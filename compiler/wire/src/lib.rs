@@ -22,3 +22,9 @@ pub const FRAME_OVERHEAD: usize = 20;
 pub const MIN_FRAME: usize = 64;
 /// The largest frame that a spec may ask for, with its FCS.
 pub const MAX_FRAME: usize = 16 * 1024;
+
+/// The size of a frame of so many bytes, once the link has padded it and added its FCS.
+#[inline]
+pub fn size_on_link(len: usize) -> usize {
+    (len + FCS_LEN).max(MIN_FRAME)
+}

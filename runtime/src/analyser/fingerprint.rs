@@ -10,6 +10,8 @@ use trafspec_wire::{Protocol, dissect};
 pub(super) const EXACT: usize = 0;
 pub(super) const ROUTED: usize = 1;
 
+const DONT_FRAGMENT: u8 = 0x40;
+
 #[derive(Clone, Copy)]
 pub(super) struct Fingerprint {
     pub keys: [u64; 2],
@@ -36,12 +38,13 @@ impl Fingerprint {
         let end = inner.declared_end.map_or(frame.len(), |end| end.clamp(inner.end(), frame.len()));
         let (header, mut content) = (&frame[inner.start..inner.end()], &frame[inner.end()..end]);
         let marks = match inner.protocol {
-            Protocol::Ipv4 => (&header[4..8], header[9]),
-            Protocol::Ipv6 => (&header[40..], header[6]),
+            // Firewalls clear "don't fragment".
+            Protocol::Ipv4 => (&header[4..6], [header[6] & !DONT_FRAGMENT, header[7], header[9]]),
+            Protocol::Ipv6 => (&header[40..], [header[6], 0, 0]),
             _ => {
                 // Without a length, padding cannot be told from content.
                 content = &content[..content.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-                (&header[header.len() - 2..], 0)
+                (&header[header.len() - 2..], [0; 3])
             }
         };
         let (transport, payload) = content.split_at(content.len().min(8));

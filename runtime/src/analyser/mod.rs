@@ -3,6 +3,7 @@
 //! A frame is identified (by its signature, its sequence numbers or its bytes), inspected, and then counted.
 
 mod bare;
+mod doubts;
 mod fingerprint;
 mod inspector;
 mod likeness;
@@ -21,6 +22,7 @@ use trafspec_wire::signature::{Signature, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
 use self::bare::BareSteps;
+use self::doubts::{Leaks, withdraw_rivals};
 pub(crate) use self::shape::{Guide, Part};
 pub use self::team::Analyst;
 use self::tracker::Tracker;
@@ -70,6 +72,7 @@ pub struct Analyser<'a> {
     inbox: VecDeque<Departed>,
     bare: BareSteps<'a>,
     unsigned: Matcher,
+    leaks: Leaks,
     recognised: u64,
     foreign: u64,
     /// The stream and index of the last frame that was counted.
@@ -82,7 +85,19 @@ impl<'a> Analyser<'a> {
         let trackers = trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect();
         let (log, inbox, bare) = (DepartureLog::default(), VecDeque::new(), BareSteps::new(trial, tag));
         let (unsigned, last) = (Matcher::new(trial), (StreamId(0), None));
-        Self { trial, tag, trackers, log, inbox, bare, unsigned, recognised: 0, foreign: 0, last }
+        Self {
+            trial,
+            tag,
+            trackers,
+            log,
+            inbox,
+            bare,
+            unsigned,
+            leaks: Leaks::new(trial),
+            recognised: 0,
+            foreign: 0,
+            last,
+        }
     }
 
     /// To be given to each of the trial's senders.
@@ -168,7 +183,11 @@ impl<'a> Analyser<'a> {
     /// Counts a frame that was not identified, if it is the trial's with a damaged signature.
     #[inline(never)]
     pub(crate) fn salvage(&mut self, arrival: Arrival<'_>) -> bool {
-        Signature::at_end(arrival.bytes).is_none()
+        let is_signed = Signature::at_end(arrival.bytes).is_some();
+        if !is_signed {
+            self.leaks.unknown(arrival);
+        }
+        !is_signed
             && Signature::salvage(arrival.bytes, self.tag).any(|stream| {
                 self.last = (StreamId(stream), None);
                 self.trackers.get_mut(usize::from(stream)).is_some_and(|tracker| tracker.count_damaged(arrival))
@@ -196,11 +215,15 @@ impl<'a> Analyser<'a> {
         if self.trackers.iter().any(Tracker::saw_time_run_backwards) {
             tester.faults.push("a frame arrived before it left, so the clocks do not agree".to_owned());
         }
+        let rivals: Vec<_> = (0..self.trackers.len()).filter(|&at| self.trackers[at].has_rival).collect();
         let streams = self.trackers.into_iter().zip(by_stream);
         let (mut streams, missing): (Vec<_>, Vec<_>) =
             streams.map(|(tracker, (frames, lateness))| tracker.finish(frames, lateness, tester.late)).unzip();
         count_conversations(&self.trial.streams, &missing, &mut streams);
-        TrialResults::new(streams, tester, self.foreign)
+        withdraw_rivals(&rivals, &mut streams);
+        let mut results = TrialResults::new(streams, tester, self.foreign);
+        results.margins.extend(self.leaks.margin());
+        results
     }
 }
 

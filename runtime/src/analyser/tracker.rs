@@ -6,7 +6,7 @@ mod steady;
 
 use trafspec_ir::{Destination, Dscps, Nanos, PortId, Stream};
 use trafspec_wire::signature::TIME_BITS;
-use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol};
+use trafspec_wire::{FCS_LEN, Protocol, size_on_link};
 
 use super::inspector::{Condition, Inspector};
 use super::window::{Admission, Window};
@@ -49,6 +49,8 @@ pub(super) struct Tracker<'a> {
     beyond_window: u64,
     arrived_early: bool,
     pub ambiguous: bool,
+    /// An arrival could have been this stream's or another's.
+    pub has_rival: bool,
     /// What was wrong with the last arrival, until it is taken.
     pub flaw: Option<Flaw>,
     tagged: [Option<Nanos>; 2],
@@ -99,6 +101,7 @@ impl<'a> Tracker<'a> {
             beyond_window: 0,
             arrived_early: false,
             ambiguous: false,
+            has_rival: false,
             flaw: None,
             tagged: [None; 2],
             timeline,
@@ -133,6 +136,11 @@ impl<'a> Tracker<'a> {
 
     pub fn expects(&self, port: PortId) -> bool {
         self.stream.to.ports().contains(&port)
+    }
+
+    /// Whether its frames are due on this port, or on none.
+    pub fn may_claim(&self, port: PortId) -> bool {
+        self.destinations == 0 || self.expects(port)
     }
 
     /// Whether this frame should still arrive on this port.
@@ -207,7 +215,7 @@ impl<'a> Tracker<'a> {
         }
         let (latency, path) = (latency.max(0) as u64, &mut self.paths[number]);
         let tally = &mut path.tallies[class];
-        tally.bytes += (arrival.bytes.len() + FCS_LEN).max(MIN_FRAME) as u64;
+        tally.bytes += size_on_link(arrival.bytes.len()) as u64;
         tally.altered += u64::from(altered);
         tally.reordered += u64::from(identity.index < path.next_expected);
         tally.latency.record(Nanos(latency));

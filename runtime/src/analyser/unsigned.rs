@@ -191,6 +191,7 @@ impl Matcher {
         };
         let (stream, sent, end, is_damaged) = match by_key(EXACT).or_else(|| by_key(ROUTED)) {
             Some((stream, sent, kind)) => {
+                self.mark_rivals(kind, print.keys[kind], arrival, trackers);
                 trackers[stream.index()].ambiguous |= sent.later_at[kind] <= arrival.time;
                 let end = if kind == EXACT { arrival.bytes.len() } else { routed_end };
                 (stream, sent, end, sent.print.is_sound && !print.is_sound)
@@ -201,6 +202,14 @@ impl Matcher {
             }
         };
         Some((stream, Identity { index: sent.index, left: Left::Logged(sent.at), end, is_damaged }))
+    }
+
+    /// Marks the streams that sent a frame with this key, if more than one of them could claim the arrival.
+    fn mark_rivals(&self, kind: usize, key: u64, arrival: Arrival<'_>, trackers: &mut [Tracker<'_>]) {
+        let senders = || self.latest[kind].iter_hash(key).filter(|it| it.key == key).map(|it| it.stream.index());
+        if senders().filter(|&at| trackers[at].may_claim(arrival.port)).nth(1).is_some() {
+            senders().for_each(|at| trackers[at].has_rival |= trackers[at].may_claim(arrival.port));
+        }
     }
 
     /// The replayed frame that should be arriving about now and has these headers.

@@ -7,7 +7,7 @@ use super::lookahead::AHEAD;
 use super::pass::Pass;
 use super::source::Source;
 use super::timing::Departures;
-use crate::results::{Margin, StreamResults, Tally};
+use crate::results::Margin;
 use crate::{TesterReport, TrialResults};
 
 /// Stands for a count that has no bound.
@@ -62,21 +62,13 @@ pub(super) fn close(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Toler
         account.withdraw_counts(stream, observed, &departures, &lacks_ethernet, counted);
         account.withdraw_times(stream, observed, departures.ports[stream.from.0].as_ref(), counted);
     }
-    (results.tester, results.margins) = (account.tester, account.margins);
+    results.tester = account.tester;
+    results.margins.extend(account.margins);
     results
 }
 
 fn count(number: u64) -> Quantity {
     Quantity::number(number)
-}
-
-pub(super) fn total(stream: &StreamResults, counter: fn(&Tally) -> u64) -> u64 {
-    stream.classes.iter().flat_map(|class| &class.arrivals).map(|(_, tally)| counter(tally)).sum()
-}
-
-pub(super) fn lost(stream: &StreamResults) -> u64 {
-    let sent: u64 = stream.classes.iter().map(|class| class.frames).sum();
-    (sent * stream.to.copies()).saturating_sub(total(stream, Tally::received))
 }
 
 fn gaps(sources: &[Source<'_>], direction: Direction) -> Vec<Gap> {
@@ -194,6 +186,18 @@ impl Account<'_> {
             let lateness = Nanos((sending.lateness + delay).saturating_sub(coarseness));
             self.tester.max_lateness = self.tester.max_lateness.max(lateness);
         }
+        for (id, stream) in trial
+            .numbered()
+            .filter(|&(id, stream)| streams[id.index()].most_ahead > stream.burst && !is_short(stream.from))
+        {
+            let early = stream.slots(streams[id.index()].most_ahead.saturating_sub(stream.burst));
+            if early.nanos().0 > self.allowance() && self.tester.faults.is_empty() {
+                self.tester.faults.push(format!(
+                    "the tester did not offer the planned load: `{}` ran {early} ahead of the other streams of its port",
+                    stream.name
+                ));
+            }
+        }
         self.tester.late = self.tester.max_lateness > self.tolerance.lateness.nanos();
         let offered = trial.numbered().map(|(id, stream)| match &ports[stream.from.0] {
             Some(sending) => {
@@ -218,7 +222,7 @@ impl Account<'_> {
             self.note(format!("with no `--rx` for {ports}, nothing that arrived there is counted"));
         }
         for Gap { port, frames, why } in gaps(sources, Direction::Rx) {
-            if results.streams.iter().any(|stream| stream.to.ports().contains(&port) && lost(stream) > 0) {
+            if results.streams.iter().any(|stream| stream.to.ports().contains(&port) && stream.lost() > 0) {
                 self.tester.faults.push(format!("{why}, so the frames that are missing may have arrived"));
             } else {
                 self.note(why.clone());
@@ -230,11 +234,16 @@ impl Account<'_> {
         self.tester.dropped = Some(dropped).filter(|&dropped| dropped > 0);
 
         let unsigned = || self.trial.streams.iter().zip(&results.streams).filter(|(stream, _)| !stream.signed);
-        let missing: u64 = unsigned().map(|(_, counted)| lost(counted)).sum();
+        let missing: u64 = unsigned().map(|(_, counted)| counted.lost()).sum();
         if self.trial.frames() > AHEAD as u64 && (STRAY_FRAMES..=results.foreign).contains(&missing) {
             let doubt =
                 "as many frames are unknown as unsigned frames are lost; they may be too far from the plan to be known";
             self.tester.doubts.push(doubt.to_owned());
+        }
+        let may_lose_its_place = unsigned().any(|(stream, counted)| stream.to.copies() == 0 || counted.lost() > 0);
+        if self.trial.frames() > AHEAD as u64 && may_lose_its_place && results.foreign > 0 {
+            let why = "unknown frames arrived, which may be unsigned ones that are too far from the plan to be known";
+            self.margins.push(Margin::more_misdirected(results.foreign, why));
         }
     }
 }

@@ -42,6 +42,9 @@ pub(super) struct Sending {
 #[derive(Clone, Default)]
 pub(super) struct Sent {
     pub frames: u64,
+    /// How many the plan has by the same place in the port's order, and the most by which it has had more.
+    planned: u64,
+    pub most_ahead: u64,
     /// One more than the highest index seen.
     next: u64,
     /// Index and time, at the index modulo `mask + 1`.
@@ -74,10 +77,13 @@ impl Departures {
     #[inline]
     pub fn record(&mut self, port: PortId, stream: StreamId, index: u64, frame: &Frame) {
         let Some(sending) = &mut self.ports[port.0] else { return };
+        let planned = sending.schedule.next();
+        planned.iter().for_each(|planned| self.streams[planned.stream.index()].planned += 1);
         let sent = &mut self.streams[stream.index()];
         (sent.frames, sent.next) = (sent.frames + 1, sent.next.max(index + 1));
+        sent.most_ahead = sent.most_ahead.max(sent.frames.saturating_sub(sent.planned));
         sending.untimed |= !frame.timed;
-        let Some(planned) = sending.schedule.next().filter(|_| frame.timed) else { return };
+        let Some(planned) = planned.filter(|_| frame.timed) else { return };
         let offsets = Offsets::add(&mut sending.offsets, frame.time - planned.start.nanos().0 as i64);
         sending.lateness = sending.lateness.max(offsets.last.abs_diff(offsets.least));
         sending.coarseness = sending.coarseness.max(frame.coarseness);

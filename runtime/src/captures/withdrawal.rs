@@ -3,25 +3,13 @@
 use trafspec_ir::{Direction, Metric, Nanos, Stream};
 use trafspec_wire::Protocol;
 
-use super::account::{Account, lost, total};
+use super::account::Account;
 use super::pass::Observed;
 use super::timing::{Departures, Journeys, Sending};
-use crate::results::{Margin, StreamResults};
+use crate::results::{Margin, StreamResults, is_of_arrivals};
 
 /// Two free-running clocks may part by one nanosecond in this many.
 const DRIFT: u64 = 10_000;
-
-fn withdraw(stream: &mut StreamResults, which: fn(Metric) -> bool, why: &'static str) {
-    stream
-        .unmeasured
-        .extend(Metric::ALL.iter().filter(|&&(_, metric)| which(metric)).map(|&(_, metric)| (metric, why)));
-}
-
-/// `misdirected` has a margin instead.
-fn is_of_arrivals(metric: Metric) -> bool {
-    use Metric::{Bps, L2Bps, Misdirected, Pps, Sent, Started};
-    !matches!(metric, Sent | Started | Misdirected | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx))
-}
 
 fn is_time(metric: Metric) -> bool {
     matches!(metric, Metric::Latency(_) | Metric::Jitter(_))
@@ -37,12 +25,12 @@ impl Account<'_> {
         counted: &mut StreamResults,
     ) {
         if stream.to.ports().iter().any(|port| !self.watched[port.0]) {
-            withdraw(counted, is_of_arrivals, "a port that it is sent to has no capture; give `--rx` for each");
+            counted.withdraw(is_of_arrivals, "a port that it is sent to has no capture; give `--rx` for each");
         }
         let has_tx = departures.ports[stream.from.0].is_some();
-        if observed.may_be_leaving && (!has_tx || total(counted, |tally| tally.duplicates) > 0) {
+        if observed.may_be_leaving && (!has_tx || counted.total(|tally| tally.duplicates) > 0) {
             let why = "it is sent to its own port, where the capture may hold it leaving; give that file as `--tx` too";
-            withdraw(counted, is_of_arrivals, why);
+            counted.withdraw(is_of_arrivals, why);
         }
         if (1..stream.count).contains(&observed.leaving) {
             let name = &self.trial.port(stream.from).name;
@@ -53,7 +41,7 @@ impl Account<'_> {
         if observed.directions == [true; 2] {
             let why =
                 "the capture has its frames both entering and leaving a host; capture on one interface, not `any`";
-            withdraw(counted, is_of_arrivals, why);
+            counted.withdraw(is_of_arrivals, why);
         }
         if !stream.to.ports().iter().any(|port| lacks_ethernet[port.0]) {
             return;
@@ -63,16 +51,16 @@ impl Account<'_> {
             || stream.arrives.as_ref().is_some_and(|arrives| arrives.outer_tags().next().is_some());
         let outer = stream.arrives.as_ref().and_then(|arrives| arrives.layers.first());
         if is_tagged || outer.is_some_and(|eth| !eth.fields.is_empty()) {
-            withdraw(counted, |metric| metric == Metric::Altered, "the capture has no Ethernet headers to compare");
+            counted.withdraw(|metric| metric == Metric::Altered, "the capture has no Ethernet headers to compare");
         }
         if is_tagged {
             let is_of_bytes = |metric| matches!(metric, Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx));
-            withdraw(counted, is_of_bytes, "the capture has no Ethernet headers, so the frames' sizes are not known");
+            counted.withdraw(is_of_bytes, "the capture has no Ethernet headers, so the frames' sizes are not known");
         }
         let is_plain_ip =
             !is_tagged && stream.packet.layers.get(1).and_then(|l| l.protocol()).is_some_and(Protocol::is_ip);
-        if !is_plain_ip && lost(counted) > 0 {
-            withdraw(counted, is_of_arrivals, "the capture has no Ethernet headers, and may leave out such frames");
+        if !is_plain_ip && counted.lost() > 0 {
+            counted.withdraw(is_of_arrivals, "the capture has no Ethernet headers, and may leave out such frames");
         }
     }
 
@@ -88,19 +76,18 @@ impl Account<'_> {
         if any(&|journeys| journeys.untimed) || tx.is_some_and(|tx| tx.untimed) {
             self.note("a capture has no timestamps, so the rate at which frames were sent is not checked");
             let is_rate = |metric: Metric| metric.unit().is_per_second() || metric == Metric::Outage;
-            withdraw(counted, is_time, "the capture has no timestamps");
-            return withdraw(counted, is_rate, "the capture has no timestamps");
+            counted.withdraw(is_time, "the capture has no timestamps");
+            return counted.withdraw(is_rate, "the capture has no timestamps");
         }
         let coarseness = most(|journeys| journeys.coarseness).max(tx.map_or(0, |tx| tx.coarseness));
         let disagree = any(&|journeys| journeys.offsets.is_some() && !journeys.clocks_agree);
         let early =
             any(&|journeys| journeys.clocks_agree && journeys.offsets.is_some_and(|o| o.least < -(coarseness as i64)));
-        if counted.ambiguous && (total(counted, |tally| tally.duplicates + tally.reordered) > 0 || early) {
+        if counted.ambiguous && (counted.total(|tally| tally.duplicates + tally.reordered) > 0 || early) {
             let why = "unsigned frames with the same bytes were repeated or overtaken, and it is not known which";
-            withdraw(counted, |metric| is_time(metric) || metric == Metric::Reordered, why);
-            if early && total(counted, |tally| tally.duplicates) == 0 {
-                withdraw(
-                    counted,
+            counted.withdraw(|metric| is_time(metric) || metric == Metric::Reordered, why);
+            if early && (counted.total(|tally| tally.duplicates) == 0 || counted.lost() == 0) {
+                counted.withdraw(
                     is_of_arrivals,
                     "an unsigned frame came too early, so a copy may stand in for a lost one",
                 );
@@ -109,18 +96,15 @@ impl Account<'_> {
         let mut drift = 0;
         if any(&|journeys| journeys.unmatched) {
             let why = "frames arrive before they leave, or long after, so the captures do not share a clock";
-            withdraw(counted, is_time, why);
+            counted.withdraw(is_time, why);
         } else if early || disagree && tx.is_some() {
             let why = "frames arrive before they leave, or too long after, so the clocks are unrelated";
-            withdraw(counted, is_time, why);
+            counted.withdraw(is_time, why);
         } else if tx.is_none() && (disagree || self.is_live) {
             let why = "the capture's clock is not the trial's; give `--tx` with a capture from the same host";
             let real_departures = self.is_live && stream.signed;
-            withdraw(
-                counted,
-                if real_departures { |metric| matches!(metric, Metric::Latency(_)) } else { is_time },
-                why,
-            );
+            counted
+                .withdraw(if real_departures { |metric| matches!(metric, Metric::Latency(_)) } else { is_time }, why);
             drift = if real_departures { most(|journeys| journeys.longest_gap) / DRIFT } else { 0 };
         } else if any(&|journeys| journeys.clocks_agree) {
             self.note(match tx {
@@ -131,7 +115,7 @@ impl Account<'_> {
         self.widen(|metric| matches!(metric, Metric::Latency(_)), coarseness);
         self.widen(|metric| matches!(metric, Metric::Jitter(_)), 2 * coarseness + drift);
         // A live run has checked its own pace. Lost twins put the others out of step with the plan.
-        if tx.is_none() && disagree && !self.is_live && !(counted.ambiguous && lost(counted) > 0) {
+        if tx.is_none() && disagree && !self.is_live && !(counted.ambiguous && counted.lost() > 0) {
             self.check_pace(
                 stream,
                 most(|journeys| journeys.offsets.map_or(0, |o| o.last.abs_diff(o.first))),

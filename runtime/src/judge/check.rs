@@ -1,6 +1,6 @@
 //! Judges one criterion.
 
-use trafspec_ir::{Criterion, Expr, Figure, Metric, Operator, ResultRef, Subject, Value};
+use trafspec_ir::{Criterion, Exact, Expr, Figure, Metric, Operator, Quantity, ResultRef, Subject, Value};
 
 use super::bounds::Bounds;
 use super::{Check, TestOutcome, Verdict};
@@ -67,6 +67,14 @@ fn read(result: &ResultRef, outcome: &TestOutcome) -> Reading {
     }
 }
 
+fn constants(expr: &Expr) -> Vec<Exact> {
+    match expr {
+        Expr::Value(Value::Quantity(constant)) => vec![constant.value],
+        Expr::Apply(_, operands) => operands.iter().flat_map(constants).collect(),
+        _ => Vec::new(),
+    }
+}
+
 struct Evaluator<'a> {
     readings: Vec<(&'a ResultRef, Reading)>,
 }
@@ -120,7 +128,15 @@ impl Evaluator<'_> {
             }
             holds(&moved) != holds(self)
         };
-        (loose.len() > MOST_MARGINS || (0..1 << loose.len()).any(differs))
+        // `==` and `~=` can be false at both limits and true between them.
+        let differs_within = |&(at, [least, most], _): &(usize, [Quantity; 2], &str)| {
+            constants(condition).into_iter().filter(|value| (least.value..=most.value).contains(value)).any(|value| {
+                let mut moved = Evaluator { readings: self.readings.clone() };
+                moved.readings[at].1 = Reading::Value(Quantity { value, ..least });
+                holds(&moved) != holds(self)
+            })
+        };
+        (loose.len() > MOST_MARGINS || (0..1 << loose.len()).any(differs) || loose.iter().any(differs_within))
             .then(|| format!("`{}`: {why}", self.readings[first].0.text))
     }
 

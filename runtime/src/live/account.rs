@@ -10,6 +10,7 @@ pub(super) struct Account {
     pub tx_drops: u64,
     /// Frames with a bad FCS or length, which may be the device's doing.
     pub rx_errors: u64,
+    pub qdisc_drops: u64,
     pub lost_link: bool,
 }
 
@@ -25,6 +26,7 @@ impl Account {
             rx_drops: rise(|status| status.rx_drops) + kernel_drops,
             tx_drops: rise(|status| status.tx_drops).max(stuck),
             rx_errors: rise(|status| status.rx_errors),
+            qdisc_drops: rise(|status| status.qdisc_drops),
             lost_link: !after.up || rise(|status| status.link_changes) > 0,
         }
     }
@@ -40,7 +42,7 @@ mod tests {
         let clean = Status { kernel_drops: 17, unclaimed: 10, transmitted: Some(153), ..before };
         assert_eq!(Account::between(&before, &clean, 100), Account::default());
         let bad = Status { rx_drops: 9, kernel_drops: 18, transmitted: Some(146), link_changes: 2, ..clean };
-        let expected = Account { rx_drops: 3, tx_drops: 4, rx_errors: 0, lost_link: true };
+        let expected = Account { rx_drops: 3, tx_drops: 4, rx_errors: 0, qdisc_drops: 0, lost_link: true };
         assert_eq!(Account::between(&before, &bad, 100), expected);
     }
 }

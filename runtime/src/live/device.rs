@@ -63,6 +63,8 @@ pub(super) struct Status {
     pub rx_errors: u64,
     /// Frames that the driver took and did not send.
     pub tx_drops: u64,
+    /// Frames that the host's qdisc dropped. Those that it refused at once count too, though they were sent again.
+    pub qdisc_drops: u64,
     /// Frames that a NIC says that it has sent.
     pub transmitted: Option<u64>,
 }

@@ -157,7 +157,7 @@ impl Run<'_> {
 
 fn report(port: &OpenPort, account: &Account, tester: &mut TesterReport) {
     let name = format!("port `{}` ({})", port.name, port.traits.name);
-    let &Account { rx_drops, tx_drops, rx_errors, lost_link } = account;
+    let &Account { rx_drops, tx_drops, rx_errors, qdisc_drops, lost_link } = account;
     if lost_link {
         tester.faults.push(format!("{name} lost its link"));
     }
@@ -166,6 +166,12 @@ fn report(port: &OpenPort, account: &Account, tester: &mut TesterReport) {
     }
     if tx_drops > 0 {
         tester.faults.push(format!("the tester dropped {tx_drops} frames that should have left {name}"));
+    }
+    if qdisc_drops > 0 {
+        let doubt =
+            format!("the qdisc of {name} dropped or held back {qdisc_drops} frames, so loss may be the tester's");
+        tester.notes.push(doubt.clone());
+        tester.doubts.push(doubt);
     }
     if rx_errors > 0 {
         tester.notes.push(format!("{name} discarded {rx_errors} frames with a bad FCS or length"));

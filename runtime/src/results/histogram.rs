@@ -3,6 +3,8 @@
 //! The buckets are those of an HDR histogram, but memory is taken a page at a time, because a trial may keep two for
 //! each of 65,535 streams and most see a narrow range.
 
+use std::hint::select_unpredictable;
+
 use trafspec_ir::{Exact, Nanos, Statistic, Time};
 
 /// Each doubling is split into 2^10 buckets.
@@ -26,8 +28,10 @@ impl Default for Histogram {
 
 #[inline]
 fn bucket(value: u64) -> usize {
-    let shift = (value | 1 << PRECISION).ilog2() - PRECISION;
-    ((shift as usize) << PRECISION) + (value >> shift) as usize
+    // A float's exponent and leading bits are the bucket, and come sooner than a count of leading zeros.
+    const SKIPPED: u64 = (f64::MAX_EXP as u64 + PRECISION as u64 - 2) << PRECISION;
+    let float = (value.min(i64::MAX as u64) as i64 as f64).to_bits() >> (f64::MANTISSA_DIGITS - 1 - PRECISION);
+    select_unpredictable(value < 1 << PRECISION, value, float.wrapping_sub(SKIPPED)) as usize
 }
 
 fn highest_in(bucket: usize) -> u64 {
@@ -129,6 +133,13 @@ mod tests {
     use trafspec_ir::scramble;
 
     use super::*;
+
+    #[test]
+    fn each_bucket_ends_where_the_next_begins() {
+        for number in 0..40 << PRECISION {
+            assert_eq!([bucket(highest_in(number)), bucket(highest_in(number) + 1)], [number, number + 1]);
+        }
+    }
 
     #[test]
     fn percentiles_are_within_a_thousandth_above_the_sorted_values() {

@@ -20,6 +20,11 @@ impl Margin {
     pub fn more(metrics: fn(Metric) -> bool, port: PortId, frames: u64, why: String) -> Self {
         Self { metrics, port: Some(port), below: Exact::ZERO, above: frames.into(), why }
     }
+
+    /// So many frames that were not recognised, on any port, may have gone astray.
+    pub fn more_misdirected(frames: u64, why: &str) -> Self {
+        Self { port: None, ..Self::more(|metric| metric == Metric::Misdirected, PortId(0), frames, why.to_owned()) }
+    }
 }
 
 impl TrialResults {

@@ -10,7 +10,7 @@ mod timeline;
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use trafspec_ir::{Destination, Exact, Figure, Metric, Nanos, PortId, Quantity, Time, TrafficId};
+use trafspec_ir::{Destination, Direction, Exact, Figure, Metric, Nanos, PortId, Quantity, Time, TrafficId};
 
 pub(crate) use conversations::{Missing, count_conversations};
 pub use histogram::Histogram;
@@ -110,6 +110,28 @@ pub(crate) struct ClassResults {
     pub frames: u64,
     pub bytes: u64,
     pub arrivals: Vec<(PortId, Tally)>,
+}
+
+impl StreamResults {
+    pub fn total(&self, counter: fn(&Tally) -> u64) -> u64 {
+        self.classes.iter().flat_map(|class| &class.arrivals).map(|(_, tally)| counter(tally)).sum()
+    }
+
+    pub fn lost(&self) -> u64 {
+        let sent: u64 = self.classes.iter().map(|class| class.frames).sum();
+        (sent * self.to.copies()).saturating_sub(self.total(Tally::received))
+    }
+
+    pub fn withdraw(&mut self, which: fn(Metric) -> bool, why: &'static str) {
+        let metrics = Metric::ALL.iter().filter(|&&(_, metric)| which(metric));
+        self.unmeasured.extend(metrics.map(|&(_, metric)| (metric, why)));
+    }
+}
+
+/// Whether it is about the frames that arrived where they should.
+pub(crate) fn is_of_arrivals(metric: Metric) -> bool {
+    use Metric::{Bps, L2Bps, Misdirected, Pps, Sent, Started};
+    !matches!(metric, Sent | Started | Misdirected | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx))
 }
 
 impl TrialResults {

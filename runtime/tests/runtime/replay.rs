@@ -88,3 +88,25 @@ fn a_search_loops_a_replay_for_as_long_as_it_needs() {
         "dut d { forwarding = 100kpps, buffer = 2kB }\nmeasure m = throughput(r, duration = 20ms, resolution = 0.5%)";
     assert_passes(&simulate(&replay_of("", test, "m.pps ~= 100kpps within 10%").1));
 }
+
+#[test]
+fn a_leak_that_the_device_changed_beyond_knowing_is_no_pass() {
+    let text = spec("signature = false, to = none", "s.misdirected == 0\ns.misdirected != 4");
+    assert_passes(&through(&text, Vec::clear));
+    let translated = through(&text, |frames| frames.iter_mut().for_each(|frame| frame.bytes[26] = 203));
+    assert_eq!(verdicts(&translated), [Verdict::Invalid; 2]);
+}
+
+#[test]
+fn one_streams_unsigned_frames_are_not_credited_to_another() {
+    let marked =
+        |dscp| format!("signature = false, packet = eth() / ipv4(dscp = {dscp}, id = inc(0, count = 10)) / udp()");
+    let text = spec(&marked("ef"), "s.lost == 0").replace("send s", "send s, bulk");
+    let text = format!("{text}\nstream bulk like base {{ {} }}", marked("be"));
+    assert_passes(&through(&text, |frames| frames.iter_mut().for_each(route)));
+    let starved = through(&text, |frames| {
+        frames.retain(|frame| frame.departure.stream.0 == 1);
+        frames.iter_mut().for_each(route);
+    });
+    assert_eq!(verdicts(&starved), [Verdict::Invalid]);
+}

@@ -35,7 +35,7 @@ pub(super) fn check(traffic: &Traffic, replay: &Replay) -> Vec<Problem> {
         ),
         _ => {}
     }
-    problems.extend(check_file(replay).err());
+    problems.extend(check_file(replay).and_then(|()| check_matches(replay)).err());
     problems
 }
 
@@ -60,6 +60,19 @@ fn check_rewrite(layers: &[Layer]) -> Result<(), Problem> {
         }
     }
     Ok(())
+}
+
+/// A rewrite that changed nothing would have the test judge other traffic than it asks for.
+fn check_matches(replay: &Replay) -> Result<(), Problem> {
+    let tapes = replay.tapes()?;
+    let is_found =
+        |layer: &&Layer| tapes.iter().flat_map(|tape| &tape.survey.protocols).any(|&it| Some(it) == layer.protocol());
+    match replay.rewrite.iter().chain(replay.reply_rewrite.iter().flatten()).find(|layer| !is_found(layer)) {
+        Some(layer) => Err(Problem::error(format!("no frame of this capture has a `{}` header", layer.header.name()))
+            .at(layer.span, "this would change nothing")
+            .help("leave it out: a rewrite sets fields in headers that are there, and adds none")),
+        None => Ok(()),
+    }
 }
 
 fn check_file(replay: &Replay) -> Result<(), Problem> {

@@ -1,6 +1,6 @@
 //! Successive frames of a replay in memory.
 
-use trafspec_wire::{FCS_LEN, MIN_FRAME};
+use trafspec_wire::size_on_link;
 
 /// Few enough that reading the next chunk does not hold a sender up for long.
 pub(super) const FRAMES: u64 = 256;
@@ -35,7 +35,7 @@ impl Entry {
     /// A short frame is sent as it is, and the link pads it.
     #[inline]
     pub fn size(&self) -> u32 {
-        (usize::from(self.len) + FCS_LEN).max(MIN_FRAME) as u32
+        size_on_link(self.len.into()) as u32
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use std::{fmt, fs};
 
 use trafspec_wire::signature::Signature;
+use trafspec_wire::{Protocol, dissect};
 
 use super::chunk::{self, Chunk, Entry, Marking, Position};
 use super::cursor::{Cursor, Oddities, Selection};
@@ -38,6 +39,7 @@ pub(crate) struct Survey {
     /// Where a second loop would start: one mean gap after the file's last frame.
     pub period: Position,
     pub has_made_headers: bool,
+    pub protocols: Vec<Protocol>,
     pub(super) markings: BTreeSet<Option<Marking>>,
     /// Of the signatures in it, if it is a capture of a trial.
     pub tags: BTreeSet<u16>,
@@ -74,6 +76,11 @@ impl Survey {
             self.frames += 1;
             self.bytes += u64::from(size);
             self.has_made_headers |= entry.made_header;
+            for header in dissect::headers(frame) {
+                if !self.protocols.contains(&header.protocol) {
+                    self.protocols.push(header.protocol);
+                }
+            }
             self.markings.insert(entry.marking);
             self.tags.extend(Signature::at_end(frame).map(|signature| signature.trial.number()));
         }

@@ -4,7 +4,7 @@
 
 use trafspec_ir::StreamId;
 use trafspec_wire::signature::{Signature, TrialTag};
-use trafspec_wire::{FCS_LEN, MIN_FRAME};
+use trafspec_wire::size_on_link;
 
 use super::{TIME_WRAP, Tracker};
 use crate::Arrival;
@@ -55,7 +55,7 @@ impl Tracker<'_> {
         if let Some(missing) = &mut self.missing {
             (first..path.next_expected).for_each(|index| missing.arrived(index));
         }
-        tally.bytes += (taken * (bytes.len() + FCS_LEN).max(MIN_FRAME)) as u64;
+        tally.bytes += (taken * size_on_link(bytes.len())) as u64;
         tally.latency.record_all(latencies[1..=taken].iter().copied());
         tally.jitter.record_all(latencies[..=taken].windows(2).map(|pair| pair[0].abs_diff(pair[1])));
         Some(taken)

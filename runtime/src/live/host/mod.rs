@@ -9,8 +9,8 @@ mod readiness;
 use std::io;
 
 pub use listing::{HostPort, host_ports};
-pub(super) use netlink::Interface;
 use netlink::Network;
+pub(super) use netlink::{Interface, qdisc_drops};
 pub use readiness::{HostLack, host_lacks};
 use trafspec_ir::Problem;
 

@@ -180,3 +180,16 @@ pub(crate) fn routes() -> io::Result<Vec<Network>> {
     })?;
     Ok(all)
 }
+
+/// The frames that an interface's root qdisc has dropped or refused.
+pub(crate) fn qdisc_drops(interface: u32) -> io::Result<u64> {
+    const QDISC_HEADER: usize = 20;
+    const ROOT: u32 = u32::MAX;
+    let mut drops = 0;
+    dump(libc::RTM_GETQDISC, QDISC_HEADER, |fixed, attributes| {
+        if (word(fixed, 4), word(fixed, 12)) == (interface, ROOT) {
+            drops = attribute(attributes, libc::TCA_STATS).map_or(0, |statistics| word(statistics, 12));
+        }
+    })?;
+    Ok(drops.into())
+}

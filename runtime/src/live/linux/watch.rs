@@ -11,7 +11,7 @@ use trafspec_wire::MAX_FRAME;
 
 use super::ring::take_drops;
 use crate::live::device::{Monitor, Status, Traits};
-use crate::live::host::{Interface, ethtool};
+use crate::live::host::{Interface, ethtool, qdisc_drops};
 use crate::live::neighbour::is_unclaimed;
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
@@ -81,6 +81,7 @@ impl Monitor for Watch {
         self.socket_drops += take_drops(self.socket.as_fd())?;
         let mut status = self.interface.status();
         status.mbps = self.mbps;
+        status.qdisc_drops = qdisc_drops(self.interface.index)?;
         status.rx_drops += self.socket_drops + self.tally.truncated.load(Relaxed);
         status.unclaimed = self.tally.unclaimed.load(Relaxed);
         Ok(status)
