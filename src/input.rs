@@ -12,7 +12,7 @@ use trafspec_runtime::Commands;
 use crate::failure::{Failure, Result};
 use crate::terminal;
 
-const SOURCE_MIB: u64 = 4;
+pub const SOURCE_MIB: u64 = 4;
 /// An IR file holds every import, and every member of every family.
 const IR_MIB: u64 = 512;
 

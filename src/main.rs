@@ -15,7 +15,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{calc, check, compile, export, import, inspect, plan, ports, run, verify};
+use commands::{calc, check, compile, export, fmt, import, inspect, plan, ports, run, verify};
 use commands::{completions, man, new, schema};
 use failure::Exit;
 
@@ -32,6 +32,8 @@ enum Command {
     New(new::New),
     /// Report every error and warning in specs
     Check(check::Check),
+    /// Rewrite specs in the standard layout
+    Fmt(fmt::Fmt),
     /// Show the frames, rates and loads of each trial
     Plan(plan::Plan),
     /// Evaluate one expression, such as 'line_rate(10Gbps, 64B)'
@@ -62,6 +64,7 @@ fn main() -> ExitCode {
     let done = match Arguments::parse().command {
         Command::New(new) => new.execute(),
         Command::Check(check) => check.execute(),
+        Command::Fmt(fmt) => fmt.execute(),
         Command::Plan(plan) => plan.execute(),
         Command::Calc(calc) => calc.execute(),
         Command::Compile(compile) => compile.execute(),

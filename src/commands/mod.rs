@@ -6,6 +6,7 @@ pub mod compile;
 pub mod completions;
 pub mod export;
 mod export_text;
+pub mod fmt;
 pub mod import;
 pub mod inspect;
 pub mod man;

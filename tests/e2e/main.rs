@@ -6,6 +6,7 @@ mod cli;
 mod daily;
 mod docs;
 mod evidence;
+mod fmt;
 mod formats;
 mod hero;
 mod import;

@@ -1,6 +1,7 @@
 mod benchmarks;
 mod diagnostics;
 mod flows;
+mod format;
 mod limits;
 mod programs;
 mod values;

@@ -17,12 +17,7 @@ pub fn show_size(generator: &Generator) -> String {
 
 fn show(generator: &Generator, kind: FieldKind, unit: &str) -> String {
     let one = |value: u128| kind.show(value) + unit;
-    let list = |values: &[u128]| {
-        let values: Vec<String> = values.iter().copied().map(one).collect();
-        let lines: Vec<String> =
-            values.chunks(if kind == FieldKind::Number { 12 } else { 5 }).map(|line| line.join(", ")).collect();
-        format!("[{}]", lines.join(",\n             "))
-    };
+    let list = |values: &[u128]| format!("[{}]", values.iter().copied().map(one).collect::<Vec<_>>().join(", "));
     let unless_one =
         |name, value: u128, text: String| if value == 1 { String::new() } else { format!(", {name} = {text}") };
     let held = |every: u64| unless_one("every", every.into(), every.to_string());

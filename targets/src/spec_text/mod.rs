@@ -9,7 +9,6 @@ pub use generator::{imix, show_field, show_size};
 pub use packet::{Defaults, Header, Packet};
 use trafspec_wire::{DSCP_NAMES, TCP_FLAGS};
 
-const LINE_WIDTH: usize = 120;
 /// Keywords, and the other names that an imported spec uses.
 const TAKEN: &str = "if then else and or not for in like after every within true false all bad none incrementing \
     duration imported imix";
@@ -21,6 +20,13 @@ pub struct Imported {
     pub spec: String,
     /// All that the spec cannot say as its source does. The spec repeats each in a comment.
     pub warnings: Vec<String>,
+}
+
+impl Imported {
+    /// Text that the formatter refuses is kept as it is, so that compiling it says what is wrong.
+    pub(crate) fn new(text: String, warnings: Vec<String>) -> Self {
+        Self { spec: trafspec_grammar::format(&text).unwrap_or(text), warnings }
+    }
 }
 
 pub fn one_line(text: &str) -> String {
@@ -58,19 +64,9 @@ impl Names {
     }
 }
 
-/// The lines between a stream's braces. The value of `packet` is made of `headers`.
-pub fn stream_body<const N: usize>(attributes: [(&str, Option<String>); N], headers: &[String]) -> String {
-    let attributes: Vec<_> = attributes.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    let width = attributes.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let mut body = String::new();
-    for (name, mut value) in attributes {
-        if name == "packet" {
-            let fits = headers.join(" / ").len() + width + "   = ".len() <= LINE_WIDTH;
-            value = headers.join(&if fits { " / ".to_owned() } else { format!("\n  {:width$} / ", "") });
-        }
-        body += &format!("  {name:width$} = {value}\n");
-    }
-    body
+/// The lines between a stream's braces.
+pub fn stream_body<const N: usize>(attributes: [(&str, Option<String>); N]) -> String {
+    attributes.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}\n", value?))).collect()
 }
 
 pub fn show_time(seconds: f64) -> String {

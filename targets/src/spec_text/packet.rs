@@ -33,7 +33,7 @@ impl Packet {
         (MIN_FRAME + 4 * tags.count()).max(self.header_len() + FCS_LEN)
     }
 
-    pub fn show(&self, defaults: &Defaults) -> Vec<String> {
+    pub fn show(&self, defaults: &Defaults) -> String {
         let to_group = self.0.iter().any(|header| {
             let most = header.get("dst").and_then(Generator::bounds).map_or(0, |(_, most)| most);
             match header.protocol {
@@ -74,7 +74,7 @@ impl Packet {
             };
             format!("{}({})", protocol.name(), said.into_iter().map(show).collect::<Vec<_>>().join(", "))
         };
-        self.0.iter().enumerate().map(show).collect()
+        self.0.iter().enumerate().map(show).collect::<Vec<_>>().join(" / ")
     }
 }
 

@@ -63,7 +63,7 @@ pub(super) fn read(node: &Node, from: &Port, to: &[&Port], notes: &mut Notes) ->
     let attributes = [
         ("from", Some(from.name.clone())),
         ("to", Some(if let [only] = names[..] { only.to_owned() } else { format!("any([{}])", names.join(", ")) })),
-        ("packet", Some(String::new())),
+        ("packet", Some(packet.show(&defaults))),
         ("size", Some(sizes.text)),
         ("rate", Some(rate)),
         ("count", count.map(|count| count.to_string())),
@@ -71,7 +71,7 @@ pub(super) fn read(node: &Node, from: &Port, to: &[&Port], notes: &mut Notes) ->
         ("payload", payload(&node.get("payload")?, notes)?),
         ("signature", (sizes.least < packet.header_len() + FCS_LEN + signature::LEN).then(|| "false".to_owned())),
     ];
-    let body = stream_body(attributes, &packet.show(&defaults));
+    let body = stream_body(attributes);
 
     let (delay, endless) = (time(&duration.get("delay")?, 0.0, from.speed)?, count.is_none() && seconds.is_none());
     let after = (delay > 0.0).then(|| format!(" after {}", show_time(delay)));

@@ -108,7 +108,7 @@ pub fn import(config: &Json) -> Result<Imported, Problem> {
     let test = format!(
         "# A config has no criteria. Add yours, such as `expect all.lost == 0`.\ntest imported {{\n{sends}}}\n"
     );
-    Ok(Imported { spec: format!("{head}{body}\n{test}"), warnings: notes.all })
+    Ok(Imported::new(format!("{head}{body}\n{test}"), notes.all))
 }
 
 /// The sending port, and at least one receiving port.

@@ -213,7 +213,7 @@ impl Importer {
         };
         let Some((spec, likeness)) = [0.98, 1.001, 2.0, 16.0].into_iter().find_map(attempt) else {
             let spec = Spec::new(&self.streams, &self.links, interfaces, 1.0).text(&[], &[]);
-            return Ok(Imported { spec, warnings: Vec::new() });
+            return Ok(Imported::new(spec, Vec::new()));
         };
 
         let mut warnings = self.oddities();
@@ -242,7 +242,7 @@ impl Importer {
             head.push(sentence(note));
             warnings.push(note.to_owned());
         }
-        Ok(Imported { spec: spec.text(&head, &comments), warnings })
+        Ok(Imported::new(spec.text(&head, &comments), warnings))
     }
 
     fn flaws(&self, stream: &Stream, Likeness { same, shift }: Likeness) -> Vec<String> {

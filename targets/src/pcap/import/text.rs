@@ -114,10 +114,12 @@ impl<'a> Spec<'a> {
                 Fill::Repeat(bytes) => Some(format!("\"{}\"", hex(bytes))),
                 Fill::Other(_) => Some("random".to_owned()),
             };
+            // A stream's lengths are among its fields only where they must be written.
+            let defaults = Defaults { source_mac: Some(from.mac), destination_mac: Some(to.mac), size: None };
             let attributes = [
                 ("from", Some(from.name.clone())),
                 ("to", Some(to.name.clone())),
-                ("packet", Some(String::new())),
+                ("packet", Some(packet.show(&defaults))),
                 ("size", (size != Some(least)).then(|| show_size(&stream.size.generator))),
                 ("rate", Some(timing.show_rate())),
                 ("count", duration.is_none().then(|| stream.count.to_string())),
@@ -125,10 +127,8 @@ impl<'a> Spec<'a> {
                 ("payload", payload),
                 ("signature", (!signed).then(|| "false".to_owned())),
             ];
-            // A stream's lengths are among its fields only where they must be written.
-            let defaults = Defaults { source_mac: Some(from.mac), destination_mac: Some(to.mac), size: None };
             let notes = comments.get(at).map_or(String::new(), |lines| comment(lines));
-            text += &format!("\n{notes}stream {name} {{\n{}}}\n", stream_body(attributes, &packet.show(&defaults)));
+            text += &format!("\n{notes}stream {name} {{\n{}}}\n", stream_body(attributes));
             let after = (timing.start > 0.0).then(|| format!(" after {}", show_time(timing.start / 1e9)));
             let length = duration.map(|duration| format!(" for {}", show_time(duration / 1e9)));
             sends += &format!("  send {name}{}\n", after.into_iter().chain(length).collect::<String>());

@@ -1,0 +1,76 @@
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use similar::TextDiff;
+use trafspec_grammar::SyntaxError;
+use trafspec_ir::{Problem, Source, Span};
+
+use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
+use crate::{captures, input, output, terminal};
+
+/// After this, a diff settles for longer hunks.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Fmt {
+    /// Specs to rewrite; `-` formats standard input to standard output
+    #[arg(value_name = "SPEC", required = true)]
+    specs: Vec<PathBuf>,
+    /// Write nothing; show what would change, and exit with 1 if anything would
+    #[arg(long)]
+    check: bool,
+}
+
+impl Fmt {
+    pub fn execute(self) -> Result {
+        let exits = self.specs.iter().map(|spec| self.format(spec).unwrap_or_else(Failure::report));
+        Ok(exits.max_by_key(|&exit| exit as u8).unwrap_or(Exit::Done))
+    }
+
+    fn format(&self, spec: &Path) -> Result {
+        let name = captures::name(spec);
+        let text = match captures::is_stdin(spec) {
+            true => input::read_text(io::stdin(), input::SOURCE_MIB),
+            false => File::open(spec).and_then(|file| input::read_text(file, input::SOURCE_MIB)),
+        };
+        let text = text.map_err(|cause| input::cannot_read(Path::new(&name), &cause))?;
+        let formatted = trafspec_grammar::format(&text).map_err(|errors| refusal(&name, &text, errors))?;
+        if self.check && formatted != text {
+            unless_pipe_closed(terminal::print(changes(&name, &text, &formatted)))?;
+            return Ok(Exit::Failed);
+        } else if self.check {
+            return Ok(Exit::Done);
+        }
+        if output::is_stream(spec) {
+            terminal::print(formatted)?;
+        } else if formatted != text {
+            output::write(spec, |out| out.write_all(formatted.as_bytes()))?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn refusal(name: &str, text: &str, errors: Vec<SyntaxError>) -> Failure {
+    let problem = |error: SyntaxError| {
+        let span = Span { file: 0, start: error.span.start as u32, end: error.span.end as u32 };
+        Problem { help: error.help, ..Problem::error(error.message).at(span, "") }
+    };
+    let problems: Vec<Problem> = errors.into_iter().map(problem).collect();
+    Failure::from_problems(&[Source { name: name.to_owned(), text: text.to_owned() }], &problems)
+}
+
+/// A unified diff. What it could not show, because it is invisible, is said in words.
+fn changes(name: &str, text: &str, formatted: &str) -> String {
+    let mut notes = String::new();
+    if text.starts_with('\u{feff}') {
+        notes += &format!("{name}: the byte order mark would be removed\n");
+    }
+    if text.contains('\r') {
+        notes += &format!("{name}: line endings would become LF\n");
+    }
+    let visible = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(visible.as_str(), formatted);
+    notes + &diff.unified_diff().header(name, name).to_string()
+}
