@@ -6,7 +6,7 @@ pub const FIRST_STEPS: &[&str] = &["trafspec new > spec.traf", "trafspec run spe
 
 pub const EXIT_CODES: &[&str] = &[
     "0  Done, and no criterion failed",
-    "1  A criterion failed in a valid trial",
+    "1  A criterion failed in a valid trial, or `fmt --check` found a change",
     "2  The spec, a file or the command line is wrong",
     "3  Invalid: the tester or the lab failed, so there is no verdict on the device",
 ];
