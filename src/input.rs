@@ -141,7 +141,7 @@ fn read_lab(path: &Path) -> Result<Lab> {
         .map_err(|problem| Failure::from_problems(&[Source { name: path.display().to_string(), text }], &[problem]))
 }
 
-fn read_source(path: &Path) -> io::Result<String> {
+pub fn read_source(path: &Path) -> io::Result<String> {
     read_text(File::open(path)?, SOURCE_MIB)
 }
 

@@ -7,6 +7,7 @@ mod failure;
 mod help;
 mod input;
 mod live_rates;
+mod lsp;
 mod output;
 mod reports;
 mod signals;
@@ -50,6 +51,8 @@ enum Command {
     Import(import::Import),
     /// Show what capture files hold
     Inspect(inspect::Inspect),
+    /// Serve an editor over the Language Server Protocol
+    Lsp(commands::lsp::Lsp),
     /// List the ports that this host could give to a lab
     Ports,
     /// Print the JSON Schema of the IR or of the results
@@ -73,6 +76,7 @@ fn main() -> ExitCode {
         Command::Verify(verify) => verify.execute(),
         Command::Import(import) => import.execute(),
         Command::Inspect(inspect) => inspect.execute(),
+        Command::Lsp(lsp) => lsp.execute(),
         Command::Ports => ports::execute(),
         Command::Schema(schema) => schema.execute(),
         Command::Completions(completions) => completions.execute(Arguments::command()),

@@ -9,6 +9,7 @@ mod export_text;
 pub mod fmt;
 pub mod import;
 pub mod inspect;
+pub mod lsp;
 pub mod man;
 pub mod new;
 pub mod plan;

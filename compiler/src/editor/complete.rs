@@ -48,7 +48,8 @@ pub enum CompletionKind {
     Function,
     /// An attribute, a field or a parameter: `=` comes next.
     Label,
-    Result,
+    /// A result or an attribute, after a dot.
+    Member,
     Declared,
     Constant,
 }
@@ -172,7 +173,7 @@ impl<'a> Offer<'_, 'a> {
             {
                 self.results(&selection);
             }
-            self.add(CompletionKind::Constant, kind.into_iter().flat_map(attributes_of).copied());
+            self.add(CompletionKind::Member, kind.into_iter().flat_map(attributes_of).copied());
         }
     }
 
@@ -182,7 +183,7 @@ impl<'a> Offer<'_, 'a> {
         }
         let is_trial = selection.owner.is_none() && matches!(selection.origin, Origin::Trial(_));
         if !is_trial {
-            self.add(CompletionKind::Result, selection.next_words());
+            self.add(CompletionKind::Member, selection.next_words());
         }
         match &selection.owner {
             None => {

@@ -1,0 +1,115 @@
+//! The language server: its life from `initialize` to `exit`. What it knows of specs is the compiler's `editor`.
+
+mod diagnostics;
+mod documents;
+mod positions;
+mod requests;
+mod transport;
+mod uri;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+use lsp_server::{ErrorCode, Message, Notification, Request};
+use serde_json::{Value, json};
+
+use self::diagnostics::Diagnostics;
+use self::documents::Documents;
+use self::transport::{Incoming, Refusal};
+use crate::failure::{Exit, Failure, Result};
+use crate::terminal;
+
+/// Specs are compiled once the editor has been quiet for this long, so that a burst of changes compiles once.
+const QUIET: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Starting,
+    Serving,
+    ShutDown,
+}
+
+#[derive(Default)]
+struct Server {
+    stage: Stage,
+    documents: Documents,
+    diagnostics: Diagnostics,
+}
+
+pub fn serve() -> Result {
+    let (mut server, incoming) = (Server::default(), transport::listen());
+    loop {
+        let is_stale = server.stage == Stage::Serving && server.diagnostics.is_stale();
+        let next = if is_stale { incoming.recv_timeout(QUIET) } else { incoming.recv().map_err(Into::into) };
+        match next {
+            Ok(Incoming::Message(Message::Request(request))) => {
+                let answer = server.answer(&request);
+                transport::respond(json!(request.id), answer)?;
+            }
+            // The protocol asks for 1 when no `shutdown` came first.
+            Ok(Incoming::Message(Message::Notification(note))) if note.method == "exit" => {
+                return Ok(if server.stage == Stage::ShutDown { Exit::Done } else { Exit::Failed });
+            }
+            Ok(Incoming::Message(Message::Notification(note))) => server.hear(&note),
+            Ok(Incoming::Message(Message::Response(_))) => {}
+            Ok(Incoming::Malformed(id, refusal)) => transport::respond(id, Err(refusal))?,
+            Ok(Incoming::Lost(cause)) => {
+                let help = "`trafspec lsp` is for an editor to start; to see a spec's errors, use `trafspec check`";
+                return Err(Failure::new(format!("cannot read the editor's message: {cause}"), help));
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                for params in server.diagnostics.refresh(&server.documents) {
+                    transport::notify("textDocument/publishDiagnostics", params)?;
+                }
+            }
+            Err(RecvTimeoutError::Disconnected) => return Ok(Exit::Done),
+        }
+    }
+}
+
+/// A fault of ours over one half-written spec must not end the help for every other.
+fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
+impl Server {
+    fn answer(&mut self, request: &Request) -> std::result::Result<Value, Refusal> {
+        match (self.stage, request.method.as_str()) {
+            (Stage::Starting, "initialize") => {
+                self.stage = Stage::Serving;
+                let server = json!({ "name": "trafspec", "version": env!("CARGO_PKG_VERSION") });
+                Ok(json!({ "capabilities": requests::capabilities(), "serverInfo": server }))
+            }
+            (Stage::Starting, _) => Err(Refusal::new(ErrorCode::ServerNotInitialized, "send `initialize` first")),
+            (Stage::ShutDown, _) => Err(Refusal::new(ErrorCode::InvalidRequest, "only `exit` may follow `shutdown`")),
+            (Stage::Serving, "initialize") => Err(Refusal::new(ErrorCode::InvalidRequest, "`initialize` comes once")),
+            (Stage::Serving, "shutdown") => {
+                self.stage = Stage::ShutDown;
+                Ok(Value::Null)
+            }
+            (Stage::Serving, method) => guarded(|| requests::answer(&self.documents, method, &request.params))
+                .unwrap_or_else(|| Err(Refusal::new(ErrorCode::InternalError, "this is a bug in trafspec"))),
+        }
+    }
+
+    fn hear(&mut self, Notification { method, params }: &Notification) {
+        let changed = match method.as_str() {
+            _ if self.stage != Stage::Serving => return,
+            "textDocument/didOpen" => self.documents.open(params),
+            "textDocument/didChange" => self.documents.change(params),
+            "textDocument/didClose" => self.documents.close(params),
+            // Imports that are not open, and captures, may have changed on disk.
+            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {
+                return self.documents.paths().for_each(|path| self.diagnostics.outdate(path));
+            }
+            _ => return,
+        };
+        match changed {
+            Ok(path) => self.diagnostics.outdate(&path),
+            // A notification has no response, so this goes to the editor's log.
+            Err(refusal) => terminal::note(format_args!("ignored {method}: {}\n", refusal.message)),
+        }
+    }
+}
