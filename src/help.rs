@@ -22,7 +22,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("check", &["trafspec check spec.traf", "trafspec check *.traf --lab lab.toml"]),
     ("fmt", &["trafspec fmt spec.traf", "trafspec fmt --check *.traf"]),
     ("lsp", &["trafspec lsp"]),
-    ("plan", &["trafspec plan spec.traf", "trafspec plan spec.traf --set bulk_load=80% --json"]),
+    ("plan", &["trafspec plan spec.traf", "trafspec plan spec.traf --frames 1 > spec.plan", "trafspec plan spec.traf --set bulk_load=80% --json"]),
     ("calc", &["trafspec calc 'line_rate(10Gbps, 64B)'", "trafspec calc 'wire_time(1Gbps, 1518B)'"]),
     ("compile", &["trafspec compile spec.traf -o spec.json"]),
     ("export", &[

@@ -14,8 +14,8 @@ pub struct Plan {
     #[arg(long)]
     json: bool,
     /// Decode the first N frames of each stream, each step of a flow and each replay
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    frames: u64,
+    #[arg(long, value_name = "N")]
+    frames: Option<u64>,
     #[command(flatten)]
     shared: SharedFlags,
 }
@@ -23,7 +23,7 @@ pub struct Plan {
 impl Plan {
     pub fn execute(self) -> Result {
         let loaded = self.shared.load(&self.spec)?;
-        let plan = report::Plan::with_frames(&loaded.program, &loaded.ports(), self.frames)
+        let plan = report::Plan::with_frames(&loaded.program, &loaded.ports(), self.frames.unwrap_or(0))
             .map_err(|problems| loaded.failure(&problems))?;
         if loaded.program.tests.is_empty() {
             terminal::note("This spec has no tests, so it sends nothing.\n");

@@ -10,6 +10,8 @@ mod fmt;
 mod formats;
 mod hero;
 mod import;
+mod lsp;
+mod plan;
 mod schemas;
 mod specs;
 pub mod support;
