@@ -69,7 +69,7 @@ fn the_text_is_the_same_from_any_folder_and_from_the_ir() {
 
 const VARIED: &str = "\
 stream s {
-  from = a, to = b, rate = 30%, size = imix, payload = random, count = 50
+  from = a, to = b, rate = 30%, size = mix([68B, 594B, 1518B], [7, 4, 1]), payload = random, count = 50
   packet = eth() / vlan(id = inc(10, count = 3)) / ipv4(src = random(10.0.0.1, 10.9.9.9), dscp = cycle([ef, be]))
          / udp(src = dec(900, count = 7), dst = 9)
 }

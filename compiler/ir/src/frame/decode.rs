@@ -24,7 +24,7 @@ pub struct DecodedFrame {
 }
 
 pub enum DecodedHeader {
-    /// Every field, in wire order.
+    /// Every field, in wire order, but for a VLAN tag's `tpid`: that is the `type` before it, and a spec sets only one.
     Fields { name: String, fields: Vec<(String, FieldKind, u128)> },
     /// A `raw` header, or the options of a replayed one.
     Raw(Vec<u8>),
@@ -63,7 +63,10 @@ fn declared(packet: &Packet, frame: &[u8]) -> Vec<DecodedHeader> {
         if let Header::Raw(_) = layer.header {
             return DecodedHeader::Raw(frame[start..end].to_vec());
         }
-        let present = layer.header.places().filter(|(_, place)| place.within(start) + place.width as usize <= end * 8);
+        let present = layer
+            .header
+            .places()
+            .filter(|(_, place)| place.offset >= 0 && place.within(start) + place.width as usize <= end * 8);
         let fields = present
             .map(|(name, place)| (name.to_owned(), place.kind, bits::read(frame, place.within(start), place.width)));
         DecodedHeader::Fields { name: layer.header.name().to_owned(), fields: fields.collect() }
@@ -76,7 +79,7 @@ fn dissected(frame: &[u8]) -> (Vec<DecodedHeader>, usize) {
     let (mut headers, mut end) = (Vec::new(), 0);
     for found in dissect::headers(frame) {
         let (mut fields, mut options) = (Vec::new(), found.start + found.protocol.blank().len());
-        for field in found.protocol.fields() {
+        for field in found.protocol.fields().iter().filter(|field| field.offset >= 0) {
             if let Some(offset) = found.locate(frame, field) {
                 fields.push((field.name.to_owned(), field.kind, bits::read(frame, offset, field.width)));
                 options = options.max((offset + field.width as usize) / 8);
