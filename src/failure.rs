@@ -44,6 +44,7 @@ impl Failure {
             }
             _ => "choose a place that you can write to",
         };
+        let path = if path == Path::new("-") { Path::new("standard output") } else { path };
         Self::new(format!("cannot write {}: {cause}", path.display()), help)
     }
 

@@ -13,6 +13,7 @@ use crate::failure::{Failure, Result};
 use crate::terminal;
 
 pub const SOURCE_MIB: u64 = 4;
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// An IR file holds every import, and every member of every family.
 const IR_MIB: u64 = 512;
 
@@ -64,8 +65,8 @@ impl SharedFlags {
                 return Err(Failure::new(message, "give `--set` to `trafspec compile`, or use the spec itself"));
             }
             let named = |problem: Problem| Problem { message: format!("{name}: {}", problem.message), ..problem };
-            let mut program =
-                Program::from_json(&text).map_err(|problem| Failure::from_problems(&[], &[named(problem)]))?;
+            let mut program = Program::from_json(text.trim_start_matches(BYTE_ORDER_MARK))
+                .map_err(|problem| Failure::from_problems(&[], &[named(problem)]))?;
             program.captures_mut().for_each(|capture| *capture = spec.with_file_name("").join(&capture));
             let diagnostics = Diagnostic::from_problems(&program.sources, &program.problems());
             (Some(program).filter(|_| !diagnostics.iter().any(Diagnostic::is_error)), diagnostics)
@@ -148,20 +149,23 @@ pub fn read_source(path: &Path) -> io::Result<String> {
 /// Also says whether it is IR, which opens with a brace as no spec can.
 fn read_spec_or_ir(path: &Path) -> io::Result<(String, bool)> {
     let mut file = BufReader::new(File::open(path)?);
-    let is_ir = file.fill_buf()?.trim_ascii_start().starts_with(b"{");
+    let start = file.fill_buf()?;
+    let is_ir = start.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(start).trim_ascii_start().starts_with(b"{");
     Ok((read_text(file, if is_ir { IR_MIB } else { SOURCE_MIB })?, is_ir))
 }
 
 pub fn read_text(file: impl Read, limit_mib: u64) -> io::Result<String> {
     let mut file = file.take((limit_mib << 20) + 1);
     let text = io::read_to_string(&mut file);
+    let not_text = || {
+        io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; it may be UTF-16, Latin-1 or a binary file")
+    };
     match text {
         _ if file.limit() == 0 => {
             Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {limit_mib}MiB")))
         }
-        Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
-            Err(io::Error::new(cause.kind(), "it is not UTF-8 text; it may be UTF-16, Latin-1 or a binary file"))
-        }
+        Err(cause) if cause.kind() == io::ErrorKind::InvalidData => Err(not_text()),
+        Ok(text) if text.contains('\0') => Err(not_text()),
         text => text,
     }
 }

@@ -1,5 +1,6 @@
 //! Reads and parses a spec, its imports and its `--set` values.
 
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use trafspec_grammar::SyntaxError;
@@ -109,7 +110,11 @@ impl Loader<'_> {
             return Err(error(span, format!("a spec is limited to {MAX_FILES} files")));
         }
         let text = (self.input.load)(&path).map_err(|cause| {
-            error(span, format!("cannot read {name}: {cause}")).help("the path is relative to the file that imports it")
+            error(span, format!("cannot read {name}: {cause}")).help(match cause.kind() {
+                ErrorKind::InvalidData => "save it as UTF-8",
+                ErrorKind::FileTooLarge => "use families, or split it into several files",
+                _ => "the path is relative to the file that imports it",
+            })
         })?;
         self.add(path, Source { name, text });
         Ok(())

@@ -277,7 +277,16 @@ impl Given {
         match self.value {
             Value::Quantity(number) if number.unit == Unit::Number => {
                 let digits = number.to_string().replace(',', "");
-                let spellings = join(units, " or ", |unit| format!("`{digits}{unit}`"));
+                // One who writes `10M` has given the unit's prefix already.
+                let prefixed = [("000000000", "G"), ("000000", "M")]
+                    .into_iter()
+                    .find_map(|(zeros, prefix)| Some(digits.strip_suffix(zeros)?.to_owned() + prefix));
+                let rates: Vec<_> =
+                    ["bps", "pps"].into_iter().filter(|rate| units.iter().any(|unit| unit.ends_with(rate))).collect();
+                let spellings = match prefixed.filter(|_| !rates.is_empty() && !digits.contains('.')) {
+                    Some(prefixed) => join(&rates, " or ", |rate| format!("`{prefixed}{rate}`")),
+                    None => join(units, " or ", |unit| format!("`{digits}{unit}`")),
+                };
                 self.mismatch(wanted).help(format!("give it a unit, as in {spellings}"))
             }
             _ => self.mismatch(wanted),
@@ -335,6 +344,7 @@ impl Given {
             Value::Family(family) if family.kind == kind && !family.members.is_empty() => {
                 wanted().help(format!("pick one, as in `{}`", family.members[0])).fail()
             }
+            Value::Text(_) => wanted().help("write its name without quotes").fail(),
             _ => wanted().fail(),
         }
     }
@@ -355,7 +365,11 @@ impl Given {
         let groups = text.split([' ', '\t', ':', '-', '_']).map(|group| group.strip_prefix("0x").unwrap_or(group));
         let mut bytes = Vec::new();
         for group in groups {
-            let digit = |c: char| c.to_digit(16).ok_or_else(|| error(self.span, format!("`{c}` is not a hex digit")));
+            let not_hex = |c| {
+                error(self.span, format!("`{c}` is not a hex digit"))
+                    .help("write each byte in hex: \"hi\" is \"68 69\"")
+            };
+            let digit = |c: char| c.to_digit(16).ok_or_else(|| not_hex(c));
             let digits = group.chars().map(digit).collect::<Result<Vec<_>, _>>()?;
             if digits.len() % 2 == 1 {
                 return error(self.span, "each byte needs two hex digits").help("write `0a`, not `a`").fail();

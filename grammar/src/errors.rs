@@ -3,6 +3,7 @@
 use pest::Parser;
 use pest::error::{Error, ErrorVariant, InputLocation};
 
+use crate::commas::SplitNumber;
 use crate::scan::{is_word_char, token_at};
 use crate::tree::Span;
 use crate::{Grammar, MAX_NESTING, Rule};
@@ -105,6 +106,7 @@ impl Stop<'_> {
             "\"" => ("this text has no closing quote", "end it with \" on the same line"),
             "–" | "—" | "−" => ("this is a typographic dash, as word processors make", "write a plain `-`"),
             ";" => ("a spec has no semicolons", "a line break or a comma ends an attribute"),
+            "$" => ("a name takes no `$`", "write the name alone, and declare it with `param name = value`"),
             "&" => ("`&` is not an operator", "write `and`"),
             "|" => ("`|` is not an operator", "write `or`, or a list such as `[syn, ack]`"),
             "!" if !starts("!=") => ("`!` is not an operator", "write `not`"),
@@ -118,21 +120,9 @@ impl Stop<'_> {
     }
 
     fn comma_in_number(&self) -> Option<SyntaxError> {
-        let head = self.text[..self.at].strip_suffix(',')?;
-        let whole = &head[head.trim_end_matches(|c: char| c.is_ascii_digit()).len()..];
-        if whole.is_empty() || !self.token.starts_with(|c: char| c.is_ascii_digit()) {
-            return None;
-        }
-        let span = Span { start: head.len() - whole.len(), end: self.at + self.token.len() };
-        let rest = self.token;
-        let grouped = rest.chars().take_while(char::is_ascii_digit).count() == 3;
-        let help = if grouped {
-            format!("write `{whole}_{rest}` to group thousands, or `{whole}.{rest}` for a fraction")
-        } else {
-            format!("write a decimal point: `{whole}.{rest}`")
-        };
-        let kind = if grouped { "a thousands separator or a decimal comma" } else { "a decimal comma" };
-        Some(SyntaxError::new(span, format!("a number cannot hold {kind}")).help(help))
+        let comma = if self.token == "," { self.at } else { self.text[..self.at].strip_suffix(',')?.len() };
+        let number = Grammar::parse(Rule::number, &self.text[comma + 1..]).ok()?.as_str();
+        Some(SplitNumber::at(self.text, comma, number)?.error(""))
     }
 
     /// The first word already fails.
@@ -141,6 +131,9 @@ impl Stop<'_> {
             return None;
         }
         let token = self.token;
+        if token == "for" && self.text[self.at..].lines().next()?.trim_end().ends_with('{') {
+            return Some(self.error("a spec has no loops").help("declare a family: `test name for x in [1, 2] { … }`"));
+        }
         if matches!(token, "and" | "or" | "within" | "for" | "after" | "then" | "else" | "+" | "-" | "*") {
             return Some(
                 self.error(format!("a line cannot start with `{token}`"))
@@ -161,6 +154,7 @@ impl Stop<'_> {
             _ if self.text[self.at + token.len()..].trim_start().starts_with('=') => {
                 format!("to give a value a name, write `let {token} = …`")
             }
+            _ if matches!(token, "assert" | "check" | "verify" | "require") => "did you mean `expect`?".to_owned(),
             Some((distance, word)) if distance <= word.len().div_ceil(3) => format!("did you mean `{word}`?"),
             _ => format!("a {what} starts with one of: {}", keywords.join(", ")),
         };
@@ -200,10 +194,30 @@ impl Stop<'_> {
         let next = self.text[self.at + token.len()..].trim_start();
         let help = match token {
             ":" => "a name takes its value with `=`".to_owned(),
+            "=" if after_value && next.starts_with(['<', '>']) => format!("write `{}=`", &next[..1]),
             "=" if after_value && token_at(before) == "expect" => "a comparison is written `==`".to_owned(),
             "-" if !self.expects_value() => "a name cannot hold `-`; use `_`".to_owned(),
             "." if self.expects_value() => "a fraction starts with a digit, as in `0.5`".to_owned(),
             "like" if token_at(before) == "test" => "a test cannot be `like` another; use a family".to_owned(),
+            "from" | "to" | "at" if after_value && token_at(before) == "send" => {
+                "`from`, `to` and `rate` belong in the stream; `send` takes only `after` and `for`".to_owned()
+            }
+            _ if self.expects(&[Rule::text]) && !self.expects_value() => "write `import \"file.traf\"`".to_owned(),
+            _ if self.goal == Rule::attribute && self.expects(&[Rule::equals]) && before == token_at(before) => {
+                match self.at_line_end() || matches!(token, "," | "}") {
+                    true => format!("write `{before} = value`; several values go in a list, as in `to = [a, b]`"),
+                    false => format!("put `=` after `{before}`"),
+                }
+            }
+            _ if self.expects(&[Rule::name]) && DECLARATIONS.contains(&before) && before != "expect" => {
+                format!("a name is one word that starts with a letter, with no quotes: `{before} my_name`")
+            }
+            _ if self.expects(&[Rule::open_brace]) && !after_value && next.starts_with('{') => {
+                "a name is one word; join its parts with `_`".to_owned()
+            }
+            _ if self.expects(&[Rule::open_brace]) && !after_value && token_at(before) == "port" => {
+                format!("its attributes go in braces: `{before} {{ speed = 1Gbps }}`")
+            }
             _ if self.expects(&[Rule::word]) && before.strip_suffix('.').is_some_and(ends_with_digit) => {
                 "a fraction needs a digit after its dot, as in `1.0`".to_owned()
             }
@@ -216,6 +230,9 @@ impl Stop<'_> {
             _ if next.starts_with('(') && before.ends_with(')') => "headers are stacked with `/`".to_owned(),
             _ if token_at(before) == "send" && token.starts_with(|c: char| c.is_ascii_digit()) => {
                 format!("for a duration, write `for {token}`")
+            }
+            _ if after_digit && token.starts_with(|c: char| c.is_ascii_digit()) && self.goal == Rule::attribute => {
+                "a number holds no spaces; group its digits with `_`, as in `10_000`".to_owned()
             }
             _ if after_digit && token.starts_with(char::is_alphabetic) => {
                 format!("`{token}` is not a unit; units look like `64B`, `10Gbps`, `1000pps`, `5ms` and `2s`")

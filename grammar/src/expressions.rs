@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::tree::{AddressKind, Argument, Call, Expr, ExprKind, Link, Name, Operator, Span, Step};
-use crate::{Builder, MAX_NESTING, Pair, Parts, Rule, SyntaxError, name_of, span_of};
+use crate::{Builder, MAX_NESTING, Pair, Parts, Rule, SyntaxError, commas, name_of, span_of};
 
 /// From the loosest binding to the tightest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -167,6 +167,9 @@ fn take_if<'a>(tokens: &mut Tokens<'a>, rules: &[Rule]) -> Option<Pair<'a>> {
 
 fn primary(pair: Pair, depth: usize) -> Built {
     let (rule, text, mut span) = (pair.as_rule(), pair.as_str(), span_of(&pair));
+    if rule == Rule::list {
+        commas::check(&pair)?;
+    }
     let mut parts = Parts::of(pair);
     let kind = match rule {
         Rule::mac => ExprKind::Address(AddressKind::Mac, text.to_owned()),
@@ -207,6 +210,7 @@ fn step(pair: Pair, depth: usize) -> Result<Step, SyntaxError> {
 
 fn call(name: Name, pair: Pair, depth: usize) -> Result<Call, SyntaxError> {
     let span = name.span.to(span_of(&pair));
+    commas::check(&pair)?;
     let mut arguments = Vec::new();
     for argument in Parts::of(pair).take_all(Rule::argument) {
         let mut parts = Parts::of(argument);

@@ -6,6 +6,7 @@
 //! Internal to the `trafspec` binary: nothing here is an interface for other programs.
 #![doc(hidden)]
 
+mod commas;
 mod declarations;
 mod errors;
 mod expressions;
@@ -21,6 +22,8 @@ use tree::{Expr, File};
 
 /// The largest spec file, in bytes.
 pub const MAX_SOURCE_BYTES: usize = 4 << 20;
+/// The most items between two brackets, and the most operators in a row.
+const MAX_ITEMS: usize = 65_536;
 /// How deep brackets, conditions and signs may nest.
 pub const MAX_NESTING: usize = 64;
 

@@ -1,13 +1,44 @@
 //! One pass ahead of the parser: it enforces the limits that keep parsing cheap, and finds the comments.
 
 use crate::tree::Span;
-use crate::{MAX_NESTING, MAX_SOURCE_BYTES, SyntaxError};
+use crate::{MAX_ITEMS, MAX_NESTING, MAX_SOURCE_BYTES, SyntaxError};
 
 #[derive(PartialEq)]
 enum Open {
     Bracket,
     /// An `if` that has not reached its `else`.
     Condition,
+}
+
+/// What has been seen since a bracket opened, or outside brackets since the line began.
+#[derive(Default)]
+struct Run {
+    commas: usize,
+    operators: usize,
+}
+
+impl Run {
+    fn count(&mut self, token: &str, span: Span) -> Result<(), SyntaxError> {
+        let (message, help) = match token {
+            "," => {
+                *self = Self { commas: self.commas + 1, operators: 0 };
+                return Ok(());
+            }
+            "+" | "-" | "*" | "/" if self.operators == MAX_ITEMS => {
+                ("an expression is limited to 65,536 operators in a row", "give its parts names with `let`")
+            }
+            "+" | "-" | "*" | "/" => {
+                self.operators += 1;
+                return Ok(());
+            }
+            _ if self.commas < MAX_ITEMS || matches!(token, ")" | "]") => return Ok(()),
+            _ => (
+                "this list has more than 65,536 members, which is the limit",
+                "to vary a field over many values, use `inc(start, count = …)`",
+            ),
+        };
+        Err(SyntaxError::new(span, message).help(help))
+    }
 }
 
 pub(crate) fn scan(text: &str) -> Result<Vec<Span>, SyntaxError> {
@@ -24,6 +55,7 @@ pub(crate) fn scan(text: &str) -> Result<Vec<Span>, SyntaxError> {
     }
     let mut comments = Vec::new();
     let mut open = Vec::new();
+    let (mut run, mut outer_runs) = (Run::default(), Vec::new());
     let mut braces = 0_usize;
     let (mut start, mut previous, mut new_line) = (0, "", false);
     while start < text.len() {
@@ -41,15 +73,24 @@ pub(crate) fn scan(text: &str) -> Result<Vec<Span>, SyntaxError> {
         // The `if` of a family has no `else`: it ends with its line.
         if std::mem::take(&mut new_line) && token != "/" && !open.contains(&Open::Bracket) {
             open.clear();
+            run = Run::default();
         }
+        run.count(token, span)?;
         match token {
-            "(" | "[" => open.push(Open::Bracket),
-            ")" | "]" => while open.pop() == Some(Open::Condition) {},
+            "(" | "[" => {
+                open.push(Open::Bracket);
+                outer_runs.push(std::mem::take(&mut run));
+            }
+            ")" | "]" => {
+                while open.pop() == Some(Open::Condition) {}
+                run = outer_runs.pop().unwrap_or_default();
+            }
             "if" => open.push(Open::Condition),
             "else" if previous != "." && open.last() == Some(&Open::Condition) => drop(open.pop()),
             "{" | "}" => {
                 braces = if token == "{" { braces + 1 } else { braces.saturating_sub(1) };
                 open.clear();
+                (run, outer_runs) = Default::default();
             }
             _ => {}
         }

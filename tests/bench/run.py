@@ -14,13 +14,14 @@ from pathlib import Path
 import captures
 import generating
 import lasting
+import limits
 import pacing
 import sending
 import tools
 from tools import Setup, Unmeasured
 
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
-DEFAULT_ROWS = sending.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS
+DEFAULT_ROWS = sending.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
 NEED_DPDK = {*sending.ROWS, "pacing-1M", "soak"} - {"linux"}
 

@@ -6,6 +6,7 @@ mod cli;
 mod daily;
 mod docs;
 mod evidence;
+mod failures;
 mod fmt;
 mod formats;
 mod hero;
@@ -14,6 +15,7 @@ mod lsp;
 mod plan;
 mod schemas;
 mod specs;
+mod spellings;
 pub mod support;
 
 mod live;
@@ -21,6 +23,7 @@ mod live_actions;
 #[cfg(feature = "dpdk")]
 mod live_cores;
 mod live_evidence;
+mod live_failures;
 mod live_flows;
 mod live_procedures;
 mod live_replay;

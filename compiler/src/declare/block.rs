@@ -112,6 +112,15 @@ impl<'a> Compiler<'a> {
                 None => {
                     error(span, format!("a {} has no attribute `{text}`", block.kind.keyword())).help(match &**text {
                         "duration" => "a duration belongs to the test: `send name for 10s`".to_owned(),
+                        "interface" | "device" | "driver" if block.kind == BlockKind::Port => {
+                            format!(
+                                "`{text}` belongs in a lab file, under `[ports.{}]`; give that to `--lab`",
+                                block.name.text
+                            )
+                        }
+                        "src" | "dst" if known.contains(&"from") => {
+                            "ports are `from` and `to`; addresses go in the `packet`, as in `ipv4(dst = …)`".to_owned()
+                        }
                         "size" if block.kind == BlockKind::Flow => {
                             "each step has its own: `client(size = 500B)`".to_owned()
                         }

@@ -278,7 +278,7 @@ impl Compiler<'_> {
                 Kind::Wait(time) => next.after = Some(*time),
                 Kind::Repeat { rounds: 0, .. } => {}
                 Kind::Repeat { rounds, body, every } => {
-                    self.charge(part.frames + rounds, part.span)?;
+                    self.charge((part.frames + rounds).saturating_mul(STEP_COST), part.span)?;
                     let round = self.timeline(body, step_delay)?;
                     every.iter().try_for_each(|every| round.check_fits(every, step_delay))?;
                     for number in 0..*rounds {

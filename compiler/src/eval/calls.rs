@@ -12,6 +12,8 @@ use crate::value::Value;
 use crate::{declare, packet};
 
 const MAX_CALLS: usize = 64;
+/// The steps that a call costs beyond its arguments, for the time that it takes.
+const CALL_COST: usize = 8;
 
 pub(crate) type Builtin = fn(&mut Compiler, &Arguments) -> Outcome<Value>;
 
@@ -77,7 +79,7 @@ impl<'a> Compiler<'a> {
             }
             _ if name == "bits" => problem.help("`bits(…)` declares a field, straight inside a `header`"),
             Some(meant) => problem.help(format!("did you mean `{meant}`?")),
-            None => problem,
+            None => problem.help(format!("the headers are: {}", Protocol::ALL.map(Protocol::name).join(", "))),
         }
         .fail()
     }
@@ -91,6 +93,7 @@ impl<'a> Compiler<'a> {
         if self.calls.len() == MAX_CALLS {
             return error(arguments.span, format!("calls may nest at most {MAX_CALLS} deep")).fail();
         }
+        self.charge(CALL_COST, arguments.span)?;
         let parameters = definition.parameters.as_deref().unwrap_or_default();
         let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.text.as_str()).collect();
         let slots = arguments.slots(&names)?;

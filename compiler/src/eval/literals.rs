@@ -35,6 +35,9 @@ fn unknown_unit(unit: &str, problem: Problem) -> Problem {
     let meant = match unit.to_lowercase().as_str() {
         "b" | "byte" | "bytes" => Some("B"),
         "sec" | "secs" | "second" | "seconds" => Some("s"),
+        lower if lower.strip_prefix('e').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) => {
+            return problem.help("a number has no exponent; write `k`, `M` or `G`, as in `1.5Mpps`");
+        }
         "m" => return problem.help("write `M` for millions, `ms` for milliseconds or `min` for minutes"),
         "kb" | "mb" | "gb" | "kbs" | "mbs" | "gbs" | "kbit" | "mbit" | "gbit" => {
             let prefix = unit[..1].to_uppercase().replace('K', "k");

@@ -59,7 +59,8 @@ impl<'a> Compiler<'a> {
             nearest(name, words().chain(["imix", "true", "false", "all"]).chain(EXCHANGES.map(|(name, _)| name)))
         }) {
             Some(near) => problem.help(format!("did you mean `{near}`?")),
-            None => problem,
+            None => problem
+                .help(format!("declare it, as in `let {name} = …`, `port {name} {{ … }}` or `stream {name} {{ … }}`")),
         }
     }
 

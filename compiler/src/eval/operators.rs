@@ -102,7 +102,9 @@ impl<'a> Compiler<'a> {
             (Operator::Divide, Value::Packet(_), _) | (Operator::Divide, _, Value::Packet(_)) => {
                 self.stack(left, right, span)
             }
-            (_, Value::Packet(_), Value::Packet(_)) => error(span, "headers are stacked with `/`").fail(),
+            (_, Value::Packet(_), Value::Packet(_)) => {
+                error(span, "headers are stacked with `/`").help("write them like `eth() / ipv4() / udp()`").fail()
+            }
             (Operator::Add, Value::Address(address), _) => offset(*address, right.integer()?, span),
             (Operator::Add, _, Value::Address(address)) => offset(*address, left.integer()?, span),
             (_, Value::Address(a), Value::Address(b)) if a.kind == b.kind => {

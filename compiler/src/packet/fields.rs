@@ -65,7 +65,9 @@ fn address_in(kind: FieldKind) -> Option<AddressKind> {
 pub(crate) fn scalar_bits(given: &Given) -> Outcome<(Element, u128)> {
     let unsigned = |element, number: i128| match u128::try_from(number) {
         Ok(bits) => Ok((element, bits)),
-        Err(_) => error(given.span, format!("this cannot be negative, but it is {number}")).fail(),
+        Err(_) => error(given.span, format!("this cannot be negative, but it is {number}"))
+            .help("`-` subtracts; to vary a field over a range, write `inc(first, count = …)` or `random(min, max)`")
+            .fail(),
     };
     match &given.value {
         Value::Address(address) => Ok((Element::Address(address.kind), address.bits)),
@@ -108,7 +110,20 @@ impl Target<'_> {
         let problem =
             error(given.span, format!("`{}` of `{}` takes {wanted}, but this is {found}", self.name, self.header));
         match given.value {
+            Value::Text(_) if self.place.kind == FieldKind::TcpFlags => {
+                problem.help("list their names without quotes, as in `flags = [syn]`")
+            }
             Value::Text(_) => problem.help("write it without quotes"),
+            Value::Address(address)
+                if address.ip().is_some()
+                    && matches!(self.header, "ipv4" | "ipv6")
+                    && address_in(self.place.kind).is_some() =>
+            {
+                problem.help("`ipv4(…)` takes addresses like 198.18.0.1, and `ipv6(…)` like 2001:2::1")
+            }
+            Value::Address(address) if address.ip().is_some() && self.place.kind == FieldKind::Mac => {
+                problem.help("IP addresses go in the next header, as in `eth() / ipv4(dst = …)`")
+            }
             Value::Word("random") => problem.help("write `random(min, max)`"),
             _ => problem,
         }
@@ -178,7 +193,10 @@ fn target<'t>(header: &'t Header, name: &'t str, span: Span) -> Outcome<Target<'
             "protocol" => "proto",
             _ => name,
         };
-        let help = suggest(if known.contains(&meant) { meant } else { name }, &known, "fields");
+        let help = match (header.name(), name) {
+            ("eth", "vlan") => "a tag is a header of its own: `eth() / vlan(id = 10)`".to_owned(),
+            _ => suggest(if known.contains(&meant) { meant } else { name }, &known, "fields"),
+        };
         error(span, format!("`{}` has no field `{name}`", header.name())).help(help)
     })?;
     Ok(Target { header: header.name(), name, place })

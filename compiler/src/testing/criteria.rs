@@ -12,6 +12,9 @@ use crate::failure::{Fail, Failure, Outcome, error, warning};
 use crate::scope::Scope;
 use crate::value::{Given, Value, join};
 
+/// The steps that a criterion costs, for the memory that it takes.
+const CRITERION_COST: usize = 20;
+
 /// An `expect` in a test.
 pub(super) struct Written<'a> {
     pub expect: &'a Expect,
@@ -122,7 +125,7 @@ impl<'a> Compiler<'a> {
                 }
             };
             let source = self.files.text(span).lines().map(str::trim).collect::<Vec<_>>().join(" ");
-            self.charge(4 + source.len() / 64, span)?;
+            self.charge(CRITERION_COST + source.len() / 64, span)?;
             let steps_before =
                 condition.results().iter().map(|result| result.step + 1).fold(written.steps_before, usize::max);
             criteria.push((steps_before, Criterion { source, binding, span, condition }));

@@ -219,6 +219,10 @@ impl Selection {
             "avg" | "average" => Some("mean"),
             "median" => Some("p50"),
             "dropped" | "drops" => Some("lost"),
+            "throughput" | "bandwidth" if known.contains(&"rx") => {
+                return error(span, format!("`{}` has no {what} `{word}`", self.text))
+                    .help("what arrived is `rx.bps` or `rx.pps`; to search for the most, `measure t = throughput(…)`");
+            }
             "delay" => Some("latency"),
             _ => None,
         };

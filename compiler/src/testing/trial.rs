@@ -8,6 +8,9 @@ use crate::failure::{Fail, Failure, Outcome, error};
 use crate::scope::Scope;
 use crate::value::Given;
 
+/// The steps that sending one stream or flow costs, for the memory that it takes.
+const SEND_COST: usize = 10;
+
 /// Whether the statement, written straight in a test, belongs to its unnamed trial.
 pub(super) fn is_part(statement: &Statement) -> bool {
     match &statement.kind {
@@ -96,7 +99,8 @@ impl<'a> Compiler<'a> {
         let duration = self.clause(send.duration.as_ref(), scope);
         let traffic = self.each(&send.traffic, |this, expr| {
             let given = this.given(expr, scope)?;
-            this.traffic_ids(&given)
+            let ids = this.traffic_ids(&given)?;
+            this.charge(ids.len() * SEND_COST, given.span).map(|()| ids)
         })?;
         let (after, duration) = (after?.unwrap_or(Time::ZERO), duration?);
         Ok(traffic.into_iter().flatten().map(|traffic| Send { traffic, after, duration, span }).collect())

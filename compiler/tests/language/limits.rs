@@ -10,6 +10,8 @@ fn each_limit_is_named() {
     for (spec, words) in [
         ("let x = 1..1G".to_owned(), "65,536"),
         ("port p for i in 1..300, j in 1..300 like a {}".to_owned(), "65,536"),
+        (format!("let x = [{}0]", "0, ".repeat(65_536)), "65,536 members"),
+        (format!("let x = eth(){}", " / vlan()".repeat(65_537)), "65,536 operators"),
         ("let x = subsets(1..13)".to_owned(), "12 items"),
         ("let x = 1G * 1G * 1G * 1G * 1G".to_owned(), "too large"),
         (format!("let x = eth(){}", " / vlan()".repeat(32)), "32 headers"),
@@ -23,6 +25,11 @@ fn each_limit_is_named() {
     ] {
         assert_one_error(compile_with(&format!("{BASE}{spec}"), &[], &[]), words);
     }
+}
+
+#[test]
+fn a_list_may_reach_the_limit_and_end_with_a_comma() {
+    program(&format!("expect len([{}]) == 65536", "0, ".repeat(65_536)));
 }
 
 #[test]

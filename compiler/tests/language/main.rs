@@ -3,6 +3,7 @@ mod diagnostics;
 mod flows;
 mod format;
 mod limits;
+mod mistakes;
 mod programs;
 mod values;
 

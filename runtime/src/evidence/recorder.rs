@@ -127,7 +127,7 @@ impl Recorder {
             merged.sort_by_key(|&(turn, _)| turn);
             records = merged.into_iter().map(|(_, record)| record).collect();
         }
-        let (ports, faults) = (trial.ports.clone(), tester.faults.clone());
+        let (ports, faults) = (trial.ports.to_vec(), tester.faults.clone());
         Evidence { ports, counts, bytes, records, comments, faults, end: end.max(trial.end().nanos()) }
     }
 }

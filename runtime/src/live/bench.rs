@@ -96,7 +96,7 @@ fn check<'a>(host: &'a Host, port: &'a LabPort) -> Result<Checked<'a>, Problem> 
     }
 }
 
-fn cannot_open(interface: &Interface, error: &io::Error) -> Problem {
+pub(super) fn cannot_open(interface: &Interface, error: &io::Error) -> Problem {
     let help = match error.kind() {
         io::ErrorKind::PermissionDenied => "run as root, or allow it once: `setcap cap_net_raw+ep $(which trafspec)`",
         _ => "the `linux` driver needs Linux 4.20 or later, and 36MiB of memory for each port",

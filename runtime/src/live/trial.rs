@@ -43,7 +43,7 @@ impl Run<'_> {
     ) -> Result<TrialResults, Problem> {
         let stop = control.stop;
         let stopped = || stop.load(Relaxed);
-        for (open, port) in self.ports.iter_mut().zip(&trial.ports) {
+        for (open, port) in self.ports.iter_mut().zip(trial.ports.iter()) {
             open.await_link(port, stopped)?;
         }
         station.resolve(&mut trial, stop)?;

@@ -1,13 +1,21 @@
 //! Checks of a `measure`, and of criteria on it.
 
+use std::sync::Arc;
+
 use super::damaged;
 use crate::{
-    Exact, Figure, Measure, Metric, Preparation, Problem, Procedure, Program, Quantity, ResultRef, Rig, Step, Subject,
-    Test, Time, Unit, limits,
+    Exact, Figure, Measure, Metric, Port, Preparation, Problem, Procedure, Program, Quantity, ResultRef, Rig, Step,
+    Subject, Test, Time, Unit, limits,
 };
 
 /// `step` is the measure's own index in the test.
-pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measure) -> Vec<Problem> {
+pub(super) fn check(
+    program: &Program,
+    ports: &Arc<[Port]>,
+    test: &Test,
+    step: usize,
+    measure: &Measure,
+) -> Vec<Problem> {
     let learning =
         measure.before.iter().filter_map(|before| if let Preparation::Send(id) = before { Some(id) } else { None });
     let tagged = if let Procedure::Latency { tagged, .. } = &measure.procedure { &tagged[..] } else { &[] };
@@ -80,7 +88,7 @@ pub(super) fn check(program: &Program, test: &Test, step: usize, measure: &Measu
         {
             refuse("`tagged` must be a stream of its own; without it, a frame of each measured stream is tagged")
         }
-        _ => Rig::new(program, &program.ports, measure).and_then(|rig| rig.check()).err().unwrap_or_default(),
+        _ => Rig::sharing(program, ports.clone(), measure).and_then(|rig| rig.check()).err().unwrap_or_default(),
     }
 }
 

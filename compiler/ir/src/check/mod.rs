@@ -13,6 +13,7 @@ mod replay;
 mod traffic;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 pub(crate) use traffic::{check_size, check_traffic};
 
@@ -27,7 +28,8 @@ impl Program {
                 problems.extend(check_traffic(traffic, &self.ports).err().into_iter().flatten());
                 problems.extend(replay::warnings(traffic));
             }
-            self.tests.iter().for_each(|test| self.check_test(test, &mut problems));
+            let ports = self.ports[..].into();
+            self.tests.iter().for_each(|test| self.check_test(test, &ports, &mut problems));
         }
         // The members of a family share their spans, and one report of a mistake is enough.
         let mut seen = HashSet::new();
@@ -39,7 +41,7 @@ impl Program {
         problems
     }
 
-    fn check_test(&self, test: &Test, problems: &mut Vec<Problem>) {
+    fn check_test(&self, test: &Test, ports: &Arc<[Port]>, problems: &mut Vec<Problem>) {
         let faults = dut::check(&test.dut);
         if !faults.is_empty() {
             return problems.extend(faults);
@@ -54,7 +56,7 @@ impl Program {
                 Step::Trial(spec) if spec.sends.is_empty() => problems.push(
                     Problem::error("this trial sends nothing").at(spec.span, "here").help("add `send NAME for 1s`"),
                 ),
-                Step::Trial(spec) => match Trial::new(self, &self.ports, spec) {
+                Step::Trial(spec) => match Trial::sharing(self, ports, spec) {
                     Ok(built) => {
                         problems.extend(connections::check(self, &test.dut, &built));
                         trial = Some(criteria::Sent::new(built));
@@ -62,7 +64,7 @@ impl Program {
                     Err(found) => problems.extend(found),
                 },
                 Step::Measure(measure) => {
-                    problems.extend(measure::check(self, test, trials.len(), measure));
+                    problems.extend(measure::check(self, ports, test, trials.len(), measure));
                     problems.extend(connections::check_measure(self, &test.dut, measure));
                 }
                 Step::Wait(time) if time.0.is_negative() || *time > limits::TRIAL_TIME => {

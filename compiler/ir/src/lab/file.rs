@@ -118,11 +118,26 @@ impl<'a> Table<'a> {
     }
 }
 
+/// TOML's own message says what it expected, which hides a character that only looks right.
+fn not_toml(text: &str, error: &toml::de::Error) -> Problem {
+    let place = error.span().unwrap_or_default();
+    let (before, after) = text.split_at_checked(place.start).unwrap_or_default();
+    let line = text[before.rfind('\n').map_or(0, |at| at + 1)..].split(['\n', '#']).next().unwrap_or_default();
+    let is_digit = |c: char| c.is_ascii_digit();
+    let (message, help) = if line.contains(['“', '”', '„', '‘', '’', '«', '»']) {
+        ("this line has a smart quote, as word processors make", "text goes between plain quotes: \"…\"")
+    } else if line.contains(['\u{a0}', '\u{202f}']) {
+        ("this line has a no-break space, as web pages and word processors make", "type its spaces again")
+    } else if before.ends_with(is_digit) && after.strip_prefix(',').is_some_and(|rest| rest.starts_with(is_digit)) {
+        ("a number cannot hold a decimal comma", "write a point, a unit and quotes, as in \"1.5%\"; a list is [1, 5]")
+    } else {
+        (error.message(), "a lab file is TOML: text goes in quotes, and so does a name like [ports.\"p[3]\"]")
+    };
+    problem(place, message, help)
+}
+
 pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
-    let document = DeTable::parse(text).map_err(|error| {
-        let help = "a lab file is TOML: text goes in quotes, and so does a name like [ports.\"p[3]\"]";
-        problem(error.span().unwrap_or_default(), error.message(), help)
-    })?;
+    let document = DeTable::parse(text).map_err(|error| not_toml(text, &error))?;
     let top = Table(document.get_ref()).only(&["ports", "dpdk", "otg", "tolerance", "actions", "probes"])?;
     let mut lab = Lab::default();
     if let Some(ports) = top.get("ports", "ports.a") {

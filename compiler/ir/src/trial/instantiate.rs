@@ -1,5 +1,8 @@
 //! From a trial as written to one that can be sent, refusing what physics refuses.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use num_integer::Integer;
 
 use super::addressing::address;
@@ -15,6 +18,11 @@ use crate::{
 impl Trial {
     /// `ports` are the program's, with what the lab replaces.
     pub fn new(program: &Program, ports: &[Port], spec: &TrialSpec) -> Result<Self, Vec<Problem>> {
+        Self::sharing(program, &ports.into(), spec)
+    }
+
+    /// For many trials on the same ports, which are then not copied for each.
+    pub(crate) fn sharing(program: &Program, ports: &Arc<[Port]>, spec: &TrialSpec) -> Result<Self, Vec<Problem>> {
         let sends: Vec<_> = spec.sends.iter().map(|send| (send, program.traffic(send.traffic))).collect();
         let (mut trial, mut problems) = Self::lowered(ports, &sends, spec.settle, spec.span);
         problems.extend(trial.overloads());
@@ -24,13 +32,13 @@ impl Trial {
 
     /// The streams that could be made, whatever load they put on their ports, and why the others could not.
     pub(super) fn lowered(
-        ports: &[Port],
+        ports: &Arc<[Port]>,
         sends: &[(&Send, &Traffic)],
         settle: Time,
         span: Span,
     ) -> (Self, Vec<Problem>) {
         let mut trial =
-            Self { ports: ports.to_vec(), streams: Vec::new(), settle, actions: Vec::new(), watches: Vec::new() };
+            Self { ports: ports.clone(), streams: Vec::new(), settle, actions: Vec::new(), watches: Vec::new() };
         let streams: usize =
             sends.iter().map(|(_, traffic)| traffic.flow.as_ref().map_or(1, |flow| flow.steps.len())).sum();
         let is_split = |traffic: &Traffic| traffic.replay.as_ref().is_some_and(|replay| replay.split.is_some());
@@ -50,10 +58,10 @@ impl Trial {
         let (fills, others): (Vec<_>, Vec<_>) =
             sends.iter().enumerate().partition(|(_, (_, traffic))| is_fill(traffic));
         let mut ordinal = Ordinal { number: 0, of: sends.iter().filter(|(_, t)| t.is_tcp_flow()).count() as u32 };
-        let mut filled = vec![None; ports.len()];
+        let (mut filled, mut by_sender) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         for (at, &(send, traffic)) in others.into_iter().chain(fills) {
             if is_fill(traffic)
-                && let Some(first) = filled[traffic.from.0].replace(traffic.rate.span)
+                && let Some(first) = filled.insert(traffic.from, traffic.rate.span)
             {
                 problems.push(
                     Problem::error(format!("port `{}` has two streams that fill it", ports[traffic.from.0].name))
@@ -63,7 +71,11 @@ impl Trial {
                 );
                 continue;
             }
-            let rivals = lowered.iter().flatten().filter(|stream| stream.from == traffic.from);
+            let rivals = by_sender
+                .get(&traffic.from)
+                .into_iter()
+                .flatten()
+                .map(|&(send, step): &(usize, usize)| &lowered[send][step]);
             let streams = || match (&traffic.flow, &traffic.replay) {
                 (Some(flow), _) => lower_flow(traffic, flow, send, ports, ordinal),
                 (_, Some(replay)) => lower_replay(traffic, replay, send, ports, rivals),
@@ -72,7 +84,12 @@ impl Trial {
             let streams = check_traffic(traffic, ports).and_then(|()| streams().map_err(|problem| vec![problem]));
             ordinal.number += u32::from(traffic.is_tcp_flow());
             match streams {
-                Ok(streams) => lowered[at] = streams,
+                Ok(streams) => {
+                    for (step, stream) in streams.iter().enumerate() {
+                        by_sender.entry(stream.from).or_default().push((at, step));
+                    }
+                    lowered[at] = streams;
+                }
                 Err(found) => problems.extend(found),
             }
         }
@@ -84,9 +101,9 @@ impl Trial {
     }
 
     pub(super) fn overloads(&self) -> Vec<Problem> {
-        let mut by_port = vec![Vec::new(); self.ports.len()];
-        self.streams.iter().for_each(|stream| by_port[stream.from.0].push(stream));
-        self.ports.iter().zip(by_port).filter_map(|(port, streams)| overload(port, &streams)).collect()
+        let mut by_port = BTreeMap::<_, Vec<_>>::new();
+        self.streams.iter().for_each(|stream| by_port.entry(stream.from).or_default().push(stream));
+        by_port.into_iter().filter_map(|(port, streams)| overload(self.port(port), &streams)).collect()
     }
 }
 

@@ -19,6 +19,8 @@ pub use sizes::Sizes;
 pub use stream::{Pace, Stream, StreamId, StreamSpans, StreamStep};
 pub use tuple::Tuple;
 
+use std::sync::Arc;
+
 use trafspec_wire::signature::TrialTag;
 
 use crate::{Port, PortId, Time, TimedAction, Watch};
@@ -26,7 +28,7 @@ use crate::{Port, PortId, Time, TimedAction, Watch};
 #[derive(Clone, Debug)]
 pub struct Trial {
     /// Every port of the program, as the lab binds it.
-    pub ports: Vec<Port>,
+    pub ports: Arc<[Port]>,
     /// In the order of `send`.
     pub streams: Vec<Stream>,
     pub settle: Time,

@@ -79,6 +79,9 @@ impl FromStr for Quantity {
         let (digits, spelling) =
             text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.' && c != '_').unwrap_or(text.len()));
         let number = Exact::from_decimal(digits).ok_or_else(|| format!("`{text}` does not start with a number"))?;
+        if spelling.strip_prefix(',').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) {
+            return Err(format!("`{text}` has a decimal comma or a thousands separator; a fraction takes a point"));
+        }
         Self::of_unit(spelling.trim_start())?.try_mul(Self::number(number))
     }
 }

@@ -4,21 +4,25 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IoSliceMut};
+use std::num::NonZeroUsize;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::{fs, slice};
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use nix::sys::socket::{SockaddrStorage, getsockname};
 use trafspec_dpdk_sys::{Eal, PortConfig, RxQueue, TxQueue};
 use trafspec_ir::Problem;
 use trafspec_ir::lab::DpdkDevice;
 
-use super::{Counters, buffer_size, open_port};
+use super::{Checked, Counters, buffer_size, open_port};
+use crate::live::bench::cannot_open;
 use crate::live::device::{Arrivals, BURST, Device, Monitor, QueuePair, Receive, Status, Traits, Transmit};
 use crate::live::host::Interface;
 use crate::live::linux::watch::{self, Tally, Watch};
-use crate::live::linux::{SLOT_OVERHEAD, join_promiscuous};
+use crate::live::linux::{SLOT_OVERHEAD, join_promiscuous, packet_socket};
 
 /// The default of 512 frames overflows at the shortest stall.
 const RING_BYTES: usize = 16 << 20;
@@ -48,6 +52,34 @@ pub(super) fn ring_options(device: &DpdkDevice, interface: &Interface) -> String
     let count =
         if device.option("framecnt").is_none() { format!(",framecnt={}", RING_BYTES / slot) } else { String::new() };
     format!(",framesz={slot},blocksz={}{count}", slot.max(LEAST_BLOCK))
+}
+
+/// The driver fails without saying why when it may not open packet sockets, or lock their rings in memory.
+pub(super) fn check_rights(devices: &[&Checked<'_>]) -> Result<(), Problem> {
+    let mut locked = 0_usize;
+    for Checked { device, queues, interface } in devices {
+        let Some(interface) = interface.filter(|_| device.is_virtual("af_packet")) else { continue };
+        packet_socket().map_err(|error| cannot_open(interface, &error))?;
+        let slots = device.option("framecnt").and_then(|count| count.parse::<usize>().ok());
+        let ring = slots.map_or(RING_BYTES, |slots| slots.saturating_mul(slot_size(interface)));
+        locked = locked.saturating_add(ring.saturating_mul(2 * usize::from(*queues)));
+    }
+    let Some(length) = NonZeroUsize::new(locked) else { return Ok(()) };
+    // SAFETY: the mapping is new, is never read or written, and is removed at once.
+    let tried = unsafe {
+        mmap_anonymous(None, length, ProtFlags::PROT_NONE, MapFlags::MAP_PRIVATE | MapFlags::MAP_LOCKED)
+            .and_then(|mapping| munmap(mapping, locked))
+    };
+    match tried {
+        Err(Errno::EAGAIN | Errno::EPERM) => {
+            let kib = locked.div_ceil(1024);
+            Err(Problem::error(format!(
+                "this process may not lock the {kib}KiB that the rings of `net_af_packet` need"
+            ))
+            .help(format!("run as root, raise the limit with `ulimit -l {kib}`, or use `driver = \"linux\"`")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Second handles on the packet sockets that DPDK bound to the interface, by queue. No other port may share it.

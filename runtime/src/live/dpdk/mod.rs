@@ -86,6 +86,7 @@ fn arguments(settings: &DpdkSettings, devices: &[&Checked<'_>], cpu: usize) -> V
 }
 
 fn start(settings: &DpdkSettings, devices: &[&Checked<'_>]) -> Result<Eal, Problem> {
+    af_packet::check_rights(devices)?;
     let allowed = sched_getaffinity(Pid::this()).unwrap_or_default();
     let first_allowed = (0..CpuSet::count()).find(|&cpu| allowed.is_set(cpu) == Ok(true));
     let cpu = settings.cores.first().copied().or(first_allowed).unwrap_or_default();

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ring::Ring;
 #[cfg(feature = "dpdk")]
-pub(super) use ring::{SLOT_OVERHEAD, join_promiscuous};
+pub(super) use ring::{SLOT_OVERHEAD, join_promiscuous, packet_socket};
 use transmit::Transmitter;
 use watch::{Tally, Watch};
 

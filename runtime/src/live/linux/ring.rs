@@ -43,7 +43,7 @@ pub(crate) fn take_drops(socket: BorrowedFd<'_>) -> io::Result<u64> {
 }
 
 /// With no protocol until it is bound, the socket never hears other interfaces.
-pub(super) fn packet_socket() -> io::Result<OwnedFd> {
+pub(in crate::live) fn packet_socket() -> io::Result<OwnedFd> {
     Ok(socket(AddressFamily::Packet, SockType::Raw, SockFlag::SOCK_CLOEXEC, None)?)
 }
 

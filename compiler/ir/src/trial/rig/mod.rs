@@ -3,6 +3,7 @@
 mod holding;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Pace, Peak, Stream, Trial};
 use crate::{
@@ -15,7 +16,7 @@ type Link = (PortId, Direction);
 
 pub struct Rig<'a> {
     program: &'a Program,
-    ports: &'a [Port],
+    ports: Arc<[Port]>,
     measure: &'a Measure,
     /// In the order of `Measure::traffic`. Rates are given in this order, in frames, or conversations, a second.
     pub members: Vec<Member>,
@@ -48,7 +49,15 @@ fn links(stream: &Stream) -> impl Iterator<Item = (Link, Exact)> {
 }
 
 impl<'a> Rig<'a> {
-    pub fn new(program: &'a Program, ports: &'a [Port], measure: &'a Measure) -> Result<Self, Vec<Problem>> {
+    pub fn new(program: &'a Program, ports: &[Port], measure: &'a Measure) -> Result<Self, Vec<Problem>> {
+        Self::sharing(program, ports.into(), measure)
+    }
+
+    pub(crate) fn sharing(
+        program: &'a Program,
+        ports: Arc<[Port]>,
+        measure: &'a Measure,
+    ) -> Result<Self, Vec<Problem>> {
         let mut rig = Self { program, ports, measure, members: Vec::new(), background: BTreeMap::new() };
         let resized = |&id| {
             let traffic = program.traffic(id);
@@ -179,7 +188,7 @@ impl<'a> Rig<'a> {
 
     fn lower(&self, sends: &[(Send, Traffic)]) -> Result<Trial, Vec<Problem>> {
         let sends: Vec<_> = sends.iter().map(|(send, traffic)| (send, traffic)).collect();
-        let (trial, problems) = Trial::lowered(self.ports, &sends, self.measure.settle(), self.measure.span);
+        let (trial, problems) = Trial::lowered(&self.ports, &sends, self.measure.settle(), self.measure.span);
         if problems.is_empty() { Ok(trial) } else { Err(problems) }
     }
 
