@@ -26,10 +26,6 @@ pub struct Diagnostic {
 type SharedTexts = HashMap<u32, Arc<NamedSource<String>>>;
 
 impl Diagnostic {
-    pub fn from_problem(sources: &[Source], problem: &Problem) -> Self {
-        Self::new(sources, problem, &mut SharedTexts::new())
-    }
-
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

@@ -2,6 +2,7 @@
 //!
 //! Frames are built beforehand, a ring's worth at a time, and only the analysis is timed.
 
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use trafspec_compiler::{Input, compile};
@@ -54,6 +55,8 @@ fn main() {
     while sender.fill(Picos::NEVER, RING, &mut ring).frames > 0 {
         let started = Instant::now();
         for (buffers, frames) in ring.buffers.chunks(BURST * BUFFER).zip(ring.frames.chunks(BURST)) {
+            // As the DPDK driver does, start fetching the whole burst first.
+            black_box(buffers.iter().step_by(BUFFER).fold(0, |all, byte| all | byte));
             analyser.frames(frames.len(), |at| {
                 let (len, time) = frames[at];
                 Arrival { port, bytes: &buffers[at * BUFFER..][..len], time, checksum_pending: false }

@@ -35,9 +35,9 @@ pub struct Filled {
 
 impl Filled {
     #[inline]
-    fn add(&mut self, frames: u64, size: u32) {
+    fn add(&mut self, frames: u64, sizes: u64) {
         self.frames += frames as usize;
-        self.wire_bytes += frames * u64::from(size + FRAME_OVERHEAD as u32);
+        self.wire_bytes += sizes + frames * FRAME_OVERHEAD as u64;
     }
 }
 
@@ -110,10 +110,11 @@ impl Sender {
     fn fill_turns(&mut self, until: Picos, most: usize, burst: &mut impl Burst, filled: &mut Filled) {
         let taken = self.schedule.take_turns(until, &mut self.turns[..TURNS.min(most - filled.frames)]);
         let (turns, tag, is_logged) = (&self.turns[..taken], self.tag, self.log.is_some());
+        let is_crowded = self.writers.len() > TURNS;
         self.burst.extend(turns.iter().map(|turn| (turn.frame.index, turn.lane, 1)));
-        turns.iter().for_each(|turn| filled.add(1, turn.frame.size));
+        filled.add(taken as u64, turns.iter().map(|turn| u64::from(turn.frame.size)).sum());
         for (at, &Turn { frame, lane }) in turns.iter().enumerate() {
-            if let Some(soon) = self.writers.get(self.turns[(at + LOOKAHEAD) % TURNS].lane as usize) {
+            if is_crowded && let Some(soon) = self.writers.get(self.turns[(at + LOOKAHEAD) % TURNS].lane as usize) {
                 soon.prefetch();
             }
             let (writer, left) = (&mut self.writers[lane as usize], burst.departure_time(frame.start));
@@ -141,7 +142,7 @@ impl Sender {
             }));
         }
         self.burst.push((run.first, run.lane as u32, run.count as u32));
-        filled.add(run.count, run.size);
+        filled.add(run.count, run.count * u64::from(run.size));
         self.is_on_a_run = run.count >= SHORTEST_RUN as u64 || filled.frames == most;
     }
 
