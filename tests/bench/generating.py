@@ -13,9 +13,10 @@ from tools import Setup
 class Export:
     to_trafgen: float
     to_dd: float
+    cpus: int
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
-        writers = (tools.trafspec_export, tools.trafgen_export, tools.dd_export)
+        writers = (partial(tools.trafspec_export, cpus=self.cpus), tools.trafgen_export, tools.dd_export)
         ours, trafgen, dd = take_turns(runs, *(partial(writer, setup) for writer in writers))
         (to_trafgen, trafgen_shown), (to_dd, dd_shown) = ratio(ours, trafgen), ratio(ours, dd)
         return Outcome(
@@ -93,7 +94,8 @@ class Hero:
 
 
 ROWS: dict[str, Row] = {
-    "export": Export(to_trafgen=5, to_dd=0.7),
+    "export": Export(to_trafgen=5, to_dd=0.7, cpus=1),
+    "export-2": Export(to_trafgen=5, to_dd=0.7, cpus=2),
     "memory": ExportMemory(limit_mib=64),
     "simulate": Simulation(target_pps=5e6, growth_mib=2),
     "hero": Hero(plan_seconds=1, target=0.5, limit_mib=64),

@@ -110,8 +110,8 @@ def export(setup: Setup, frames: int, wrapper: Command = ()) -> float:
     return write_capture(setup, [*wrapper, *command, "-o", setup.scratch], setup.scratch / "bench/a.pcap", frames)
 
 
-def trafspec_export(setup: Setup) -> float:
-    return export(setup, setup.frames)
+def trafspec_export(setup: Setup, cpus: int) -> float:
+    return export(setup, setup.frames, ["taskset", "-c", f"{setup.cpu},{setup.spare_cpu}"] if cpus == 2 else [])
 
 
 def trafgen_export(setup: Setup) -> float:
