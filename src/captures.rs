@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use trafspec_compiler::Diagnostic;
-use trafspec_ir::Problem;
+use trafspec_ir::source::Problem;
 use trafspec_wire::capture::{ReadError, Reader};
 
 use crate::failure::{Failure, Result};

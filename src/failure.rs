@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use trafspec_compiler::Diagnostic;
-use trafspec_ir::{Problem, Source};
+use trafspec_ir::source::{Problem, Source};
 
 use crate::terminal;
 

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use trafspec_compiler::{Diagnostic, Input, suggest};
 use trafspec_ir::lab::Lab;
-use trafspec_ir::{Port, Problem, Program, Source, Test};
-use trafspec_runtime::Commands;
+use trafspec_ir::program::{Port, Program, Test};
+use trafspec_ir::source::{Problem, Source};
+use trafspec_runtime::actions::Commands;
 
 use crate::failure::{Failure, Result};
 use crate::terminal;

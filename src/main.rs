@@ -2,11 +2,9 @@
 
 mod captures;
 mod commands;
-mod evidence;
 mod failure;
 mod help;
 mod input;
-mod live_rates;
 mod lsp;
 mod output;
 mod reports;

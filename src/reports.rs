@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use trafspec_runtime::judge::{TestOutcome, Verdict};
 use trafspec_runtime::report::Report;
-use trafspec_runtime::{TestOutcome, Verdict};
 
 use crate::failure::{Exit, Result, unless_pipe_closed};
 use crate::{output, terminal};

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use miette::{LabeledSpan, NamedSource, Severity, SourceCode};
-use trafspec_ir::{Problem, Source, Span};
+use trafspec_ir::source::{Problem, Source, Span};
 
 /// A longer line would fill the screen, so only its number is given.
 const LONGEST_LINE_SHOWN: usize = 1000;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use trafspec_ir::{Problem, Severity, Span};
+use trafspec_ir::source::{Problem, Severity, Span};
 
 /// Errors past this number, and warnings past it, are left out.
 const MAX_SHOWN: usize = 50;

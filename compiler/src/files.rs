@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use trafspec_grammar::SyntaxError;
 use trafspec_grammar::tree::{Expr, File, Item, ItemKind};
-use trafspec_ir::{Problem, Source, Span};
+use trafspec_ir::source::{Problem, Source, Span};
 
 use crate::Input;
 use crate::failure::{Report, error};

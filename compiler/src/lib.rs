@@ -11,7 +11,7 @@ mod failure;
 mod files;
 mod packet;
 mod scope;
-mod testing;
+mod test_block;
 mod value;
 
 use std::path::Path;
@@ -22,7 +22,8 @@ pub use failure::suggest;
 use failure::{Fail, Report, error};
 use files::Files;
 use scope::Scope;
-use trafspec_ir::{Program, Source};
+use trafspec_ir::program::Program;
+use trafspec_ir::source::Source;
 use value::Value;
 
 pub struct Input<'a> {

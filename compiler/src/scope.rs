@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use trafspec_grammar::tree::{self, Block, Definition, Name};
-use trafspec_ir::{Dut, Span};
+use trafspec_ir::program::Dut;
+use trafspec_ir::source::Span;
 
 use crate::failure::Outcome;
 use crate::value::Value;

@@ -6,15 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::{
-    ConnectionTable, CustomHeader, Exact, Expected, Packet, Prefix, Problem, Quantity, Queue, Span, Time, Unit,
-};
+use trafspec_ir::program::{ConnectionTable, CustomHeader, Expected, Packet, Prefix, Queue};
+use trafspec_ir::source::{Problem, Span};
+use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::{DSCP_NAMES, MacAddr, TCP_FLAGS, bits};
 
 use crate::declare::{Family, Member, Part, show_queue, table_arguments};
 use crate::failure::{Fail, Outcome, error};
 use crate::packet::{self, Sequence};
-use crate::testing::{Pending, Selection};
+use crate::test_block::{Pending, Selection};
 
 #[derive(Clone)]
 pub(crate) enum Value {

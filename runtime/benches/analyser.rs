@@ -6,10 +6,12 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use trafspec_compiler::{Input, compile};
-use trafspec_ir::{
-    Burst, Departure, Destination, Metric, Nanos, Picos, PortId, Quantity, Sender, Subject, Trial, scramble,
-};
-use trafspec_runtime::{Analyser, Arrival, TesterReport};
+use trafspec_ir::frames::{Burst, Departure, Sender};
+use trafspec_ir::program::{Destination, Metric, PortId, Subject, scramble};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Nanos, Picos, Quantity};
+use trafspec_runtime::analyser::{Analyser, Arrival};
+use trafspec_runtime::results::TesterReport;
 use trafspec_wire::signature::TrialTag;
 
 const RING: usize = 1024;

@@ -3,9 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use trafspec_ir::{Action, Metric, Port, Problem, Test, Time, Trial};
+use trafspec_ir::program::{Action, Metric, Port, Test};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Time;
 
-use crate::{Commands, Evidence, TrialResults};
+use crate::actions::Commands;
+use crate::evidence::Evidence;
+use crate::results::TrialResults;
 
 pub trait Backend {
     /// For reports: `simulator`, `linux`, `dpdk`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use similar::TextDiff;
 use trafspec_grammar::SyntaxError;
-use trafspec_ir::{Problem, Source, Span};
+use trafspec_ir::source::{Problem, Source, Span};
 
 use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
 use crate::{captures, input, output, terminal};

@@ -3,8 +3,9 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use trafspec_compiler::{Compiled, Diagnostic, Input};
-use trafspec_ir::Problem;
-use trafspec_targets::{Imported, otg, pcap};
+use trafspec_ir::source::Problem;
+use trafspec_targets::import::Imported;
+use trafspec_targets::import::{otg, pcap};
 use trafspec_wire::capture::{Reader, is_capture};
 
 use crate::failure::{Exit, Failure, Result};

@@ -5,7 +5,6 @@ pub mod check;
 pub mod compile;
 pub mod completions;
 pub mod export;
-mod export_text;
 pub mod fmt;
 pub mod import;
 pub mod inspect;

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use trafspec_runtime::report;
+use trafspec_runtime::plan;
 
 use crate::failure::{Exit, Result};
 use crate::input::SharedFlags;
@@ -23,7 +23,7 @@ pub struct Plan {
 impl Plan {
     pub fn execute(self) -> Result {
         let loaded = self.shared.load(&self.spec)?;
-        let plan = report::Plan::with_frames(&loaded.program, &loaded.ports(), self.frames.unwrap_or(0))
+        let plan = plan::Plan::with_frames(&loaded.program, &loaded.ports(), self.frames.unwrap_or(0))
             .map_err(|problems| loaded.failure(&problems))?;
         if loaded.program.tests.is_empty() {
             terminal::note("This spec has no tests, so it sends nothing.\n");

@@ -4,7 +4,7 @@ use crate::failure::{Failure, Result};
 pub fn execute() -> Result {
     use crate::terminal;
 
-    let ports = trafspec_runtime::live::host_ports().map_err(|cause| {
+    let ports = trafspec_runtime::backends::live::host_ports().map_err(|cause| {
         Failure::new(format!("cannot list this host's ports: {cause}"), "check that `ip link` works here").invalid()
     })?;
     let mut table = trafspec_runtime::report::Table::new(&["port", "driver", "kernel driver", "state", "usable"], 5);
@@ -14,7 +14,7 @@ pub fn execute() -> Result {
         table.row([port.name.clone(), port.lab_driver.to_owned(), kernel_driver, port.state.clone(), usable]);
     }
     terminal::print(table)?;
-    for lack in trafspec_runtime::live::host_lacks() {
+    for lack in trafspec_runtime::backends::live::host_lacks() {
         terminal::print(format!("\nFor {}: {}\n  help: {}\n", lack.needed_for, lack.what, lack.remedy))?;
     }
     if ports.iter().all(|port| port.unusable.is_some()) {

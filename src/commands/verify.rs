@@ -6,10 +6,12 @@ use std::time::Instant;
 
 use trafspec_compiler::suggest;
 use trafspec_ir::lab::Driver;
-use trafspec_ir::{Direction, Trial};
-use trafspec_runtime::captures::{CaptureFile, Captured, Captures, Tap};
+use trafspec_ir::program::Direction;
+use trafspec_ir::trial::Trial;
+use trafspec_runtime::actions::Commands;
+use trafspec_runtime::backend::Control;
+use trafspec_runtime::backends::captures::{CaptureFile, Captured, Captures, Tap};
 use trafspec_runtime::report::Report;
-use trafspec_runtime::{Commands, Control};
 use trafspec_wire::signature::TrialTag;
 
 use super::export::find_port;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use trafspec_compiler::editor;
-use trafspec_ir::{Problem, Source, Span};
+use trafspec_ir::source::{Problem, Source, Span};
 
 use super::documents::Documents;
 use super::guarded;

@@ -1,17 +1,8 @@
-//! Exports of a trial for other tools.
+//! Exports of a trial for other tools, and specs imported from their files.
 //!
 //! Internal to the `trafspec` binary: nothing here is an interface for other programs.
 #![doc(hidden)]
 
-mod ixexplorer;
-mod layout;
-pub mod otg;
-pub mod pcap;
-mod spec_text;
-mod tester;
-mod trex;
-mod xena;
-
-pub use layout::Layout;
-pub use spec_text::Imported;
-pub use tester::{Findings, Job, Templates, Tester, left_out};
+mod common;
+pub mod export;
+pub mod import;

@@ -4,20 +4,14 @@
 #![doc(hidden)]
 
 mod check;
-mod frame;
+pub mod frames;
 pub mod lab;
 pub mod limits;
-mod predict;
-mod program;
-mod replay;
-mod source;
-mod trial;
-mod units;
-
-pub use frame::*;
-pub use predict::*;
-pub use program::*;
-pub use replay::{Reel, Tape};
-pub use source::{Problem, Severity, Source, SourceLine, Span, Spanned};
-pub use trial::*;
-pub use units::*;
+pub mod predict;
+pub mod program;
+pub mod replay;
+pub mod source;
+pub mod trial;
+pub mod units;
+mod validate;
+pub mod values;

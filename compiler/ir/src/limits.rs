@@ -1,6 +1,6 @@
 //! The limits of a trial and of a frame. The compiler holds those of source text and evaluation.
 
-use crate::{BitRate, Exact, Time};
+use crate::units::{BitRate, Exact, Time};
 
 pub const STREAMS: usize = 65_535;
 pub const FRAMES: u64 = 1 << 48;

@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Attribute, Block, BlockKind, ExprKind};
-use trafspec_ir::Span;
+use trafspec_ir::source::Span;
 
 use super::{Family, dut, flow, port, replay, stream};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, suggest};
 use crate::scope::{Lazy, Scope};
-use crate::testing::is_result_name;
+use crate::test_block::is_result_name;
 use crate::value::{Given, Value};
 
 /// The steps that a member costs, for the memory that it takes.

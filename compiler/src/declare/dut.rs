@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use trafspec_ir::{BitRate, ConnectionTable, Dut, FrameRate, Quantity, Queue, Unit, limits};
+use trafspec_ir::limits;
+use trafspec_ir::program::{ConnectionTable, Dut, Queue};
+use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 
 use super::Member;
 use super::flow::connection_rate;

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use trafspec_grammar::tree::{self, Binder, BlockKind};
-use trafspec_ir::{Span, Unit, limits};
+use trafspec_ir::limits;
+use trafspec_ir::source::Span;
+use trafspec_ir::units::Unit;
 
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use trafspec_ir::{Flow, FrameRate, Packet, Quantity, RateSpec, Span, Time, Unit};
+use trafspec_ir::program::{Flow, Packet, RateSpec};
+use trafspec_ir::source::Span;
+use trafspec_ir::units::{FrameRate, Quantity, Time, Unit};
 use trafspec_wire::{Protocol, tcp_flags};
 
 use super::Member;

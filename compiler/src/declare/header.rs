@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use trafspec_grammar::tree::{Attribute, Block, ExprKind};
-use trafspec_ir::{CustomField, CustomHeader};
+use trafspec_ir::program::{CustomField, CustomHeader};
 use trafspec_wire::bits;
 
 use crate::eval::Compiler;

@@ -20,7 +20,7 @@ pub(crate) use family::Family;
 pub(crate) use steps::{EXCHANGES, FUNCTIONS as STEP_FUNCTIONS, Part, exchange};
 pub(crate) use stream::size as stream_size;
 use trafspec_grammar::tree::{Block, BlockKind, Definition, ItemKind, Name};
-use trafspec_ir::Program;
+use trafspec_ir::program::Program;
 
 use crate::eval::{Compiler, MAX_VARIABLES};
 use crate::failure::{Failure, Outcome, error};

@@ -1,7 +1,9 @@
 //! `param`, and the `--set` that replaces its default.
 
 use trafspec_grammar::tree::Definition;
-use trafspec_ir::{Param, Problem, Quantity, Unit};
+use trafspec_ir::program::Param;
+use trafspec_ir::source::Problem;
+use trafspec_ir::units::{Quantity, Unit};
 
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error, suggest};

@@ -4,7 +4,9 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use trafspec_grammar::tree::{Block, BlockKind};
-use trafspec_ir::{BitRate, Gateway, Port, PortId, Prefix, Span, Unit};
+use trafspec_ir::program::{Gateway, Port, PortId, Prefix};
+use trafspec_ir::source::Span;
+use trafspec_ir::units::{BitRate, Unit};
 use trafspec_wire::MacAddr;
 
 use super::Member;

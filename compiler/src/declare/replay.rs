@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use trafspec_ir::{
-    Cut, Exact, Header, Layer, Order, Packet, Payload, Prefix, RateSpec, Replay, Span, Spanned, Split, Traffic, limits,
-};
+use trafspec_ir::limits;
+use trafspec_ir::program::{Cut, Header, Layer, Order, Packet, Payload, Prefix, RateSpec, Replay, Split, Traffic};
+use trafspec_ir::source::{Span, Spanned};
+use trafspec_ir::units::Exact;
 use trafspec_wire::Protocol;
 
 use super::Member;

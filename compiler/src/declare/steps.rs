@@ -4,7 +4,10 @@ use std::fmt;
 use std::rc::Rc;
 
 use trafspec_grammar::MAX_NESTING;
-use trafspec_ir::{Exact, FlowStep, Generator, Problem, Quantity, Side, Span, Spanned, Time, Unit, limits};
+use trafspec_ir::limits;
+use trafspec_ir::program::{FlowStep, Generator, Side};
+use trafspec_ir::source::{Problem, Span, Spanned};
+use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::TCP_FLAGS;
 use trafspec_wire::tcp_flags::{ACK, FIN, SYN};
 

@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::{
-    BitRate, Destination, FrameRate, Generator, Order, Payload, PortId, Quantity, RateSpec, Span, Spanned, Traffic,
-    Unit,
-};
+use trafspec_ir::program::{Destination, Generator, Order, Payload, PortId, RateSpec, Traffic};
+use trafspec_ir::source::{Span, Spanned};
+use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 
 use super::{Member, flow};
 use crate::eval::Compiler;

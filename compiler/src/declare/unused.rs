@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use trafspec_grammar::tree::{Block, BlockKind};
-use trafspec_ir::Program;
+use trafspec_ir::program::Program;
 
 use crate::eval::Compiler;
 use crate::failure::warning;

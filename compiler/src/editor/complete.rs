@@ -12,7 +12,7 @@ use crate::Input;
 use crate::declare::{EXCHANGES, attributes_of};
 use crate::eval::{Compiler, builtins};
 use crate::scope::{Form, Scope};
-use crate::testing::{Origin, Owner, Selection, procedure_parameters};
+use crate::test_block::{Origin, Owner, Selection, procedure_parameters};
 use crate::value::{Given, Value, words};
 
 const DECLARATIONS: [&str; 11] =

@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use trafspec_grammar::tree::{Expr, Name, Statement, StatementKind, Step};
-use trafspec_ir::{Source, Span};
+use trafspec_ir::source::{Source, Span};
 
 use super::place::{Place, Target};
 use crate::Input;
 use crate::eval::Compiler;
 use crate::files::beside;
 use crate::scope::{DeclarationId, Form, Scope};
-use crate::testing::is_probe_result;
+use crate::test_block::is_probe_result;
 use crate::value::Value;
 
 /// The file that declares the word at the offset, and the place in it.

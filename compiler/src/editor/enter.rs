@@ -8,7 +8,7 @@ use super::place::{Place, Variables};
 use crate::eval::Compiler;
 use crate::failure::Report;
 use crate::scope::{Scope, Table};
-use crate::testing::Selection;
+use crate::test_block::Selection;
 use crate::value::{Given, Value};
 
 impl<'a> Compiler<'a> {
@@ -79,6 +79,6 @@ impl<'a> Compiler<'a> {
 
     /// Any name that is in scope, evaluated.
     pub(super) fn value_of(&mut self, name: &str, scope: &Scope<'a>) -> Option<Value> {
-        self.name(name, trafspec_ir::Span::default(), scope).ok()
+        self.name(name, trafspec_ir::source::Span::default(), scope).ok()
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use trafspec_grammar::tree::Step;
-use trafspec_ir::{Program, Span, Traffic, TrafficId};
+use trafspec_ir::program::{Program, Traffic, TrafficId};
+use trafspec_ir::source::Span;
 
 use super::place::{Place, Target, Variables};
 use super::signature::Signature;
@@ -12,7 +13,7 @@ use crate::Input;
 use crate::declare::{Member, attributes_of};
 use crate::eval::Compiler;
 use crate::scope::Scope;
-use crate::testing::Selection;
+use crate::test_block::Selection;
 use crate::value::{Given, Value};
 
 /// A heavier value is summed up rather than written out.

@@ -12,7 +12,7 @@ mod typing;
 pub use complete::{Completion, CompletionKind, complete};
 pub use definition::definition;
 pub use hover::{Hover, hover};
-use trafspec_ir::{Problem, Source};
+use trafspec_ir::source::{Problem, Source};
 
 use self::place::Place;
 use crate::Input;

@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 
-use trafspec_ir::{Header, Span};
+use trafspec_ir::program::Header;
+use trafspec_ir::source::Span;
 use trafspec_wire::Protocol;
 
 use crate::eval::{Arguments, Compiler, builtins};
 use crate::scope::{Form, Scope};
-use crate::testing::procedure_parameters;
+use crate::test_block::procedure_parameters;
 use crate::value::Value;
 
 pub(super) enum Signature {

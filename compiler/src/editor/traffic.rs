@@ -1,6 +1,9 @@
 //! A stream's rates and first frame, for a hover.
 
-use trafspec_ir::{Exact, Program, Quantity, RateSpec, Send, Time, TrafficId, Trial, TrialSpec, Unit, limits};
+use trafspec_ir::limits;
+use trafspec_ir::program::{Program, RateSpec, Send, TrafficId, TrialSpec};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 
 /// For traffic that no trial sends: long enough for even a very slow stream to have a frame.
 const HOUR: Time = Time(Exact::whole(3600));

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use trafspec_grammar::tree::{Call, Name};
-use trafspec_ir::{Problem, Span};
+use trafspec_ir::source::{Problem, Span};
 
 use super::Compiler;
 use crate::failure::{Fail, Outcome, error, suggest};

@@ -1,13 +1,13 @@
 //! Calls: of the user's functions and headers, which come first, and of the built-in ones.
 
 use trafspec_grammar::tree::{Call, Definition};
-use trafspec_ir::Header;
+use trafspec_ir::program::Header;
 use trafspec_wire::Protocol;
 
 use super::{Arguments, Compiler, functions};
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
 use crate::scope::{DeclarationId, Form, Scope};
-use crate::testing::is_procedure;
+use crate::test_block::is_procedure;
 use crate::value::Value;
 use crate::{declare, packet};
 

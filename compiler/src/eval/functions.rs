@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::{Operator, Quantity, Unit};
+use trafspec_ir::program::Operator;
+use trafspec_ir::units::{Quantity, Unit};
 
 use super::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error};
-use crate::testing::Selection;
+use crate::test_block::Selection;
 use crate::value::{Given, Value};
 
 const MAX_SUBSETS_OF: usize = 12;

@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use trafspec_grammar::tree;
-use trafspec_ir::{Exact, Problem, Quantity, Span, unit_spellings};
+use trafspec_ir::source::{Problem, Span};
+use trafspec_ir::units::{Exact, Quantity, unit_spellings};
 use trafspec_wire::MacAddr;
 
 use crate::failure::{Fail, Outcome, error, nearest};

@@ -14,13 +14,15 @@ pub(crate) use arguments::{Argument, Arguments};
 pub(crate) use calls::{Builtins, builtins};
 use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Expr, ExprKind};
-use trafspec_ir::{Operator, Span, Traffic, limits};
+use trafspec_ir::limits;
+use trafspec_ir::program::{Operator, Traffic};
+use trafspec_ir::source::Span;
 
 use crate::declare::{Member, MemberState};
 use crate::failure::{Fail, Failure, Outcome, Report, error};
 use crate::files::Files;
 use crate::scope::{Declaration, DeclarationId, Scope, Table};
-use crate::testing::Selection;
+use crate::test_block::Selection;
 use crate::value::{Given, Value};
 
 const MAX_STEPS: usize = 10_000_000;

@@ -1,13 +1,13 @@
 //! Finds what a name means, and evaluates declarations when they are first needed.
 
-use trafspec_ir::{Problem, Span};
+use trafspec_ir::source::{Problem, Span};
 
 use super::{Compiler, calls};
 use crate::declare::{EXCHANGES, exchange};
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
 use crate::packet::Sequence;
 use crate::scope::{DeclarationId, Form, Lazy, Scope};
-use crate::testing::{Selection, is_result_name};
+use crate::test_block::{Selection, is_result_name};
 use crate::value::{Value, words};
 
 impl<'a> Compiler<'a> {

@@ -1,12 +1,15 @@
 //! Operators. Those of numbers are the IR's, so a criterion means the same now and when it is judged.
 
 use trafspec_grammar::tree::{self, Expr, Link};
-use trafspec_ir::{self as ir, Operator, Problem, Span, Unit};
+use trafspec_ir::program as ir;
+use trafspec_ir::program::Operator;
+use trafspec_ir::source::{Problem, Span};
+use trafspec_ir::units::Unit;
 
 use super::{Compiler, check_length};
 use crate::failure::{Fail, Outcome, error, warning};
 use crate::scope::Scope;
-use crate::testing::Pending;
+use crate::test_block::Pending;
 use crate::value::{Address, Given, Value};
 
 /// `None` for a range, which the IR does not have.

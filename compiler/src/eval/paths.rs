@@ -1,13 +1,13 @@
 //! Indices, attributes and results: `list[0]`, `s[1, 2]`, `a.speed`, `voice.at(b).lost`.
 
 use trafspec_grammar::tree::{BlockKind, Expr, ExprKind, Name, Step};
-use trafspec_ir::Span;
+use trafspec_ir::source::Span;
 
 use super::Compiler;
 use crate::declare::attributes_of;
 use crate::failure::{Fail, Outcome, error};
 use crate::scope::Scope;
-use crate::testing::{Selection, is_probe_result, is_result_name};
+use crate::test_block::{Selection, is_probe_result, is_result_name};
 use crate::value::{Given, Value};
 
 impl<'a> Compiler<'a> {

@@ -1,6 +1,8 @@
 //! Checks the values given to a header's fields, and turns them into bits.
 
-use trafspec_ir::{Expected, Field, Generator, Header, Place, Problem, Span, Unit};
+use trafspec_ir::program::{Expected, Field, Generator, Header, Place};
+use trafspec_ir::source::{Problem, Span};
+use trafspec_ir::units::Unit;
 use trafspec_wire::{FieldKind, Protocol, bits};
 
 use crate::eval::{Arguments, Compiler};

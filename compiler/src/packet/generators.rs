@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use trafspec_ir::Generator;
+use trafspec_ir::program::Generator;
 
 use super::{Element, scalar_bits};
 use crate::eval::{Arguments, Builtins, Compiler};

@@ -7,7 +7,9 @@ use std::rc::Rc;
 
 pub(crate) use fields::{Element, scalar_bits};
 pub(crate) use generators::{GENERATORS, Sequence};
-use trafspec_ir::{Expected, Field, Generator, Header, Layer, Packet, Span, limits};
+use trafspec_ir::limits;
+use trafspec_ir::program::{Expected, Field, Generator, Header, Layer, Packet};
+use trafspec_ir::source::Span;
 
 use crate::eval::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error};

@@ -1,6 +1,7 @@
 //! Devices, actions, probes and measures.
 
-use trafspec_ir::{Exact, Preparation, Procedure, Step, Subject, Time, TrafficId};
+use trafspec_ir::program::{Preparation, Procedure, Step, Subject, TrafficId};
+use trafspec_ir::units::{Exact, Time};
 
 use crate::program;
 

@@ -1,4 +1,5 @@
-use trafspec_ir::{Exact, FlowStep, FrameRate, Procedure, Side, Step, Subject, Time, TrafficId};
+use trafspec_ir::program::{FlowStep, Procedure, Side, Step, Subject, TrafficId};
+use trafspec_ir::units::{Exact, FrameRate, Time};
 
 use crate::diagnostics::one_diagnostic_each;
 use crate::{BASE, assert_one_error, compile_with, program};

@@ -4,7 +4,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use trafspec_grammar::{format, parse};
-use trafspec_ir::Program;
+use trafspec_ir::program::Program;
 
 use crate::{BASE, clean, compile_with};
 

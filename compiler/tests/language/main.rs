@@ -11,7 +11,7 @@ use std::path::Path;
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use trafspec_compiler::{Compiled, Diagnostic, Input, compile};
-use trafspec_ir::Program;
+use trafspec_ir::program::Program;
 
 /// What most specs here start from.
 const BASE: &str = "port a { speed = 1Gbps }

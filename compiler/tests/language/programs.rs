@@ -1,4 +1,4 @@
-use trafspec_ir::{Destination, Expected, Expr, Generator, Operator, PortId, Step, Subject, TrafficId};
+use trafspec_ir::program::{Destination, Expected, Expr, Generator, Operator, PortId, Step, Subject, TrafficId};
 
 use crate::{BASE, clean, compile_with, program};
 

@@ -2,35 +2,27 @@
 //!
 //! A frame is identified (by its signature, its sequence numbers or its bytes), inspected, and then counted.
 
-mod bare;
-mod doubts;
-mod fingerprint;
-mod inspector;
-mod likeness;
-mod mailbox;
-mod shape;
-mod staged;
-mod team;
-mod tracker;
-mod unsigned;
-mod window;
+mod count;
+mod identify;
+mod inspect;
+mod offline;
 
 use std::collections::VecDeque;
 
-use trafspec_ir::{Departed, DepartureLog, Nanos, Offered, PortId, Quantity, StreamId, Trial};
+use trafspec_ir::frames::{Departed, DepartureLog, Offered};
+use trafspec_ir::program::PortId;
+use trafspec_ir::trial::{StreamId, Trial};
+use trafspec_ir::units::{Nanos, Quantity};
 use trafspec_wire::signature::{Signature, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
-use self::bare::BareSteps;
-use self::doubts::{Leaks, withdraw_rivals};
-pub(crate) use self::shape::{Guide, Part};
-pub use self::team::Analyst;
-use self::tracker::Tracker;
-pub(crate) use self::tracker::{Identity, Left};
-use self::unsigned::Matcher;
-use crate::results::Timeline;
-use crate::results::count_conversations;
-use crate::{TesterReport, TrialResults};
+use self::count::tracker::Tracker;
+pub(crate) use self::count::tracker::{Identity, Left};
+use self::identify::by_content::Matcher;
+use self::identify::doubts::{Leaks, withdraw_rivals};
+use self::identify::empty_tcp::BareSteps;
+pub(crate) use self::inspect::headers::{Guide, Part};
+use crate::results::{TesterReport, Timeline, TrialResults, count_conversations};
 
 /// How much padding or trailer may follow a signature.
 const LONGEST_TRAILER: usize = 64;
@@ -64,19 +56,19 @@ pub struct Flawed {
 }
 
 pub struct Analyser<'a> {
-    trial: &'a Trial,
+    pub(crate) trial: &'a Trial,
     tag: TrialTag,
-    trackers: Vec<Tracker<'a>>,
+    pub(crate) trackers: Vec<Tracker<'a>>,
     log: DepartureLog,
     /// Empty between frames; kept for its memory.
     inbox: VecDeque<Departed>,
     bare: BareSteps<'a>,
     unsigned: Matcher,
     leaks: Leaks,
-    recognised: u64,
-    foreign: u64,
+    pub(crate) recognised: u64,
+    pub(crate) foreign: u64,
     /// The stream and index of the last frame that was counted.
-    last: (StreamId, Option<u64>),
+    pub(crate) last: (StreamId, Option<u64>),
 }
 
 impl<'a> Analyser<'a> {

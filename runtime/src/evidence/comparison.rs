@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use trafspec_ir::{Header, Stream};
+use trafspec_ir::program::Header;
+use trafspec_ir::trial::Stream;
 use trafspec_wire::dissect::{self, Found};
 use trafspec_wire::signature::{self, Signature};
 

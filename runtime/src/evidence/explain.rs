@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use trafspec_ir::{Destination, FrameBuilder, PortId, StreamId, Trial};
+use trafspec_ir::frames::FrameBuilder;
+use trafspec_ir::program::{Destination, PortId};
+use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_wire::bits::hex;
 use trafspec_wire::signature::{self, Stamp, TrialTag};
 

@@ -9,7 +9,8 @@ mod stack;
 
 use std::io::{self, Write};
 
-use trafspec_ir::{Nanos, Port};
+use trafspec_ir::program::Port;
+use trafspec_ir::units::Nanos;
 use trafspec_wire::capture::{Encoder, Fcs, Interface, PcapngEncoder, Statistics};
 
 use self::recorder::Record;

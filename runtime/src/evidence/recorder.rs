@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use trafspec_ir::{Nanos, PortId, Trial};
+use trafspec_ir::program::PortId;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
 use trafspec_wire::capture::{Encoder, PcapngEncoder};
 use trafspec_wire::signature::TrialTag;
 
 use super::explain::Explainer;
 use super::{Counts, Evidence, checksums};
-use crate::analyser::Flawed;
-use crate::{Analyser, Arrival, TesterReport};
+use crate::analyser::{Analyser, Arrival, Flawed};
+use crate::results::TesterReport;
 
 /// Frames annotated for each stream and kind of flaw, so that a common fault does not hide a rare one.
 const EXAMPLES: u8 = 10;
@@ -49,7 +51,7 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(trial: &Trial, tag: TrialTag, limit: usize) -> Self {
-        let arrivals = |stream: &trafspec_ir::Stream| stream.count.saturating_mul(stream.to.copies());
+        let arrivals = |stream: &trafspec_ir::trial::Stream| stream.count.saturating_mul(stream.to.copies());
         let sizes = trial.streams.iter().map(|stream| arrivals(stream).saturating_mul(stream.sizes.max().into()));
         let planned = sizes.fold(0, u64::saturating_add).min(limit as u64) as usize;
         // Written once now, so that the receiver does not stall on the first touch of each page.

@@ -1,6 +1,8 @@
 //! Finds how the headers of a frame differ from `arrives`. What that does not name is the device's to change.
 
-use trafspec_ir::{Expected, Field, Header, Layer, Packet, Place, Shuffle, Stream, Values};
+use trafspec_ir::program::{Expected, Field, Header, Layer, Packet, Place};
+use trafspec_ir::trial::Stream;
+use trafspec_ir::values::Values;
 use trafspec_wire::bits::{self, hex};
 
 use super::comparison::Comparison;
@@ -12,7 +14,7 @@ const SHOWN: usize = 8;
 
 pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<String> {
     let Some(arrives) = &stream.arrives else { return Vec::new() };
-    let indices = (index, Shuffle::of(stream).at(index));
+    let indices = (index, stream.shuffled_order().at(index));
     let names: Vec<&str> = frames.parts.iter().map(name).collect();
     let (mut findings, pairs) = align(arrives, &frames.parts);
     let is_whole = findings.is_empty();

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use trafspec_ir::{Figure, LatencyBounds, Metric, Port, Program, ResultRef, Test, Trial};
+use trafspec_ir::predict::LatencyBounds;
+use trafspec_ir::program::{Figure, Metric, Port, Program, ResultRef, Test};
+use trafspec_ir::trial::Trial;
 
-use crate::Reading;
+use crate::results::Reading;
 
 const WORST_LATENCY: Metric = Metric::Figure(Figure::WorstLatency);
 
 /// By step, for the trials whose criteria ask.
-pub(super) struct Bounds(HashMap<usize, LatencyBounds>);
+pub(crate) struct Bounds(HashMap<usize, LatencyBounds>);
 
 impl Bounds {
     pub fn new(program: &Program, test: &Test, ports: &[Port]) -> Self {

@@ -1,10 +1,11 @@
 //! Judges one criterion.
 
-use trafspec_ir::{Criterion, Exact, Expr, Figure, Metric, Operator, Quantity, ResultRef, Subject, Value};
+use trafspec_ir::program::{Criterion, Expr, Figure, Metric, Operator, ResultRef, Subject, Value};
+use trafspec_ir::units::{Exact, Quantity};
 
 use super::bounds::Bounds;
 use super::{Check, TestOutcome, Verdict};
-use crate::Reading;
+use crate::results::Reading;
 
 /// A criterion with more inexact results than this is invalid, rather than tried with every mix of their limits.
 const MOST_MARGINS: usize = 12;
@@ -12,7 +13,7 @@ const MOST_MARGINS: usize = 12;
 /// Why an expression has no value, and the verdict that follows.
 type Blank = (Verdict, String);
 
-pub(super) fn judge(criterion: &Criterion, outcome: &TestOutcome, bounds: &Bounds) -> Check {
+pub(crate) fn judge(criterion: &Criterion, outcome: &TestOutcome, bounds: &Bounds) -> Check {
     let results = criterion.condition.results();
     let read = |result| bounds.read(result).unwrap_or_else(|| read(result, outcome));
     let evaluator = Evaluator { readings: results.iter().map(|&result| (result, read(result))).collect() };

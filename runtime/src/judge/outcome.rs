@@ -1,9 +1,11 @@
 //! What running a test gives.
 
 use serde::Serialize;
-use trafspec_ir::{Problem, Span, Test, Value};
+use trafspec_ir::program::{Test, Value};
+use trafspec_ir::source::{Problem, Span};
 
-use crate::{MeasureOutcome, Reading, TrialResults};
+use crate::procedures::MeasureOutcome;
+use crate::results::{Reading, TrialResults};
 
 /// In rising order of weight: the verdict of a whole is the greatest of its parts'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

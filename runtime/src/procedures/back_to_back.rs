@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
-use trafspec_ir::{Exact, Figure, Measure, Metric, Quantity, Rig, Time, Trial};
+use trafspec_ir::program::{Figure, Measure, Metric};
+use trafspec_ir::trial::{Rig, Trial};
+use trafspec_ir::units::{Exact, Quantity, Time};
 
 use super::Row;
 use super::search::{Step, highest};
 use super::session::{Answer, Question, Session, Stop};
-use crate::TrialResults;
+use crate::results::TrialResults;
 
 /// One frame of the longest burst, unless the spec says otherwise.
 pub(super) fn resolution(rig: &Rig<'_>, measure: &Measure) -> Exact {

@@ -1,6 +1,8 @@
 //! RFC 9693 without address translation: how fast a device opens connections, and how many it holds.
 
-use trafspec_ir::{Exact, Figure, Metric, Quantity, Trial};
+use trafspec_ir::program::{Figure, Metric};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Exact, Quantity};
 
 use super::Row;
 use super::search::{Step, highest};
@@ -12,7 +14,7 @@ fn too_few_tuples(session: &Session<'_, '_>, trial: &Trial) -> Option<String> {
     firsts.filter(|stream| session.measure.traffic.contains(&stream.traffic)).find_map(|stream| {
         let traffic = session.program.traffic(stream.traffic);
         let (flow, has) = (traffic.flow.as_ref()?, stream.tuple()?.distinct());
-        let lingers = if flow.closes() { Some(trafspec_ir::Time::ZERO) } else { session.aging() };
+        let lingers = if flow.closes() { Some(trafspec_ir::units::Time::ZERO) } else { session.aging() };
         let open = lingers.map(|lingers| (stream.frame_rate().0 * (flow.length() + lingers).0).floor_u64() + 1);
         let needs = open.unwrap_or(u64::MAX).min(stream.count);
         let [needed, tuples] = [needs, has].map(Quantity::number);

@@ -1,6 +1,6 @@
 //! RFC 2544 26.3: loss at each step down from a full port, until two steps in a row lose nothing.
 
-use trafspec_ir::Exact;
+use trafspec_ir::units::Exact;
 
 use super::session::{Question, Session, Stop};
 

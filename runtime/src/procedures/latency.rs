@@ -1,9 +1,11 @@
 //! RFC 2544 26.2, with the delay jitter of the DiffServ methodology.
 
-use trafspec_ir::{Exact, Figure, Metric, Nanos, Statistic, TrafficId, Trial};
+use trafspec_ir::program::{Figure, Metric, Statistic, TrafficId};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Exact, Nanos};
 
 use super::session::{Question, Session, Stop};
-use crate::{Histogram, Reading};
+use crate::results::{Histogram, Reading};
 
 pub(super) fn run(
     session: &mut Session<'_, '_>,
@@ -54,8 +56,8 @@ pub(super) fn run(
     Ok(())
 }
 
-fn serialisation(trial: &Trial) -> Vec<(TrafficId, trafspec_ir::Time)> {
-    let both_links = |stream: &trafspec_ir::Stream| {
+fn serialisation(trial: &Trial) -> Vec<(TrafficId, trafspec_ir::units::Time)> {
+    let both_links = |stream: &trafspec_ir::trial::Stream| {
         let ports = [stream.from, *stream.to.ports().first()?];
         Some((stream.traffic, ports.into_iter().map(|port| trial.port(port).speed.wire_time(stream.mean_size())).sum()))
     };

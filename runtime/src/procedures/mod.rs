@@ -2,7 +2,7 @@
 
 mod back_to_back;
 mod connections;
-mod departures;
+mod deviations;
 mod frame_loss;
 mod latency;
 mod outcome;
@@ -11,10 +11,13 @@ mod session;
 mod throughput;
 
 pub use outcome::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
-use trafspec_ir::{Exact, Measure, Problem, Procedure, Program, Rig, Test};
+use trafspec_ir::program::{Measure, Procedure, Program, Test};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Rig;
+use trafspec_ir::units::Exact;
 
 use self::session::{Session, Stop};
-use crate::{Backend, Control};
+use crate::backend::{Backend, Control};
 
 /// `basis` is the outcome of the measure that `at` names. Any problems returned end the whole test.
 pub(crate) fn run(
@@ -29,7 +32,7 @@ pub(crate) fn run(
     let ports = backend.ports().to_vec();
     let ended = Rig::new(program, &ports, measure).map_err(Stop::Broken).and_then(|rig| {
         outcome.describe(&rig);
-        outcome.departures = departures::of(measure, &test.dut, backend.simulated());
+        outcome.departures = deviations::of(measure, &test.dut, backend.simulated());
         let basis = basis.map(|basis| basis.rates_for(&rig)).transpose().map_err(Stop::Invalid)?;
         let mut session = Session::new(program, test, &rig, measure, backend, control, &mut outcome);
         match &measure.procedure {

@@ -1,8 +1,10 @@
 //! What a procedure found, and how it got there.
 
-use trafspec_ir::{Exact, Figure, Measure, Metric, Nanos, Procedure, Quantity, Rig, Subject, Time, TrafficId};
+use trafspec_ir::program::{Figure, Measure, Metric, Procedure, Subject, TrafficId};
+use trafspec_ir::trial::Rig;
+use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
-use crate::{Reading, Summary};
+use crate::results::{Reading, Summary};
 
 #[derive(Clone, Debug)]
 pub struct MeasureOutcome {
@@ -110,7 +112,7 @@ impl MeasureOutcome {
 
     /// The rates that this search found, as the same bit rates in the frames of `rig`.
     pub(super) fn rates_for(&self, rig: &Rig<'_>) -> Result<Vec<Exact>, String> {
-        let rate = |member: &trafspec_ir::Member| {
+        let rate = |member: &trafspec_ir::trial::Member| {
             let bits = self.read(None, &Subject::Traffic(vec![member.id]), Metric::Figure(Figure::Bps)).value()?;
             Some(bits.value / member.bits_per_frame)
         };

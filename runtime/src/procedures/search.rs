@@ -1,6 +1,6 @@
 //! Bisection for the most that a device takes, which never mistakes the tester's limit for the device's.
 
-use trafspec_ir::{Exact, Quantity, Unit};
+use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::session::{Answer, Stop};
 

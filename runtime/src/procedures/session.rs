@@ -1,10 +1,13 @@
 //! The trials of one procedure: their phases (RFC 2544 section 23), their retries and their log.
 
-use trafspec_ir::{Exact, Figure, Measure, Metric, Preparation, Problem, Program, Rig, Subject, Test, Time, Trial};
+use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, Subject, Test};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::{Rig, Trial};
+use trafspec_ir::units::{Exact, Time};
 
 use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
-use crate::backend::run_trial;
-use crate::{Backend, Control, Reading, TrialResults};
+use crate::backend::{Backend, Control, run_trial};
+use crate::results::{Reading, TrialResults};
 
 /// A trial that is invalid this many times over is beyond the tester.
 const ATTEMPTS: u32 = 4;

@@ -1,6 +1,7 @@
 //! RFC 2544 26.1, and the same for one class at a time.
 
-use trafspec_ir::{Exact, Subject};
+use trafspec_ir::program::Subject;
+use trafspec_ir::units::Exact;
 
 use super::search::{Step, highest};
 use super::session::{Question, Session, Stop};

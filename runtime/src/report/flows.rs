@@ -1,10 +1,10 @@
 //! A trial's conversations, and the steps at which they died.
 
-use trafspec_ir::{Metric, Statistic, Subject, TrafficId};
+use trafspec_ir::program::{Metric, Statistic, Subject, TrafficId};
 
 use super::measure::MEAN_LATENCY;
 use super::{Report, Table, cell};
-use crate::{Summary, TrialResults};
+use crate::results::{Summary, TrialResults};
 
 const OF_FLOWS: [Metric; 5] = [Metric::Started, Metric::Completed, Metric::Cps, Metric::Transactions, Metric::Tps];
 const OF_STEPS: [Metric; 6] =

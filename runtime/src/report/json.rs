@@ -1,11 +1,14 @@
 //! Results as JSON. Keys are only ever added.
 
 use serde_json::{Map, Value as Json, json};
-use trafspec_ir::{Metric, Quantity, Step, Subject, Unit, Value};
+use trafspec_ir::program::{Metric, Step, Subject, Value};
+use trafspec_ir::units::{Quantity, Unit};
 
 use super::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, ending, frame_rate, percent, steps};
 use super::{FORMAT, PROBE_FIGURES, Report, VERSION, json_number, json_params};
-use crate::{Check, MeasureOutcome, ProbeSamples, Reading, Row, Summary, TestOutcome, TesterReport, TrialOutcome};
+use crate::judge::{Check, TestOutcome, TrialOutcome};
+use crate::procedures::{MeasureOutcome, Row};
+use crate::results::{ProbeSamples, Reading, Summary, TesterReport};
 
 impl Report<'_> {
     pub fn to_json(&self) -> Json {

@@ -9,7 +9,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::measure::{Column, distinct_rows, percent};
 use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, title};
-use crate::{TestOutcome, Verdict};
+use crate::judge::{TestOutcome, Verdict};
 
 impl Report<'_> {
     pub fn to_junit(&self) -> io::Result<String> {

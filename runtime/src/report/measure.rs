@@ -1,9 +1,10 @@
 //! What every report says of a measure.
 
-use trafspec_ir::{Exact, Figure, Metric, Procedure, Quantity, Statistic, Time, TrafficId, Unit};
+use trafspec_ir::program::{Figure, Metric, Procedure, Statistic, TrafficId};
+use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 
 use super::Report;
-use crate::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
+use crate::procedures::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
 
 /// A figure of a measure, as tables and charts show it.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,22 +5,23 @@ mod html;
 mod json;
 mod junit;
 mod measure;
-mod plan;
 mod table;
 mod text;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use plan::Plan;
 use serde_json::{Map, Value as Json};
 pub use table::Table;
-use trafspec_ir::{Figure, Metric, Param, Problem, Program, Quantity, Span, Test};
+use trafspec_ir::program::{Figure, Metric, Param, Program, Test};
+use trafspec_ir::source::{Problem, Span};
+use trafspec_ir::units::Quantity;
 
-use crate::{Check, Reading, TestOutcome, TrialOutcome, Verdict};
+use crate::judge::{Check, TestOutcome, TrialOutcome, Verdict};
+use crate::results::Reading;
 
 /// Of the JSON that plans and results are written as.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The tests of one run, as far as it has come.
@@ -103,12 +104,12 @@ fn comparison(check: &Check) -> Option<String> {
 }
 
 /// In base units, and as an integer where it is one.
-fn json_number(quantity: impl Into<Quantity>) -> Json {
+pub(crate) fn json_number(quantity: impl Into<Quantity>) -> Json {
     let value = quantity.into().in_base_units();
     value.to_whole::<i64>().map_or_else(|| value.to_f64().into(), Json::from)
 }
 
-fn json_params(params: &[Param]) -> Map<String, Json> {
+pub(crate) fn json_params(params: &[Param]) -> Map<String, Json> {
     params.iter().map(|param| (param.name.clone(), param.value.clone().into())).collect()
 }
 
@@ -118,12 +119,12 @@ fn cell(value: Option<Quantity>) -> String {
 }
 
 /// With its thousands set apart.
-fn count(number: u64) -> String {
+pub(crate) fn count(number: u64) -> String {
     Quantity::number(number).to_string()
 }
 
 /// A criterion on one line, told apart from the others of its `for`.
-fn title(source: &str, binding: Option<&str>) -> String {
+pub(crate) fn title(source: &str, binding: Option<&str>) -> String {
     let source = source.lines().map(str::trim).collect::<Vec<_>>().join(" ");
     match binding {
         Some(binding) => format!("{source} (for {binding})"),

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use trafspec_ir::{Direction, Metric, Procedure, Statistic, Subject, TrafficId};
+use trafspec_ir::program::{Direction, Metric, Procedure, Statistic, Subject, TrafficId};
 
 use super::measure::{Column, distinct_rows, heading, offered, percent};
 use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, title};
-use crate::{
-    Check, LoggedTrial, MeasureOutcome, ProbeSamples, Summary, TestOutcome, TrialEnd, TrialOutcome, TrialResults,
-    Verdict,
-};
+use crate::judge::{Check, TestOutcome, TrialOutcome, Verdict};
+use crate::procedures::{LoggedTrial, MeasureOutcome, TrialEnd};
+use crate::results::{ProbeSamples, Summary, TrialResults};
 
 /// Of a larger trial only this many are listed, those with harmed frames first.
 const STREAMS_SHOWN: usize = 40;

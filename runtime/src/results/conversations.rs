@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use trafspec_ir::{Side, Stream};
+use trafspec_ir::program::Side;
+use trafspec_ir::trial::Stream;
 
 use super::StreamResults;
 

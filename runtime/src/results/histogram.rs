@@ -5,7 +5,8 @@
 
 use std::hint::select_unpredictable;
 
-use trafspec_ir::{Exact, Nanos, Statistic, Time};
+use trafspec_ir::program::Statistic;
+use trafspec_ir::units::{Exact, Nanos, Time};
 
 /// Each doubling is split into 2^10 buckets.
 const PRECISION: u32 = 10;
@@ -130,7 +131,7 @@ impl Histogram {
 
 #[cfg(test)]
 mod tests {
-    use trafspec_ir::scramble;
+    use trafspec_ir::program::scramble;
 
     use super::*;
 

@@ -1,6 +1,7 @@
 //! Results that are known only to lie within limits.
 
-use trafspec_ir::{Exact, Metric, PortId, Quantity, ResultRef, Subject};
+use trafspec_ir::program::{Metric, PortId, ResultRef, Subject};
+use trafspec_ir::units::{Exact, Quantity};
 
 use super::TrialResults;
 

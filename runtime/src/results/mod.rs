@@ -10,7 +10,8 @@ mod timeline;
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use trafspec_ir::{Destination, Direction, Exact, Figure, Metric, Nanos, PortId, Quantity, Time, TrafficId};
+use trafspec_ir::program::{Destination, Direction, Figure, Metric, PortId, TrafficId};
+use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
 pub(crate) use conversations::{Missing, count_conversations};
 pub use histogram::Histogram;
@@ -97,7 +98,7 @@ pub(crate) struct StreamResults {
     pub tagged: [Option<Nanos>; 2],
     pub cadence: Cadence,
     pub timeline: Timeline,
-    pub step: Option<trafspec_ir::StreamStep>,
+    pub step: Option<trafspec_ir::trial::StreamStep>,
     /// On a flow's first step: the conversations of which every step arrived.
     pub completed: Option<u64>,
     /// On the first step of a request: the conversations in which it and its response arrived.

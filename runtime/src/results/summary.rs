@@ -1,6 +1,7 @@
 //! The results of one subject: a stream, a family, a class, a port or the whole trial.
 
-use trafspec_ir::{Destination, Direction, Exact, Metric, PortId, Quantity, Subject, Time};
+use trafspec_ir::program::{Destination, Direction, Metric, PortId, Subject};
+use trafspec_ir::units::{Exact, Quantity, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::{ClassResults, Histogram, StreamResults, Tally, TrialResults};

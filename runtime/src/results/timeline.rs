@@ -1,6 +1,8 @@
 //! Frames sent and received in each interval of a trial.
 
-use trafspec_ir::{Nanos, TrafficId, Trial};
+use trafspec_ir::program::TrafficId;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::{StreamResults, TrialResults};

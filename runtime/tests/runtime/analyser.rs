@@ -1,6 +1,7 @@
 //! What a device can do to frames, and what each must count as.
 
-use trafspec_runtime::{Reading, Verdict};
+use trafspec_runtime::judge::Verdict;
+use trafspec_runtime::results::Reading;
 
 use crate::support::*;
 
@@ -106,13 +107,13 @@ fn each_copy_counts_and_any_port_will_do() {
     let copies = "s.sent == 20 and s.lost == 3 and s.at(b).lost == 0 and s.at(c).lost == 3 and c.received == 7";
     assert_passes(&through(&spec("to = [b, c]", copies), |frames| {
         let to_c: Vec<_> =
-            frames[3..].iter().map(|frame| Frame { port: trafspec_ir::PortId(2), ..frame.clone() }).collect();
+            frames[3..].iter().map(|frame| Frame { port: trafspec_ir::program::PortId(2), ..frame.clone() }).collect();
         frames.extend(to_c);
     }));
     let shared = "s.lost == 0 and s.duplicates == 1 and s.at(c).received == 1\ns.reordered == 0";
     let outcome = through(&spec("to = any([b, c])", shared), |frames| {
-        frames.push(Frame { port: trafspec_ir::PortId(2), ..frames[0].clone() });
-        frames[5].port = trafspec_ir::PortId(2);
+        frames.push(Frame { port: trafspec_ir::program::PortId(2), ..frames[0].clone() });
+        frames[5].port = trafspec_ir::program::PortId(2);
     });
     assert_eq!(verdicts(&outcome), [Verdict::Pass, Verdict::Invalid]);
 }
@@ -131,7 +132,7 @@ fn unsigned_frames_are_counted_and_timed_through_a_router() {
     let criteria = "s.lost == 1 and s.duplicates == 1 and s.misdirected == 1 and s.altered == 0\ns.latency.max == 5us";
     assert_passes(&through(&spec(attributes, criteria), |frames| {
         frames.iter_mut().for_each(route);
-        frames[2].port = trafspec_ir::PortId(2);
+        frames[2].port = trafspec_ir::program::PortId(2);
         frames.insert(6, frames[5].clone());
     }));
 }

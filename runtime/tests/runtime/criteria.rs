@@ -1,7 +1,8 @@
 //! Every kind of criterion passes on a good device and fails on a bad one.
 
-use trafspec_ir::{Metric, Nanos, PortId};
-use trafspec_runtime::Verdict::{self, Fail, Invalid, Pass};
+use trafspec_ir::program::{Metric, PortId};
+use trafspec_ir::units::Nanos;
+use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
 
 use crate::support::*;
 

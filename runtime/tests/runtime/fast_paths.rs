@@ -1,8 +1,12 @@
 //! The analyser's short cuts must give what its full inspection gives.
 
 use proptest::prelude::*;
-use trafspec_ir::{Nanos, Offered, PortId, Trial, scramble};
-use trafspec_runtime::{Analyser, Arrival, TesterReport};
+use trafspec_ir::frames::Offered;
+use trafspec_ir::program::{PortId, scramble};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
+use trafspec_runtime::analyser::{Analyser, Arrival};
+use trafspec_runtime::results::TesterReport;
 use trafspec_wire::signature::TrialTag;
 
 use crate::support::*;

@@ -1,7 +1,7 @@
 //! Conversations: their frames, how they are counted, and the procedures that search with them.
 
-use trafspec_ir::PortId;
-use trafspec_runtime::Verdict;
+use trafspec_ir::program::PortId;
+use trafspec_runtime::judge::Verdict;
 use trafspec_wire::{Protocol, dissect};
 
 use crate::support::*;

@@ -1,7 +1,12 @@
 //! A team of analysts gives the results of one analyser, whichever queues the frames arrive on.
 
-use trafspec_ir::{Metric, Nanos, Offered, Subject, Trial, scramble};
-use trafspec_runtime::{Analyser, Analyst, Arrival, Reading, TesterReport, TrialResults};
+use trafspec_ir::frames::Offered;
+use trafspec_ir::program::{Metric, Subject, scramble};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
+use trafspec_runtime::analyser::{Analyser, Arrival};
+use trafspec_runtime::backends::live::shards::Analyst;
+use trafspec_runtime::results::{Reading, TesterReport, TrialResults};
 use trafspec_wire::signature::TrialTag;
 
 use crate::support::{Frame, PORTS, UDP, compile, first_trial, frames};
@@ -67,7 +72,7 @@ fn a_duplicate_on_another_queue_hides_no_loss() {
             let [team, alone] =
                 [&team, &alone].map(|results| results.summary(&Subject::Traffic(vec![stream.traffic]), None));
             for (metric, in_100) in [(Metric::Lost, 2), (Metric::Duplicates, 1), (Metric::Corrupted, 1)] {
-                let count = trafspec_ir::Quantity::new(in_100 * stream.count / 100, metric.unit());
+                let count = trafspec_ir::units::Quantity::new(in_100 * stream.count / 100, metric.unit());
                 assert_eq!(team.get(metric), Reading::Value(count), "{metric:?} by {size}");
             }
             for &(name, metric) in Metric::ALL {

@@ -2,9 +2,12 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use trafspec_ir::{Dut, Exact, Forecast, LatencyBounds, Metric, Queue, Statistic, Subject, Time};
-use trafspec_runtime::report::Plan;
-use trafspec_runtime::{Simulator, TestOutcome};
+use trafspec_ir::predict::{Forecast, LatencyBounds};
+use trafspec_ir::program::{Dut, Metric, Queue, Statistic, Subject};
+use trafspec_ir::units::{Exact, Time};
+use trafspec_runtime::backends::simulator::Simulator;
+use trafspec_runtime::judge::TestOutcome;
+use trafspec_runtime::plan::Plan;
 
 use crate::simulator::contest;
 use crate::support::*;

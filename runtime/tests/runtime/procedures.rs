@@ -1,6 +1,7 @@
 //! Each procedure finds the figure that was put into the `dut`, and never the tester's own.
 
-use trafspec_runtime::{TrialEnd, Verdict};
+use trafspec_runtime::judge::Verdict;
+use trafspec_runtime::procedures::TrialEnd;
 
 use crate::support::*;
 

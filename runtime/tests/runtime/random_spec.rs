@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use trafspec_ir::scramble;
+use trafspec_ir::program::scramble;
 use trafspec_wire::{FieldKind, MacAddr, Protocol, bits};
 
 use crate::support::PORTS;

@@ -1,8 +1,8 @@
 //! Replayed frames have no signature, and must be counted as exactly as those that do.
 
 use tempfile::TempDir;
-use trafspec_ir::PortId;
-use trafspec_runtime::Verdict;
+use trafspec_ir::program::PortId;
+use trafspec_runtime::judge::Verdict;
 use trafspec_wire::capture::{Encoder, Fcs, PcapEncoder};
 
 use crate::support::*;

@@ -1,6 +1,6 @@
 //! The simulated device: the default switch, and each attribute of a `dut`.
 
-use trafspec_runtime::Verdict;
+use trafspec_runtime::judge::Verdict;
 
 use crate::support::*;
 

@@ -3,13 +3,16 @@
 use std::sync::atomic::AtomicBool;
 
 use trafspec_compiler::{Compiled, Input};
-use trafspec_ir::{
-    Burst, Departure, DepartureLog, Metric, Nanos, Picos, Port, PortId, Program, SLACK, Sender, Subject, Trial,
-};
-use trafspec_runtime::{
-    Analyser, Arrival, Backend, BackendError, Control, Reading, Simulator, TestOutcome, TesterReport, TrialResults,
-    Verdict, run_test,
-};
+use trafspec_ir::frames::{Burst, Departure, DepartureLog, SLACK, Sender};
+use trafspec_ir::program::{Metric, Port, PortId, Program, Subject};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Nanos, Picos};
+use trafspec_runtime::analyser::{Analyser, Arrival};
+use trafspec_runtime::backend::{Backend, BackendError, Control};
+use trafspec_runtime::backends::simulator::Simulator;
+use trafspec_runtime::judge::{TestOutcome, Verdict};
+use trafspec_runtime::results::{Reading, TesterReport, TrialResults};
+use trafspec_runtime::runner::run_test;
 use trafspec_wire::checksum::sum;
 use trafspec_wire::signature::TrialTag;
 
@@ -127,8 +130,10 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for Bench<F> {
             });
         }
         let offered = senders.iter().flat_map(Sender::offered);
-        Ok(analyser
-            .finish(offered.map(|sent| trafspec_ir::Offered { lateness: self.lateness, ..sent }), self.tester.clone()))
+        Ok(analyser.finish(
+            offered.map(|sent| trafspec_ir::frames::Offered { lateness: self.lateness, ..sent }),
+            self.tester.clone(),
+        ))
     }
 }
 

@@ -1,7 +1,11 @@
 //! Faults that other traffic generators have had.
 
-use trafspec_ir::{FrameBuilder, Nanos, PortId, StreamId};
-use trafspec_runtime::{Analyser, Arrival, Verdict};
+use trafspec_ir::frames::FrameBuilder;
+use trafspec_ir::program::PortId;
+use trafspec_ir::trial::StreamId;
+use trafspec_ir::units::Nanos;
+use trafspec_runtime::analyser::{Analyser, Arrival};
+use trafspec_runtime::judge::Verdict;
 use trafspec_wire::dissect;
 use trafspec_wire::signature::{Signature, Stamp, TrialTag};
 
@@ -119,7 +123,7 @@ fn frames_in_flight_at_the_end_are_not_lost() {
 #[test]
 fn the_requested_rate_is_the_scheduled_rate() {
     let trial = first_trial(&compile(&spec("rate = 150kpps, count = 791_615", "")));
-    let last = trafspec_ir::Schedule::new(&trial, PortId(0)).last().unwrap();
+    let last = trafspec_ir::frames::Schedule::new(&trial, PortId(0)).last().unwrap();
     assert_eq!((last.index, last.start.nanos()), (791_614, Nanos(5_277_426_666)));
 }
 
@@ -135,8 +139,8 @@ fn pacing_and_tracking_survive_billions_of_frames() {
         let bytes = &builder.frame(index, Stamp::new(TrialTag::default(), left));
         assert!(analyser.frame(Arrival { port: PortId(1), bytes, time: Nanos(left + 700), checksum_pending: false }));
     }
-    let offered = trafspec_ir::Offered { stream: StreamId(0), frames: stream.count, lateness: Nanos(0) };
-    let summary = analyser.finish([offered], Default::default()).summary(&trafspec_ir::Subject::All, None);
-    let shown = |name| summary.get(trafspec_ir::Metric::from_name(name).unwrap()).value().unwrap().to_string();
+    let offered = trafspec_ir::frames::Offered { stream: StreamId(0), frames: stream.count, lateness: Nanos(0) };
+    let summary = analyser.finish([offered], Default::default()).summary(&trafspec_ir::program::Subject::All, None);
+    let shown = |name| summary.get(trafspec_ir::program::Metric::from_name(name).unwrap()).value().unwrap().to_string();
     assert_eq!(["received", "duplicates", "reordered", "latency.max"].map(shown), ["5", "0", "0", "700ns"]);
 }

@@ -1,9 +1,10 @@
 //! The references' tables, from the code's own. One test writes each page.
 
-use trafspec_ir::{Metric, Quantity, unit_spellings};
+use trafspec_ir::program::Metric;
+use trafspec_ir::units::{Quantity, unit_spellings};
 use trafspec_wire::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS, bits};
 
-use crate::daily::{commands, help_entries};
+use crate::cli::help_and_starters::{commands, help_entries};
 use crate::support::Scratch;
 use crate::support::manual::assert_table;
 

@@ -4,6 +4,7 @@ mod common;
 mod compare;
 mod ixexplorer;
 mod otg;
+mod otg_driver;
 mod random;
 mod trex;
 mod xena;

@@ -201,7 +201,7 @@ fn no_damaged_config_makes_import_panic() {
         for value in junk.as_array().unwrap() {
             let mut config = handwritten();
             *config.pointer_mut(&pointer).unwrap() = value.clone();
-            let Ok(imported) = trafspec_targets::otg::import(&config) else { continue };
+            let Ok(imported) = trafspec_targets::import::otg::import(&config) else { continue };
             let input = trafspec_compiler::Input { name: "x", text: &imported.spec, sets: &[], load: &|_| panic!() };
             compiling += usize::from(trafspec_compiler::compile(&input).program.is_some());
         }

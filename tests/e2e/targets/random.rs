@@ -1,6 +1,6 @@
 //! Seeded random specs, and the property that an export is exact or refused.
 
-use trafspec_ir::scramble;
+use trafspec_ir::program::scramble;
 
 use super::{Sent, assert_same_as_pcap};
 use crate::support::Scratch;

@@ -4,12 +4,12 @@
 
 use std::collections::HashMap;
 
-use super::hopeless::greatest_backlog;
-use crate::predict::{Holding, lives};
-use crate::{
-    ConnectionTable, Connections, Dut, Exact, Forecast, Generator, Measure, Peak, PortId, Problem, Program, Quantity,
-    Side, Stream, Time, Trial, Unit,
-};
+use super::unsatisfiable::greatest_backlog;
+use crate::predict::{Connections, Forecast, Holding, lives};
+use crate::program::{ConnectionTable, Dut, Generator, Measure, PortId, Program, Side};
+use crate::source::Problem;
+use crate::trial::{Peak, Stream, Trial};
+use crate::units::{Exact, Quantity, Time, Unit};
 
 pub(super) fn check(program: &Program, dut: &Dut, trial: &Trial) -> Vec<Problem> {
     let mut problems = Vec::new();
@@ -183,7 +183,7 @@ impl<'a> Latencies<'a> {
         let (to, size) = (*step.to.ports().first()?, step.sizes.max());
         let wire = [step.from, to].map(|port| self.trial.port(port).speed.wire_time(size));
         let fabric = self.dut.fabric.map_or(Time::ZERO, |rate| rate.byte_time() * (2 * size).into());
-        let queue = crate::Classifier::new(self.dut, step).queue(0);
+        let queue = crate::predict::Classifier::new(self.dut, step).queue(0);
         let egress = self.backlogs.get(&(to, queue)).copied().unwrap_or(self.bursts[to.0][1]);
         Some([wire[0] + wire[1], self.dut.latency + fabric, self.bursts[step.from.0][0] + egress])
     }

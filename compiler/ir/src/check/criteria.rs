@@ -3,11 +3,13 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use super::damaged;
-use crate::{
-    Criterion, Destination, Dut, Figure, LatencyBounds, Metric, PortId, Problem, Program, ResultRef, Step, Stream,
-    Subject, Test, TrafficId, Trial,
+use crate::predict::LatencyBounds;
+use crate::program::{
+    Criterion, Destination, Dut, Figure, Metric, PortId, Program, ResultRef, Step, Subject, Test, TrafficId,
 };
+use crate::source::Problem;
+use crate::trial::{Stream, Trial};
+use crate::validate::damaged;
 
 /// A trial, indexed by traffic.
 pub(super) struct Sent {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::damaged;
-use crate::{
-    Exact, Figure, Measure, Metric, Port, Preparation, Problem, Procedure, Program, Quantity, ResultRef, Rig, Step,
-    Subject, Test, Time, Unit, limits,
-};
+use crate::limits;
+use crate::program::{Figure, Measure, Metric, Port, Preparation, Procedure, Program, ResultRef, Step, Subject, Test};
+use crate::source::Problem;
+use crate::trial::Rig;
+use crate::units::{Exact, Quantity, Time, Unit};
+use crate::validate::damaged;
 
 /// `step` is the measure's own index in the test.
 pub(super) fn check(

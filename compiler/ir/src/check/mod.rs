@@ -4,20 +4,18 @@
 
 mod connections;
 mod criteria;
-mod dut;
-mod flow;
-mod hopeless;
 mod measure;
-mod packet;
-mod replay;
-mod traffic;
+mod unsatisfiable;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub(crate) use traffic::{check_size, check_traffic};
-
-use crate::{Port, Problem, Program, Step, Test, Time, Trial, TrialSpec, limits};
+use crate::limits;
+use crate::program::{Port, Program, Step, Test, TrialSpec};
+use crate::source::Problem;
+use crate::trial::Trial;
+use crate::units::Time;
+use crate::validate::{check_traffic, damaged, dut, replay};
 
 impl Program {
     /// A program with no errors here can be instantiated, built and judged without a panic.
@@ -74,7 +72,7 @@ impl Program {
                 Step::Do(_) | Step::Wait(_) => {}
                 Step::Expect(criterion) => {
                     problems.extend(criteria::check(self, test, criterion, &trials));
-                    problems.extend(hopeless::check(&test.dut, &criterion.condition, &trials));
+                    problems.extend(unsatisfiable::check(&test.dut, &criterion.condition, &trials));
                 }
             }
             if let Step::Trial(spec) = step {
@@ -83,11 +81,6 @@ impl Program {
             trials.push(trial);
         }
     }
-}
-
-/// For what only a changed IR file can hold.
-fn damaged(what: &str) -> Problem {
-    Problem::error(format!("the IR is damaged: {what}")).help("write it again with `trafspec compile`")
 }
 
 fn check_timing(trial: &TrialSpec) -> impl Iterator<Item = Problem> {

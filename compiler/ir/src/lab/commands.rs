@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::file::suggest;
-use crate::{Action, Problem, Span, Time, Watch};
+use crate::program::{Action, Watch};
+use crate::source::{Problem, Span};
+use crate::units::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {

@@ -11,7 +11,9 @@ use trafspec_wire::MacAddr;
 
 use super::dpdk::{EAL_SETTINGS, EAL_SWITCHES};
 use super::{Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, OtgSettings, TesterPort, Tolerance};
-use crate::{Exact, Gateway, Problem, Quantity, Span, Time, Unit};
+use crate::program::Gateway;
+use crate::source::{Problem, Span};
+use crate::units::{Exact, Quantity, Time, Unit};
 
 const LINUX_KEYS: &[&str] = &["interface"];
 const DPDK_KEYS: &[&str] = &["device", "queues"];

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::Time;
+use crate::units::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OtgSettings {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use super::envelope::{Cost, Source};
 use super::stages::Stages;
 use super::wait::{Egress, Wait};
-use crate::{Dut, Exact, PortId, Queue, StreamId, Subject, Time, TrafficId, Trial};
+use crate::program::{Dut, PortId, Queue, Subject, TrafficId};
+use crate::trial::{StreamId, Trial};
+use crate::units::{Exact, Time};
 
 /// One part of a bound.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,6 +1,8 @@
 //! Which of the device's queues a stream's frames join.
 
-use crate::{BitRate, Dscps, Dut, Queue, Stream, Time};
+use crate::program::{Dut, Queue};
+use crate::trial::{Dscps, Stream};
+use crate::units::{BitRate, Time};
 
 /// The queue of frame n.
 pub struct Classifier(Choice);

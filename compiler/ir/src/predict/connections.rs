@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::Connection;
-use crate::{Dut, Exact, Generator, Peak, Side, Stream, Time, Trial};
+use crate::program::{Dut, Generator, Side};
+use crate::trial::{Peak, Stream, Trial};
+use crate::units::{Exact, Time};
 
 /// What a trial needs of a table that starts empty and refuses nothing.
 pub struct Connections<'a> {

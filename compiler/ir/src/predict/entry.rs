@@ -3,7 +3,9 @@
 use trafspec_wire::Protocol;
 use trafspec_wire::tcp_flags::{ACK, FIN, RST, SYN};
 
-use crate::{ConnectionTable, Exact, FrameRate, Generator, Stream, Time};
+use crate::program::{ConnectionTable, Generator};
+use crate::trial::Stream;
+use crate::units::{Exact, FrameRate, Time};
 
 /// An open connection. Flags are `None` for a UDP frame.
 #[derive(Clone, Copy, Default)]

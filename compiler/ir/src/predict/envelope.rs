@@ -3,7 +3,9 @@
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::classes::queues_of;
-use crate::{BitRate, Dut, Exact, Generator, Stream, Time, Trial};
+use crate::program::{Dut, Generator};
+use crate::trial::{Stream, Trial};
+use crate::units::{BitRate, Exact, Time};
 
 /// The time that a server spends on a frame.
 #[derive(Clone, Copy)]

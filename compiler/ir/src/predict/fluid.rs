@@ -6,7 +6,9 @@ use num_integer::Integer;
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::classes::{Classifier, queues_of};
-use crate::{BitRate, Dut, Exact, PortId, Stream, Time, Trial, scramble};
+use crate::program::{Dut, PortId, scramble};
+use crate::trial::{Stream, Trial};
+use crate::units::{BitRate, Exact, Time};
 
 /// Frames looked at, to see how a stream whose DSCP varies divides among the queues.
 const SAMPLES: u64 = 4096;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::envelope::{Cost, Source, size_range};
-use crate::{Dut, Exact, Time};
+use crate::program::Dut;
+use crate::units::{Exact, Time};
 
 /// Both keep frames in order, so the bunching that they cause is not paid for again in a queue.
 #[derive(Clone, Copy)]

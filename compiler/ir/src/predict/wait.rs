@@ -3,7 +3,10 @@
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::envelope::{Cost, Envelope, Source, size_range};
-use crate::{BitRate, Dut, Exact, Peak, Queue, Time, limits};
+use crate::limits;
+use crate::program::{Dut, Queue};
+use crate::trial::Peak;
+use crate::units::{BitRate, Exact, Time};
 
 /// The parts of a wait.
 #[derive(Default)]

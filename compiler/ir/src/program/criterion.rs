@@ -3,7 +3,8 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::{Metric, Operator, PortId, TrafficId, Value};
-use crate::{Span, limits};
+use crate::limits;
+use crate::source::Span;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Criterion {
@@ -28,7 +29,7 @@ pub struct ResultRef {
     /// The index in `Test::steps` of the trial or measure that gives it.
     pub step: usize,
     /// The step of a `frame_loss`: 0.9 in `f[90%].loss`.
-    pub load: Option<crate::Exact>,
+    pub load: Option<crate::units::Exact>,
     pub subject: Subject,
     /// `.at(port)`: only what arrived there.
     pub at: Option<PortId>,

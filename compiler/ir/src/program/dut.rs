@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BitRate, FrameRate, Span, Time};
+use crate::source::Span;
+use crate::units::{BitRate, FrameRate, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dut {

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use trafspec_wire::{Protocol, tcp_flags};
 
 use super::{Expected, Generator, Packet, Traffic};
-use crate::{Span, Spanned, Time};
+use crate::source::{Span, Spanned};
+use crate::units::Time;
 
 /// The rest of a flow is in its [`Traffic`], where `rate` and `count` are of conversations, `to` is one port, and a
 /// `size` replaces that of every step that carries a payload.

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Figure, Generator, Metric, TrafficId};
-use crate::{Exact, Span, Spanned, Time};
+use crate::source::{Span, Spanned};
+use crate::units::{Exact, Time};
 
 /// What is unset takes the standard's value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ mod generator;
 mod measure;
 mod metric;
 mod operator;
+mod pace;
 mod packet;
 mod port;
 mod replay;
@@ -22,13 +23,14 @@ pub use generator::{Generator, scramble};
 pub use measure::{Measure, Preparation, Procedure};
 pub use metric::{Direction, Figure, Metric, Statistic};
 pub use operator::{Operator, Value};
+pub use pace::Pace;
 pub use packet::{CustomField, CustomHeader, Expected, Field, Header, Layer, Packet, Place};
 pub use port::{Gateway, Port, PortId, Prefix};
 pub use replay::{Cut, Replay, Split};
 pub use test::{Action, Send, Step, Test, TimedAction, TrialSpec, Watch};
 pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
 
-use crate::{Problem, Source};
+use crate::source::{Problem, Source};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Program {

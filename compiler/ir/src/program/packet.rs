@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use trafspec_wire::{FCS_LEN, FieldKind, MIN_FRAME, Protocol, bits, signature};
 
 use super::Generator;
-use crate::Span;
+use crate::source::Span;
 
 /// Outermost header first. `V` is [`Generator`] for what is sent, and [`Expected`] for `arrives`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

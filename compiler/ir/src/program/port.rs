@@ -7,7 +7,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use trafspec_wire::{MacAddr, bits};
 
-use crate::{BitRate, Span};
+use crate::source::Span;
+use crate::units::BitRate;
 
 /// An index into `Program::ports`, and into `Trial::ports`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

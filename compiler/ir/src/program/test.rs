@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Criterion, Dut, Measure, TrafficId};
-use crate::{Span, Time};
+use crate::source::Span;
+use crate::units::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Test {

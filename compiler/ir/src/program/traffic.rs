@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Expected, Generator, Packet, PortId};
-use crate::{BitRate, Exact, FrameRate, Span, Spanned};
+use crate::source::{Span, Spanned};
+use crate::units::{BitRate, Exact, FrameRate};
 
 /// An index into `Program::traffic`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

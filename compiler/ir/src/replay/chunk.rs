@@ -57,7 +57,8 @@ impl Chunk {
 
     /// Shows whether the file still holds what it held.
     pub fn fingerprint(&self) -> u64 {
-        let layout = |print: u64, entry: &Entry| crate::scramble(print ^ entry.position.nanos) ^ u64::from(entry.len);
+        let layout =
+            |print: u64, entry: &Entry| crate::program::scramble(print ^ entry.position.nanos) ^ u64::from(entry.len);
         self.entries.iter().fold(u32::from_le_bytes(trafspec_wire::checksum::fcs(&self.bytes)).into(), layout)
     }
 }

@@ -8,7 +8,7 @@ use trafspec_wire::{FCS_LEN, MAX_FRAME, Protocol, dissect};
 
 use super::chunk::{self, Chunk, Entry, Marking, Position};
 use super::sides::Sides;
-use crate::{Cut, Side, Split};
+use crate::program::{Cut, Side, Split};
 
 const SECOND: u64 = 1_000_000_000;
 /// A longer silence is a clock that was set, or the seam between merged files. It is replayed as a second.

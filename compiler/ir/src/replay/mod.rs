@@ -2,12 +2,12 @@
 
 mod chunk;
 mod cursor;
-mod reel;
+mod file;
+mod playback;
 mod rewrite;
 mod sides;
-mod tape;
 
 pub(crate) use cursor::Selection;
-pub use reel::Reel;
-pub(crate) use reel::{Tempo, Timing};
-pub use tape::Tape;
+pub use file::Tape;
+pub use playback::Reel;
+pub(crate) use playback::{Tempo, Timing};

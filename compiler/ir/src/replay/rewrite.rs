@@ -6,7 +6,8 @@ use trafspec_wire::checksum::{fold, sum};
 use trafspec_wire::dissect::{self, Found};
 use trafspec_wire::{FieldKind, FieldLayout, Protocol, bits};
 
-use crate::{Layer, Values};
+use crate::program::Layer;
+use crate::values::Values;
 
 const GRE_HAS_CHECKSUM: u8 = 0x80;
 

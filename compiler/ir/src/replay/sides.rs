@@ -7,7 +7,7 @@ use trafspec_wire::dissect::{self, Found};
 use trafspec_wire::tcp_flags::{ACK, SYN};
 use trafspec_wire::{Protocol, bits};
 
-use crate::{Side, Split};
+use crate::program::{Side, Split};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Host {

@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use trafspec_wire::{MacAddr, Protocol};
 
-use crate::{Generator, Layer, Packet, Port, Problem, Traffic};
+use crate::program::{Generator, Layer, Packet, Port, Traffic};
+use crate::source::Problem;
 
 /// Fills in the outer MACs, and returns the gateway that is still to be resolved, if there is one.
 pub(super) fn address(packet: &mut Packet, traffic: &Traffic, ports: &[Port]) -> Result<Option<IpAddr>, Problem> {

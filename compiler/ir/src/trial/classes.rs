@@ -1,10 +1,10 @@
 //! The outer DSCP of each frame, which is its class. A frame with no IP header has none.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Stream;
-use crate::{Generator, Reel, Shuffle, Values};
+use crate::replay::Reel;
+use crate::values::{Shuffle, Values, classes_of};
 
 /// The class of frame n.
 pub enum Dscps {
@@ -17,7 +17,7 @@ impl Dscps {
     pub fn new(stream: &Stream) -> Self {
         match (&stream.classes()[..], &stream.replay, stream.dscp()) {
             ([_, _, ..], Some(reel), _) => Self::Replayed(reel.clone()),
-            ([_, _, ..], _, Some(dscp)) => Self::Generated(Values::new(dscp), Shuffle::of(stream)),
+            ([_, _, ..], _, Some(dscp)) => Self::Generated(Values::new(dscp), stream.shuffled_order()),
             (classes, ..) => Self::Always(classes[0]),
         }
     }
@@ -30,18 +30,6 @@ impl Dscps {
             Self::Replayed(reel) => reel.dscp(index),
         }
     }
-}
-
-pub(crate) fn classes_of(dscp: &Generator) -> Vec<Option<u8>> {
-    let codes: BTreeSet<u128> = match dscp {
-        Generator::Cycle { values, .. } | Generator::Mix { values, .. } => values.iter().copied().collect(),
-        _ => {
-            let (least, most) = dscp.bounds().unwrap_or_default();
-            let step = if let Generator::Counter { step, .. } = dscp { (*step).clamp(1, 64) as usize } else { 1 };
-            (least..=most).step_by(step).collect()
-        }
-    };
-    codes.into_iter().map(|code| Some(code as u8)).collect()
 }
 
 impl Stream {

@@ -9,8 +9,9 @@ use trafspec_wire::{FCS_LEN, TCP_FLAGS};
 
 use super::instantiate::{lower, shuffle_round};
 use super::{Stream, StreamStep};
-use crate::check::check_size;
-use crate::{Destination, Expected, Flow, FlowStep, Generator, Packet, Port, Problem, Send, Side, Spanned, Traffic};
+use crate::program::{Destination, Expected, Flow, FlowStep, Generator, Packet, Port, Send, Side, Traffic};
+use crate::source::{Problem, Spanned};
+use crate::validate::check_size;
 
 /// Which of a trial's TCP flows this is, so that no two use the same sequence numbers.
 #[derive(Clone, Copy)]
@@ -78,7 +79,7 @@ pub(super) fn lower_flow(
         let bare = is_tcp && step.size.is_none();
         (part.size, part.signature) = (traffic.size.clone().filter(|_| !bare).or(step.size.clone()), !bare);
         if bare {
-            part.payload = crate::Payload::Zeros;
+            part.payload = crate::program::Payload::Zeros;
         }
         check_size(&part)?;
         let head_len = part.packet.value.header_len();

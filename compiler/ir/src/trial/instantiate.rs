@@ -8,12 +8,12 @@ use num_integer::Integer;
 use super::addressing::address;
 use super::flow::{Ordinal, lower_flow};
 use super::replay::lower_replay;
-use super::{Pace, Peak, Sizes, Stream, StreamSpans, Trial};
-use crate::check::check_traffic;
-use crate::{
-    BitRate, Exact, Generator, Order, Port, Problem, Program, Quantity, RateSpec, Send, Span, Time, Traffic, TrialSpec,
-    Unit, limits,
-};
+use super::{Peak, Sizes, Stream, StreamSpans, Trial};
+use crate::limits;
+use crate::program::{Generator, Order, Pace, Port, Program, RateSpec, Send, Traffic, TrialSpec};
+use crate::source::{Problem, Span};
+use crate::units::{BitRate, Exact, Quantity, Time, Unit};
+use crate::validate::check_traffic;
 
 impl Trial {
     /// `ports` are the program's, with what the lab replaces.

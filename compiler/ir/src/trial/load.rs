@@ -1,7 +1,7 @@
 //! How heavily streams load a link over time.
 
 use super::Stream;
-use crate::{BitRate, Exact, Time};
+use crate::units::{BitRate, Exact, Time};
 
 /// The first moment at which a sum over running streams is highest.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

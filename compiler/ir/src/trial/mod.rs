@@ -5,25 +5,25 @@ mod classes;
 mod flow;
 mod instantiate;
 mod load;
+mod measure;
 mod replay;
-mod rig;
 mod sizes;
 mod stream;
 mod tuple;
 
 pub use classes::Dscps;
-pub(crate) use classes::classes_of;
 pub use load::Peak;
-pub use rig::{Member, Rig};
+pub use measure::{Member, Rig};
 pub use sizes::Sizes;
-pub use stream::{Pace, Stream, StreamId, StreamSpans, StreamStep};
+pub use stream::{Stream, StreamId, StreamSpans, StreamStep};
 pub use tuple::Tuple;
 
 use std::sync::Arc;
 
 use trafspec_wire::signature::TrialTag;
 
-use crate::{Port, PortId, Time, TimedAction, Watch};
+use crate::program::{Port, PortId, TimedAction, Watch};
+use crate::units::Time;
 
 #[derive(Clone, Debug)]
 pub struct Trial {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use trafspec_wire::Protocol;
 
 use super::instantiate::{endless, extent, pace};
-use super::{Pace, Sizes, Stream};
-use crate::replay::{Selection, Tempo};
-use crate::{
-    Destination, Exact, FrameRate, Layer, Packet, Port, Problem, RateSpec, Reel, Replay, Send, Side, Spanned, Tape,
-    Traffic, limits,
-};
+use super::{Sizes, Stream};
+use crate::limits;
+use crate::program::{Destination, Layer, Pace, Packet, Port, RateSpec, Replay, Send, Side, Traffic};
+use crate::replay::{Reel, Selection, Tape, Tempo};
+use crate::source::{Problem, Spanned};
+use crate::units::{Exact, FrameRate};
 
 /// For a capture whose frames all have one time, or none.
 const UNTIMED: FrameRate = FrameRate(Exact::whole(1000));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Exact, Generator, Tape, scramble};
+use crate::program::{Generator, scramble};
+use crate::replay::Tape;
+use crate::units::Exact;
 
 /// Sizes are in bytes and count the FCS.
 #[derive(Clone, Debug)]
@@ -136,7 +138,7 @@ impl Sizes {
             Shape::Round { sizes, length, every: 1 } => sizes.at(index % length) as u32,
             Shape::Round { sizes, length, every } => sizes.at(index / every % length) as u32,
             Shape::Pairs { min, max, seed } => {
-                let draw = crate::frame::draw(*seed, index / 2);
+                let draw = crate::values::draw(*seed, index / 2);
                 let above = ((u128::from(draw) * u128::from(max - min + 1)) >> 64) as u32;
                 if index.is_multiple_of(2) { min + above } else { max - above }
             }

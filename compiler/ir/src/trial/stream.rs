@@ -6,10 +6,12 @@ use std::sync::Arc;
 use trafspec_wire::{FRAME_OVERHEAD, MacAddr};
 
 use super::Sizes;
-use crate::{
-    BitRate, Destination, Exact, Expected, FrameRate, Generator, Packet, Payload, PortId, Reel, Span, Time, TrafficId,
-    limits,
-};
+use crate::limits;
+use crate::program::{Destination, Expected, Generator, Pace, Packet, Payload, PortId, TrafficId};
+use crate::replay::Reel;
+use crate::source::Span;
+use crate::units::{BitRate, Exact, FrameRate, Time};
+use crate::values::Shuffle;
 
 /// An index into `Trial::streams`, as the signature carries it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,7 +63,7 @@ pub struct StreamStep {
     pub number: usize,
     /// As in `server syn+ack`.
     pub label: String,
-    pub side: crate::Side,
+    pub side: crate::program::Side,
     pub flags: u8,
     /// A TCP segment with no payload: it has no signature, and any bytes after its headers are padding.
     pub bare: bool,
@@ -79,30 +81,12 @@ pub struct StreamSpans {
     pub send: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pace {
-    Frames(FrameRate),
-    Bits(BitRate),
-    L2Bits(BitRate),
-}
-
-impl Pace {
-    /// A frame's slot is the first time, plus the second for each of its bytes.
-    pub(crate) fn slot(self) -> (Time, Time) {
-        match self {
-            Self::Frames(rate) => (Time(Exact::ONE / rate.0), Time::ZERO),
-            Self::Bits(rate) => (rate.byte_time() * FRAME_OVERHEAD.into(), rate.byte_time()),
-            Self::L2Bits(rate) => (Time::ZERO, rate.byte_time()),
-        }
-    }
-
-    pub fn frame_rate(self, mean_size: Exact) -> FrameRate {
-        let (frame, byte) = self.slot();
-        FrameRate(Exact::ONE / (frame + byte * mean_size).0)
-    }
-}
-
 impl Stream {
+    /// The order in which its periodic generators are taken.
+    pub fn shuffled_order(&self) -> Shuffle {
+        Shuffle::new(self.shuffle)
+    }
+
     /// The slots of the first `count` frames, end to end.
     pub fn slots(&self, count: u64) -> Time {
         if let Some(reel) = &self.replay {

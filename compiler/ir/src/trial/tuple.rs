@@ -4,7 +4,7 @@ use num_integer::Integer;
 use trafspec_wire::Protocol;
 
 use super::Stream;
-use crate::{Generator, Layer};
+use crate::program::{Generator, Layer};
 
 pub struct Tuple<'a> {
     pub ip: Protocol,

@@ -1,14 +1,16 @@
 //! The tables and graphs that RFC 2544, RFC 9004 and the DiffServ methodology ask of each procedure.
 
-use trafspec_ir::{Figure, Metric, Procedure, Statistic, Unit};
+use trafspec_ir::program::{Figure, Metric, Procedure, Statistic};
+use trafspec_ir::units::Unit;
 
 use super::chart::{Axis, COLOURS};
-use super::gathered::{Entry, Gathered, distinct};
+use super::measure_group::{Entry, Gathered, distinct};
 use super::trials::latency_distribution;
 use super::{Block, Grid};
+use crate::judge::TestOutcome;
+use crate::procedures::MeasureOutcome;
 use crate::report::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, distinct_rows, ending, offered, percent};
 use crate::report::{Report, count};
-use crate::{MeasureOutcome, TestOutcome};
 
 const LOAD: (&str, Column) = ("Load on the busiest sending port", Column::figure(Figure::Load));
 

@@ -1,7 +1,7 @@
 //! Lays out a chart of any quantities, for the template to draw.
 
 use serde::Serialize;
-use trafspec_ir::{Exact, Quantity, Unit};
+use trafspec_ir::units::{Exact, Quantity, Unit};
 
 /// The plot's edges within the picture.
 const LEFT: f64 = 66.0;

@@ -4,7 +4,7 @@
 
 mod benchmarks;
 mod chart;
-mod gathered;
+mod measure_group;
 mod trials;
 
 use std::io;
@@ -17,7 +17,7 @@ use serde_json::{Value as Json, json};
 use self::chart::{Chart, Drawing};
 use super::text::telling_checks;
 use super::{Report, TESTER_AT_FAULT, VERSION, title};
-use crate::{Check, TestOutcome, Verdict};
+use crate::judge::{Check, TestOutcome, Verdict};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", content = "of", rename_all = "lowercase")]

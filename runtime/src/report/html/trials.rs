@@ -1,14 +1,15 @@
 //! The trials that a test spells out: their streams, and what happened over time.
 
-use trafspec_ir::{Statistic, TrafficId, Unit};
+use trafspec_ir::program::{Statistic, TrafficId};
+use trafspec_ir::units::Unit;
 
 use super::chart::{Axis, COLOURS, Chart, Mark, Series};
 use super::{Block, Grid};
+use crate::judge::TestOutcome;
 use crate::report::measure::MEAN_LATENCY;
 use crate::report::text::{probe_figures, trial_notes};
 use crate::report::{Report, Table};
-use crate::results::{Interval, Rate};
-use crate::{ProbeSamples, Summary, TestOutcome, TrialResults};
+use crate::results::{Interval, ProbeSamples, Rate, Summary, TrialResults};
 
 const PERCENTILES: [(&str, Statistic); 9] = [
     ("min", Statistic::Min),

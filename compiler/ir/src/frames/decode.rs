@@ -1,0 +1,126 @@
+//! A stream's frames, read back from their bytes and shown field by field.
+
+use std::fmt::{self, Display, Formatter};
+
+use trafspec_wire::signature::{self, Stamp, TrialTag};
+use trafspec_wire::{FieldKind, bits, dissect};
+
+use super::FrameBuilder;
+use crate::program::{Header, Packet};
+use crate::trial::{StreamId, Trial};
+use crate::units::{Quantity, Time, Unit};
+
+/// How much of a payload is kept: enough to tell one kind from another.
+const PAYLOAD_SHOWN: usize = 16;
+
+pub struct DecodedFrame {
+    pub index: u64,
+    pub due: Time,
+    /// With the FCS.
+    pub size: u32,
+    pub headers: Vec<DecodedHeader>,
+    /// The bytes after the headers, less the signature. Padding counts.
+    pub payload_len: usize,
+    pub payload_start: Vec<u8>,
+    pub signed: bool,
+}
+
+pub enum DecodedHeader {
+    /// Every field, in wire order, but for a VLAN tag's `tpid`: that is the `type` before it, and a spec sets only one.
+    Fields { name: String, fields: Vec<(String, FieldKind, u128)> },
+    /// A `raw` header, or the options of a replayed one.
+    Raw(Vec<u8>),
+}
+
+impl Trial {
+    /// The frames of a stream from its first, as an export holds them.
+    pub fn decoded_frames(&self, id: StreamId) -> impl Iterator<Item = DecodedFrame> {
+        let (stream, tag) = (self.stream(id), self.free_tag(TrialTag::default()));
+        let builder = FrameBuilder::in_trial(id, stream, tag);
+        (0..stream.count).map(move |index| {
+            let frame = builder.frame(index, Stamp::new(tag, 0));
+            let (headers, header_len) = match stream.replay {
+                Some(_) => dissected(&frame),
+                None => (declared(&stream.packet, &frame), stream.packet.header_len()),
+            };
+            let signed = stream.signed && stream.replay.is_none();
+            let payload = &frame[header_len..frame.len() - if signed { signature::LEN } else { 0 }];
+            DecodedFrame {
+                index,
+                due: stream.due(index),
+                size: stream.sizes.at(index),
+                headers,
+                payload_len: payload.len(),
+                payload_start: payload[..payload.len().min(PAYLOAD_SHOWN)].to_vec(),
+                signed,
+            }
+        })
+    }
+}
+
+/// A spec's own stack says more than dissection could: it may hold the user's headers, or a type that lies.
+fn declared(packet: &Packet, frame: &[u8]) -> Vec<DecodedHeader> {
+    let headers = packet.placed().map(|(start, layer)| {
+        let end = start + layer.size();
+        if let Header::Raw(_) = layer.header {
+            return DecodedHeader::Raw(frame[start..end].to_vec());
+        }
+        let present = layer
+            .header
+            .places()
+            .filter(|(_, place)| place.offset >= 0 && place.within(start) + place.width as usize <= end * 8);
+        let fields = present
+            .map(|(name, place)| (name.to_owned(), place.kind, bits::read(frame, place.within(start), place.width)));
+        DecodedHeader::Fields { name: layer.header.name().to_owned(), fields: fields.collect() }
+    });
+    headers.collect()
+}
+
+/// The headers of a captured frame, and where they end.
+fn dissected(frame: &[u8]) -> (Vec<DecodedHeader>, usize) {
+    let (mut headers, mut end) = (Vec::new(), 0);
+    for found in dissect::headers(frame) {
+        let (mut fields, mut options) = (Vec::new(), found.start + found.protocol.blank().len());
+        for field in found.protocol.fields().iter().filter(|field| field.offset >= 0) {
+            if let Some(offset) = found.locate(frame, field) {
+                fields.push((field.name.to_owned(), field.kind, bits::read(frame, offset, field.width)));
+                options = options.max((offset + field.width as usize) / 8);
+            }
+        }
+        headers.push(DecodedHeader::Fields { name: found.protocol.name().to_owned(), fields });
+        end = found.end();
+        headers.extend((options < end).then(|| DecodedHeader::Raw(frame[options..end].to_vec())));
+    }
+    (headers, end)
+}
+
+impl DecodedFrame {
+    /// To the picosecond, since frames on a fast link are less than a nanosecond from a round time.
+    pub fn due_text(&self) -> String {
+        format!("{:.12}", Quantity::new(self.due.picos().time().0, Unit::Time))
+    }
+
+    /// A line for each header, which together are a spec's `packet`, and a comment on the payload.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let headers = self.headers.iter().enumerate();
+        let headers = headers.map(|(at, header)| format!("{}{header}", if at == 0 { "" } else { "/ " }));
+        let mut payload = format!("# {}B of payload", self.payload_len);
+        if self.payload_len > 0 {
+            let more = if self.payload_len > self.payload_start.len() { " ..." } else { "" };
+            payload += &format!(" ({}{more})", bits::hex(&self.payload_start));
+        }
+        headers.chain([payload + if self.signed { ", then the signature" } else { "" }])
+    }
+}
+
+impl Display for DecodedHeader {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Raw(bytes) => write!(out, "raw(\"{}\")", bits::hex(bytes)),
+            Self::Fields { name, fields } => {
+                let fields = fields.iter().map(|(name, kind, value)| format!("{name} = {}", kind.show(*value)));
+                write!(out, "{name}({})", fields.collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+}

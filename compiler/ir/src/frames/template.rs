@@ -1,0 +1,64 @@
+//! What all frames of a stream share.
+
+use trafspec_wire::signature::Stamp;
+
+use crate::trial::StreamId;
+
+/// A buffer must be this much longer than its frame, because templates are copied in whole blocks.
+pub const SLACK: usize = BLOCK + 4;
+const BLOCK: usize = 64;
+
+pub(super) struct Template {
+    pub head: Head,
+    rest: Box<[[u8; BLOCK]]>,
+}
+
+/// The part of a template that is the whole of a short frame's.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    pub bytes: [u8; BLOCK],
+    has_rest: bool,
+    pub is_signed: bool,
+    stream: StreamId,
+}
+
+impl Template {
+    /// With room for a field's window, which may reach three bytes past the last header.
+    pub fn pad(bytes: &mut Vec<u8>) {
+        bytes.resize((bytes.len() + 3).next_multiple_of(BLOCK), 0);
+    }
+
+    /// The bytes must be padded.
+    pub fn new(bytes: &[u8], stream: StreamId, is_signed: bool) -> Self {
+        let (blocks, _) = bytes.as_chunks();
+        Self {
+            head: Head { bytes: blocks[0], has_rest: blocks.len() > 1, is_signed, stream },
+            rest: blocks[1..].into(),
+        }
+    }
+
+    /// `head` is its own, or a copy that lies nearer to hand.
+    #[inline(always)]
+    pub fn copy_to(&self, head: &Head, out: &mut [u8]) {
+        // The first two blocks are a few vector moves, in place of a call.
+        out[..BLOCK].copy_from_slice(&head.bytes);
+        if head.has_rest
+            && let Some((second, more)) = self.rest.split_first()
+        {
+            out[BLOCK..2 * BLOCK].copy_from_slice(second);
+            if !more.is_empty() {
+                out[2 * BLOCK..][..more.len() * BLOCK].copy_from_slice(more.as_flattened());
+            }
+        }
+    }
+}
+
+impl Head {
+    /// Writes the signature at the end of `frame`, if the stream has one. No checksum depends on what it says.
+    #[inline(always)]
+    pub fn sign(&self, index: u64, stamp: Stamp, frame: &mut [u8]) {
+        if let (true, Some(out)) = (self.is_signed, frame.last_chunk_mut()) {
+            stamp.sign(self.stream.0, index as u32, out);
+        }
+    }
+}

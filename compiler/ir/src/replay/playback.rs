@@ -1,0 +1,156 @@
+//! A tape as one stream plays it: with its pace and its rewriting.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use trafspec_wire::Protocol;
+use trafspec_wire::signature::TrialTag;
+
+use super::Tape;
+use super::chunk::{Entry, Marking, Position};
+use super::rewrite::Rewrite;
+use crate::program::{Generator, Layer, Pace};
+use crate::units::{Exact, FinePicos, Nanos, Time};
+use crate::values::Values;
+
+/// The time that each nanosecond, frame and byte of the capture takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tempo([Time; 3]);
+
+impl Tempo {
+    pub fn captured(speed: Exact) -> Self {
+        Self([Time(Nanos(1).time().0 / speed), Time::ZERO, Time::ZERO])
+    }
+
+    pub fn even(pace: Pace) -> Self {
+        let (frame, byte) = pace.slot();
+        Self([Time::ZERO, frame, byte])
+    }
+
+    fn time(self, Position { nanos, frames, bytes }: Position) -> Time {
+        self.0[0] * nanos.into() + self.0[1] * frames.into() + self.0[2] * bytes.into()
+    }
+}
+
+#[derive(Debug)]
+pub struct Reel {
+    pub tape: Arc<Tape>,
+    tempo: Tempo,
+    /// Frames follow each other at a rate, as a stream's do.
+    pub(crate) is_even: bool,
+    rewrite: Rewrite,
+    readdress: bool,
+    /// What the rewrite sets, in IPv4 and in IPv6.
+    dscp: [Option<(Generator, Values)>; 2],
+}
+
+/// A reel's due times, in the scheduler's numbers.
+pub(crate) struct Timing {
+    tape: Arc<Tape>,
+    start: FinePicos,
+    tempo: [FinePicos; 3],
+    period: FinePicos,
+}
+
+impl Timing {
+    fn time(&self, Position { nanos, frames, bytes }: Position) -> FinePicos {
+        let parts = self.tempo.iter().zip([nanos, frames, bytes]);
+        parts.fold(0, |time, (each, count)| time.saturating_add(each.saturating_mul(count.into())))
+    }
+
+    /// `None` once the file has failed.
+    pub fn due(&self, index: u64) -> Option<FinePicos> {
+        let (round, number) = self.tape.locate(index);
+        let within = self.time(self.tape.with_frame(number, |entry, _| entry.position));
+        self.tape.failure().is_none().then(|| self.start + self.period * FinePicos::from(round) + within)
+    }
+}
+
+impl Reel {
+    pub(crate) fn new(tape: Arc<Tape>, tempo: Tempo, rewrite: &[Layer], readdress: bool) -> Self {
+        let dscp = [Protocol::Ipv4, Protocol::Ipv6].map(|version| {
+            let mut layers = rewrite.iter().filter(|layer| layer.protocol() == Some(version));
+            layers.find_map(|layer| layer.get("dscp")).map(|dscp| (dscp.clone(), Values::new(dscp)))
+        });
+        let is_even = tempo.0[0] == Time::ZERO && tape.survey.frames == tape.survey.period.frames;
+        Self { tape, tempo, is_even, rewrite: Rewrite::new(rewrite), readdress, dscp }
+    }
+
+    pub(crate) fn timing(&self, start: Time) -> Timing {
+        let (tape, tempo) = (self.tape.clone(), self.tempo.0.map(Time::fine));
+        let timing = Timing { tape, start: start.fine(), tempo, period: 0 };
+        Timing { period: timing.time(self.tape.survey.period), ..timing }
+    }
+
+    fn period(&self) -> Time {
+        self.tempo.time(self.tape.survey.period)
+    }
+
+    /// From the replay's start.
+    pub(crate) fn due(&self, index: u64) -> Time {
+        let (round, number) = self.tape.locate(index);
+        self.period() * round.into() + self.tempo.time(self.tape.with_frame(number, |entry, _| entry.position))
+    }
+
+    /// How long the first `count` frames take. Whole loops take as long on both sides of a split.
+    pub(crate) fn slots(&self, count: u64) -> Time {
+        match self.tape.locate(count) {
+            (loops, 0) => self.period() * loops.into(),
+            _ => self.due(count),
+        }
+    }
+
+    /// The frames that are due in this time and, at a rate, have their whole slot in it.
+    pub(crate) fn frames_within(&self, duration: Time) -> u64 {
+        let loops = (duration.0 / self.period().0).floor_u64();
+        let rest = duration - self.period() * loops.into();
+        let begun = |position| self.tempo.time(position) < rest;
+        let fits = |entry: &Entry| {
+            let slot = self.tempo.time(Position { nanos: 0, frames: 1, bytes: entry.size().into() });
+            begun(entry.position) && self.tempo.time(entry.position) + slot <= rest
+        };
+        loops.saturating_mul(self.tape.survey.frames).saturating_add(self.tape.leading(begun, fits))
+    }
+
+    /// Without the FCS or any padding.
+    #[inline]
+    pub(crate) fn len(&self, index: u64) -> usize {
+        self.tape.with_frame(self.tape.locate(index).1, |entry, _| entry.len.into())
+    }
+
+    /// `macs` are the destination and source that a stream would have.
+    pub(crate) fn write(&self, index: u64, macs: &[u8], out: &mut [u8]) {
+        let (round, number) = self.tape.locate(index);
+        self.tape.with_frame(number, |entry, frame| {
+            // They differ only if the file has failed.
+            let Some(out) = out.get_mut(..frame.len()) else { return };
+            out.copy_from_slice(frame);
+            if entry.made_header || self.readdress {
+                let kept = if frame[0] & 1 == 1 { 6 } else { 0 };
+                out[kept..12].copy_from_slice(&macs[kept..12]);
+            }
+            self.rewrite.apply(round, frame, out);
+        });
+    }
+
+    pub(crate) fn dscp(&self, index: u64) -> Option<u8> {
+        let (round, number) = self.tape.locate(index);
+        let Marking { is_ipv6, dscp } = self.tape.with_frame(number, |entry, _| entry.marking)?;
+        Some(self.dscp[usize::from(is_ipv6)].as_ref().map_or(dscp, |(_, values)| values.at(round, round) as u8))
+    }
+
+    pub(crate) fn classes(&self) -> Vec<Option<u8>> {
+        let classes = self.tape.survey.markings.iter().flat_map(|marking| {
+            match marking.and_then(|marking| self.dscp[usize::from(marking.is_ipv6)].as_ref()) {
+                Some((dscp, _)) => crate::values::classes_of(dscp),
+                None => vec![marking.map(|marking| marking.dscp)],
+            }
+        });
+        Vec::from_iter(classes.collect::<BTreeSet<_>>())
+    }
+
+    /// Whether the capture holds signatures that a trial with this tag would take for its own.
+    pub(crate) fn holds(&self, tag: TrialTag) -> bool {
+        self.tape.survey.tags.contains(&tag.number())
+    }
+}

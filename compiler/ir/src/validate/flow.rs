@@ -1,0 +1,62 @@
+//! Checks of one flow, whatever trial sends it.
+
+use trafspec_wire::Protocol;
+
+use super::damaged;
+use super::packet::{check_arrives, check_packet};
+use crate::limits;
+use crate::program::{Destination, Flow, Packet, RateSpec, Side, Traffic};
+use crate::source::{Problem, Spanned};
+use crate::units::Time;
+
+pub(super) fn check(traffic: &Traffic, flow: &Flow) -> Vec<Problem> {
+    let mut problems: Vec<_> = flow.reply.iter().flat_map(check_packet).collect();
+    problems.extend(flow.reply_arrives.iter().flat_map(check_arrives));
+    problems.extend([&traffic.packet].into_iter().chain(&flow.reply).filter_map(|p| check_transport(traffic, p).err()));
+    let mut refuse =
+        |message: &str, span, help: &str| problems.push(Problem::error(message).at(span, "here").help(help));
+    let server_speaks = flow.steps.iter().any(|step| step.side == Side::Server);
+    match &traffic.to.value {
+        Destination::Each(ports) if ports.len() == 1 => {}
+        Destination::None if !server_speaks => {}
+        _ => refuse(
+            "a flow goes to one port, from which its server answers",
+            traffic.to.span,
+            "declare a flow for each port; `to = none` needs steps of the client alone",
+        ),
+    }
+    if !matches!(traffic.rate.value, RateSpec::Frames(_)) {
+        refuse("a flow's rate is in conversations a second", traffic.rate.span, "write it as in `10kcps`");
+    }
+    if flow.steps.is_empty() || flow.steps.len() > limits::STREAMS {
+        refuse("a flow has between 1 step and the limit of 65,535", traffic.span, "change its `steps`");
+    }
+    if let Some(step) = flow.steps.iter().find(|step| step.flags != 0 && !traffic.is_tcp_flow()) {
+        refuse("a UDP step has no flags", step.span, "write `client()` or `server()`, with a `size` if you like");
+    }
+    let times = flow.steps.iter().map(|step| step.offset);
+    if ![Time::ZERO].into_iter().chain(times).is_sorted() || flow.step_delay.0.is_negative() {
+        problems.push(damaged("a flow's steps are out of order"));
+    }
+    problems
+}
+
+fn check_transport(traffic: &Traffic, packet: &Spanned<Packet>) -> Result<(), Problem> {
+    let refuse = |message: &str, span, help: &str| Err(Problem::error(message).at(span, "here").help(help));
+    let transport = packet.value.innermost();
+    if !matches!(transport, Some(Protocol::Tcp | Protocol::Udp)) || transport != traffic.packet.value.innermost() {
+        let help = "end `packet`, and `reply` if it is given, in the same one of `tcp(…)` and `udp(…)`";
+        return refuse("a flow's conversations are TCP or UDP", packet.span, help);
+    }
+    let Some(last) = packet.value.layers.last().filter(|_| transport == Some(Protocol::Tcp)) else { return Ok(()) };
+    if last.protocol() != transport {
+        return refuse("nothing can follow `tcp` in a flow", last.span, "give the bytes as the flow's `payload`");
+    }
+    match ["seq", "ack", "flags"].into_iter().find_map(|name| last.field(name)) {
+        Some(field) => {
+            let message = format!("a flow computes `{}` for each step", field.name);
+            refuse(&message, field.span, "leave it out; flags go in `steps`, as in `client(syn)`")
+        }
+        None => Ok(()),
+    }
+}

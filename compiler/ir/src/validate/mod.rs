@@ -1,0 +1,16 @@
+//! The rules that one declaration must keep, whatever test uses it.
+
+pub(crate) mod dut;
+mod flow;
+mod packet;
+pub(crate) mod replay;
+mod traffic;
+
+pub(crate) use traffic::{check_size, check_traffic};
+
+use crate::source::Problem;
+
+/// For what only a changed IR file can hold.
+pub(crate) fn damaged(what: &str) -> Problem {
+    Problem::error(format!("the IR is damaged: {what}")).help("write it again with `trafspec compile`")
+}

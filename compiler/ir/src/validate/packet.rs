@@ -1,0 +1,129 @@
+//! Checks of header stacks and of the values in their fields.
+
+use trafspec_wire::{FieldKind, Protocol, bits};
+
+use super::damaged;
+use crate::limits;
+use crate::program::{Expected, Field, Generator, Header, Layer, Packet, Place};
+use crate::source::{Problem, Span, Spanned};
+
+pub(super) fn check_packet(packet: &Spanned<Packet>) -> Vec<Problem> {
+    check_layers(packet, |field, place| check_value(&field.value, &field.name, field.span, place))
+}
+
+pub(super) fn check_arrives(packet: &Spanned<Packet<Expected>>) -> Vec<Problem> {
+    check_layers(packet, |field, place| match &field.value {
+        Expected::Value(Generator::BadChecksum) => Err(Problem::error("`arrives` cannot ask for a bad checksum")
+            .at(field.span, "here")
+            .help("leave the checksum out: one that the stream sets is not checked")),
+        Expected::Value(value) => check_value(value, &field.name, field.span, place),
+        Expected::AnyOf(ranges) => (ranges.iter())
+            .try_for_each(|&(_, most)| check_value(&Generator::Constant(most), &field.name, field.span, place)),
+    })
+}
+
+fn check_layers<V>(
+    packet: &Spanned<Packet<V>>,
+    check_field: impl Fn(&Field<V>, Place) -> Result<(), Problem>,
+) -> Vec<Problem> {
+    let layers = &packet.value.layers;
+    if layers.is_empty() {
+        return vec![damaged("a packet has no header")];
+    }
+    if layers.len() > limits::HEADERS {
+        let message = format!("this packet has {} headers; the limit is {}", layers.len(), limits::HEADERS);
+        return vec![Problem::error(message).at(packet.span, "too deep")];
+    }
+    let mut problems = Vec::new();
+    for (at, layer) in layers.iter().enumerate() {
+        problems.extend(check_position(layer, &layers[..at]).err());
+        for (position, field) in layer.fields.iter().enumerate() {
+            let repeated = layer.fields[..position].iter().any(|earlier| earlier.name == field.name);
+            problems.extend(match layer.header.place(&field.name) {
+                Some(place) if !repeated && (1..=128).contains(&place.width) => check_field(field, place).err(),
+                _ => Some(damaged("a header has a field that is unknown or set twice")),
+            });
+        }
+    }
+    problems
+}
+
+fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Problem> {
+    let refuse = |message: String, help: &str| Err(Problem::error(message).at(layer.span, "this header").help(help));
+    let name = layer.header.name();
+    let previous = before.last().and_then(Layer::protocol);
+    let enclosing = before.iter().rev().find_map(Layer::protocol);
+    match &layer.header {
+        Header::Custom(custom) if custom.fields.iter().any(|field| !(1..=128).contains(&field.bits)) => {
+            refuse(format!("a field of `{name}` has an impossible width"), "a field has 1 to 128 bits")
+        }
+        Header::Standard(Protocol::Eth) | Header::Raw(_) | Header::Custom(_) => Ok(()),
+        Header::Standard(_) if before.is_empty() => {
+            refuse(format!("a packet cannot start with `{name}`"), "frames are Ethernet: put `eth() /` in front")
+        }
+        Header::Standard(Protocol::Udp | Protocol::Tcp | Protocol::Icmp | Protocol::Icmpv6)
+            if !enclosing.is_some_and(Protocol::is_ip) =>
+        {
+            refuse(format!("`{name}` needs an IP header before it"), "put `ipv4(…) /` or `ipv6(…) /` in front of it")
+        }
+        Header::Standard(Protocol::Vlan) if !matches!(previous, Some(Protocol::Eth | Protocol::Vlan)) => {
+            refuse("a VLAN tag must follow `eth` or another tag".to_owned(), "move it to just after `eth()`")
+        }
+        Header::Standard(Protocol::Vlan)
+            if layer.get("tpid").is_some() && before.last().is_some_and(|last| last.get("type").is_some()) =>
+        {
+            refuse("`tpid` and the `type` before it are the same two bytes".to_owned(), "set only one of them")
+        }
+        Header::Standard(_) => Ok(()),
+    }
+}
+
+pub(super) fn check_value(value: &Generator, name: &str, span: Span, place: Place) -> Result<(), Problem> {
+    if *value == Generator::BadChecksum && place.kind != FieldKind::Checksum {
+        return Err(Problem::error(format!("`{name}` is not a checksum")).at(span, "only a checksum can be `bad`"));
+    }
+    let limit = bits::max_value(place.width);
+    let show = |bits| place.kind.show(bits);
+    let range = format!("`{name}` has {} bits and holds {} to {}", place.width, show(0), show(limit));
+    let fits = value.bounds().is_some_and(|(_, most)| most <= limit);
+    if let &Generator::Counter { start, step, count: count @ 1.., down, .. } = value
+        && !fits
+        && start <= limit
+    {
+        let room = if down { start } else { limit - start };
+        let (sign, beyond) = if down { ('-', "below the first value") } else { ('+', "past the last value") };
+        return Err(Problem::error(format!("this counter leaves the range of `{name}`"))
+            .at(span, format!("{} {sign} {step} * ({count} - 1) is {beyond}", show(start)))
+            .help(format!("{range}; from this start, `count` can be at most {}", room / step.max(1) + 1)));
+    }
+    check_generator(value, span)?;
+    match value.bounds() {
+        Some((_, most)) if most > limit => {
+            Err(Problem::error(format!("{most} does not fit in `{name}`")).at(span, "too large").help(range))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// That it gives a value for every index.
+pub(super) fn check_generator(generator: &Generator, span: Span) -> Result<(), Problem> {
+    let wrong = match generator {
+        Generator::Counter { count: 0, .. } => "`count` must be at least 1",
+        Generator::Counter { every: 0, .. } | Generator::Cycle { every: 0, .. } => "`every` must be at least 1",
+        Generator::Counter { .. } if generator.bounds().is_none() => "this counter runs out of range",
+        Generator::Cycle { values, .. } | Generator::Mix { values, .. } if values.is_empty() => "the list is empty",
+        Generator::Mix { values, weights } if values.len() != weights.len() => "`mix` needs one weight for each value",
+        Generator::Mix { weights, .. } if weights.iter().all(|&weight| weight == 0) => "every weight is 0",
+        Generator::Mix { weights, .. }
+            if weights.iter().any(|&weight| weight > limits::FRAMES)
+                || generator.period().is_some_and(|round| round > limits::MEMBERS as u64) =>
+        {
+            "a round of this `mix` is longer than the limit of 65,536 frames"
+        }
+        Generator::Random { min, max, .. } if min > max => "the first bound of `random` is above the second",
+        Generator::Sequence { .. } => "only a flow has sequence numbers",
+        Generator::Masked { source, .. } => return check_generator(source, span),
+        _ => return Ok(()),
+    };
+    Err(Problem::error(wrong).at(span, "in this generator"))
+}

@@ -1,0 +1,115 @@
+//! Checks of one stream, whatever trial sends it.
+
+use trafspec_wire::{FCS_LEN, MAX_FRAME, MIN_FRAME, signature};
+
+use super::damaged;
+use super::packet::{check_arrives, check_generator, check_packet};
+use crate::limits;
+use crate::program::{Destination, Generator, Payload, Port, RateSpec, Traffic};
+use crate::source::Problem;
+use crate::units::{Exact, Quantity, Unit};
+
+pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec<Problem>> {
+    let mut problems = check_packet(&traffic.packet);
+    if problems.is_empty() {
+        problems.extend(check_size(traffic).err());
+    }
+    problems.extend(traffic.flow.iter().flat_map(|flow| super::flow::check(traffic, flow)));
+    problems.extend(traffic.replay.iter().flat_map(|replay| super::replay::check(traffic, replay)));
+    problems.extend(traffic.arrives.iter().flat_map(check_arrives));
+    problems.extend([check_ports(traffic, ports), check_rate(traffic)].into_iter().filter_map(Result::err));
+    for (name, frames) in [("count", traffic.count), ("burst", traffic.burst)] {
+        if let Some(frames) = frames.filter(|frames| !(1..=limits::FRAMES).contains(&frames.value)) {
+            let message = format!("`{name}` must be between 1 and the limit of 2^48 frames");
+            problems
+                .push(Problem::error(message).at(frames.span, format!("this is {}", Quantity::number(frames.value))));
+        }
+    }
+    if traffic.payload == Payload::Repeat(Vec::new()) {
+        let problem = Problem::error("the payload's pattern is empty").at(traffic.span, "in this stream");
+        problems.push(problem.help("give at least one byte, such as \"a5\""));
+    }
+    if problems.is_empty() { Ok(()) } else { Err(problems) }
+}
+
+fn check_ports(traffic: &Traffic, ports: &[Port]) -> Result<(), Problem> {
+    let mut to = traffic.to.value.ports().to_vec();
+    if to.iter().chain([&traffic.from]).any(|port| port.0 >= ports.len()) {
+        return Err(damaged("a stream uses a port that does not exist"));
+    }
+    if to.is_empty() && traffic.to.value != Destination::None {
+        return Err(Problem::error("`to` names no port")
+            .at(traffic.to.span, "empty")
+            .help("write `to = none` if the device must drop these frames"));
+    }
+    to.sort_unstable();
+    match to.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => Err(Problem::error(format!("`to` names port `{}` twice", ports[pair[0].0].name))
+            .at(traffic.to.span, "here")
+            .help("name each port once")),
+        None => Ok(()),
+    }
+}
+
+fn check_rate(traffic: &Traffic) -> Result<(), Problem> {
+    let (rate, is_share) = match traffic.rate.value {
+        RateSpec::Load(share) | RateSpec::Fill(share) => (share, true),
+        RateSpec::Bits(rate) | RateSpec::L2Bits(rate) => (rate.0, false),
+        RateSpec::Frames(rate) => (rate.0, false),
+        RateSpec::Captured(_) if traffic.replay.is_none() => {
+            return Err(damaged("only a replay has a timing of its own"));
+        }
+        RateSpec::Captured(speed) => (speed, false),
+    };
+    if !rate.is_positive() {
+        return Err(Problem::error("a rate must be more than 0")
+            .at(traffic.rate.span, "this would send nothing")
+            .help("to leave a stream out, drop it from `send`"));
+    }
+    if is_share && rate > Exact::ONE {
+        return Err(Problem::error(format!("a port cannot send at {} of its speed", Quantity::new(rate, Unit::Ratio)))
+            .at(traffic.rate.span, "more than 100%")
+            .help("to overload the device, send from several ports to one"));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_size(traffic: &Traffic) -> Result<(), Problem> {
+    let packet = &traffic.packet.value;
+    let least = packet.least_size(traffic.signature);
+    let too_large = |size: u128, span| {
+        Problem::error(format!("a frame of {size}B is over the limit of 16KiB"))
+            .at(span, "too large")
+            .help("use at most 16384B")
+    };
+    if least > MAX_FRAME {
+        return Err(too_large(least as u128, traffic.packet.span));
+    }
+    let Some(size) = &traffic.size else { return Ok(()) };
+    if matches!(size.value, Generator::BadChecksum | Generator::Masked { .. } | Generator::Sequence { .. }) {
+        return Err(Problem::error("this is not a size").at(size.span, "here").help("write a size such as 64B"));
+    }
+    check_generator(&size.value, size.span)?;
+    let (smallest, largest) = size.value.bounds().unwrap_or_default();
+    if largest > MAX_FRAME as u128 {
+        return Err(too_large(largest, size.span));
+    }
+    if smallest >= least as u128 {
+        return Ok(());
+    }
+    let tags = packet.outer_tags().count();
+    let why = if least == MIN_FRAME {
+        "Ethernet's smallest frame is 64B, counting its 4B FCS".to_owned()
+    } else if least == MIN_FRAME + 4 * tags {
+        format!("64B + {tags} * 4B for its VLAN tags and MPLS labels = {least}B")
+    } else {
+        let headers: Vec<_> = packet.layers.iter().map(|l| format!("{} {}B", l.header.name(), l.size())).collect();
+        let signature = if traffic.signature { format!(" + signature {}B", signature::LEN) } else { String::new() };
+        format!("{}{signature} + FCS {FCS_LEN}B = {least}B", headers.join(" + "))
+    };
+    let unsigned =
+        if smallest >= packet.min_size() as u128 && traffic.flow.is_none() { ", or `signature = false`" } else { "" };
+    Err(Problem::error(format!("a frame of `{}` needs at least {least}B, not {smallest}B", traffic.name))
+        .at(size.span, "too small")
+        .help(format!("{why}; write `size = {least}B`{unsigned}")))
+}

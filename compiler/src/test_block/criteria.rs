@@ -1,0 +1,223 @@
+//! `expect`: checked at once at the top level, and left for the judge in a test.
+
+use std::collections::HashMap;
+
+use trafspec_grammar::tree::{self, BlockKind, Expect, ExprKind};
+use trafspec_ir::program as ir;
+use trafspec_ir::program::{Criterion, Expr, ResultRef, Subject};
+use trafspec_ir::source::{Problem, Span};
+
+use super::pending::{Node, Pending};
+use super::results::{Origin, Owner, Selection};
+use crate::eval::Compiler;
+use crate::failure::{Fail, Failure, Outcome, error, warning};
+use crate::scope::Scope;
+use crate::value::{Given, Value, join};
+
+/// The steps that a criterion costs, for the memory that it takes.
+const CRITERION_COST: usize = 20;
+
+/// An `expect` in a test.
+pub(super) struct Written<'a> {
+    pub expect: &'a Expect,
+    /// The named trial that it is in.
+    pub trial: Option<&'a str>,
+    pub steps_before: usize,
+}
+
+/// The place of each trial and measure among its test's steps.
+#[derive(Default)]
+pub(super) struct Places<'a> {
+    pub trials: HashMap<Option<&'a str>, usize>,
+    pub measures: HashMap<&'a str, usize>,
+}
+
+impl<'a> Compiler<'a> {
+    /// A scope for each pass of `expect … for`, with the text of its variables.
+    fn passes(&mut self, expect: &'a Expect, scope: &Scope<'a>) -> Outcome<Vec<(Scope<'a>, Option<String>)>> {
+        let Some(family) = &expect.family else { return Ok(vec![(scope.clone(), None)]) };
+        let scopes = self.bindings(family, scope)?;
+        if scopes.is_empty() {
+            self.report.add(warning(scope.span(family.span), "this gives no values, so nothing is checked"));
+        }
+        let binding = |scope: &Scope| join(&scope.locals, ", ", |(name, value)| format!("{name} = {}", value.label()));
+        Ok(scopes.into_iter().map(|scope| (scope.clone(), Some(binding(&scope)))).collect())
+    }
+
+    pub(crate) fn check_now(&mut self, expect: &'a Expect, scope: &Scope<'a>) {
+        let outcome = self.passes(expect, scope).and_then(|passes| {
+            passes.into_iter().try_for_each(|(scope, binding)| {
+                let condition = self.given(&expect.condition, &scope)?;
+                if let Value::Pending(_) = condition.value {
+                    return error(condition.span, "there are no results outside a test")
+                        .help("move this `expect` into the test that sends the traffic")
+                        .fail();
+                }
+                if condition.truth()? {
+                    return Ok(());
+                }
+                let when = binding.map(|binding| format!(" for {binding}")).unwrap_or_default();
+                self.show_sides(Problem::error(format!("this expectation is false{when}")), &expect.condition, &scope)?
+                    .fail()
+            })
+        });
+        drop(self.report.recover(outcome));
+    }
+
+    /// Labels the sides of the comparison that made a condition false.
+    fn show_sides(&mut self, problem: Problem, condition: &'a tree::Expr, scope: &Scope<'a>) -> Outcome<Problem> {
+        let sides: Vec<&tree::Expr> = match &condition.kind {
+            ExprKind::Group(inner) => return self.show_sides(problem, inner, scope),
+            ExprKind::Chain(first, links) => {
+                [&**first].into_iter().chain(links.iter().map(|link| &link.operand)).collect()
+            }
+            ExprKind::Near { value, target, .. } => vec![value, target],
+            _ => vec![condition],
+        };
+        let is_all_of =
+            matches!(&condition.kind, ExprKind::Chain(_, links) if links[0].operator == tree::Operator::And);
+        let mut values = Vec::new();
+        for side in sides.into_iter().take(if is_all_of { usize::MAX } else { 8 }) {
+            let given = self.given(side, scope)?;
+            if is_all_of && matches!(given.value, Value::Bool(false)) {
+                return self.show_sides(problem, side, scope);
+            }
+            values.push(given);
+        }
+        let shown =
+            |given: &Given| if given.value.weight() > 64 { given.value.kind() } else { given.value.to_string() };
+        let problem = match &values[..] {
+            [a, b] if shown(a) == shown(b) && a.value.quantity() != b.value.quantity() => {
+                problem.help("the sides differ in later digits; use `floor`, `round` or `~= … within`")
+            }
+            _ => problem,
+        };
+        Ok(values.iter().fold(problem, |problem, given| problem.at(given.span, format!("this is {}", shown(given)))))
+    }
+
+    /// The criteria of one `expect`, each with the number of steps that must come before it.
+    pub(super) fn criteria(
+        &mut self,
+        written: &Written<'a>,
+        places: &Places,
+        scope: &Scope<'a>,
+    ) -> Outcome<Vec<(usize, Criterion)>> {
+        let mut criteria = Vec::new();
+        for (scope, binding) in self.passes(written.expect, scope)? {
+            let given = self.given(&written.expect.condition, &scope)?;
+            let span = given.span;
+            let condition = match &given.value {
+                Value::Pending(pending) if matches!(pending.sample, ir::Value::Bool(_)) => {
+                    self.resolve(pending, written, places, span)?
+                }
+                Value::Bool(truth) => {
+                    if !truth {
+                        let problem = Problem::warning("this is false whatever the device does, so the test will fail");
+                        let problem = self.show_sides(problem, &written.expect.condition, &scope)?;
+                        self.report.add(problem);
+                    }
+                    Expr::Value(ir::Value::Bool(*truth))
+                }
+                Value::Selection(_) => return given.mismatch("a condition").fail(),
+                _ => {
+                    return given
+                        .mismatch("a condition")
+                        .help("compare it with something, as in `voice.lost == 0`")
+                        .fail();
+                }
+            };
+            let source = self.files.text(span).lines().map(str::trim).collect::<Vec<_>>().join(" ");
+            self.charge(CRITERION_COST + source.len() / 64, span)?;
+            let steps_before =
+                condition.results().iter().map(|result| result.step + 1).fold(written.steps_before, usize::max);
+            criteria.push((steps_before, Criterion { source, binding, span, condition }));
+        }
+        Ok(criteria)
+    }
+
+    fn resolve(&mut self, pending: &Pending, written: &Written, places: &Places, span: Span) -> Outcome<Expr> {
+        self.charge(4, span)?;
+        Ok(match &pending.node {
+            Node::Known(value) => Expr::Value(*value),
+            Node::Apply(operator, operands) => {
+                let operands = operands.iter().map(|operand| self.resolve(operand, written, places, span));
+                Expr::Apply(*operator, operands.collect::<Outcome<_>>()?)
+            }
+            Node::Result(selection, metric, span) => Expr::Result(Box::new(ResultRef {
+                subject: self.subject(selection)?,
+                step: step_of(selection, written, places, *span)?,
+                load: selection.origin.load(),
+                at: selection.at.as_ref().map(|port| self.port(port)).transpose()?,
+                metric: *metric,
+                text: selection.text.clone(),
+                span: *span,
+            })),
+        })
+    }
+
+    fn subject(&mut self, selection: &Selection) -> Outcome<Subject> {
+        Ok(match selection.owner.as_ref().ok_or(Failure::Reported)? {
+            Owner::All => Subject::All,
+            Owner::Probe(name) => Subject::Probe(name.clone()),
+            Owner::Class(dscp) => Subject::Class(*dscp),
+            Owner::Step(flow, number) => {
+                let id = *self.traffic_ids(flow)?.first().ok_or(Failure::Reported)?;
+                let steps = self.traffic[id.0].flow.as_ref().map_or(0, |flow| flow.steps.len());
+                match usize::try_from(number.integer()?) {
+                    Ok(number) if (1..=steps).contains(&number) => Subject::Step(id, number - 1),
+                    _ => {
+                        return error(number.span, format!("`{}` has no step {}", flow.value, number.value))
+                            .help(format!("its steps run from 1 to {steps}, one for each frame of a conversation"))
+                            .fail();
+                    }
+                }
+            }
+            Owner::Declared(given) => match &given.value {
+                Value::Member(member) if member.kind == BlockKind::Port => Subject::Port(self.port(given)?),
+                Value::Family(family) if family.kind == BlockKind::Port => {
+                    return error(given.span, "results belong to one port at a time")
+                        .help(format!("write `expect each.… for each in {}`", family.name))
+                        .fail();
+                }
+                _ => {
+                    let mut traffic = self.traffic_ids(given)?;
+                    traffic.sort();
+                    traffic.dedup();
+                    Subject::Traffic(traffic)
+                }
+            },
+        })
+    }
+}
+
+/// The trial or measure that a result names; else the trial that the `expect` is in; else the test's only trial.
+fn step_of(selection: &Selection, written: &Written, places: &Places, span: Span) -> Outcome<usize> {
+    let trial = match &selection.origin {
+        Origin::Measure { name, .. } => return places.measures.get(&**name).copied().ok_or(Failure::Reported),
+        Origin::Trial(name) => Some(&**name),
+        Origin::Unsaid => written.trial,
+    };
+    if let Some(place) = places.trials.get(&trial) {
+        return Ok(*place);
+    }
+    let first_measure = places.measures.iter().min_by_key(|(_, place)| **place);
+    match (places.trials.iter().min_by_key(|(_, place)| **place), first_measure) {
+        (Some((_, place)), _) if places.trials.len() == 1 => Ok(*place),
+        (Some((name, _)), _) => {
+            let name = name.unwrap_or_default();
+            let qualified = match selection.text.strip_prefix("worst_latency(") {
+                Some(rest) => format!("worst_latency({name}.{rest}"),
+                None => format!("{name}.{}", selection.text),
+            };
+            error(span, "this test has several trials, so a result must say which it is from")
+                .help(format!("write `{qualified}`, or move the `expect` into a trial"))
+                .fail()
+        }
+        (None, Some((name, _))) => error(span, "this is a result of a trial, and this test has only measures")
+            .help(format!("start with the measure's name, as in `{name}.…`, or add a `send`"))
+            .fail(),
+        (None, None) => {
+            error(span, "this test sends nothing, so it has no results").help("add `send name for 1s`").fail()
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! `do … after` and `watch`, each on a thread of its own, so that a slow command holds up nothing else.
+
+use std::panic::resume_unwind;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use trafspec_ir::program::{TimedAction, Watch};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Exact, Nanos, Time};
+
+use super::{Commands, child};
+use crate::results::{ProbeSamples, TrialResults};
+
+const LONGEST_SLEEP_MILLIS: u64 = 10;
+
+/// A trial's clock, as a command's thread sees it.
+struct Timeline<'a> {
+    /// `None` until the trial starts.
+    now: &'a (dyn Fn() -> Option<Nanos> + Sync),
+    over: AtomicBool,
+    stop: &'a AtomicBool,
+}
+
+impl Timeline<'_> {
+    fn now(&self) -> Option<Time> {
+        (self.now)().map(Nanos::time)
+    }
+
+    /// Waits until `due` and gives the time then, unless the trial is over first.
+    fn reach(&self, due: Time) -> Option<Time> {
+        while !self.over.load(Relaxed) && !self.stop.load(Relaxed) {
+            let left = match self.now() {
+                Some(now) if now >= due => return Some(now),
+                Some(now) => due - now,
+                None => Time::millis(1),
+            };
+            thread::sleep(left.min(Time::millis(LONGEST_SLEEP_MILLIS)).duration());
+        }
+        None
+    }
+}
+
+/// Ends the timeline even if the traffic panics.
+struct Ending<'a>(&'a AtomicBool);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// What a trial's commands gave.
+#[derive(Default)]
+pub(crate) struct Accompaniment {
+    probes: Vec<ProbeSamples>,
+    faults: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl Accompaniment {
+    pub fn add_to(self, results: &mut TrialResults) {
+        results.probes.extend(self.probes);
+        results.tester.faults.extend(self.faults);
+        results.tester.notes.extend(self.notes);
+    }
+}
+
+impl Commands {
+    /// Runs the trial's actions and probes while `traffic` sends it and lets it settle.
+    ///
+    /// Their threads and children inherit the caller's CPUs, so the caller must not be pinned.
+    pub(crate) fn beside(
+        &self,
+        trial: &Trial,
+        lateness: Time,
+        stop: &AtomicBool,
+        now: impl Fn() -> Option<Nanos> + Sync,
+        traffic: impl FnOnce(),
+    ) -> Accompaniment {
+        let timeline = &Timeline { now: &now, over: AtomicBool::new(false), stop };
+        let (end, mut found) = (trial.end(), Accompaniment::default());
+        let actions = if self.skip_actions { &[] } else { &trial.actions[..] };
+        let (acted, watched) = thread::scope(|scope| {
+            let ending = Ending(&timeline.over);
+            let acting = actions.iter().map(|timed| scope.spawn(move || self.act(timed, end, lateness, timeline)));
+            let watching = trial.watches.iter().map(|watch| scope.spawn(move || self.watch(watch, timeline)));
+            let (acting, watching): (Vec<_>, Vec<_>) = (acting.collect(), watching.collect());
+            traffic();
+            drop(ending);
+            (join(acting), join(watching))
+        });
+        found.faults.extend(acted.into_iter().filter_map(Result::err));
+        for timed in actions.iter().filter(|timed| timed.after >= end) {
+            found.notes.push(format!("the action `{}` was not due until the traffic had ended", timed.action.name));
+        }
+        for (watch, samples) in trial.watches.iter().zip(watched) {
+            // The last sample follows the actions too, however long they took.
+            let last = |mut samples: Vec<_>| {
+                if !stop.load(Relaxed) {
+                    samples.push((timeline.now().unwrap_or(end), self.sample(watch)?));
+                }
+                Ok(samples)
+            };
+            match samples.and_then(last) {
+                Ok(samples) => found.probes.push(ProbeSamples { name: watch.probe.clone(), samples }),
+                Err(why) => found.faults.push(format!("the probe `{}` failed: {why}", watch.probe)),
+            }
+        }
+        found
+    }
+
+    /// Takes every turn, late if need be. `end` is that of the traffic.
+    fn act(&self, timed: &TimedAction, end: Time, lateness: Time, timeline: &Timeline<'_>) -> Result<(), String> {
+        let mut next = Some(timed.after);
+        while let Some(due) = next {
+            let missed = |what| format!("the action `{}` was due at {due}, but {what} ended first", timed.action.name);
+            match timeline.reach(due) {
+                None if timeline.stop.load(Relaxed) => break,
+                None => return Err(missed("the trial")),
+                // A fault that comes when no frame can meet it would pass any device.
+                Some(now) if due < end && now > end.max(due + lateness) => return Err(missed("the traffic")),
+                Some(_) => self.perform(&timed.action).map_err(|problem| problem.message)?,
+            }
+            next = timed.every.map(|every| due + every).filter(|&due| due < end);
+        }
+        Ok(())
+    }
+
+    /// Leaves out the turns that pass while the probe is running.
+    fn watch(&self, watch: &Watch, timeline: &Timeline<'_>) -> Result<Vec<(Time, Exact)>, String> {
+        let (mut samples, mut due) = (Vec::new(), Time::ZERO);
+        while let Some(now) = timeline.reach(due) {
+            samples.push((now, self.sample(watch)?));
+            due = watch.every * ((timeline.now().unwrap_or(now).0 / watch.every.0).floor() + Exact::ONE);
+        }
+        if samples.is_empty() && !timeline.stop.load(Relaxed) {
+            return Err("the trial ended before it could be read".to_owned());
+        }
+        Ok(samples)
+    }
+
+    fn sample(&self, watch: &Watch) -> Result<Exact, String> {
+        let printed = child::run(self.bindings.probe(watch).map_err(|problem| problem.message)?, &self.folder)?;
+        number(printed.trim()).ok_or_else(|| format!("it did not print one number{}", child::quoted(&printed)))
+    }
+}
+
+fn join<T>(threads: Vec<thread::ScopedJoinHandle<'_, T>>) -> Vec<T> {
+    threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+}
+
+/// Tools such as awk print large numbers with an exponent.
+fn number(text: &str) -> Option<Exact> {
+    let approximate: f64 = text.parse().ok()?;
+    Exact::from_decimal(text).or_else(|| Exact::from_decimal(&approximate.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_probe_prints_exactly_one_number() {
+        assert_eq!(number("-0.25"), Some(Exact::ratio(-1, 4)));
+        assert_eq!(number("1.5e+06"), Some(Exact::whole(1_500_000)));
+        assert_eq!(number("18446744073709551615"), Some(u64::MAX.into()));
+        for text in ["", "1 2", "1\n2", "12 entries", "1,000", "nan", "inf", "1e300"] {
+            assert_eq!(number(text), None, "{text}");
+        }
+    }
+}

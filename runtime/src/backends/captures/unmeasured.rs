@@ -1,0 +1,151 @@
+//! The results of one stream that its captures cannot give.
+
+use trafspec_ir::program::{Direction, Metric};
+use trafspec_ir::trial::Stream;
+use trafspec_ir::units::Nanos;
+use trafspec_wire::Protocol;
+
+use super::pass::Observed;
+use super::timing::{Departures, Journeys, Sending};
+use super::validity::Account;
+use crate::results::{Margin, StreamResults, is_of_arrivals};
+
+/// Two free-running clocks may part by one nanosecond in this many.
+const DRIFT: u64 = 10_000;
+
+fn is_time(metric: Metric) -> bool {
+    matches!(metric, Metric::Latency(_) | Metric::Jitter(_))
+}
+
+impl Account<'_> {
+    pub fn withdraw_counts(
+        &mut self,
+        stream: &Stream,
+        observed: &Observed,
+        departures: &Departures,
+        lacks_ethernet: &[bool],
+        counted: &mut StreamResults,
+    ) {
+        if stream.to.ports().iter().any(|port| !self.watched[port.0]) {
+            counted.withdraw(is_of_arrivals, "a port that it is sent to has no capture; give `--rx` for each");
+        }
+        let has_tx = departures.ports[stream.from.0].is_some();
+        if observed.may_be_leaving && (!has_tx || counted.total(|tally| tally.duplicates) > 0) {
+            let why = "it is sent to its own port, where the capture may hold it leaving; give that file as `--tx` too";
+            counted.withdraw(is_of_arrivals, why);
+        }
+        if (1..stream.count).contains(&observed.leaving) {
+            let name = &self.trial.port(stream.from).name;
+            let why =
+                format!("the capture of port `{name}` has some of its own frames, which may have come back to it");
+            self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, stream.from, observed.leaving, why));
+        }
+        if observed.directions == [true; 2] {
+            let why =
+                "the capture has its frames both entering and leaving a host; capture on one interface, not `any`";
+            counted.withdraw(is_of_arrivals, why);
+        }
+        if !stream.to.ports().iter().any(|port| lacks_ethernet[port.0]) {
+            return;
+        }
+        self.note("a capture has no Ethernet headers, so a VLAN tag that the device added would not be seen");
+        let is_tagged = stream.packet.outer_tags().next().is_some()
+            || stream.arrives.as_ref().is_some_and(|arrives| arrives.outer_tags().next().is_some());
+        let outer = stream.arrives.as_ref().and_then(|arrives| arrives.layers.first());
+        if is_tagged || outer.is_some_and(|eth| !eth.fields.is_empty()) {
+            counted.withdraw(|metric| metric == Metric::Altered, "the capture has no Ethernet headers to compare");
+        }
+        if is_tagged {
+            let is_of_bytes = |metric| matches!(metric, Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx));
+            counted.withdraw(is_of_bytes, "the capture has no Ethernet headers, so the frames' sizes are not known");
+        }
+        let is_plain_ip =
+            !is_tagged && stream.packet.layers.get(1).and_then(|l| l.protocol()).is_some_and(Protocol::is_ip);
+        if !is_plain_ip && counted.lost() > 0 {
+            counted.withdraw(is_of_arrivals, "the capture has no Ethernet headers, and may leave out such frames");
+        }
+    }
+
+    pub fn withdraw_times(
+        &mut self,
+        stream: &Stream,
+        observed: &Observed,
+        tx: Option<&Sending>,
+        counted: &mut StreamResults,
+    ) {
+        let any = |test: &dyn Fn(&Journeys) -> bool| observed.journeys.iter().any(test);
+        let most = |time: fn(&Journeys) -> u64| observed.journeys.iter().map(time).max().unwrap_or(0);
+        if any(&|journeys| journeys.untimed) || tx.is_some_and(|tx| tx.untimed) {
+            self.note("a capture has no timestamps, so the rate at which frames were sent is not checked");
+            let is_rate = |metric: Metric| metric.unit().is_per_second() || metric == Metric::Outage;
+            counted.withdraw(is_time, "the capture has no timestamps");
+            return counted.withdraw(is_rate, "the capture has no timestamps");
+        }
+        let coarseness = most(|journeys| journeys.coarseness).max(tx.map_or(0, |tx| tx.coarseness));
+        let disagree = any(&|journeys| journeys.offsets.is_some() && !journeys.clocks_agree);
+        let early =
+            any(&|journeys| journeys.clocks_agree && journeys.offsets.is_some_and(|o| o.least < -(coarseness as i64)));
+        if counted.ambiguous && (counted.total(|tally| tally.duplicates + tally.reordered) > 0 || early) {
+            let why = "unsigned frames with the same bytes were repeated or overtaken, and it is not known which";
+            counted.withdraw(|metric| is_time(metric) || metric == Metric::Reordered, why);
+            if early && (counted.total(|tally| tally.duplicates) == 0 || counted.lost() == 0) {
+                counted.withdraw(
+                    is_of_arrivals,
+                    "an unsigned frame came too early, so a copy may stand in for a lost one",
+                );
+            }
+        }
+        let mut drift = 0;
+        if any(&|journeys| journeys.unmatched) {
+            let why = "frames arrive before they leave, or long after, so the captures do not share a clock";
+            counted.withdraw(is_time, why);
+        } else if early || disagree && tx.is_some() {
+            let why = "frames arrive before they leave, or too long after, so the clocks are unrelated";
+            counted.withdraw(is_time, why);
+        } else if tx.is_none() && (disagree || self.is_live) {
+            let why = "the capture's clock is not the trial's; give `--tx` with a capture from the same host";
+            let real_departures = self.is_live && stream.signed;
+            counted
+                .withdraw(if real_departures { |metric| matches!(metric, Metric::Latency(_)) } else { is_time }, why);
+            drift = if real_departures { most(|journeys| journeys.longest_gap) / DRIFT } else { 0 };
+        } else if any(&|journeys| journeys.clocks_agree) {
+            self.note(match tx {
+                Some(_) => "latency runs from one capture to the other, which are assumed to share a clock",
+                None => "latency runs from each frame's time in the exported pcap",
+            });
+        }
+        self.widen(|metric| matches!(metric, Metric::Latency(_)), coarseness);
+        self.widen(|metric| matches!(metric, Metric::Jitter(_)), 2 * coarseness + drift);
+        // A live run has checked its own pace. Lost twins put the others out of step with the plan.
+        if tx.is_none() && disagree && !self.is_live && !(counted.ambiguous && counted.lost() > 0) {
+            self.check_pace(
+                stream,
+                most(|journeys| journeys.offsets.map_or(0, |o| o.last.abs_diff(o.first))),
+                coarseness,
+            );
+        }
+    }
+
+    /// Raises the one margin that a kind of time has in this trial.
+    fn widen(&mut self, metrics: fn(Metric) -> bool, error: u64) {
+        let error = Nanos(error).time();
+        let is_same =
+            |margin: &Margin| Metric::ALL.iter().all(|&(_, metric)| (margin.metrics)(metric) == metrics(metric));
+        if error.0.is_zero() || self.margins.iter().any(|margin| is_same(margin) && margin.above >= error.0) {
+            return;
+        }
+        self.margins.retain(|margin| !is_same(margin));
+        let why = format!("the timestamps give it only to within {error}, which is too coarse for this bound");
+        self.margins.push(Margin { metrics, port: None, below: error.0, above: error.0, why });
+    }
+
+    fn check_pace(&mut self, stream: &Stream, stretch: u64, coarseness: u64) {
+        if stretch > self.allowance() + coarseness && self.tester.faults.is_empty() {
+            self.tester.faults.push(format!(
+                "the arrivals of `{}` end {} off the plan, so it may not have been sent at its rate; give `--tx` too",
+                stream.name,
+                Nanos(stretch).time()
+            ));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The one interface, a burst at a time, behind which both drivers stand.
+
+use std::io::{self, IoSlice, IoSliceMut};
+
+/// The most frames that one call moves.
+pub(crate) const BURST: usize = 64;
+
+/// An open port. Its parts may be used from different threads. Frames never include the FCS.
+pub(crate) struct Device {
+    /// At least one.
+    pub queues: Vec<QueuePair>,
+    pub monitor: Box<dyn Monitor>,
+    pub traits: Traits,
+}
+
+pub(crate) type QueuePair = (Box<dyn Transmit>, Box<dyn Receive>);
+
+pub(crate) trait Transmit: Send {
+    /// Up to a burst of buffers to write frames in. Those that `send` left come first, with their bytes.
+    fn buffers(&mut self) -> &mut [IoSliceMut<'_>];
+
+    /// Offers the first buffers, with these lengths, and returns how many were taken. Never waits.
+    fn send(&mut self, lengths: &[u16]) -> io::Result<usize>;
+}
+
+pub(crate) struct Arrivals<'a> {
+    pub frames: &'a [IoSlice<'a>],
+    /// One for each frame, or none if the driver does not get them.
+    pub stamps: &'a [KernelStamp],
+}
+
+/// What the kernel says of a frame.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct KernelStamp {
+    /// In nanoseconds.
+    pub time_of_day: u64,
+    pub checksum_pending: bool,
+}
+
+pub(crate) trait Receive: Send {
+    /// Up to a burst of frames, as they were on the link. Never waits.
+    fn receive(&mut self) -> Arrivals<'_>;
+}
+
+pub(crate) trait Monitor: Send {
+    fn status(&mut self) -> io::Result<Status>;
+}
+
+/// A port's state, and its totals since some time before it was opened.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Status {
+    pub up: bool,
+    /// Only of a physical link.
+    pub mbps: Option<u32>,
+    pub link_changes: u64,
+    /// Frames that reached the port, and that the tester dropped or cut short.
+    pub rx_drops: u64,
+    /// Frames that the kernel dropped, or that it says it dropped: see `unclaimed`.
+    pub kernel_drops: u64,
+    /// How many of `kernel_drops` were in fact received.
+    pub unclaimed: u64,
+    /// Frames with a bad FCS or length.
+    pub rx_errors: u64,
+    /// Frames that the driver took and did not send.
+    pub tx_drops: u64,
+    /// Frames that the host's qdisc dropped. Those that it refused at once count too, though they were sent again.
+    pub qdisc_drops: u64,
+    /// Frames that a NIC says that it has sent.
+    pub transmitted: Option<u64>,
+}
+
+/// What a port can do, and what it hides.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Traits {
+    /// The interface or device, for messages.
+    pub name: String,
+    pub mtu: usize,
+    /// How to raise the MTU.
+    pub mtu_help: String,
+    /// Arrivals are timed by the kernel, so the receiver may sleep.
+    pub timestamps: bool,
+    /// The NUMA node of a NIC that DPDK drives.
+    pub node: Option<u32>,
+    pub knows_drops: bool,
+    pub merges_tcp: bool,
+    /// An outer 802.1ad tag arrives as 802.1Q, and IPv4 fragments arrive reassembled.
+    pub alters_arrivals: bool,
+    /// What the reader of any result should know.
+    pub caveats: Vec<String>,
+}

@@ -1,0 +1,6 @@
+//! The drivers, and the one interface behind which they stand.
+
+pub(super) mod device;
+#[cfg(feature = "dpdk")]
+pub(super) mod dpdk;
+pub(super) mod linux;

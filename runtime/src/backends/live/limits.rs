@@ -1,0 +1,75 @@
+//! What a trial asks that its ports cannot do, found before anything is sent.
+
+use trafspec_ir::program::{Generator, Layer, Packet, PortId};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::{Stream, Trial};
+use trafspec_wire::{FCS_LEN, Protocol};
+
+use super::open_ports::OpenPort;
+
+const ETHERNET_HEADER: usize = 14;
+const TAG: usize = 4;
+const DOT1Q: u128 = 0x8100;
+
+fn has(stream: &Stream, protocol: Protocol) -> bool {
+    stream.packet.layers.iter().any(|layer| layer.protocol() == Some(protocol))
+}
+
+/// Whether the outer tag is always 802.1Q; `None` with no tag.
+fn is_dot1q(packet: &Packet) -> Option<bool> {
+    let tag = packet.layers.get(1).filter(|layer| layer.protocol() == Some(Protocol::Vlan))?;
+    Some(tag.get("tpid").is_none_or(|tpid| tpid.constant() == Some(DOT1Q)))
+}
+
+/// The MTU that frames of this size, with their FCS, need. One 802.1Q tag comes free.
+pub(super) fn mtu_for(size: usize, packet: &Packet) -> usize {
+    size.saturating_sub(FCS_LEN + ETHERNET_HEADER + if is_dot1q(packet) == Some(true) { TAG } else { 0 })
+}
+
+pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
+    let size = stream.sizes.max() as usize;
+    let untagged = stream.replay.as_ref().map_or(size, |reel| reel.tape.largest_untagged() as usize);
+    let needed = mtu_for(untagged, &stream.packet);
+    // What the device makes of a frame may be smaller, if the spec says that its headers change.
+    let shrinks =
+        stream.arrives.as_ref().map_or(0, |arrives| stream.packet.header_len().saturating_sub(arrives.header_len()));
+    let arriving = stream.to.ports().iter().map(|&to| (to, needed.saturating_sub(shrinks)));
+    for (PortId(at), needed) in [(stream.from, needed)].into_iter().chain(arriving) {
+        let OpenPort { name, traits, .. } = &ports[at];
+        if needed > traits.mtu {
+            let message = format!(
+                "the {size}B frames of `{}` need an MTU of {needed}, but port `{name}` ({}) has an MTU of {}",
+                stream.name, traits.name, traits.mtu
+            );
+            return Some(Problem::error(message).at(stream.spans.size, "too large").help(&traits.mtu_help));
+        }
+    }
+    let mut receivers = stream.to.ports().iter().map(|to| &ports[to.0].traits);
+    let traits =
+        receivers.find(|traits| traits.merges_tcp && (stream.replay.is_some() || has(stream, Protocol::Tcp)))?;
+    Some(
+        Problem::error(format!("{} may merge the TCP segments of `{}`", traits.name, stream.name))
+            .at(stream.spans.packet, "these would be miscounted")
+            .help(format!("run `ethtool -K {} gro off lro off`", traits.name)),
+    )
+}
+
+/// What the reader of this trial's results should know about its ports.
+pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<String> {
+    let mut caveats: Vec<String> = ports.iter().flat_map(|port| port.traits.caveats.clone()).collect();
+    for stream in &trial.streams {
+        let is_set = |ip: &Layer, field| ip.get(field).is_some_and(|value| *value != Generator::Constant(0));
+        let fragments = stream.packet.outer_ip().is_some_and(|ip| is_set(ip, "mf") || is_set(ip, "offset"));
+        let change = match is_dot1q(&stream.packet) {
+            Some(false) => "turns the outer tag into 802.1Q",
+            _ if stream.replay.is_some() => "changes any 802.1ad tags and IPv4 fragments",
+            _ if fragments => "reassembles the fragments",
+            _ => continue,
+        };
+        let altering = stream.to.ports().iter().map(|to| &ports[to.0].traits).filter(|traits| traits.alters_arrivals);
+        caveats.extend(altering.map(|traits| {
+            format!("net_af_packet on {} {change} of `{}`: use the `linux` driver for it", traits.name, stream.name)
+        }));
+    }
+    caveats
+}

@@ -1,0 +1,85 @@
+//! The live back end: real frames through kernel interfaces and DPDK ports, in any mix.
+
+mod clock;
+mod cores;
+mod counter_delta;
+mod drivers;
+mod host;
+mod limits;
+mod mailbox;
+mod neighbour;
+mod open_ports;
+mod port_queues;
+mod queue_assignment;
+mod send;
+pub mod shards;
+mod supervisor;
+mod trial;
+mod workers;
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
+
+pub use host::{HostLack, HostPort, host_lacks, host_ports};
+use trafspec_ir::lab::{Driver, Lab, Tolerance};
+use trafspec_ir::program::{Port, Program};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Trial;
+use trafspec_wire::signature::TrialTag;
+
+use self::open_ports::Bench;
+use crate::backend::{Backend, BackendError, Control};
+use crate::results::TrialResults;
+
+struct Live {
+    name: String,
+    ports: Vec<Port>,
+    bench: Bench,
+    tolerance: Tolerance,
+    tag: TrialTag,
+}
+
+/// Opens the lab's device for each of the program's ports. They answer for their addresses until this is dropped.
+pub fn open(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, BackendError> {
+    let sections = open_ports::sections(lab, program).map_err(BackendError::Refused)?;
+    let drivers = sections.iter().map(|port| match port.driver {
+        Driver::Linux { .. } => "linux",
+        Driver::Dpdk { .. } => "dpdk",
+        Driver::Tester(_) => "tester",
+    });
+    let name = Vec::from_iter(drivers.collect::<BTreeSet<_>>()).join("+");
+    let mut ports = program.ports.clone();
+    lab.bind(&mut ports);
+    let bench = Bench::open(lab, &sections, program, &ports)?;
+    // Frames of the run before this one may still be in the device.
+    let tag = TrialTag::new(RandomState::new().hash_one(()));
+    Ok(Box::new(Live { name, ports, bench, tolerance: lab.tolerance, tag }))
+}
+
+impl Backend for Live {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn ports(&self) -> &[Port] {
+        &self.ports
+    }
+
+    fn runs_commands(&self) -> bool {
+        true
+    }
+
+    fn refusals(&self, trial: &Trial) -> Vec<Problem> {
+        trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.bench.ports)).collect()
+    }
+
+    fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
+        if let Some(problem) = self.refusals(trial).into_iter().next() {
+            return Err(BackendError::Refused(problem));
+        }
+        self.tag = trial.free_tag(self.tag.next());
+        let Bench { ports, station, cores } = &mut self.bench;
+        let run = trial::Run { ports, cores, tolerance: self.tolerance, tag: self.tag };
+        station.pause(|station| run.run(station, trial.clone(), control)).map_err(BackendError::Failed)
+    }
+}

@@ -1,0 +1,229 @@
+//! The ports as hosts on their links: they answer for their addresses at all times, and find their gateways.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use trafspec_ir::frames::FrameBuilder;
+use trafspec_ir::program::PortId;
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
+use trafspec_wire::MacAddr;
+use trafspec_wire::signature::{Stamp, TrialTag};
+
+use super::clock::Clock;
+use super::drivers::device::{QueuePair, Receive, Transmit};
+use super::neighbour::{Message, Neighbour, gateways, split};
+use crate::analyser::Arrival;
+
+/// Answers that may wait for the sender. Beyond this they are dropped, and the neighbour asks again.
+const WAITING_ANSWERS: usize = 4096;
+/// Enough bursts to empty any ring, and few enough to end on a port that never falls silent.
+pub(super) const DRAIN_POLLS: usize = 1024;
+const IDLE_SLEEP: Duration = Duration::from_millis(1);
+const ASK_EVERY: Duration = Duration::from_millis(250);
+const ASK_FOR: Duration = Duration::from_secs(5);
+/// A stream's first frames show the VLANs that it uses.
+const SAMPLED_FRAMES: u64 = 8;
+
+/// A transmit queue.
+pub(super) struct Outlet {
+    pub port: PortId,
+    pub transmit: Box<dyn Transmit>,
+    /// Only a port's first queue sends them.
+    answers: Option<Receiver<Vec<u8>>>,
+}
+
+impl Outlet {
+    /// Sends an answer, if one waits. One that cannot be sent is dropped: its question will be repeated.
+    #[inline]
+    pub fn answer(&mut self) -> bool {
+        self.answers.as_ref().and_then(|answers| answers.try_recv().ok()).map(|frame| self.send(&frame)).is_some()
+    }
+
+    fn send(&mut self, frame: &[u8]) {
+        if let Some(buffer) = self.transmit.buffers().first_mut().and_then(|buffer| buffer.get_mut(..frame.len())) {
+            buffer.copy_from_slice(frame);
+            let _ = self.transmit.send(&[frame.len() as u16]);
+        }
+    }
+}
+
+/// A receive queue.
+pub(super) struct Inlet {
+    port: PortId,
+    pub queue: u16,
+    pub is_only_queue: bool,
+    receive: Box<dyn Receive>,
+    neighbour: Neighbour,
+    answers: SyncSender<Vec<u8>>,
+}
+
+impl Inlet {
+    /// Takes a burst of frames. Returns how many there are, and gives each by its number.
+    #[inline]
+    pub fn poll<'a>(&'a mut self, clock: &'a Clock) -> (usize, impl Fn(usize) -> Arrival<'a>) {
+        let (port, arrivals) = (self.port, self.receive.receive());
+        // Read after the poll, so that no frame seems to arrive before it left.
+        let polled = if arrivals.stamps.len() < arrivals.frames.len() { clock.now() } else { Nanos(0) };
+        for message in arrivals.frames.iter().filter_map(|frame| Message::read(frame)) {
+            if let Some(answer) = self.neighbour.answer(message) {
+                let _ = self.answers.try_send(answer);
+            }
+        }
+        let count = arrivals.frames.len();
+        let arrival = move |at: usize| {
+            let (time, checksum_pending) = match arrivals.stamps.get(at) {
+                Some(stamp) => (clock.of_stamp(stamp.time_of_day), stamp.checksum_pending),
+                None => (polled, false),
+            };
+            Arrival { port, bytes: &arrivals.frames[at], time, checksum_pending }
+        };
+        (count, arrival)
+    }
+}
+
+/// Every queue, by `PortId` and then by number.
+#[derive(Default)]
+pub(super) struct Station {
+    pub outlets: Vec<Vec<Outlet>>,
+    pub inlets: Vec<Vec<Inlet>>,
+}
+
+impl Station {
+    pub fn add(&mut self, queues: Vec<QueuePair>, neighbour: &Neighbour) {
+        let (port, is_only_queue) = (PortId(self.outlets.len()), queues.len() == 1);
+        let (sender, receiver) = sync_channel(WAITING_ANSWERS);
+        let mut receiver = Some(receiver);
+        let halves = (0..).zip(queues).map(|(queue, (transmit, receive))| {
+            let (neighbour, answers) = (neighbour.clone(), sender.clone());
+            let inlet = Inlet { port, queue, is_only_queue, receive, neighbour, answers };
+            (Outlet { port, transmit, answers: receiver.take() }, inlet)
+        });
+        let (outlets, inlets) = halves.unzip();
+        self.outlets.push(outlets);
+        self.inlets.push(inlets);
+    }
+
+    /// Empties every port and answers its questions, outside a trial.
+    pub fn serve(&mut self, clock: &Clock, mut hear: impl FnMut(PortId, &[u8])) {
+        for inlet in self.inlets.iter_mut().flatten() {
+            for _ in 0..DRAIN_POLLS {
+                let port = inlet.port;
+                let (frames, arrival) = inlet.poll(clock);
+                (0..frames).for_each(|at| hear(port, arrival(at).bytes));
+                while self.outlets[port.0][0].answer() {}
+                if frames == 0 {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Gives every stream its gateway's MAC. Ports that only receive ask too, so that a router knows them in time.
+    pub fn resolve(&mut self, trial: &mut Trial, stop: &AtomicBool) -> Result<(), Problem> {
+        let mut questions: BTreeSet<(PortId, IpAddr, Vec<u8>)> = BTreeSet::new();
+        for (at, port) in trial.ports.iter().enumerate() {
+            questions.extend(gateways(port).map(|gateway| (PortId(at), gateway, Vec::new())));
+        }
+        for (id, stream) in trial.numbered() {
+            let Some(gateway) = stream.next_hop.filter(|_| stream.packet.outer_tags().next().is_some()) else {
+                continue;
+            };
+            let builder = FrameBuilder::new(id, stream);
+            for index in 0..stream.count.min(SAMPLED_FRAMES) {
+                let frame = builder.frame(index, Stamp::new(TrialTag::default(), 0));
+                questions.extend(split(&frame).map(|(tags, ..)| (stream.from, gateway, tags.to_vec())));
+            }
+        }
+        let asked: BTreeSet<_> = questions.iter().map(|&(port, gateway, _)| (port, gateway)).collect();
+        let (clock, started) = (Clock::starting_now(), Instant::now());
+        let mut known: BTreeMap<(PortId, IpAddr), MacAddr> = BTreeMap::new();
+        let mut rounds = 0;
+        loop {
+            if started.elapsed() >= ASK_EVERY * rounds {
+                rounds += 1;
+                for (port, gateway, tags) in
+                    questions.iter().filter(|(port, gateway, _)| !known.contains_key(&(*port, *gateway)))
+                {
+                    self.outlets[port.0][0].send(&self.inlets[port.0][0].neighbour.ask(tags, *gateway));
+                }
+            }
+            thread::sleep(IDLE_SLEEP);
+            self.serve(&clock, |port, frame| {
+                if let Some(Message::Answer { address, mac }) = Message::read(frame)
+                    && asked.contains(&(port, address))
+                {
+                    known.insert((port, address), mac);
+                }
+            });
+            for stream in &mut trial.streams {
+                if let Some(&mac) = stream.next_hop.and_then(|gateway| known.get(&(stream.from, gateway))) {
+                    stream.set_next_hop(mac);
+                }
+            }
+            let waiting = trial.streams.iter().find_map(|stream| Some((trial.port(stream.from), stream.next_hop?)));
+            match waiting {
+                // The stop flag keeps the trial from sending anything.
+                Some(_) if stop.load(Relaxed) => return Ok(()),
+                Some((port, gateway)) if started.elapsed() > ASK_FOR => {
+                    return Err(Problem::error(format!(
+                        "gateway {gateway} of port `{}` did not answer in {ASK_FOR:?}",
+                        port.name
+                    ))
+                    .at(port.span, "this port asked")
+                    .help("check the cable, the VLAN and the port's `address`, or give `gateway` as a MAC"));
+                }
+                Some(_) => {}
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+/// Keeps a station answering between trials.
+pub(super) struct Idle {
+    wanted: Arc<AtomicBool>,
+    thread: Option<JoinHandle<Station>>,
+}
+
+impl Idle {
+    pub fn start(mut station: Station) -> Self {
+        let wanted = Arc::new(AtomicBool::new(false));
+        let flag = wanted.clone();
+        let thread = thread::spawn(move || {
+            let clock = Clock::starting_now();
+            while !flag.load(Relaxed) {
+                station.serve(&clock, |_, _| {});
+                thread::sleep(IDLE_SLEEP);
+            }
+            station
+        });
+        Self { wanted, thread: Some(thread) }
+    }
+
+    /// Lends the station out, and resumes afterwards.
+    pub fn pause<T>(&mut self, work: impl FnOnce(&mut Station) -> T) -> T {
+        let mut station = self.finish().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let result = work(&mut station);
+        *self = Self::start(station);
+        result
+    }
+
+    fn finish(&mut self) -> thread::Result<Station> {
+        self.wanted.store(true, Relaxed);
+        self.thread.take().map_or(Ok(Station::default()), JoinHandle::join)
+    }
+}
+
+impl Drop for Idle {
+    fn drop(&mut self) {
+        let _ = self.finish();
+    }
+}

@@ -1,0 +1,222 @@
+//! Sends one queue's frames on time, and keeps the account of how far it fell short.
+
+use std::io::{self, IoSliceMut};
+use std::ops::Range;
+
+use trafspec_ir::frames::{Burst, Departure, Sender};
+use trafspec_ir::lab::Tolerance;
+use trafspec_ir::program::PortId;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Nanos, Picos, Time};
+use trafspec_wire::FRAME_OVERHEAD;
+
+use super::link_budget::Link;
+use crate::backends::live::drivers::device::{BURST, Transmit};
+
+struct Buffers<'a, 'b> {
+    buffers: &'a mut [IoSliceMut<'b>],
+    lengths: &'a mut [u16; BURST],
+    count: usize,
+    now: Nanos,
+}
+
+impl Burst for Buffers<'_, '_> {
+    #[inline]
+    fn departure_time(&self, _: Picos) -> Nanos {
+        self.now
+    }
+
+    #[inline]
+    fn push(&mut self, _: Departure, len: usize) -> &mut [u8] {
+        let at = self.count;
+        self.count += 1;
+        self.lengths[at % BURST] = len as u16;
+        &mut self.buffers[at]
+    }
+}
+
+#[repr(align(128))]
+pub(crate) struct Pacer {
+    pub sender: Sender,
+    lengths: [u16; BURST],
+    /// The frames of the last burst that the device has not taken yet.
+    waiting: Range<usize>,
+    /// The planned start of the last burst, until the next clock reading has shown how late it left.
+    unchecked: Option<Picos>,
+    link: Link,
+    picos_per_byte: f64,
+    largest_frames_per_pico: f64,
+    end: Picos,
+    grace: Picos,
+    stopped: bool,
+    /// No frame left longer after its planned start than this.
+    pub lateness: Nanos,
+    pub frames: u64,
+}
+
+impl Pacer {
+    pub fn new(sender: Sender, link: Link, trial: &Trial, port: PortId, tolerance: Tolerance) -> Self {
+        let streams = || trial.streams_from(port).map(|(_, stream)| stream);
+        let end = streams().map(|stream| stream.end()).max().unwrap_or(Time::ZERO);
+        let largest = streams().map(|stream| stream.sizes.max()).max().unwrap_or_default() + FRAME_OVERHEAD as u32;
+        let picos_per_byte = 8e12 / trial.port(port).speed.0.to_f64();
+        Self {
+            sender,
+            lengths: [0; BURST],
+            waiting: 0..0,
+            unchecked: None,
+            link,
+            picos_per_byte,
+            largest_frames_per_pico: 1.0 / (picos_per_byte * f64::from(largest)),
+            end: end.picos(),
+            grace: (end * tolerance.rate + tolerance.lateness).picos(),
+            stopped: false,
+            lateness: Nanos(0),
+            frames: 0,
+        }
+    }
+
+    /// Whether the device holds buffers of ours, which no other frame may be written in.
+    pub fn is_blocked(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// The planned start of the first frame that has not left, and still may.
+    pub fn unsent(&self) -> Picos {
+        match self.stopped {
+            true => Picos::NEVER,
+            false => self.unchecked.filter(|_| self.is_blocked()).unwrap_or(self.sender.next_start()),
+        }
+    }
+
+    /// Sends at most one burst, of frames planned up to `horizon`.
+    /// Returns when to call again: [`Picos::NEVER`] once it has finished.
+    #[inline]
+    pub fn step(&mut self, now: Nanos, horizon: Picos, device: &mut dyn Transmit) -> io::Result<Picos> {
+        let time = now.picos();
+        let planned = self.unsent();
+        // A stall inside the last call delayed its frames, which only this later reading can show.
+        if let Some(start) = self.unchecked.take() {
+            self.lateness = self.lateness.max(Nanos(now.0.saturating_sub(start.nanos().0)));
+        }
+        if planned == Picos::NEVER {
+            return Ok(Picos::NEVER);
+        }
+        if time.0 > self.end.max(planned).0.saturating_add(self.grace.0) {
+            self.stop();
+            return Ok(Picos::NEVER);
+        }
+        if self.is_blocked() {
+            let frames = device.buffers().iter_mut().zip(&self.lengths[self.waiting.clone()]);
+            self.sender.restamp(self.waiting.start, frames.map(|(buffer, &len)| &mut buffer[..len.into()]), now);
+        } else if planned.max(self.link.free()) > time {
+            return Ok(planned.max(self.link.free()));
+        } else if planned <= horizon {
+            self.fill(now, horizon, device);
+        }
+        if self.is_blocked() {
+            self.unchecked = Some(planned);
+            let taken = device.send(&self.lengths[self.waiting.clone()])?;
+            self.waiting.start += taken;
+            self.frames += taken as u64;
+        }
+        Ok(time)
+    }
+
+    #[inline]
+    fn fill(&mut self, now: Nanos, horizon: Picos, device: &mut dyn Transmit) {
+        let time = now.picos();
+        let fit = 1 + (self.link.room(time) as f64 * self.largest_frames_per_pico) as usize;
+        let buffers = device.buffers();
+        let most = fit.min(buffers.len());
+        let filled = self.sender.fill(
+            time.min(horizon),
+            most,
+            &mut Buffers { buffers, lengths: &mut self.lengths, count: 0, now },
+        );
+        self.waiting = 0..filled.frames;
+        self.link.spend(time, (filled.wire_bytes as f64 * self.picos_per_byte) as u64);
+    }
+
+    /// Sends no more, and leaves the frames that the device has not taken out of the count.
+    pub fn stop(&mut self) {
+        if self.is_blocked() {
+            self.sender.give_up(self.waiting.start);
+        }
+        (self.waiting, self.stopped) = (0..0, true);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trafspec_compiler::{Input, compile};
+    use trafspec_wire::signature::{Signature, TrialTag};
+
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    /// Takes at most `appetite` frames a call, and keeps their signatures.
+    struct Recorder {
+        buffers: Vec<Vec<u8>>,
+        appetite: usize,
+        sent: Vec<Signature>,
+    }
+
+    impl Transmit for Recorder {
+        fn buffers(&mut self) -> &mut [IoSliceMut<'_>] {
+            Vec::from_iter(self.buffers.iter_mut().map(|buffer| IoSliceMut::new(buffer))).leak()
+        }
+
+        fn send(&mut self, lengths: &[u16]) -> io::Result<usize> {
+            let taken = lengths.len().min(self.appetite);
+            let frames = self.buffers.iter().zip(&lengths[..taken]);
+            self.sent.extend(frames.map(|(buffer, &length)| Signature::at_end(&buffer[..length.into()]).unwrap()));
+            self.buffers.rotate_left(taken);
+            Ok(taken)
+        }
+    }
+
+    /// Sends 1000 frames, 100us apart on a link that needs 10us for each, with the first turn at `start`.
+    fn send(start: u64, appetite: usize) -> (Pacer, Vec<Signature>) {
+        let text = "port a { speed = 100Mbps }
+            stream s { from = a, to = none, packet = eth() / ipv4() / udp(), size = 105B, rate = 10kpps }
+            test t { send s for 100ms }";
+        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()) };
+        let program = compile(&input).program.unwrap();
+        let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
+        let sender = Sender::new(&trial, PortId(0), TrialTag::default(), None);
+        let mut pacer = Pacer::new(sender, Link::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
+        let mut device = Recorder { buffers: vec![vec![0; 256]; BURST], appetite, sent: Vec::new() };
+        let mut now = start;
+        while let next = pacer.step(Nanos(now), Picos::NEVER, &mut device).unwrap()
+            && next != Picos::NEVER
+        {
+            now = next.nanos().0.max(now + if appetite == 0 { MS } else { 1000 });
+        }
+        assert_eq!(pacer.sender.offered().map(|stream| stream.frames).sum::<u64>(), device.sent.len() as u64);
+        (pacer, device.sent)
+    }
+
+    #[test]
+    fn a_late_sender_catches_up_at_the_ports_speed() {
+        let (pacer, sent) = send(45 * MS, BURST);
+        assert!((45 * MS..46 * MS).contains(&pacer.lateness.0));
+        assert_eq!(sent.iter().filter(|frame| frame.departure <= 46 * MS).count(), 126, "1ms and the credit");
+        assert_eq!((sent.len(), sent[999].departure), (1000, 99_900_000));
+    }
+
+    #[test]
+    fn it_stops_at_the_planned_end_plus_both_tolerances() {
+        let (_, sent) = send(110 * MS, BURST);
+        assert_eq!((sent.len(), sent[125].departure), (126, 111 * MS));
+    }
+
+    #[test]
+    fn frames_that_the_device_left_go_later_in_order_with_new_times() {
+        let (_, sent) = send(5 * MS, 1);
+        assert!(sent.iter().map(|frame| frame.index).eq(0..1000));
+        assert!(sent.is_sorted_by(|earlier, later| earlier.departure < later.departure));
+        assert!(send(0, 0).1.is_empty());
+    }
+}

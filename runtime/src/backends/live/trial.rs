@@ -1,0 +1,191 @@
+//! One live trial, from waiting for the links to the tester's account of itself.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
+
+use trafspec_ir::frames::{DepartureLog, Sender};
+use trafspec_ir::lab::Tolerance;
+use trafspec_ir::program::PortId;
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
+use trafspec_wire::signature::TrialTag;
+
+use super::clock::Clock;
+use super::cores::Cores;
+use super::counter_delta::Account;
+use super::drivers::device::Status;
+use super::limits;
+use super::open_ports::OpenPort;
+use super::port_queues::Station;
+use super::queue_assignment::Layout;
+use super::send::link_budget::Link;
+use super::send::pacer::Pacer;
+use super::send::reply_order::Turns;
+use super::shards::Analyst;
+use super::supervisor::supervise;
+use super::workers::{Receiving, Sending, Shared};
+use crate::backend::{Control, Progress};
+use crate::evidence::Recorder;
+use crate::results::{TesterReport, TrialResults};
+
+/// Time for a NIC to empty its transmit ring, if the trial did not settle for that long.
+const FLUSH: Duration = Duration::from_millis(20);
+
+pub(super) struct Run<'a> {
+    pub ports: &'a mut [OpenPort],
+    pub cores: &'a Cores,
+    pub tolerance: Tolerance,
+    pub tag: TrialTag,
+}
+
+impl Run<'_> {
+    pub fn run(
+        self,
+        station: &mut Station,
+        mut trial: Trial,
+        control: &mut Control<'_>,
+    ) -> Result<TrialResults, Problem> {
+        let stop = control.stop;
+        let stopped = || stop.load(Relaxed);
+        for (open, port) in self.ports.iter_mut().zip(trial.ports.iter()) {
+            open.await_link(port, stopped)?;
+        }
+        station.resolve(&mut trial, stop)?;
+
+        let timestamps = self.ports.iter().all(|port| port.traits.timestamps);
+        let (sender_count, receiver_count) = self.cores.senders_and_receivers();
+        let counts: Vec<usize> = station.outlets.iter().map(Vec::len).collect();
+        let layout = Layout::new(&trial, &counts, sender_count, receiver_count);
+        let mut team = Analyst::team(&trial, self.tag, receiver_count, &layout.owners);
+        if let Some(limit) = control.observer.capture_limit() {
+            Analyst::record(&mut team, Recorder::new(&trial, self.tag, limit));
+        }
+        let pacers = self.pacers(&trial, &layout, &Analyst::departure_log(&team));
+        station.serve(&Clock::starting_now(), |_, _| {});
+        let before: Vec<Status> = self.ports.iter_mut().map(OpenPort::status).collect::<Result<_, _>>()?;
+
+        let shared = Shared::new(trial.settle.nanos(), sender_count, receiver_count);
+        let mut turns = Turns::of(&trial);
+        let mut senders: Vec<_> = (0..sender_count).map(|number| Sending::new(number, turns.take())).collect();
+        let mut receivers: Vec<_> =
+            team.into_iter().enumerate().map(|(number, analyst)| Receiving::new(number, timestamps, analyst)).collect();
+        let halves = station.outlets.iter_mut().flatten().zip(station.inlets.iter_mut().flatten());
+        for ((queue, pacer), (outlet, inlet)) in layout.queues.iter().flatten().zip(pacers).zip(halves) {
+            senders[queue.sender].queues.push((outlet, pacer));
+            receivers[queue.receiver].inlets.push(inlet);
+        }
+        let mut seen_down = None;
+        let look = |now: Nanos| {
+            let [sent, received] = shared.sent_and_received();
+            control.observer.progress(&Progress { elapsed: Duration::from_nanos(now.0), sent, received });
+            seen_down = self.ports.iter_mut().position(|port| !port.status().is_ok_and(|status| status.up));
+            seen_down.is_some()
+        };
+        let now = || shared.clock.get().map(Clock::now);
+        let commanded = control.commands.beside(&trial, self.tolerance.lateness, stop, now, || {
+            supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, look);
+        });
+        let failure = senders.iter_mut().find_map(|sending| sending.failure.take());
+        let queues = senders.into_iter().flat_map(|sending| sending.queues);
+        let mut pacers: Vec<(PortId, Pacer)> =
+            queues.filter_map(|(outlet, pacer)| Some((outlet.port, pacer?))).collect();
+        pacers.iter_mut().for_each(|(_, pacer)| pacer.stop());
+        let longest_gap = receivers.iter().map(|receiving| receiving.longest_gap).max();
+        let mut team: Vec<_> = receivers.into_iter().map(|receiving| receiving.analyst).collect();
+        let mut recorder = Analyst::take_recorder(&mut team);
+        if before.iter().any(|status| status.transmitted.is_some()) {
+            thread::sleep(FLUSH);
+        }
+
+        let max_lateness = pacers.iter().map(|(_, pacer)| pacer.lateness).max().unwrap_or_default();
+        let mut tester = TesterReport {
+            notes: limits::caveats(&trial, self.ports),
+            max_lateness,
+            late: max_lateness > self.tolerance.lateness.nanos(),
+            dropped: Some(0),
+            longest_poll_gap: longest_gap.filter(|_| !timestamps),
+            ..TesterReport::default()
+        };
+        tester.notes.extend(layout.unspread.iter().map(|&port| {
+            let name = &trial.port(port).name;
+            format!("port `{name}` sent on one queue, since its frames may wait long for each other on the link")
+        }));
+        if stopped() {
+            tester.faults.push("the trial was interrupted".to_owned());
+        }
+        for (at, (port, before)) in self.ports.iter_mut().zip(&before).enumerate() {
+            let sent = pacers.iter().filter(|(port, _)| port.0 == at).map(|(_, pacer)| pacer.frames).sum();
+            match port.status() {
+                Ok(after) => {
+                    let mut account = Account::between(before, &after, sent);
+                    account.lost_link |= seen_down == Some(at);
+                    if let Some(recorder) = &mut recorder {
+                        recorder.dropped(PortId(at), account.rx_drops);
+                    }
+                    report(port, &account, &mut tester);
+                }
+                Err(problem) => tester.faults.push(problem.message),
+            }
+        }
+        if let Some((port, error)) = &failure {
+            tester.faults.push(format!("port `{}` could not send: {error}", trial.port(*port).name));
+        }
+        if self.ports.iter().any(|port| port.traits.timestamps) && shared.clock.get().is_some_and(Clock::was_stepped) {
+            tester
+                .faults
+                .push("the time of day was set during the trial, so the kernel's timestamps are wrong".to_owned());
+        }
+        let offered = pacers.iter().flat_map(|(_, pacer)| pacer.sender.offered());
+        let mut results = Analyst::finish(team, offered, tester);
+        commanded.add_to(&mut results);
+        if let Some(recorder) = recorder {
+            control.observer.captured(recorder.finish(&trial, &results.tester));
+        }
+        Ok(results)
+    }
+
+    /// For each queue of each port in turn; `None` for one that sends nothing.
+    fn pacers(&self, trial: &Trial, layout: &Layout, log: &DepartureLog) -> Vec<Option<Pacer>> {
+        let mut pacers = Vec::new();
+        for (port, queues) in layout.queues.iter().enumerate() {
+            let mut links = Link::shared_by(queues.iter().filter(|queue| !queue.streams.is_empty()).count());
+            pacers.extend(queues.iter().map(|queue| {
+                let link = queue.streams.first().and_then(|_| links.next())?;
+                let sender = Sender::of_streams(trial, &queue.streams, self.tag, Some(log.clone()));
+                Some(Pacer::new(sender, link, trial, PortId(port), self.tolerance))
+            }));
+        }
+        pacers
+    }
+}
+
+fn report(port: &OpenPort, account: &Account, tester: &mut TesterReport) {
+    let name = format!("port `{}` ({})", port.name, port.traits.name);
+    let &Account { rx_drops, tx_drops, rx_errors, qdisc_drops, lost_link } = account;
+    if lost_link {
+        tester.faults.push(format!("{name} lost its link"));
+    }
+    if rx_drops > 0 {
+        tester.faults.push(format!("the tester dropped {rx_drops} frames that arrived on {name}"));
+    }
+    if tx_drops > 0 {
+        tester.faults.push(format!("the tester dropped {tx_drops} frames that should have left {name}"));
+    }
+    if qdisc_drops > 0 {
+        let doubt =
+            format!("the qdisc of {name} dropped or held back {qdisc_drops} frames, so loss may be the tester's");
+        tester.notes.push(doubt.clone());
+        tester.doubts.push(doubt);
+    }
+    if rx_errors > 0 {
+        tester.notes.push(format!("{name} discarded {rx_errors} frames with a bad FCS or length"));
+    }
+    if !port.traits.knows_drops {
+        let doubt = format!("{name} does not count its own drops, so loss may be the tester's");
+        tester.notes.push(doubt.clone());
+        tester.doubts.push(doubt);
+    }
+    tester.dropped = tester.dropped.filter(|_| port.traits.knows_drops).map(|total| total + rx_drops);
+}

@@ -1,0 +1,7 @@
+//! The things that can send or judge a trial. No back end uses another.
+
+pub mod captures;
+#[cfg(target_os = "linux")]
+pub mod live;
+pub mod otg;
+pub mod simulator;

@@ -1,0 +1,126 @@
+//! The back end for testers behind an Open Traffic Generator controller, which counts frames and knows none by name.
+
+mod controller;
+mod counters;
+mod flows;
+mod trial;
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+use trafspec_ir::lab::{Driver, Lab, LabPort};
+use trafspec_ir::program::{Figure, Metric, Port, Program, Statistic};
+use trafspec_ir::source::{Problem, Source};
+use trafspec_ir::trial::Trial;
+use trafspec_targets::export::tester::{Findings, Tester};
+
+use self::controller::Controller;
+use self::flows::Flow;
+use crate::backend::{Backend, BackendError, Control};
+use crate::results::TrialResults;
+
+const COUNTS_ONLY: &str =
+    "OTG counts frames without telling them apart, so a duplicate can hide a loss, and a damaged frame may be counted";
+const POLLED: &str = "the tester's timing is known only from polling, and its own drops are not known";
+
+struct Otg {
+    controller: Controller,
+    lab: Lab,
+    ports: Vec<Port>,
+    sources: Vec<Source>,
+    approximate: bool,
+}
+
+/// A trial as the controller is to get it.
+struct Prepared<'a> {
+    config: Json,
+    flows: Vec<Flow<'a>>,
+    notes: Vec<String>,
+}
+
+/// Whether the lab puts any of the program's ports behind a controller.
+pub fn is_used(lab: &Lab, program: &Program) -> bool {
+    program.ports.iter().filter_map(|port| lab.port(&port.name)).any(is_otg)
+}
+
+fn is_otg(port: &LabPort) -> bool {
+    matches!(&port.driver, Driver::Tester(tester) if tester.kind == "otg")
+}
+
+/// `folder` is the lab file's. The controller hears nothing until the first trial.
+pub fn open(lab: &Lab, folder: &Path, program: &Program, approximate: bool) -> Result<Box<dyn Backend>, BackendError> {
+    for port in &program.ports {
+        let lack = match lab.port(&port.name).filter(|section| is_otg(section)).map(|section| &section.driver) {
+            Some(Driver::Tester(tester)) if tester.location.is_some() => continue,
+            Some(_) => "has no `location` in the lab file",
+            None => "does not have the `otg` driver, as other ports do",
+        };
+        let problem = Problem::error(format!("port `{}` {lack}", port.name)).at(port.span, "declared here");
+        return Err(BackendError::Refused(problem.help("give every port `driver = \"otg\"` and a `location`")));
+    }
+    let settings = lab.otg.as_ref().ok_or_else(|| {
+        let help = "add a section [otg] with a line like `url = \"https://controller:8443\"`";
+        BackendError::Refused(Problem::error("the lab file does not say where the OTG controller is").help(help))
+    })?;
+    let controller = Controller::new(settings, folder).map_err(BackendError::Refused)?;
+    let mut ports = program.ports.clone();
+    lab.bind(&mut ports);
+    Ok(Box::new(Otg { controller, lab: lab.clone(), ports, sources: program.sources.clone(), approximate }))
+}
+
+impl Otg {
+    fn prepare<'a>(&self, trial: &'a Trial) -> Result<Prepared<'a>, Vec<Problem>> {
+        let mut findings = Findings::new(Tester::Otg, self.approximate);
+        if findings.refuses_replays(trial) {
+            return Err(findings.problems());
+        }
+        let config = trafspec_targets::export::otg::config(trial, Some(&self.lab), &mut findings);
+        let errors: Vec<_> = findings.problems().into_iter().filter(Problem::is_error).collect();
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        let flows = Flow::all(trial, &config)?;
+        let mut notes = vec![COUNTS_ONLY.to_owned(), POLLED.to_owned()];
+        notes.extend(findings.notes(&self.sources));
+        Ok(Prepared { config, flows, notes })
+    }
+}
+
+impl Backend for Otg {
+    fn name(&self) -> String {
+        "otg".to_owned()
+    }
+
+    fn ports(&self) -> &[Port] {
+        &self.ports
+    }
+
+    fn cannot_measure(&self, metric: Metric) -> Option<String> {
+        let why = match metric {
+            Metric::Duplicates | Metric::Reordered => "OTG counts frames without telling them apart",
+            Metric::Misdirected => "OTG counts a stream only on the port that should receive it",
+            Metric::Corrupted | Metric::Altered => "OTG does not say what arrived, only how much",
+            Metric::Latency(Statistic::PerMille(_))
+            | Metric::Jitter(_)
+            | Metric::Figure(Figure::TaggedLatency | Figure::TaggedJitter) => {
+                "OTG gives only the least, mean and greatest latency"
+            }
+            _ if metric.is_of_flows() => "OTG counts the frames of each step, not conversations",
+            _ => return None,
+        };
+        Some(why.to_owned())
+    }
+
+    fn runs_commands(&self) -> bool {
+        true
+    }
+
+    fn refusals(&self, trial: &Trial) -> Vec<Problem> {
+        self.prepare(trial).err().unwrap_or_default()
+    }
+
+    fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
+        let prepared = self.prepare(trial).map_err(|mut problems| BackendError::Refused(problems.swap_remove(0)))?;
+        trial::run(&self.controller, trial, prepared, self.lab.tolerance, control).map_err(BackendError::Failed)
+    }
+}

@@ -1,0 +1,141 @@
+//! The device as a model, in virtual time.
+
+mod device;
+mod egress;
+mod links;
+mod probe;
+mod receiver;
+mod table;
+
+use std::time::Duration;
+
+use trafspec_ir::frames::{Departed, Offered};
+use trafspec_ir::predict::Classifier;
+use trafspec_ir::program::{Destination, Dut, Metric, Port, Test};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{FinePicos, Nanos, Picos, Time};
+use trafspec_wire::FRAME_OVERHEAD;
+
+use self::device::Device;
+use self::links::Links;
+use self::probe::Probe;
+use self::receiver::Receiver;
+use self::table::Lookups;
+use crate::backend::{Backend, BackendError, Control, Progress};
+use crate::results::{TesterReport, TrialResults};
+
+/// Frames between two looks at the stop flag, and at egress ports that have gone quiet.
+const ROUND: u64 = 1 << 14;
+
+pub struct Simulator {
+    ports: Vec<Port>,
+    device: Device,
+    /// Without a table in the `dut`, connections are still counted for the probe, and no frame is refused.
+    tracks: bool,
+}
+
+impl Simulator {
+    pub fn new(ports: &[Port]) -> Self {
+        Self { ports: ports.to_vec(), device: Device::new(&Dut::default(), ports), tracks: false }
+    }
+}
+
+impl Backend for Simulator {
+    fn name(&self) -> String {
+        "simulator".to_owned()
+    }
+
+    fn simulated(&self) -> bool {
+        true
+    }
+
+    fn ports(&self) -> &[Port] {
+        &self.ports
+    }
+
+    fn cannot_measure(&self, metric: Metric) -> Option<String> {
+        (metric == Metric::Altered).then(|| "the simulator delivers every frame unchanged; use a lab".to_owned())
+    }
+
+    fn has_probe(&self, name: &str) -> bool {
+        name == probe::NAME
+    }
+
+    fn refusals(&self, trial: &Trial) -> Vec<Problem> {
+        probe::refusal(trial).into_iter().collect()
+    }
+
+    fn begin_test(&mut self, test: &Test) {
+        self.device = Device::new(&test.dut, &self.ports);
+        self.tracks = test.dut.connections.is_some() || test.trials().any(|(_, trial)| !trial.watches.is_empty());
+    }
+
+    fn wait(&mut self, time: Time, _: &mut Control<'_>) {
+        self.device.finish(time.fine(), &mut ());
+    }
+
+    fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
+        let device = &mut self.device;
+        let mut links = Links::new(trial);
+        let mut receiver = Receiver::new(trial, device.dut.latency.fine(), control.observer.capture_limit());
+        let log = receiver.analyser.departure_log();
+        let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
+        let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
+        let mut probe = Probe::new(trial);
+        let mut sent = vec![0; trial.streams.len()];
+        let mut tester = TesterReport { dropped: Some(0), ..TesterReport::default() };
+        let (mut total, mut now, mut congested) = (0, 0, false);
+
+        while let Some((frame, stored)) = links.next(congested) {
+            now = stored;
+            let stream = trial.stream(frame.stream);
+            if !stream.signed {
+                log.record([Departed { stream: frame.stream, index: frame.index, at: frame.start.nanos() }]);
+            }
+            let ports = match &stream.to {
+                Destination::Any(ports) => std::slice::from_ref(&ports[(frame.index % ports.len() as u64) as usize]),
+                to => to.ports(),
+            };
+            let queue = classifiers[frame.stream.index()].queue(frame.index);
+            if let Some(probe) = &mut probe {
+                probe.read_until(now, &mut device.table);
+            }
+            let admitted = match lookups.get(frame.stream.index()) {
+                Some(Some(lookups)) if !ports.is_empty() => {
+                    lookups.at(frame.index).is_none_or(|lookup| device.table.admits(lookup, now))
+                        || device.dut.connections.is_none()
+                }
+                _ => true,
+            };
+            congested |= !(admitted && device.offer(frame, queue, ports, now, &mut receiver));
+            sent[frame.stream.index()] += 1;
+            total += 1;
+            if total % ROUND == 0 {
+                device.send_until(now, &mut receiver);
+                let elapsed = Duration::from_nanos(Picos::from_fine(now).nanos().0);
+                control.observer.progress(&Progress { elapsed, sent: total, received: receiver.analyser.recognised() });
+                if control.stopped() {
+                    tester.faults.push("interrupted".to_owned());
+                    break;
+                }
+            }
+        }
+        let end = receiver.sending_ends(now);
+        let samples = probe.map(|probe| probe.finish(end, &mut device.table));
+        device.finish(end, &mut receiver);
+        let offered =
+            trial.numbered().zip(sent).map(|((stream, _), frames)| Offered { stream, frames, lateness: Nanos(0) });
+        let mut results = receiver.analyser.finish(offered, tester);
+        results.probes.extend(samples);
+        if let Some(recorder) = receiver.recorder {
+            control.observer.captured(recorder.finish(trial, &results.tester));
+        }
+        Ok(results)
+    }
+}
+
+#[inline]
+fn wire_time(byte_time: FinePicos, size: u32) -> FinePicos {
+    byte_time * FinePicos::from(size + FRAME_OVERHEAD as u32)
+}

@@ -1,0 +1,81 @@
+//! The tester's receiving side.
+
+use trafspec_ir::frames::{Departure, FrameBuilder, SLACK};
+use trafspec_ir::program::PortId;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{FinePicos, Nanos, Picos};
+use trafspec_wire::MAX_FRAME;
+use trafspec_wire::signature::{Stamp, TrialTag};
+
+use super::egress::Sink;
+use super::links::Links;
+use crate::analyser::{Analyser, Arrival};
+use crate::evidence::Recorder;
+
+/// Queues hold only a frame's number, so its bytes are built on delivery.
+pub(super) struct Receiver<'a> {
+    pub analyser: Analyser<'a>,
+    pub recorder: Option<Recorder>,
+    tag: TrialTag,
+    trial: &'a Trial,
+    builders: Vec<FrameBuilder>,
+    buffer: Vec<u8>,
+    /// The device's fixed latency.
+    latency: FinePicos,
+    /// When it stops listening. Until `certain` this is the earliest, for frames behind a burst may leave late.
+    deadline: FinePicos,
+    certain: bool,
+}
+
+impl<'a> Receiver<'a> {
+    pub fn new(trial: &'a Trial, latency: FinePicos, capture_limit: Option<usize>) -> Self {
+        let tag = trial.free_tag(TrialTag::default());
+        Self {
+            analyser: Analyser::new(trial, tag),
+            recorder: capture_limit.map(|limit| Recorder::new(trial, tag, limit)),
+            tag,
+            trial,
+            builders: trial.numbered().map(|(id, stream)| FrameBuilder::in_trial(id, stream, tag)).collect(),
+            buffer: vec![0; MAX_FRAME + SLACK],
+            latency,
+            deadline: trial.end().fine() + trial.settle.fine(),
+            certain: false,
+        }
+    }
+
+    /// Returns when it will stop listening, given when the last frame was sent.
+    pub fn sending_ends(&mut self, last: FinePicos) -> FinePicos {
+        (self.deadline, self.certain) = (self.deadline.max(last + self.trial.settle.fine()), true);
+        self.deadline
+    }
+
+    /// Looks ahead through the schedule if it must, which takes no memory, unlike holding the doubtful frames.
+    #[cold]
+    fn too_late(&mut self, at: FinePicos) -> bool {
+        if !self.certain {
+            let mut links = Links::new(self.trial);
+            self.sending_ends(std::iter::from_fn(|| links.next(false)).last().map_or(0, |(_, stored)| stored));
+        }
+        at > self.deadline
+    }
+}
+
+impl Sink for Receiver<'_> {
+    #[inline]
+    fn deliver(&mut self, frame: Departure, port: PortId, at: FinePicos) {
+        let at = at + self.latency;
+        if at > self.deadline && self.too_late(at) {
+            return;
+        }
+        let builder = &self.builders[frame.stream.index()];
+        let (len, left) = (builder.len_of(frame), frame.start.nanos());
+        builder.write(frame.index, len, Stamp::new(self.tag, left.0), &mut self.buffer);
+        // Rounding the latency, not both ends, keeps it from ever reading higher than it was.
+        let time = Nanos(left.0 + Picos::from_fine(at - frame.start.fine()).nanos().0);
+        let arrival = Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false };
+        match &mut self.recorder {
+            None => _ = self.analyser.frame(arrival),
+            Some(recorder) => recorder.frame(&mut self.analyser, arrival),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! What each trial will offer and what should come of it.
+
+mod columns;
+mod flows;
+mod frames;
+mod json;
+mod measure;
+mod prediction;
+mod text;
+
+use std::collections::BTreeMap;
+
+use trafspec_ir::program::{Destination, Dut, Param, Port, PortId, Program, Test};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::{Peak, Stream, Trial};
+use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
+
+use self::flows::{ConnectionsPlan, FlowPlan};
+use self::frames::{Decoder, Frames};
+use self::measure::MeasurePlan;
+use self::prediction::Prediction;
+
+pub struct Plan {
+    params: Vec<Param>,
+    tests: Vec<TestPlan>,
+}
+
+struct TestPlan {
+    name: String,
+    trials: Vec<TrialPlan>,
+    measures: Vec<MeasurePlan>,
+    criteria: Vec<String>,
+}
+
+struct TrialPlan {
+    name: Option<String>,
+    frames: u64,
+    duration: Time,
+    settle: Time,
+    streams: Vec<StreamPlan>,
+    ports: Vec<PortPlan>,
+    connections: Option<ConnectionsPlan>,
+    prediction: Prediction,
+}
+
+/// A stream, or a flow with both its sides together.
+struct StreamPlan {
+    name: String,
+    from: String,
+    to: Vec<String>,
+    /// One of `to` gets each frame, rather than all of them.
+    shared: bool,
+    headers: String,
+    least_size: u32,
+    most_size: u32,
+    mean_size: Quantity,
+    start: Time,
+    duration: Time,
+    burst: u64,
+    rates: Rates,
+    flow: Option<FlowPlan>,
+    first_frames: Frames,
+}
+
+struct PortPlan {
+    name: String,
+    speed: BitRate,
+    tx: Rates,
+    /// What is addressed to it. Frames for `any` of several ports are taken to spread evenly.
+    rx: Rates,
+}
+
+/// For a port, each rate is its peak over the trial.
+struct Rates {
+    frames: u64,
+    pps: FrameRate,
+    bps: BitRate,
+    l2_bps: BitRate,
+    load: Quantity,
+}
+
+impl Plan {
+    /// `ports` are the program's, with what the lab replaces.
+    pub fn new(program: &Program, ports: &[Port]) -> Result<Self, Vec<Problem>> {
+        Self::with_frames(program, ports, 0)
+    }
+
+    /// With the first `frames` of every stream decoded.
+    pub fn with_frames(program: &Program, ports: &[Port], frames: u64) -> Result<Self, Vec<Problem>> {
+        let mut decoder = Decoder::new(frames);
+        let tests = program.tests.iter().map(|test| TestPlan::new(program, ports, test, &mut decoder));
+        Ok(Self { params: program.params.clone(), tests: tests.collect::<Result<_, _>>()? })
+    }
+}
+
+impl TestPlan {
+    fn new(program: &Program, ports: &[Port], test: &Test, decoder: &mut Decoder) -> Result<Self, Vec<Problem>> {
+        let trials = test.trials().map(|(_, spec)| {
+            let trial = Trial::new(program, ports, spec)?;
+            Ok(TrialPlan::new(program, spec.name.clone(), &test.dut, &trial, decoder.of_trial(&trial)?))
+        });
+        let trials = trials.collect::<Result<_, Vec<Problem>>>()?;
+        let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure, decoder));
+        Ok(Self {
+            name: test.name.clone(),
+            trials,
+            measures: measures.collect::<Result<_, _>>()?,
+            criteria: test
+                .criteria()
+                .map(|criterion| crate::report::title(&criterion.source, criterion.binding.as_deref()))
+                .collect(),
+        })
+    }
+}
+
+impl TrialPlan {
+    fn new(program: &Program, name: Option<String>, dut: &Dut, trial: &Trial, frames: Vec<Frames>) -> Self {
+        let mut by_port: BTreeMap<PortId, [Vec<(&Stream, Exact)>; 2]> = BTreeMap::new();
+        for stream in &trial.streams {
+            by_port.entry(stream.from).or_default()[0].push((stream, Exact::ONE));
+            for &to in stream.to.ports() {
+                let share = Exact::from(stream.to.copies()) / stream.to.ports().len().into();
+                by_port.entry(to).or_default()[1].push((stream, share));
+            }
+        }
+        let ports = by_port.into_iter().map(|(id, [sent, addressed])| {
+            let Port { name, speed, .. } = trial.port(id);
+            PortPlan {
+                name: name.clone(),
+                speed: *speed,
+                tx: Rates::peak(&sent, *speed),
+                rx: Rates::peak(&addressed, *speed),
+            }
+        });
+        let mut frames = frames.into_iter();
+        let streams = trial
+            .by_send()
+            .map(|streams| StreamPlan::new(program, trial, streams, frames.by_ref().take(streams.len()).collect()));
+        Self {
+            name,
+            frames: trial.frames(),
+            duration: trial.end(),
+            settle: trial.settle,
+            streams: streams.collect(),
+            ports: ports.collect(),
+            connections: ConnectionsPlan::new(dut, trial),
+            prediction: Prediction::new(program, dut, trial),
+        }
+    }
+}
+
+impl StreamPlan {
+    /// Of one plain stream, or of a flow's steps.
+    fn new(program: &Program, trial: &Trial, streams: &[Stream], first_frames: Frames) -> Self {
+        let (first, flow) = (&streams[0], FlowPlan::new(trial, streams));
+        let from = trial.port(first.from);
+        let rates = match &flow {
+            Some(FlowPlan { sides: [(_, client, _), (_, server, _)], .. }) => {
+                let both: Vec<_> = streams.iter().map(|stream| (stream, Exact::ONE)).collect();
+                let load = Quantity::new(client.load.value.max(server.load.value), Unit::Ratio);
+                Rates { load, ..Rates::peak(&both, from.speed) }
+            }
+            None => Rates {
+                frames: first.count,
+                pps: first.frame_rate(),
+                bps: first.bit_rate(),
+                l2_bps: first.l2_bit_rate(),
+                load: load(first.bit_rate(), from.speed),
+            },
+        };
+        let traffic = program.traffic(first.traffic);
+        // Each side of a split replay has a row of its own.
+        let (name, from, to, headers) = match first.replay {
+            Some(_) => (&first.name, first.from, &first.to, "replay".to_owned()),
+            None => (&traffic.name, traffic.from, &traffic.to.value, first.packet.stack()),
+        };
+        let mean_size = streams.iter().map(Stream::mean_size).sum::<Exact>() / streams.len().into();
+        Self {
+            name: name.clone(),
+            from: trial.port(from).name.clone(),
+            to: to.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
+            shared: matches!(first.to, Destination::Any(_)),
+            headers,
+            least_size: streams.iter().map(|stream| stream.sizes.min()).min().unwrap_or_default(),
+            most_size: streams.iter().map(|stream| stream.sizes.max()).max().unwrap_or_default(),
+            mean_size: Quantity::new(mean_size, Unit::Size),
+            start: first.start,
+            duration: first.window,
+            burst: first.burst,
+            rates,
+            flow,
+            first_frames,
+        }
+    }
+}
+
+impl Rates {
+    /// Of streams, each with the share of it that counts.
+    fn peak(streams: &[(&Stream, Exact)], speed: BitRate) -> Self {
+        let peak = |rate: fn(&Stream) -> Exact| {
+            Peak::of(streams.iter().map(|&(stream, share)| (stream.start, stream.end(), rate(stream) * share))).value
+        };
+        let bps = BitRate(peak(|stream| stream.bit_rate().0));
+        Self {
+            frames: streams.iter().map(|&(stream, share)| share * stream.count.into()).sum::<Exact>().floor_u64(),
+            pps: FrameRate(peak(|stream| stream.frame_rate().0)),
+            bps,
+            l2_bps: BitRate(peak(|stream| stream.l2_bit_rate().0)),
+            load: load(bps, speed),
+        }
+    }
+}
+
+fn load(rate: BitRate, speed: BitRate) -> Quantity {
+    Quantity::new(rate.0 / speed.0, Unit::Ratio)
+}

@@ -1,0 +1,73 @@
+//! `export` for other testers, whose files are text.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use trafspec_compiler::Diagnostic;
+use trafspec_ir::source::Problem;
+use trafspec_targets::export::Layout;
+use trafspec_targets::export::tester::{Job, Templates, Tester};
+
+use super::Chosen;
+use crate::failure::{Failure, Result};
+use crate::input::Loaded;
+use crate::output::{self, Folders};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct TesterFlags {
+    /// Accept the nearest thing that the tester can send, and list each difference
+    #[arg(long)]
+    approximate: bool,
+    /// IxExplorer: load the streams, and neither send nor judge
+    #[arg(long)]
+    pub config_only: bool,
+    /// A folder of templates that replace the built-in ones
+    #[arg(long, value_name = "DIR")]
+    template: Option<PathBuf>,
+}
+
+impl TesterFlags {
+    pub fn first_given(&self) -> Option<&'static str> {
+        let flags = [("--config-only", self.config_only), ("--template", self.template.is_some())];
+        flags.into_iter().find(|&(_, given)| given).map(|(flag, _)| flag)
+    }
+
+    /// Nothing is written unless every trial can be exported.
+    pub fn export(&self, tester: Tester, loaded: &Loaded, trials: &[Chosen<'_>], folder: &Path) -> Result<()> {
+        if output::is_stream(folder) {
+            return Err(Failure::new("only a capture can be streamed", "give `-o` a folder"));
+        }
+        let templates = Templates::new(self.template.clone()).map_err(|problem| loaded.failure(&[problem]))?;
+        let (mut layout, mut files, mut problems) = (Layout::default(), Vec::new(), Vec::new());
+        for Chosen { test, step, spec, trial } in trials {
+            let (program, lab) = (&loaded.program, loaded.lab.as_ref());
+            let job = Job { program, test, step: *step, spec, trial, lab, config_only: self.config_only };
+            let below = layout.folder(test, spec).map_err(|problem| loaded.failure(&[problem]))?;
+            let (written, found) = tester.export(&job, &templates, self.approximate, (&mut layout, &below));
+            files.extend(written);
+            problems.extend(found);
+        }
+        let mut seen = HashSet::new();
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            problems.into_iter().filter(|problem| seen.insert(problem.clone())).partition(Problem::is_error);
+        if !errors.is_empty() {
+            return Err(loaded.failure(&errors));
+        }
+        terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &warnings));
+
+        let mut folders = Folders::default();
+        let staged = files.iter().map(|(path, text)| {
+            let path = folder.join(path);
+            let staged = folders.stage(&path, |file| file.write_all(text.as_bytes()));
+            staged.map(|staged| (staged, path.clone())).map_err(|cause| Failure::cannot_write(&path, &cause))
+        });
+        let mut listing = String::new();
+        for (staged, path) in staged.collect::<Result<Vec<_>>>()? {
+            staged.commit().map_err(|cause| Failure::cannot_write(&path, &cause))?;
+            listing += &format!("{}\n", path.display());
+        }
+        terminal::print(listing)
+    }
+}

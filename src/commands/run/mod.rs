@@ -1,0 +1,130 @@
+//! `run`: sends each test on a back end, and reports its verdict.
+
+mod evidence;
+mod live_rates;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use trafspec_ir::limits;
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Quantity;
+use trafspec_runtime::backend::{Backend, BackendError, Control};
+use trafspec_runtime::backends::otg;
+use trafspec_runtime::backends::simulator::Simulator;
+use trafspec_runtime::judge::TestOutcome;
+use trafspec_runtime::report::Report;
+use trafspec_runtime::runner::run_test;
+
+use super::run::evidence::CaptureFlags;
+use super::run::live_rates::LiveRates;
+use crate::failure::{Exit, Failure, Result};
+use crate::input::{Loaded, SharedFlags};
+use crate::reports::ReportFiles;
+use crate::{output, signals};
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// A spec, or an IR file from `compile`
+    spec: PathBuf,
+    #[command(flatten)]
+    reports: ReportFiles,
+    #[command(flatten)]
+    captures: CaptureFlags,
+    /// Allow more than 1G simulated frames
+    #[arg(long)]
+    force: bool,
+    /// Run without the spec's actions; the reports say so
+    #[arg(long)]
+    skip_actions: bool,
+    /// With the `otg` driver, send the nearest thing to what it cannot; the reports list each difference
+    #[arg(long)]
+    approximate: bool,
+    #[command(flatten)]
+    shared: SharedFlags,
+}
+
+impl Run {
+    pub fn execute(self) -> Result {
+        let loaded = self.shared.load(&self.spec)?.with_tests()?;
+        if loaded.live_lab().is_none() && !self.force {
+            check_simulated_frames(&loaded)?;
+        }
+        if self.captures.is_set() && loaded.live_lab().is_some_and(|lab| otg::is_used(lab, &loaded.program)) {
+            return Err(Failure::new(
+                "`--capture` does not work with the `otg` driver, which reads counters, not frames",
+                "leave it out, or capture with the tester's own tools and give the files to `verify`",
+            ));
+        }
+        let stop = signals::stop_flag()?;
+        let mut captures = self.captures.plan(&loaded, LiveRates::new(loaded.live_lab().is_none()))?;
+        let outputs: Vec<&Path> = self.reports.paths().into_iter().chain(captures.paths()).collect();
+        output::check(&outputs, &loaded.files())?;
+        let commands = &loaded.commands(self.skip_actions);
+        let mut backend = match open(&loaded, &commands.folder, self.approximate) {
+            Ok(backend) => backend,
+            Err(BackendError::Refused(problem)) => return Err(loaded.failure(&[problem])),
+            Err(BackendError::Failed(problem)) => {
+                // An earlier run's report must not be left to pass for this one's.
+                let exit = loaded.failure(std::slice::from_ref(&problem)).invalid().report();
+                captures.finish();
+                return self.reports.write(&nothing_ran(&loaded, &problem)).map(|()| exit);
+            }
+        };
+
+        let report = Report::new(&loaded.program, backend.name(), backend.simulated());
+        let mut reporting = self.reports.begin(report);
+        for (at, test) in loaded.program.tests.iter().enumerate() {
+            let mut control = Control { stop: &stop, observer: &mut captures, commands };
+            reporting.add(|| run_test(&loaded.program, test, &mut *backend, &mut control));
+            captures.test_ended(at);
+        }
+        drop(backend);
+        let captured = captures.finish();
+        // A missing capture must not hide what was found of the device.
+        reporting.finish().map(|verdict| if verdict == Exit::Done { captured } else { verdict })
+    }
+}
+
+fn open(loaded: &Loaded, lab_folder: &Path, approximate: bool) -> std::result::Result<Box<dyn Backend>, BackendError> {
+    match loaded.live_lab() {
+        None => Ok(Box::new(Simulator::new(&loaded.program.ports))),
+        Some(lab) if otg::is_used(lab, &loaded.program) => otg::open(lab, lab_folder, &loaded.program, approximate),
+        #[cfg(target_os = "linux")]
+        Some(lab) => trafspec_runtime::backends::live::open(lab, &loaded.program),
+        #[cfg(not(target_os = "linux"))]
+        Some(_) => Err(BackendError::Refused(
+            Problem::error("the drivers of a lab need Linux").help("leave out `--lab` to use the simulator"),
+        )),
+    }
+}
+
+fn nothing_ran<'a>(loaded: &'a Loaded, problem: &Problem) -> Report<'a> {
+    let mut report = Report::new(&loaded.program, "none".to_owned(), false);
+    for test in &loaded.program.tests {
+        let problems = vec![problem.clone()];
+        report.add(TestOutcome { problems, ..TestOutcome::new(test) }, Duration::ZERO);
+    }
+    report
+}
+
+fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
+    let (program, mut frames) = (&loaded.program, 0u64);
+    for (_, spec) in program.tests.iter().flat_map(|test| test.trials()) {
+        let trial = Trial::new(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
+        frames = frames.saturating_add(trial.frames());
+    }
+    for (_, measure) in program.tests.iter().flat_map(|test| test.measures()) {
+        let most = trafspec_runtime::procedures::most_frames(program, measure)
+            .map_err(|problems| loaded.failure(&problems))?;
+        frames = frames.saturating_add(most);
+    }
+    if frames > limits::SIMULATED_FRAMES {
+        return Err(Failure::new(
+            format!("this run would simulate up to {} frames, and the limit is 1G", Quantity::number(frames)),
+            "send for less time, choose a test with `--test`, or simulate them all with `--force`",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,11 @@
+//! A trial as files for other tools, with a folder for each target.
+
+mod ixexplorer;
+pub mod otg;
+mod output_paths;
+pub mod pcap;
+pub mod tester;
+mod trex;
+mod xena;
+
+pub use output_paths::Layout;

@@ -1,0 +1,155 @@
+//! A flow's headers. Values are read from the stream's own frames, so both agree on all that is filled in.
+
+use serde_json::{Value as Json, json};
+use trafspec_ir::program::{Generator, Layer};
+use trafspec_ir::trial::Stream;
+use trafspec_wire::{FieldKind, Protocol, bits};
+
+use super::union;
+use crate::common::hex;
+use crate::common::otg_model::{self, Member, Unset};
+use crate::export::tester::{Blueprint, Findings, Variation};
+
+/// The longest list of values that is written out.
+const MOST_VALUES: u64 = 65_536;
+
+struct Headers<'a> {
+    blueprint: &'a Blueprint<'a>,
+    first: Vec<u8>,
+    findings: &'a mut Findings,
+}
+
+pub(super) fn packet(stream: &Stream, findings: &mut Findings) -> Vec<Json> {
+    let blueprint = Blueprint::new(stream);
+    if blueprint.variations.len() > 1 && stream.count > 1 {
+        findings.assume(stream.spans.packet, "all the patterns of a flow take one step with each frame");
+    }
+    let mut headers = Headers { first: blueprint.frame(0), blueprint: &blueprint, findings };
+    stream.packet.placed().map(|(start, layer)| headers.header(start, layer)).collect()
+}
+
+impl<'a> Headers<'a> {
+    fn header(&mut self, start: usize, layer: &Layer) -> Json {
+        // OTG's own pause headers include Ethernet's, and its GRE has no key.
+        let native = layer.protocol().filter(|&protocol| {
+            !matches!(protocol, Protocol::Pause | Protocol::Pfc) && layer.size() == protocol.blank().len()
+        });
+        let Some((protocol, (choice, members))) = native.zip(native.and_then(otg_model::header)) else {
+            for variation in self.varying(start * 8, layer.size() * 8) {
+                let limit = format!("takes this `{}` header only as fixed bytes", layer.header.name());
+                self.findings.refuse(variation.span, limit, "send one stream for each value");
+            }
+            return union("custom", json!({ "bytes": hex(&self.first[start..start + layer.size()]) }));
+        };
+        if protocol == Protocol::Gtpu {
+            self.findings.assume(layer.span, "`gtpv1` is 8 bytes long when none of its flags is set");
+        }
+        let mut object = json!({});
+        for member in members {
+            let Some(pattern) = self.pattern(start, layer, protocol, member) else { continue };
+            let place = member.path.split('.').fold(&mut object, |object, key| {
+                if matches!(key, "dscp" | "echo") {
+                    object["choice"] = json!(key);
+                }
+                &mut object[key]
+            });
+            *place = pattern;
+        }
+        union(choice, object)
+    }
+
+    fn varying(&self, offset: usize, width: usize) -> Vec<&'a Variation<'a>> {
+        let overlaps = |it: &&Variation<'_>| it.changing().start < offset + width && offset < it.changing().end;
+        self.blueprint.variations.iter().filter(overlaps).filter(|_| self.blueprint.stream.count > 1).collect()
+    }
+
+    /// `None` leaves the field to the tester.
+    fn pattern(&mut self, start: usize, layer: &Layer, protocol: Protocol, member: &Member) -> Option<Json> {
+        let (stream, offset, field) = (self.blueprint.stream, start * 8 + member.offset, member.field(protocol));
+        let (written, value) = (field.and_then(|name| layer.get(name)), bits::read(&self.first, offset, member.width));
+        let varying = self.varying(offset, member.width as usize);
+        let kind = member.address_kind(protocol);
+        if member.unset == Unset::Checksum {
+            if let Some(variation) = varying.first() {
+                self.findings.refuse(variation.span, "takes one value for a checksum", "use a constant, or `bad`");
+            }
+            return written.map(|written| match written {
+                Generator::BadChecksum => union("generated", json!("bad")),
+                _ => union("custom", show(None, value)),
+            });
+        }
+        match member.path {
+            "fragment_offset" if written.and_then(Generator::bounds).is_some_and(|(_, most)| most > 31) => {
+                self.findings.refuse(layer.span, "takes a fragment offset of at most 31", "write the header as `raw`");
+            }
+            "tpid" if varying.is_empty() && written.is_none() && matches!(value, 0x0800 | 0x86dd | 0x8100) => {
+                self.findings.assume(layer.span, "a `vlan` with no `tpid` announces the header that follows it");
+                return None;
+            }
+            "tpid" => self.findings.assume(layer.span, "a `vlan`'s `tpid` is the type of what follows the tag"),
+            _ if field == Some("length") && written.is_none() && !stream.is_bare() => {
+                if member.unset == Unset::Auto {
+                    return None;
+                }
+                if stream.sizes.fixed().is_none() {
+                    let fact = format!("the tester fills in the `{}` length when it is left out", protocol.name());
+                    self.findings.assume(layer.span, fact);
+                    return None;
+                }
+            }
+            _ => {}
+        }
+        match varying[..] {
+            [] => (member.unset != Unset::Value(value)).then(|| union("value", show(kind, value))),
+            [only] if only.width <= member.width && !self.blueprint.is_shuffled(only) => {
+                let plain = matches!(only.generator, Generator::Counter { every: 1, .. });
+                self.counter(only, offset, member, kind)
+                    .filter(|_| plain)
+                    .or_else(|| Some(self.list(&varying, offset, member, kind)))
+            }
+            _ => Some(self.list(&varying, offset, member, kind)),
+        }
+    }
+
+    /// One step a frame, in sequence, whatever the stream's `every` and `order`.
+    fn counter(
+        &self,
+        variation: &Variation<'_>,
+        offset: usize,
+        member: &Member,
+        kind: Option<FieldKind>,
+    ) -> Option<Json> {
+        let Generator::Counter { start, step, count, down, .. } = variation.generator else { return None };
+        let shift = (offset + member.width as usize).checked_sub(variation.offset + variation.width as usize)?;
+        let mut frame = self.first.clone();
+        bits::write(&mut frame, variation.offset, variation.width, start);
+        let start = show(kind, bits::read(&frame, offset, member.width));
+        let counter = json!({ "start": start, "step": show(kind, step << shift), "count": count.min(u32::MAX.into()) });
+        (variation.width <= member.width).then(|| union(if down { "decrement" } else { "increment" }, counter))
+    }
+
+    /// Nested, shuffled and random values are written out until they repeat.
+    fn list(&mut self, varying: &[&Variation<'_>], offset: usize, member: &Member, kind: Option<FieldKind>) -> Json {
+        let stream = self.blueprint.stream;
+        let lists: Option<Vec<_>> = varying.iter().map(|it| self.blueprint.listed(it, MOST_VALUES)).collect();
+        let repeats_after = |lists: Vec<Vec<u128>>| {
+            let whole_rounds = |length: &u64| lists.iter().all(|list| length.is_multiple_of(list.len() as u64));
+            (1..=MOST_VALUES).find(|length| *length == stream.count || whole_rounds(length))
+        };
+        let length = lists.and_then(repeats_after);
+        if length.is_none() {
+            let (span, limit) = (varying[0].span, format!("needs this as a list, of more than {MOST_VALUES} values"));
+            if let Some(counter) = self.counter(varying[0], offset, member, kind).filter(|_| varying.len() == 1) {
+                self.findings.differ(span, limit, "the field counts in sequence, one step a frame");
+                return counter;
+            }
+            self.findings.differ(span, limit, format!("the first {MOST_VALUES} values repeat"));
+        }
+        let value = |index| show(kind, bits::read(&self.blueprint.frame(index), offset, member.width));
+        union("values", (0..length.unwrap_or(MOST_VALUES)).map(value).collect())
+    }
+}
+
+fn show(address: Option<FieldKind>, value: u128) -> Json {
+    address.map_or_else(|| json!(value as u64), |kind| json!(kind.show(value)))
+}

@@ -1,0 +1,139 @@
+//! Everything in which an export is not simply the spec.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use trafspec_ir::program::Criterion;
+use trafspec_ir::source::{Problem, Source, Span};
+
+use super::{Job, Tester, left_out};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    Refusal,
+    Difference,
+    Omission,
+    Assumption,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Finding {
+    kind: Kind,
+    span: Span,
+    what: String,
+    /// The way out of a refusal, or what is sent instead.
+    then: String,
+}
+
+/// The same words at the same place are kept once, so leave a stream's name out: a flow's steps then share a finding.
+pub struct Findings {
+    tester: Tester,
+    approximate: bool,
+    all: Vec<Finding>,
+    seen: HashSet<Finding>,
+    /// Reported once for the whole test, and repeated in each file.
+    left_out: Vec<Problem>,
+}
+
+pub(super) fn file_name(path: &str) -> String {
+    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+impl Findings {
+    pub fn new(tester: Tester, approximate: bool) -> Self {
+        Self { tester, approximate, all: Vec::new(), seen: HashSet::new(), left_out: Vec::new() }
+    }
+
+    fn add(&mut self, kind: Kind, span: Span, what: String, then: String) {
+        let finding = Finding { kind, span, what, then };
+        if self.seen.insert(finding.clone()) {
+            self.all.push(finding);
+        }
+    }
+
+    /// The tester has nothing near this. `limit` names what it lacks: "has no header for gtpu".
+    pub(crate) fn refuse(&mut self, span: Span, limit: impl Into<String>, way_out: impl Into<String>) {
+        self.add(Kind::Refusal, span, limit.into(), way_out.into());
+    }
+
+    /// A refusal, unless `--approximate` accepts `instead`: "sizes are drawn at random with these weights".
+    pub(crate) fn differ(&mut self, span: Span, limit: impl Into<String>, instead: impl Into<String>) {
+        self.add(Kind::Difference, span, limit.into(), instead.into());
+    }
+
+    /// A criterion that the exported files do not judge. `limit` names what the tester lacks.
+    pub(crate) fn omit(&mut self, criterion: &Criterion, limit: impl Into<String>) {
+        self.add(Kind::Omission, criterion.span, limit.into(), format!("`{}` is not judged", criterion.source));
+    }
+
+    /// Something on which the export's exactness rests, and which no source or run has confirmed.
+    pub(crate) fn assume(&mut self, span: Span, fact: impl Into<String>) {
+        self.add(Kind::Assumption, span, fact.into(), String::new());
+    }
+
+    pub(super) fn of_any_tester(&mut self, job: &Job<'_>) {
+        self.left_out = left_out(job.test);
+        self.unresolved_gateways(job.trial);
+    }
+
+    /// Returns whether the trial has any, in which case there is nothing more to find.
+    pub fn refuses_replays(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
+        let way_out =
+            "export it with `--to pcap` and load that file in the tester, or use `run` with a driver of our own";
+        let replays: Vec<_> = trial.streams.iter().filter(|stream| stream.replay.is_some()).collect();
+        replays.iter().for_each(|replay| self.refuse(replay.spans.name, "cannot be given a replay", way_out));
+        !replays.is_empty()
+    }
+
+    pub(crate) fn unresolved_gateways(&mut self, trial: &trafspec_ir::trial::Trial) {
+        for (stream, gateway) in trial.streams.iter().filter_map(|stream| Some((stream, stream.next_hop?))) {
+            self.differ(
+                trial.port(stream.from).span,
+                format!(
+                    "is not told to resolve the gateway {gateway}; give its MAC as the port's `gateway` in the lab file"
+                ),
+                "frames go to the receiving port's MAC",
+            );
+        }
+    }
+
+    fn sentence(&self, finding: &Finding) -> String {
+        let (name, Finding { what, then, .. }) = (self.tester.name(), finding);
+        match finding.kind {
+            Kind::Refusal => format!("{name} {what}"),
+            Kind::Difference if !self.approximate => format!("{name} {what}"),
+            Kind::Difference => format!("approximated: {name} {what}, so {then}"),
+            Kind::Omission => format!("left out: {name} {what}, so {then}"),
+            Kind::Assumption => format!("unverified: this export assumes that {what}"),
+        }
+    }
+
+    /// Errors if the export cannot be made, and otherwise warnings.
+    pub fn problems(&self) -> Vec<Problem> {
+        let problem = |finding: &Finding| {
+            let (error, warning) = (Problem::error(self.sentence(finding)), Problem::warning(self.sentence(finding)));
+            match finding.kind {
+                Kind::Refusal => error.help(&finding.then),
+                Kind::Difference if !self.approximate => error.help(format!("with `--approximate`, {}", finding.then)),
+                _ => warning,
+            }
+            .at(finding.span, "here")
+        };
+        let (errors, warnings): (Vec<_>, Vec<_>) = self.all.iter().map(problem).partition(Problem::is_error);
+        if errors.is_empty() { warnings } else { errors }
+    }
+
+    /// One line for each, for the head of an exported file or for a report.
+    pub fn notes(&self, sources: &[Source]) -> Vec<String> {
+        let own = self.all.iter().map(|finding| (Some(finding.span), self.sentence(finding)));
+        let left_out = self
+            .left_out
+            .iter()
+            .map(|it| (it.labels.first().map(|label| label.0), format!("left out: {}", it.message)));
+        let note = |(span, text): (Option<Span>, String)| match span.and_then(|span| span.line(sources)) {
+            Some(line) => format!("{}:{}: {text}", file_name(line.file), line.number),
+            None => text,
+        };
+        own.chain(left_out).map(note).collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! What the exports for commercial testers share. Each sends what the pcap holds, or says where it cannot.
+
+mod blueprint;
+mod findings;
+mod templates;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use blueprint::{Blueprint, ChecksumMode, ChecksumPlace, Variation};
+pub use findings::Findings;
+use serde_json::{Value as Json, json};
+pub use templates::Templates;
+use trafspec_ir::lab::{Driver, Lab, TesterPort};
+use trafspec_ir::program::{Criterion, PortId, Program, Step, Test, TrialSpec};
+use trafspec_ir::source::Problem;
+use trafspec_ir::trial::Trial;
+
+use super::{Layout, ixexplorer, otg, trex, xena};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tester {
+    IxExplorer,
+    Otg,
+    Trex,
+    Xena,
+}
+
+/// One trial to export.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub program: &'a Program,
+    pub test: &'a Test,
+    /// The trial's index in `Test::steps`.
+    pub step: usize,
+    pub spec: &'a TrialSpec,
+    pub trial: &'a Trial,
+    pub lab: Option<&'a Lab>,
+    /// The script stops after loading the streams.
+    pub config_only: bool,
+}
+
+/// A file to write. Its template also gets `version`, `spec`, `test`, `trial` and `notes`.
+pub(crate) struct Document {
+    pub name: FileName,
+    pub template: &'static str,
+    /// An object.
+    pub context: Json,
+}
+
+pub(crate) enum FileName {
+    Fixed(&'static str),
+    /// The port's name, and this extension.
+    OfPort(PortId, &'static str),
+}
+
+impl Job<'_> {
+    /// The lab's settings for a port on a tester.
+    pub(crate) fn tester_port(&self, port: PortId) -> Option<&TesterPort> {
+        match &self.lab?.port(&self.trial.port(port).name)?.driver {
+            Driver::Tester(port) => Some(port),
+            _ => None,
+        }
+    }
+
+    /// The criteria that read this trial's results, whatever else they read.
+    pub(crate) fn criteria(&self) -> impl Iterator<Item = &Criterion> {
+        self.test
+            .criteria()
+            .filter(|criterion| criterion.condition.results().iter().any(|result| result.step == self.step))
+    }
+}
+
+impl Tester {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::IxExplorer => "IxExplorer",
+            Self::Otg => "OTG",
+            Self::Trex => "TRex",
+            Self::Xena => "Xena",
+        }
+    }
+
+    /// The files of one trial below `folder`, and all that differs from the spec. No files if anything is refused.
+    pub fn export(
+        self,
+        job: &Job<'_>,
+        templates: &Templates,
+        approximate: bool,
+        (layout, folder): (&mut Layout, &Path),
+    ) -> (Vec<(PathBuf, String)>, Vec<Problem>) {
+        let mut findings = Findings::new(self, approximate);
+        if findings.refuses_replays(job.trial) {
+            return (Vec::new(), findings.problems());
+        }
+        findings.of_any_tester(job);
+        let documents = match self {
+            Self::IxExplorer => ixexplorer::export(job, &mut findings),
+            Self::Otg => otg::export(job, &mut findings),
+            Self::Trex => trex::export(job, &mut findings),
+            Self::Xena => xena::export(job, &mut findings),
+        };
+        let mut problems = findings.problems();
+        if problems.iter().any(Problem::is_error) {
+            return (Vec::new(), problems);
+        }
+        let shared = json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            // Only the file's own name, so that the bytes do not depend on where the command ran.
+            "spec": job.program.sources.first().map(|source| findings::file_name(&source.name)),
+            "test": job.test.name,
+            "trial": job.spec.name,
+            "notes": findings.notes(&job.program.sources),
+        });
+        let files = documents.into_iter().map(|Document { name, template, mut context }| {
+            if let (Some(context), Some(shared)) = (context.as_object_mut(), shared.as_object()) {
+                context.extend(shared.clone());
+            }
+            let path = match name {
+                FileName::Fixed(name) => folder.join(name),
+                FileName::OfPort(port, extension) => layout.port_file(folder, job.trial.port(port), extension)?,
+            };
+            Ok((path, templates.render(template, &context)?))
+        });
+        let files = files.collect::<Result<_, Problem>>().unwrap_or_else(|problem| {
+            problems.push(problem);
+            Vec::new()
+        });
+        (files, problems)
+    }
+}
+
+/// A warning for each of a test's procedures and actions, which no export can carry.
+pub fn left_out(test: &Test) -> Vec<Problem> {
+    let run = "`trafspec run` does this; an export holds only trials that are written out with `send`";
+    let measures = test.measures().map(|(_, measure)| {
+        let message =
+            format!("the procedure `{}` is not exported, nor are the criteria on it", measure.procedure.name());
+        Problem::warning(message).at(measure.span, "left out").help(run)
+    });
+    let watches =
+        test.steps.iter().flat_map(|step| if let Step::Trial(trial) = step { &trial.watches[..] } else { &[] });
+    let watches = watches.map(|watch| (format!("the probe `{}` is not exported", watch.probe), watch.span));
+    let actions =
+        test.actions().into_iter().map(|action| (format!("the action `{}` is not exported", action.name), action.span));
+    let commands =
+        watches.chain(actions).map(|(message, span)| Problem::warning(message).at(span, "left out").help(run));
+    measures.chain(commands).collect()
+}
