@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use trafspec_compiler::{Input, compile};
-use trafspec_ir::frames::{Burst, Departure, Sender};
+use trafspec_ir::frames::{Burst, ScheduledFrame, Sender};
 use trafspec_ir::program::{Destination, Metric, PortId, Subject, scramble};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos, Quantity};
@@ -31,7 +31,7 @@ impl Burst for Ring {
         planned.nanos()
     }
 
-    fn push(&mut self, departure: Departure, len: usize) -> &mut [u8] {
+    fn push(&mut self, departure: ScheduledFrame, len: usize) -> &mut [u8] {
         // No two latencies are alike, which is the histograms' worst case.
         let latency = 10_000 + scramble(departure.index) % 4096;
         self.frames.push((len, Nanos(departure.start.nanos().0 + latency)));
@@ -52,7 +52,7 @@ fn main() {
     trial.streams.iter_mut().for_each(|stream| stream.to = Destination::Each(vec![port]));
 
     let mut analyser = Analyser::new(&trial, TrialTag::default());
-    let mut sender = Sender::new(&trial, port, TrialTag::default(), Some(analyser.departure_log()));
+    let mut sender = Sender::new(&trial, port, TrialTag::default(), Some(analyser.send_log()));
     let (mut ring, mut spent) = (Ring { buffers: vec![0; RING * BUFFER], frames: Vec::new() }, Duration::ZERO);
     while sender.fill(Picos::NEVER, RING, &mut ring).frames > 0 {
         let started = Instant::now();

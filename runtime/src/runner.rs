@@ -2,7 +2,7 @@
 
 use trafspec_ir::program::{Metric, Program, Step, Test};
 use trafspec_ir::source::Problem;
-use trafspec_ir::trial::{Rig, Trial};
+use trafspec_ir::trial::{MeasureTraffic, Trial};
 
 use crate::actions::Commands;
 use crate::backend::{Backend, Control, run_trial};
@@ -72,7 +72,8 @@ fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Proble
     let mut problems = Vec::new();
     let written = test.trials().map(|(_, spec)| Trial::new(program, backend.ports(), spec));
     let searched = test.measures().map(|(_, measure)| {
-        Rig::new(program, backend.ports(), measure).and_then(|rig| rig.tagged_trial(&rig.first_rates()))
+        MeasureTraffic::new(program, backend.ports(), measure)
+            .and_then(|measured| measured.tagged_trial(&measured.first_rates()))
     });
     for trial in written.chain(searched) {
         problems.extend(trial.map_or_else(|found| found, |trial| backend.refusals(&trial)));

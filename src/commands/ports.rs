@@ -14,7 +14,7 @@ pub fn execute() -> Result {
         table.row([port.name.clone(), port.lab_driver.to_owned(), kernel_driver, port.state.clone(), usable]);
     }
     terminal::print(table)?;
-    for lack in trafspec_runtime::backends::live::host_lacks() {
+    for lack in trafspec_runtime::backends::live::missing_prerequisites() {
         terminal::print(format!("\nFor {}: {}\n  help: {}\n", lack.needed_for, lack.what, lack.remedy))?;
     }
     if ports.iter().all(|port| port.unusable.is_some()) {

@@ -95,20 +95,20 @@ fn shown(time: Time) -> Quantity {
     Quantity::new(time.0, Unit::Time)
 }
 
-fn bare(frames: &[(Side, u8)], span: Span) -> Value {
+fn empty_steps(frames: &[(Side, u8)], span: Span) -> Value {
     let step = |&(side, flags): &(Side, u8)| Part::new(Kind::Frame { side, flags, size: None }, span).into();
     Value::list(frames.iter().map(step).collect())
 }
 
 /// `handshake` or `teardown`, as named at `span`.
 pub(crate) fn exchange(name: &str, span: Span) -> Option<Value> {
-    EXCHANGES.iter().find(|(known, _)| *known == name).map(|(_, frames)| bare(frames, span))
+    EXCHANGES.iter().find(|(known, _)| *known == name).map(|(_, frames)| empty_steps(frames, span))
 }
 
 pub(super) fn default_steps(is_tcp: bool, span: Span) -> Value {
     match is_tcp {
-        true => Value::list(EXCHANGES.iter().map(|(_, frames)| bare(frames, span)).collect()),
-        false => bare(&[(Side::Client, 0), (Side::Server, 0)], span),
+        true => Value::list(EXCHANGES.iter().map(|(_, frames)| empty_steps(frames, span)).collect()),
+        false => empty_steps(&[(Side::Client, 0), (Side::Server, 0)], span),
     }
 }
 

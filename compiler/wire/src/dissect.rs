@@ -14,7 +14,7 @@ const MAX_HEADERS: usize = 48;
 
 /// One header of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Found {
+pub struct HeaderSpan {
     pub protocol: Protocol,
     pub start: usize,
     /// With options and extension headers.
@@ -29,7 +29,7 @@ pub struct Found {
     pub next: Option<Protocol>,
 }
 
-impl Found {
+impl HeaderSpan {
     pub fn end(&self) -> usize {
         self.start + self.len
     }
@@ -66,16 +66,16 @@ impl Found {
 }
 
 /// The headers of an Ethernet frame, outermost first, as far as they are whole and known.
-pub fn headers(frame: &[u8]) -> impl Iterator<Item = Found> {
+pub fn headers(frame: &[u8]) -> impl Iterator<Item = HeaderSpan> {
     let first = header(frame, 0, Protocol::Eth);
     std::iter::successors(first, |last| header(frame, last.end(), last.next?)).take(MAX_HEADERS)
 }
 
 /// Reads the header at `start` as `protocol`. `None` if it is cut short or is no such header.
-pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<Found> {
+pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<HeaderSpan> {
     let input = frame.get(start..)?;
     let blank =
-        Found { protocol, start, len: 0, declared_end: None, fragment: false, source_routed: false, next: None };
+        HeaderSpan { protocol, start, len: 0, declared_end: None, fragment: false, source_routed: false, next: None };
     let (rest, found) = match protocol {
         Protocol::Eth => ending_in_type(input, 12, blank),
         Protocol::Vlan => ending_in_type(input, 2, blank),
@@ -84,7 +84,7 @@ pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<Found> {
         Protocol::Ipv6 => ipv6(input, blank),
         Protocol::Udp => udp(input, blank),
         Protocol::Tcp => tcp(input, blank),
-        Protocol::Vxlan => fixed(input, Found { next: Some(Protocol::Eth), ..blank }),
+        Protocol::Vxlan => fixed(input, HeaderSpan { next: Some(Protocol::Eth), ..blank }),
         Protocol::Geneve => geneve(input, blank),
         Protocol::Gre => gre(input, blank),
         Protocol::Gtpu => gtpu(input, blank),
@@ -92,25 +92,27 @@ pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<Found> {
         Protocol::Icmp | Protocol::Icmpv6 | Protocol::Arp => fixed(input, blank),
     }
     .ok()?;
-    Some(Found { len: input.len() - rest.len(), ..found })
+    Some(HeaderSpan { len: input.len() - rest.len(), ..found })
 }
 
-type Parsed<'a, T = Found> = IResult<&'a [u8], T, ()>;
+type Parsed<'a, T = HeaderSpan> = IResult<&'a [u8], T, ()>;
 
 const GRE_CHECKSUM: u8 = 0x80;
 const GRE_KEY: u8 = 0x20;
 const GRE_SEQUENCE: u8 = 0x10;
 
-fn skip(input: &[u8], count: usize, found: Found) -> Parsed<'_> {
+fn skip(input: &[u8], count: usize, found: HeaderSpan) -> Parsed<'_> {
     take(count).map(|_| found).parse(input)
 }
 
-fn fixed(input: &[u8], found: Found) -> Parsed<'_> {
+fn fixed(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     skip(input, found.protocol.blank().len(), found)
 }
 
-fn ending_in_type(input: &[u8], before: usize, found: Found) -> Parsed<'_> {
-    preceded(take(before), be_u16).map(|number| Found { next: found.protocol.announced(number), ..found }).parse(input)
+fn ending_in_type(input: &[u8], before: usize, found: HeaderSpan) -> Parsed<'_> {
+    preceded(take(before), be_u16)
+        .map(|number| HeaderSpan { next: found.protocol.next_protocol(number), ..found })
+        .parse(input)
 }
 
 /// MPLS and GTP-U do not name their content; an IP header shows its version first.
@@ -122,26 +124,26 @@ fn by_ip_version(content: &[u8]) -> Option<Protocol> {
     }
 }
 
-fn mpls(input: &[u8], found: Found) -> Parsed<'_> {
+fn mpls(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (rest, (_, flags, _)) = (be_u16, be_u8, be_u8).parse(input)?;
     let next = if flags & 1 == 0 { Some(Protocol::Mpls) } else { by_ip_version(rest) };
-    Ok((rest, Found { next, ..found }))
+    Ok((rest, HeaderSpan { next, ..found }))
 }
 
-fn ipv4(input: &[u8], found: Found) -> Parsed<'_> {
+fn ipv4(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let version = verify(be_u8, |first| (0x45..=0x4f).contains(first));
     let (_, (first, _, length, _, fragment, _, number)) =
         (version, be_u8, be_u16, be_u16, be_u16, be_u8, be_u8).parse(input)?;
-    let found = Found {
+    let found = HeaderSpan {
         declared_end: Some(found.start + usize::from(length)),
         fragment: fragment & 0x3fff != 0,
-        next: Protocol::Ipv4.announced(number.into()).filter(|_| fragment & 0x1fff == 0),
+        next: Protocol::Ipv4.next_protocol(number.into()).filter(|_| fragment & 0x1fff == 0),
         ..found
     };
     skip(input, usize::from(first & 0x0f) * 4, found)
 }
 
-fn ipv6(input: &[u8], mut found: Found) -> Parsed<'_> {
+fn ipv6(input: &[u8], mut found: HeaderSpan) -> Parsed<'_> {
     const HOP_BY_HOP: u8 = 0;
     const ROUTING: u8 = 43;
     const FRAGMENT: u8 = 44;
@@ -164,32 +166,32 @@ fn ipv6(input: &[u8], mut found: Found) -> Parsed<'_> {
         }
         number = following;
     }
-    Ok((rest, Found { next: Protocol::Ipv6.announced(number.into()), ..found }))
+    Ok((rest, HeaderSpan { next: Protocol::Ipv6.next_protocol(number.into()), ..found }))
 }
 
-fn udp(input: &[u8], found: Found) -> Parsed<'_> {
+fn udp(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (rest, (_, port, length, _)) = (be_u16, be_u16, be_u16, be_u16).parse(input)?;
     let declared_end = Some(found.start + usize::from(length));
-    Ok((rest, Found { declared_end, next: Protocol::Udp.announced(port), ..found }))
+    Ok((rest, HeaderSpan { declared_end, next: Protocol::Udp.next_protocol(port), ..found }))
 }
 
-fn tcp(input: &[u8], found: Found) -> Parsed<'_> {
+fn tcp(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (_, words) = preceded(take(12usize), verify(be_u8, |byte| byte >> 4 >= 5)).parse(input)?;
     skip(input, usize::from(words >> 4) * 4, found)
 }
 
-fn geneve(input: &[u8], found: Found) -> Parsed<'_> {
+fn geneve(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (_, (first, _, number)) = (verify(be_u8, |first| first >> 6 == 0), be_u8, be_u16).parse(input)?;
-    skip(input, 8 + usize::from(first & 0x3f) * 4, Found { next: Protocol::Geneve.announced(number), ..found })
+    skip(input, 8 + usize::from(first & 0x3f) * 4, HeaderSpan { next: Protocol::Geneve.next_protocol(number), ..found })
 }
 
-fn gre(input: &[u8], found: Found) -> Parsed<'_> {
+fn gre(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (_, (flags, _, number)) = (be_u8, verify(be_u8, |second| second & 7 == 0), be_u16).parse(input)?;
     let options = (flags & (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE)).count_ones() as usize;
-    skip(input, 4 + options * 4, Found { next: Protocol::Gre.announced(number), ..found })
+    skip(input, 4 + options * 4, HeaderSpan { next: Protocol::Gre.next_protocol(number), ..found })
 }
 
-fn gtpu(input: &[u8], found: Found) -> Parsed<'_> {
+fn gtpu(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     const USER_DATA: u8 = 0xff;
 
     let version = verify(be_u8, |flags| flags >> 4 == 3);
@@ -203,13 +205,13 @@ fn gtpu(input: &[u8], found: Found) -> Parsed<'_> {
         }
     }
     let next = by_ip_version(rest).filter(|_| message == USER_DATA);
-    Ok((rest, Found { declared_end: Some(found.start + 8 + usize::from(length)), next, ..found }))
+    Ok((rest, HeaderSpan { declared_end: Some(found.start + 8 + usize::from(length)), next, ..found }))
 }
 
 /// Pause and PFC share an EtherType and differ in their opcode.
-fn mac_control(input: &[u8], found: Found) -> Parsed<'_> {
+fn mac_control(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (_, opcode) = verify(be_u16, |opcode| matches!(opcode, 0x0001 | 0x0101)).parse(input)?;
-    fixed(input, Found { protocol: if opcode == 1 { Protocol::Pause } else { Protocol::Pfc }, ..found })
+    fixed(input, HeaderSpan { protocol: if opcode == 1 { Protocol::Pause } else { Protocol::Pfc }, ..found })
 }
 
 #[cfg(test)]

@@ -240,7 +240,7 @@ impl Protocol {
     }
 
     /// The value of [`Self::selector`] when `next` follows; `None` stands for anything that is not a known header.
-    pub fn announce(self, next: Option<Self>) -> u16 {
+    pub fn selector_for(self, next: Option<Self>) -> u16 {
         let known = self.numbering().iter().find(|(protocol, _)| Some(*protocol) == next);
         known.map(|&(_, number)| number).unwrap_or(match self {
             Self::Mpls => u16::from(next != Some(Self::Mpls)),
@@ -252,7 +252,7 @@ impl Protocol {
 
     /// The protocol that this value of [`Self::selector`] announces.
     #[inline]
-    pub fn announced(self, number: u16) -> Option<Self> {
+    pub fn next_protocol(self, number: u16) -> Option<Self> {
         let number = match (self, number) {
             (Self::Eth | Self::Vlan, 0x88a8 | 0x9100) => 0x8100,
             (Self::Eth | Self::Vlan, 0x8848) => 0x8847,

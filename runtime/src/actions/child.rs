@@ -15,7 +15,7 @@ use trafspec_ir::lab::Command;
 
 const KEPT_BYTES: usize = 2048;
 const SHOWN_LINES: usize = 10;
-const GLANCE_MILLIS: u8 = 2;
+const STOP_POLL_MILLIS: u8 = 2;
 /// The most that a process can make a pipe hold without privileges.
 const PIPE_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 1 << 14;
@@ -95,7 +95,7 @@ fn wait(child: &mut Child, outputs: &mut [Tail; 2], timeout: Duration) -> io::Re
             let _ = child.kill().and_then(|()| child.wait());
             return Ok(None);
         }
-        readable(outputs.iter().filter_map(|tail| tail.pipe.as_ref()), GLANCE_MILLIS);
+        readable(outputs.iter().filter_map(|tail| tail.pipe.as_ref()), STOP_POLL_MILLIS);
         outputs.iter_mut().for_each(|tail| _ = tail.read());
     }
 }

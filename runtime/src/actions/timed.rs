@@ -52,13 +52,13 @@ impl Drop for Ending<'_> {
 
 /// What a trial's commands gave.
 #[derive(Default)]
-pub(crate) struct Accompaniment {
+pub(crate) struct ActionResults {
     probes: Vec<ProbeSamples>,
     faults: Vec<String>,
     notes: Vec<String>,
 }
 
-impl Accompaniment {
+impl ActionResults {
     pub fn add_to(self, results: &mut TrialResults) {
         results.probes.extend(self.probes);
         results.tester.faults.extend(self.faults);
@@ -70,16 +70,16 @@ impl Commands {
     /// Runs the trial's actions and probes while `traffic` sends it and lets it settle.
     ///
     /// Their threads and children inherit the caller's CPUs, so the caller must not be pinned.
-    pub(crate) fn beside(
+    pub(crate) fn run_during(
         &self,
         trial: &Trial,
         lateness: Time,
         stop: &AtomicBool,
         now: impl Fn() -> Option<Nanos> + Sync,
         traffic: impl FnOnce(),
-    ) -> Accompaniment {
+    ) -> ActionResults {
         let timeline = &Timeline { now: &now, over: AtomicBool::new(false), stop };
-        let (end, mut found) = (trial.end(), Accompaniment::default());
+        let (end, mut found) = (trial.end(), ActionResults::default());
         let actions = if self.skip_actions { &[] } else { &trial.actions[..] };
         let (acted, watched) = thread::scope(|scope| {
             let ending = Ending(&timeline.over);

@@ -9,7 +9,7 @@ mod offline;
 
 use std::collections::VecDeque;
 
-use trafspec_ir::frames::{Departed, DepartureLog, Offered};
+use trafspec_ir::frames::{Offered, SendLog, SentFrame};
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_ir::units::{Nanos, Quantity};
@@ -17,11 +17,11 @@ use trafspec_wire::signature::{Signature, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
 use self::count::tracker::Tracker;
-pub(crate) use self::count::tracker::{Identity, Left};
-use self::identify::by_content::Matcher;
-use self::identify::doubts::{Leaks, withdraw_rivals};
-use self::identify::empty_tcp::BareSteps;
-pub(crate) use self::inspect::headers::{Guide, Part};
+pub(crate) use self::count::tracker::{Identity, SendTime};
+use self::identify::by_content::ContentMatcher;
+use self::identify::doubts::{Leaks, mark_lookalikes_unmeasured};
+use self::identify::empty_tcp::EmptyTcpMatcher;
+pub(crate) use self::inspect::headers::{ExpectedHeaders, Part};
 use crate::results::{TesterReport, Timeline, TrialResults, count_conversations};
 
 /// How much padding or trailer may follow a signature.
@@ -59,11 +59,11 @@ pub struct Analyser<'a> {
     pub(crate) trial: &'a Trial,
     tag: TrialTag,
     pub(crate) trackers: Vec<Tracker<'a>>,
-    log: DepartureLog,
+    log: SendLog,
     /// Empty between frames; kept for its memory.
-    inbox: VecDeque<Departed>,
-    bare: BareSteps<'a>,
-    unsigned: Matcher,
+    inbox: VecDeque<SentFrame>,
+    empty_tcp: EmptyTcpMatcher<'a>,
+    unsigned: ContentMatcher,
     leaks: Leaks,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
@@ -75,15 +75,15 @@ impl<'a> Analyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let timeline = Timeline::new(trial);
         let trackers = trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect();
-        let (log, inbox, bare) = (DepartureLog::default(), VecDeque::new(), BareSteps::new(trial, tag));
-        let (unsigned, last) = (Matcher::new(trial), (StreamId(0), None));
+        let (log, inbox, empty_tcp) = (SendLog::default(), VecDeque::new(), EmptyTcpMatcher::new(trial, tag));
+        let (unsigned, last) = (ContentMatcher::new(trial), (StreamId(0), None));
         Self {
             trial,
             tag,
             trackers,
             log,
             inbox,
-            bare,
+            empty_tcp,
             unsigned,
             leaks: Leaks::new(trial),
             recognised: 0,
@@ -93,7 +93,7 @@ impl<'a> Analyser<'a> {
     }
 
     /// To be given to each of the trial's senders.
-    pub fn departure_log(&self) -> DepartureLog {
+    pub fn send_log(&self) -> SendLog {
         self.log.clone()
     }
 
@@ -158,7 +158,7 @@ impl<'a> Analyser<'a> {
     #[inline]
     fn signed(&self, arrival: Arrival<'_>, signature: Signature, end: usize) -> Option<(StreamId, Identity)> {
         let tracker = self.trackers.get(usize::from(signature.stream)).filter(|_| signature.trial == self.tag)?;
-        let (index, left) = (tracker.index_of(signature.index, arrival.time)?, Left::Signed(signature.departure));
+        let (index, left) = (tracker.index_of(signature.index, arrival.time)?, SendTime::Signed(signature.departure));
         Some((StreamId(signature.stream), Identity { index, left, end, is_damaged: false }))
     }
 
@@ -166,8 +166,8 @@ impl<'a> Analyser<'a> {
     #[inline(never)]
     fn search(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
         self.log.take(&mut self.inbox);
-        self.unsigned.departed(self.inbox.drain(..).filter(|&departed| !self.bare.departed(departed)));
-        (self.bare.identify(arrival, &mut self.trackers))
+        self.unsigned.sent_frame(self.inbox.drain(..).filter(|&sent_frame| !self.empty_tcp.sent_frame(sent_frame)));
+        (self.empty_tcp.identify(arrival, &mut self.trackers))
             .or_else(|| self.unsigned.identify(arrival, &mut self.trackers))
             .or_else(|| signatures(arrival.bytes).find_map(|(signature, end)| self.signed(arrival, signature, end)))
     }
@@ -212,7 +212,7 @@ impl<'a> Analyser<'a> {
         let (mut streams, missing): (Vec<_>, Vec<_>) =
             streams.map(|(tracker, (frames, lateness))| tracker.finish(frames, lateness, tester.late)).unzip();
         count_conversations(&self.trial.streams, &missing, &mut streams);
-        withdraw_rivals(&rivals, &mut streams);
+        mark_lookalikes_unmeasured(&rivals, &mut streams);
         let mut results = TrialResults::new(streams, tester, self.foreign);
         results.margins.extend(self.leaks.margin());
         results

@@ -4,14 +4,14 @@ use trafspec_ir::program::PortId;
 use trafspec_ir::trial::StreamId;
 use trafspec_wire::signature::TrialTag;
 
-use super::count::tracker::{Identity, Left};
+use super::count::tracker::{Identity, SendTime};
 use super::{Analyser, Arrival, signatures};
 
 impl Analyser<'_> {
     /// From now on the trial has this tag.
     pub(crate) fn retag(&mut self, tag: TrialTag) {
         self.tag = tag;
-        self.bare.retag(tag);
+        self.empty_tcp.retag(tag);
     }
 
     /// The tag under which this would be a sound frame of the trial.
@@ -19,13 +19,13 @@ impl Analyser<'_> {
         let signed = signatures(arrival.bytes).find(|&(signature, end)| {
             self.trackers.get_mut(usize::from(signature.stream)).is_some_and(|tracker| {
                 let identity =
-                    |index| Identity { index, left: Left::Signed(signature.departure), end, is_damaged: false };
+                    |index| Identity { index, left: SendTime::Signed(signature.departure), end, is_damaged: false };
                 tracker
                     .index_of(signature.index, arrival.time)
                     .is_some_and(|at| tracker.is_sound(arrival, identity(at)))
             })
         });
-        signed.map(|(signature, _)| signature.trial).or_else(|| self.bare.tag_of(arrival.bytes))
+        signed.map(|(signature, _)| signature.trial).or_else(|| self.empty_tcp.tag_of(arrival.bytes))
     }
 
     /// The index that should arrive next on this port, and the latency of the last frame that did.

@@ -1,7 +1,7 @@
 //! What the checksums of a frame should be, for the bytes that it has.
 
 use trafspec_wire::checksum::{fold, sum};
-use trafspec_wire::dissect::{self, Found};
+use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::{Protocol, bits};
 
 pub(super) struct Checksum {
@@ -15,10 +15,10 @@ pub(super) struct Checksum {
 
 impl Checksum {
     /// Of `headers[at]`. `None` if it has none, or if the frame does not hold all that it covers.
-    pub fn of(frame: &[u8], headers: &[Found], at: usize) -> Option<Self> {
+    pub fn of(frame: &[u8], headers: &[HeaderSpan], at: usize) -> Option<Self> {
         let header = &headers[at];
         let offset = header.locate(frame, header.protocol.field("checksum")?)?;
-        let is_ip = |outer: &&Found| outer.protocol.is_ip();
+        let is_ip = |outer: &&HeaderSpan| outer.protocol.is_ip();
         let (end, pseudo, optional) = match header.protocol {
             Protocol::Ipv4 => (header.end(), 0, false),
             protocol => {
@@ -47,7 +47,7 @@ impl Checksum {
 
 /// Does what a NIC would have done for the kernel, so that the frame is the one that a wire would have carried.
 pub(super) fn finish_outermost(frame: &mut [u8]) {
-    let headers: Vec<Found> = dissect::headers(frame).collect();
+    let headers: Vec<HeaderSpan> = dissect::headers(frame).collect();
     let transport = headers.iter().position(|header| header.protocol.pseudo_protocol().is_some());
     if let Some(checksum) = transport.and_then(|at| Checksum::of(frame, &headers, at)) {
         bits::write(frame, checksum.offset, 16, checksum.right.into());

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use trafspec_ir::program::Header;
 use trafspec_ir::trial::Stream;
-use trafspec_wire::dissect::{self, Found};
+use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::signature::{self, Signature};
 
-use crate::analyser::{Guide, Part};
+use crate::analyser::{ExpectedHeaders, Part};
 
 pub(super) struct Comparison<'a> {
     pub sent: &'a [u8],
-    pub sent_headers: Vec<Found>,
+    pub sent_headers: Vec<HeaderSpan>,
     /// In `sent`: any closing `raw` bytes, then the payload without its signature.
     pub content: Range<usize>,
     /// How many of those are `raw` bytes.
@@ -24,7 +24,7 @@ pub(super) struct Comparison<'a> {
     pub signed: bool,
     pub parts: Vec<Part<'a>>,
     /// Those of the parts that are standard headers.
-    pub headers: Vec<Found>,
+    pub headers: Vec<HeaderSpan>,
 }
 
 impl<'a> Comparison<'a> {
@@ -46,7 +46,9 @@ impl<'a> Comparison<'a> {
         let content_start = starts.filter(|&start| start <= got.len()).min_by_key(differences);
 
         let head = &got[..content_start.map_or(got.len(), |start| got.len().min(start + raw_len))];
-        let parts = Guide::new(stream).walk(head).unwrap_or_else(|| dissect::headers(head).map(Part::Known).collect());
+        let parts = ExpectedHeaders::new(stream)
+            .walk(head)
+            .unwrap_or_else(|| dissect::headers(head).map(Part::Known).collect());
         let headers = parts.iter().filter_map(Part::known).collect();
         let (content_end, signed) = (signature_start.unwrap_or(got.len()), signature_start.is_some());
         Self { sent, sent_headers, content, raw_len, got, content_start, content_end, signed, parts, headers }
@@ -61,10 +63,10 @@ impl<'a> Comparison<'a> {
 }
 
 /// The standard headers of a frame that was sent, its content, and how much of that is `raw`.
-fn layout(stream: &Stream, sent: &[u8]) -> (Vec<Found>, Range<usize>, usize) {
+fn layout(stream: &Stream, sent: &[u8]) -> (Vec<HeaderSpan>, Range<usize>, usize) {
     if stream.replay.is_some() {
-        let headers: Vec<Found> = dissect::headers(sent).collect();
-        let start = headers.last().map_or(0, Found::end);
+        let headers: Vec<HeaderSpan> = dissect::headers(sent).collect();
+        let start = headers.last().map_or(0, HeaderSpan::end);
         // Padding is the link's, and a router makes its own.
         let declared = headers.iter().rev().find_map(|header| header.declared_end);
         return (headers, start..declared.unwrap_or(sent.len()).clamp(start, sent.len()), 0);
@@ -73,7 +75,7 @@ fn layout(stream: &Stream, sent: &[u8]) -> (Vec<Found>, Range<usize>, usize) {
     let headers = packet.placed().filter_map(|(start, layer)| dissect::header(sent, start, layer.protocol()?));
     let closing = packet.layers.iter().rev().take_while(|layer| matches!(layer.header, Header::Raw(_)));
     let raw_len: usize = closing.map(|layer| layer.size()).sum();
-    let end = match stream.is_bare() {
+    let end = match stream.is_empty_tcp() {
         true => packet.header_len(),
         false => sent.len() - if stream.signed { signature::LEN } else { 0 },
     };

@@ -1,7 +1,7 @@
 //! Finds what makes a frame corrupted: its payload, a length or a checksum.
 
 use trafspec_wire::bits::hex;
-use trafspec_wire::dissect::Found;
+use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{FCS_LEN, FieldLayout, bits};
 
 use super::checksums::Checksum;
@@ -39,7 +39,7 @@ fn content(frames: &Comparison<'_>) -> Vec<String> {
 }
 
 fn lengths(frames: &Comparison<'_>) -> Vec<String> {
-    let wrong = |(at, header): (usize, &Found)| {
+    let wrong = |(at, header): (usize, &HeaderSpan)| {
         let (declared, start) = (header.declared_end?, frames.content_start?);
         let right = match frames.origin(at) {
             Some(sent) => (frames.sent_headers[sent].declared_end? + start).checked_sub(frames.content.start)?,
@@ -83,7 +83,8 @@ fn transport(frames: &Comparison<'_>) -> Vec<String> {
     let at = frames.headers.iter().rposition(|header| header.protocol.pseudo_protocol().is_some());
     let Some((at, origin)) = at.and_then(|at| Some((at, frames.origin(at)?))) else { return Vec::new() };
     let mut findings = changed(frames, at, |name| name != "checksum");
-    let options = |frame: &[u8], header: Found| hex(&frame[header.start + header.protocol.blank().len()..header.end()]);
+    let options =
+        |frame: &[u8], header: HeaderSpan| hex(&frame[header.start + header.protocol.blank().len()..header.end()]);
     let (sent, got) = (options(frames.sent, frames.sent_headers[origin]), options(frames.got, frames.headers[at]));
     findings.extend((sent != got).then(|| format!("tcp options: sent [{sent}], got [{got}]")));
     findings
@@ -103,7 +104,8 @@ fn changed(frames: &Comparison<'_>, at: usize, chosen: fn(&str) -> bool) -> Vec<
 
 /// For headers that are too broken to be read.
 fn headers(frames: &Comparison<'_>) -> String {
-    let stack = |headers: &[Found]| headers.iter().map(|found| found.protocol.name()).collect::<Vec<_>>().join(" / ");
+    let stack =
+        |headers: &[HeaderSpan]| headers.iter().map(|found| found.protocol.name()).collect::<Vec<_>>().join(" / ");
     let sized = |headers, frame: &[u8]| format!("{} in {}B", stack(headers), frame.len() + FCS_LEN);
     format!("headers: sent {}, got {}", sized(&frames.sent_headers, frames.sent), sized(&frames.headers, frames.got))
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use serde_json::{Map, Value as Json, json};
 use trafspec_ir::program::{Measure, Port, Procedure, Program, Step, Test};
 use trafspec_ir::source::Problem;
-use trafspec_ir::trial::Rig;
+use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
 
 use super::columns::Columns;
@@ -39,9 +39,9 @@ impl MeasurePlan {
         measure: &Measure,
         decoder: &mut Decoder,
     ) -> Result<Self, Vec<Problem>> {
-        let rig = Rig::new(program, ports, measure)?;
+        let measured = MeasureTraffic::new(program, ports, measure)?;
         let name = |id| program.traffic(id).name.clone();
-        let traffic = rig.members.iter().zip(most_rates(&rig, measure)).map(|(member, rate)| {
+        let traffic = measured.members.iter().zip(most_rates(&measured, measure)).map(|(member, rate)| {
             let size = match &program.traffic(member.id).flow {
                 Some(flow) => {
                     member.bits_per_frame / (8 * flow.steps.len()).into() - trafspec_wire::FRAME_OVERHEAD.into()
@@ -52,10 +52,10 @@ impl MeasurePlan {
             (name(member.id), size, FrameRate(rate), BitRate(rate * member.bits_per_frame))
         });
         let mut frames = match decoder.is_wanted() {
-            true => decoder.of_procedure(&rig.trial(&rig.first_rates())?)?,
+            true => decoder.of_procedure(&measured.trial(&measured.first_rates())?)?,
             false => Default::default(),
         };
-        let trials = most_trials(&rig, measure, false);
+        let trials = most_trials(&measured, measure, false);
         let each = measure.warmup + measure.duration() + measure.settle() + measure.rest();
         Ok(Self {
             name: measure.name.clone(),
@@ -64,9 +64,9 @@ impl MeasurePlan {
                 .at
                 .and_then(|at| if let Step::Measure(m) = &test.steps[at] { Some(m.name.clone()) } else { None }),
             traffic: traffic.collect(),
-            first_frames: rig.members.iter().map(|member| frames.remove(&member.id).unwrap_or_default()).collect(),
+            first_frames: measured.members.iter().map(|member| frames.remove(&member.id).unwrap_or_default()).collect(),
             of_flows: measure.procedure.is_of_flows(),
-            most_connections: (measure.procedure == Procedure::ConnectionCapacity).then(|| rig.most_connections()),
+            most_connections: (measure.procedure == Procedure::ConnectionCapacity).then(|| measured.most_connections()),
             background: measure.background.iter().map(|&id| name(id)).collect(),
             trials,
             trial_duration: measure.duration(),
@@ -98,18 +98,18 @@ impl MeasurePlan {
     }
 }
 
-fn most_rates(rig: &Rig<'_>, measure: &Measure) -> Vec<Exact> {
-    let written = rig.written();
+fn most_rates(measured: &MeasureTraffic<'_>, measure: &Measure) -> Vec<Exact> {
+    let written = measured.declared_rates();
     match (&measure.procedure, measure.at) {
         // The rates that `at` will give are not known yet, and may be in any proportion.
         (Procedure::ClassThroughput { .. }, _) | (Procedure::Latency { .. } | Procedure::FrameLoss { .. }, Some(_)) => {
-            (0..written.len()).map(|member| rig.room_for(member, &vec![Exact::ZERO; written.len()])).collect()
+            (0..written.len()).map(|member| measured.room_for(member, &vec![Exact::ZERO; written.len()])).collect()
         }
-        (Procedure::FrameLoss { .. }, None) => rig.filled(&written, true),
+        (Procedure::FrameLoss { .. }, None) => measured.scaled_to_line_rate(&written, true),
         (Procedure::Latency { .. }, None) => {
-            rig.first_rates().into_iter().zip(written).map(|(a, b)| a.min(b)).collect()
+            measured.first_rates().into_iter().zip(written).map(|(a, b)| a.min(b)).collect()
         }
-        _ => rig.first_rates(),
+        _ => measured.first_rates(),
     }
 }
 

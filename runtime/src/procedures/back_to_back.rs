@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use trafspec_ir::program::{Figure, Measure, Metric};
-use trafspec_ir::trial::{Rig, Trial};
+use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
 
 use super::Row;
-use super::search::{Step, highest};
-use super::session::{Answer, Question, Session, Stop};
+use super::search::{Attempt, highest};
+use super::session::{Answer, Session, Stop, TrialRequest};
 use crate::results::TrialResults;
 
 /// One frame of the longest burst, unless the spec says otherwise.
-pub(super) fn resolution(rig: &Rig<'_>, measure: &Measure) -> Exact {
-    let fastest = rig.first_rates().into_iter().max().unwrap_or_default();
+pub(super) fn resolution(measured: &MeasureTraffic<'_>, measure: &Measure) -> Exact {
+    let fastest = measured.first_rates().into_iter().max().unwrap_or_default();
     // Half a frame, so that rounding down cannot lose the last one.
     measure.resolution.unwrap_or(Exact::ratio(1, 2) / (fastest * measure.duration().0).max(Exact::ONE))
 }
@@ -27,7 +27,7 @@ fn stretched(trial: &Trial, results: &TrialResults) -> Option<String> {
 }
 
 pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>, trials: u32) -> Result<(), Stop> {
-    let rates = session.rig.first_rates();
+    let rates = session.measured.first_rates();
     let members = rates.len();
     // For the whole and then each member, the figure of each repeat.
     let mut found = vec![Vec::new(); members + 1];
@@ -78,27 +78,27 @@ fn longest_burst(
     member: usize,
     tried: &mut HashMap<Vec<u64>, Vec<bool>>,
 ) -> Result<Exact, Stop> {
-    highest(resolution(session.rig, session.measure), |share| {
+    highest(resolution(session.measured, session.measure), |share| {
         let counts = counts(session.measure, rates, share);
         if counts[member] == 0 {
-            return Ok(Step::Passed);
+            return Ok(Attempt::Passed);
         }
         if !tried.contains_key(&counts) {
-            let trial = session.rig.counted_trial(rates, &counts)?;
-            let question = Question { member: Some(member), flaw: stretched, ..Question::lossless(rates) };
-            let (passed, results) = match session.ask(&trial, question)? {
+            let trial = session.measured.counted_trial(rates, &counts)?;
+            let request = TrialRequest { member: Some(member), flaw: stretched, ..TrialRequest::lossless(rates) };
+            let (passed, results) = match session.run_trial(&trial, request)? {
                 Answer::Valid { passed, results } => (passed, results),
                 beyond => return Ok(beyond.into()),
             };
             // A trial that leaves a doubt either way answers only the question that was asked of it.
             if !results.tester.doubts.is_empty() || stretched(&trial, &results).is_some() {
-                return Ok(if passed { Step::Passed } else { Step::Failed });
+                return Ok(if passed { Attempt::Passed } else { Attempt::Failed });
             }
             let lost = |at| results.summary(&session.subject(Some(at)), None).get(Metric::Lost).value();
             let whole = |at| if at == member { passed } else { lost(at).is_some_and(|lost| lost.value.is_zero()) };
             tried.insert(counts.clone(), (0..rates.len()).map(whole).collect());
         }
-        Ok(if tried[&counts][member] { Step::Passed } else { Step::Failed })
+        Ok(if tried[&counts][member] { Attempt::Passed } else { Attempt::Failed })
     })
 }
 

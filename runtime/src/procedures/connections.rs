@@ -5,8 +5,8 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::Row;
-use super::search::{Step, highest};
-use super::session::{Question, Session, Stop};
+use super::search::{Attempt, highest};
+use super::session::{Session, Stop, TrialRequest};
 
 /// A conversation on a tuple that is still open needs no new entry, so such a trial would flatter the device.
 fn too_few_tuples(session: &Session<'_, '_>, trial: &Trial) -> Option<String> {
@@ -23,13 +23,15 @@ fn too_few_tuples(session: &Session<'_, '_>, trial: &Trial) -> Option<String> {
 }
 
 pub(super) fn rate(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result<(), Stop> {
-    let most = session.rig.first_rates();
+    let most = session.measured.first_rates();
     let rates = |share: Exact| most.iter().map(|&rate| rate * share).collect::<Vec<_>>();
     let found = highest(session.measure.resolution(), |share| {
         let rates = rates(share);
-        match too_few_tuples(session, &session.rig.trial(&rates)?) {
-            Some(why) => Ok(Step::BeyondTester(why)),
-            None => super::throughput::attempt(session, Question { allowed_loss, ..Question::lossless(&rates) }),
+        match too_few_tuples(session, &session.measured.trial(&rates)?) {
+            Some(why) => Ok(Attempt::BeyondTester(why)),
+            None => {
+                super::throughput::attempt(session, TrialRequest { allowed_loss, ..TrialRequest::lossless(&rates) })
+            }
         }
     })?;
     let mut rows = session.rate_rows(&rates(found));
@@ -43,14 +45,14 @@ pub(super) fn rate(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result
 
 /// Opens so many at the flow's own rate, holds them all, and then sends a frame each way on every one.
 pub(super) fn capacity(session: &mut Session<'_, '_>) -> Result<(), Stop> {
-    let (rates, most) = (session.rig.written(), session.rig.most_connections());
+    let (rates, most) = (session.measured.declared_rates(), session.measured.most_connections());
     let count = |share: Exact| (share * most.into()).floor_u64();
     let resolution = session.measure.resolution().max(Exact::ratio(1, 2) / most.into());
     let found = highest(resolution, |share| match count(share) {
-        0 => Ok(Step::Passed),
+        0 => Ok(Attempt::Passed),
         count => {
-            let trial = session.rig.holding_trial(count, session.aging())?;
-            session.ask(&trial, Question::lossless(&rates)).map(Step::from)
+            let trial = session.measured.holding_trial(count, session.aging())?;
+            session.run_trial(&trial, TrialRequest::lossless(&rates)).map(Attempt::from)
         }
     })?;
     if found == Exact::ONE {

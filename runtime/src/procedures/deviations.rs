@@ -4,11 +4,11 @@ use trafspec_ir::program::{Dut, Measure, Procedure, TrialSpec};
 use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 
 pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
-    let mut departures = Vec::new();
+    let mut deviations = Vec::new();
     let asks = if measure.procedure.is_of_flows() { "the default is" } else { "RFC 2544 asks for" };
     let mut shortened = |what: &str, used: Time, standard: Time| {
         if used < standard {
-            departures.push(format!("{what} {used}, where {asks} {standard}"));
+            deviations.push(format!("{what} {used}, where {asks} {standard}"));
         }
     };
     match measure.procedure {
@@ -26,7 +26,7 @@ pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
         2.. if simulated => Some(format!("it was run once, not {trials} times, because the simulator never varies")),
         _ => (trials < standard).then(|| format!("repeats: {trials}, where RFC 2544 asks for {standard}")),
     };
-    departures.extend(match measure.procedure {
+    deviations.extend(match measure.procedure {
         Procedure::ConnectionCapacity => Some(
             "the count was bisected at the flow's own rate, where RFC 9693 searches the rate again for each count"
                 .to_owned(),
@@ -41,12 +41,12 @@ pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
             .then(|| format!("the load fell in steps of {}, where RFC 2544 allows at most 10%", percent(step))),
     });
     if matches!(measure.procedure, Procedure::Latency { .. }) && measure.at.is_none() {
-        departures.push("latency was measured at the spec's own rates, not at a throughput found first".to_owned());
+        deviations.push("latency was measured at the spec's own rates, not at a throughput found first".to_owned());
     }
     let ages = dut.connections.is_some_and(|table| table.aging.is_some());
     if measure.procedure.is_of_flows() && !(simulated || ages || measure.has_action_before()) {
         let how = "name a flush action in `before`, or give the `dut` its `aging`";
-        departures.push(format!("the table was not emptied between trials, as RFC 9693 asks; {how}"));
+        deviations.push(format!("the table was not emptied between trials, as RFC 9693 asks; {how}"));
     }
-    departures
+    deviations
 }

@@ -2,20 +2,21 @@
 
 use trafspec_ir::units::Exact;
 
-use super::session::{Question, Session, Stop};
+use super::session::{Session, Stop, TrialRequest};
 
 pub(super) fn run(session: &mut Session<'_, '_>, basis: Option<Vec<Exact>>, step: Exact) -> Result<(), Stop> {
     // A throughput of nothing gives no proportions.
     let proportions = basis.filter(|rates| rates.iter().any(|rate| rate.is_positive()));
-    let most = session.rig.filled(&proportions.unwrap_or_else(|| session.rig.written()), true);
+    let most =
+        session.measured.scaled_to_line_rate(&proportions.unwrap_or_else(|| session.measured.declared_rates()), true);
     let (mut load, mut lossless_in_a_row) = (Exact::ONE, 0);
     while load.is_positive() && lossless_in_a_row < 2 {
         let rates: Vec<Exact> = most.iter().map(|&rate| rate * load).collect();
-        let trial = session.rig.trial(&rates)?;
+        let trial = session.measured.trial(&rates)?;
         if trial.streams.is_empty() {
             break;
         }
-        let (lossless, results) = session.insist(&trial, Question::lossless(&rates))?;
+        let (lossless, results) = session.run_required(&trial, TrialRequest::lossless(&rates))?;
         let mut rows = session.rate_rows(&rates);
         session.summarise(&mut rows, &results);
         rows.iter_mut().for_each(|row| row.load = Some(load));

@@ -4,7 +4,7 @@ use trafspec_ir::program::{Figure, Metric, Statistic, TrafficId};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Nanos};
 
-use super::session::{Question, Session, Stop};
+use super::session::{Session, Stop, TrialRequest};
 use crate::results::{Histogram, Reading};
 
 pub(super) fn run(
@@ -13,19 +13,19 @@ pub(super) fn run(
     trials: u32,
     tagged: &[TrafficId],
 ) -> Result<(), Stop> {
-    let mut rates = basis.unwrap_or_else(|| session.rig.written());
-    if session.rig.load(&rates) > session.rig.load(&session.rig.filled(&rates, false)) {
-        rates = session.rig.filled(&rates, false);
+    let mut rates = basis.unwrap_or_else(|| session.measured.declared_rates());
+    if session.measured.load(&rates) > session.measured.load(&session.measured.scaled_to_line_rate(&rates, false)) {
+        rates = session.measured.scaled_to_line_rate(&rates, false);
     }
-    let trial = session.rig.tagged_trial(&rates)?;
+    let trial = session.measured.tagged_trial(&rates)?;
     session.outcome.serialisation = serialisation(&trial);
     let mut rows = session.rate_rows(&rates);
     // For each row, the tagged frames' latency and jitter.
     let mut samples = vec![[Histogram::default(), Histogram::default()]; rows.len()];
     for _ in 0..if trial.streams.is_empty() { 0 } else { session.repeats(trials) } {
         // Loss does not end this procedure, so a late tester casts doubt on it but does not repeat the trial.
-        let question = Question { allowed_loss: Exact::ONE, ..Question::lossless(&rates) };
-        let (_, results) = session.insist(&trial, question)?;
+        let request = TrialRequest { allowed_loss: Exact::ONE, ..TrialRequest::lossless(&rates) };
+        let (_, results) = session.run_required(&trial, request)?;
         session.summarise(&mut rows, &results);
         for (member, &own) in session.measure.traffic.iter().enumerate().filter(|(at, _)| rates[*at].is_positive()) {
             let [first, second] = results.tagged(tagged.get(member).copied().unwrap_or(own));

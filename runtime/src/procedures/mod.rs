@@ -13,7 +13,7 @@ mod throughput;
 pub use outcome::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
 use trafspec_ir::program::{Measure, Procedure, Program, Test};
 use trafspec_ir::source::Problem;
-use trafspec_ir::trial::Rig;
+use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::Exact;
 
 use self::session::{Session, Stop};
@@ -30,11 +30,11 @@ pub(crate) fn run(
 ) -> (MeasureOutcome, Vec<Problem>) {
     let mut outcome = MeasureOutcome::new(step, measure);
     let ports = backend.ports().to_vec();
-    let ended = Rig::new(program, &ports, measure).map_err(Stop::Broken).and_then(|rig| {
-        outcome.describe(&rig);
-        outcome.departures = deviations::of(measure, &test.dut, backend.simulated());
-        let basis = basis.map(|basis| basis.rates_for(&rig)).transpose().map_err(Stop::Invalid)?;
-        let mut session = Session::new(program, test, &rig, measure, backend, control, &mut outcome);
+    let ended = MeasureTraffic::new(program, &ports, measure).map_err(Stop::Broken).and_then(|measured| {
+        outcome.describe(&measured);
+        outcome.deviations = deviations::of(measure, &test.dut, backend.simulated());
+        let basis = basis.map(|basis| basis.rates_for(&measured)).transpose().map_err(Stop::Invalid)?;
+        let mut session = Session::new(program, test, &measured, measure, backend, control, &mut outcome);
         match &measure.procedure {
             Procedure::Throughput { loss } => throughput::whole(&mut session, *loss),
             Procedure::ClassThroughput { loss } => throughput::by_class(&mut session, *loss),
@@ -58,8 +58,8 @@ pub(crate) fn run(
 }
 
 /// How many trials a procedure takes at most, if none has to be repeated.
-pub(crate) fn most_trials(rig: &Rig<'_>, measure: &Measure, simulated: bool) -> u32 {
-    let members = rig.members.len() as u32;
+pub(crate) fn most_trials(measured: &MeasureTraffic<'_>, measure: &Measure, simulated: bool) -> u32 {
+    let members = measured.members.len() as u32;
     let repeats = |trials| if simulated { 1 } else { trials };
     match measure.procedure {
         Procedure::Throughput { .. } | Procedure::ConnectionRate { .. } | Procedure::ConnectionCapacity => {
@@ -69,17 +69,17 @@ pub(crate) fn most_trials(rig: &Rig<'_>, measure: &Measure, simulated: bool) -> 
         Procedure::Latency { trials, .. } => repeats(trials),
         Procedure::FrameLoss { step } => (Exact::ONE / step).ceil().floor_u64() as u32,
         Procedure::BackToBack { trials } => {
-            repeats(trials).saturating_mul(search::most_trials(back_to_back::resolution(rig, measure)) * members)
+            repeats(trials).saturating_mul(search::most_trials(back_to_back::resolution(measured, measure)) * members)
         }
     }
 }
 
 /// About the most frames that this measure takes on the simulator.
 pub fn most_frames(program: &Program, measure: &Measure) -> Result<u64, Vec<Problem>> {
-    let rig = Rig::new(program, &program.ports, measure)?;
+    let measured = MeasureTraffic::new(program, &program.ports, measure)?;
     let largest = match measure.procedure {
-        Procedure::ConnectionCapacity => rig.holding_trial(rig.most_connections(), None)?,
-        _ => rig.trial(&rig.first_rates())?,
+        Procedure::ConnectionCapacity => measured.holding_trial(measured.most_connections(), None)?,
+        _ => measured.trial(&measured.first_rates())?,
     };
-    Ok(largest.frames().saturating_mul(most_trials(&rig, measure, true).into()))
+    Ok(largest.frames().saturating_mul(most_trials(&measured, measure, true).into()))
 }

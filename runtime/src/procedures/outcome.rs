@@ -1,7 +1,7 @@
 //! What a procedure found, and how it got there.
 
 use trafspec_ir::program::{Figure, Measure, Metric, Procedure, Subject, TrafficId};
-use trafspec_ir::trial::Rig;
+use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
 use crate::results::{Reading, Summary};
@@ -22,7 +22,7 @@ pub struct MeasureOutcome {
     pub rows: Vec<Row>,
     pub log: Vec<LoggedTrial>,
     /// How the run differed from the standard.
-    pub departures: Vec<String>,
+    pub deviations: Vec<String>,
     pub notes: Vec<String>,
     /// Why there is no figure.
     pub invalid: Option<String>,
@@ -97,7 +97,7 @@ impl MeasureOutcome {
             most_pps_either_way: Exact::ZERO,
             rows: Vec::new(),
             log: Vec::new(),
-            departures: Vec::new(),
+            deviations: Vec::new(),
             notes: Vec::new(),
             invalid: None,
             doubts: Vec::new(),
@@ -105,18 +105,19 @@ impl MeasureOutcome {
         }
     }
 
-    pub(super) fn describe(&mut self, rig: &Rig<'_>) {
-        let most = |either_way| rig.filled(&rig.written(), either_way).into_iter().sum();
-        (self.size, self.most_pps, self.most_pps_either_way) = (rig.members[0].mean_size, most(false), most(true));
+    pub(super) fn describe(&mut self, measured: &MeasureTraffic<'_>) {
+        let most = |either_way| measured.scaled_to_line_rate(&measured.declared_rates(), either_way).into_iter().sum();
+        (self.size, self.most_pps, self.most_pps_either_way) = (measured.members[0].mean_size, most(false), most(true));
     }
 
-    /// The rates that this search found, as the same bit rates in the frames of `rig`.
-    pub(super) fn rates_for(&self, rig: &Rig<'_>) -> Result<Vec<Exact>, String> {
-        let rate = |member: &trafspec_ir::trial::Member| {
+    /// The rates that this search found, as the same bit rates in the frames of `measured`.
+    pub(super) fn rates_for(&self, measured: &MeasureTraffic<'_>) -> Result<Vec<Exact>, String> {
+        let rate = |member: &trafspec_ir::trial::MeasuredStream| {
             let bits = self.read(None, &Subject::Traffic(vec![member.id]), Metric::Figure(Figure::Bps)).value()?;
             Some(bits.value / member.bits_per_frame)
         };
-        rig.members
+        measured
+            .members
             .iter()
             .map(rate)
             .collect::<Option<_>>()

@@ -7,13 +7,13 @@ use super::session::{Answer, Stop};
 /// A search gives up once the device has passed within this ratio of what the tester could not offer.
 const NEAR_TESTERS_LIMIT: (i128, i128) = (7, 8);
 
-pub(super) enum Step {
+pub(super) enum Attempt {
     Passed,
     Failed,
     BeyondTester(String),
 }
 
-impl From<Answer> for Step {
+impl From<Answer> for Attempt {
     fn from(answer: Answer) -> Self {
         match answer {
             Answer::Valid { passed: true, .. } => Self::Passed,
@@ -28,15 +28,18 @@ pub(super) fn most_trials(resolution: Exact) -> u32 {
 }
 
 /// The highest share of the most that passes, to within `resolution`; 0 if none does.
-pub(super) fn highest(resolution: Exact, mut attempt: impl FnMut(Exact) -> Result<Step, Stop>) -> Result<Exact, Stop> {
+pub(super) fn highest(
+    resolution: Exact,
+    mut attempt: impl FnMut(Exact) -> Result<Attempt, Stop>,
+) -> Result<Exact, Stop> {
     let (mut passed, mut ceiling, mut share) = (Exact::ZERO, Exact::ONE, Exact::ONE);
     // Why the ceiling is the tester's, until the device fails below it.
     let mut testers = None;
     loop {
         match attempt(share)? {
-            Step::Passed => passed = share,
-            Step::Failed => (ceiling, testers) = (share, None),
-            Step::BeyondTester(why) => (ceiling, testers) = (share, Some(why)),
+            Attempt::Passed => passed = share,
+            Attempt::Failed => (ceiling, testers) = (share, None),
+            Attempt::BeyondTester(why) => (ceiling, testers) = (share, Some(why)),
         }
         let near = passed >= ceiling * Exact::ratio(NEAR_TESTERS_LIMIT.0, NEAR_TESTERS_LIMIT.1);
         match testers {

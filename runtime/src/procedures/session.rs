@@ -2,7 +2,7 @@
 
 use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, Subject, Test};
 use trafspec_ir::source::Problem;
-use trafspec_ir::trial::{Rig, Trial};
+use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Time};
 
 use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
@@ -26,7 +26,7 @@ impl From<Vec<Problem>> for Stop {
 
 /// What a trial is to show.
 #[derive(Clone, Copy)]
-pub(super) struct Question<'a> {
+pub(super) struct TrialRequest<'a> {
     pub rates: &'a [Exact],
     /// The member whose loss counts; otherwise the loss of all.
     pub member: Option<usize>,
@@ -35,7 +35,7 @@ pub(super) struct Question<'a> {
     pub flaw: fn(&Trial, &TrialResults) -> Option<String>,
 }
 
-impl<'a> Question<'a> {
+impl<'a> TrialRequest<'a> {
     pub fn lossless(rates: &'a [Exact]) -> Self {
         Self { rates, member: None, allowed_loss: Exact::ZERO, flaw: |_, _| None }
     }
@@ -48,7 +48,7 @@ pub(super) enum Answer {
 
 pub(super) struct Session<'a, 'c> {
     pub program: &'a Program,
-    pub rig: &'a Rig<'a>,
+    pub measured: &'a MeasureTraffic<'a>,
     pub measure: &'a Measure,
     pub outcome: &'a mut MeasureOutcome,
     test: &'a Test,
@@ -63,15 +63,15 @@ impl<'a, 'c> Session<'a, 'c> {
     pub fn new(
         program: &'a Program,
         test: &'a Test,
-        rig: &'a Rig<'a>,
+        measured: &'a MeasureTraffic<'a>,
         measure: &'a Measure,
         backend: &'a mut dyn Backend,
         control: &'a mut Control<'c>,
         outcome: &'a mut MeasureOutcome,
     ) -> Self {
-        let expected = super::most_trials(rig, measure, backend.simulated());
+        let expected = super::most_trials(measured, measure, backend.simulated());
         let label = format!("{}.{}", test.name, measure.name);
-        Self { program, test, rig, measure, outcome, label, backend, control, expected, done: 0 }
+        Self { program, test, measured, measure, outcome, label, backend, control, expected, done: 0 }
     }
 
     /// The simulator gives the same result every time, so it is asked once.
@@ -92,28 +92,28 @@ impl<'a, 'c> Session<'a, 'c> {
     }
 
     /// Runs a trial, and again while it is invalid.
-    pub fn ask(&mut self, trial: &Trial, question: Question<'_>) -> Result<Answer, Stop> {
+    pub fn run_trial(&mut self, trial: &Trial, request: TrialRequest<'_>) -> Result<Answer, Stop> {
         let mut why = String::new();
         for _ in 0..ATTEMPTS {
             self.control.observer.procedure_progress(&self.label, self.done, self.expected.max(self.done + 1));
             let results = self.attempt(trial)?;
-            let summary = results.summary(&self.subject(question.member), None);
+            let summary = results.summary(&self.subject(request.member), None);
             let count = |metric| summary.get(metric).value().map_or(0, |count| count.value.floor_u64());
             let (sent, lost) = match self.measure.procedure.is_of_flows() {
                 true => (count(Metric::Started), count(Metric::Started).saturating_sub(count(Metric::Completed))),
                 false => (count(Metric::Sent), count(Metric::Lost)),
             };
-            let passed = Exact::from(lost) <= question.allowed_loss * sent.into();
+            let passed = Exact::from(lost) <= request.allowed_loss * sent.into();
             let tester = &results.tester;
             let uncounted = if let Reading::Unmeasured(why) = summary.get(Metric::Lost) { Some(why) } else { None };
             let invalid = (tester.faults.iter().chain(tester.doubts.iter().filter(|_| !passed)).next().cloned())
                 .or(uncounted)
-                .or_else(|| (question.flaw)(trial, &results).filter(|_| passed));
+                .or_else(|| (request.flaw)(trial, &results).filter(|_| passed));
             let judged = if passed { TrialEnd::Passed } else { TrialEnd::Lossy };
             self.outcome.log.push(LoggedTrial {
-                traffic: question.member.map(|at| self.measure.traffic[at]),
-                load: self.rig.load(question.rates),
-                pps: question.member.map_or_else(|| question.rates.iter().copied().sum(), |at| question.rates[at]),
+                traffic: request.member.map(|at| self.measure.traffic[at]),
+                load: self.measured.load(request.rates),
+                pps: request.member.map_or_else(|| request.rates.iter().copied().sum(), |at| request.rates[at]),
                 sent,
                 lost,
                 max_lateness: tester.max_lateness,
@@ -135,8 +135,8 @@ impl<'a, 'c> Session<'a, 'c> {
     }
 
     /// For a trial that the procedure cannot do without.
-    pub fn insist(&mut self, trial: &Trial, question: Question<'_>) -> Result<(bool, TrialResults), Stop> {
-        match self.ask(trial, question)? {
+    pub fn run_required(&mut self, trial: &Trial, request: TrialRequest<'_>) -> Result<(bool, TrialResults), Stop> {
+        match self.run_trial(trial, request)? {
             Answer::Valid { passed, results } => {
                 self.outcome.doubts.extend(results.tester.doubts.iter().cloned());
                 Ok((passed, *results))
@@ -158,7 +158,7 @@ impl<'a, 'c> Session<'a, 'c> {
             match before {
                 Preparation::Do(action) => self.control.perform(action).map_err(|problem| vec![problem])?,
                 Preparation::Send(id) => {
-                    let sent = run_trial(&self.label, &self.rig.preparation(*id)?, self.backend, self.control)?;
+                    let sent = run_trial(&self.label, &self.measured.preparation(*id)?, self.backend, self.control)?;
                     unprepared.extend(sent.tester.faults.iter().map(|fault| format!("in `before`, {fault}")));
                 }
             }
@@ -176,17 +176,18 @@ impl<'a, 'c> Session<'a, 'c> {
 
     /// A row for the whole and one for each member, with what these rates come to.
     pub fn rate_rows(&self, rates: &[Exact]) -> Vec<Row> {
-        let bits = |rates: &[Exact]| self.rig.members.iter().zip(rates).map(|(m, &rate)| m.bits_per_frame * rate).sum();
+        let bits =
+            |rates: &[Exact]| self.measured.members.iter().zip(rates).map(|(m, &rate)| m.bits_per_frame * rate).sum();
         let total: Exact = bits(rates);
         let row = |traffic, rates: &[Exact]| {
             let mut row = Row::new(traffic);
             row.set(Figure::Pps, rates.iter().copied().sum());
             row.set(Figure::Bps, bits(rates));
-            row.set(Figure::Load, self.rig.load(rates));
+            row.set(Figure::Load, self.measured.load(rates));
             row.set(Figure::Share, bits(rates) / total);
             row
         };
-        let members = self.rig.members.iter().enumerate().map(|(at, member)| {
+        let members = self.measured.members.iter().enumerate().map(|(at, member)| {
             let alone: Vec<Exact> = std::iter::repeat_n(Exact::ZERO, at).chain([rates[at]]).collect();
             row(Some(member.id), &alone)
         });

@@ -89,7 +89,7 @@ impl Report<'_> {
             "size": known(Quantity::new(outcome.size, Unit::Size)),
             "theoretical_pps": known(frame_rate(outcome.most_pps_either_way)),
             "invalid": outcome.invalid,
-            "departures": outcome.departures,
+            "departures": outcome.deviations,
             "notes": outcome.notes,
             "doubts": outcome.doubts,
             "lifo_latency": lifo.collect::<Json>(),

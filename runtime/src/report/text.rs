@@ -146,7 +146,7 @@ impl Report<'_> {
             let lines: Vec<String> = trials.chunks(TRIALS_ON_A_LINE).map(|line| line.join("; ")).collect();
             text += &labelled("tried", &format!("{}: {}", self.traffic_name(search[0].traffic), lines.join(";\n")));
         }
-        text.extend(measure.departures.iter().map(|departure| labelled("departs", departure)));
+        text.extend(measure.deviations.iter().map(|departure| labelled("departs", departure)));
         text.extend(measure.doubts.iter().chain(&measure.notes).map(|note| labelled("note", note)));
         text
     }

@@ -60,7 +60,8 @@ impl Missing {
 
 /// Gives each flow's first step its count of completed conversations, and each request its count of transactions.
 pub(crate) fn count_conversations(streams: &[Stream], missing: &[Missing], results: &mut [StreamResults]) {
-    let carries_data = |stream: &Stream, side| stream.step.as_ref().is_some_and(|step| !step.bare && step.side == side);
+    let carries_data =
+        |stream: &Stream, side| stream.step.as_ref().is_some_and(|step| !step.empty_tcp && step.side == side);
     for (first, _) in streams.iter().enumerate().filter(|(_, s)| s.step.as_ref().is_some_and(|step| step.number == 0)) {
         let later = streams[first + 1..].iter().take_while(|s| s.step.as_ref().is_some_and(|step| step.number > 0));
         let end = first + 1 + later.count();

@@ -123,7 +123,7 @@ impl StreamResults {
         (sent * self.to.copies()).saturating_sub(self.total(Tally::received))
     }
 
-    pub fn withdraw(&mut self, which: fn(Metric) -> bool, why: &'static str) {
+    pub fn mark_unmeasured(&mut self, which: fn(Metric) -> bool, why: &'static str) {
         let metrics = Metric::ALL.iter().filter(|&&(_, metric)| which(metric));
         self.unmeasured.extend(metrics.map(|&(_, metric)| (metric, why)));
     }

@@ -80,7 +80,7 @@ impl TrialResults {
             if let (Subject::Class(code), Some(pooled)) = (subject, &stream.pooled_classes)
                 && pooled.contains(code)
             {
-                summary.void(|_| true, "a stream has several classes, which this tester counts together");
+                summary.mark_unmeasured(|_| true, "a stream has several classes, which this tester counts together");
             }
             for class in &stream.classes {
                 let chosen = !matches!(subject, Subject::Class(code) if class.dscp != Some(*code));
@@ -126,33 +126,36 @@ impl Summary {
 
         use Metric::{Bps, Corrupted, Jitter, L2Bps, Latency, Loss, Lost, Misdirected, Outage, Pps, Reordered, Sent};
         let offered = |metric| matches!(metric, Sent | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx));
-        stream.unmeasured.iter().for_each(|&(void, why)| self.void(|metric| metric == void, why));
+        stream
+            .unmeasured
+            .iter()
+            .for_each(|&(metric_left_out, why)| self.mark_unmeasured(|metric| metric == metric_left_out, why));
         if shared && port.is_some() {
             let which = |metric| offered(metric) || matches!(metric, Lost | Loss | Outage);
-            self.void(which, "the device chooses how many frames go to each port of `any`");
+            self.mark_unmeasured(which, "the device chooses how many frames go to each port of `any`");
         }
         if shared && ports_used > 1 {
             let why = "order between several ports cannot be seen; ask for one port with `.at(port)`";
-            self.void(|metric| matches!(metric, Reordered | Jitter(_)), why);
+            self.mark_unmeasured(|metric| matches!(metric, Reordered | Jitter(_)), why);
         }
         if stream.beyond_window > 0 {
             let why = "a frame arrived more than 2^20 frames late, where a duplicate cannot be told from a late frame";
-            self.void(|metric| !offered(metric) && !matches!(metric, Misdirected | Corrupted), why);
+            self.mark_unmeasured(|metric| !offered(metric) && !matches!(metric, Misdirected | Corrupted), why);
         }
         if !stream.signed && lost > corrupted {
-            self.void(
+            self.mark_unmeasured(
                 |metric| metric == Corrupted,
                 "a damaged frame without a signature cannot be told from a lost one",
             );
         }
         if stream.ambiguous && lost > 0 {
             let why = "unsigned frames with the same bytes were lost, and it is not known which";
-            self.void(|metric| matches!(metric, Latency(_) | Jitter(_) | Reordered), why);
+            self.mark_unmeasured(|metric| matches!(metric, Latency(_) | Jitter(_) | Reordered), why);
         }
         true
     }
 
-    fn void(&mut self, which: impl Fn(Metric) -> bool, why: &str) {
+    fn mark_unmeasured(&mut self, which: impl Fn(Metric) -> bool, why: &str) {
         for &(_, metric) in Metric::ALL {
             if which(metric) && self.unmeasured.iter().all(|(known, _)| *known != metric) {
                 self.unmeasured.push((metric, why.to_owned()));
@@ -179,7 +182,10 @@ impl Summary {
         self.arrived.merge(&other.arrived);
         self.checks_arrival |= other.checks_arrival;
         self.silent_stream |= other.silent_stream;
-        other.unmeasured.iter().for_each(|(void, why)| self.void(|metric| metric == *void, why));
+        other
+            .unmeasured
+            .iter()
+            .for_each(|(metric_left_out, why)| self.mark_unmeasured(|metric| metric == *metric_left_out, why));
     }
 
     pub fn latency(&self) -> &Histogram {

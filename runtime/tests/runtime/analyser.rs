@@ -39,7 +39,7 @@ fn a_flipped_bit_anywhere_after_the_macs_is_one_corrupted_frame() {
         for bit in 14 * 8..81 * 8 {
             println!("{transport}: bit {bit}");
             let flip = |frames: &mut Vec<Frame>| frames[4].bytes[bit / 8] ^= 0x80 >> (bit % 8);
-            assert_passes(&run_on(&program, &mut Bench::new(&program, flip)));
+            assert_passes(&run_on(&program, &mut FakeDevice::new(&program, flip)));
         }
     }
 }

@@ -59,7 +59,7 @@ fn latency_of_nothing_fails_however_it_is_asked() {
 #[test]
 fn a_late_tester_keeps_passes_and_voids_failures_and_a_faulty_one_voids_both() {
     let program = compile(&spec("", "s.sent == 10\ns.lost == 0"));
-    let mut bench = Bench::new(&program, bad_device);
+    let mut bench = FakeDevice::new(&program, bad_device);
     (bench.tester.late, bench.tester.max_lateness) = (true, Nanos(20_000_000));
     assert_eq!(verdicts(&run_on(&program, &mut bench)), [Pass, Invalid]);
     bench.tester.faults.push("the tester dropped frames".to_owned());

@@ -1,11 +1,11 @@
-//! A team of analysts gives the results of one analyser, whichever queues the frames arrive on.
+//! A team of shards gives the results of one analyser, whichever queues the frames arrive on.
 
 use trafspec_ir::frames::Offered;
 use trafspec_ir::program::{Metric, Subject, scramble};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
 use trafspec_runtime::analyser::{Analyser, Arrival};
-use trafspec_runtime::backends::live::shards::Analyst;
+use trafspec_runtime::backends::live::shards::Shard;
 use trafspec_runtime::results::{Reading, TesterReport, TrialResults};
 use trafspec_wire::signature::TrialTag;
 
@@ -47,16 +47,16 @@ fn offered(trial: &Trial) -> impl Iterator<Item = Offered> {
     trial.numbered().map(|(id, stream)| Offered { stream: id, frames: stream.count, lateness: Nanos(0) })
 }
 
-/// Each analyst takes its turn at the mailboxes only now and then, as a thread that stalls would.
-fn by_team(trial: &Trial, size: usize, owners: [usize; 2]) -> TrialResults {
-    let mut team = Analyst::team(trial, TrialTag::default(), size, &owners);
+/// Each shard takes its turn at the mailboxes only now and then, as a thread that stalls would.
+fn by_shards(trial: &Trial, size: usize, owners: [usize; 2]) -> TrialResults {
+    let mut shards = Shard::shards(trial, TrialTag::default(), size, &owners);
     for (at, (queue, frame)) in (0..).zip(arrivals(trial)) {
-        team[usize::from(queue) % size].frame(queue, arrival(&frame));
-        if let Some(analyst) = team.get_mut(scramble(at) as usize % 100) {
-            assert!(analyst.exchange());
+        shards[usize::from(queue) % size].frame(queue, arrival(&frame));
+        if let Some(shard) = shards.get_mut(scramble(at) as usize % 100) {
+            assert!(shard.exchange());
         }
     }
-    Analyst::finish(team, offered(trial), TesterReport::default())
+    Shard::finish(shards, offered(trial), TesterReport::default())
 }
 
 #[test]
@@ -66,20 +66,20 @@ fn a_duplicate_on_another_queue_hides_no_loss() {
     arrivals(&trial).iter().for_each(|(_, frame)| _ = alone.frame(arrival(frame)));
     let alone = alone.finish(offered(&trial), TesterReport::default());
     for (size, owners) in [(1, [0, 0]), (2, [1, 0]), (3, [0, 2]), (3, [2, 1])] {
-        let team = by_team(&trial, size, owners);
-        assert_eq!((team.foreign, &team.tester.faults), (16, &Vec::new()));
+        let shards = by_shards(&trial, size, owners);
+        assert_eq!((shards.foreign, &shards.tester.faults), (16, &Vec::new()));
         for (number, stream) in trial.streams.iter().enumerate() {
-            let [team, alone] =
-                [&team, &alone].map(|results| results.summary(&Subject::Traffic(vec![stream.traffic]), None));
+            let [shards, alone] =
+                [&shards, &alone].map(|results| results.summary(&Subject::Traffic(vec![stream.traffic]), None));
             for (metric, in_100) in [(Metric::Lost, 2), (Metric::Duplicates, 1), (Metric::Corrupted, 1)] {
                 let count = trafspec_ir::units::Quantity::new(in_100 * stream.count / 100, metric.unit());
-                assert_eq!(team.get(metric), Reading::Value(count), "{metric:?} by {size}");
+                assert_eq!(shards.get(metric), Reading::Value(count), "{metric:?} by {size}");
             }
             for &(name, metric) in Metric::ALL {
                 if number == 0 && matches!(metric, Metric::Reordered | Metric::Jitter(_)) {
-                    assert!(matches!(team.get(metric), Reading::Unmeasured(why) if why.contains("receive queues")));
+                    assert!(matches!(shards.get(metric), Reading::Unmeasured(why) if why.contains("receive queues")));
                 } else {
-                    assert_eq!(team.get(metric), alone.get(metric), "{name} of {} by {size}", stream.name);
+                    assert_eq!(shards.get(metric), alone.get(metric), "{name} of {} by {size}", stream.name);
                 }
             }
         }
@@ -89,12 +89,12 @@ fn a_duplicate_on_another_queue_hides_no_loss() {
 #[test]
 fn an_owner_that_stalls_stops_the_others_from_receiving() {
     let trial = trial();
-    let mut team = Analyst::team(&trial, TrialTag::default(), 2, &[1, 1]);
+    let mut shards = Shard::shards(&trial, TrialTag::default(), 2, &[1, 1]);
     let frame = &frames(&trial)[0];
     let held = (0..1_000_000).take_while(|_| {
-        team[0].frame(0, arrival(frame));
-        team[0].exchange()
+        shards[0].frame(0, arrival(frame));
+        shards[0].exchange()
     });
     assert!((10_000..100_000).contains(&held.count()));
-    assert!(team[1].exchange() && team[0].exchange());
+    assert!(shards[1].exchange() && shards[0].exchange());
 }

@@ -36,7 +36,7 @@ fn throughput_reaches_the_top_on_a_slow_but_lossless_device_in_one_trial() {
     ));
     assert_passes(&outcome);
     assert_eq!(outcome.measures[0].log.len(), 1);
-    assert!(outcome.measures[0].departures.iter().any(|departure| departure.contains("each trial lasted 1s")));
+    assert!(outcome.measures[0].deviations.iter().any(|departure| departure.contains("each trial lasted 1s")));
 }
 
 #[test]
@@ -133,7 +133,7 @@ const SEARCH: &str = "measure m = throughput(gold, duration = 100ms, rest = 0s, 
 #[test]
 fn a_search_that_meets_the_testers_limit_gives_no_figure() {
     let program = compile(&three_classes("", &format!("{SEARCH}\nmeasure l = latency(at = m)\nexpect m.pps > 0")));
-    let mut bench = Bench::new(&program, |_: &mut Vec<Frame>| {});
+    let mut bench = FakeDevice::new(&program, |_: &mut Vec<Frame>| {});
     bench.limit = 400;
     let outcome = run_on(&program, &mut bench);
     assert_eq!(outcome.verdict(), Verdict::Invalid);
@@ -144,7 +144,7 @@ fn a_search_that_meets_the_testers_limit_gives_no_figure() {
 #[test]
 fn a_device_slower_than_the_tester_is_still_found() {
     let program = compile(&three_classes("", &format!("{SEARCH}\nexpect m.pps ~= 1500pps within 100pps")));
-    let mut bench = Bench::new(&program, |frames: &mut Vec<Frame>| frames.truncate(150));
+    let mut bench = FakeDevice::new(&program, |frames: &mut Vec<Frame>| frames.truncate(150));
     bench.limit = 400;
     let outcome = run_on(&program, &mut bench);
     assert_passes(&outcome);
@@ -154,7 +154,7 @@ fn a_device_slower_than_the_tester_is_still_found() {
 #[test]
 fn loss_under_a_late_tester_is_not_the_devices() {
     let program = compile(&three_classes("", &format!("{SEARCH}\nexpect m.pps > 5kpps")));
-    let mut bench = Bench::new(&program, |frames: &mut Vec<Frame>| frames.truncate(150));
+    let mut bench = FakeDevice::new(&program, |frames: &mut Vec<Frame>| frames.truncate(150));
     bench.tester.late = true;
     assert_eq!(run_on(&program, &mut bench).verdict(), Verdict::Invalid);
 }

@@ -86,7 +86,7 @@ fn slow_frame(id: StreamId, stream: &Stream, n: u64, stamp: Stamp) -> Vec<u8> {
             protocol
                 .selector()
                 .into_iter()
-                .for_each(|name| put(&mut bytes, start, layer, name, protocol.announce(next).into()));
+                .for_each(|name| put(&mut bytes, start, layer, name, protocol.selector_for(next).into()));
             let excluded = protocol.length_excludes().into_iter();
             excluded.for_each(|excluded| put(&mut bytes, start, layer, "length", (len - start - excluded) as u128));
         }

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 
 use trafspec_compiler::{Compiled, Input};
-use trafspec_ir::frames::{Burst, Departure, DepartureLog, SLACK, Sender};
+use trafspec_ir::frames::{Burst, SLACK, ScheduledFrame, SendLog, Sender};
 use trafspec_ir::program::{Metric, Port, PortId, Program, Subject};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos};
@@ -50,7 +50,7 @@ pub fn first_trial(program: &Program) -> Trial {
 
 #[derive(Clone, Debug)]
 pub struct Frame {
-    pub departure: Departure,
+    pub departure: ScheduledFrame,
     pub bytes: Vec<u8>,
     pub port: PortId,
     pub arrival: u64,
@@ -63,7 +63,7 @@ impl Burst for Collector<'_> {
         planned.nanos()
     }
 
-    fn push(&mut self, departure: Departure, len: usize) -> &mut [u8] {
+    fn push(&mut self, departure: ScheduledFrame, len: usize) -> &mut [u8] {
         let port = self.0.stream(departure.stream).to.ports().first().copied().unwrap_or(PortId(1));
         let arrival = departure.start.nanos().0 + 5_000;
         // Drivers recycle their buffers, so the builder must not count on zeros.
@@ -82,7 +82,7 @@ fn collect(trial: &Trial, senders: &mut [Sender], limit: usize) -> Vec<Frame> {
     collector.1
 }
 
-fn senders(trial: &Trial, tag: TrialTag, log: Option<DepartureLog>) -> Vec<Sender> {
+fn senders(trial: &Trial, tag: TrialTag, log: Option<SendLog>) -> Vec<Sender> {
     trial.sending_ports().into_iter().map(|port| Sender::new(trial, port, tag, log.clone())).collect()
 }
 
@@ -90,7 +90,7 @@ pub fn frames(trial: &Trial) -> Vec<Frame> {
     collect(trial, &mut senders(trial, TrialTag::default(), None), usize::MAX)
 }
 
-pub struct Bench<F> {
+pub struct FakeDevice<F> {
     pub device: F,
     pub ports: Vec<Port>,
     pub tester: TesterReport,
@@ -101,14 +101,14 @@ pub struct Bench<F> {
     pub tag: TrialTag,
 }
 
-impl<F: FnMut(&mut Vec<Frame>)> Bench<F> {
+impl<F: FnMut(&mut Vec<Frame>)> FakeDevice<F> {
     pub fn new(program: &Program, device: F) -> Self {
         let (ports, tester) = (program.ports.clone(), TesterReport::default());
         Self { device, ports, tester, limit: usize::MAX, lateness: Nanos(0), tag: TrialTag::default() }
     }
 }
 
-impl<F: FnMut(&mut Vec<Frame>)> Backend for Bench<F> {
+impl<F: FnMut(&mut Vec<Frame>)> Backend for FakeDevice<F> {
     fn name(&self) -> String {
         "bench".to_owned()
     }
@@ -120,7 +120,7 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for Bench<F> {
     fn run(&mut self, trial: &Trial, _: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         self.tag = self.tag.next();
         let mut analyser = Analyser::new(trial, self.tag);
-        let mut senders = senders(trial, self.tag, Some(analyser.departure_log()));
+        let mut senders = senders(trial, self.tag, Some(analyser.send_log()));
         let mut frames = collect(trial, &mut senders, self.limit);
         (self.device)(&mut frames);
         for burst in frames.chunk_by(|frame, next| frame.port == next.port) {
@@ -144,7 +144,7 @@ pub fn run_on(program: &Program, backend: &mut dyn Backend) -> TestOutcome {
 
 pub fn through(text: &str, device: impl FnMut(&mut Vec<Frame>)) -> TestOutcome {
     let program = compile(text);
-    run_on(&program, &mut Bench::new(&program, device))
+    run_on(&program, &mut FakeDevice::new(&program, device))
 }
 
 pub fn simulate(text: &str) -> TestOutcome {

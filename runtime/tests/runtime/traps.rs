@@ -105,7 +105,7 @@ fn a_duplicate_does_not_cancel_a_loss() {
 fn a_rate_that_was_never_offered_does_not_pass() {
     // A second's frames at 10kpps, of which the tester manages 5,882 in that second.
     let program = compile(&spec("rate = 10kpps, count = 10k", "s.lost == 0"));
-    let mut bench = Bench::new(&program, |_: &mut Vec<Frame>| {});
+    let mut bench = FakeDevice::new(&program, |_: &mut Vec<Frame>| {});
     (bench.limit, bench.lateness) = (5882, Nanos(411_800_000));
     let outcome = run_on(&program, &mut bench);
     assert_eq!(outcome.verdict(), Verdict::Invalid);

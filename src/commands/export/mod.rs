@@ -13,7 +13,7 @@ use trafspec_ir::limits;
 use trafspec_ir::program::{PortId, Program, Test, TrialSpec};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Quantity, Unit};
-use trafspec_targets::export::Layout;
+use trafspec_targets::export::OutputPaths;
 use trafspec_targets::export::pcap::{Capture, Fcs, Format, Options};
 use trafspec_targets::export::tester::{Tester, left_out};
 
@@ -121,7 +121,7 @@ impl Export {
             limit: self.limit,
             port: self.port.as_deref().map(|name| find_port(&loaded.program, name)).transpose()?,
         };
-        let (mut layout, mut files) = (Layout::default(), Vec::new());
+        let (mut layout, mut files) = (OutputPaths::default(), Vec::new());
         for Chosen { test, spec, trial, .. } in trials {
             for capture in Capture::of_trial(trial, options) {
                 let path = layout.folder(test, spec).and_then(|folder| capture.path(&folder, &mut layout));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::source::Problem;
-use trafspec_targets::export::Layout;
+use trafspec_targets::export::OutputPaths;
 use trafspec_targets::export::tester::{Job, Templates, Tester};
 
 use super::Chosen;
@@ -40,7 +40,7 @@ impl TesterFlags {
             return Err(Failure::new("only a capture can be streamed", "give `-o` a folder"));
         }
         let templates = Templates::new(self.template.clone()).map_err(|problem| loaded.failure(&[problem]))?;
-        let (mut layout, mut files, mut problems) = (Layout::default(), Vec::new(), Vec::new());
+        let (mut layout, mut files, mut problems) = (OutputPaths::default(), Vec::new(), Vec::new());
         for Chosen { test, step, spec, trial } in trials {
             let (program, lab) = (&loaded.program, loaded.lab.as_ref());
             let job = Job { program, test, step: *step, spec, trial, lab, config_only: self.config_only };

@@ -10,7 +10,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Quantity, Unit};
 use trafspec_runtime::backend::{Observer, Progress};
 use trafspec_runtime::evidence::Evidence;
-use trafspec_targets::export::Layout;
+use trafspec_targets::export::OutputPaths;
 
 use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
 use crate::input::Loaded;
@@ -68,7 +68,7 @@ impl CaptureFlags {
 
     /// Names the files and makes their folders, which go again if they stay empty.
     pub fn plan<O>(&self, loaded: &Loaded, display: O) -> Result<Captures<O>> {
-        let (mut layout, mut folders, mut planned) = (Layout::default(), Folders::default(), VecDeque::new());
+        let (mut layout, mut folders, mut planned) = (OutputPaths::default(), Folders::default(), VecDeque::new());
         if let Some(root) = &self.capture {
             if output::is_stdout(root) {
                 return Err(Failure::new("`--capture` cannot write to standard output", "give it a folder"));

@@ -8,4 +8,4 @@ pub mod tester;
 mod trex;
 mod xena;
 
-pub use output_paths::Layout;
+pub use output_paths::OutputPaths;

@@ -11,12 +11,12 @@ const LONGEST_NAME: usize = 255;
 
 /// Hands out paths below the export's folder, each to one owner.
 #[derive(Default)]
-pub struct Layout {
+pub struct OutputPaths {
     /// By path in lower case, since some file systems ignore case.
     owners: HashMap<String, (String, Span)>,
 }
 
-impl Layout {
+impl OutputPaths {
     pub fn folder(&mut self, test: &Test, trial: &TrialSpec) -> Result<PathBuf, Problem> {
         let folder = self.test_folder(test)?;
         match &trial.name {

@@ -452,7 +452,7 @@ fn the_loops_of_a_replay_are_told_apart() {
 }
 
 #[test]
-fn copies_of_unsigned_twins_do_not_make_up_for_their_loss() {
+fn copies_of_identical_frames_do_not_make_up_for_their_loss() {
     let scratch = spec_of(&stream("signature = false").replace(", id = inc(0, count = 65536)", ""), &["s.lost == 0"]);
     let sent = later(&exported(&scratch, "a"), TODAY);
     let copies = [5, 6, 7].map(|delay| later(&sent[..50], delay * US));

@@ -90,7 +90,7 @@ fn header(protocol: Protocol) -> [String; 5] {
             Ok(offset) if offset < 8 * protocol.blank().len() => bits::read(protocol.blank(), offset, field.width),
             Ok(_) => 0,
             // The field is the type of the header before.
-            Err(_) => Protocol::Eth.announce(Some(protocol)).into(),
+            Err(_) => Protocol::Eth.selector_for(Some(protocol)).into(),
         };
         (value != 0).then(|| format!("`{} = {}`", field.name, field.kind.show(value)))
     });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::limits;
 use crate::program::{Figure, Measure, Metric, Port, Preparation, Procedure, Program, ResultRef, Step, Subject, Test};
 use crate::source::Problem;
-use crate::trial::Rig;
+use crate::trial::MeasureTraffic;
 use crate::units::{Exact, Quantity, Time, Unit};
 use crate::validate::damaged;
 
@@ -89,7 +89,10 @@ pub(super) fn check(
         {
             refuse("`tagged` must be a stream of its own; without it, a frame of each measured stream is tagged")
         }
-        _ => Rig::sharing(program, ports.clone(), measure).and_then(|rig| rig.check()).err().unwrap_or_default(),
+        _ => MeasureTraffic::sharing(program, ports.clone(), measure)
+            .and_then(|measured| measured.check())
+            .err()
+            .unwrap_or_default(),
     }
 }
 

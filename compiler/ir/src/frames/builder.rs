@@ -9,8 +9,8 @@ use trafspec_wire::{FCS_LEN, bits, checksum};
 use super::recipe::{FIRST_PATCH, FRAME_LEN, Length, MODULUS, PAYLOAD_SUM, Patch, Recipe, finish};
 use super::stride::{self, Stride, Sum, Word, put};
 use super::template::{SLACK, Template};
-use super::{Departure, PayloadSource};
-use crate::replay::Reel;
+use super::{PayloadSource, ScheduledFrame};
+use crate::replay::Playback;
 use crate::trial::{Sizes, Stream, StreamId};
 use crate::values::{Shuffle, Wheel};
 
@@ -32,7 +32,7 @@ pub struct FrameBuilder {
     /// Further groups, each with its weight for each counter and other field.
     more_sums: Box<[(Group, Vec<Lanes>)]>,
     /// For a replay, whose template gives only MACs.
-    reel: Option<Arc<Reel>>,
+    playback: Option<Arc<Playback>>,
 }
 
 /// A field that lies within four bytes, the first of which it shares with no other varying field.
@@ -201,20 +201,20 @@ impl FrameBuilder {
             sizes: stream.sizes.clone(),
             tail,
             more_sums: groups.collect(),
-            reel: stream.replay.clone(),
+            playback: stream.replay.clone(),
         }
     }
 
     /// The bytes of frame `index`, without the FCS.
     #[inline]
     pub fn len(&self, index: u64) -> usize {
-        self.reel.as_ref().map_or_else(|| self.sizes.at(index) as usize - FCS_LEN, |reel| reel.len(index))
+        self.playback.as_ref().map_or_else(|| self.sizes.at(index) as usize - FCS_LEN, |playback| playback.len(index))
     }
 
     /// The same, for a frame whose size is at hand. A replayed frame may be shorter than its size, until the link pads it.
     #[inline]
-    pub fn len_of(&self, frame: Departure) -> usize {
-        self.reel.as_ref().map_or(frame.size as usize - FCS_LEN, |reel| reel.len(frame.index))
+    pub fn len_of(&self, frame: ScheduledFrame) -> usize {
+        self.playback.as_ref().map_or(frame.size as usize - FCS_LEN, |playback| playback.len(frame.index))
     }
 
     /// Frame `index` in a buffer of its own, for code that is not in a hurry.
@@ -229,8 +229,8 @@ impl FrameBuilder {
     /// Writes frame `index`, whose length is `len`. `out` must be at least `len + SLACK` long.
     #[inline]
     pub fn write(&self, index: u64, len: usize, stamp: Stamp, out: &mut [u8]) {
-        if let Some(reel) = &self.reel {
-            return reel.write(index, &self.template.head.bytes, out);
+        if let Some(playback) = &self.playback {
+            return playback.write(index, &self.template.head.bytes, out);
         }
         let shuffled = self.shuffle.at(index);
         self.template.copy_to(&self.template.head, out);

@@ -1,7 +1,7 @@
 //! Splits a stream's frames into a template and the few things that differ from it.
 //!
 //! Modulo 65535, shifting a value left multiplies it by a power of two, and a checksum is minus a sum. So every
-//! checksum, however deeply it is nested, is a constant plus a multiple of each thing that varies: a [`Form`].
+//! checksum, however deeply it is nested, is a constant plus a multiple of each thing that varies: a [`LinearSum`].
 
 use trafspec_wire::signature::TrialTag;
 use trafspec_wire::{FCS_LEN, Protocol, bits, checksum, signature};
@@ -13,7 +13,7 @@ use crate::values::Values;
 
 pub(super) const MODULUS: u64 = 0xffff;
 
-/// The variables of a [`Form`]: these two, then one for each patch.
+/// The variables of a [`LinearSum`]: these two, then one for each patch.
 pub(super) const FRAME_LEN: usize = 0;
 pub(super) const PAYLOAD_SUM: usize = 1;
 pub(super) const FIRST_PATCH: usize = 2;
@@ -46,18 +46,18 @@ pub(super) struct Length {
 pub(super) struct Checksum {
     pub at: usize,
     /// The sum that the field complements.
-    pub form: Form,
+    pub form: LinearSum,
     /// UDP reserves 0, and an ICMP message may be all zeros; both send 0xffff in its place.
     pub never_zero: bool,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Form {
+pub(super) struct LinearSum {
     pub constant: u64,
     pub weights: Vec<u64>,
 }
 
-impl Form {
+impl LinearSum {
     fn add_constant(&mut self, value: u64) {
         self.constant = (self.constant + value) % MODULUS;
     }
@@ -111,7 +111,7 @@ impl Recipe {
         let head = stream.packet.layers.iter().flat_map(Layer::blank).collect();
         let mut recipe = Self { head, patches: Vec::new(), lengths: Vec::new(), checksums: Vec::new() };
         // What fills a bare frame up to its size is padding, which no length counts.
-        let content = |size: u32| if stream.is_bare() { recipe.head.len() } else { size as usize - FCS_LEN };
+        let content = |size: u32| if stream.is_empty_tcp() { recipe.head.len() } else { size as usize - FCS_LEN };
         let fixed_len = stream.sizes.fixed().map(content);
         for (at, &(start, layer)) in layers.iter().enumerate() {
             recipe.fill_in(start, layer, layers.get(at + 1).map(|&(_, next)| next), fixed_len);
@@ -125,7 +125,7 @@ impl Recipe {
         }
         recipe.patches.sort_by_key(|patch| patch.offset);
 
-        let frame = Shape { fixed_len, signed: stream.signed, payload };
+        let frame = Body { fixed_len, signed: stream.signed, payload };
         for (at, &(start, layer)) in layers.iter().enumerate().rev() {
             let ip = layers[..at].iter().rev().find_map(|(start, layer)| Some((*start, layer.protocol()?)));
             recipe.add_checksum(start, layer, ip, &frame);
@@ -138,7 +138,7 @@ impl Recipe {
         let Some(protocol) = layer.protocol() else { return };
         let unset = |name: &str| layer.header.place(name).filter(|_| layer.get(name).is_none());
         if let Some(place) = protocol.selector().and_then(unset) {
-            self.set(start, place, &Generator::Constant(protocol.announce(next.and_then(Layer::protocol)).into()));
+            self.set(start, place, &Generator::Constant(protocol.selector_for(next.and_then(Layer::protocol)).into()));
         }
         if let Some((excluded, place)) = protocol.length_excludes().zip(unset("length")) {
             match fixed_len {
@@ -168,14 +168,14 @@ impl Recipe {
         }
     }
 
-    fn add_checksum(&mut self, start: usize, layer: &Layer, ip: Option<(usize, Protocol)>, frame: &Shape<'_>) {
+    fn add_checksum(&mut self, start: usize, layer: &Layer, ip: Option<(usize, Protocol)>, frame: &Body<'_>) {
         let (Some(protocol), Some(place)) = (layer.protocol(), layer.header.place("checksum")) else { return };
         let bad = match layer.get("checksum") {
             None => false,
             Some(Generator::BadChecksum) => true,
             Some(_) => return,
         };
-        let mut form = Form { constant: bad.into(), weights: Vec::new() };
+        let mut form = LinearSum { constant: bad.into(), weights: Vec::new() };
         if protocol == Protocol::Ipv4 {
             self.add_bytes(&mut form, start..start + layer.size());
         } else {
@@ -199,7 +199,7 @@ impl Recipe {
     }
 
     /// Adds these bytes of the headers, with all that varies in them.
-    fn add_bytes(&self, form: &mut Form, bytes: std::ops::Range<usize>) {
+    fn add_bytes(&self, form: &mut LinearSum, bytes: std::ops::Range<usize>) {
         form.add_constant(checksum::sum(&self.head[bytes.clone()]).into());
         let word_weight = |at: usize| weight((at + 2) * 8, bytes.start);
         for (number, patch) in self.patches.iter().enumerate().filter(|(_, patch)| bytes.contains(&(patch.offset / 8)))
@@ -217,15 +217,15 @@ impl Recipe {
 }
 
 /// What follows the headers.
-struct Shape<'a> {
+struct Body<'a> {
     fixed_len: Option<usize>,
     signed: bool,
     payload: &'a PayloadSource,
 }
 
-impl Shape<'_> {
+impl Body<'_> {
     /// Adds the payload and the signature, in a sum that starts at byte `start`.
-    fn add_tail(&self, form: &mut Form, head_len: usize, start: usize) {
+    fn add_tail(&self, form: &mut LinearSum, head_len: usize, start: usize) {
         let weight = weight((head_len + 2) * 8, start);
         let signature_len = if self.signed { signature::LEN } else { 0 };
         match self.fixed_len.filter(|_| self.payload.is_constant()) {
@@ -236,7 +236,7 @@ impl Shape<'_> {
     }
 
     /// Adds the number of bytes from `start` to the end of the frame.
-    fn add_len(&self, form: &mut Form, start: usize) {
+    fn add_len(&self, form: &mut LinearSum, start: usize) {
         form.add_constant(MODULUS - start as u64);
         match self.fixed_len {
             Some(len) => form.add_constant(len as u64),

@@ -31,7 +31,7 @@ macro_rules! by_depth {
 
 /// One frame's turn on the link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Departure {
+pub struct ScheduledFrame {
     pub stream: StreamId,
     pub index: u64,
     /// With the FCS.
@@ -42,7 +42,7 @@ pub struct Departure {
 /// A frame, and its stream's position among those of the schedule.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Turn {
-    pub frame: Departure,
+    pub frame: ScheduledFrame,
     pub lane: u32,
 }
 
@@ -70,19 +70,19 @@ impl Run {
 
     /// Each as [`Self::departure`] gives it, by additions alone.
     #[inline(always)]
-    pub fn departures(self) -> impl Iterator<Item = Departure> {
+    pub fn departures(self) -> impl Iterator<Item = ScheduledFrame> {
         let (mut due, mut free) = (self.due, self.start);
         (self.first..self.first + self.count).map(move |index| {
             let start = Picos::from_fine(due).max(Picos::from_fine(free));
             (due, free) = (due + self.spacing, free + self.wire_time);
-            Departure { stream: self.stream, index, size: self.size, start }
+            ScheduledFrame { stream: self.stream, index, size: self.size, start }
         })
     }
 
     #[inline]
-    pub fn departure(&self, offset: u64) -> Departure {
+    pub fn departure(&self, offset: u64) -> ScheduledFrame {
         let start = Picos::from_fine(self.fine_start(offset));
-        Departure { stream: self.stream, index: self.first + offset, size: self.size, start }
+        ScheduledFrame { stream: self.stream, index: self.first + offset, size: self.size, start }
     }
 }
 
@@ -114,7 +114,7 @@ impl Lane {
     fn new(id: StreamId, stream: &Stream) -> Self {
         let ((per_frame, per_byte), start) = (stream.pace.slot(), stream.start.fine());
         let (per_frame, per_byte, size) = (per_frame.fine(), per_byte.fine(), stream.sizes.at(0));
-        let timing = stream.replay.as_ref().map(|reel| reel.timing(stream.start));
+        let timing = stream.replay.as_ref().map(|playback| playback.timing(stream.start));
         let due = timing.as_ref().map_or(start, |timing| timing.due(0).unwrap_or(FINISHED));
         let (burst, sizes) = (stream.burst, stream.sizes.clone());
         let uneven = (burst > 1 || sizes.fixed().is_none())
@@ -214,7 +214,7 @@ impl Schedule {
             if start > until {
                 break;
             }
-            let frame = Departure { stream: lane.stream, index: lane.next, size: lane.size, start };
+            let frame = ScheduledFrame { stream: lane.stream, index: lane.next, size: lane.size, start };
             link_free = fine_start + wire_time(self.byte_time, frame.size);
             lane.advance(1);
             let (number, due) = (first, lane.due());
@@ -265,10 +265,10 @@ fn wire_time(byte_time: Fine, size: u32) -> Fine {
 }
 
 impl Iterator for Schedule {
-    type Item = Departure;
+    type Item = ScheduledFrame;
 
     #[inline]
-    fn next(&mut self) -> Option<Departure> {
+    fn next(&mut self) -> Option<ScheduledFrame> {
         let mut turn = [Turn::default()];
         (self.take_turns(Picos::LAST, &mut turn) == 1).then_some(turn[0].frame)
     }

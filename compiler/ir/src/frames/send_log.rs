@@ -10,7 +10,7 @@ use crate::units::Nanos;
 const CAPACITY: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Departed {
+pub struct SentFrame {
     pub stream: StreamId,
     pub index: u64,
     pub at: Nanos,
@@ -18,22 +18,22 @@ pub struct Departed {
 
 /// Shared by a trial's senders and its analyser. A frame is logged before it is sent.
 #[derive(Clone, Debug, Default)]
-pub struct DepartureLog(Arc<Mutex<VecDeque<Departed>>>);
+pub struct SendLog(Arc<Mutex<VecDeque<SentFrame>>>);
 
-impl DepartureLog {
-    fn entries(&self) -> MutexGuard<'_, VecDeque<Departed>> {
+impl SendLog {
+    fn entries(&self) -> MutexGuard<'_, VecDeque<SentFrame>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn record(&self, departed: impl IntoIterator<Item = Departed>) {
+    pub fn record(&self, sent_frame: impl IntoIterator<Item = SentFrame>) {
         let mut entries = self.entries();
-        entries.extend(departed);
+        entries.extend(sent_frame);
         let excess = entries.len().saturating_sub(CAPACITY);
         entries.drain(..excess);
     }
 
     /// Moves every waiting entry to the end of `into`.
-    pub fn take(&self, into: &mut VecDeque<Departed>) {
+    pub fn take(&self, into: &mut VecDeque<SentFrame>) {
         into.append(&mut self.entries());
     }
 }

@@ -5,7 +5,7 @@ use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::schedule::Turn;
 use super::writer::Writer;
-use super::{Departed, Departure, DepartureLog, FrameBuilder, Schedule};
+use super::{FrameBuilder, Schedule, ScheduledFrame, SendLog, SentFrame};
 use crate::program::PortId;
 use crate::trial::{StreamId, Trial};
 use crate::units::{Nanos, Picos};
@@ -24,7 +24,7 @@ pub trait Burst {
 
     /// Adds a frame of `len` bytes, and gives the buffer for it, which must be at least `len + SLACK` long.
     /// The frame is complete by the next call, or when `fill` returns.
-    fn push(&mut self, departure: Departure, len: usize) -> &mut [u8];
+    fn push(&mut self, departure: ScheduledFrame, len: usize) -> &mut [u8];
 }
 
 /// What one call of [`Sender::fill`] wrote.
@@ -59,8 +59,8 @@ pub struct Sender {
     /// For each lane: when its last frame was planned to start, and when it left.
     last: Box<[(Picos, Nanos)]>,
     tag: TrialTag,
-    log: Option<DepartureLog>,
-    unsigned: Vec<Departed>,
+    log: Option<SendLog>,
+    unsigned: Vec<SentFrame>,
     /// The last burst, as first index, lane and count.
     burst: Vec<(u64, u32, u32)>,
     turns: Box<[Turn; TURNS]>,
@@ -72,12 +72,12 @@ pub struct Sender {
 
 impl Sender {
     /// `log` hears of frames that have no signature; an export needs none.
-    pub fn new(trial: &Trial, port: PortId, tag: TrialTag, log: Option<DepartureLog>) -> Self {
+    pub fn new(trial: &Trial, port: PortId, tag: TrialTag, log: Option<SendLog>) -> Self {
         Self::of_streams(trial, &Vec::from_iter(trial.streams_from(port).map(|(id, _)| id)), tag, log)
     }
 
     /// Of some streams of one port, in the order of `send`.
-    pub fn of_streams(trial: &Trial, streams: &[StreamId], tag: TrialTag, log: Option<DepartureLog>) -> Self {
+    pub fn of_streams(trial: &Trial, streams: &[StreamId], tag: TrialTag, log: Option<SendLog>) -> Self {
         let writer = |&id| Writer::new(FrameBuilder::in_trial(id, trial.stream(id), tag));
         let (writers, last) = (streams.iter().map(writer).collect(), vec![Default::default(); streams.len()].into());
         let (unsigned, burst, given_up) = Default::default();
@@ -122,7 +122,7 @@ impl Sender {
             let (writer, left) = (&mut self.writers[lane as usize], burst.departure_time(frame.start));
             self.last[lane as usize] = (frame.start, left);
             if !writer.head.is_signed && is_logged {
-                self.unsigned.push(Departed { stream: frame.stream, index: frame.index, at: left });
+                self.unsigned.push(SentFrame { stream: frame.stream, index: frame.index, at: left });
             }
             writer.write_one(frame, tag, burst);
         }
@@ -137,7 +137,7 @@ impl Sender {
         writer.write_run(&run, self.tag, burst);
         self.last[run.lane] = (last, burst.departure_time(last));
         if !writer.head.is_signed && self.log.is_some() {
-            self.unsigned.extend(run.departures().map(|frame| Departed {
+            self.unsigned.extend(run.departures().map(|frame| SentFrame {
                 stream: frame.stream,
                 index: frame.index,
                 at: burst.departure_time(frame.start),

@@ -6,7 +6,7 @@ use trafspec_wire::signature::{Stamp, TrialTag};
 use super::schedule::Run;
 use super::stride::Stride;
 use super::template::Head;
-use super::{Burst, Departure, FrameBuilder};
+use super::{Burst, FrameBuilder, ScheduledFrame};
 
 /// All that a short, plain stream needs for a frame is in these two cache lines, so thousands fit in a core's cache.
 #[repr(align(64))]
@@ -53,7 +53,7 @@ impl Writer {
     }
 
     #[inline(always)]
-    pub fn write_one(&mut self, frame: Departure, tag: TrialTag, burst: &mut impl Burst) {
+    pub fn write_one(&mut self, frame: ScheduledFrame, tag: TrialTag, burst: &mut impl Burst) {
         let stamp = Stamp::new(tag, burst.departure_time(frame.start).0);
         let More { method, builder } = &mut *self.more;
         if self.plain.left == 0 {
@@ -90,7 +90,7 @@ fn by_stride<const W: usize, const S: usize>(
     stride: &mut Stride<W, S>,
     head: &Head,
     builder: &FrameBuilder,
-    frame: Departure,
+    frame: ScheduledFrame,
     stamp: Stamp,
     burst: &mut impl Burst,
 ) {

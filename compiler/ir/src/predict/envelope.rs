@@ -104,7 +104,7 @@ impl<'a> Source<'a> {
 }
 
 fn is_uneven(stream: &Stream) -> bool {
-    stream.replay.as_ref().is_some_and(|reel| !reel.is_even)
+    stream.replay.as_ref().is_some_and(|playback| !playback.is_even)
 }
 
 /// The least and the greatest size among these; zeros if there are none.

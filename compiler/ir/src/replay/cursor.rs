@@ -24,7 +24,7 @@ pub(crate) struct Selection {
 
 /// The records, of either side, that are not sent as the file has them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Oddities {
+pub(crate) struct Anomalies {
     pub cut: u64,
     /// With the link type of the first.
     pub not_ethernet: Option<(u64, LinkType)>,
@@ -44,7 +44,7 @@ pub(super) struct Cursor {
     /// The time of the last frame, and the frames and bytes up to its end.
     pub reached: Position,
     pub chunks_read: usize,
-    pub oddities: Oddities,
+    pub anomalies: Anomalies,
 }
 
 fn marking(frame: &[u8]) -> Option<Marking> {
@@ -65,7 +65,7 @@ impl Cursor {
             clock: None,
             reached: Position::default(),
             chunks_read: 0,
-            oddities: Oddities::default(),
+            anomalies: Anomalies::default(),
         })
     }
 
@@ -81,20 +81,20 @@ impl Cursor {
     /// Takes one record. Returns false at the end of the file.
     fn read_into(&mut self, chunk: &mut Chunk) -> Result<bool, String> {
         let Some(record) = self.reader.next_record().map_err(|cause| cause.to_string())? else {
-            self.oddities.cut_short = self.reader.cut_short();
+            self.anomalies.cut_short = self.reader.cut_short();
             return Ok(false);
         };
         let Some(frame) = record.ethernet(&mut self.scratch) else {
-            self.oddities.not_ethernet.get_or_insert((0, record.link)).0 += 1;
+            self.anomalies.not_ethernet.get_or_insert((0, record.link)).0 += 1;
             return Ok(true);
         };
         let len = frame.len.max(frame.bytes.len());
         if frame.bytes.len() < Protocol::Eth.blank().len() || len + FCS_LEN > MAX_FRAME {
-            self.oddities.impossible_size += 1;
+            self.anomalies.impossible_size += 1;
             return Ok(true);
         }
         if frame.bytes.len() < len {
-            self.oddities.cut += 1;
+            self.anomalies.cut += 1;
             if self.cut == Cut::Skip {
                 return Ok(true);
             }
@@ -102,10 +102,10 @@ impl Cursor {
         if let Some(time) = record.time {
             let gap = time.0.saturating_sub(self.clock.get_or_insert(time).0);
             if gap.unsigned_abs() > LONGEST_GAP as u128 {
-                self.oddities.jumps += 1;
+                self.anomalies.jumps += 1;
                 (self.clock, self.reached.nanos) = (Some(time), self.reached.nanos.saturating_add(SECOND));
             } else if gap < 0 {
-                self.oddities.steps_back += 1;
+                self.anomalies.steps_back += 1;
             } else {
                 (self.clock, self.reached.nanos) = (Some(time), self.reached.nanos.saturating_add(gap as u64));
             }

@@ -12,7 +12,7 @@ use trafspec_wire::signature::Signature;
 use trafspec_wire::{Protocol, dissect};
 
 use super::chunk::{self, Chunk, Entry, Marking, Position};
-use super::cursor::{Cursor, Oddities, Selection};
+use super::cursor::{Anomalies, Cursor, Selection};
 
 const PRELOADED: usize = 32 << 20;
 /// Covers the frames that are on their way, which the receiver reads after the sender.
@@ -20,16 +20,16 @@ const CACHED: usize = 24 << 20;
 /// Replays of one file may each be at a place of their own.
 const CURSORS: usize = 8;
 
-pub struct Tape {
+pub struct ReplayFile {
     selection: Selection,
     marks: Vec<Mark>,
     store: Store,
     failure: OnceLock<String>,
-    pub(crate) survey: Survey,
+    pub(crate) stats: CaptureStats,
 }
 
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct CaptureStats {
     pub frames: u64,
     /// In sizes, with the FCS.
     pub bytes: u64,
@@ -43,7 +43,7 @@ pub(crate) struct Survey {
     pub(super) markings: BTreeSet<Option<Marking>>,
     /// Of the signatures in it, if it is a capture of a trial.
     pub tags: BTreeSet<u16>,
-    pub oddities: Oddities,
+    pub anomalies: Anomalies,
 }
 
 /// What is known of a chunk without reading it.
@@ -66,7 +66,7 @@ struct Cache {
     cursors: Vec<Cursor>,
 }
 
-impl Survey {
+impl CaptureStats {
     fn add(&mut self, chunk: &Chunk) {
         for entry in &chunk.entries {
             let (frame, size) = (chunk.frame(entry), entry.size());
@@ -87,11 +87,11 @@ impl Survey {
     }
 }
 
-impl Tape {
+impl ReplayFile {
     /// Every check and every trial of a search asks again, so a file is surveyed once for as long as it is unchanged.
     pub(crate) fn open(selection: Selection) -> Result<Arc<Self>, String> {
         type Version = (u64, Option<SystemTime>);
-        static OPENED: Mutex<Vec<(Version, Arc<Tape>)>> = Mutex::new(Vec::new());
+        static OPENED: Mutex<Vec<(Version, Arc<ReplayFile>)>> = Mutex::new(Vec::new());
 
         let metadata = fs::metadata(&selection.file).map_err(|cause| cause.to_string())?;
         if !metadata.is_file() {
@@ -99,23 +99,23 @@ impl Tape {
         }
         let version = (metadata.len(), metadata.modified().ok());
         let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-        opened.retain(|(known, tape)| tape.selection.file != selection.file || *known == version);
-        if let Some((_, tape)) = opened.iter().find(|(_, tape)| tape.selection == selection) {
-            return Ok(tape.clone());
+        opened.retain(|(known, replay_file)| replay_file.selection.file != selection.file || *known == version);
+        if let Some((_, replay_file)) = opened.iter().find(|(_, replay_file)| replay_file.selection == selection) {
+            return Ok(replay_file.clone());
         }
-        let tape = Arc::new(Self::read(selection)?);
-        opened.push((version, tape.clone()));
-        Ok(tape)
+        let replay_file = Arc::new(Self::read(selection)?);
+        opened.push((version, replay_file.clone()));
+        Ok(replay_file)
     }
 
     fn read(selection: Selection) -> Result<Self, String> {
         let mut cursor = Cursor::open(&selection)?;
-        let (mut survey, mut marks, mut chunks, mut memory) = (Survey::default(), Vec::new(), Vec::new(), 0);
+        let (mut stats, mut marks, mut chunks, mut memory) = (CaptureStats::default(), Vec::new(), Vec::new(), 0);
         while let chunk = cursor.next_chunk()?
             && let Some(first) = chunk.entries.first()
         {
-            marks.push(Mark { position: first.position, bytes_before: survey.bytes, fingerprint: chunk.fingerprint() });
-            survey.add(&chunk);
+            marks.push(Mark { position: first.position, bytes_before: stats.bytes, fingerprint: chunk.fingerprint() });
+            stats.add(&chunk);
             memory += chunk.memory();
             chunks.push(chunk);
             if memory > PRELOADED {
@@ -125,15 +125,15 @@ impl Tape {
         let Position { nanos, frames, .. } = cursor.reached;
         let gaps = frames.max(2) - 1;
         let mean_gap = (nanos.saturating_add(gaps / 2) / gaps).max(nanos.min(1));
-        survey.period = Position { nanos: nanos.saturating_add(mean_gap), ..cursor.reached };
-        survey.oddities = cursor.oddities;
+        stats.period = Position { nanos: nanos.saturating_add(mean_gap), ..cursor.reached };
+        stats.anomalies = cursor.anomalies;
         let store = if memory > PRELOADED { Store::Streamed(Mutex::default()) } else { Store::Preloaded(chunks) };
-        Ok(Self { selection, marks, store, failure: OnceLock::new(), survey })
+        Ok(Self { selection, marks, store, failure: OnceLock::new(), stats })
     }
 
     /// The size of its largest frame, less the 802.1Q tag that comes free of an MTU.
     pub fn largest_untagged(&self) -> u32 {
-        self.survey.most_untagged
+        self.stats.most_untagged
     }
 
     /// Why a part of the file could not be read again. What was sent from then on is not the capture.
@@ -194,7 +194,7 @@ impl Tape {
     /// The loop that frame `index` of a replay is in, and its number there.
     #[inline]
     pub(super) fn locate(&self, index: u64) -> (u64, u64) {
-        (index / self.survey.frames, index % self.survey.frames)
+        (index / self.stats.frames, index % self.stats.frames)
     }
 
     /// `number` is within one loop.
@@ -217,7 +217,7 @@ impl Tape {
         let (chunk, within) = ((number / chunk::FRAMES) as usize, (number % chunk::FRAMES) as usize);
         let sum = |chunk: &Chunk| chunk.entries[..within].iter().map(|entry| u64::from(entry.size())).sum();
         let rest = if within == 0 { 0 } else { self.with_chunk(chunk, sum) };
-        loops * self.survey.bytes + self.marks[chunk].bytes_before + rest
+        loops * self.stats.bytes + self.marks[chunk].bytes_before + rest
     }
 
     /// How many frames of one loop `fit`. All before a frame that has `begun` do, and none that has not.
@@ -227,7 +227,7 @@ impl Tape {
     }
 }
 
-impl fmt::Debug for Tape {
+impl fmt::Debug for ReplayFile {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.selection.fmt(out)
     }

@@ -8,6 +8,6 @@ mod rewrite;
 mod sides;
 
 pub(crate) use cursor::Selection;
-pub use file::Tape;
-pub use playback::Reel;
-pub(crate) use playback::{Tempo, Timing};
+pub use file::ReplayFile;
+pub use playback::Playback;
+pub(crate) use playback::{PlaybackRate, Timing};

@@ -1,4 +1,4 @@
-//! A tape as one stream plays it: with its pace and its rewriting.
+//! A replay file as one stream plays it: with its pace and its rewriting.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use trafspec_wire::Protocol;
 use trafspec_wire::signature::TrialTag;
 
-use super::Tape;
+use super::ReplayFile;
 use super::chunk::{Entry, Marking, Position};
 use super::rewrite::Rewrite;
 use crate::program::{Generator, Layer, Pace};
@@ -15,9 +15,9 @@ use crate::values::Values;
 
 /// The time that each nanosecond, frame and byte of the capture takes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tempo([Time; 3]);
+pub(crate) struct PlaybackRate([Time; 3]);
 
-impl Tempo {
+impl PlaybackRate {
     pub fn captured(speed: Exact) -> Self {
         Self([Time(Nanos(1).time().0 / speed), Time::ZERO, Time::ZERO])
     }
@@ -33,9 +33,9 @@ impl Tempo {
 }
 
 #[derive(Debug)]
-pub struct Reel {
-    pub tape: Arc<Tape>,
-    tempo: Tempo,
+pub struct Playback {
+    pub replay_file: Arc<ReplayFile>,
+    playback_rate: PlaybackRate,
     /// Frames follow each other at a rate, as a stream's do.
     pub(crate) is_even: bool,
     rewrite: Rewrite,
@@ -44,57 +44,63 @@ pub struct Reel {
     dscp: [Option<(Generator, Values)>; 2],
 }
 
-/// A reel's due times, in the scheduler's numbers.
+/// A playback's due times, in the scheduler's numbers.
 pub(crate) struct Timing {
-    tape: Arc<Tape>,
+    replay_file: Arc<ReplayFile>,
     start: FinePicos,
-    tempo: [FinePicos; 3],
+    playback_rate: [FinePicos; 3],
     period: FinePicos,
 }
 
 impl Timing {
     fn time(&self, Position { nanos, frames, bytes }: Position) -> FinePicos {
-        let parts = self.tempo.iter().zip([nanos, frames, bytes]);
+        let parts = self.playback_rate.iter().zip([nanos, frames, bytes]);
         parts.fold(0, |time, (each, count)| time.saturating_add(each.saturating_mul(count.into())))
     }
 
     /// `None` once the file has failed.
     pub fn due(&self, index: u64) -> Option<FinePicos> {
-        let (round, number) = self.tape.locate(index);
-        let within = self.time(self.tape.with_frame(number, |entry, _| entry.position));
-        self.tape.failure().is_none().then(|| self.start + self.period * FinePicos::from(round) + within)
+        let (round, number) = self.replay_file.locate(index);
+        let within = self.time(self.replay_file.with_frame(number, |entry, _| entry.position));
+        self.replay_file.failure().is_none().then(|| self.start + self.period * FinePicos::from(round) + within)
     }
 }
 
-impl Reel {
-    pub(crate) fn new(tape: Arc<Tape>, tempo: Tempo, rewrite: &[Layer], readdress: bool) -> Self {
+impl Playback {
+    pub(crate) fn new(
+        replay_file: Arc<ReplayFile>,
+        playback_rate: PlaybackRate,
+        rewrite: &[Layer],
+        readdress: bool,
+    ) -> Self {
         let dscp = [Protocol::Ipv4, Protocol::Ipv6].map(|version| {
             let mut layers = rewrite.iter().filter(|layer| layer.protocol() == Some(version));
             layers.find_map(|layer| layer.get("dscp")).map(|dscp| (dscp.clone(), Values::new(dscp)))
         });
-        let is_even = tempo.0[0] == Time::ZERO && tape.survey.frames == tape.survey.period.frames;
-        Self { tape, tempo, is_even, rewrite: Rewrite::new(rewrite), readdress, dscp }
+        let is_even = playback_rate.0[0] == Time::ZERO && replay_file.stats.frames == replay_file.stats.period.frames;
+        Self { replay_file, playback_rate, is_even, rewrite: Rewrite::new(rewrite), readdress, dscp }
     }
 
     pub(crate) fn timing(&self, start: Time) -> Timing {
-        let (tape, tempo) = (self.tape.clone(), self.tempo.0.map(Time::fine));
-        let timing = Timing { tape, start: start.fine(), tempo, period: 0 };
-        Timing { period: timing.time(self.tape.survey.period), ..timing }
+        let (replay_file, playback_rate) = (self.replay_file.clone(), self.playback_rate.0.map(Time::fine));
+        let timing = Timing { replay_file, start: start.fine(), playback_rate, period: 0 };
+        Timing { period: timing.time(self.replay_file.stats.period), ..timing }
     }
 
     fn period(&self) -> Time {
-        self.tempo.time(self.tape.survey.period)
+        self.playback_rate.time(self.replay_file.stats.period)
     }
 
     /// From the replay's start.
     pub(crate) fn due(&self, index: u64) -> Time {
-        let (round, number) = self.tape.locate(index);
-        self.period() * round.into() + self.tempo.time(self.tape.with_frame(number, |entry, _| entry.position))
+        let (round, number) = self.replay_file.locate(index);
+        self.period() * round.into()
+            + self.playback_rate.time(self.replay_file.with_frame(number, |entry, _| entry.position))
     }
 
     /// How long the first `count` frames take. Whole loops take as long on both sides of a split.
     pub(crate) fn slots(&self, count: u64) -> Time {
-        match self.tape.locate(count) {
+        match self.replay_file.locate(count) {
             (loops, 0) => self.period() * loops.into(),
             _ => self.due(count),
         }
@@ -104,24 +110,24 @@ impl Reel {
     pub(crate) fn frames_within(&self, duration: Time) -> u64 {
         let loops = (duration.0 / self.period().0).floor_u64();
         let rest = duration - self.period() * loops.into();
-        let begun = |position| self.tempo.time(position) < rest;
+        let begun = |position| self.playback_rate.time(position) < rest;
         let fits = |entry: &Entry| {
-            let slot = self.tempo.time(Position { nanos: 0, frames: 1, bytes: entry.size().into() });
-            begun(entry.position) && self.tempo.time(entry.position) + slot <= rest
+            let slot = self.playback_rate.time(Position { nanos: 0, frames: 1, bytes: entry.size().into() });
+            begun(entry.position) && self.playback_rate.time(entry.position) + slot <= rest
         };
-        loops.saturating_mul(self.tape.survey.frames).saturating_add(self.tape.leading(begun, fits))
+        loops.saturating_mul(self.replay_file.stats.frames).saturating_add(self.replay_file.leading(begun, fits))
     }
 
     /// Without the FCS or any padding.
     #[inline]
     pub(crate) fn len(&self, index: u64) -> usize {
-        self.tape.with_frame(self.tape.locate(index).1, |entry, _| entry.len.into())
+        self.replay_file.with_frame(self.replay_file.locate(index).1, |entry, _| entry.len.into())
     }
 
     /// `macs` are the destination and source that a stream would have.
     pub(crate) fn write(&self, index: u64, macs: &[u8], out: &mut [u8]) {
-        let (round, number) = self.tape.locate(index);
-        self.tape.with_frame(number, |entry, frame| {
+        let (round, number) = self.replay_file.locate(index);
+        self.replay_file.with_frame(number, |entry, frame| {
             // They differ only if the file has failed.
             let Some(out) = out.get_mut(..frame.len()) else { return };
             out.copy_from_slice(frame);
@@ -134,13 +140,13 @@ impl Reel {
     }
 
     pub(crate) fn dscp(&self, index: u64) -> Option<u8> {
-        let (round, number) = self.tape.locate(index);
-        let Marking { is_ipv6, dscp } = self.tape.with_frame(number, |entry, _| entry.marking)?;
+        let (round, number) = self.replay_file.locate(index);
+        let Marking { is_ipv6, dscp } = self.replay_file.with_frame(number, |entry, _| entry.marking)?;
         Some(self.dscp[usize::from(is_ipv6)].as_ref().map_or(dscp, |(_, values)| values.at(round, round) as u8))
     }
 
     pub(crate) fn classes(&self) -> Vec<Option<u8>> {
-        let classes = self.tape.survey.markings.iter().flat_map(|marking| {
+        let classes = self.replay_file.stats.markings.iter().flat_map(|marking| {
             match marking.and_then(|marking| self.dscp[usize::from(marking.is_ipv6)].as_ref()) {
                 Some((dscp, _)) => crate::values::classes_of(dscp),
                 None => vec![marking.map(|marking| marking.dscp)],
@@ -151,6 +157,6 @@ impl Reel {
 
     /// Whether the capture holds signatures that a trial with this tag would take for its own.
     pub(crate) fn holds(&self, tag: TrialTag) -> bool {
-        self.tape.survey.tags.contains(&tag.number())
+        self.replay_file.stats.tags.contains(&tag.number())
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use trafspec_wire::checksum::{fold, sum};
-use trafspec_wire::dissect::{self, Found};
+use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::{FieldKind, FieldLayout, Protocol, bits};
 
 use crate::program::Layer;
@@ -32,7 +32,7 @@ impl Rewrite {
     }
 
     fn edit(&self, round: u64, old: &[u8], new: &mut [u8]) {
-        let headers: Vec<Found> = dissect::headers(old).collect();
+        let headers: Vec<HeaderSpan> = dissect::headers(old).collect();
         let mut set_checksums = Vec::new();
         for (protocol, field, values) in &self.0 {
             let header = headers.iter().find(|header| header.protocol == *protocol);
@@ -41,7 +41,7 @@ impl Rewrite {
                 set_checksums.extend((field.kind == FieldKind::Checksum).then_some(offset / 8));
             }
         }
-        let headers_end = headers.last().map_or(0, Found::end);
+        let headers_end = headers.last().map_or(0, HeaderSpan::end);
         // From the inside out, since an outer checksum covers the inner ones.
         for (number, header) in headers.iter().enumerate().rev() {
             let checksum = Checksum::of(header, &headers[..number], old);
@@ -53,17 +53,17 @@ impl Rewrite {
 }
 
 struct Checksum<'a> {
-    header: &'a Found,
+    header: &'a HeaderSpan,
     at: usize,
     /// The header that lends it addresses.
-    ip: Option<&'a Found>,
+    ip: Option<&'a HeaderSpan>,
     covers: Range<usize>,
     /// All that it covers is in this frame.
     is_whole: bool,
 }
 
 impl<'a> Checksum<'a> {
-    fn of(header: &'a Found, outer: &'a [Found], frame: &[u8]) -> Option<Self> {
+    fn of(header: &'a HeaderSpan, outer: &'a [HeaderSpan], frame: &[u8]) -> Option<Self> {
         let offset = match header.protocol {
             Protocol::Gre if frame[header.start] & GRE_HAS_CHECKSUM != 0 => 4,
             protocol => protocol.field("checksum")?.offset as usize / 8,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use trafspec_wire::dissect::{self, Found};
+use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::tcp_flags::{ACK, SYN};
 use trafspec_wire::{Protocol, bits};
 
@@ -22,7 +22,7 @@ pub(super) struct Sides {
     known: HashMap<Host, Side>,
 }
 
-fn address(frame: &[u8], header: &Found, field: &str) -> Option<IpAddr> {
+fn address(frame: &[u8], header: &HeaderSpan, field: &str) -> Option<IpAddr> {
     let bits = header.read(frame, header.protocol.field(field)?)?;
     Some(match header.protocol {
         Protocol::Ipv6 => Ipv6Addr::from_bits(bits).into(),
@@ -44,7 +44,7 @@ fn ends(frame: &[u8]) -> ([Host; 2], bool) {
     let port = |offset: usize| {
         transport.filter(|_| source == destination).map(|found| bits::read(frame, found.start * 8 + offset, 16) as u16)
     };
-    let accepts = |tcp: Found| tcp.protocol == Protocol::Tcp && frame[tcp.start + 13] & (SYN | ACK) == SYN | ACK;
+    let accepts = |tcp: HeaderSpan| tcp.protocol == Protocol::Tcp && frame[tcp.start + 13] & (SYN | ACK) == SYN | ACK;
     ([Host::Ip(source, port(0)), Host::Ip(destination, port(16))], transport.is_some_and(accepts))
 }
 

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use super::Stream;
-use crate::replay::Reel;
+use crate::replay::Playback;
 use crate::values::{Shuffle, Values, classes_of};
 
 /// The class of frame n.
 pub enum Dscps {
     Always(Option<u8>),
     Generated(Values, Shuffle),
-    Replayed(Arc<Reel>),
+    Replayed(Arc<Playback>),
 }
 
 impl Dscps {
     pub fn new(stream: &Stream) -> Self {
         match (&stream.classes()[..], &stream.replay, stream.dscp()) {
-            ([_, _, ..], Some(reel), _) => Self::Replayed(reel.clone()),
+            ([_, _, ..], Some(playback), _) => Self::Replayed(playback.clone()),
             ([_, _, ..], _, Some(dscp)) => Self::Generated(Values::new(dscp), stream.shuffled_order()),
             (classes, ..) => Self::Always(classes[0]),
         }
@@ -27,7 +27,7 @@ impl Dscps {
         match self {
             Self::Always(class) => *class,
             Self::Generated(dscp, shuffle) => Some(dscp.at(index, shuffle.at(index)) as u8),
-            Self::Replayed(reel) => reel.dscp(index),
+            Self::Replayed(playback) => playback.dscp(index),
         }
     }
 }
@@ -35,6 +35,6 @@ impl Dscps {
 impl Stream {
     /// Every class that a frame may have, in rising order; at least one.
     pub fn classes(&self) -> Vec<Option<u8>> {
-        self.replay.as_ref().map_or_else(|| self.dscp().map_or(vec![None], classes_of), |reel| reel.classes())
+        self.replay.as_ref().map_or_else(|| self.dscp().map_or(vec![None], classes_of), |playback| playback.classes())
     }
 }

@@ -76,9 +76,9 @@ pub(super) fn lower_flow(
     for (number, step) in flow.steps.iter().enumerate() {
         let (own, other) = if step.side == Side::Client { (0, 1) } else { (1, 0) };
         let mut part = [&client, &server][own].clone();
-        let bare = is_tcp && step.size.is_none();
-        (part.size, part.signature) = (traffic.size.clone().filter(|_| !bare).or(step.size.clone()), !bare);
-        if bare {
+        let empty_tcp = is_tcp && step.size.is_none();
+        (part.size, part.signature) = (traffic.size.clone().filter(|_| !empty_tcp).or(step.size.clone()), !empty_tcp);
+        if empty_tcp {
             part.payload = crate::program::Payload::Zeros;
         }
         check_size(&part)?;
@@ -94,10 +94,10 @@ pub(super) fn lower_flow(
             used[own] = used[own].wrapping_add(payload + (step.flags & (SYN | FIN)).count_ones());
         }
         let mut stream = lower(&part, &Send { after: send.after + step.offset, ..send.clone() }, ports, [].iter())?;
-        let label = label(step, bare);
+        let label = label(step, empty_tcp);
         stream.name = format!("{} {} {label}", traffic.name, number + 1);
         stream.shuffle = shuffle;
-        stream.step = Some(StreamStep { number, label, side: step.side, flags: step.flags, bare });
+        stream.step = Some(StreamStep { number, label, side: step.side, flags: step.flags, empty_tcp });
         streams.push(stream);
     }
     Ok(streams)
@@ -112,8 +112,8 @@ fn tcp_payload(size: &Spanned<Generator>, head_len: usize) -> Result<u32, Proble
 }
 
 /// As in `server syn+ack`.
-fn label(step: &FlowStep, bare: bool) -> String {
-    let flags = TCP_FLAGS.iter().filter(|&&(_, bit)| step.flags & bit != 0 && (bare || bit != ACK));
-    let words: Vec<&str> = flags.map(|&(name, _)| name).chain((!bare).then_some("data")).collect();
+fn label(step: &FlowStep, empty_tcp: bool) -> String {
+    let flags = TCP_FLAGS.iter().filter(|&&(_, bit)| step.flags & bit != 0 && (empty_tcp || bit != ACK));
+    let words: Vec<&str> = flags.map(|&(name, _)| name).chain((!empty_tcp).then_some("data")).collect();
     format!("{} {}", step.side.name(), words.join("+"))
 }

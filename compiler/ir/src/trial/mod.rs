@@ -13,7 +13,7 @@ mod tuple;
 
 pub use classes::Dscps;
 pub use load::Peak;
-pub use measure::{Member, Rig};
+pub use measure::{MeasureTraffic, MeasuredStream};
 pub use sizes::Sizes;
 pub use stream::{Stream, StreamId, StreamSpans, StreamStep};
 pub use tuple::Tuple;
@@ -70,8 +70,9 @@ impl Trial {
 
     /// The first tag from this one on that no signature inside a replayed capture has.
     pub fn free_tag(&self, from: TrialTag) -> TrialTag {
-        let is_free =
-            |tag: &TrialTag| self.streams.iter().flat_map(|stream| &stream.replay).all(|reel| !reel.holds(*tag));
+        let is_free = |tag: &TrialTag| {
+            self.streams.iter().flat_map(|stream| &stream.replay).all(|playback| !playback.holds(*tag))
+        };
         std::iter::successors(Some(from), |tag| Some(tag.next()).filter(|&next| next != from))
             .find(is_free)
             .unwrap_or(from)
@@ -79,7 +80,7 @@ impl Trial {
 
     /// Why a replay stopped short, if its file failed while it was sent.
     pub fn replay_failure(&self) -> Option<&str> {
-        self.streams.iter().find_map(|stream| stream.replay.as_ref()?.tape.failure())
+        self.streams.iter().find_map(|stream| stream.replay.as_ref()?.replay_file.failure())
     }
 
     /// Frames that leave the tester.

@@ -8,7 +8,7 @@ use super::instantiate::{endless, extent, pace};
 use super::{Sizes, Stream};
 use crate::limits;
 use crate::program::{Destination, Layer, Pace, Packet, Port, RateSpec, Replay, Send, Side, Traffic};
-use crate::replay::{Reel, Selection, Tape, Tempo};
+use crate::replay::{Playback, PlaybackRate, ReplayFile, Selection};
 use crate::source::{Problem, Spanned};
 use crate::units::{Exact, FrameRate};
 
@@ -17,13 +17,13 @@ const UNTIMED: FrameRate = FrameRate(Exact::whole(1000));
 
 impl Replay {
     /// The frames of each side: the clients', then if it is split the servers'.
-    pub(crate) fn tapes(&self) -> Result<Vec<Arc<Tape>>, Problem> {
+    pub(crate) fn replay_files(&self) -> Result<Vec<Arc<ReplayFile>>, Problem> {
         let sides = match &self.split {
             Some(split) => [Side::Client, Side::Server].map(|side| Some((split.value.clone(), side))).to_vec(),
             None => vec![None],
         };
         let open = |side| {
-            Tape::open(Selection { file: self.file.value.clone(), side, cut: self.cut }).map_err(|cause| {
+            ReplayFile::open(Selection { file: self.file.value.clone(), side, cut: self.cut }).map_err(|cause| {
                 Problem::error(format!("cannot read {}: {cause}", self.file.value.display()))
                     .at(self.file.span, "this capture")
                     .help("name a pcap or pcapng file; the path is relative to the file that declares the replay")
@@ -34,7 +34,7 @@ impl Replay {
 
     /// The size of its largest frame, less any 802.1Q tag; `None` if the file cannot be read.
     pub fn largest_untagged(&self) -> Option<u32> {
-        self.tapes().ok()?.iter().map(|tape| tape.largest_untagged()).max()
+        self.replay_files().ok()?.iter().map(|replay_file| replay_file.largest_untagged()).max()
     }
 
     fn rewrite_of(&self, side: Side, name: &str) -> Vec<Layer> {
@@ -60,19 +60,23 @@ pub(super) fn lower_replay<'a>(
     ports: &[Port],
     rivals: impl Iterator<Item = &'a Stream>,
 ) -> Result<Vec<Stream>, Problem> {
-    let tapes = replay.tapes()?;
+    let replay_files = replay.replay_files()?;
     let pace = pace(traffic, send, &ports[traffic.from.0], rivals)?;
-    let (pace, tempo) = match traffic.rate.value {
-        RateSpec::Captured(speed) if tapes[0].survey.period.nanos > 0 => (pace, Tempo::captured(speed)),
+    let (pace, playback_rate) = match traffic.rate.value {
+        RateSpec::Captured(speed) if replay_files[0].stats.period.nanos > 0 => (pace, PlaybackRate::captured(speed)),
         RateSpec::Captured(speed) => {
             let pace = Pace::Frames(UNTIMED * speed);
-            (pace, Tempo::even(pace))
+            (pace, PlaybackRate::even(pace))
         }
-        _ => (pace, Tempo::even(pace)),
+        _ => (pace, PlaybackRate::even(pace)),
     };
     let (mut streams, mut unsent) = (Vec::new(), None);
-    for (tape, side) in tapes.into_iter().zip([Side::Client, Side::Server]).filter(|(tape, _)| tape.survey.frames > 0) {
-        let frames = tape.survey.frames.saturating_mul(replay.loops.value).min(limits::FRAMES + 1);
+    for (replay_file, side) in replay_files
+        .into_iter()
+        .zip([Side::Client, Side::Server])
+        .filter(|(replay_file, _)| replay_file.stats.frames > 0)
+    {
+        let frames = replay_file.stats.frames.saturating_mul(replay.loops.value).min(limits::FRAMES + 1);
         let count = traffic.count.map_or(frames, |count| count.value.min(frames));
         let mut part = Traffic { count: Some(Spanned { value: count, span: replay.loops.span }), ..traffic.clone() };
         if side == Side::Server {
@@ -82,21 +86,22 @@ pub(super) fn lower_replay<'a>(
         let mut stream = endless(&part, send, ports, pace)?;
         let rewrite = replay.rewrite_of(side, &traffic.name);
         let sets_destination = |layer: &Layer| layer.protocol() == Some(Protocol::Eth) && layer.get("dst").is_some();
-        if rewrite.iter().any(sets_destination) || !(replay.readdress || tape.survey.has_made_headers) {
+        if rewrite.iter().any(sets_destination) || !(replay.readdress || replay_file.stats.has_made_headers) {
             stream.next_hop = None;
         }
-        let reel = Arc::new(Reel::new(tape.clone(), tempo, &rewrite, replay.readdress));
-        (stream.sizes, stream.replay, stream.spans.size) = (Sizes::taped(tape), Some(reel.clone()), replay.file.span);
+        let playback = Arc::new(Playback::new(replay_file.clone(), playback_rate, &rewrite, replay.readdress));
+        (stream.sizes, stream.replay, stream.spans.size) =
+            (Sizes::replayed(replay_file), Some(playback.clone()), replay.file.span);
         match extent(&stream, &part, send) {
             Ok(extent) => (stream.count, stream.window) = extent,
             // A short `for` may end before one side has spoken.
-            Err(problem) if send.duration.is_some_and(|duration| reel.frames_within(duration) == 0) => {
+            Err(problem) if send.duration.is_some_and(|duration| playback.frames_within(duration) == 0) => {
                 unsent = Some(problem);
                 continue;
             }
             Err(problem) => return Err(problem),
         }
-        if !reel.is_even {
+        if !playback.is_even {
             stream.pace = Pace::Frames(FrameRate(Exact::from(stream.count) / stream.window.0));
         }
         if replay.split.is_some() {

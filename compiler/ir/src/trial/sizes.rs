@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use crate::program::{Generator, scramble};
-use crate::replay::Tape;
+use crate::replay::ReplayFile;
 use crate::units::Exact;
 
 /// Sizes are in bytes and count the FCS.
 #[derive(Clone, Debug)]
 pub struct Sizes {
     generator: Generator,
-    shape: Shape,
+    shape: SizePattern,
 }
 
 #[derive(Clone, Debug)]
-enum Shape {
+enum SizePattern {
     Fixed(u32),
     /// `length` sizes in turn, each `every` times.
     Round {
@@ -28,7 +28,7 @@ enum Shape {
         max: u32,
         seed: u64,
     },
-    Taped(Arc<Tape>),
+    Replayed(Arc<ReplayFile>),
 }
 
 #[derive(Clone, Debug)]
@@ -68,26 +68,26 @@ impl Sizes {
                 Some(*total)
             });
             let totals = std::iter::once(0).chain(totals).collect();
-            Shape::Round { sizes: Round::Table(totals), length: sizes.len() as u64, every }
+            SizePattern::Round { sizes: Round::Table(totals), length: sizes.len() as u64, every }
         };
         let shape = match (generator.constant(), &generator) {
             (None, &Generator::Counter { start, step, count, every, down }) => {
                 let step = if down { -(step as i64) } else { step as i64 };
-                Shape::Round { sizes: Round::Ramp { start: start as i64, step }, length: count, every }
+                SizePattern::Round { sizes: Round::Ramp { start: start as i64, step }, length: count, every }
             }
             (None, Generator::Cycle { values, every }) => table(values, *every),
             (None, Generator::Mix { values, weights }) => table(&Generator::mix_round(values, weights), 1),
             (None, &Generator::Random { min, max, seed }) => {
-                Shape::Pairs { min: min as u32, max: max as u32, seed: scramble(seed.unwrap_or(0)) }
+                SizePattern::Pairs { min: min as u32, max: max as u32, seed: scramble(seed.unwrap_or(0)) }
             }
-            (size, _) => Shape::Fixed(size.unwrap_or(0) as u32),
+            (size, _) => SizePattern::Fixed(size.unwrap_or(0) as u32),
         };
         Self { generator, shape }
     }
 
-    pub(super) fn taped(tape: Arc<Tape>) -> Self {
-        let values = vec![tape.survey.least_size.into(), tape.survey.most_size.into()];
-        Self { generator: Generator::Cycle { values, every: 1 }, shape: Shape::Taped(tape) }
+    pub(super) fn replayed(replay_file: Arc<ReplayFile>) -> Self {
+        let values = vec![replay_file.stats.least_size.into(), replay_file.stats.most_size.into()];
+        Self { generator: Generator::Cycle { values, every: 1 }, shape: SizePattern::Replayed(replay_file) }
     }
 
     /// As the spec gave it. For a replay, only its bounds hold.
@@ -98,7 +98,7 @@ impl Sizes {
     #[inline]
     pub fn fixed(&self) -> Option<u32> {
         match self.shape {
-            Shape::Fixed(size) => Some(size),
+            SizePattern::Fixed(size) => Some(size),
             _ => None,
         }
     }
@@ -114,51 +114,53 @@ impl Sizes {
     /// After how many frames the running total is again a multiple of the mean.
     pub fn round(&self) -> u64 {
         match &self.shape {
-            Shape::Fixed(_) => 1,
-            Shape::Round { length, every, .. } => length.saturating_mul(*every),
-            Shape::Pairs { .. } => 2,
-            Shape::Taped(tape) => tape.survey.frames,
+            SizePattern::Fixed(_) => 1,
+            SizePattern::Round { length, every, .. } => length.saturating_mul(*every),
+            SizePattern::Pairs { .. } => 2,
+            SizePattern::Replayed(replay_file) => replay_file.stats.frames,
         }
     }
 
     /// Over a full round.
     pub fn mean(&self) -> Exact {
         match &self.shape {
-            Shape::Fixed(size) => (*size).into(),
-            Shape::Round { sizes, length, .. } => Exact::from(sizes.before(*length)) / Exact::from(*length),
-            Shape::Pairs { min, max, .. } => Exact::from(min + max) / Exact::from(2),
-            Shape::Taped(tape) => Exact::from(tape.survey.bytes) / tape.survey.frames.into(),
+            SizePattern::Fixed(size) => (*size).into(),
+            SizePattern::Round { sizes, length, .. } => Exact::from(sizes.before(*length)) / Exact::from(*length),
+            SizePattern::Pairs { min, max, .. } => Exact::from(min + max) / Exact::from(2),
+            SizePattern::Replayed(replay_file) => {
+                Exact::from(replay_file.stats.bytes) / replay_file.stats.frames.into()
+            }
         }
     }
 
     #[inline]
     pub fn at(&self, index: u64) -> u32 {
         match &self.shape {
-            Shape::Fixed(size) => *size,
-            Shape::Round { sizes, length, every: 1 } => sizes.at(index % length) as u32,
-            Shape::Round { sizes, length, every } => sizes.at(index / every % length) as u32,
-            Shape::Pairs { min, max, seed } => {
+            SizePattern::Fixed(size) => *size,
+            SizePattern::Round { sizes, length, every: 1 } => sizes.at(index % length) as u32,
+            SizePattern::Round { sizes, length, every } => sizes.at(index / every % length) as u32,
+            SizePattern::Pairs { min, max, seed } => {
                 let draw = crate::values::draw(*seed, index / 2);
                 let above = ((u128::from(draw) * u128::from(max - min + 1)) >> 64) as u32;
                 if index.is_multiple_of(2) { min + above } else { max - above }
             }
-            Shape::Taped(tape) => tape.size(index),
+            SizePattern::Replayed(replay_file) => replay_file.size(index),
         }
     }
 
     /// The bytes of the first `count` frames. `count` is at most 2^49.
     pub fn total(&self, count: u64) -> u64 {
         match &self.shape {
-            Shape::Fixed(size) => count * u64::from(*size),
-            Shape::Round { sizes, length, every } => {
+            SizePattern::Fixed(size) => count * u64::from(*size),
+            SizePattern::Round { sizes, length, every } => {
                 let (steps, position) = (count / every, count / every % length);
                 (steps / length * sizes.before(*length) + sizes.before(position)) * every
                     + sizes.at(position) * (count % every)
             }
-            Shape::Pairs { min, max, .. } => {
+            SizePattern::Pairs { min, max, .. } => {
                 count / 2 * u64::from(min + max) + if count.is_multiple_of(2) { 0 } else { self.at(count - 1).into() }
             }
-            Shape::Taped(tape) => tape.total_size(count),
+            SizePattern::Replayed(replay_file) => replay_file.total_size(count),
         }
     }
 }

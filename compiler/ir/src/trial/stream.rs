@@ -8,7 +8,7 @@ use trafspec_wire::{FRAME_OVERHEAD, MacAddr};
 use super::Sizes;
 use crate::limits;
 use crate::program::{Destination, Expected, Generator, Pace, Packet, Payload, PortId, TrafficId};
-use crate::replay::Reel;
+use crate::replay::Playback;
 use crate::source::Span;
 use crate::units::{BitRate, Exact, FrameRate, Time};
 use crate::values::Shuffle;
@@ -53,7 +53,7 @@ pub struct Stream {
     /// Set if it is one step of a flow. A flow's steps follow each other in `Trial::streams`.
     pub step: Option<StreamStep>,
     /// Set if its frames and times come from a capture. `pace` may then be only a mean.
-    pub replay: Option<Arc<Reel>>,
+    pub replay: Option<Arc<Playback>>,
     pub spans: StreamSpans,
 }
 
@@ -66,7 +66,7 @@ pub struct StreamStep {
     pub side: crate::program::Side,
     pub flags: u8,
     /// A TCP segment with no payload: it has no signature, and any bytes after its headers are padding.
-    pub bare: bool,
+    pub empty_tcp: bool,
 }
 
 /// Where to point. An attribute that was not written has the span of the name.
@@ -89,8 +89,8 @@ impl Stream {
 
     /// The slots of the first `count` frames, end to end.
     pub fn slots(&self, count: u64) -> Time {
-        if let Some(reel) = &self.replay {
-            return reel.slots(count);
+        if let Some(playback) = &self.replay {
+            return playback.slots(count);
         }
         let (frame, byte) = self.pace.slot();
         frame * count.into() + byte * self.sizes.total(count).into()
@@ -98,13 +98,17 @@ impl Stream {
 
     /// On the trial's clock. The frames of a burst are all due with its first.
     pub fn due(&self, index: u64) -> Time {
-        self.start + self.replay.as_ref().map_or_else(|| self.slots(index - index % self.burst), |reel| reel.due(index))
+        self.start
+            + self
+                .replay
+                .as_ref()
+                .map_or_else(|| self.slots(index - index % self.burst), |playback| playback.due(index))
     }
 
     /// How many slots fit wholly in `duration`, up to one more than the limit.
     pub(super) fn frames_within(&self, duration: Time) -> u64 {
-        if let Some(reel) = &self.replay {
-            return reel.frames_within(duration).min(limits::FRAMES + 1);
+        if let Some(playback) = &self.replay {
+            return playback.frames_within(duration).min(limits::FRAMES + 1);
         }
         let at_size =
             |size: u32| (duration.0 * self.pace.frame_rate(size.into()).0).floor_u64().min(limits::FRAMES + 1);
@@ -116,8 +120,8 @@ impl Stream {
         fits
     }
 
-    pub fn is_bare(&self) -> bool {
-        self.step.as_ref().is_some_and(|step| step.bare)
+    pub fn is_empty_tcp(&self) -> bool {
+        self.step.as_ref().is_some_and(|step| step.empty_tcp)
     }
 
     pub fn end(&self) -> Time {

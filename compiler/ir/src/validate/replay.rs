@@ -67,9 +67,10 @@ fn check_rewrite(layers: &[Layer]) -> Result<(), Problem> {
 
 /// A rewrite that changed nothing would have the test judge other traffic than it asks for.
 fn check_matches(replay: &Replay) -> Result<(), Problem> {
-    let tapes = replay.tapes()?;
-    let is_found =
-        |layer: &&Layer| tapes.iter().flat_map(|tape| &tape.survey.protocols).any(|&it| Some(it) == layer.protocol());
+    let replay_files = replay.replay_files()?;
+    let is_found = |layer: &&Layer| {
+        replay_files.iter().flat_map(|replay_file| &replay_file.stats.protocols).any(|&it| Some(it) == layer.protocol())
+    };
     match replay.rewrite.iter().chain(replay.reply_rewrite.iter().flatten()).find(|layer| !is_found(layer)) {
         Some(layer) => Err(Problem::error(format!("no frame of this capture has a `{}` header", layer.header.name()))
             .at(layer.span, "this would change nothing")
@@ -79,15 +80,15 @@ fn check_matches(replay: &Replay) -> Result<(), Problem> {
 }
 
 fn check_file(replay: &Replay) -> Result<(), Problem> {
-    let tapes = replay.tapes()?;
-    let (survey, file) = (&tapes[0].survey, replay.file.value.display());
-    let (why, help) = match survey.oddities.not_ethernet {
-        _ if survey.period.frames > 0 => return Ok(()),
+    let replay_files = replay.replay_files()?;
+    let (stats, file) = (&replay_files[0].stats, replay.file.value.display());
+    let (why, help) = match stats.anomalies.not_ethernet {
+        _ if stats.period.frames > 0 => return Ok(()),
         Some((_, link)) => {
             (format!("link type {link} has no Ethernet form"), "replay a capture of Ethernet frames or IP packets")
         }
-        None if survey.oddities.cut > 0 => ("every frame is cut short".to_owned(), "write `cut = pad` to send them"),
-        None if survey.oddities.impossible_size > 0 => {
+        None if stats.anomalies.cut > 0 => ("every frame is cut short".to_owned(), "write `cut = pad` to send them"),
+        None if stats.anomalies.impossible_size > 0 => {
             ("every frame is under 14B or over 16KiB".to_owned(), "capture again, with segmentation offload off")
         }
         None => ("it holds no packets".to_owned(), "name another capture"),
@@ -97,37 +98,37 @@ fn check_file(replay: &Replay) -> Result<(), Problem> {
 
 /// Every way in which what is sent differs from the file.
 pub(crate) fn warnings(traffic: &Traffic) -> Vec<Problem> {
-    let Some((replay, Ok(tapes))) = traffic.replay.as_ref().map(|replay| (replay, replay.tapes())) else {
+    let Some((replay, Ok(replay_files))) = traffic.replay.as_ref().map(|replay| (replay, replay.replay_files())) else {
         return Vec::new();
     };
-    let (period, oddities) = (tapes[0].survey.period, &tapes[0].survey.oddities);
+    let (period, anomalies) = (replay_files[0].stats.period, &replay_files[0].stats.anomalies);
     let keeps_time = matches!(traffic.rate.value, RateSpec::Captured(_));
     let mut found = Vec::new();
     let mut count = |count: u64, what: &str, help: &'static str| {
         found.extend((count > 0).then(|| (format!("{what}: {}", Quantity::number(count)), help)));
     };
     if replay.cut == Cut::Pad {
-        count(oddities.cut, "frames that were cut short are padded with zeros", "`cut = skip` leaves them out");
+        count(anomalies.cut, "frames that were cut short are padded with zeros", "`cut = skip` leaves them out");
     }
-    if let Some((frames, link)) = oddities.not_ethernet {
+    if let Some((frames, link)) = anomalies.not_ethernet {
         let what = format!("packets with no Ethernet form (link type {link}) are left out");
         count(frames, &what, "filter them out of the file to silence this");
     }
     let help = "a host with segmentation offload on captures such frames";
-    count(oddities.impossible_size, "frames under 14B or over 16KiB are left out", help);
+    count(anomalies.impossible_size, "frames under 14B or over 16KiB are left out", help);
     let help = "`rate` replaces the capture's timing";
     if keeps_time {
-        count(oddities.jumps, "jumps of over a day in the capture's clock are replayed as 1s", help);
-        count(oddities.steps_back, "frames that are timed before an earlier one follow it at once", help);
+        count(anomalies.jumps, "jumps of over a day in the capture's clock are replayed as 1s", help);
+        count(anomalies.steps_back, "frames that are timed before an earlier one follow it at once", help);
         if period.nanos == 0 && period.frames.saturating_mul(replay.loops.value) > 1 {
             found.push(("no time passes in the capture, so its frames are sent 1ms apart".to_owned(), help));
         }
     }
-    if let Some(offset) = oddities.cut_short {
+    if let Some(offset) = anomalies.cut_short {
         let message = format!("the file ends in the middle of the record at byte {offset}");
         found.push((message, "its whole frames are sent"));
     }
-    if period.frames > 0 && tapes.iter().any(|tape| tape.survey.frames == 0) {
+    if period.frames > 0 && replay_files.iter().any(|replay_file| replay_file.stats.frames == 0) {
         found.push(("all frames are on one side of the split".to_owned(), "give `split` the clients' addresses"));
     }
     let warn = |(message, help)| Problem::warning(message).at(replay.file.span, "in this capture").help(help);

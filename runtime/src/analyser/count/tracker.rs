@@ -23,7 +23,7 @@ const CLOCK_NOISE: u64 = 100_000;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Identity {
     pub index: u64,
-    pub left: Left,
+    pub left: SendTime,
     /// Where its payload, or signature, ends. Padding may follow.
     pub end: usize,
     /// It was known by its bytes, and they are not all as sent.
@@ -31,7 +31,7 @@ pub(crate) struct Identity {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Left {
+pub(crate) enum SendTime {
     /// Nanoseconds modulo 2^36.
     Signed(u64),
     Logged(Nanos),
@@ -245,8 +245,8 @@ impl<'a> Tracker<'a> {
     #[inline]
     fn latency(&self, path: &Path, now: u64, identity: Identity) -> i64 {
         let departure = match identity.left {
-            Left::Logged(Nanos(departure)) => departure,
-            Left::Signed(low) => {
+            SendTime::Logged(Nanos(departure)) => departure,
+            SendTime::Signed(low) => {
                 // A frame that left after the last one cannot have taken longer than that one's whole journey until now.
                 let in_order = identity.index >= path.next_expected;
                 let since =
@@ -331,7 +331,7 @@ impl<'a> Tracker<'a> {
             pooled_classes: None,
             unmeasured: Vec::new(),
             checks_arrival: stream.arrives.is_some(),
-            signed: stream.signed || stream.is_bare(),
+            signed: stream.signed || stream.is_empty_tcp(),
             beyond_window: self.beyond_window,
             ambiguous: self.ambiguous,
             tagged: self.tagged,

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use hashbrown::HashTable;
-use trafspec_ir::frames::{Departed, FrameBuilder, SLACK};
+use trafspec_ir::frames::{FrameBuilder, SLACK, SentFrame};
 use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_ir::units::Nanos;
 use trafspec_wire::MAX_FRAME;
@@ -13,7 +13,7 @@ use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::fingerprint::{EXACT, Fingerprint, ROUTED};
 use crate::analyser::Arrival;
-use crate::analyser::count::tracker::{Identity, Left, Tracker};
+use crate::analyser::count::tracker::{Identity, SendTime, Tracker};
 
 /// How many of the most recent frames are remembered.
 const REMEMBERED: usize = 1 << 18;
@@ -22,13 +22,13 @@ const DISORDER: usize = 256;
 /// A damaged frame is looked for this far either side of the next that should arrive.
 const NEARBY: u64 = 64;
 
-pub(crate) struct Matcher {
+pub(crate) struct ContentMatcher {
     /// By stream.
     lanes: Vec<Option<Box<Lane>>>,
     replays: Vec<StreamId>,
     is_needed: bool,
     /// Logged, but not yet built.
-    pending: VecDeque<Departed>,
+    pending: VecDeque<SentFrame>,
     /// When the frames left that were built ahead of the last arrival.
     ahead: VecDeque<Nanos>,
     /// The stream of each remembered frame, oldest first.
@@ -81,29 +81,33 @@ impl Lane {
         }
         let earlier =
             |sent: &&Sent| Some(sent.earlier[kind]).filter(|&at| at != sent.index).and_then(|at| self.get(at));
-        let mut twins = std::iter::successors(self.get(latest.index), earlier).skip_while(|sent| !has_left(sent));
-        let Some(newest) = twins.next() else { return self.get(latest.index) };
-        let mut twins = twins.peekable();
+        let mut identical_frames =
+            std::iter::successors(self.get(latest.index), earlier).skip_while(|sent| !has_left(sent));
+        let Some(newest) = identical_frames.next() else { return self.get(latest.index) };
+        let mut identical_frames = identical_frames.peekable();
         let mut chosen = newest;
         // A duplicate or a late frame is the twin that makes its latency most like the last one.
         let misfit = |sent: &Sent| last_latency.map(|last| arrival.time.0.abs_diff(sent.at.0 + last));
         let is_awaited = |sent: &Sent| tracker.awaits(sent.index, arrival.port);
-        let is_before =
-            |twin: &Sent, chosen: &Sent| (misfit(twin), !is_awaited(twin)) < (misfit(chosen), !is_awaited(chosen));
+        let is_before = |identical: &Sent, chosen: &Sent| {
+            (misfit(identical), !is_awaited(identical)) < (misfit(chosen), !is_awaited(chosen))
+        };
         // After a loss it is the first that is still to come, which keeps the count exact and no latency too low.
-        let is_to_come = |twin: &Sent| twin.index >= next && tracker.expects(arrival.port);
-        while let Some(twin) = twins.next_if(|twin| is_to_come(twin) || is_before(twin, chosen)) {
-            chosen = twin;
+        let is_to_come = |identical: &Sent| identical.index >= next && tracker.expects(arrival.port);
+        while let Some(identical) =
+            identical_frames.next_if(|identical| is_to_come(identical) || is_before(identical, chosen))
+        {
+            chosen = identical;
         }
         Some(chosen)
     }
 }
 
-impl Matcher {
+impl ContentMatcher {
     pub fn new(trial: &Trial) -> Self {
         let lanes = trial.numbered().map(|(id, stream)| {
             let lane = || Box::new(Lane { builder: FrameBuilder::new(id, stream), sent: VecDeque::new() });
-            (!stream.signed && !stream.is_bare()).then(lane)
+            (!stream.signed && !stream.is_empty_tcp()).then(lane)
         });
         let lanes: Vec<_> = lanes.collect();
         let counts =
@@ -122,13 +126,13 @@ impl Matcher {
         }
     }
 
-    pub fn departed(&mut self, frames: impl Iterator<Item = Departed>) {
+    pub fn sent_frame(&mut self, frames: impl Iterator<Item = SentFrame>) {
         self.pending.extend(frames);
         // While only other frames arrive, nothing is taken from here.
         self.pending.drain(..self.pending.len().saturating_sub(4 * REMEMBERED));
     }
 
-    fn remember(&mut self, Departed { stream, index, at }: Departed) {
+    fn remember(&mut self, SentFrame { stream, index, at }: SentFrame) {
         if self.remembered.len() == REMEMBERED {
             self.forget_oldest();
         }
@@ -139,15 +143,16 @@ impl Matcher {
         let (print, _) = Fingerprint::of(&self.buffer[..len]);
         let earlier = [EXACT, ROUTED].map(|kind| {
             let key = print.keys[kind];
-            let is_twin = |latest: &Latest| latest.key == key && latest.stream == stream;
-            let entry = self.latest[kind].entry(key, is_twin, |latest| latest.key);
-            let twin = std::mem::replace(&mut entry.or_insert(Latest { key, stream, index }).get_mut().index, index);
-            if twin != index
-                && let Some(place) = lane.place(twin)
+            let is_identical = |latest: &Latest| latest.key == key && latest.stream == stream;
+            let entry = self.latest[kind].entry(key, is_identical, |latest| latest.key);
+            let identical =
+                std::mem::replace(&mut entry.or_insert(Latest { key, stream, index }).get_mut().index, index);
+            if identical != index
+                && let Some(place) = lane.place(identical)
             {
                 lane.sent[place].later_at[kind] = at;
             }
-            twin
+            identical
         });
         lane.sent.push_back(Sent { index, at, print, earlier, later_at: [Nanos(u64::MAX); 2] });
         self.remembered.push_back(stream);
@@ -167,9 +172,9 @@ impl Matcher {
     fn catch_up(&mut self, time: Nanos) {
         loop {
             while self.ahead.pop_front_if(|at| *at <= time).is_some() {}
-            let Some(departed) = self.pending.pop_front_if(|_| self.ahead.len() < DISORDER) else { break };
-            self.ahead.push_back(departed.at);
-            self.remember(departed);
+            let Some(sent_frame) = self.pending.pop_front_if(|_| self.ahead.len() < DISORDER) else { break };
+            self.ahead.push_back(sent_frame.at);
+            self.remember(sent_frame);
         }
     }
 
@@ -203,7 +208,7 @@ impl Matcher {
                 (stream, sent, routed_end, true)
             }
         };
-        Some((stream, Identity { index: sent.index, left: Left::Logged(sent.at), end, is_damaged }))
+        Some((stream, Identity { index: sent.index, left: SendTime::Logged(sent.at), end, is_damaged }))
     }
 
     /// Marks the streams that sent a frame with this key, if more than one of them could claim the arrival.

@@ -36,14 +36,14 @@ impl Leaks {
 }
 
 /// `rivals` are streams whose frames arrived looking alike. Only if all came once is it known what became of each.
-pub(crate) fn withdraw_rivals(rivals: &[usize], streams: &mut [StreamResults]) {
+pub(crate) fn mark_lookalikes_unmeasured(rivals: &[usize], streams: &mut [StreamResults]) {
     let is_whole = |stream: &StreamResults| {
         stream.to != Destination::None && stream.lost() == 0 && stream.total(|tally| tally.duplicates) == 0
     };
     if !rivals.iter().all(|&at| is_whole(&streams[at])) {
         let why = "its unsigned frames arrive looking like another stream's; give each its own payload or IP `id`";
         for &at in rivals {
-            streams[at].withdraw(|metric| is_of_arrivals(metric) || metric == Metric::Misdirected, why);
+            streams[at].mark_unmeasured(|metric| is_of_arrivals(metric) || metric == Metric::Misdirected, why);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use trafspec_ir::frames::Departed;
+use trafspec_ir::frames::SentFrame;
 use trafspec_ir::program::Generator;
 use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_ir::units::Nanos;
@@ -11,7 +11,7 @@ use trafspec_wire::signature::TrialTag;
 use trafspec_wire::{Protocol, dissect, tcp_flags};
 
 use crate::analyser::Arrival;
-use crate::analyser::count::tracker::{Identity, Left, Tracker};
+use crate::analyser::count::tracker::{Identity, SendTime, Tracker};
 
 /// Departures kept for each step, if its frames do not arrive.
 const REMEMBERED: usize = 1 << 20;
@@ -21,14 +21,14 @@ const TAGS: u64 = 1 << 10;
 /// Further on, the sequence numbers of different tags overlap.
 const TELLING_SYNS: [u64; 2] = [1 << 16, 1 << 8];
 
-pub(crate) struct BareSteps<'a> {
+pub(crate) struct EmptyTcpMatcher<'a> {
     /// By flags and `seq + ack`, which is the same all through a step; 0 for a step with no `ack`.
     candidates: HashMap<(u8, u32), Vec<StreamId>>,
     /// By stream.
-    steps: Vec<Option<Box<Step<'a>>>>,
+    steps: Vec<Option<Box<EmptyStep<'a>>>>,
 }
 
-struct Step<'a> {
+struct EmptyStep<'a> {
     stream: &'a Stream,
     /// The sequence number of conversation 0, and the step from each to the next.
     first: u32,
@@ -40,13 +40,13 @@ struct Step<'a> {
     ports: [Values; 2],
     shuffle: Shuffle,
     /// When each conversation from `oldest` on left.
-    departures: VecDeque<Nanos>,
+    send_times: VecDeque<Nanos>,
     oldest: u64,
 }
 
-impl<'a> Step<'a> {
+impl<'a> EmptyStep<'a> {
     fn new(stream: &'a Stream) -> Option<Self> {
-        let flags = stream.step.as_ref().filter(|step| step.bare)?.flags;
+        let flags = stream.step.as_ref().filter(|step| step.empty_tcp)?.flags;
         let number = |name, tag| match *stream.packet.layers.last()?.get(name)?.in_trial(TrialTag::new(tag)) {
             Generator::Sequence { start, step, .. } => Some((start, step as i32)),
             _ => None,
@@ -59,8 +59,8 @@ impl<'a> Step<'a> {
         let (untagged, tagged) = (numbers(0)?, numbers(1)?);
         let per_tag = [0, 1].map(|at| tagged[at].wrapping_sub(untagged[at]));
         let ports = [tuple.fields[2], tuple.fields[3]].map(Values::new);
-        let (shuffle, departures) = (stream.shuffled_order(), VecDeque::new());
-        Some(Self { stream, first, stride, flags, untagged, per_tag, ports, shuffle, departures, oldest: 0 })
+        let (shuffle, send_times) = (stream.shuffled_order(), VecDeque::new());
+        Some(Self { stream, first, stride, flags, untagged, per_tag, ports, shuffle, send_times, oldest: 0 })
     }
 
     /// `first` and `seq + ack` in a trial.
@@ -87,7 +87,7 @@ impl<'a> Step<'a> {
     /// The latest conversation sent so far that has this sequence number.
     fn conversation(&self, seq: u32) -> Option<u64> {
         let (low, latest) =
-            (self.earliest(self.first, seq)?, (self.oldest + self.departures.len() as u64).checked_sub(1)?);
+            (self.earliest(self.first, seq)?, (self.oldest + self.send_times.len() as u64).checked_sub(1)?);
         let wrap = (1 << 32) / u64::from(self.stride.unsigned_abs());
         Some(low + latest.checked_sub(low)? / wrap * wrap)
     }
@@ -99,17 +99,17 @@ impl<'a> Step<'a> {
     }
 
     fn departure(&self, index: u64) -> Nanos {
-        let logged = index.checked_sub(self.oldest).and_then(|at| self.departures.get(at as usize));
+        let logged = index.checked_sub(self.oldest).and_then(|at| self.send_times.get(at as usize));
         logged.copied().unwrap_or_else(|| self.stream.due(index).nanos())
     }
 }
 
-impl<'a> BareSteps<'a> {
+impl<'a> EmptyTcpMatcher<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
-        let steps = trial.streams.iter().map(|stream| Step::new(stream).map(Box::new));
-        let mut bare = Self { steps: steps.collect(), candidates: HashMap::new() };
-        bare.retag(tag);
-        bare
+        let steps = trial.streams.iter().map(|stream| EmptyStep::new(stream).map(Box::new));
+        let mut empty_tcp = Self { steps: steps.collect(), candidates: HashMap::new() };
+        empty_tcp.retag(tag);
+        empty_tcp
     }
 
     pub fn retag(&mut self, tag: TrialTag) {
@@ -129,16 +129,16 @@ impl<'a> BareSteps<'a> {
     }
 
     /// Returns false if the frame is no such step.
-    pub fn departed(&mut self, departed: Departed) -> bool {
-        let Some(step) = &mut self.steps[departed.stream.index()] else { return false };
-        if departed.index != step.oldest + step.departures.len() as u64 {
+    pub fn sent_frame(&mut self, sent_frame: SentFrame) -> bool {
+        let Some(step) = &mut self.steps[sent_frame.stream.index()] else { return false };
+        if sent_frame.index != step.oldest + step.send_times.len() as u64 {
             // The log overflowed while nothing arrived.
-            step.departures.clear();
-            step.oldest = departed.index;
+            step.send_times.clear();
+            step.oldest = sent_frame.index;
         }
-        step.departures.push_back(departed.at);
-        if step.departures.len() > REMEMBERED {
-            step.departures.pop_front();
+        step.send_times.push_back(sent_frame.at);
+        if step.send_times.len() > REMEMBERED {
+            step.send_times.pop_front();
             step.oldest += 1;
         }
         true
@@ -165,9 +165,9 @@ impl<'a> BareSteps<'a> {
             found.or_else(|| matches.min_by_key(|&(id, ..)| !trackers[id.index()].expects(arrival.port)))?;
         trackers[id.index()].ambiguous |= ambiguous;
         if let Some(step) = self.steps[id.index()].as_mut().filter(|step| step.oldest == index) {
-            step.oldest += u64::from(step.departures.pop_front().is_some());
+            step.oldest += u64::from(step.send_times.pop_front().is_some());
         }
-        Some((id, Identity { index, left: Left::Logged(left), end, is_damaged: false }))
+        Some((id, Identity { index, left: SendTime::Logged(left), end, is_damaged: false }))
     }
 }
 

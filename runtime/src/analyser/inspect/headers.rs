@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use trafspec_ir::program::{Header, Layer, Packet};
 use trafspec_ir::trial::Stream;
-use trafspec_wire::dissect::{self, Found};
+use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::{Protocol, bits};
 
 #[derive(Debug, Default)]
-pub(crate) struct Shape {
+pub(crate) struct HeaderMask {
     head_len: usize,
     trailer: usize,
     /// Place, mask and value of each eight bytes that hold structure.
@@ -47,7 +47,7 @@ fn word(frame: &[u8], at: usize) -> Option<u64> {
     frame.get(at..)?.first_chunk().map(|bytes| u64::from_ne_bytes(*bytes))
 }
 
-impl Shape {
+impl HeaderMask {
     #[inline]
     pub fn fits(&self, frame: &[u8], head_len: usize, end: usize) -> bool {
         let length = |at: usize| isize::from(frame[at]) << 8 | isize::from(frame[at + 1]);
@@ -70,14 +70,14 @@ impl Shape {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Part<'a> {
-    Known(Found),
+    Known(HeaderSpan),
     /// A `raw` or user's header, and where it starts.
     Opaque(&'a Header, usize),
     Unknown,
 }
 
 impl Part<'_> {
-    pub fn known(&self) -> Option<Found> {
+    pub fn known(&self) -> Option<HeaderSpan> {
         if let Self::Known(found) = self { Some(*found) } else { None }
     }
 
@@ -92,7 +92,7 @@ impl Part<'_> {
 }
 
 /// What the spec says about a stream's headers, by distance from the payload.
-pub(crate) struct Guide<'a> {
+pub(crate) struct ExpectedHeaders<'a> {
     stream: &'a Stream,
     /// Headers that the one before does not announce, with their sizes.
     hints: Vec<(usize, &'a Header, usize)>,
@@ -108,7 +108,7 @@ fn by_distance<V>(packet: &Packet<V>) -> impl Iterator<Item = (usize, &Layer<V>)
 fn hints<V>(packet: &Packet<V>, sent: bool) -> impl Iterator<Item = (usize, &Header, usize)> {
     let previous = std::iter::once(None).chain(packet.layers.iter().map(Some));
     by_distance(packet).zip(previous).filter_map(move |((distance, layer), previous)| {
-        let announced = match (previous.map(|previous| (previous, previous.protocol())), layer.protocol()) {
+        let next_protocol = match (previous.map(|previous| (previous, previous.protocol())), layer.protocol()) {
             (_, None) | (Some((_, None)), _) => false,
             (None, _) => true,
             (Some((previous, Some(outer))), Some(inner)) => {
@@ -118,16 +118,16 @@ fn hints<V>(packet: &Packet<V>, sent: bool) -> impl Iterator<Item = (usize, &Hea
                     Protocol::Vxlan => inner == Protocol::Eth,
                     Protocol::Mpls if inner == Protocol::Mpls => true,
                     Protocol::Mpls | Protocol::Gtpu => inner.is_ip(),
-                    _ => outer.announced(outer.announce(Some(inner))) == Some(inner) || inner == Protocol::Pfc,
+                    _ => outer.next_protocol(outer.selector_for(Some(inner))) == Some(inner) || inner == Protocol::Pfc,
                 };
                 implied && !((sent || outer == Protocol::Udp) && (overridden || layer.get("tpid").is_some()))
             }
         };
-        (!announced && layer.size() > 0).then(|| (distance, &layer.header, layer.size()))
+        (!next_protocol && layer.size() > 0).then(|| (distance, &layer.header, layer.size()))
     })
 }
 
-impl<'a> Guide<'a> {
+impl<'a> ExpectedHeaders<'a> {
     pub fn new(stream: &'a Stream) -> Self {
         let expected = stream.arrives.iter().flat_map(|arrives| hints(arrives, false));
         let sets_length = |layer: &Layer| layer.protocol().is_some() && layer.get("length").is_some();
@@ -175,7 +175,7 @@ impl<'a> Guide<'a> {
         Some(parts)
     }
 
-    fn sets_checksum(&self, found: &Found, head_len: usize) -> bool {
+    fn sets_checksum(&self, found: &HeaderSpan, head_len: usize) -> bool {
         by_distance(&self.stream.packet).any(|(distance, layer)| {
             distance == head_len - found.start
                 && layer.protocol() == Some(found.protocol)
@@ -185,13 +185,13 @@ impl<'a> Guide<'a> {
 
     /// `None` if the headers are broken or disagree with the frame's length.
     #[cold]
-    pub(crate) fn dissect(&self, frame: &[u8], head_len: usize, end: usize) -> Option<Shape> {
+    pub(crate) fn dissect(&self, frame: &[u8], head_len: usize, end: usize) -> Option<HeaderMask> {
         let head = &frame[..head_len];
         let parts = self.walk(head)?;
-        let known: Vec<Found> = parts.iter().filter_map(Part::known).collect();
+        let known: Vec<HeaderSpan> = parts.iter().filter_map(Part::known).collect();
         let inner_ip = known.iter().rposition(|found| found.protocol.is_ip()).unwrap_or(0);
         let wrapped = parts.iter().any(|part| matches!(part, Part::Unknown));
-        let mut shape = Shape { head_len, trailer: frame.len() - end, wrapped, ..Shape::default() };
+        let mut shape = HeaderMask { head_len, trailer: frame.len() - end, wrapped, ..HeaderMask::default() };
         let mut structural = vec![0; frame.len()];
         let (mut ip, mut trailer) = (None, 0);
         for (number, found) in known.iter().enumerate() {
@@ -235,7 +235,7 @@ impl<'a> Guide<'a> {
         Some(shape)
     }
 
-    fn locate_expected(&self, shape: &mut Shape, parts: &[Part<'_>], head: &[u8]) -> Option<()> {
+    fn locate_expected(&self, shape: &mut HeaderMask, parts: &[Part<'_>], head: &[u8]) -> Option<()> {
         let layers = &self.stream.arrives.as_ref()?.layers;
         parts.get(layers.len()..).filter(|rest| rest.iter().all(Part::may_be_left_out))?;
         let mut places = Vec::new();
@@ -262,7 +262,7 @@ impl<'a> Guide<'a> {
 }
 
 /// Marks the bits of a header that dissection depends on: all but its ordinary fields.
-fn mark_structure(mask: &mut [u8], found: &Found, innermost: bool) {
+fn mark_structure(mask: &mut [u8], found: &HeaderSpan, innermost: bool) {
     mask[found.start..found.end()].fill(0xff);
     for field in found.protocol.fields() {
         let selects = Some(field.name) == found.protocol.selector() && !innermost;

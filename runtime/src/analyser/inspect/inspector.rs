@@ -9,12 +9,12 @@ use trafspec_ir::values::{Shuffle, Values};
 use trafspec_wire::checksum::{fold, pseudo_header, sum};
 use trafspec_wire::{FCS_LEN, Protocol, bits, dissect, signature};
 
-use super::headers::{Guide, Shape, Transport};
-use super::masked_compare::{Likeness, Sketch};
+use super::headers::{ExpectedHeaders, HeaderMask, Transport};
+use super::masked_compare::{MaskSpec, MaskedCompare};
 use crate::analyser::Arrival;
 use crate::analyser::count::tracker::Identity;
 
-/// A likeness takes as long to make as many inspections, so a shape must first have lasted this many frames.
+/// A masked compare takes as long to make as many inspections, so a shape must first have lasted this many frames.
 const LASTING: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,14 +34,14 @@ pub(crate) struct Inspector<'a> {
     signature_len: usize,
     /// `raw` bytes between the transport header and the payload, which are checked as payload.
     literal: Vec<u8>,
-    guide: Guide<'a>,
+    expected_headers: ExpectedHeaders<'a>,
     /// In the order of the fields of `arrives`.
     expected: Vec<Expectation<'a>>,
     shuffle: Shuffle,
     /// Of the last frame; the next is very likely the same.
-    shape: Option<Shape>,
+    shape: Option<HeaderMask>,
     /// Of the frames that have that shape.
-    likeness: Option<Likeness>,
+    masked_compare: Option<MaskedCompare>,
     /// Frames that have been inspected in full since the shape changed.
     alike: u32,
 }
@@ -65,17 +65,17 @@ impl<'a> Inspector<'a> {
         Self {
             stream,
             payload: PayloadSource::new(stream),
-            overhead: match stream.is_bare() {
+            overhead: match stream.is_empty_tcp() {
                 true => stream.sizes.max() as usize,
                 false => stream.packet.header_len() + signature_len + FCS_LEN,
             },
             signature_len,
             literal: layers[headers..].iter().filter(|_| after_transport).flat_map(|layer| layer.blank()).collect(),
-            guide: Guide::new(stream),
+            expected_headers: ExpectedHeaders::new(stream),
             expected: expected.collect(),
             shuffle: stream.shuffled_order(),
             shape: None,
-            likeness: None,
+            masked_compare: None,
             alike: 0,
         }
     }
@@ -92,7 +92,7 @@ impl<'a> Inspector<'a> {
     /// A quick test that passes only frames that are intact, have no trailer, and all have one length.
     #[inline(always)]
     pub fn confirmer(&self) -> Option<impl Fn(&[u8], u64) -> bool> {
-        let (likeness, is_unasked) = (self.likeness.as_ref()?, self.stream.arrives.is_none());
+        let (masked_compare, is_unasked) = (self.masked_compare.as_ref()?, self.stream.arrives.is_none());
         let payload = |len: usize| {
             let whole = self.payload.bytes(0, self.stream.sizes.at(0) as usize - self.overhead);
             &whole[whole.len() - len..]
@@ -100,7 +100,8 @@ impl<'a> Inspector<'a> {
         Some(
             #[inline(always)]
             move |frame: &[u8], index| {
-                likeness.holds(frame, payload) && (is_unasked || self.as_delivered(frame, index) == Condition::Intact)
+                masked_compare.holds(frame, payload)
+                    && (is_unasked || self.as_delivered(frame, index) == Condition::Intact)
             },
         )
     }
@@ -124,7 +125,8 @@ impl<'a> Inspector<'a> {
             return Condition::Corrupted;
         }
         if !self.shape.as_ref().is_some_and(|shape| shape.fits(frame, head_len, end)) {
-            (self.shape, self.likeness, self.alike) = (self.guide.dissect(frame, head_len, end), None, 0);
+            (self.shape, self.masked_compare, self.alike) =
+                (self.expected_headers.dissect(frame, head_len, end), None, 0);
         }
         let Some(shape) = &self.shape else { return Condition::Corrupted };
 
@@ -144,7 +146,7 @@ impl<'a> Inspector<'a> {
         }
         self.alike = self.alike.saturating_add(1);
         if self.alike == LASTING && end == frame.len() && !arrival.checksum_pending {
-            self.likeness = self.likeness_of(frame, shape, head_len..head_len + payload_len);
+            self.masked_compare = self.masked_compare_of(frame, shape, head_len..head_len + payload_len);
         }
         self.as_delivered(head, index)
     }
@@ -161,7 +163,7 @@ impl<'a> Inspector<'a> {
     }
 
     #[cold]
-    fn likeness_of(&self, frame: &[u8], shape: &Shape, payload: Range<usize>) -> Option<Likeness> {
+    fn masked_compare_of(&self, frame: &[u8], shape: &HeaderMask, payload: Range<usize>) -> Option<MaskedCompare> {
         self.stream.sizes.fixed().filter(|_| self.payload.is_constant() && !shape.wrapped)?;
         let mut fixed = shape.fixed_bits(frame.len());
         fixed[payload.start - self.literal.len()..payload.start].fill(0xff);
@@ -179,7 +181,7 @@ impl<'a> Inspector<'a> {
             }
             sums.push([addresses, transport.start..payload.start]);
         }
-        Likeness::new(frame, Sketch { fixed, sums, payload })
+        MaskedCompare::new(frame, MaskSpec { fixed, sums, payload })
     }
 
     /// The payload is known to be right, so only the headers are summed.
@@ -220,7 +222,7 @@ impl<'a> Inspector<'a> {
             self.stream.packet.placed().filter_map(|(start, layer)| Some((start, layer.protocol()?))).last();
         let sizes = self.stream.sizes.min() as usize..=self.stream.sizes.max() as usize;
         innermost.is_some_and(|(start, protocol)| {
-            let sent_size = |found: &dissect::Found| frame.len() - found.start + start + FCS_LEN;
+            let sent_size = |found: &dissect::HeaderSpan| frame.len() - found.start + start + FCS_LEN;
             dissect::headers(frame).any(|found| found.protocol == protocol && sizes.contains(&sent_size(&found)))
         })
     }

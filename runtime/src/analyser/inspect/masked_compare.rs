@@ -13,7 +13,7 @@ const WORD: usize = 8;
 const SUMS: usize = 4;
 
 /// For the intact frames of one stream that have one length and one payload.
-pub(crate) struct Likeness {
+pub(crate) struct MaskedCompare {
     len: usize,
     words: Box<[Word]>,
     /// Each checksum's sum over its masked words, modulo 65535.
@@ -30,7 +30,7 @@ struct Word {
 }
 
 /// What must hold of a frame's bytes, in terms of one that is intact.
-pub(crate) struct Sketch {
+pub(crate) struct MaskSpec {
     /// The bits that must be the same.
     pub fixed: Vec<u8>,
     /// For each checksum, the bytes of the headers that it covers. All else that it covers is fixed, or a signature.
@@ -44,9 +44,9 @@ fn residue(total: u128) -> u16 {
     fold(low + u64::from(carry))
 }
 
-impl Likeness {
+impl MaskedCompare {
     /// `None` for a frame that is too short or too intricate.
-    pub fn new(frame: &[u8], Sketch { mut fixed, sums, payload }: Sketch) -> Option<Self> {
+    pub fn new(frame: &[u8], MaskSpec { mut fixed, sums, payload }: MaskSpec) -> Option<Self> {
         // A short payload costs less as words than as a comparison of its own.
         let words_end = if payload.len() <= 3 * WORD { payload.end } else { payload.start };
         let end = FROM + words_end.checked_sub(FROM)?.next_multiple_of(WORD);

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 
-use trafspec_ir::frames::{Departed, DepartureLog, Schedule};
+use trafspec_ir::frames::{Schedule, SendLog, SentFrame};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos};
 
@@ -17,7 +17,7 @@ const SIGNED_IN_A_PLACE: u64 = 256;
 
 pub(super) struct Lookahead<'a> {
     trial: &'a Trial,
-    log: DepartureLog,
+    log: SendLog,
     /// Of the ports that send unsigned frames.
     schedules: Vec<Schedule>,
     turns: BinaryHeap<Reverse<(Picos, usize)>>,
@@ -29,7 +29,7 @@ pub(super) struct Lookahead<'a> {
 }
 
 impl<'a> Lookahead<'a> {
-    pub fn new(trial: &'a Trial, log: DepartureLog) -> Self {
+    pub fn new(trial: &'a Trial, log: SendLog) -> Self {
         let ports = trial.sending_ports().into_iter();
         let ports = ports.filter(|&port| trial.streams_from(port).any(|(_, stream)| !stream.signed));
         let schedules: Vec<_> = ports.map(|port| Schedule::new(trial, port)).collect();
@@ -77,7 +77,7 @@ impl<'a> Lookahead<'a> {
                     self.ahead.push_back(at.0);
                 }
                 if !signed {
-                    return Some(Departed { stream: frame.stream, index: frame.index, at });
+                    return Some(SentFrame { stream: frame.stream, index: frame.index, at });
                 }
             }
             None

@@ -1,7 +1,7 @@
 //! Judges one trial from capture files, with the analyser and the judge of a run.
 //!
 //! `source` reads each file and says at which ports a frame was seen. `pass` takes the frames of all files in order of
-//! time, and tells departures from arrivals. `account` and `withdrawal` then rule out what the files cannot answer.
+//! time, and tells departures from arrivals. `validity` and `withdrawal` then rule out what the files cannot answer.
 
 mod analyser;
 mod lookahead;
@@ -73,7 +73,7 @@ impl Captures {
         control: &mut Control<'_>,
     ) -> Result<TestOutcome, Problem> {
         let (test, notes) = captured.narrowed();
-        let mut backend = Reading { captures: self, refusal: None };
+        let mut backend = ReadAhead { captures: self, refusal: None };
         let mut outcome = run_test(program, &test, &mut backend, control);
         outcome.notes.extend(notes);
         backend.refusal.map_or(Ok(outcome), Err)
@@ -128,12 +128,12 @@ impl Captured<'_> {
     }
 }
 
-struct Reading<'a> {
+struct ReadAhead<'a> {
     captures: &'a mut Captures,
     refusal: Option<Problem>,
 }
 
-impl Backend for Reading<'_> {
+impl Backend for ReadAhead<'_> {
     fn name(&self) -> String {
         Captures::NAME.to_owned()
     }

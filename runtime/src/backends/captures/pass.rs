@@ -10,9 +10,9 @@ use trafspec_wire::signature::TrialTag;
 use trafspec_wire::{Protocol, bits, capture};
 
 use super::Tap;
-use super::analyser::{Known, Station, arrival};
+use super::analyser::{CaptureAnalyser, Known, arrival};
 use super::source::{Frame, Role};
-use super::timing::{Departures, Journeys};
+use super::timing::{DelayStats, SendTimes};
 
 /// Unknown frames that are kept until the tag is found, since they may be damaged frames of the trial.
 const HELD_FOR_THE_TAG: usize = 1 << 12;
@@ -25,7 +25,7 @@ const LONGEST_LATENCY: u64 = 10_000_000_000;
 /// What was noticed of one stream, beside its counts.
 pub(super) struct Observed {
     /// For each of its destinations.
-    pub journeys: Vec<Journeys>,
+    pub delays: Vec<DelayStats>,
     /// Frames in a receive capture of its own port that were taken as leaving.
     pub leaving: u64,
     /// It is sent to its own port, where frames were seen that may have been leaving.
@@ -38,12 +38,12 @@ pub(super) struct Observed {
 
 pub(super) struct Pass<'a> {
     pub trial: &'a Trial,
-    pub arrivals: Station<'a>,
+    pub arrivals: CaptureAnalyser<'a>,
     /// For transmit captures.
-    sending: Station<'a>,
+    sending: CaptureAnalyser<'a>,
     /// For the frames that leave in a receive capture.
-    leaving: Station<'a>,
-    pub departures: Departures,
+    leaving: CaptureAnalyser<'a>,
+    pub send_times: SendTimes,
     pub streams: Vec<Observed>,
     /// By port.
     sends: Vec<bool>,
@@ -70,8 +70,8 @@ impl Observed {
             .filter(|_| stream.replay.is_none())
             .and_then(|eth| eth.get("src")?.bounds())
             .map(|(least, most)| least..=most);
-        let journeys = vec![Journeys::default(); stream.to.ports().len()];
-        Self { journeys, leaving: 0, may_be_leaving: false, directions: [false; 2], source_macs }
+        let delays = vec![DelayStats::default(); stream.to.ports().len()];
+        Self { delays, leaving: 0, may_be_leaving: false, directions: [false; 2], source_macs }
     }
 
     /// False for a frame that a router has forwarded.
@@ -89,10 +89,10 @@ impl<'a> Pass<'a> {
         let senders = trial.sending_ports();
         let mut pass = Self {
             trial,
-            arrivals: Station::new(trial, export_tag),
-            sending: Station::new(leaving, export_tag),
-            leaving: Station::new(leaving, export_tag),
-            departures: Departures::new(trial, has_tx),
+            arrivals: CaptureAnalyser::new(trial, export_tag),
+            sending: CaptureAnalyser::new(leaving, export_tag),
+            leaving: CaptureAnalyser::new(leaving, export_tag),
+            send_times: SendTimes::new(trial, has_tx),
             streams: trial.streams.iter().map(Observed::new).collect(),
             sends: (0..trial.ports.len()).map(|port| senders.contains(&PortId(port))).collect(),
             lacks_ethernet: vec![false; trial.ports.len()],
@@ -108,7 +108,7 @@ impl<'a> Pass<'a> {
             foreign: 0,
             repeated: 0,
         };
-        let needs_none = trial.streams.iter().all(|stream| !stream.signed && !stream.is_bare());
+        let needs_none = trial.streams.iter().all(|stream| !stream.signed && !stream.is_empty_tcp());
         if let Some(tag) = Some(export_tag).filter(|_| needs_none).or(tag) {
             pass.adopt(tag);
         }
@@ -117,7 +117,7 @@ impl<'a> Pass<'a> {
 
     fn adopt(&mut self, tag: TrialTag) {
         self.tag = Some(tag);
-        [&mut self.arrivals, &mut self.sending, &mut self.leaving].into_iter().for_each(|station| station.adopt(tag));
+        [&mut self.arrivals, &mut self.sending, &mut self.leaving].into_iter().for_each(|analyser| analyser.adopt(tag));
         std::mem::take(&mut self.held).into_iter().for_each(|(frame, role)| self.see(&frame, role));
     }
 
@@ -171,7 +171,7 @@ impl<'a> Pass<'a> {
         if stream.from == role.port && !role.sends && !frame.is_on_trial_clock() {
             observed.may_be_leaving |= stream.to.ports().contains(&role.port) && observed.looks_as_sent(frame);
         }
-        if self.departures.ports[stream.from.0].is_some() && !(self.waiting.is_empty() && self.has_left(known)) {
+        if self.send_times.ports[stream.from.0].is_some() && !(self.waiting.is_empty() && self.has_left(known)) {
             self.waiting_bytes += frame.bytes.len() + WAITING_OVERHEAD;
             self.waiting.push_back((frame.clone(), role.port, known));
             self.release(WAITING_BYTES);
@@ -190,7 +190,7 @@ impl<'a> Pass<'a> {
         let awaited = self.sending.awaits(known, port);
         let ours = self.sending.count(frame, port, known, 0, 0);
         if awaited && !self.sending.awaits(known, port) {
-            self.departures.record(port, known.stream, known.identity.index, frame);
+            self.send_times.record(port, known.stream, known.identity.index, frame);
             self.release(WAITING_BYTES);
             return true;
         }
@@ -215,7 +215,7 @@ impl<'a> Pass<'a> {
     }
 
     fn has_left(&self, known: Known) -> bool {
-        self.departures.have_passed(known.stream, known.identity.index)
+        self.send_times.have_passed(known.stream, known.identity.index)
     }
 
     /// Counts the waiting arrivals whose departures have been read, and any more that there is no room for.
@@ -250,8 +250,8 @@ impl<'a> Pass<'a> {
         }
         let (mut delay, mut latency) = (0, 0);
         if let Some(destination) = destination.filter(|_| self.arrivals.awaits(known, port)) {
-            let (left, one_clock, coarseness) = match &self.departures.ports[stream.from.0] {
-                Some(sending) => (self.departures.time(known.stream, known.identity.index), true, sending.coarseness),
+            let (left, one_clock, coarseness) = match &self.send_times.ports[stream.from.0] {
+                Some(sending) => (self.send_times.time(known.stream, known.identity.index), true, sending.coarseness),
                 None => (
                     Some(known.left as i64),
                     frame.is_on_trial_clock() && self.tag.is_none_or(|tag| tag == self.export_tag),
@@ -260,7 +260,7 @@ impl<'a> Pass<'a> {
             };
             let possible = -(coarseness.max(frame.coarseness) as i64)..=self.longest_latency;
             let is_latency = |offset| one_clock && possible.contains(&offset);
-            (delay, latency) = observed.journeys[destination].add(frame, left, is_latency);
+            (delay, latency) = observed.delays[destination].add(frame, left, is_latency);
             // Without a signature there is no jitter to keep, and the last latency helps to tell twins apart.
             latency = if stream.signed { latency } else { delay.max(0) as u64 };
         }

@@ -54,13 +54,13 @@ pub(super) struct Sent {
     mask: u64,
 }
 
-pub(super) struct Departures {
+pub(super) struct SendTimes {
     /// By port; `None` for a port without a transmit capture.
     pub ports: Vec<Option<Sending>>,
     pub streams: Vec<Sent>,
 }
 
-impl Departures {
+impl SendTimes {
     pub fn new(trial: &Trial, is_captured: impl Fn(PortId) -> bool) -> Self {
         let ports = (0..trial.ports.len()).map(PortId).map(|port| {
             (is_captured(port) && trial.streams_from(port).next().is_some()).then(|| Sending {
@@ -110,7 +110,7 @@ impl Departures {
 
 /// The times of one stream's frames at one port.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Journeys {
+pub(super) struct DelayStats {
     /// From departure to arrival, each by its own clock.
     pub offsets: Option<Offsets>,
     /// The first offset could be a latency.
@@ -123,7 +123,7 @@ pub(super) struct Journeys {
     last_arrival: Option<i64>,
 }
 
-impl Journeys {
+impl DelayStats {
     /// Returns the frame's delay, and the latency to record. Where the clocks disagree, the delay is beyond that of
     /// the first frame, and only differences of the latencies mean anything.
     #[inline]

@@ -6,8 +6,8 @@ use trafspec_ir::units::Nanos;
 use trafspec_wire::Protocol;
 
 use super::pass::Observed;
-use super::timing::{Departures, Journeys, Sending};
-use super::validity::Account;
+use super::timing::{DelayStats, SendTimes, Sending};
+use super::validity::Validity;
 use crate::results::{Margin, StreamResults, is_of_arrivals};
 
 /// Two free-running clocks may part by one nanosecond in this many.
@@ -17,22 +17,22 @@ fn is_time(metric: Metric) -> bool {
     matches!(metric, Metric::Latency(_) | Metric::Jitter(_))
 }
 
-impl Account<'_> {
-    pub fn withdraw_counts(
+impl Validity<'_> {
+    pub fn mark_counts_unmeasured(
         &mut self,
         stream: &Stream,
         observed: &Observed,
-        departures: &Departures,
+        send_times: &SendTimes,
         lacks_ethernet: &[bool],
         counted: &mut StreamResults,
     ) {
         if stream.to.ports().iter().any(|port| !self.watched[port.0]) {
-            counted.withdraw(is_of_arrivals, "a port that it is sent to has no capture; give `--rx` for each");
+            counted.mark_unmeasured(is_of_arrivals, "a port that it is sent to has no capture; give `--rx` for each");
         }
-        let has_tx = departures.ports[stream.from.0].is_some();
+        let has_tx = send_times.ports[stream.from.0].is_some();
         if observed.may_be_leaving && (!has_tx || counted.total(|tally| tally.duplicates) > 0) {
             let why = "it is sent to its own port, where the capture may hold it leaving; give that file as `--tx` too";
-            counted.withdraw(is_of_arrivals, why);
+            counted.mark_unmeasured(is_of_arrivals, why);
         }
         if (1..stream.count).contains(&observed.leaving) {
             let name = &self.trial.port(stream.from).name;
@@ -43,7 +43,7 @@ impl Account<'_> {
         if observed.directions == [true; 2] {
             let why =
                 "the capture has its frames both entering and leaving a host; capture on one interface, not `any`";
-            counted.withdraw(is_of_arrivals, why);
+            counted.mark_unmeasured(is_of_arrivals, why);
         }
         if !stream.to.ports().iter().any(|port| lacks_ethernet[port.0]) {
             return;
@@ -53,62 +53,69 @@ impl Account<'_> {
             || stream.arrives.as_ref().is_some_and(|arrives| arrives.outer_tags().next().is_some());
         let outer = stream.arrives.as_ref().and_then(|arrives| arrives.layers.first());
         if is_tagged || outer.is_some_and(|eth| !eth.fields.is_empty()) {
-            counted.withdraw(|metric| metric == Metric::Altered, "the capture has no Ethernet headers to compare");
+            counted
+                .mark_unmeasured(|metric| metric == Metric::Altered, "the capture has no Ethernet headers to compare");
         }
         if is_tagged {
             let is_of_bytes = |metric| matches!(metric, Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx));
-            counted.withdraw(is_of_bytes, "the capture has no Ethernet headers, so the frames' sizes are not known");
+            counted.mark_unmeasured(
+                is_of_bytes,
+                "the capture has no Ethernet headers, so the frames' sizes are not known",
+            );
         }
         let is_plain_ip =
             !is_tagged && stream.packet.layers.get(1).and_then(|l| l.protocol()).is_some_and(Protocol::is_ip);
         if !is_plain_ip && counted.lost() > 0 {
-            counted.withdraw(is_of_arrivals, "the capture has no Ethernet headers, and may leave out such frames");
+            counted
+                .mark_unmeasured(is_of_arrivals, "the capture has no Ethernet headers, and may leave out such frames");
         }
     }
 
-    pub fn withdraw_times(
+    pub fn mark_times_unmeasured(
         &mut self,
         stream: &Stream,
         observed: &Observed,
         tx: Option<&Sending>,
         counted: &mut StreamResults,
     ) {
-        let any = |test: &dyn Fn(&Journeys) -> bool| observed.journeys.iter().any(test);
-        let most = |time: fn(&Journeys) -> u64| observed.journeys.iter().map(time).max().unwrap_or(0);
-        if any(&|journeys| journeys.untimed) || tx.is_some_and(|tx| tx.untimed) {
+        let any = |test: &dyn Fn(&DelayStats) -> bool| observed.delays.iter().any(test);
+        let most = |time: fn(&DelayStats) -> u64| observed.delays.iter().map(time).max().unwrap_or(0);
+        if any(&|delays| delays.untimed) || tx.is_some_and(|tx| tx.untimed) {
             self.note("a capture has no timestamps, so the rate at which frames were sent is not checked");
             let is_rate = |metric: Metric| metric.unit().is_per_second() || metric == Metric::Outage;
-            counted.withdraw(is_time, "the capture has no timestamps");
-            return counted.withdraw(is_rate, "the capture has no timestamps");
+            counted.mark_unmeasured(is_time, "the capture has no timestamps");
+            return counted.mark_unmeasured(is_rate, "the capture has no timestamps");
         }
-        let coarseness = most(|journeys| journeys.coarseness).max(tx.map_or(0, |tx| tx.coarseness));
-        let disagree = any(&|journeys| journeys.offsets.is_some() && !journeys.clocks_agree);
+        let coarseness = most(|delays| delays.coarseness).max(tx.map_or(0, |tx| tx.coarseness));
+        let disagree = any(&|delays| delays.offsets.is_some() && !delays.clocks_agree);
         let early =
-            any(&|journeys| journeys.clocks_agree && journeys.offsets.is_some_and(|o| o.least < -(coarseness as i64)));
+            any(&|delays| delays.clocks_agree && delays.offsets.is_some_and(|o| o.least < -(coarseness as i64)));
         if counted.ambiguous && (counted.total(|tally| tally.duplicates + tally.reordered) > 0 || early) {
             let why = "unsigned frames with the same bytes were repeated or overtaken, and it is not known which";
-            counted.withdraw(|metric| is_time(metric) || metric == Metric::Reordered, why);
+            counted.mark_unmeasured(|metric| is_time(metric) || metric == Metric::Reordered, why);
             if early && (counted.total(|tally| tally.duplicates) == 0 || counted.lost() == 0) {
-                counted.withdraw(
+                counted.mark_unmeasured(
                     is_of_arrivals,
                     "an unsigned frame came too early, so a copy may stand in for a lost one",
                 );
             }
         }
         let mut drift = 0;
-        if any(&|journeys| journeys.unmatched) {
+        if any(&|delays| delays.unmatched) {
             let why = "frames arrive before they leave, or long after, so the captures do not share a clock";
-            counted.withdraw(is_time, why);
+            counted.mark_unmeasured(is_time, why);
         } else if early || disagree && tx.is_some() {
             let why = "frames arrive before they leave, or too long after, so the clocks are unrelated";
-            counted.withdraw(is_time, why);
+            counted.mark_unmeasured(is_time, why);
         } else if tx.is_none() && (disagree || self.is_live) {
             let why = "the capture's clock is not the trial's; give `--tx` with a capture from the same host";
-            let real_departures = self.is_live && stream.signed;
-            counted
-                .withdraw(if real_departures { |metric| matches!(metric, Metric::Latency(_)) } else { is_time }, why);
-            drift = if real_departures { most(|journeys| journeys.longest_gap) / DRIFT } else { 0 };
-        } else if any(&|journeys| journeys.clocks_agree) {
+            let real_send_times = self.is_live && stream.signed;
+            counted.mark_unmeasured(
+                if real_send_times { |metric| matches!(metric, Metric::Latency(_)) } else { is_time },
+                why,
+            );
+            drift = if real_send_times { most(|delays| delays.longest_gap) / DRIFT } else { 0 };
+        } else if any(&|delays| delays.clocks_agree) {
             self.note(match tx {
                 Some(_) => "latency runs from one capture to the other, which are assumed to share a clock",
                 None => "latency runs from each frame's time in the exported pcap",
@@ -118,11 +125,7 @@ impl Account<'_> {
         self.widen(|metric| matches!(metric, Metric::Jitter(_)), 2 * coarseness + drift);
         // A live run has checked its own pace. Lost twins put the others out of step with the plan.
         if tx.is_none() && disagree && !self.is_live && !(counted.ambiguous && counted.lost() > 0) {
-            self.check_pace(
-                stream,
-                most(|journeys| journeys.offsets.map_or(0, |o| o.last.abs_diff(o.first))),
-                coarseness,
-            );
+            self.check_pace(stream, most(|delays| delays.offsets.map_or(0, |o| o.last.abs_diff(o.first))), coarseness);
         }
     }
 

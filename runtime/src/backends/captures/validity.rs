@@ -9,7 +9,7 @@ use trafspec_ir::units::{Nanos, Quantity};
 use super::lookahead::AHEAD;
 use super::pass::Pass;
 use super::source::Source;
-use super::timing::Departures;
+use super::timing::SendTimes;
 use crate::results::{Margin, TesterReport, TrialResults};
 
 /// Stands for a count that has no bound.
@@ -18,7 +18,7 @@ const ANY_NUMBER: u64 = 1 << 48;
 const STRAY_FRAMES: u64 = 1000;
 
 /// The tester's report and the margins, as they are gathered.
-pub(super) struct Account<'a> {
+pub(super) struct Validity<'a> {
     pub trial: &'a Trial,
     tolerance: Tolerance,
     pub tester: TesterReport,
@@ -41,7 +41,7 @@ pub(super) fn close(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Toler
     let trial = pass.trial;
     let taps = || sources.iter().flat_map(|source| &source.file.taps);
     let is_watched = |port| taps().any(|tap| tap.port == PortId(port) && tap.direction == Direction::Rx);
-    let mut account = Account {
+    let mut validity = Validity {
         trial,
         tolerance,
         tester: TesterReport::default(),
@@ -50,22 +50,22 @@ pub(super) fn close(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Toler
         is_live: pass.tag.is_some_and(|tag| tag != pass.export_tag),
     };
     if stopped {
-        account.tester.faults.push("the reading of the captures was interrupted".to_owned());
+        validity.tester.faults.push("the reading of the captures was interrupted".to_owned());
     }
-    account.describe(&pass, sources);
-    account.check_identity(&pass, sources);
-    let offered = account.check_sending(&pass, sources);
-    let Pass { arrivals, streams: observed, departures, lacks_ethernet, foreign, .. } = pass;
-    let mut results = arrivals.analyser.finish(offered, std::mem::take(&mut account.tester));
-    (account.tester, results.foreign) = (std::mem::take(&mut results.tester), foreign);
+    validity.describe(&pass, sources);
+    validity.check_identity(&pass, sources);
+    let offered = validity.check_sending(&pass, sources);
+    let Pass { arrivals, streams: observed, send_times, lacks_ethernet, foreign, .. } = pass;
+    let mut results = arrivals.analyser.finish(offered, std::mem::take(&mut validity.tester));
+    (validity.tester, results.foreign) = (std::mem::take(&mut results.tester), foreign);
     results.streams.iter_mut().zip(arrivals.ambiguous).for_each(|(stream, ambiguous)| stream.ambiguous = ambiguous);
-    account.check_receiving(&results, sources);
+    validity.check_receiving(&results, sources);
     for ((stream, observed), counted) in trial.streams.iter().zip(&observed).zip(&mut results.streams) {
-        account.withdraw_counts(stream, observed, &departures, &lacks_ethernet, counted);
-        account.withdraw_times(stream, observed, departures.ports[stream.from.0].as_ref(), counted);
+        validity.mark_counts_unmeasured(stream, observed, &send_times, &lacks_ethernet, counted);
+        validity.mark_times_unmeasured(stream, observed, send_times.ports[stream.from.0].as_ref(), counted);
     }
-    results.tester = account.tester;
-    results.margins.extend(account.margins);
+    results.tester = validity.tester;
+    results.margins.extend(validity.margins);
     results
 }
 
@@ -92,7 +92,7 @@ fn gaps(sources: &[Source<'_>], direction: Direction) -> Vec<Gap> {
     gaps
 }
 
-impl Account<'_> {
+impl Validity<'_> {
     fn names(&self, ports: impl IntoIterator<Item = PortId>) -> Option<String> {
         let names = ports.into_iter().map(|port| format!("`{}`", self.trial.port(port).name));
         names.reduce(|all, name| format!("{all}, {name}"))
@@ -120,7 +120,7 @@ impl Account<'_> {
         for source in sources.iter().filter(|source| source.is_export) {
             self.note(format!("{} is an export: each frame is taken to arrive where it is sent", source.file.name));
         }
-        let assumed = self.trial.sending_ports().into_iter().filter(|port| pass.departures.ports[port.0].is_none());
+        let assumed = self.trial.sending_ports().into_iter().filter(|port| pass.send_times.ports[port.0].is_none());
         if let Some(ports) = self.names(assumed) {
             self.note(format!("with no `--tx` for {ports}, every planned frame is assumed to have been sent on time"));
         }
@@ -132,7 +132,7 @@ impl Account<'_> {
 
     /// Whether the captures hold this trial, and no other like it.
     fn check_identity(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) {
-        let sent = pass.departures.streams.iter().zip(&pass.streams).any(|(sent, seen)| sent.frames + seen.leaving > 0);
+        let sent = pass.send_times.streams.iter().zip(&pass.streams).any(|(sent, seen)| sent.frames + seen.leaving > 0);
         if pass.arrived == 0 && !sent {
             let gaps = [Direction::Rx, Direction::Tx].into_iter().flat_map(|direction| gaps(sources, direction));
             let causes: String = gaps.map(|gap| format!("; {}", gap.why)).collect();
@@ -154,7 +154,7 @@ impl Account<'_> {
 
     /// Holds the transmit captures to the plan, as a run holds its senders.
     fn check_sending(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) -> Vec<Offered> {
-        let (trial, Departures { ports, streams }) = (self.trial, &pass.departures);
+        let (trial, SendTimes { ports, streams }) = (self.trial, &pass.send_times);
         let is_short = |port| trial.streams_from(port).any(|(id, stream)| streams[id.index()].frames < stream.count);
         self.tester.faults.extend(gaps(sources, Direction::Tx).into_iter().filter(|g| is_short(g.port)).map(|g| g.why));
         if pass.repeated > 0 {

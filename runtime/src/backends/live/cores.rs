@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use trafspec_ir::lab::DpdkSettings;
 use trafspec_ir::source::Problem;
 
-use super::drivers::device::Traits;
+use super::drivers::device::Capabilities;
 
 #[derive(Default)]
 pub(super) struct Cores {
@@ -51,7 +51,7 @@ impl Cores {
     }
 
     /// A warning, if a CPU is on another NUMA node than this device.
-    pub fn distance_from(&self, device: &Traits) -> Option<String> {
+    pub fn distance_from(&self, device: &Capabilities) -> Option<String> {
         let node = device.node?;
         let is_far = |cpu: &&usize| !Path::new(&format!("/sys/devices/system/node/node{node}/cpu{cpu}")).exists();
         let cpu = self.cpus.iter().find(is_far)?;

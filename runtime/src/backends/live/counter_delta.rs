@@ -3,7 +3,7 @@
 use super::drivers::device::Status;
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Account {
+pub(super) struct CounterDelta {
     /// Frames that arrived and that the tester dropped.
     pub rx_drops: u64,
     /// Frames counted as sent that never left.
@@ -14,7 +14,7 @@ pub(super) struct Account {
     pub lost_link: bool,
 }
 
-impl Account {
+impl CounterDelta {
     /// `sent` is the number of frames that the driver took.
     pub fn between(before: &Status, after: &Status, sent: u64) -> Self {
         let rise = |counter: fn(&Status) -> u64| counter(after).saturating_sub(counter(before));
@@ -40,9 +40,9 @@ mod tests {
     fn only_this_trials_real_drops_count() {
         let before = Status { up: true, rx_drops: 7, kernel_drops: 7, transmitted: Some(50), ..Status::default() };
         let clean = Status { kernel_drops: 17, unclaimed: 10, transmitted: Some(153), ..before };
-        assert_eq!(Account::between(&before, &clean, 100), Account::default());
+        assert_eq!(CounterDelta::between(&before, &clean, 100), CounterDelta::default());
         let bad = Status { rx_drops: 9, kernel_drops: 18, transmitted: Some(146), link_changes: 2, ..clean };
-        let expected = Account { rx_drops: 3, tx_drops: 4, rx_errors: 0, qdisc_drops: 0, lost_link: true };
-        assert_eq!(Account::between(&before, &bad, 100), expected);
+        let expected = CounterDelta { rx_drops: 3, tx_drops: 4, rx_errors: 0, qdisc_drops: 0, lost_link: true };
+        assert_eq!(CounterDelta::between(&before, &bad, 100), expected);
     }
 }

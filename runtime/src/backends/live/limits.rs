@@ -28,35 +28,35 @@ pub(super) fn mtu_for(size: usize, packet: &Packet) -> usize {
 
 pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
     let size = stream.sizes.max() as usize;
-    let untagged = stream.replay.as_ref().map_or(size, |reel| reel.tape.largest_untagged() as usize);
+    let untagged = stream.replay.as_ref().map_or(size, |playback| playback.replay_file.largest_untagged() as usize);
     let needed = mtu_for(untagged, &stream.packet);
     // What the device makes of a frame may be smaller, if the spec says that its headers change.
     let shrinks =
         stream.arrives.as_ref().map_or(0, |arrives| stream.packet.header_len().saturating_sub(arrives.header_len()));
     let arriving = stream.to.ports().iter().map(|&to| (to, needed.saturating_sub(shrinks)));
     for (PortId(at), needed) in [(stream.from, needed)].into_iter().chain(arriving) {
-        let OpenPort { name, traits, .. } = &ports[at];
-        if needed > traits.mtu {
+        let OpenPort { name, capabilities, .. } = &ports[at];
+        if needed > capabilities.mtu {
             let message = format!(
                 "the {size}B frames of `{}` need an MTU of {needed}, but port `{name}` ({}) has an MTU of {}",
-                stream.name, traits.name, traits.mtu
+                stream.name, capabilities.name, capabilities.mtu
             );
-            return Some(Problem::error(message).at(stream.spans.size, "too large").help(&traits.mtu_help));
+            return Some(Problem::error(message).at(stream.spans.size, "too large").help(&capabilities.mtu_help));
         }
     }
-    let mut receivers = stream.to.ports().iter().map(|to| &ports[to.0].traits);
-    let traits =
-        receivers.find(|traits| traits.merges_tcp && (stream.replay.is_some() || has(stream, Protocol::Tcp)))?;
+    let mut receivers = stream.to.ports().iter().map(|to| &ports[to.0].capabilities);
+    let capabilities = receivers
+        .find(|capabilities| capabilities.merges_tcp && (stream.replay.is_some() || has(stream, Protocol::Tcp)))?;
     Some(
-        Problem::error(format!("{} may merge the TCP segments of `{}`", traits.name, stream.name))
+        Problem::error(format!("{} may merge the TCP segments of `{}`", capabilities.name, stream.name))
             .at(stream.spans.packet, "these would be miscounted")
-            .help(format!("run `ethtool -K {} gro off lro off`", traits.name)),
+            .help(format!("run `ethtool -K {} gro off lro off`", capabilities.name)),
     )
 }
 
 /// What the reader of this trial's results should know about its ports.
 pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<String> {
-    let mut caveats: Vec<String> = ports.iter().flat_map(|port| port.traits.caveats.clone()).collect();
+    let mut caveats: Vec<String> = ports.iter().flat_map(|port| port.capabilities.caveats.clone()).collect();
     for stream in &trial.streams {
         let is_set = |ip: &Layer, field| ip.get(field).is_some_and(|value| *value != Generator::Constant(0));
         let fragments = stream.packet.outer_ip().is_some_and(|ip| is_set(ip, "mf") || is_set(ip, "offset"));
@@ -66,9 +66,17 @@ pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<String> {
             _ if fragments => "reassembles the fragments",
             _ => continue,
         };
-        let altering = stream.to.ports().iter().map(|to| &ports[to.0].traits).filter(|traits| traits.alters_arrivals);
-        caveats.extend(altering.map(|traits| {
-            format!("net_af_packet on {} {change} of `{}`: use the `linux` driver for it", traits.name, stream.name)
+        let altering = stream
+            .to
+            .ports()
+            .iter()
+            .map(|to| &ports[to.0].capabilities)
+            .filter(|capabilities| capabilities.alters_arrivals);
+        caveats.extend(altering.map(|capabilities| {
+            format!(
+                "net_af_packet on {} {change} of `{}`: use the `linux` driver for it",
+                capabilities.name, stream.name
+            )
         }));
     }
     caveats

@@ -20,21 +20,21 @@ mod workers;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
-pub use host::{HostLack, HostPort, host_lacks, host_ports};
+pub use host::{HostPort, MissingPrerequisite, host_ports, missing_prerequisites};
 use trafspec_ir::lab::{Driver, Lab, Tolerance};
 use trafspec_ir::program::{Port, Program};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_wire::signature::TrialTag;
 
-use self::open_ports::Bench;
+use self::open_ports::OpenPorts;
 use crate::backend::{Backend, BackendError, Control};
 use crate::results::TrialResults;
 
 struct Live {
     name: String,
     ports: Vec<Port>,
-    bench: Bench,
+    open_ports: OpenPorts,
     tolerance: Tolerance,
     tag: TrialTag,
 }
@@ -50,10 +50,10 @@ pub fn open(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, BackendErr
     let name = Vec::from_iter(drivers.collect::<BTreeSet<_>>()).join("+");
     let mut ports = program.ports.clone();
     lab.bind(&mut ports);
-    let bench = Bench::open(lab, &sections, program, &ports)?;
+    let open_ports = OpenPorts::open(lab, &sections, program, &ports)?;
     // Frames of the run before this one may still be in the device.
     let tag = TrialTag::new(RandomState::new().hash_one(()));
-    Ok(Box::new(Live { name, ports, bench, tolerance: lab.tolerance, tag }))
+    Ok(Box::new(Live { name, ports, open_ports, tolerance: lab.tolerance, tag }))
 }
 
 impl Backend for Live {
@@ -70,7 +70,7 @@ impl Backend for Live {
     }
 
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
-        trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.bench.ports)).collect()
+        trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.open_ports.ports)).collect()
     }
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
@@ -78,8 +78,8 @@ impl Backend for Live {
             return Err(BackendError::Refused(problem));
         }
         self.tag = trial.free_tag(self.tag.next());
-        let Bench { ports, station, cores } = &mut self.bench;
+        let OpenPorts { ports, port_queues, cores } = &mut self.open_ports;
         let run = trial::Run { ports, cores, tolerance: self.tolerance, tag: self.tag };
-        station.pause(|station| run.run(station, trial.clone(), control)).map_err(BackendError::Failed)
+        port_queues.pause(|port_queues| run.run(port_queues, trial.clone(), control)).map_err(BackendError::Failed)
     }
 }

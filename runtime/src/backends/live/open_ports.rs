@@ -9,11 +9,11 @@ use trafspec_ir::program::{Port, Program};
 use trafspec_ir::source::Problem;
 
 use super::cores::Cores;
-use super::drivers::device::{Device, Monitor, Status, Traits};
+use super::drivers::device::{Capabilities, Device, Monitor, Status};
 use super::drivers::linux;
 use super::host::{Host, Interface};
 use super::neighbour::Neighbour;
-use super::port_queues::{Idle, Station};
+use super::port_queues::{IdleResponder, PortQueues};
 use crate::backend::BackendError::{self, Failed, Refused};
 
 /// Copper links may take 9s to negotiate.
@@ -23,7 +23,7 @@ const LINK_POLL: Duration = Duration::from_millis(20);
 /// What stays with the supervisor of a port.
 pub(super) struct OpenPort {
     pub name: String,
-    pub traits: Traits,
+    pub capabilities: Capabilities,
     monitor: Box<dyn Monitor>,
 }
 
@@ -41,7 +41,7 @@ impl OpenPort {
         let mut status = self.status()?;
         while !status.up && !stopped() {
             if started.elapsed() > LINK_WAIT {
-                return Err(Problem::error(format!("port `{}` ({}) has no link", self.name, self.traits.name))
+                return Err(Problem::error(format!("port `{}` ({}) has no link", self.name, self.capabilities.name))
                     .help("check the cable, and that the device's port is up"));
             }
             thread::sleep(LINK_POLL);
@@ -50,7 +50,7 @@ impl OpenPort {
         match status.mbps {
             Some(mbps) if status.up && f64::from(mbps) * 1e6 < port.speed.0.to_f64() => Err(Problem::error(format!(
                 "the link of port `{}` ({}) runs at {mbps}Mbps",
-                self.name, self.traits.name
+                self.name, self.capabilities.name
             ))
             .at(port.span, format!("this needs {}", port.speed))
             .help("mend the link, or lower the port's `speed`")),
@@ -60,9 +60,9 @@ impl OpenPort {
 }
 
 /// The open ports of a lab, by `PortId`.
-pub(super) struct Bench {
+pub(super) struct OpenPorts {
     pub ports: Vec<OpenPort>,
-    pub station: Idle,
+    pub port_queues: IdleResponder,
     pub cores: Cores,
 }
 
@@ -122,7 +122,7 @@ pub(super) fn sections<'a>(lab: &'a Lab, program: &Program) -> Result<Vec<&'a La
     program.ports.iter().map(section).collect()
 }
 
-impl Bench {
+impl OpenPorts {
     #[cfg_attr(not(feature = "dpdk"), expect(unused_variables, reason = "only DPDK sizes its ports for the program"))]
     pub fn open(lab: &Lab, sections: &[&LabPort], program: &Program, bound: &[Port]) -> Result<Self, BackendError> {
         let host = Host::read()
@@ -150,22 +150,22 @@ impl Bench {
             }),
         );
 
-        let (mut ports, mut station) = (Vec::new(), Station::default());
+        let (mut ports, mut port_queues) = (Vec::new(), PortQueues::default());
         for (checked, port) in checked.iter().zip(bound) {
             let device = match checked {
                 Checked::Linux(interface) => linux::open(interface).map_err(|error| cannot_open(interface, &error)),
                 #[cfg(feature = "dpdk")]
                 Checked::Dpdk(device) => dpdk.open(device),
             };
-            let Device { queues, monitor, mut traits } = device.map_err(of_port(&port.name)).map_err(Failed)?;
-            traits.caveats.extend(cores.distance_from(&traits));
-            station.add(queues, &Neighbour::new(port, bound));
-            ports.push(OpenPort { name: port.name.clone(), traits, monitor });
+            let Device { queues, monitor, mut capabilities } = device.map_err(of_port(&port.name)).map_err(Failed)?;
+            capabilities.caveats.extend(cores.distance_from(&capabilities));
+            port_queues.add(queues, &Neighbour::new(port, bound));
+            ports.push(OpenPort { name: port.name.clone(), capabilities, monitor });
         }
         #[cfg(feature = "dpdk")]
         {
             cores.eal = dpdk.eal;
         }
-        Ok(Self { ports, station: Idle::start(station), cores })
+        Ok(Self { ports, port_queues: IdleResponder::start(port_queues), cores })
     }
 }

@@ -33,14 +33,14 @@ const ASK_FOR: Duration = Duration::from_secs(5);
 const SAMPLED_FRAMES: u64 = 8;
 
 /// A transmit queue.
-pub(super) struct Outlet {
+pub(super) struct TxPath {
     pub port: PortId,
     pub transmit: Box<dyn Transmit>,
     /// Only a port's first queue sends them.
     answers: Option<Receiver<Vec<u8>>>,
 }
 
-impl Outlet {
+impl TxPath {
     /// Sends an answer, if one waits. One that cannot be sent is dropped: its question will be repeated.
     #[inline]
     pub fn answer(&mut self) -> bool {
@@ -56,7 +56,7 @@ impl Outlet {
 }
 
 /// A receive queue.
-pub(super) struct Inlet {
+pub(super) struct RxPath {
     port: PortId,
     pub queue: u16,
     pub is_only_queue: bool,
@@ -65,7 +65,7 @@ pub(super) struct Inlet {
     answers: SyncSender<Vec<u8>>,
 }
 
-impl Inlet {
+impl RxPath {
     /// Takes a burst of frames. Returns how many there are, and gives each by its number.
     #[inline]
     pub fn poll<'a>(&'a mut self, clock: &'a Clock) -> (usize, impl Fn(usize) -> Arrival<'a>) {
@@ -91,34 +91,34 @@ impl Inlet {
 
 /// Every queue, by `PortId` and then by number.
 #[derive(Default)]
-pub(super) struct Station {
-    pub outlets: Vec<Vec<Outlet>>,
-    pub inlets: Vec<Vec<Inlet>>,
+pub(super) struct PortQueues {
+    pub tx_paths: Vec<Vec<TxPath>>,
+    pub rx_paths: Vec<Vec<RxPath>>,
 }
 
-impl Station {
+impl PortQueues {
     pub fn add(&mut self, queues: Vec<QueuePair>, neighbour: &Neighbour) {
-        let (port, is_only_queue) = (PortId(self.outlets.len()), queues.len() == 1);
+        let (port, is_only_queue) = (PortId(self.tx_paths.len()), queues.len() == 1);
         let (sender, receiver) = sync_channel(WAITING_ANSWERS);
         let mut receiver = Some(receiver);
         let halves = (0..).zip(queues).map(|(queue, (transmit, receive))| {
             let (neighbour, answers) = (neighbour.clone(), sender.clone());
-            let inlet = Inlet { port, queue, is_only_queue, receive, neighbour, answers };
-            (Outlet { port, transmit, answers: receiver.take() }, inlet)
+            let rx_path = RxPath { port, queue, is_only_queue, receive, neighbour, answers };
+            (TxPath { port, transmit, answers: receiver.take() }, rx_path)
         });
-        let (outlets, inlets) = halves.unzip();
-        self.outlets.push(outlets);
-        self.inlets.push(inlets);
+        let (tx_paths, rx_paths) = halves.unzip();
+        self.tx_paths.push(tx_paths);
+        self.rx_paths.push(rx_paths);
     }
 
     /// Empties every port and answers its questions, outside a trial.
     pub fn serve(&mut self, clock: &Clock, mut hear: impl FnMut(PortId, &[u8])) {
-        for inlet in self.inlets.iter_mut().flatten() {
+        for rx_path in self.rx_paths.iter_mut().flatten() {
             for _ in 0..DRAIN_POLLS {
-                let port = inlet.port;
-                let (frames, arrival) = inlet.poll(clock);
+                let port = rx_path.port;
+                let (frames, arrival) = rx_path.poll(clock);
                 (0..frames).for_each(|at| hear(port, arrival(at).bytes));
-                while self.outlets[port.0][0].answer() {}
+                while self.tx_paths[port.0][0].answer() {}
                 if frames == 0 {
                     break;
                 }
@@ -152,7 +152,7 @@ impl Station {
                 for (port, gateway, tags) in
                     questions.iter().filter(|(port, gateway, _)| !known.contains_key(&(*port, *gateway)))
                 {
-                    self.outlets[port.0][0].send(&self.inlets[port.0][0].neighbour.ask(tags, *gateway));
+                    self.tx_paths[port.0][0].send(&self.rx_paths[port.0][0].neighbour.ask(tags, *gateway));
                 }
             }
             thread::sleep(IDLE_SLEEP);
@@ -187,42 +187,42 @@ impl Station {
     }
 }
 
-/// Keeps a station answering between trials.
-pub(super) struct Idle {
+/// Keeps a set of queues answering between trials.
+pub(super) struct IdleResponder {
     wanted: Arc<AtomicBool>,
-    thread: Option<JoinHandle<Station>>,
+    thread: Option<JoinHandle<PortQueues>>,
 }
 
-impl Idle {
-    pub fn start(mut station: Station) -> Self {
+impl IdleResponder {
+    pub fn start(mut port_queues: PortQueues) -> Self {
         let wanted = Arc::new(AtomicBool::new(false));
         let flag = wanted.clone();
         let thread = thread::spawn(move || {
             let clock = Clock::starting_now();
             while !flag.load(Relaxed) {
-                station.serve(&clock, |_, _| {});
+                port_queues.serve(&clock, |_, _| {});
                 thread::sleep(IDLE_SLEEP);
             }
-            station
+            port_queues
         });
         Self { wanted, thread: Some(thread) }
     }
 
-    /// Lends the station out, and resumes afterwards.
-    pub fn pause<T>(&mut self, work: impl FnOnce(&mut Station) -> T) -> T {
-        let mut station = self.finish().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let result = work(&mut station);
-        *self = Self::start(station);
+    /// Lends the set of queues out, and resumes afterwards.
+    pub fn pause<T>(&mut self, work: impl FnOnce(&mut PortQueues) -> T) -> T {
+        let mut port_queues = self.finish().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let result = work(&mut port_queues);
+        *self = Self::start(port_queues);
         result
     }
 
-    fn finish(&mut self) -> thread::Result<Station> {
+    fn finish(&mut self) -> thread::Result<PortQueues> {
         self.wanted.store(true, Relaxed);
-        self.thread.take().map_or(Ok(Station::default()), JoinHandle::join)
+        self.thread.take().map_or(Ok(PortQueues::default()), JoinHandle::join)
     }
 }
 
-impl Drop for Idle {
+impl Drop for IdleResponder {
     fn drop(&mut self) {
         let _ = self.finish();
     }

@@ -10,7 +10,7 @@ use trafspec_wire::FRAME_OVERHEAD;
 /// A port is spread only if all its streams' frames or bursts, falling due at once, would take no more seconds than this.
 const LONGEST_PILE_UP: f64 = 1e-3;
 
-pub(super) struct Layout {
+pub(super) struct QueueAssignment {
     /// By port and queue.
     pub queues: Vec<Vec<Queue>>,
     /// By stream: the receiver that analyses it.
@@ -39,7 +39,7 @@ fn piles_up(trial: &Trial, port: PortId) -> bool {
         || trial.streams_from(port).any(|(_, stream)| stream.replay.is_some())
 }
 
-impl Layout {
+impl QueueAssignment {
     /// `counts` gives each port's number of queues. There is at least one of everything.
     pub fn new(trial: &Trial, counts: &[usize], senders: usize, receivers: usize) -> Self {
         let mut queues: Vec<Vec<Queue>> = Vec::new();
@@ -95,7 +95,7 @@ mod tests {
         let input = Input { name: "spec", text: &text, sets: &[], load: &|_| Ok(String::new()) };
         let program = compile(&input).program.unwrap();
         let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
-        let queues = Layout::new(&trial, &[2], 2, 2).queues.remove(0);
+        let queues = QueueAssignment::new(&trial, &[2], 2, 2).queues.remove(0);
         queues.iter().map(|queue| queue.streams.iter().map(|id| id.index()).collect()).collect()
     }
 

@@ -2,7 +2,7 @@
 //!
 //! So every frame of a stream meets the same window and the same histograms, on whichever queue it arrived.
 
-use trafspec_ir::frames::{DepartureLog, Offered};
+use trafspec_ir::frames::{Offered, SendLog};
 use trafspec_ir::program::Metric;
 use trafspec_ir::trial::Trial;
 use trafspec_wire::signature::TrialTag;
@@ -17,18 +17,18 @@ const SPREAD: &str = "the stream arrived on several receive queues, between whic
 
 /// One thread's part in the analysis of a trial.
 #[repr(align(128))]
-pub struct Analyst<'a> {
-    desk: Desk<'a>,
+pub struct Shard<'a> {
+    counters: ShardCounters<'a>,
     number: usize,
-    /// By stream. Empty if the first analyst counts every frame.
+    /// By stream. Empty if the first shard counts every frame.
     owners: Vec<usize>,
-    /// By analyst.
+    /// By shard.
     outboxes: Vec<Outbox>,
     inboxes: Vec<Inbox>,
 }
 
 /// Where frames are counted.
-struct Desk<'a> {
+struct ShardCounters<'a> {
     analyser: Analyser<'a>,
     recorder: Option<Recorder>,
     /// By stream and port: the queue that it first arrived on.
@@ -37,7 +37,7 @@ struct Desk<'a> {
     is_spread: Vec<bool>,
 }
 
-impl Desk<'_> {
+impl ShardCounters<'_> {
     #[inline(never)]
     fn count(&mut self, queue: u16, arrival: Arrival<'_>) {
         let before = self.analyser.recognised;
@@ -57,13 +57,13 @@ impl Desk<'_> {
     }
 }
 
-impl<'a> Analyst<'a> {
-    /// `size` analysts, at least one. `owners` gives each stream's, and is heeded if every stream is signed.
-    pub fn team(trial: &'a Trial, tag: TrialTag, size: usize, owners: &[usize]) -> Vec<Self> {
+impl<'a> Shard<'a> {
+    /// `size` shards, at least one. `owners` gives each stream's, and is heeded if every stream is signed.
+    pub fn shards(trial: &'a Trial, tag: TrialTag, size: usize, owners: &[usize]) -> Vec<Self> {
         // A frame without a signature can be told only by the analyser that has followed its stream.
         let is_shared = size > 1 && trial.streams.iter().all(|stream| stream.signed);
-        let analyst = |number| Self {
-            desk: Desk {
+        let shard = |number| Self {
+            counters: ShardCounters {
                 analyser: Analyser::new(trial, tag),
                 recorder: None,
                 queues: vec![None; trial.streams.len() * trial.ports.len()],
@@ -74,34 +74,34 @@ impl<'a> Analyst<'a> {
             outboxes: Vec::new(),
             inboxes: Vec::new(),
         };
-        let mut team: Vec<Self> = (0..size).map(analyst).collect();
+        let mut shards: Vec<Self> = (0..size).map(shard).collect();
         for (from, to) in (0..size).flat_map(|from| (0..size).map(move |to| (from, to))) {
             let (outbox, inbox) = mailbox();
-            team[from].outboxes.push(outbox);
-            team[to].inboxes.push(inbox);
+            shards[from].outboxes.push(outbox);
+            shards[to].inboxes.push(inbox);
         }
-        team
+        shards
     }
 
-    /// Has the first analyst count and record every frame, so that the capture has one order and one limit.
-    pub(crate) fn record(team: &mut [Self], recorder: Recorder) {
-        team.iter_mut().for_each(|analyst| analyst.owners.clear());
-        team[0].desk.recorder = Some(recorder);
+    /// Has the first shard count and record every frame, so that the capture has one order and one limit.
+    pub(crate) fn record(shards: &mut [Self], recorder: Recorder) {
+        shards.iter_mut().for_each(|shard| shard.owners.clear());
+        shards[0].counters.recorder = Some(recorder);
     }
 
     /// To be given to each of the trial's senders.
-    pub fn departure_log(team: &[Self]) -> DepartureLog {
-        team[0].desk.analyser.departure_log()
+    pub fn send_log(shards: &[Self]) -> SendLog {
+        shards[0].counters.analyser.send_log()
     }
 
-    /// The analyser itself, for frames from ports with one queue, if this analyst works alone and records nothing.
+    /// The analyser itself, for frames from ports with one queue, if this shard works alone and records nothing.
     #[inline]
     pub(crate) fn alone(&mut self) -> Option<&mut Analyser<'a>> {
-        (self.outboxes.len() == 1 && self.desk.recorder.is_none()).then_some(&mut self.desk.analyser)
+        (self.outboxes.len() == 1 && self.counters.recorder.is_none()).then_some(&mut self.counters.analyser)
     }
 
     pub(crate) fn recognised(&self) -> u64 {
-        self.desk.analyser.recognised()
+        self.counters.analyser.recognised()
     }
 
     /// Counts a frame that arrived on this queue of its port, or keeps a copy for its owner.
@@ -109,9 +109,13 @@ impl<'a> Analyst<'a> {
     pub fn frame(&mut self, queue: u16, arrival: Arrival<'_>) {
         let owner = match self.owners.is_empty() {
             true => 0,
-            false => self.desk.analyser.identify(arrival).map_or(self.number, |(id, _)| self.owners[id.index()]),
+            false => self.counters.analyser.identify(arrival).map_or(self.number, |(id, _)| self.owners[id.index()]),
         };
-        if owner == self.number { self.desk.count(queue, arrival) } else { self.outboxes[owner].push(queue, arrival) }
+        if owner == self.number {
+            self.counters.count(queue, arrival)
+        } else {
+            self.outboxes[owner].push(queue, arrival)
+        }
     }
 
     /// Hands frames to their owners, and counts those handed here. Never waits.
@@ -120,41 +124,41 @@ impl<'a> Analyst<'a> {
     pub fn exchange(&mut self) -> bool {
         let mut has_room = true;
         self.outboxes.iter_mut().for_each(|outbox| has_room &= outbox.post());
-        self.inboxes.iter_mut().for_each(|inbox| inbox.read(|queue, arrival| self.desk.count(queue, arrival)));
+        self.inboxes.iter_mut().for_each(|inbox| inbox.read(|queue, arrival| self.counters.count(queue, arrival)));
         has_room
     }
 
     /// Counts the frames that are still on their way to their owners.
-    fn deliver(team: &mut [Self]) {
+    fn deliver(shards: &mut [Self]) {
         // One round empties the mailboxes, the next posts what waited for that, and the last reads it.
         for _ in 0..3 {
-            team.iter_mut().for_each(|analyst| _ = analyst.exchange());
+            shards.iter_mut().for_each(|shard| _ = shard.exchange());
         }
     }
 
     /// Ends the recording, once every frame has been received.
-    pub(crate) fn take_recorder(team: &mut [Self]) -> Option<Recorder> {
-        Self::deliver(team);
-        team[0].desk.recorder.take()
+    pub(crate) fn take_recorder(shards: &mut [Self]) -> Option<Recorder> {
+        Self::deliver(shards);
+        shards[0].counters.recorder.take()
     }
 
     /// As [`Analyser::finish`], for the whole team.
     pub fn finish(
-        mut team: Vec<Self>,
+        mut shards: Vec<Self>,
         offered: impl IntoIterator<Item = Offered>,
         tester: TesterReport,
     ) -> TrialResults {
-        Self::deliver(&mut team);
-        let Desk { mut analyser, mut is_spread, .. } = team.remove(0).desk;
-        for Self { mut desk, number, owners, .. } in team {
-            analyser.foreign += desk.analyser.foreign;
+        Self::deliver(&mut shards);
+        let ShardCounters { mut analyser, mut is_spread, .. } = shards.remove(0).counters;
+        for Self { mut counters, number, owners, .. } in shards {
+            analyser.foreign += counters.analyser.foreign;
             for (stream, &owner) in owners.iter().enumerate() {
-                let (kept, other) = (&mut analyser.trackers[stream], &mut desk.analyser.trackers[stream]);
+                let (kept, other) = (&mut analyser.trackers[stream], &mut counters.analyser.trackers[stream]);
                 if owner == number {
                     std::mem::swap(kept, other);
                 }
                 kept.add_damaged(other);
-                is_spread[stream] |= desk.is_spread[stream];
+                is_spread[stream] |= counters.is_spread[stream];
             }
         }
         let mut results = analyser.finish(offered, tester);

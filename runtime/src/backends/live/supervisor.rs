@@ -11,8 +11,8 @@ use super::clock::Clock;
 use super::cores::Cores;
 use super::workers::{Receiving, Sending, Shared};
 
-const GLANCE: Duration = Duration::from_millis(10);
-const LOOK: Duration = Duration::from_millis(200);
+const STOP_POLL: Duration = Duration::from_millis(10);
+const LINK_POLL: Duration = Duration::from_millis(200);
 
 /// Runs the trial to its end. `stopped` is asked often and `look` five times a second; each ends it by saying true.
 pub(super) fn supervise(
@@ -56,8 +56,8 @@ pub(super) fn supervise(
         let mut looked = Instant::now();
         // A worker that ends before the trial has settled has panicked, and the others must not wait for it.
         while !workers.iter().any(ScopedJoinHandle::is_finished) {
-            thread::sleep(GLANCE);
-            let due = shared.clock.get().filter(|_| looked.elapsed() >= LOOK);
+            thread::sleep(STOP_POLL);
+            let due = shared.clock.get().filter(|_| looked.elapsed() >= LINK_POLL);
             if due.is_some() {
                 looked = Instant::now();
             }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use trafspec_ir::frames::{DepartureLog, Sender};
+use trafspec_ir::frames::{SendLog, Sender};
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::program::PortId;
 use trafspec_ir::source::Problem;
@@ -14,16 +14,16 @@ use trafspec_wire::signature::TrialTag;
 
 use super::clock::Clock;
 use super::cores::Cores;
-use super::counter_delta::Account;
+use super::counter_delta::CounterDelta;
 use super::drivers::device::Status;
 use super::limits;
 use super::open_ports::OpenPort;
-use super::port_queues::Station;
-use super::queue_assignment::Layout;
-use super::send::link_budget::Link;
+use super::port_queues::PortQueues;
+use super::queue_assignment::QueueAssignment;
+use super::send::link_budget::LinkBudget;
 use super::send::pacer::Pacer;
-use super::send::reply_order::Turns;
-use super::shards::Analyst;
+use super::send::reply_order::ReplyOrder;
+use super::shards::Shard;
 use super::supervisor::supervise;
 use super::workers::{Receiving, Sending, Shared};
 use crate::backend::{Control, Progress};
@@ -43,7 +43,7 @@ pub(super) struct Run<'a> {
 impl Run<'_> {
     pub fn run(
         self,
-        station: &mut Station,
+        port_queues: &mut PortQueues,
         mut trial: Trial,
         control: &mut Control<'_>,
     ) -> Result<TrialResults, Problem> {
@@ -52,29 +52,29 @@ impl Run<'_> {
         for (open, port) in self.ports.iter_mut().zip(trial.ports.iter()) {
             open.await_link(port, stopped)?;
         }
-        station.resolve(&mut trial, stop)?;
+        port_queues.resolve(&mut trial, stop)?;
 
-        let timestamps = self.ports.iter().all(|port| port.traits.timestamps);
+        let timestamps = self.ports.iter().all(|port| port.capabilities.timestamps);
         let (sender_count, receiver_count) = self.cores.senders_and_receivers();
-        let counts: Vec<usize> = station.outlets.iter().map(Vec::len).collect();
-        let layout = Layout::new(&trial, &counts, sender_count, receiver_count);
-        let mut team = Analyst::team(&trial, self.tag, receiver_count, &layout.owners);
+        let counts: Vec<usize> = port_queues.tx_paths.iter().map(Vec::len).collect();
+        let assignment = QueueAssignment::new(&trial, &counts, sender_count, receiver_count);
+        let mut shards = Shard::shards(&trial, self.tag, receiver_count, &assignment.owners);
         if let Some(limit) = control.observer.capture_limit() {
-            Analyst::record(&mut team, Recorder::new(&trial, self.tag, limit));
+            Shard::record(&mut shards, Recorder::new(&trial, self.tag, limit));
         }
-        let pacers = self.pacers(&trial, &layout, &Analyst::departure_log(&team));
-        station.serve(&Clock::starting_now(), |_, _| {});
+        let pacers = self.pacers(&trial, &assignment, &Shard::send_log(&shards));
+        port_queues.serve(&Clock::starting_now(), |_, _| {});
         let before: Vec<Status> = self.ports.iter_mut().map(OpenPort::status).collect::<Result<_, _>>()?;
 
         let shared = Shared::new(trial.settle.nanos(), sender_count, receiver_count);
-        let mut turns = Turns::of(&trial);
-        let mut senders: Vec<_> = (0..sender_count).map(|number| Sending::new(number, turns.take())).collect();
+        let mut reply_order = ReplyOrder::of(&trial);
+        let mut senders: Vec<_> = (0..sender_count).map(|number| Sending::new(number, reply_order.take())).collect();
         let mut receivers: Vec<_> =
-            team.into_iter().enumerate().map(|(number, analyst)| Receiving::new(number, timestamps, analyst)).collect();
-        let halves = station.outlets.iter_mut().flatten().zip(station.inlets.iter_mut().flatten());
-        for ((queue, pacer), (outlet, inlet)) in layout.queues.iter().flatten().zip(pacers).zip(halves) {
-            senders[queue.sender].queues.push((outlet, pacer));
-            receivers[queue.receiver].inlets.push(inlet);
+            shards.into_iter().enumerate().map(|(number, shard)| Receiving::new(number, timestamps, shard)).collect();
+        let halves = port_queues.tx_paths.iter_mut().flatten().zip(port_queues.rx_paths.iter_mut().flatten());
+        for ((queue, pacer), (tx_path, rx_path)) in assignment.queues.iter().flatten().zip(pacers).zip(halves) {
+            senders[queue.sender].queues.push((tx_path, pacer));
+            receivers[queue.receiver].rx_paths.push(rx_path);
         }
         let mut seen_down = None;
         let look = |now: Nanos| {
@@ -84,17 +84,17 @@ impl Run<'_> {
             seen_down.is_some()
         };
         let now = || shared.clock.get().map(Clock::now);
-        let commanded = control.commands.beside(&trial, self.tolerance.lateness, stop, now, || {
+        let commanded = control.commands.run_during(&trial, self.tolerance.lateness, stop, now, || {
             supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, look);
         });
         let failure = senders.iter_mut().find_map(|sending| sending.failure.take());
         let queues = senders.into_iter().flat_map(|sending| sending.queues);
         let mut pacers: Vec<(PortId, Pacer)> =
-            queues.filter_map(|(outlet, pacer)| Some((outlet.port, pacer?))).collect();
+            queues.filter_map(|(tx_path, pacer)| Some((tx_path.port, pacer?))).collect();
         pacers.iter_mut().for_each(|(_, pacer)| pacer.stop());
         let longest_gap = receivers.iter().map(|receiving| receiving.longest_gap).max();
-        let mut team: Vec<_> = receivers.into_iter().map(|receiving| receiving.analyst).collect();
-        let mut recorder = Analyst::take_recorder(&mut team);
+        let mut shards: Vec<_> = receivers.into_iter().map(|receiving| receiving.shard).collect();
+        let mut recorder = Shard::take_recorder(&mut shards);
         if before.iter().any(|status| status.transmitted.is_some()) {
             thread::sleep(FLUSH);
         }
@@ -108,7 +108,7 @@ impl Run<'_> {
             longest_poll_gap: longest_gap.filter(|_| !timestamps),
             ..TesterReport::default()
         };
-        tester.notes.extend(layout.unspread.iter().map(|&port| {
+        tester.notes.extend(assignment.unspread.iter().map(|&port| {
             let name = &trial.port(port).name;
             format!("port `{name}` sent on one queue, since its frames may wait long for each other on the link")
         }));
@@ -119,7 +119,7 @@ impl Run<'_> {
             let sent = pacers.iter().filter(|(port, _)| port.0 == at).map(|(_, pacer)| pacer.frames).sum();
             match port.status() {
                 Ok(after) => {
-                    let mut account = Account::between(before, &after, sent);
+                    let mut account = CounterDelta::between(before, &after, sent);
                     account.lost_link |= seen_down == Some(at);
                     if let Some(recorder) = &mut recorder {
                         recorder.dropped(PortId(at), account.rx_drops);
@@ -132,13 +132,15 @@ impl Run<'_> {
         if let Some((port, error)) = &failure {
             tester.faults.push(format!("port `{}` could not send: {error}", trial.port(*port).name));
         }
-        if self.ports.iter().any(|port| port.traits.timestamps) && shared.clock.get().is_some_and(Clock::was_stepped) {
+        if self.ports.iter().any(|port| port.capabilities.timestamps)
+            && shared.clock.get().is_some_and(Clock::was_stepped)
+        {
             tester
                 .faults
                 .push("the time of day was set during the trial, so the kernel's timestamps are wrong".to_owned());
         }
         let offered = pacers.iter().flat_map(|(_, pacer)| pacer.sender.offered());
-        let mut results = Analyst::finish(team, offered, tester);
+        let mut results = Shard::finish(shards, offered, tester);
         commanded.add_to(&mut results);
         if let Some(recorder) = recorder {
             control.observer.captured(recorder.finish(&trial, &results.tester));
@@ -147,10 +149,10 @@ impl Run<'_> {
     }
 
     /// For each queue of each port in turn; `None` for one that sends nothing.
-    fn pacers(&self, trial: &Trial, layout: &Layout, log: &DepartureLog) -> Vec<Option<Pacer>> {
+    fn pacers(&self, trial: &Trial, assignment: &QueueAssignment, log: &SendLog) -> Vec<Option<Pacer>> {
         let mut pacers = Vec::new();
-        for (port, queues) in layout.queues.iter().enumerate() {
-            let mut links = Link::shared_by(queues.iter().filter(|queue| !queue.streams.is_empty()).count());
+        for (port, queues) in assignment.queues.iter().enumerate() {
+            let mut links = LinkBudget::shared_by(queues.iter().filter(|queue| !queue.streams.is_empty()).count());
             pacers.extend(queues.iter().map(|queue| {
                 let link = queue.streams.first().and_then(|_| links.next())?;
                 let sender = Sender::of_streams(trial, &queue.streams, self.tag, Some(log.clone()));
@@ -161,9 +163,9 @@ impl Run<'_> {
     }
 }
 
-fn report(port: &OpenPort, account: &Account, tester: &mut TesterReport) {
-    let name = format!("port `{}` ({})", port.name, port.traits.name);
-    let &Account { rx_drops, tx_drops, rx_errors, qdisc_drops, lost_link } = account;
+fn report(port: &OpenPort, account: &CounterDelta, tester: &mut TesterReport) {
+    let name = format!("port `{}` ({})", port.name, port.capabilities.name);
+    let &CounterDelta { rx_drops, tx_drops, rx_errors, qdisc_drops, lost_link } = account;
     if lost_link {
         tester.faults.push(format!("{name} lost its link"));
     }
@@ -182,10 +184,10 @@ fn report(port: &OpenPort, account: &Account, tester: &mut TesterReport) {
     if rx_errors > 0 {
         tester.notes.push(format!("{name} discarded {rx_errors} frames with a bad FCS or length"));
     }
-    if !port.traits.knows_drops {
+    if !port.capabilities.knows_drops {
         let doubt = format!("{name} does not count its own drops, so loss may be the tester's");
         tester.notes.push(doubt.clone());
         tester.doubts.push(doubt);
     }
-    tester.dropped = tester.dropped.filter(|_| port.traits.knows_drops).map(|total| total + rx_drops);
+    tester.dropped = tester.dropped.filter(|_| port.capabilities.knows_drops).map(|total| total + rx_drops);
 }

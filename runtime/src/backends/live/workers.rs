@@ -12,10 +12,10 @@ use trafspec_ir::units::{Nanos, Picos};
 
 use super::clock::Clock;
 use super::drivers::device::BURST;
-use super::port_queues::{DRAIN_POLLS, Inlet, Outlet};
+use super::port_queues::{DRAIN_POLLS, RxPath, TxPath};
 use super::send::pacer::Pacer;
-use super::send::reply_order::Turns;
-use super::shards::Analyst;
+use super::send::reply_order::ReplyOrder;
+use super::shards::Shard;
 
 /// A sleep overruns by about this much, so the last of a wait is spun.
 const SPIN: Nanos = Nanos(120_000);
@@ -68,36 +68,36 @@ fn sleep_until(next: Picos, now: Nanos) {
 pub(super) struct Sending<'a> {
     number: usize,
     /// A queue that sends no stream has no pacer.
-    pub queues: Vec<(&'a mut Outlet, Option<Pacer>)>,
-    turns: Option<Turns>,
+    pub queues: Vec<(&'a mut TxPath, Option<Pacer>)>,
+    reply_order: Option<ReplyOrder>,
     answer_at: Nanos,
     has_finished: bool,
     pub failure: Option<(PortId, io::Error)>,
 }
 
 impl Sending<'_> {
-    pub fn new(number: usize, turns: Option<Turns>) -> Self {
-        Self { number, queues: Vec::new(), turns, answer_at: Nanos(0), has_finished: false, failure: None }
+    pub fn new(number: usize, reply_order: Option<ReplyOrder>) -> Self {
+        Self { number, queues: Vec::new(), reply_order, answer_at: Nanos(0), has_finished: false, failure: None }
     }
 
     /// Gives every queue a turn. Returns the last clock reading, and when there is more to do.
     #[inline]
     fn turn(&mut self, clock: &Clock, shared: &Shared) -> (Nanos, Picos) {
         let (mut now, mut fresh, mut next) = (clock.now(), true, Picos::NEVER);
-        let horizon = self.turns.as_mut().map_or(Picos::NEVER, |turns| {
+        let horizon = self.reply_order.as_mut().map_or(Picos::NEVER, |reply_order| {
             let unsent = self.queues.iter().flat_map(|(_, pacer)| pacer).map(Pacer::unsent).min();
-            turns.horizon(now.picos(), unsent.unwrap_or(Picos::NEVER))
+            reply_order.horizon(now.picos(), unsent.unwrap_or(Picos::NEVER))
         });
-        for (outlet, pacer) in &mut self.queues {
+        for (tx_path, pacer) in &mut self.queues {
             let Some(pacer) = pacer else { continue };
             if !fresh {
                 now = clock.now();
             }
             let before = pacer.frames;
-            match pacer.step(now, horizon, &mut *outlet.transmit) {
+            match pacer.step(now, horizon, &mut *tx_path.transmit) {
                 Ok(due) => next = next.min(due),
                 Err(error) => {
-                    self.failure.get_or_insert((outlet.port, error));
+                    self.failure.get_or_insert((tx_path.port, error));
                     shared.abort.store(true, Relaxed);
                 }
             }
@@ -123,10 +123,10 @@ impl Sending<'_> {
     #[inline(never)]
     fn answer(&mut self, now: Nanos) -> bool {
         let (mut answered, mut blocked) = (false, false);
-        for (outlet, pacer) in &mut self.queues {
+        for (tx_path, pacer) in &mut self.queues {
             match pacer.as_ref().is_some_and(Pacer::is_blocked) {
                 true => blocked = true,
-                false => answered |= outlet.answer(),
+                false => answered |= tx_path.answer(),
             }
         }
         if !answered && !blocked {
@@ -149,8 +149,8 @@ impl Sending<'_> {
 
 pub(super) struct Receiving<'a> {
     number: usize,
-    pub inlets: Vec<&'a mut Inlet>,
-    pub analyst: Analyst<'a>,
+    pub rx_paths: Vec<&'a mut RxPath>,
+    pub shard: Shard<'a>,
     /// Whether every port has the kernel's timestamps.
     may_sleep: bool,
     last_poll: Nanos,
@@ -159,22 +159,22 @@ pub(super) struct Receiving<'a> {
 }
 
 impl<'a> Receiving<'a> {
-    pub fn new(number: usize, may_sleep: bool, analyst: Analyst<'a>) -> Self {
-        Self { number, inlets: Vec::new(), analyst, may_sleep, last_poll: Nanos(0), longest_gap: Nanos(0) }
+    pub fn new(number: usize, may_sleep: bool, shard: Shard<'a>) -> Self {
+        Self { number, rx_paths: Vec::new(), shard, may_sleep, last_poll: Nanos(0), longest_gap: Nanos(0) }
     }
 
     /// Polls every queue, and returns whether all were empty.
     #[inline]
     fn turn(&mut self, now: Nanos, clock: &Clock) -> bool {
         let mut empty = true;
-        for inlet in &mut self.inlets {
+        for rx_path in &mut self.rx_paths {
             self.longest_gap = self.longest_gap.max(Nanos(now.0.saturating_sub(self.last_poll.0)));
             for _ in 0..POLLS_IN_A_TURN {
-                let (queue, is_only_queue) = (inlet.queue, inlet.is_only_queue);
-                let (frames, arrival) = inlet.poll(clock);
-                match self.analyst.alone().filter(|_| is_only_queue) {
+                let (queue, is_only_queue) = (rx_path.queue, rx_path.is_only_queue);
+                let (frames, arrival) = rx_path.poll(clock);
+                match self.shard.alone().filter(|_| is_only_queue) {
                     Some(analyser) => analyser.frames(frames, arrival),
-                    None => (0..frames).for_each(|at| self.analyst.frame(queue, arrival(at))),
+                    None => (0..frames).for_each(|at| self.shard.frame(queue, arrival(at))),
                 }
                 empty &= frames == 0;
                 // Some drivers never return more than half a burst.
@@ -199,10 +199,10 @@ impl<'a> Receiving<'a> {
                 break;
             }
             // While another receiver is far behind, frames stay in the rings, whose overflow is counted.
-            if (is_alone || self.analyst.exchange()) && self.turn(now, clock) && self.may_sleep {
+            if (is_alone || self.shard.exchange()) && self.turn(now, clock) && self.may_sleep {
                 sleep_until(next, now);
             }
-            received.store(self.analyst.recognised(), Relaxed);
+            received.store(self.shard.recognised(), Relaxed);
         }
         // Frames that came in time may still lie in a ring, if this thread was held up.
         for _ in 0..DRAIN_POLLS / POLLS_IN_A_TURN {

@@ -51,7 +51,7 @@ impl<'a> Flow<'a> {
             };
             // Frames that the tester cannot mark would all look lost.
             let least = stream.packet.header_len() + signature::LEN + FCS_LEN;
-            let has_room = !stream.is_bare() && stream.sizes.min() as usize >= least;
+            let has_room = !stream.is_empty_tcp() && stream.sizes.min() as usize >= least;
             let counted = metrics.get(name.as_str()).filter(|metrics| has_room && metrics["enable"] == true);
             match (stream.to.ports(), counted) {
                 (&[to], Some(metrics)) => flows.push(Self {
@@ -155,16 +155,16 @@ impl<'a> Flow<'a> {
         tester.max_lateness = tester.max_lateness.max(self.overrun.nanos());
 
         let mut unmeasured = Vec::new();
-        let mut void = |which: fn(Metric) -> bool, why| {
+        let mut mark_unmeasured = |which: fn(Metric) -> bool, why| {
             let metrics = Metric::ALL.iter().filter(|&&(_, metric)| received > 0 && which(metric));
             unmeasured.extend(metrics.map(|&(_, metric)| (metric, why)));
         };
         if self.latest.bytes_received().is_none() {
             let of_bytes = |metric| matches!(metric, Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx));
-            void(of_bytes, "the controller did not count the bytes that arrived");
+            mark_unmeasured(of_bytes, "the controller did not count the bytes that arrived");
         }
         let latency = self.latency().unwrap_or_else(|why| {
-            void(|metric| matches!(metric, Metric::Latency(_)), why);
+            mark_unmeasured(|metric| matches!(metric, Metric::Latency(_)), why);
             Histogram::of_totals(received, Nanos(0), 0.0, Nanos(0))
         });
         self.timeline.finish((received, bytes));

@@ -18,7 +18,7 @@ use crate::backend::{Control, Observer, Progress};
 use crate::results::{TesterReport, TrialResults};
 
 const POLL_MILLIS: u64 = 200;
-const GLANCE: Duration = Duration::from_millis(10);
+const STOP_POLL: Duration = Duration::from_millis(10);
 
 fn since(instant: Instant) -> Nanos {
     Nanos(instant.elapsed().as_nanos() as u64)
@@ -55,7 +55,7 @@ pub(super) fn run(
     let mut poller = Poller { controller, flows, tolerance, stop, observer: control.observer, asked, started: asked };
     let mut ended = Ok(());
     let now = || clock.get().copied().map(since);
-    let commanded = control.commands.beside(trial, tolerance.lateness, stop, now, || {
+    let commanded = control.commands.run_during(trial, tolerance.lateness, stop, now, || {
         let (mut transmission, started) = controller.start();
         let followed = started.and_then(|warnings| {
             tester.notes.extend(warnings);
@@ -111,7 +111,7 @@ impl Poller<'_, '_> {
             if left <= Time::ZERO {
                 return true;
             }
-            thread::sleep(left.duration().min(GLANCE));
+            thread::sleep(left.duration().min(STOP_POLL));
         }
         false
     }

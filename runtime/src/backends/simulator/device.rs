@@ -1,6 +1,6 @@
 //! The `dut` as a whole, and its state from one trial of a test to the next.
 
-use trafspec_ir::frames::Departure;
+use trafspec_ir::frames::ScheduledFrame;
 use trafspec_ir::program::{Dut, Port, PortId};
 use trafspec_ir::units::{Exact, FinePicos, Time};
 
@@ -37,7 +37,7 @@ impl Device {
     #[inline]
     pub fn offer(
         &mut self,
-        frame: Departure,
+        frame: ScheduledFrame,
         queue: usize,
         to: &[PortId],
         now: FinePicos,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use trafspec_ir::frames::Departure;
+use trafspec_ir::frames::ScheduledFrame;
 use trafspec_ir::program::{Dut, PortId, Queue};
 use trafspec_ir::units::{BitRate, FinePicos};
 use trafspec_wire::FRAME_OVERHEAD;
@@ -13,17 +13,17 @@ use super::wire_time;
 /// Whoever takes the frames that leave the device.
 pub(super) trait Sink {
     /// `at` is when the frame's last bit has left the egress port.
-    fn deliver(&mut self, frame: Departure, port: PortId, at: FinePicos);
+    fn deliver(&mut self, frame: ScheduledFrame, port: PortId, at: FinePicos);
 }
 
 /// Between trials, nobody listens.
 impl Sink for () {
-    fn deliver(&mut self, _: Departure, _: PortId, _: FinePicos) {}
+    fn deliver(&mut self, _: ScheduledFrame, _: PortId, _: FinePicos) {}
 }
 
 #[derive(Clone, Copy)]
 struct Held {
-    frame: Departure,
+    frame: ScheduledFrame,
     /// Left from an earlier trial: it takes its turn on the link, and is not counted.
     stale: bool,
 }
@@ -142,7 +142,7 @@ impl Egress {
     #[inline]
     pub fn admit(
         &mut self,
-        frame: Departure,
+        frame: ScheduledFrame,
         queue: usize,
         [now, through]: [FinePicos; 2],
         sink: &mut impl Sink,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use trafspec_ir::frames::{Departure, Schedule};
+use trafspec_ir::frames::{Schedule, ScheduledFrame};
 use trafspec_ir::program::scramble;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{FinePicos, Picos};
@@ -21,13 +21,13 @@ pub(super) struct Links {
 struct Link {
     schedule: Schedule,
     byte_time: FinePicos,
-    current: Option<(Departure, FinePicos)>,
+    current: Option<(ScheduledFrame, FinePicos)>,
 }
 
 impl Link {
     #[inline]
-    fn advance(&mut self) -> Option<(Departure, FinePicos)> {
-        let stored = |frame: Departure| frame.start.fine() + wire_time(self.byte_time, frame.size);
+    fn advance(&mut self) -> Option<(ScheduledFrame, FinePicos)> {
+        let stored = |frame: ScheduledFrame| frame.start.fine() + wire_time(self.byte_time, frame.size);
         std::mem::replace(&mut self.current, self.schedule.next().map(|frame| (frame, stored(frame))))
     }
 }
@@ -48,7 +48,7 @@ impl Links {
     /// Frames that come in together are taken in port order. Once the device is `congested` they draw lots, or the
     /// first port would win every free place in a queue.
     #[inline]
-    pub fn next(&mut self, congested: bool) -> Option<(Departure, FinePicos)> {
+    pub fn next(&mut self, congested: bool) -> Option<(ScheduledFrame, FinePicos)> {
         let mut first = self.order.peek_mut()?;
         let number = first.0.2;
         let link = &mut self.links[number as usize];

@@ -9,7 +9,7 @@ mod table;
 
 use std::time::Duration;
 
-use trafspec_ir::frames::{Departed, Offered};
+use trafspec_ir::frames::{Offered, SentFrame};
 use trafspec_ir::predict::Classifier;
 use trafspec_ir::program::{Destination, Dut, Metric, Port, Test};
 use trafspec_ir::source::Problem;
@@ -79,7 +79,7 @@ impl Backend for Simulator {
         let device = &mut self.device;
         let mut links = Links::new(trial);
         let mut receiver = Receiver::new(trial, device.dut.latency.fine(), control.observer.capture_limit());
-        let log = receiver.analyser.departure_log();
+        let log = receiver.analyser.send_log();
         let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
         let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
         let mut probe = Probe::new(trial);
@@ -91,7 +91,7 @@ impl Backend for Simulator {
             now = stored;
             let stream = trial.stream(frame.stream);
             if !stream.signed {
-                log.record([Departed { stream: frame.stream, index: frame.index, at: frame.start.nanos() }]);
+                log.record([SentFrame { stream: frame.stream, index: frame.index, at: frame.start.nanos() }]);
             }
             let ports = match &stream.to {
                 Destination::Any(ports) => std::slice::from_ref(&ports[(frame.index % ports.len() as u64) as usize]),

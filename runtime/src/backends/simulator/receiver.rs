@@ -1,6 +1,6 @@
 //! The tester's receiving side.
 
-use trafspec_ir::frames::{Departure, FrameBuilder, SLACK};
+use trafspec_ir::frames::{FrameBuilder, SLACK, ScheduledFrame};
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{FinePicos, Nanos, Picos};
@@ -62,7 +62,7 @@ impl<'a> Receiver<'a> {
 
 impl Sink for Receiver<'_> {
     #[inline]
-    fn deliver(&mut self, frame: Departure, port: PortId, at: FinePicos) {
+    fn deliver(&mut self, frame: ScheduledFrame, port: PortId, at: FinePicos) {
         let at = at + self.latency;
         if at > self.deadline && self.too_late(at) {
             return;

@@ -40,7 +40,7 @@ impl Lookup {
     fn of_frame(frame: &[u8]) -> Option<Self> {
         let headers: Vec<_> = dissect::headers(frame).collect();
         let [ip, transport] = *headers.last_chunk()?;
-        let read = |header: dissect::Found, field| header.read(frame, header.protocol.field(field)?);
+        let read = |header: dissect::HeaderSpan, field| header.read(frame, header.protocol.field(field)?);
         let fields = [read(ip, "src")?, read(ip, "dst")?, read(transport, "src")?, read(transport, "dst")?];
         let flags = read(transport, "flags").map(|flags| flags as u8);
         matches!(transport.protocol, Protocol::Tcp | Protocol::Udp)

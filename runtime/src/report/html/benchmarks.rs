@@ -4,7 +4,7 @@ use trafspec_ir::program::{Figure, Metric, Procedure, Statistic};
 use trafspec_ir::units::Unit;
 
 use super::chart::{Axis, COLOURS};
-use super::measure_group::{Entry, Gathered, distinct};
+use super::measure_group::{Entry, MeasureGroup, distinct};
 use super::trials::latency_distribution;
 use super::{Block, Grid};
 use crate::judge::TestOutcome;
@@ -18,49 +18,48 @@ impl Report<'_> {
     pub(super) fn benchmarks(&self, tests: &[&TestOutcome]) -> Vec<Block> {
         let procedures = distinct(tests.iter().flat_map(|test| &test.measures).map(|measure| measure.procedure.name()));
         let mut blocks = Vec::new();
-        for gathered in procedures.into_iter().map(|procedure| Gathered::new(self, tests, procedure)) {
-            blocks.extend(match gathered.entries[0].measure.procedure {
-                Procedure::Throughput { .. } => throughput(&gathered, false),
-                Procedure::ClassThroughput { .. } => throughput(&gathered, true),
-                Procedure::Latency { .. } => self.latency(&gathered),
-                Procedure::FrameLoss { .. } => frame_loss(&gathered),
-                Procedure::BackToBack { .. } => back_to_back(&gathered),
+        for group in procedures.into_iter().map(|procedure| MeasureGroup::new(self, tests, procedure)) {
+            blocks.extend(match group.entries[0].measure.procedure {
+                Procedure::Throughput { .. } => throughput(&group, false),
+                Procedure::ClassThroughput { .. } => throughput(&group, true),
+                Procedure::Latency { .. } => self.latency(&group),
+                Procedure::FrameLoss { .. } => frame_loss(&group),
+                Procedure::BackToBack { .. } => back_to_back(&group),
                 Procedure::ConnectionRate { .. } => connections(
-                    &gathered,
+                    &group,
                     "Connection rate",
                     &[("Connections a second", Column::Result(Metric::Cps)), LOAD],
                 ),
                 Procedure::ConnectionCapacity => connections(
-                    &gathered,
+                    &group,
                     "Connection capacity",
                     &[("Connections held", Column::figure(Figure::Connections))],
                 ),
             });
-            if gathered.streams >= COLOURS {
+            if group.streams >= COLOURS {
                 blocks.push(Block::Text("There are too many streams to show each. The JSON report has them all."));
             }
-            let remarks =
-                |title, of: fn(&MeasureOutcome) -> &[String]| Block::List(title, remarks(&gathered.entries, of));
+            let remarks = |title, of: fn(&MeasureOutcome) -> &[String]| Block::List(title, remarks(&group.entries, of));
             blocks.extend([
                 remarks("No result", |measure| measure.invalid.as_slice()),
                 remarks("Doubts about the tester", |measure| &measure.doubts),
                 remarks("Notes", |measure| &measure.notes),
-                remarks("Departures from the standard", |measure| &measure.departures),
+                remarks("Departures from the standard", |measure| &measure.deviations),
             ]);
-            let trials: usize = gathered.entries.iter().map(|entry| entry.measure.log.len()).sum();
-            let logs = gathered.entries.iter().map(|entry| Block::Folded(entry.label(), vec![self.log(entry.measure)]));
+            let trials: usize = group.entries.iter().map(|entry| entry.measure.log.len()).sum();
+            let logs = group.entries.iter().map(|entry| Block::Folded(entry.label(), vec![self.log(entry.measure)]));
             blocks.push(Block::Folded(format!("Log of every trial ({trials})"), logs.collect()));
         }
         blocks
     }
 
-    fn latency(&self, gathered: &Gathered<'_>) -> Vec<Block> {
+    fn latency(&self, group: &MeasureGroup<'_>) -> Vec<Block> {
         let chart = |title, metric| {
-            gathered.by_size(title, || Axis::Wide(Unit::Time), Column::Result(metric), &gathered.subjects, false)
+            group.by_size(title, || Axis::Wide(Unit::Time), Column::Result(metric), &group.subjects, false)
         };
         let jitter = |statistic| Metric::Jitter(statistic);
-        let distributions = gathered.entries.iter().map(|entry| {
-            let rows = distinct_rows(entry.measure).filter(|row| gathered.streams < COLOURS || row.traffic.is_none());
+        let distributions = group.entries.iter().map(|entry| {
+            let rows = distinct_rows(entry.measure).filter(|row| group.streams < COLOURS || row.traffic.is_none());
             let summaries = rows.filter_map(|row| Some((self.traffic_name(row.traffic), row.summary.as_ref()?)));
             latency_distribution(format!("Latency distribution: {}", entry.label()), summaries)
         });
@@ -89,7 +88,7 @@ impl Report<'_> {
             ("Mean jitter", Column::Result(jitter(Statistic::Mean))),
             ("Highest jitter", Column::Result(jitter(Statistic::Max))),
         ];
-        blocks.extend([&latencies[..], &jitters].into_iter().flat_map(|columns| gathered.tables(columns, false)));
+        blocks.extend([&latencies[..], &jitters].into_iter().flat_map(|columns| group.tables(columns, false)));
         blocks.push(Block::charts(distributions));
         blocks
     }
@@ -123,36 +122,36 @@ fn remarks(entries: &[Entry<'_>], of: fn(&MeasureOutcome) -> &[String]) -> Vec<S
     distinct(entries.iter().flat_map(|entry| of(entry.measure))).into_iter().map(remark).collect()
 }
 
-fn throughput(gathered: &Gathered<'_>, by_class: bool) -> Vec<Block> {
+fn throughput(group: &MeasureGroup<'_>, by_class: bool) -> Vec<Block> {
     let [pps, bps, share] = [Figure::Pps, Figure::Bps, Figure::Share].map(Column::figure);
-    let subjects = &gathered.subjects[..];
+    let subjects = &group.subjects[..];
     let classes = &subjects[..subjects.len() - 1];
-    let mut charts = gathered.by_size("Throughput", || Axis::Linear(Unit::FrameRate), pps, subjects, true);
+    let mut charts = group.by_size("Throughput", || Axis::Linear(Unit::FrameRate), pps, subjects, true);
     let shared = by_class && !classes.is_empty();
     charts.extend(match shared {
-        true => gathered.by_size("Share of the total", || Axis::Percent, share, classes, false),
-        false => gathered.by_size("Throughput at layer 1", || Axis::Linear(Unit::BitRate), bps, subjects, false),
+        true => group.by_size("Share of the total", || Axis::Percent, share, classes, false),
+        false => group.by_size("Throughput at layer 1", || Axis::Linear(Unit::BitRate), bps, subjects, false),
     });
     let heading = if by_class { "Throughput by class (DiffServ 6.1)" } else { "Throughput (RFC 2544 26.1)" };
     let mut blocks = vec![Block::Heading(heading.to_owned()), Block::charts(charts)];
     let last = if shared { ("Share of the total", share) } else { LOAD };
-    blocks.extend(gathered.tables(&[("Frame rate", pps), last, ("Bit rate at layer 1", bps)], true));
+    blocks.extend(group.tables(&[("Frame rate", pps), last, ("Bit rate at layer 1", bps)], true));
     blocks
 }
 
-fn frame_loss(gathered: &Gathered<'_>) -> Vec<Block> {
+fn frame_loss(group: &MeasureGroup<'_>) -> Vec<Block> {
     let loss = Column::Result(Metric::Loss);
     let mut blocks = vec![
         Block::Heading("Frame loss (RFC 2544 26.3; DiffServ 6.3)".to_owned()),
         Block::Text("The load steps down from a full port until two steps in a row lose nothing."),
-        Block::charts(gathered.by_load("Frame loss", loss)),
+        Block::charts(group.by_load("Frame loss", loss)),
     ];
     let columns = [LOAD, ("Loss", loss)];
-    blocks.extend(gathered.tables(&columns[usize::from(gathered.subjects.len() == 1)..], false));
+    blocks.extend(group.tables(&columns[usize::from(group.subjects.len() == 1)..], false));
     blocks
 }
 
-fn back_to_back(gathered: &Gathered<'_>) -> Vec<Block> {
+fn back_to_back(group: &MeasureGroup<'_>) -> Vec<Block> {
     let frames = Column::figure(Figure::Frames);
     let title = "Longest burst without loss, in frames";
     let mut blocks = vec![
@@ -161,7 +160,7 @@ fn back_to_back(gathered: &Gathered<'_>) -> Vec<Block> {
             "The implied buffer time is how long the burst lasted. The corrected figures leave out what the device \
              forwarded meanwhile, and need its throughput to have been measured first.",
         ),
-        Block::charts(gathered.by_size(title, || Axis::Wide(Unit::Number), frames, &gathered.subjects, false)),
+        Block::charts(group.by_size(title, || Axis::Wide(Unit::Number), frames, &group.subjects, false)),
     ];
     let columns = [
         ("Mean burst, frames", frames),
@@ -169,10 +168,10 @@ fn back_to_back(gathered: &Gathered<'_>) -> Vec<Block> {
         ("Corrected buffer time", Column::figure(Figure::BufferTime)),
         ("Buffer, frames", Column::figure(Figure::BufferFrames)),
     ];
-    blocks.extend(gathered.tables(&columns, true));
+    blocks.extend(group.tables(&columns, true));
     blocks
 }
 
-fn connections(gathered: &Gathered<'_>, title: &str, columns: &[(&'static str, Column)]) -> Vec<Block> {
-    [Block::Heading(format!("{title} (RFC 9693)"))].into_iter().chain(gathered.tables(columns, false)).collect()
+fn connections(group: &MeasureGroup<'_>, title: &str, columns: &[(&'static str, Column)]) -> Vec<Block> {
+    [Block::Heading(format!("{title} (RFC 9693)"))].into_iter().chain(group.tables(columns, false)).collect()
 }

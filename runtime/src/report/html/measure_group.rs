@@ -23,7 +23,7 @@ pub(super) struct Entry<'a> {
     pub case: String,
 }
 
-pub(super) struct Gathered<'a> {
+pub(super) struct MeasureGroup<'a> {
     report: &'a Report<'a>,
     pub entries: Vec<Entry<'a>>,
     /// The streams, if they are few enough to show, and then the whole if it is not just one of them.
@@ -61,7 +61,7 @@ fn joined<const N: usize>(parts: [&str; N]) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
 }
 
-impl<'a> Gathered<'a> {
+impl<'a> MeasureGroup<'a> {
     pub fn new(report: &'a Report<'a>, tests: &[&'a TestOutcome], procedure: &str) -> Self {
         let of_test = |&test: &&'a TestOutcome| {
             let variables = report.declared.get(&*test.name).map_or(&[][..], |test| &test.variables);

@@ -61,7 +61,7 @@ impl Report<'_> {
             "backend": self.backend,
             "version": VERSION,
             "at_fault": TESTER_AT_FAULT,
-            "departs": tests.iter().flat_map(|test| &test.measures).any(|measure| !measure.departures.is_empty()),
+            "departs": tests.iter().flat_map(|test| &test.measures).any(|measure| !measure.deviations.is_empty()),
             "tests": tests.iter().map(|test| self.verdict_row(test)).collect::<Json>(),
             "families": families.collect::<Json>(),
             "params": self.program.params,

@@ -62,10 +62,10 @@ impl Headers {
         let labelled = ethernet && ether_type == 0x8847;
         let labels = if labelled { &layers[1 + tags.len()..][..run(1 + tags.len(), Protocol::Mpls)] } else { &[] };
         let link = usize::from(ethernet) + tags.len() + labels.len();
-        let announced = |ip: &&Placed<'_>| {
+        let next_protocol = |ip: &&Placed<'_>| {
             ethernet && (!labels.is_empty() || ether_type == if ip.is(Protocol::Ipv4) { 0x0800 } else { 0x86dd })
         };
-        let network = layers.get(link).filter(announced).and_then(|&ip| network(ip, layers.get(link + 1).copied()));
+        let network = layers.get(link).filter(next_protocol).and_then(|&ip| network(ip, layers.get(link + 1).copied()));
         let (name, mut objects) = network.unwrap_or(("mac", Vec::new()));
         let native = link + objects.len();
 

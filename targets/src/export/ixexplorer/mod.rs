@@ -120,7 +120,7 @@ fn port(job: &Job<'_>, id: PortId, groups: &Groups, findings: &mut Findings) -> 
         // The sequence number may take one of the card's UDFs.
         let fields = udfs::assign(&blueprint, &mut headers, udfs - usize::from(grouped), findings);
         needed = needed.max(fields.udfs.len() + usize::from(grouped));
-        if stream.is_bare() && stream.sizes.min() as usize > stream.packet.header_len() + FCS_BYTES {
+        if stream.is_empty_tcp() && stream.sizes.min() as usize > stream.packet.header_len() + FCS_BYTES {
             findings.assume(stream.spans.packet, "the TCP checksum of a padded segment follows `ip -totalLength`");
         }
         if grouped {

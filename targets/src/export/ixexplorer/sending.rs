@@ -93,7 +93,7 @@ fn payload(object: &mut Object, stream: &Stream, findings: &mut Findings) {
     object.put("patternType", "repeat");
     object.put("dataPattern", "userpattern");
     // The bytes after a bare TCP segment are padding.
-    object.put("pattern", hex(if stream.is_bare() { &[0] } else { pattern }));
+    object.put("pattern", hex(if stream.is_empty_tcp() { &[0] } else { pattern }));
 }
 
 fn sizes(object: &mut Object, stream: &Stream, findings: &mut Findings) -> Vec<(u32, u64)> {

@@ -87,7 +87,7 @@ impl<'a> Headers<'a> {
                 return None;
             }
             "tpid" => self.findings.assume(layer.span, "a `vlan`'s `tpid` is the type of what follows the tag"),
-            _ if field == Some("length") && written.is_none() && !stream.is_bare() => {
+            _ if field == Some("length") && written.is_none() && !stream.is_empty_tcp() => {
                 if member.unset == Unset::Auto {
                     return None;
                 }

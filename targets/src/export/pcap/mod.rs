@@ -12,7 +12,7 @@ use trafspec_ir::trial::Trial;
 pub use trafspec_wire::capture::Fcs;
 use trafspec_wire::capture::{Interface, PcapEncoder, PcapngEncoder};
 
-use super::Layout;
+use super::OutputPaths;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -47,7 +47,7 @@ impl<'a> Capture<'a> {
     }
 
     /// Its place in the trial's folder.
-    pub fn path(&self, folder: &Path, layout: &mut Layout) -> Result<PathBuf, Problem> {
+    pub fn path(&self, folder: &Path, layout: &mut OutputPaths) -> Result<PathBuf, Problem> {
         let port = self.trial.port(self.ports[0]);
         match self.options.format {
             Format::Pcap => layout.port_file(folder, port, "pcap"),

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::sync::mpsc;
 use std::thread;
 
-use trafspec_ir::frames::{Burst, Departure, SLACK, Sender};
+use trafspec_ir::frames::{Burst, SLACK, ScheduledFrame, Sender};
 use trafspec_ir::units::{Nanos, Picos};
 use trafspec_wire::capture::Encoder;
 use trafspec_wire::signature::TrialTag;
@@ -30,7 +30,7 @@ impl<E: Encoder> Burst for Records<E> {
     }
 
     #[inline(always)]
-    fn push(&mut self, departure: Departure, len: usize) -> &mut [u8] {
+    fn push(&mut self, departure: ScheduledFrame, len: usize) -> &mut [u8] {
         self.encoder.push(self.interface, departure.start.nanos().0, len, SLACK)
     }
 }

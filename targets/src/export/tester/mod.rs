@@ -15,7 +15,7 @@ use trafspec_ir::program::{Criterion, PortId, Program, Step, Test, TrialSpec};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 
-use super::{Layout, ixexplorer, otg, trex, xena};
+use super::{OutputPaths, ixexplorer, otg, trex, xena};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tester {
@@ -86,7 +86,7 @@ impl Tester {
         job: &Job<'_>,
         templates: &Templates,
         approximate: bool,
-        (layout, folder): (&mut Layout, &Path),
+        (layout, folder): (&mut OutputPaths, &Path),
     ) -> (Vec<(PathBuf, String)>, Vec<Problem>) {
         let mut findings = Findings::new(self, approximate);
         if findings.refuses_replays(job.trial) {

@@ -51,7 +51,9 @@ impl Head {
     /// The hardware's IP length takes in the padding, which as data would upset the sequence numbers.
     fn absorb_padding(&mut self, stream: &Stream, findings: &mut Findings) {
         let padding = self.least_size as usize - FCS_LEN - self.bytes.len();
-        let Some((tcp, _)) = stream.packet.placed().last().filter(|_| stream.is_bare() && padding > 0) else { return };
+        let Some((tcp, _)) = stream.packet.placed().last().filter(|_| stream.is_empty_tcp() && padding > 0) else {
+            return;
+        };
         let words = padding.div_ceil(4);
         self.bytes[tcp + TCP_DATA_OFFSET] += (words as u8) << 4;
         self.least_size += (4 * words - padding) as u32;

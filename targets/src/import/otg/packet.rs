@@ -56,7 +56,7 @@ impl Packet {
             let Some(kind) = header.constant("type").filter(|_| header.protocol == Some(Protocol::Vlan)) else {
                 continue;
             };
-            let own = Protocol::Vlan.announced(kind as u16) == Some(Protocol::Vlan)
+            let own = Protocol::Vlan.next_protocol(kind as u16) == Some(Protocol::Vlan)
                 && next.is_some_and(|it| it != Protocol::Vlan);
             if own {
                 notes.add(node, "has a `tpid` that announces a further tag, but none follows; it is left out");
@@ -74,11 +74,11 @@ impl Packet {
         else {
             return;
         };
-        let is_bare = ip.constant("length") == Some((ip.blank.len() + tcp.blank.len() - excluded) as u128);
+        let is_empty_tcp = ip.constant("length") == Some((ip.blank.len() + tcp.blank.len() - excluded) as u128);
         let field = Protocol::Tcp
             .field("checksum")
             .filter(|_| tcp.protocol == Some(Protocol::Tcp) && tcp.get("checksum").is_none());
-        let Some(field) = field.filter(|_| padded && is_bare) else { return };
+        let Some(field) = field.filter(|_| padded && is_empty_tcp) else { return };
         let period = pattern::common_period(ip.fields.iter().chain(&tcp.fields).map(|(_, value)| value), frames);
         let is_drawn = |(_, value): &(_, Generator)| matches!(value, Generator::Random { .. });
         let Some(period) =

@@ -10,7 +10,7 @@ use super::stream::Stream;
 
 /// Of one stream's frames in the sample.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Likeness {
+pub(super) struct Fidelity {
     /// Those with the same bytes, the signature aside.
     pub same: usize,
     /// The most by which a time differs, in nanoseconds.
@@ -18,11 +18,11 @@ pub(super) struct Likeness {
 }
 
 /// `None` if the program cannot be sent. Its trial sends `streams` in order.
-pub(super) fn compare(program: &Program, streams: &[Stream]) -> Option<Vec<Likeness>> {
+pub(super) fn compare(program: &Program, streams: &[Stream]) -> Option<Vec<Fidelity>> {
     let (_, spec) = program.tests.first()?.trials().next()?;
     let trial = Trial::new(program, &program.ports, spec).ok()?;
     let builders: Vec<_> = trial.numbered().map(|(id, stream)| FrameBuilder::new(id, stream)).collect();
-    let mut found = vec![Likeness::default(); streams.len()];
+    let mut found = vec![Fidelity::default(); streams.len()];
     for port in trial.sending_ports() {
         let mut left: usize = trial.streams_from(port).map(|(id, _)| streams[id.index()].frames.len()).sum();
         for departure in Schedule::new(&trial, port) {

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hasher};
 
 use trafspec_wire::capture::Ethernet;
-use trafspec_wire::dissect::{self, Found};
+use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::signature::{self, Signature};
 use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, FieldLayout, MAX_FRAME, MIN_FRAME, Protocol, bits, checksum};
 
@@ -167,7 +167,7 @@ impl Frame {
             if header.len > part.blank().len() {
                 marks.options |= 1 << at;
                 if let Some(field) = protocol.field("next_header") {
-                    let next = protocol.announce(found.get(at + 1).map(|next| next.protocol));
+                    let next = protocol.selector_for(found.get(at + 1).map(|next| next.protocol));
                     bits::write(&mut head[part.start..], field.offset as usize, field.width, next.into());
                 }
             }
@@ -216,15 +216,16 @@ impl Frame {
 /// Whether a signature would lie clear of the headers, whose counters pass its check now and then.
 fn ends_in_payload(frame: &[u8]) -> bool {
     // These leave their content to be guessed, so a signature can look like one more header.
-    let open =
-        |outer: &Found| matches!(outer.protocol, Protocol::Mpls | Protocol::Gtpu | Protocol::Udp | Protocol::Vxlan);
+    let open = |outer: &HeaderSpan| {
+        matches!(outer.protocol, Protocol::Mpls | Protocol::Gtpu | Protocol::Udp | Protocol::Vxlan)
+    };
     let found = headers(frame);
     let overlap = found.windows(2).find(|pair| pair[1].end() > frame.len() - signature::LEN);
     overlap.is_none_or(|pair| open(&pair[0]) && pair[1].protocol != Protocol::Vxlan)
 }
 
-fn headers(content: &[u8]) -> Vec<Found> {
-    let mut found: Vec<Found> = dissect::headers(content).take(MOST_HEADERS).collect();
+fn headers(content: &[u8]) -> Vec<HeaderSpan> {
+    let mut found: Vec<HeaderSpan> = dissect::headers(content).take(MOST_HEADERS).collect();
     let doubtful = |at: usize| match (found[at - 1].protocol, found[at].protocol) {
         // A counter of UDP ports passes through those of the tunnels.
         (Protocol::Udp, Protocol::Vxlan) => content[found[at].start] & 0x08 == 0,
@@ -238,7 +239,7 @@ fn headers(content: &[u8]) -> Vec<Found> {
 }
 
 /// The sum over what a stream's checksum would cover, for the last of `found`. `None` if it has none or is cut.
-fn checksum_total(ethernet: &Ethernet, found: &[Found]) -> Option<u16> {
+fn checksum_total(ethernet: &Ethernet, found: &[HeaderSpan]) -> Option<u16> {
     let (header, frame) = (found.last()?, ethernet.bytes);
     let value = header.read(frame, header.protocol.field("checksum")?)?;
     match (header.protocol, found) {

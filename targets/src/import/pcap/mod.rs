@@ -12,7 +12,7 @@ mod timing;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use check::Likeness;
+use check::Fidelity;
 use clock::Clock;
 use divide::Divider;
 use frame::{Fill, Frame, Part, Slot};
@@ -53,7 +53,7 @@ struct Key {
 
 /// Frames that the spec has no means to repeat.
 #[derive(Default)]
-struct Oddities {
+struct ImportAnomalies {
     foreign: u64,
     cut: u64,
     short: u64,
@@ -69,7 +69,7 @@ struct Oddities {
 #[derive(Default)]
 pub struct Importer {
     records: u64,
-    odd: Oddities,
+    odd: ImportAnomalies,
     clock: Clock,
     scratch: Vec<u8>,
     sampled: usize,
@@ -210,21 +210,21 @@ impl Importer {
         // The load is reckoned roughly here and exactly by the compiler, so a full port gets more than one try.
         let attempt = |headroom| {
             let spec = Spec::new(&self.streams, &self.links, interfaces, headroom);
-            let likeness = check::compare(&compile(&spec.text(&[], &[]))?, &self.streams)?;
-            Some((spec, likeness))
+            let fidelity = check::compare(&compile(&spec.text(&[], &[]))?, &self.streams)?;
+            Some((spec, fidelity))
         };
-        let Some((spec, likeness)) = [0.98, 1.001, 2.0, 16.0].into_iter().find_map(attempt) else {
+        let Some((spec, fidelity)) = [0.98, 1.001, 2.0, 16.0].into_iter().find_map(attempt) else {
             let spec = Spec::new(&self.streams, &self.links, interfaces, 1.0).text(&[], &[]);
             return Ok(Imported::new(spec, Vec::new()));
         };
 
-        let mut warnings = self.oddities();
+        let mut warnings = self.anomalies();
         let mut head = vec![format!("Imported from {}: {}.", one_line(source), frames(self.records))];
         head.push("Port speeds are the least that the timestamps allow.".to_owned());
         head.extend(warnings.iter().map(|warning| sentence(warning)));
         let mut comments = Vec::new();
-        for ((stream, name), &likeness) in self.streams.iter().zip(&spec.names).zip(&likeness) {
-            let flaws = self.flaws(stream, likeness);
+        for ((stream, name), &fidelity) in self.streams.iter().zip(&spec.names).zip(&fidelity) {
+            let flaws = self.flaws(stream, fidelity);
             let checked = frames(stream.frames.len() as u64);
             comments.push(if flaws.is_empty() {
                 vec![format!("Gives the bytes and times of {checked} of the capture.")]
@@ -247,7 +247,7 @@ impl Importer {
         Ok(Imported::new(spec.text(&head, &comments), warnings))
     }
 
-    fn flaws(&self, stream: &Stream, Likeness { same, shift }: Likeness) -> Vec<String> {
+    fn flaws(&self, stream: &Stream, Fidelity { same, shift }: Fidelity) -> Vec<String> {
         let (mut flaws, checked) = (stream.notes.clone(), stream.frames.len());
         if same < checked {
             flaws.push(format!(
@@ -262,7 +262,7 @@ impl Importer {
         flaws
     }
 
-    fn oddities(&self) -> Vec<String> {
+    fn anomalies(&self) -> Vec<String> {
         let (odd, sample) = (&self.odd, number(SAMPLE as u64));
         let beyond_streams =
             format!("left out, beyond the limit of {MOST_STREAMS} streams, {MOST_LOOSE} of them without a pattern");

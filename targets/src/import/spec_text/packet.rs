@@ -51,13 +51,13 @@ impl Packet {
                 "src" if at == 0 => defaults.source_mac,
                 "dst" if at == 0 => defaults.destination_mac.filter(|_| !to_group),
                 "checksum" | "enable" | "key" => None,
-                "tpid" => Some(Protocol::Eth.announce(Some(Protocol::Vlan)).into()),
+                "tpid" => Some(Protocol::Eth.selector_for(Some(Protocol::Vlan)).into()),
                 "length" => {
                     let length = defaults.size?.checked_sub(FCS_LEN + start + protocol.length_excludes()?);
                     length.map(|length| length as u128)
                 }
                 name if protocol.selector() == Some(name) => {
-                    Some(protocol.announce(self.0.get(at + 1).and_then(|next| next.protocol)).into())
+                    Some(protocol.selector_for(self.0.get(at + 1).and_then(|next| next.protocol)).into())
                 }
                 _ => Some(bits::read(&header.blank, field.offset as usize, field.width)),
             };

@@ -2,14 +2,14 @@
 
 use trafspec_wire::tcp_flags;
 
-use super::Rig;
+use super::MeasureTraffic;
 use crate::limits;
 use crate::program::{Flow, FlowStep, Generator, Side, Traffic};
 use crate::source::{Problem, Spanned};
 use crate::trial::Trial;
 use crate::units::{Exact, Time};
 
-impl Rig<'_> {
+impl MeasureTraffic<'_> {
     /// As many as have tuples of their own, and as the flow's `count` and `rate * duration` allow.
     pub fn most_connections(&self) -> u64 {
         let member = &self.members[0];

@@ -16,17 +16,17 @@ use crate::units::{BitRate, Exact, FrameRate, Time};
 /// One way of one port.
 type Link = (PortId, Direction);
 
-pub struct Rig<'a> {
+pub struct MeasureTraffic<'a> {
     program: &'a Program,
     ports: Arc<[Port]>,
     measure: &'a Measure,
     /// In the order of `Measure::traffic`. Rates are given in this order, in frames, or conversations, a second.
-    pub members: Vec<Member>,
+    pub members: Vec<MeasuredStream>,
     /// Bits a second that the background takes.
     background: BTreeMap<Link, Exact>,
 }
 
-pub struct Member {
+pub struct MeasuredStream {
     pub id: TrafficId,
     /// With the measure's size.
     traffic: Traffic,
@@ -50,7 +50,7 @@ fn links(stream: &Stream) -> impl Iterator<Item = (Link, Exact)> {
     std::iter::once(((stream.from, Direction::Tx), Exact::ONE)).chain(out)
 }
 
-impl<'a> Rig<'a> {
+impl<'a> MeasureTraffic<'a> {
     pub fn new(program: &'a Program, ports: &[Port], measure: &'a Measure) -> Result<Self, Vec<Problem>> {
         Self::sharing(program, ports.into(), measure)
     }
@@ -60,7 +60,7 @@ impl<'a> Rig<'a> {
         ports: Arc<[Port]>,
         measure: &'a Measure,
     ) -> Result<Self, Vec<Problem>> {
-        let mut rig = Self { program, ports, measure, members: Vec::new(), background: BTreeMap::new() };
+        let mut measured = Self { program, ports, measure, members: Vec::new(), background: BTreeMap::new() };
         let resized = |&id| {
             let traffic = program.traffic(id);
             Traffic { size: measure.size.clone().or_else(|| traffic.size.clone()), count: None, ..traffic.clone() }
@@ -68,9 +68,12 @@ impl<'a> Rig<'a> {
         let traffic: Vec<Traffic> = measure.traffic.iter().map(resized).collect();
         // Only the proportions of the written rates matter, so even the slowest must get a frame in.
         let long = measure.duration().max(Time::millis(3_600_000));
-        let sends =
-            measure.traffic.iter().zip(&traffic).map(|(&id, t)| (rig.send(id, measure.warmup, Some(long)), t.clone()));
-        let written = rig.assemble(sends.collect(), long)?;
+        let sends = measure
+            .traffic
+            .iter()
+            .zip(&traffic)
+            .map(|(&id, t)| (measured.send(id, measure.warmup, Some(long)), t.clone()));
+        let written = measured.assemble(sends.collect(), long)?;
 
         let mut by_traffic: BTreeMap<TrafficId, Vec<&Stream>> = BTreeMap::new();
         written.streams.iter().for_each(|stream| by_traffic.entry(stream.traffic).or_default().push(stream));
@@ -81,10 +84,10 @@ impl<'a> Rig<'a> {
                 background.entry(link).or_default().push(span);
             }
         }
-        rig.background = background.into_iter().map(|(link, spans)| (link, Peak::of(spans).value)).collect();
+        measured.background = background.into_iter().map(|(link, spans)| (link, Peak::of(spans).value)).collect();
         let members = measure.traffic.iter().zip(traffic);
-        rig.members = members.map(|(&id, traffic)| Member::new(id, traffic, &by_traffic[&id])).collect();
-        Ok(rig)
+        measured.members = members.map(|(&id, traffic)| MeasuredStream::new(id, traffic, &by_traffic[&id])).collect();
+        Ok(measured)
     }
 
     /// That the procedure's first trials can be sent.
@@ -118,7 +121,7 @@ impl<'a> Rig<'a> {
         if overloads.is_empty() { Ok(()) } else { Err(overloads) }
     }
 
-    pub fn written(&self) -> Vec<Exact> {
+    pub fn declared_rates(&self) -> Vec<Exact> {
         self.members.iter().map(|member| member.written).collect()
     }
 
@@ -126,17 +129,17 @@ impl<'a> Rig<'a> {
     pub fn first_rates(&self) -> Vec<Exact> {
         match self.measure.procedure {
             Procedure::ClassThroughput { .. } => {
-                let mut rates = self.written();
+                let mut rates = self.declared_rates();
                 rates[0] = self.room_for(0, &rates);
                 rates
             }
-            Procedure::ConnectionCapacity => self.written(),
-            _ => self.filled(&self.written(), false),
+            Procedure::ConnectionCapacity => self.declared_rates(),
+            _ => self.scaled_to_line_rate(&self.declared_rates(), false),
         }
     }
 
     /// These rates, scaled until a sending port is full, or with `either_way` any port.
-    pub fn filled(&self, rates: &[Exact], either_way: bool) -> Vec<Exact> {
+    pub fn scaled_to_line_rate(&self, rates: &[Exact], either_way: bool) -> Vec<Exact> {
         let factor = self.headroom(&[], rates, either_way);
         rates.iter().map(|&rate| rate * factor).collect()
     }
@@ -262,7 +265,7 @@ impl<'a> Rig<'a> {
     }
 }
 
-impl Member {
+impl MeasuredStream {
     fn new(id: TrafficId, traffic: Traffic, streams: &[&Stream]) -> Self {
         let first = streams[0];
         let (written, mut costs) = (first.frame_rate().0, BTreeMap::new());

@@ -10,7 +10,7 @@ pub(crate) struct Device {
     /// At least one.
     pub queues: Vec<QueuePair>,
     pub monitor: Box<dyn Monitor>,
-    pub traits: Traits,
+    pub capabilities: Capabilities,
 }
 
 pub(crate) type QueuePair = (Box<dyn Transmit>, Box<dyn Receive>);
@@ -71,7 +71,7 @@ pub(crate) struct Status {
 
 /// What a port can do, and what it hides.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Traits {
+pub(crate) struct Capabilities {
     /// The interface or device, for messages.
     pub name: String,
     pub mtu: usize,

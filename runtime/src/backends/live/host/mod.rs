@@ -11,7 +11,7 @@ use std::io;
 pub use listing::{HostPort, host_ports};
 use netlink::Network;
 pub(super) use netlink::{Interface, qdisc_drops};
-pub use readiness::{HostLack, host_lacks};
+pub use readiness::{MissingPrerequisite, missing_prerequisites};
 use trafspec_ir::source::Problem;
 
 use super::drivers::device::Status;

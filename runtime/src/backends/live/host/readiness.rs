@@ -21,7 +21,7 @@ const PACING: &str = "even pacing and full speed";
 
 /// Something that the host lacks.
 #[derive(Clone, Debug, PartialEq)]
-pub struct HostLack {
+pub struct MissingPrerequisite {
     /// Such as `DPDK on a physical NIC`.
     pub needed_for: &'static str,
     pub what: String,
@@ -29,25 +29,29 @@ pub struct HostLack {
 }
 
 /// Checks this build, this process's rights, and the machine's memory, IOMMU and CPUs.
-pub fn host_lacks() -> Vec<HostLack> {
+pub fn missing_prerequisites() -> Vec<MissingPrerequisite> {
     lacks(Path::new("/"), cfg!(feature = "dpdk"))
 }
 
-fn lacks(root: &Path, has_dpdk: bool) -> Vec<HostLack> {
+fn lacks(root: &Path, has_dpdk: bool) -> Vec<MissingPrerequisite> {
     let nics = nics(root);
-    let mut survey = Survey { root, nics: &nics, lacks: Vec::new() };
-    if !survey.is_capable(CAP_NET_RAW) {
+    let mut check_host = HostCheck { root, nics: &nics, lacks: Vec::new() };
+    if !check_host.is_capable(CAP_NET_RAW) {
         let remedy = "run as root, or run `setcap cap_net_raw+ep` on trafspec; the example labs need neither";
-        survey.lack(LINUX, "this process lacks CAP_NET_RAW", remedy);
+        check_host.lack(LINUX, "this process lacks CAP_NET_RAW", remedy);
     }
     if !has_dpdk {
-        survey.lack(DPDK, "this build has no DPDK", "install libdpdk-dev and dpdk, and build with `--features dpdk`");
+        check_host.lack(
+            DPDK,
+            "this build has no DPDK",
+            "install libdpdk-dev and dpdk, and build with `--features dpdk`",
+        );
     }
-    survey.hugepages();
-    survey.vfio();
-    survey.locked_memory();
-    survey.cpus();
-    survey.lacks
+    check_host.hugepages();
+    check_host.vfio();
+    check_host.locked_memory();
+    check_host.cpus();
+    check_host.lacks
 }
 
 /// The members of a list such as `2-5,8`.
@@ -59,15 +63,15 @@ fn cpu_list(text: &str) -> BTreeSet<u32> {
     text.split(',').filter_map(range).flatten().collect()
 }
 
-struct Survey<'a> {
+struct HostCheck<'a> {
     root: &'a Path,
     nics: &'a [Nic],
-    lacks: Vec<HostLack>,
+    lacks: Vec<MissingPrerequisite>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> HostCheck<'a> {
     fn lack(&mut self, needed_for: &'static str, what: impl Into<String>, remedy: impl Into<String>) {
-        self.lacks.push(HostLack { needed_for, what: what.into(), remedy: remedy.into() });
+        self.lacks.push(MissingPrerequisite { needed_for, what: what.into(), remedy: remedy.into() });
     }
 
     fn value(&self, path: &str) -> String {

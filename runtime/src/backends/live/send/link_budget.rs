@@ -12,7 +12,7 @@ const CREDIT: u64 = 250_000_000;
 const BOOKED: u64 = CREDIT / 4;
 
 /// One queue's use of the time on its port's link.
-pub(crate) struct Link {
+pub(crate) struct LinkBudget {
     /// The queue may send from then on. Alone, it is when the link would have finished what was sent.
     free: Picos,
     share: Option<Share>,
@@ -26,7 +26,7 @@ struct Share {
     left: u64,
 }
 
-impl Link {
+impl LinkBudget {
     /// One for each of the queues that send.
     pub fn shared_by(queues: usize) -> impl Iterator<Item = Self> {
         let booked_until = Arc::new(AtomicU64::new(0));
@@ -69,7 +69,7 @@ mod tests {
     fn late_queues_fill_the_link_between_them_and_no_more() {
         const MS: u64 = 1_000_000_000;
         for (queues, frame) in [(1, 672_000), (2, 672_000), (5, 672_000), (3, 120_000_000)] {
-            let (mut links, mut sent) = (Vec::from_iter(Link::shared_by(queues)), vec![0; queues]);
+            let (mut links, mut sent) = (Vec::from_iter(LinkBudget::shared_by(queues)), vec![0; queues]);
             for now in (50 * MS..70 * MS).step_by(1_000_000).map(Picos) {
                 for (link, sent) in links.iter_mut().zip(&mut sent).filter(|(link, _)| link.free() <= now) {
                     let picos = (1 + link.room(now) / frame).min(64) * frame;

@@ -3,14 +3,14 @@
 use std::io::{self, IoSliceMut};
 use std::ops::Range;
 
-use trafspec_ir::frames::{Burst, Departure, Sender};
+use trafspec_ir::frames::{Burst, ScheduledFrame, Sender};
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
-use super::link_budget::Link;
+use super::link_budget::LinkBudget;
 use crate::backends::live::drivers::device::{BURST, Transmit};
 
 struct Buffers<'a, 'b> {
@@ -27,7 +27,7 @@ impl Burst for Buffers<'_, '_> {
     }
 
     #[inline]
-    fn push(&mut self, _: Departure, len: usize) -> &mut [u8] {
+    fn push(&mut self, _: ScheduledFrame, len: usize) -> &mut [u8] {
         let at = self.count;
         self.count += 1;
         self.lengths[at % BURST] = len as u16;
@@ -43,7 +43,7 @@ pub(crate) struct Pacer {
     waiting: Range<usize>,
     /// The planned start of the last burst, until the next clock reading has shown how late it left.
     unchecked: Option<Picos>,
-    link: Link,
+    link: LinkBudget,
     picos_per_byte: f64,
     largest_frames_per_pico: f64,
     end: Picos,
@@ -55,7 +55,7 @@ pub(crate) struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(sender: Sender, link: Link, trial: &Trial, port: PortId, tolerance: Tolerance) -> Self {
+    pub fn new(sender: Sender, link: LinkBudget, trial: &Trial, port: PortId, tolerance: Tolerance) -> Self {
         let streams = || trial.streams_from(port).map(|(_, stream)| stream);
         let end = streams().map(|stream| stream.end()).max().unwrap_or(Time::ZERO);
         let largest = streams().map(|stream| stream.sizes.max()).max().unwrap_or_default() + FRAME_OVERHEAD as u32;
@@ -186,7 +186,8 @@ mod tests {
         let program = compile(&input).program.unwrap();
         let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
         let sender = Sender::new(&trial, PortId(0), TrialTag::default(), None);
-        let mut pacer = Pacer::new(sender, Link::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
+        let mut pacer =
+            Pacer::new(sender, LinkBudget::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
         let mut device = Recorder { buffers: vec![vec![0; 256]; BURST], appetite, sent: Vec::new() };
         let mut now = start;
         while let next = pacer.step(Nanos(now), Picos::NEVER, &mut device).unwrap()

@@ -13,7 +13,7 @@ const REPLAY_GAP: u64 = 1;
 /// Lets a frame leave only once every frame planned half a `gap` before it, on any port, has been gone for a quarter.
 /// The other half allows for a request that is planned after it is due, because it waits for its link.
 /// A punctual sender never waits for this, and a late one catches up at about twice the planned pace.
-pub(crate) struct Turns {
+pub(crate) struct ReplyOrder {
     /// The shortest delay between a step and its answer.
     gap: u64,
     /// Every frame planned before this has been gone for long enough.
@@ -22,7 +22,7 @@ pub(crate) struct Turns {
     clearing: VecDeque<(Picos, Picos)>,
 }
 
-impl Turns {
+impl ReplyOrder {
     /// `None` if no frame of the trial answers one from another port.
     pub fn of(trial: &Trial) -> Option<Self> {
         let gaps = trial.streams.windows(2).filter_map(|pair| {
@@ -58,7 +58,7 @@ mod tests {
 
     #[test]
     fn a_stall_is_made_up_without_closing_the_gaps() {
-        let mut turns = Turns { gap: 120, cleared: Picos(0), clearing: VecDeque::new() };
+        let mut turns = ReplyOrder { gap: 120, cleared: Picos(0), clearing: VecDeque::new() };
         // A frame is planned every 10, and nothing runs from 1000 to 2000.
         let mut left: Vec<u64> = Vec::new();
         for now in (0..1000).chain(2000..4000) {

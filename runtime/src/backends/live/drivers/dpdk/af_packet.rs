@@ -19,9 +19,9 @@ use trafspec_ir::source::Problem;
 
 use super::{Checked, Counters, buffer_size, open_port};
 use crate::backends::live::drivers::device::{
-    Arrivals, BURST, Device, Monitor, QueuePair, Receive, Status, Traits, Transmit,
+    Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, Receive, Status, Transmit,
 };
-use crate::backends::live::drivers::linux::watch::{self, Tally, Watch};
+use crate::backends::live::drivers::linux::watch::{self, ReceiverCounts, Watch};
 use crate::backends::live::drivers::linux::{SLOT_OVERHEAD, join_promiscuous, packet_socket};
 use crate::backends::live::host::Interface;
 use crate::backends::live::open_ports::cannot_open;
@@ -31,7 +31,7 @@ const RING_BYTES: usize = 16 << 20;
 const LEAST_BLOCK: usize = 1 << 16;
 
 fn slot_size(interface: &Interface) -> usize {
-    (watch::room(watch::traits(interface).mtu) + SLOT_OVERHEAD).next_power_of_two()
+    (watch::room(watch::capabilities(interface).mtu) + SLOT_OVERHEAD).next_power_of_two()
 }
 
 pub(super) fn check(device: &DpdkDevice, interface: Option<&Interface>) -> Result<(), Problem> {
@@ -135,7 +135,7 @@ pub(super) fn open(eal: Eal, device: &DpdkDevice, queues: u16, interface: &Inter
             others: watches,
             driver: Counters { port, physical: false },
         }),
-        traits: Traits { timestamps: false, alters_arrivals: true, ..watch::traits(interface) },
+        capabilities: Capabilities { timestamps: false, alters_arrivals: true, ..watch::capabilities(interface) },
     })
 }
 
@@ -159,7 +159,7 @@ impl Transmit for Sending {
 
 struct Receiving {
     queue: RxQueue,
-    tally: Arc<Tally>,
+    tally: Arc<ReceiverCounts>,
 }
 
 impl Receive for Receiving {

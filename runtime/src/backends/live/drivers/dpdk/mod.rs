@@ -14,7 +14,7 @@ use trafspec_ir::program::{Program, Replay};
 use trafspec_ir::source::Problem;
 use trafspec_wire::MAX_FRAME;
 
-use super::device::{Arrivals, BURST, Device, Monitor, QueuePair, Receive, Status, Traits, Transmit};
+use super::device::{Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, Receive, Status, Transmit};
 use super::linux::watch::room;
 use crate::backends::live::host::{Host, Interface, guard};
 use crate::backends::live::limits::mtu_for;
@@ -141,25 +141,25 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
         promiscuous: true,
     };
     let (port, queues) = open_port(eal, device, &config)?;
-    let mut traits = Traits {
+    let mut capabilities = Capabilities {
         name: device.name().to_owned(),
         mtu: checked.interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),
         mtu_help: "raise the MTU of the interface beneath it, or send smaller frames".to_owned(),
         // These either count their drops or make the far end wait.
         knows_drops: device.is_pci() || ["null", "memif", "ring", "af_xdp"].iter().any(|kind| device.is_virtual(kind)),
         node: port.node().filter(|_| device.is_pci()),
-        ..Traits::default()
+        ..Capabilities::default()
     };
     if device.is_pci() && !port.is_promiscuous() {
         let help = "without it misdirected frames go unseen; trust a virtual function: `ip link set PF vf N trust on`";
         return Err(Problem::error(format!("{} refuses promiscuous mode", device.name())).help(help));
     }
     if port.pause_may_be_on() {
-        traits.caveats.push(format!("{} would not turn off pause frames, which hide loss", device.name()));
+        capabilities.caveats.push(format!("{} would not turn off pause frames, which hide loss", device.name()));
     }
     let monitor = Box::new(Counters { port, physical: device.is_pci() });
     let queues = queues.into_iter().map(|(tx, rx)| -> QueuePair { (Box::new(tx), Box::new(rx)) }).collect();
-    Ok(Device { queues, monitor, traits })
+    Ok(Device { queues, monitor, capabilities })
 }
 
 fn buffer_size(bytes: usize) -> u16 {

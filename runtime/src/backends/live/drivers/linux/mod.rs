@@ -15,7 +15,7 @@ use ring::Ring;
 #[cfg(feature = "dpdk")]
 pub(crate) use ring::{SLOT_OVERHEAD, join_promiscuous, packet_socket};
 use transmit::Transmitter;
-use watch::{Tally, Watch};
+use watch::{ReceiverCounts, Watch};
 
 use super::device::{Arrivals, BURST, Device, KernelStamp, Receive};
 use crate::backends::live::host::Interface;
@@ -28,8 +28,8 @@ const TAG: usize = 4;
 const ADDRESSES: usize = 12;
 
 pub(crate) fn open(interface: &Interface) -> io::Result<Device> {
-    let traits = watch::traits(interface);
-    let room = watch::room(traits.mtu);
+    let capabilities = watch::capabilities(interface);
+    let room = watch::room(capabilities.mtu);
     let tx = Transmitter::open(interface.index, room)?;
     let rx = Ring::open(interface.index, RX_RING, room)?;
     let watch = Watch::new(interface, rx.socket().try_clone_to_owned()?);
@@ -47,7 +47,7 @@ pub(crate) fn open(interface: &Interface) -> io::Result<Device> {
             }),
         )],
         monitor: Box::new(watch),
-        traits,
+        capabilities,
     })
 }
 
@@ -59,7 +59,7 @@ struct RxRing {
     /// Meaningful only during a borrow from `receive`, which rewrites them.
     frames: [IoSlice<'static>; BURST],
     stamps: [KernelStamp; BURST],
-    tally: Arc<Tally>,
+    tally: Arc<ReceiverCounts>,
 }
 
 impl Receive for RxRing {

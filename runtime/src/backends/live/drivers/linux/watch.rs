@@ -10,7 +10,7 @@ use trafspec_ir::frames::SLACK;
 use trafspec_wire::MAX_FRAME;
 
 use super::ring::take_drops;
-use crate::backends::live::drivers::device::{Monitor, Status, Traits};
+use crate::backends::live::drivers::device::{Capabilities, Monitor, Status};
 use crate::backends::live::host::{Interface, ethtool, qdisc_drops};
 use crate::backends::live::neighbour::is_unclaimed;
 
@@ -19,11 +19,11 @@ pub(crate) fn room(mtu: usize) -> usize {
     mtu + 22 + SLACK
 }
 
-pub(crate) fn traits(interface: &Interface) -> Traits {
+pub(crate) fn capabilities(interface: &Interface) -> Capabilities {
     let name = &interface.name;
     let pauses =
         format!("{name} uses pause frames, which hide loss: run `ethtool -A {name} autoneg off rx off tx off`");
-    Traits {
+    Capabilities {
         name: name.clone(),
         mtu: MAX_FRAME.min(interface.mtu as usize),
         mtu_help: format!("raise it with `ip link set dev {name} mtu BYTES`, and on the device too"),
@@ -38,12 +38,12 @@ pub(crate) fn traits(interface: &Interface) -> Traits {
 
 /// What only the receiver sees.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct ReceiverCounts {
     pub truncated: AtomicU64,
     unclaimed: AtomicU64,
 }
 
-impl Tally {
+impl ReceiverCounts {
     #[inline]
     pub fn note(&self, frame: &[u8]) {
         if is_unclaimed(frame) {
@@ -58,7 +58,7 @@ pub(crate) struct Watch {
     socket: OwnedFd,
     /// Reading the socket's count resets it.
     socket_drops: u64,
-    tally: Arc<Tally>,
+    tally: Arc<ReceiverCounts>,
 }
 
 impl Watch {
@@ -66,7 +66,7 @@ impl Watch {
         Self { interface: interface.clone(), mbps: None, socket, socket_drops: 0, tally: Arc::default() }
     }
 
-    pub fn tally(&self) -> Arc<Tally> {
+    pub fn tally(&self) -> Arc<ReceiverCounts> {
         self.tally.clone()
     }
 }
