@@ -9,7 +9,11 @@ use std::path::PathBuf;
 use crate::support::{Scratch, project, project_files};
 
 fn pages() -> Vec<PathBuf> {
-    [project_files("docs", "md"), project_files("docs/targets", "md"), vec![project("README.md")]].concat()
+    let mut pages = vec![project("README.md")];
+    for folder in ["docs", "docs/targets", "docs/internals"] {
+        pages.extend(project_files(folder, "md"));
+    }
+    pages
 }
 
 /// The fenced blocks of a page that have this tag.
@@ -39,10 +43,34 @@ fn the_readme_shows_what_its_spec_prints() {
 }
 
 #[test]
-fn the_readme_links_every_page() {
-    let readme = fs::read_to_string(project("README.md")).unwrap();
-    for page in project_files("docs", "md") {
-        let link = format!("(docs/{})", page.file_name().unwrap().display());
-        assert!(readme.contains(&link), "README.md has no link {link}");
+fn the_index_links_every_page() {
+    let index = fs::read_to_string(project("docs/README.md")).unwrap();
+    for page in pages().iter().filter(|page| !page.ends_with("README.md")) {
+        let link = format!("({})", page.strip_prefix(project("docs")).unwrap().display());
+        assert!(index.contains(&link), "docs/README.md has no link {link}");
+    }
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    words.chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c)).collect()
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{}: {link} leads to no file", page.display());
+            if !heading.is_empty() {
+                let linked = fs::read_to_string(&target).unwrap();
+                let is_there = linked.lines().any(|line| line.starts_with('#') && anchor(line) == heading);
+                assert!(is_there, "{}: {link} leads to no heading", page.display());
+            }
+        }
     }
 }
