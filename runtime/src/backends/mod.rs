@@ -3,5 +3,6 @@
 pub mod captures;
 #[cfg(target_os = "linux")]
 pub mod live;
+mod neighbour;
 pub mod otg;
 pub mod simulator;

@@ -7,7 +7,6 @@ mod drivers;
 mod host;
 mod limits;
 mod mailbox;
-mod neighbour;
 mod open_ports;
 mod port_queues;
 mod queue_assignment;

@@ -12,9 +12,9 @@ use super::cores::Cores;
 use super::drivers::device::{Capabilities, Device, Monitor, Status};
 use super::drivers::linux;
 use super::host::{Host, Interface};
-use super::neighbour::Neighbour;
 use super::port_queues::{IdleResponder, PortQueues};
 use crate::backend::BackendError::{self, Failed, Refused};
+use crate::backends::neighbour::Neighbour;
 
 /// Copper links may take 9s to negotiate.
 const LINK_WAIT: Duration = Duration::from_secs(10);

@@ -19,8 +19,8 @@ use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::clock::Clock;
 use super::drivers::device::{QueuePair, Receive, Transmit};
-use super::neighbour::{Message, Neighbour, gateways, split};
 use crate::analyser::Arrival;
+use crate::backends::neighbour::{Message, Neighbour, gateways, split};
 
 /// Answers that may wait for the sender. Beyond this they are dropped, and the neighbour asks again.
 const WAITING_ANSWERS: usize = 4096;

@@ -12,7 +12,7 @@ use trafspec_wire::MAX_FRAME;
 use super::ring::take_drops;
 use crate::backends::live::drivers::device::{Capabilities, Monitor, Status};
 use crate::backends::live::host::{Interface, ethtool, qdisc_drops};
-use crate::backends::live::neighbour::is_unclaimed;
+use crate::backends::neighbour::is_unclaimed;
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
 pub(crate) fn room(mtu: usize) -> usize {

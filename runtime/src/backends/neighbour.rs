@@ -24,7 +24,7 @@ const ON_LINK: u8 = 255;
 
 /// Splits a frame into its VLAN tags, its type and its content.
 #[inline]
-pub(super) fn split(frame: &[u8]) -> Option<(&[u8], [u8; 2], &[u8])> {
+pub(crate) fn split(frame: &[u8]) -> Option<(&[u8], [u8; 2], &[u8])> {
     let mut at = 12;
     loop {
         match frame.get(at..)?.split_first_chunk()? {
@@ -35,7 +35,7 @@ pub(super) fn split(frame: &[u8]) -> Option<(&[u8], [u8; 2], &[u8])> {
 }
 
 /// Whether the kernel counts this frame as dropped for want of a protocol, though a packet socket saw it.
-pub(super) fn is_unclaimed(frame: &[u8]) -> bool {
+pub(crate) fn is_unclaimed(frame: &[u8]) -> bool {
     split(frame).is_some_and(|(tags, kind, _)| tags.len() > 4 || tags.len() == 4 && ![ARP, IPV4, IPV6].contains(&kind))
 }
 
@@ -45,7 +45,7 @@ fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
 
 /// A message of either protocol.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Message<'a> {
+pub(crate) enum Message<'a> {
     TrialRequest { tags: &'a [u8], from_mac: MacAddr, from: IpAddr, target: IpAddr },
     Answer { address: IpAddr, mac: MacAddr },
 }
@@ -110,14 +110,14 @@ fn icmp_sum(addresses: &[u8], icmp: &[u8]) -> u16 {
 
 /// One port's part in both protocols.
 #[derive(Clone, Debug)]
-pub(super) struct Neighbour {
+pub(crate) struct Neighbour {
     mac: MacAddr,
     addresses: Vec<Prefix>,
     /// Addresses of the device under test, which a prefix may well cover.
     not_ours: Vec<IpAddr>,
 }
 
-pub(super) fn gateways(port: &Port) -> impl Iterator<Item = IpAddr> + use<> {
+pub(crate) fn gateways(port: &Port) -> impl Iterator<Item = IpAddr> + use<> {
     [port.gateway.ipv4.map(IpAddr::V4), port.gateway.ipv6.map(IpAddr::V6)].into_iter().flatten()
 }
 
