@@ -6,8 +6,6 @@ use std::path::Path;
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::source::{Problem, Source};
 
-use crate::terminal;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -18,8 +16,8 @@ pub enum Exit {
 
 /// Ends a command early.
 pub struct Failure {
-    exit: Exit,
-    diagnostics: Vec<Diagnostic>,
+    pub exit: Exit,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 pub type Result<T = Exit> = std::result::Result<T, Failure>;
@@ -51,11 +49,6 @@ impl Failure {
     /// Blames the tester or the lab, rather than what the user wrote.
     pub fn invalid(self) -> Self {
         Self { exit: Exit::Invalid, ..self }
-    }
-
-    pub fn report(self) -> Exit {
-        terminal::diagnose(&self.diagnostics);
-        self.exit
     }
 }
 

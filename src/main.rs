@@ -80,6 +80,6 @@ fn main() -> ExitCode {
         Command::Completions(completions) => completions.execute(Arguments::command()),
         Command::Man => man::execute(Arguments::command()),
     };
-    let exit: Exit = done.unwrap_or_else(|failure| failure.report());
+    let exit: Exit = done.unwrap_or_else(terminal::report);
     ExitCode::from(exit as u8)
 }

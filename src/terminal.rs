@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use trafspec_compiler::Diagnostic;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Exit, Failure, Result};
 
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
     let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
@@ -41,6 +41,12 @@ pub fn diagnose(diagnostics: &[Diagnostic]) {
             Err(_) => note(format_args!("{diagnostic}\n")),
         }
     }
+}
+
+/// Shows why a command ended early, and gives its exit code.
+pub fn report(failure: Failure) -> Exit {
+    diagnose(&failure.diagnostics);
+    failure.exit
 }
 
 /// A bar on standard error, which is drawn only if that is a terminal.

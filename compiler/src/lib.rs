@@ -3,6 +3,7 @@
 //! Internal to the `trafspec` binary: nothing here is an interface for other programs.
 #![doc(hidden)]
 
+mod builtins;
 mod declare;
 mod diagnostic;
 pub mod editor;
@@ -13,9 +14,11 @@ mod packet;
 mod scope;
 mod test_block;
 mod value;
+mod vocabulary;
 
 use std::path::Path;
 
+use builtins::BUILTINS;
 pub use diagnostic::Diagnostic;
 use eval::Compiler;
 pub use failure::suggest;
@@ -46,7 +49,7 @@ pub struct Compiled {
 pub fn compile(input: &Input) -> Compiled {
     let mut report = Report::default();
     let files = Files::load(input, &mut report);
-    let mut compiler = Compiler::new(&files, report);
+    let mut compiler = Compiler::new(&files, BUILTINS, report);
     let program = compiler.program();
     Compiled {
         program: program.filter(|_| !compiler.report.has_errors()),
@@ -59,7 +62,7 @@ pub fn calc(expression: &str) -> Result<String, Vec<Diagnostic>> {
     let source = Source { name: "expression".to_owned(), text: expression.to_owned() };
     let files = Files { sources: vec![source], ..Files::default() };
     let parsed = trafspec_grammar::parse_expression(expression);
-    let mut compiler = Compiler::new(&files, Report::default());
+    let mut compiler = Compiler::new(&files, BUILTINS, Report::default());
     let shown = match &parsed {
         Ok(expr) => compiler.eval(expr, &Scope::of_file(0)).and_then(|value| {
             let span = Scope::of_file(0).span(expr.span);

@@ -8,7 +8,7 @@ use trafspec_ir::program::Dut;
 use trafspec_ir::source::Span;
 
 use crate::failure::Outcome;
-use crate::value::Value;
+use crate::value::{Given, Member, Value};
 
 #[derive(Clone)]
 pub(crate) struct Scope<'a> {
@@ -82,4 +82,14 @@ pub(crate) enum Lazy<T> {
     Waiting,
     Running,
     Done(Outcome<T>),
+}
+
+/// Attributes are evaluated one by one, so two blocks may read each other's.
+pub(crate) struct MemberState<'a> {
+    pub block: &'a Block,
+    pub scope: Scope<'a>,
+    /// An attribute was unreadable, unknown or repeated, so one that seems to be missing may not be.
+    pub flawed: bool,
+    pub base: Lazy<Option<Rc<Member>>>,
+    pub values: Vec<Lazy<Given>>,
 }

@@ -6,7 +6,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 use crate::commas::SplitNumber;
 use crate::scan::{is_word_char, token_at};
 use crate::tree::Span;
-use crate::{Grammar, MAX_NESTING, Rule};
+use crate::{Grammar, Rule, SyntaxError};
 
 const DECLARATIONS: &[&str] =
     &["port", "stream", "flow", "replay", "dut", "test", "let", "param", "import", "header", "expect"];
@@ -14,28 +14,6 @@ const STATEMENTS: &[&str] = &[
     "send", "expect", "settle", "trial", "measure", "watch", "do", "wait", "finally", "let", "stream", "flow",
     "replay", "dut",
 ];
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SyntaxError {
-    pub span: Span,
-    pub message: String,
-    pub help: Option<String>,
-}
-
-impl SyntaxError {
-    pub(crate) fn new(span: Span, message: impl Into<String>) -> Self {
-        Self { span, message: message.into(), help: None }
-    }
-
-    pub(crate) fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
-    }
-
-    pub(crate) fn too_deep(span: Span) -> Self {
-        Self::new(span, format!("nesting is limited to {MAX_NESTING} levels"))
-            .help("give the inner parts names with `let`")
-    }
-}
 
 /// The place where parsing stopped.
 struct Stop<'a> {

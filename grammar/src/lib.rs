@@ -12,12 +12,13 @@ mod errors;
 mod expressions;
 mod format;
 mod scan;
+mod syntax_error;
 pub mod tree;
 
-pub use errors::SyntaxError;
 pub use format::format;
 use pest::Parser;
 use pest::iterators::Pairs;
+pub use syntax_error::SyntaxError;
 use tree::{Expr, File};
 
 /// The largest spec file, in bytes.

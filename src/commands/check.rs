@@ -19,7 +19,7 @@ impl Check {
         for spec in &self.specs {
             match self.shared.load(spec) {
                 Ok(_) => unless_pipe_closed(terminal::print(format_args!("{}: ok\n", spec.display())))?,
-                Err(failure) => exit = failure.report(),
+                Err(failure) => exit = terminal::report(failure),
             }
         }
         Ok(exit)

@@ -25,7 +25,7 @@ pub struct Fmt {
 
 impl Fmt {
     pub fn execute(self) -> Result {
-        let exits = self.specs.iter().map(|spec| self.format(spec).unwrap_or_else(Failure::report));
+        let exits = self.specs.iter().map(|spec| self.format(spec).unwrap_or_else(terminal::report));
         Ok(exits.max_by_key(|&exit| exit as u8).unwrap_or(Exit::Done))
     }
 

@@ -30,7 +30,7 @@ impl Inspect {
                     unless_pipe_closed(terminal::print(format_args!("{gap}{contents}")))?;
                     gap = "\n";
                 }
-                Err(failure) => exit = failure.report(),
+                Err(failure) => exit = terminal::report(failure),
             }
         }
         if self.json {

@@ -7,51 +7,15 @@ use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Attribute, Block, BlockKind, ExprKind};
 use trafspec_ir::source::Span;
 
-use super::{Family, dut, flow, port, replay, stream};
+use super::{dut, replay};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, suggest};
-use crate::scope::{Lazy, Scope};
-use crate::test_block::is_result_name;
-use crate::value::{Given, Value};
+use crate::scope::{Lazy, MemberState, Scope};
+use crate::value::{Family, Given, Member, Value, is_result_name};
+use crate::vocabulary::attributes_of;
 
 /// The steps that a member costs, for the memory that it takes.
 const MEMBER_COST: usize = 20;
-
-/// A declared thing, alone or in a family.
-pub(crate) struct Member {
-    pub kind: BlockKind,
-    /// `p[3]`
-    pub name: String,
-    /// `p-3`
-    pub slug: String,
-    /// Of the name in its declaration.
-    pub span: Span,
-    /// An index into `Compiler::members`.
-    pub state: usize,
-    /// Its index among the program's ports or traffic. A stream that failed to compile never gets one.
-    pub lowered: Cell<Option<usize>>,
-}
-
-/// Attributes are evaluated one by one, so two blocks may read each other's.
-pub(crate) struct MemberState<'a> {
-    block: &'a Block,
-    scope: Scope<'a>,
-    /// An attribute was unreadable, unknown or repeated, so one that seems to be missing may not be.
-    flawed: bool,
-    base: Lazy<Option<Rc<Member>>>,
-    values: Vec<Lazy<Given>>,
-}
-
-pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
-    match kind {
-        BlockKind::Port => port::ATTRIBUTES,
-        BlockKind::Stream => stream::ATTRIBUTES,
-        BlockKind::Dut => dut::ATTRIBUTES,
-        BlockKind::Flow => flow::ATTRIBUTES,
-        BlockKind::Replay => replay::ATTRIBUTES,
-        BlockKind::Header => &[],
-    }
-}
 
 /// The members that a block's name stands for.
 pub(super) fn members_in(value: &Value) -> Vec<Rc<Member>> {

@@ -7,14 +7,10 @@ use trafspec_ir::limits;
 use trafspec_ir::program::{ConnectionTable, Dut, Queue};
 use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 
-use super::Member;
 use super::flow::connection_rate;
 use crate::eval::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error};
-use crate::value::{Given, Value};
-
-pub(super) const ATTRIBUTES: &[&str] =
-    &["ports", "latency", "fabric", "max_frame", "forwarding", "buffer", "queues", "connections"];
+use crate::value::{Given, Member, Value, class_name};
 
 pub(crate) const FUNCTIONS: Builtins = &[("queue", queue), ("table", |_, a| table(a))];
 
@@ -96,14 +92,6 @@ fn table(arguments: &Arguments) -> Outcome<Value> {
     Ok(Value::Table(Rc::new(table)))
 }
 
-/// The arguments that the table was given.
-pub(crate) fn table_arguments(table: &ConnectionTable) -> impl Iterator<Item = (&'static str, Quantity)> {
-    let rate = table.rate.map(|rate| Quantity::new(rate.0, Unit::ConnectionRate));
-    let aging = table.aging.map(|aging| Quantity::new(aging.0, Unit::Time));
-    let all = [("size", table.size.map(Quantity::number)), ("rate", rate), ("aging", aging)];
-    all.into_iter().filter_map(|(name, value)| Some((name, value?)))
-}
-
 fn queue(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
     let ([classes], [priority, weight, limit]) = arguments.take(["classes"], ["priority", "weight", "limit"])?;
     let mut queue = Queue { span: arguments.span, ..Queue::default() };
@@ -154,24 +142,6 @@ fn queues(list: &[Given]) -> Outcome<Vec<Queue>> {
         queues.push(Queue::default());
     }
     Ok(queues)
-}
-
-fn class_name(code: u8) -> String {
-    let named = trafspec_wire::DSCP_NAMES.iter().find(|(_, known)| *known == code);
-    named.map_or(code.to_string(), |(name, _)| (*name).to_owned())
-}
-
-/// The queue as it would be written, without its defaults.
-pub(crate) fn show_queue(queue: &Queue) -> String {
-    let list = |codes: &Vec<u8>| format!("[{}]", crate::value::join(codes, ", ", |code| class_name(*code)));
-    let default = Queue::default();
-    let parts = [
-        Some(queue.classes.as_ref().map_or("rest".to_owned(), list)),
-        (queue.priority != default.priority).then(|| format!("priority = {}", queue.priority)),
-        (queue.weight != default.weight).then(|| format!("weight = {}", queue.weight)),
-        queue.limit.map(|limit| format!("limit = {limit}")),
-    ];
-    format!("queue({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
 fn bytes(given: &Given, what: &str, most: u64) -> Outcome<u64> {

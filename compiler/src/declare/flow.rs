@@ -7,28 +7,11 @@ use trafspec_ir::source::Span;
 use trafspec_ir::units::{FrameRate, Quantity, Time, Unit};
 use trafspec_wire::{Protocol, tcp_flags};
 
-use super::Member;
-use super::steps::default_steps;
 use super::stream::spanned;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome};
 use crate::packet;
-use crate::value::{Given, Value};
-
-pub(super) const ATTRIBUTES: &[&str] = &[
-    "from",
-    "to",
-    "packet",
-    "reply",
-    "rate",
-    "count",
-    "order",
-    "payload",
-    "steps",
-    "step_delay",
-    "arrives",
-    "reply_arrives",
-];
+use crate::value::{Given, Member, Value, default_steps};
 
 fn default_step_delay() -> Time {
     Time::millis(1)

@@ -14,10 +14,8 @@ mod unused;
 
 use std::collections::HashSet;
 
-pub(crate) use block::{Member, MemberState, attributes_of};
-pub(crate) use dut::{FUNCTIONS, show_queue, table_arguments};
-pub(crate) use family::Family;
-pub(crate) use steps::{EXCHANGES, FUNCTIONS as STEP_FUNCTIONS, Part, exchange};
+pub(crate) use dut::FUNCTIONS;
+pub(crate) use steps::FUNCTIONS as STEP_FUNCTIONS;
 pub(crate) use stream::size as stream_size;
 use trafspec_grammar::tree::{Block, BlockKind, Definition, ItemKind, Name};
 use trafspec_ir::program::Program;

@@ -8,9 +8,8 @@ use trafspec_ir::units::{Quantity, Unit};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error, suggest};
 use crate::files::syntax_problem;
-use crate::packet::Element;
 use crate::scope::{DeclarationId, Form, Scope};
-use crate::value::{AddressKind, Value};
+use crate::value::{AddressKind, Element, Value};
 
 impl<'a> Compiler<'a> {
     pub(crate) fn param(&mut self, definition: &'a Definition, scope: &Scope<'a>) -> Outcome<Value> {

@@ -9,14 +9,11 @@ use trafspec_ir::source::Span;
 use trafspec_ir::units::{BitRate, Unit};
 use trafspec_wire::MacAddr;
 
-use super::Member;
 use super::block::members_in;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error};
 use crate::scope::{DeclarationId, Form};
-use crate::value::{Address, AddressKind, Given, Value};
-
-pub(super) const ATTRIBUTES: &[&str] = &["speed", "mac", "address", "gateway"];
+use crate::value::{Address, AddressKind, Given, Member, Value};
 
 impl Compiler<'_> {
     /// Every port in order of declaration, which gives each its id and its default MAC.

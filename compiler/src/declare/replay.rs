@@ -9,15 +9,11 @@ use trafspec_ir::source::{Span, Spanned};
 use trafspec_ir::units::Exact;
 use trafspec_wire::Protocol;
 
-use super::Member;
 use super::stream::{rate, spanned};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
-use crate::value::{Given, Value};
+use crate::value::{Given, Member, Value};
 use crate::{files, packet};
-
-pub(super) const ATTRIBUTES: &[&str] =
-    &["from", "to", "file", "speed", "rate", "loops", "rewrite", "split", "reply_rewrite", "readdress", "cut"];
 
 pub(super) fn default_attribute(name: &str) -> Option<Value> {
     match name {

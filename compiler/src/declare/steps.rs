@@ -1,21 +1,19 @@
 //! The steps of a conversation, and when each leaves.
 
-use std::fmt;
 use std::rc::Rc;
 
 use trafspec_grammar::MAX_NESTING;
 use trafspec_ir::limits;
-use trafspec_ir::program::{FlowStep, Generator, Side};
+use trafspec_ir::program::{FlowStep, Side};
 use trafspec_ir::source::{Problem, Span, Spanned};
 use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::TCP_FLAGS;
-use trafspec_wire::tcp_flags::{ACK, FIN, SYN};
 
 use super::stream::{size, spanned};
 use crate::eval::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error, suggest};
-use crate::packet::generator_weight;
-use crate::value::{Given, Value, join};
+use crate::value::steps::{Kind, shown};
+use crate::value::{Given, Part, Value};
 
 pub(crate) const FUNCTIONS: Builtins = &[
     ("client", |c, a| frame(c, a, Side::Client)),
@@ -24,93 +22,8 @@ pub(crate) const FUNCTIONS: Builtins = &[
     ("repeat", repeat),
 ];
 
-/// The built-in lists of steps.
-pub(crate) const EXCHANGES: [(&str, [(Side, u8); 3]); 2] = [
-    ("handshake", [(Side::Client, SYN), (Side::Server, SYN | ACK), (Side::Client, ACK)]),
-    ("teardown", [(Side::Client, FIN | ACK), (Side::Server, FIN | ACK), (Side::Client, ACK)]),
-];
-
 /// The evaluation steps that one step of a flow costs, for the memory that it takes.
 const STEP_COST: usize = 8;
-
-/// An item of `steps`. A `repeat` stays folded until the flow's `step_delay` is known.
-pub(crate) struct Part {
-    kind: Kind,
-    span: Span,
-    /// The frames that it unfolds to.
-    frames: usize,
-    depth: usize,
-    pub weight: usize,
-}
-
-enum Kind {
-    Frame { side: Side, flags: u8, size: Option<Spanned<Generator>> },
-    Wait(Time),
-    Repeat { rounds: usize, body: Vec<Rc<Part>>, every: Option<Spanned<Time>> },
-}
-
-impl Part {
-    fn new(kind: Kind, span: Span) -> Self {
-        let (frames, depth, weight) = match &kind {
-            Kind::Frame { size, .. } => (1, 0, size.as_ref().map_or(0, |size| generator_weight(&size.value))),
-            Kind::Wait(_) => (0, 0, 0),
-            Kind::Repeat { rounds, body, .. } => (
-                rounds.saturating_mul(body.iter().map(|part| part.frames).sum()),
-                1 + body.iter().map(|part| part.depth).max().unwrap_or(0),
-                body.iter().map(|part| part.weight).fold(0, usize::saturating_add),
-            ),
-        };
-        Self { kind, span, frames, depth, weight: weight.saturating_add(1) }
-    }
-}
-
-impl From<Part> for Value {
-    fn from(part: Part) -> Self {
-        Self::Step(Rc::new(part))
-    }
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.kind {
-            Kind::Frame { side, flags, size } => {
-                let flags = TCP_FLAGS.iter().filter(|(_, bit)| flags & bit != 0).map(|(name, _)| (*name).to_owned());
-                let size = size.as_ref().map(|size| match size.value.constant() {
-                    Some(bytes) => format!("size = {bytes}B"),
-                    None => "size = …".to_owned(),
-                });
-                let function = if *side == Side::Client { "client" } else { "server" };
-                write!(out, "{function}({})", flags.chain(size).collect::<Vec<_>>().join(", "))
-            }
-            Kind::Wait(time) => write!(out, "wait({})", shown(*time)),
-            Kind::Repeat { rounds, body, every } => {
-                let every = every.as_ref().map_or(String::new(), |every| format!(", every = {}", shown(every.value)));
-                write!(out, "repeat({rounds}, [{}]{every})", join(body, ", ", |part| part.to_string()))
-            }
-        }
-    }
-}
-
-fn shown(time: Time) -> Quantity {
-    Quantity::new(time.0, Unit::Time)
-}
-
-fn empty_steps(frames: &[(Side, u8)], span: Span) -> Value {
-    let step = |&(side, flags): &(Side, u8)| Part::new(Kind::Frame { side, flags, size: None }, span).into();
-    Value::list(frames.iter().map(step).collect())
-}
-
-/// `handshake` or `teardown`, as named at `span`.
-pub(crate) fn exchange(name: &str, span: Span) -> Option<Value> {
-    EXCHANGES.iter().find(|(known, _)| *known == name).map(|(_, frames)| empty_steps(frames, span))
-}
-
-pub(super) fn default_steps(is_tcp: bool, span: Span) -> Value {
-    match is_tcp {
-        true => Value::list(EXCHANGES.iter().map(|(_, frames)| empty_steps(frames, span)).collect()),
-        false => empty_steps(&[(Side::Client, 0), (Side::Server, 0)], span),
-    }
-}
 
 fn frame(compiler: &mut Compiler, arguments: &Arguments, side: Side) -> Outcome<Value> {
     let (mut flags, mut sized) = (0, None);

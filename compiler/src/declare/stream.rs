@@ -8,14 +8,11 @@ use trafspec_ir::program::{Destination, Generator, Order, Payload, PortId, RateS
 use trafspec_ir::source::{Span, Spanned};
 use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 
-use super::{Member, flow};
+use super::flow;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
-use crate::packet::{self, Element, scalar_bits};
-use crate::value::{Given, Value};
-
-pub(super) const ATTRIBUTES: &[&str] =
-    &["from", "to", "packet", "size", "rate", "count", "burst", "payload", "signature", "order", "arrives"];
+use crate::packet::{self, scalar_bits};
+use crate::value::{Element, Given, Member, Value};
 
 pub(super) fn spanned<T>(given: &Given, value: T) -> Spanned<T> {
     Spanned { value, span: given.span }

@@ -9,11 +9,10 @@ use super::place::{Place, Target};
 use super::signature::Signature;
 use super::typing::Typing;
 use crate::Input;
-use crate::declare::{EXCHANGES, attributes_of};
-use crate::eval::{Compiler, builtins};
+use crate::eval::Compiler;
 use crate::scope::{Form, Scope};
-use crate::test_block::{Origin, Owner, Selection, procedure_parameters};
-use crate::value::{Given, Value, words};
+use crate::value::{EXCHANGES, Given, Origin, Owner, Selection, Value, words};
+use crate::vocabulary::{attributes_of, procedure_parameters};
 
 const DECLARATIONS: [&str; 11] =
     ["port", "stream", "flow", "replay", "dut", "header", "test", "let", "param", "import", "expect"];
@@ -126,7 +125,7 @@ impl<'a> Offer<'_, 'a> {
         let tables = [self.scope.table, 0].map(|table| &self.compiler.tables[table]);
         let functions = sorted(tables.iter().flat_map(|table| table.functions.keys()));
         self.functions(functions.into_iter().chain(Protocol::ALL.map(Protocol::name)));
-        self.functions(builtins().map(|(name, _)| *name));
+        self.functions(self.compiler.builtins().map(|(name, _)| *name));
         let constants = words().chain(["imix", "true", "false", "all"]).chain(EXCHANGES.map(|(name, _)| name));
         self.add(CompletionKind::Constant, constants);
         self.add(CompletionKind::Keyword, CLAUSES);

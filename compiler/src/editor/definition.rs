@@ -11,8 +11,7 @@ use crate::Input;
 use crate::eval::Compiler;
 use crate::files::beside;
 use crate::scope::{DeclarationId, Form, Scope};
-use crate::test_block::is_probe_result;
-use crate::value::Value;
+use crate::value::{Value, is_probe_result};
 
 /// The file that declares the word at the offset, and the place in it.
 pub fn definition(input: &Input, offset: usize) -> Option<(Source, Range<usize>)> {

@@ -8,8 +8,7 @@ use super::place::{Place, Variables};
 use crate::eval::Compiler;
 use crate::failure::Report;
 use crate::scope::{Scope, Table};
-use crate::test_block::Selection;
-use crate::value::{Given, Value};
+use crate::value::{Given, Selection, Value};
 
 impl<'a> Compiler<'a> {
     /// The top level must have been declared.

@@ -10,11 +10,10 @@ use trafspec_ir::source::Span;
 use super::place::{Place, Target, Variables};
 use super::signature::Signature;
 use crate::Input;
-use crate::declare::{Member, attributes_of};
 use crate::eval::Compiler;
 use crate::scope::Scope;
-use crate::test_block::Selection;
-use crate::value::{Given, Value};
+use crate::value::{Given, Member, Selection, Value};
+use crate::vocabulary::attributes_of;
 
 /// A heavier value is summed up rather than written out.
 const MOST_WEIGHT_SHOWN: usize = 100;

@@ -16,6 +16,7 @@ use trafspec_ir::source::{Problem, Source};
 
 use self::place::Place;
 use crate::Input;
+use crate::builtins::BUILTINS;
 use crate::eval::Compiler;
 use crate::failure::Report;
 use crate::files::Files;
@@ -24,7 +25,7 @@ use crate::files::Files;
 pub fn diagnose(input: &Input) -> (Vec<Source>, Vec<Problem>) {
     let mut report = Report::default();
     let files = Files::load(input, &mut report);
-    let mut compiler = Compiler::new(&files, report);
+    let mut compiler = Compiler::new(&files, BUILTINS, report);
     compiler.program();
     let problems = compiler.report.into_problems();
     (files.sources, problems)
@@ -33,5 +34,5 @@ pub fn diagnose(input: &Input) -> (Vec<Source>, Vec<Problem>) {
 /// Gives `work` the syntax at an offset, and a compiler that has declared nothing yet.
 fn at_offset<T>(input: &Input, offset: usize, work: impl for<'a> FnOnce(&mut Compiler<'a>, &Place<'a>) -> T) -> T {
     let files = Files::load(input, &mut Report::default());
-    work(&mut Compiler::new(&files, Report::default()), &Place::find(&files.trees[0], offset))
+    work(&mut Compiler::new(&files, BUILTINS, Report::default()), &Place::find(&files.trees[0], offset))
 }

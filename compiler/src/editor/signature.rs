@@ -6,10 +6,10 @@ use trafspec_ir::program::Header;
 use trafspec_ir::source::Span;
 use trafspec_wire::Protocol;
 
-use crate::eval::{Arguments, Compiler, builtins};
+use crate::eval::{Arguments, Compiler};
 use crate::scope::{Form, Scope};
-use crate::test_block::procedure_parameters;
 use crate::value::Value;
+use crate::vocabulary::procedure_parameters;
 
 pub(super) enum Signature {
     Header(Header),
@@ -48,7 +48,7 @@ impl<'a> Compiler<'a> {
         if let Some((_, names)) = procedure_parameters().find(|(known, _)| *known == name) {
             return Some(Signature::Procedure(names.into_iter().map(str::to_owned).collect()));
         }
-        let (_, builtin) = builtins().find(|(known, _)| *known == name)?;
+        let (_, builtin) = self.builtins().find(|(known, _)| *known == name)?;
         // A built-in function names its parameters only as it takes them, so it is called with none.
         let asked = RefCell::default();
         let made =

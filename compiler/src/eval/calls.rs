@@ -4,12 +4,11 @@ use trafspec_grammar::tree::{Call, Definition};
 use trafspec_ir::program::Header;
 use trafspec_wire::Protocol;
 
-use super::{Arguments, Compiler, functions};
+use super::{Arguments, Compiler};
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
 use crate::scope::{DeclarationId, Form, Scope};
-use crate::test_block::is_procedure;
-use crate::value::Value;
-use crate::{declare, packet};
+use crate::value::{Value, exchange};
+use crate::vocabulary::is_procedure;
 
 const MAX_CALLS: usize = 64;
 /// The steps that a call costs beyond its arguments, for the time that it takes.
@@ -17,18 +16,15 @@ const CALL_COST: usize = 8;
 
 pub(crate) type Builtin = fn(&mut Compiler, &Arguments) -> Outcome<Value>;
 
-/// Each module with functions of its own lists them here.
-pub(crate) fn builtins() -> impl Iterator<Item = &'static (&'static str, Builtin)> {
-    [functions::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS, declare::FUNCTIONS, declare::STEP_FUNCTIONS]
-        .into_iter()
-        .flatten()
-}
-
-pub(super) fn builtin_names() -> impl Iterator<Item = &'static str> {
-    builtins().map(|(name, _)| *name).chain(Protocol::ALL.map(Protocol::name))
-}
-
 impl<'a> Compiler<'a> {
+    pub(crate) fn builtins(&self) -> impl Iterator<Item = &'static (&'static str, Builtin)> + use<> {
+        self.builtins.iter().copied().flatten()
+    }
+
+    pub(super) fn builtin_names(&self) -> impl Iterator<Item = &'static str> {
+        self.builtins().map(|(name, _)| *name).chain(Protocol::ALL.map(Protocol::name))
+    }
+
     pub(super) fn call(&mut self, call: &'a Call, scope: &Scope<'a>) -> Outcome<Value> {
         let (name, span) = (call.name.text.as_str(), scope.span(call.name.span));
         if let Some(id) = self.find_function(name, scope) {
@@ -44,7 +40,7 @@ impl<'a> Compiler<'a> {
         if let Some(protocol) = Protocol::from_name(name) {
             let arguments = self.arguments(call, scope)?;
             self.layer(Header::Standard(protocol), &arguments)
-        } else if let Some((_, builtin)) = builtins().find(|(known, _)| *known == name) {
+        } else if let Some((_, builtin)) = self.builtins().find(|(known, _)| *known == name) {
             let arguments = self.arguments(call, scope)?;
             builtin(self, &arguments)
         } else {
@@ -68,13 +64,13 @@ impl<'a> Compiler<'a> {
             "ip" => Some("ipv4"),
             "ether" | "ethernet" => Some("eth"),
             "dot1q" => Some("vlan"),
-            _ => nearest(name, own).or_else(|| nearest(name, builtin_names())),
+            _ => nearest(name, own).or_else(|| nearest(name, self.builtin_names())),
         };
         match meant {
             _ if scope.local(name).is_some() || self.find_value(name, scope).is_some() => {
                 problem.help(format!("`{name}` is a value, so it takes no parentheses"))
             }
-            _ if name == "imix" || declare::exchange(name, span).is_some() => {
+            _ if name == "imix" || exchange(name, span).is_some() => {
                 problem.help(format!("`{name}` takes no parentheses"))
             }
             _ if name == "bits" => problem.help("`bits(…)` declares a field, straight inside a `header`"),

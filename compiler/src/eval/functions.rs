@@ -8,12 +8,11 @@ use trafspec_ir::units::{Quantity, Unit};
 
 use super::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error};
-use crate::test_block::Selection;
-use crate::value::{Given, Value};
+use crate::value::{Given, Selection, Value};
 
 const MAX_SUBSETS_OF: usize = 12;
 
-pub(super) const FUNCTIONS: Builtins = &[
+pub(crate) const FUNCTIONS: Builtins = &[
     ("line_rate", |c, a| c.apply(Operator::LineRate, &a.exactly(["speed", "size"])?, a.span)),
     ("wire_time", |c, a| c.apply(Operator::WireTime, &a.exactly(["speed", "size"])?, a.span)),
     ("floor", |c, a| c.apply(Operator::Floor, &a.exactly(["value"])?, a.span)),

@@ -11,19 +11,18 @@ mod paths;
 use std::rc::Rc;
 
 pub(crate) use arguments::{Argument, Arguments};
-pub(crate) use calls::{Builtins, builtins};
+pub(crate) use calls::Builtins;
+pub(crate) use functions::FUNCTIONS;
 use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Expr, ExprKind};
 use trafspec_ir::limits;
 use trafspec_ir::program::{Operator, Traffic};
 use trafspec_ir::source::Span;
 
-use crate::declare::{Member, MemberState};
 use crate::failure::{Fail, Failure, Outcome, Report, error};
 use crate::files::Files;
-use crate::scope::{Declaration, DeclarationId, Scope, Table};
-use crate::test_block::Selection;
-use crate::value::{Given, Value};
+use crate::scope::{Declaration, DeclarationId, MemberState, Scope, Table};
+use crate::value::{Given, Member, Selection, Value};
 
 const MAX_STEPS: usize = 10_000_000;
 /// Expressions under way at once. The limits on calls and nesting stay below this; a chain of `let`s may not.
@@ -34,6 +33,7 @@ pub(crate) const MAX_VARIABLES: usize = 64;
 /// The state of one compilation. Each module adds the methods for its part of the language.
 pub(crate) struct Compiler<'a> {
     pub files: &'a Files,
+    builtins: &'static [Builtins],
     pub report: Report,
     pub tables: Vec<Table<'a>>,
     pub declarations: Vec<Declaration<'a>>,
@@ -48,9 +48,10 @@ pub(crate) struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    pub(crate) fn new(files: &'a Files, report: Report) -> Self {
+    pub(crate) fn new(files: &'a Files, builtins: &'static [Builtins], report: Report) -> Self {
         Self {
             files,
+            builtins,
             report,
             tables: vec![Table::default()],
             declarations: Vec::new(),

@@ -2,13 +2,10 @@
 
 use trafspec_ir::source::{Problem, Span};
 
-use super::{Compiler, calls};
-use crate::declare::{EXCHANGES, exchange};
+use super::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
-use crate::packet::Sequence;
 use crate::scope::{DeclarationId, Form, Lazy, Scope};
-use crate::test_block::{Selection, is_result_name};
-use crate::value::{Value, words};
+use crate::value::{EXCHANGES, Selection, Sequence, Value, exchange, is_result_name, words};
 
 impl<'a> Compiler<'a> {
     pub(crate) fn find_value(&self, name: &str, scope: &Scope) -> Option<DeclarationId> {
@@ -42,7 +39,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn unknown_name(&self, name: &str, span: Span, scope: &Scope) -> Problem {
-        if self.find_function(name, scope).is_some() || calls::builtin_names().any(|builtin| builtin == name) {
+        if self.find_function(name, scope).is_some() || self.builtin_names().any(|builtin| builtin == name) {
             return error(span, format!("`{name}` needs parentheses")).help(format!("write `{name}(…)`"));
         }
         let problem = error(span, format!("`{name}` is not defined"));

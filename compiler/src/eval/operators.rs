@@ -9,8 +9,7 @@ use trafspec_ir::units::Unit;
 use super::{Compiler, check_length};
 use crate::failure::{Fail, Outcome, error, warning};
 use crate::scope::Scope;
-use crate::test_block::Pending;
-use crate::value::{Address, Given, Value};
+use crate::value::{Address, Given, Pending, Value};
 
 /// `None` for a range, which the IR does not have.
 fn lower(operator: tree::Operator) -> Option<Operator> {

@@ -4,11 +4,10 @@ use trafspec_grammar::tree::{BlockKind, Expr, ExprKind, Name, Step};
 use trafspec_ir::source::Span;
 
 use super::Compiler;
-use crate::declare::attributes_of;
 use crate::failure::{Fail, Outcome, error};
 use crate::scope::Scope;
-use crate::test_block::{Selection, is_probe_result, is_result_name};
-use crate::value::{Given, Value};
+use crate::value::{Given, Selection, Value, is_probe_result, is_result_name};
+use crate::vocabulary::attributes_of;
 
 impl<'a> Compiler<'a> {
     pub(crate) fn path(&mut self, base: &'a Expr, steps: &'a [Step], scope: &Scope<'a>) -> Outcome<Value> {

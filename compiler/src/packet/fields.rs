@@ -7,40 +7,9 @@ use trafspec_wire::{FieldKind, Protocol, bits};
 
 use crate::eval::{Arguments, Compiler};
 use crate::failure::{Fail, Outcome, error, suggest};
-use crate::value::{Address, AddressKind, Given, Value};
-
-/// What a value, or each value of a generator, is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Element {
-    Number,
-    Size,
-    Bool,
-    /// A list of TCP flags, joined into one number.
-    Flags,
-    Address(AddressKind),
-}
+use crate::value::{Address, AddressKind, Element, Given, Value};
 
 impl Element {
-    pub(crate) fn describe(self) -> &'static str {
-        match self {
-            Self::Number => "a number",
-            Self::Size => "a size",
-            Self::Bool => "true or false",
-            Self::Flags => "a list of TCP flags",
-            Self::Address(kind) => kind.describe(),
-        }
-    }
-
-    /// What a generator of both is. A bare number may stand among sizes or flags.
-    pub(super) fn unify(self, other: Self) -> Option<Self> {
-        match (self, other) {
-            (Self::Number, both @ (Self::Size | Self::Flags)) | (both @ (Self::Size | Self::Flags), Self::Number) => {
-                Some(both)
-            }
-            _ => (self == other).then_some(self),
-        }
-    }
-
     fn suits(self, name: &str, place: Place) -> bool {
         match (address_in(place.kind), self) {
             (Some(kind), _) => self == Self::Address(kind),

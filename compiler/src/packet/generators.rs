@@ -1,21 +1,11 @@
 //! Generators: values that depend on a frame's index.
 
-use std::rc::Rc;
-
 use trafspec_ir::program::Generator;
 
-use super::{Element, scalar_bits};
+use super::scalar_bits;
 use crate::eval::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error};
-use crate::value::{Given, Value};
-
-/// A generator, and what it gives.
-pub(crate) struct Sequence {
-    pub generator: Generator,
-    pub element: Element,
-    /// The function that made it, or `imix`.
-    pub name: &'static str,
-}
+use crate::value::{Element, Given, Value, sequence};
 
 pub(crate) const GENERATORS: Builtins = &[
     ("inc", |_, a| counter(a, false)),
@@ -24,16 +14,6 @@ pub(crate) const GENERATORS: Builtins = &[
     ("random", |_, a| random(a)),
     ("mix", mix),
 ];
-
-fn sequence(name: &'static str, element: Element, generator: Generator) -> Value {
-    Value::Generator(Rc::new(Sequence { generator, element, name }))
-}
-
-impl Sequence {
-    pub(crate) fn imix() -> Value {
-        sequence("imix", Element::Size, Generator::Mix { values: vec![64, 594, 1518], weights: vec![7, 4, 1] })
-    }
-}
 
 /// The bits of a value that must be of one kind with those before it.
 fn alike(element: &mut Element, given: &Given) -> Outcome<u128> {

@@ -5,10 +5,10 @@ mod generators;
 
 use std::rc::Rc;
 
-pub(crate) use fields::{Element, scalar_bits};
-pub(crate) use generators::{GENERATORS, Sequence};
+pub(crate) use fields::scalar_bits;
+pub(crate) use generators::GENERATORS;
 use trafspec_ir::limits;
-use trafspec_ir::program::{Expected, Field, Generator, Header, Layer, Packet};
+use trafspec_ir::program::{Expected, Field, Header, Layer, Packet};
 use trafspec_ir::source::Span;
 
 use crate::eval::{Arguments, Builtins, Compiler};
@@ -69,19 +69,4 @@ pub(crate) fn to_send(given: &Given) -> Outcome<Packet> {
         Ok(Layer { header: layer.header.clone(), fields, span: layer.span })
     };
     Ok(Packet { layers: given.packet()?.layers.iter().map(layer).collect::<Outcome<_>>()? })
-}
-
-pub(crate) fn generator_weight(generator: &Generator) -> usize {
-    match generator {
-        Generator::Cycle { values, .. } | Generator::Mix { values, .. } => 1 + values.len() / 4,
-        _ => 1,
-    }
-}
-
-pub(crate) fn weight(packet: &Packet<Expected>) -> usize {
-    let field = |field: &Field<Expected>| match &field.value {
-        Expected::Value(generator) => generator_weight(generator),
-        Expected::AnyOf(ranges) => 1 + ranges.len() / 2,
-    };
-    packet.layers.iter().map(|layer| 1 + layer.size() / 64 + layer.fields.iter().map(field).sum::<usize>()).sum()
 }

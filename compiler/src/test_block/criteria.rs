@@ -7,12 +7,10 @@ use trafspec_ir::program as ir;
 use trafspec_ir::program::{Criterion, Expr, ResultRef, Subject};
 use trafspec_ir::source::{Problem, Span};
 
-use super::pending::{Node, Pending};
-use super::results::{Origin, Owner, Selection};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, warning};
 use crate::scope::Scope;
-use crate::value::{Given, Value, join};
+use crate::value::{Given, Node, Origin, Owner, Pending, Selection, Value, join};
 
 /// The steps that a criterion costs, for the memory that it takes.
 const CRITERION_COST: usize = 20;

@@ -8,41 +8,12 @@ use trafspec_ir::source::Spanned;
 use trafspec_ir::units::{Exact, Time, Unit};
 
 use super::Outline;
-use super::results::Origin;
 use crate::declare::stream_size;
 use crate::eval::{Argument, Arguments, Compiler};
 use crate::failure::{Fail, Failure, Outcome, error, suggest};
 use crate::scope::Scope;
-use crate::value::{Given, Value};
-
-/// What every procedure takes after its own arguments.
-const COMMON: [&str; 7] = ["size", "duration", "settle", "rest", "before", "background", "warmup"];
-
-/// Each procedure with its defaults, and its own parameters. The first of those is its traffic.
-fn procedures() -> [(Procedure, &'static [&'static str]); 7] {
-    let loss = Exact::whole(0);
-    [
-        (Procedure::Throughput { loss }, &["streams", "loss", "resolution"]),
-        (Procedure::ClassThroughput { loss }, &["streams", "loss", "resolution"]),
-        (
-            Procedure::Latency { trials: Procedure::LATENCY_TRIALS, tagged: Vec::new() },
-            &["streams", "at", "trials", "tagged"],
-        ),
-        (Procedure::FrameLoss { step: Exact::ratio(1, 10) }, &["streams", "at", "step"]),
-        (Procedure::BackToBack { trials: Procedure::BACK_TO_BACK_TRIALS }, &["streams", "at", "trials", "resolution"]),
-        (Procedure::ConnectionRate { loss }, &["flows", "loss", "resolution"]),
-        (Procedure::ConnectionCapacity, &["flow", "resolution"]),
-    ]
-}
-
-pub(crate) fn is_procedure(name: &str) -> bool {
-    procedures().iter().any(|(procedure, _)| procedure.name() == name)
-}
-
-/// Each procedure's name, with all its parameters.
-pub(crate) fn procedure_parameters() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
-    procedures().into_iter().map(|(procedure, own)| (procedure.name(), [own, &COMMON].concat()))
-}
+use crate::value::{Given, Origin, Value};
+use crate::vocabulary::{COMMON, procedures};
 
 /// The call in a `measure`, with what `procedures` has for it.
 pub(super) fn called<'a>(expr: &'a Expr, scope: &Scope) -> Outcome<(&'a Call, Procedure, &'static [&'static str])> {

@@ -1,22 +1,20 @@
 //! Tests: their statements, and the criteria that judge them.
 
 mod actions;
+mod comparisons;
 mod criteria;
 mod measure;
-mod pending;
 mod results;
 mod trial;
 
 use criteria::{Places, Written};
-pub(crate) use measure::{is_procedure, procedure_parameters};
-pub(crate) use pending::Pending;
-pub(crate) use results::{Origin, Owner, Selection, is_probe_result, is_result_name};
 use trafspec_grammar::tree::{self, Statement, StatementKind};
 use trafspec_ir::program::{Action, Expr, Param, Step, Test};
 
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error, warning};
 use crate::scope::{Scope, Table};
+use crate::value::Selection;
 
 /// The steps that one member of a family of tests costs, for the memory that it takes.
 const TEST_COST: usize = 20;

@@ -3,7 +3,19 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::io::{IoSlice, IoSliceMut};
 
-use crate::Counters;
+/// A port's totals since it started. A driver leaves at zero those that it does not keep.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    /// Frames dropped at a full receive ring.
+    pub missed: u64,
+    /// Failed allocations of receive buffers; not a number of frames.
+    pub no_buffer: u64,
+    /// Frames with a bad FCS or length.
+    pub rx_errors: u64,
+    pub sent: u64,
+    pub tx_errors: u64,
+}
 
 #[repr(C)]
 pub(crate) struct Config {

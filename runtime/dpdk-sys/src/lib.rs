@@ -10,4 +10,5 @@ mod ffi;
 mod port;
 
 pub use eal::{Eal, Error, Lcore};
-pub use port::{BURST, Counters, Link, Port, PortConfig, Queues, RxQueue, TxQueue};
+pub use ffi::Counters;
+pub use port::{BURST, Link, Port, PortConfig, Queues, RxQueue, TxQueue};

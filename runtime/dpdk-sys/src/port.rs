@@ -5,7 +5,7 @@ use std::io::{IoSlice, IoSliceMut};
 use std::slice;
 use std::sync::Arc;
 
-use crate::{Eal, Error, ffi};
+use crate::{Counters, Eal, Error, ffi};
 
 /// The most frames in one call; `TS_BURST` in the shim. Vector drivers need a multiple of 8, and 32 or more.
 pub const BURST: usize = 64;
@@ -21,20 +21,6 @@ pub struct PortConfig {
     /// Each way, at least one. Arrivals are spread over them by RSS, where the device has it.
     pub queues: u16,
     pub promiscuous: bool,
-}
-
-/// A port's totals since it started. A driver leaves at zero those that it does not keep.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Counters {
-    /// Frames dropped at a full receive ring.
-    pub missed: u64,
-    /// Failed allocations of receive buffers; not a number of frames.
-    pub no_buffer: u64,
-    /// Frames with a bad FCS or length.
-    pub rx_errors: u64,
-    pub sent: u64,
-    pub tx_errors: u64,
 }
 
 pub struct Link {

@@ -129,7 +129,7 @@ impl<O> Captures<O> {
             let title = format!("trafspec: {title}{which}{}", if self.simulated { " (simulated)" } else { "" });
             match unless_pipe_closed(output::write(&path, |out| evidence.write(&title, out))) {
                 Ok(()) => return remark(&path, &evidence),
-                Err(failure) => self.exit = failure.report(),
+                Err(failure) => self.exit = terminal::report(failure),
             }
         }
         // An earlier run's capture must not be left to pass for this one's.

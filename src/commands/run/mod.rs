@@ -22,7 +22,7 @@ use super::run::live_rates::LiveRates;
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
 use crate::reports::ReportFiles;
-use crate::{output, signals};
+use crate::{output, signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -67,7 +67,7 @@ impl Run {
             Err(BackendError::Refused(problem)) => return Err(loaded.failure(&[problem])),
             Err(BackendError::Failed(problem)) => {
                 // An earlier run's report must not be left to pass for this one's.
-                let exit = loaded.failure(std::slice::from_ref(&problem)).invalid().report();
+                let exit = terminal::report(loaded.failure(std::slice::from_ref(&problem)).invalid());
                 captures.finish();
                 return self.reports.write(&nothing_ran(&loaded, &problem)).map(|()| exit);
             }

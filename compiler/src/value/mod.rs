@@ -1,20 +1,30 @@
 //! What an expression can evaluate to.
 
+mod dut;
+mod member;
+mod pending;
+mod selection;
+mod sequence;
+pub(crate) mod steps;
+
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub(crate) use dut::{class_name, show_queue, table_arguments};
+pub(crate) use member::{Family, Member};
+pub(crate) use pending::{Node, Pending};
+pub(crate) use selection::{Origin, Owner, Selection, is_probe_result, is_result_name};
+pub(crate) use sequence::{Element, Sequence, generator_weight, packet_weight, sequence};
+pub(crate) use steps::{EXCHANGES, Part, default_steps, exchange};
 use trafspec_grammar::tree::BlockKind;
 use trafspec_ir::program::{ConnectionTable, CustomHeader, Expected, Packet, Prefix, Queue};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::{DSCP_NAMES, MacAddr, TCP_FLAGS, bits};
 
-use crate::declare::{Family, Member, Part, show_queue, table_arguments};
 use crate::failure::{Fail, Outcome, error};
-use crate::packet::{self, Sequence};
-use crate::test_block::{Pending, Selection};
 
 #[derive(Clone)]
 pub(crate) enum Value {
@@ -158,8 +168,8 @@ impl Value {
             Self::Family(family) => 1 + family.members.len(),
             Self::Any(ports) => 1 + ports.len(),
             Self::Text(text) => 1 + text.len() / 16,
-            Self::Packet(packet) => packet::weight(packet),
-            Self::Generator(sequence) => packet::generator_weight(&sequence.generator),
+            Self::Packet(packet) => packet_weight(packet),
+            Self::Generator(sequence) => generator_weight(&sequence.generator),
             Self::Step(part) => part.weight,
             _ => 1,
         }

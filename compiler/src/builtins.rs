@@ -1,0 +1,8 @@
+//! The built-in functions of the language.
+
+use crate::eval::Builtins;
+use crate::{declare, eval, packet};
+
+/// Each module with functions of its own lists them here.
+pub(crate) const BUILTINS: &[Builtins] =
+    &[eval::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS, declare::FUNCTIONS, declare::STEP_FUNCTIONS];

@@ -1,0 +1,32 @@
+//! A device's queues and table, as a spec would write them.
+
+use trafspec_ir::program::{ConnectionTable, Queue};
+use trafspec_ir::units::{Quantity, Unit};
+
+use super::join;
+
+/// The arguments that the table was given.
+pub(crate) fn table_arguments(table: &ConnectionTable) -> impl Iterator<Item = (&'static str, Quantity)> {
+    let rate = table.rate.map(|rate| Quantity::new(rate.0, Unit::ConnectionRate));
+    let aging = table.aging.map(|aging| Quantity::new(aging.0, Unit::Time));
+    let all = [("size", table.size.map(Quantity::number)), ("rate", rate), ("aging", aging)];
+    all.into_iter().filter_map(|(name, value)| Some((name, value?)))
+}
+
+pub(crate) fn class_name(code: u8) -> String {
+    let named = trafspec_wire::DSCP_NAMES.iter().find(|(_, known)| *known == code);
+    named.map_or(code.to_string(), |(name, _)| (*name).to_owned())
+}
+
+/// The queue as it would be written, without its defaults.
+pub(crate) fn show_queue(queue: &Queue) -> String {
+    let list = |codes: &Vec<u8>| format!("[{}]", join(codes, ", ", |code| class_name(*code)));
+    let default = Queue::default();
+    let parts = [
+        Some(queue.classes.as_ref().map_or("rest".to_owned(), list)),
+        (queue.priority != default.priority).then(|| format!("priority = {}", queue.priority)),
+        (queue.weight != default.weight).then(|| format!("weight = {}", queue.weight)),
+        queue.limit.map(|limit| format!("limit = {limit}")),
+    ];
+    format!("queue({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}

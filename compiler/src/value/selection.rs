@@ -1,0 +1,237 @@
+//! The way to a result: `baseline.voice.at(b).latency.p99`, or `f[90%].gold.loss`.
+
+use std::rc::Rc;
+
+use trafspec_grammar::tree::BlockKind;
+use trafspec_ir::program::{Figure, Metric, Procedure};
+use trafspec_ir::source::{Problem, Span};
+use trafspec_ir::units::Exact;
+
+use super::{Given, Pending, Value};
+use crate::failure::{Fail, Outcome, error, nearest, suggest};
+use crate::vocabulary::attributes_of;
+
+/// Whose results are meant, as far as the path has said.
+#[derive(Clone, Default)]
+pub(crate) struct Selection {
+    pub origin: Origin,
+    /// The origin as written, with its dot: `f[90%].`.
+    pub prefix: String,
+    pub owner: Option<Owner>,
+    /// The port of `.at(…)`.
+    pub at: Option<Given>,
+    /// `latency.` in `voice.latency.p99`; empty until then.
+    pub group: String,
+    /// The path so far, with indices evaluated.
+    pub text: String,
+}
+
+/// What gives the results.
+#[derive(Clone, Default)]
+pub(crate) enum Origin {
+    #[default]
+    Unsaid,
+    Trial(String),
+    /// The procedure has its default arguments. `load` is the step in `f[90%]`.
+    Measure {
+        name: String,
+        procedure: Procedure,
+        load: Option<Exact>,
+    },
+}
+
+impl Origin {
+    pub(crate) fn load(&self) -> Option<Exact> {
+        if let Self::Measure { load, .. } = self { *load } else { None }
+    }
+
+    pub(crate) fn lacks_step(&self) -> bool {
+        matches!(self, Self::Measure { procedure, load: None, .. } if procedure.has_steps())
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Owner {
+    /// Traffic, or a port.
+    Declared(Given),
+    /// A flow, and the number of one of its steps as written.
+    Step(Given, Given),
+    Class(u8),
+    All,
+    Probe(String),
+}
+
+const PROBE_RESULTS: [Metric; 3] =
+    [Metric::Figure(Figure::Min), Metric::Figure(Figure::Max), Metric::Figure(Figure::Last)];
+
+/// Results that do not reserve their names, because specs were free to give them to traffic before they existed.
+const UNRESERVED: [&str; 2] = ["transactions", "tps"];
+
+pub(crate) fn is_result_name(name: &str) -> bool {
+    Selection::default().next_words().contains(&name) && !UNRESERVED.contains(&name)
+}
+
+pub(crate) fn is_probe_result(name: &str) -> bool {
+    PROBE_RESULTS.iter().any(|metric| metric.name() == name)
+}
+
+impl From<Selection> for Value {
+    fn from(selection: Selection) -> Self {
+        Self::Selection(Rc::new(selection))
+    }
+}
+
+impl Selection {
+    fn of(owner: Owner, text: String) -> Self {
+        Self { owner: Some(owner), text, ..Self::default() }
+    }
+
+    pub(crate) fn all() -> Value {
+        Self::of(Owner::All, "all".to_owned()).into()
+    }
+
+    pub(crate) fn class(dscp: &Given) -> Outcome<Value> {
+        Ok(Self::of(Owner::Class(dscp.whole("a DSCP", 0, 63)? as u8), format!("class({})", dscp.value)).into())
+    }
+
+    pub(crate) fn probe(name: &str) -> Value {
+        Self::of(Owner::Probe(name.to_owned()), name.to_owned()).into()
+    }
+
+    pub(crate) fn trial(name: &str) -> Value {
+        Self::from_origin(Origin::Trial(name.to_owned()), name.to_owned())
+    }
+
+    pub(crate) fn measure(name: &str, procedure: Procedure) -> Value {
+        Self::from_origin(Origin::Measure { name: name.to_owned(), procedure, load: None }, name.to_owned())
+    }
+
+    pub(crate) fn from_origin(origin: Origin, text: String) -> Value {
+        Self { origin, prefix: format!("{text}."), text, ..Self::default() }.into()
+    }
+
+    pub(crate) fn worst_latency(stream: &Given, span: Span) -> Outcome<Value> {
+        let mut selection = match &stream.value {
+            Value::Selection(selection) => Self::clone(selection),
+            value => Self::of(Owner::Declared(stream.clone()), value.label()),
+        };
+        let is_of_trial = !matches!(selection.origin, Origin::Measure { .. });
+        match &selection.owner {
+            Some(Owner::Declared(owner)) if is_of_trial && selection.is_at_owner() => {
+                owner.member(BlockKind::Stream)?
+            }
+            _ => {
+                return error(stream.span, "`worst_latency` takes one stream of a trial")
+                    .help("write `worst_latency(stream)` or `worst_latency(trial.stream)`")
+                    .fail();
+            }
+        };
+        selection.text = format!("worst_latency({})", selection.text);
+        Ok(Pending::result(selection, Metric::Figure(Figure::WorstLatency), span))
+    }
+
+    /// Whether the path has said nothing past whose results are meant.
+    pub(crate) fn is_at_owner(&self) -> bool {
+        self.group.is_empty() && self.at.is_none()
+    }
+
+    /// The words that lead on to a result.
+    pub(crate) fn next_words(&self) -> Vec<&'static str> {
+        let metrics = match (&self.owner, &self.origin) {
+            (Some(Owner::Probe(_)), _) => PROBE_RESULTS.to_vec(),
+            (_, Origin::Measure { procedure, .. }) => procedure.results(),
+            _ => Metric::ALL.iter().map(|&(_, metric)| metric).collect(),
+        };
+        let mut words: Vec<_> =
+            metrics.iter().filter_map(|metric| metric.name().strip_prefix(&self.group)?.split('.').next()).collect();
+        words.dedup();
+        words
+    }
+
+    /// Says how to finish a path that stops short of a result.
+    pub(crate) fn next_step(&self) -> String {
+        match (&self.owner, &self.origin) {
+            (None, Origin::Trial(_)) => {
+                format!("`{0}` is a trial; name traffic and a result, as in `{0}.all.lost`", self.text)
+            }
+            (_, origin) if origin.lacks_step() => format!("say at which load, as in `{}[90%].loss`", self.text),
+            _ => format!("add a dot and one of: {}", self.next_words().join(", ")),
+        }
+    }
+
+    /// The results that belong to a value.
+    pub(crate) fn belonging_to(given: &Given) -> Outcome<Self> {
+        match &given.value {
+            Value::Selection(selection) => Ok(Self::clone(selection)),
+            Value::Member(_) | Value::Family(_) | Value::List(_) => {
+                Ok(Self::of(Owner::Declared(given.clone()), given.value.label()))
+            }
+            _ => given.mismatch("traffic or a port before the dot").fail(),
+        }
+    }
+
+    /// Narrows the results of a trial or a measure to those of `owner`.
+    pub(crate) fn narrow(self, owner: &Given) -> Outcome<Value> {
+        let inner = Self::belonging_to(owner)?;
+        if !matches!(inner.origin, Origin::Unsaid) {
+            return error(owner.span, format!("`{}` cannot follow `{}`", inner.text, self.text))
+                .help(self.next_step())
+                .fail();
+        }
+        Ok(Self { text: format!("{}{}", self.prefix, inner.text), origin: self.origin, prefix: self.prefix, ..inner }
+            .into())
+    }
+
+    pub(crate) fn take_word(mut self, word: &str, word_span: Span, span: Span) -> Outcome<Value> {
+        if !self.next_words().contains(&word) {
+            return self.unknown(word, word_span, Vec::new()).fail();
+        }
+        self.owner.get_or_insert(Owner::All);
+        self.text += &format!(".{word}");
+        self.group += word;
+        Ok(match Metric::from_name(&self.group) {
+            Some(metric) => Pending::result(self, metric, span),
+            None => Self { group: self.group + ".", ..self }.into(),
+        })
+    }
+
+    /// `names` are those of traffic that could stand here too.
+    pub(crate) fn unknown(&self, word: &str, span: Span, names: Vec<&str>) -> Problem {
+        let mut known = self.next_words();
+        let is_measured = matches!(self.origin, Origin::Measure { .. });
+        let owner = match &self.owner {
+            Some(Owner::Declared(given)) if self.group.is_empty() && !is_measured => Some(&given.value),
+            _ => None,
+        };
+        let (what, plural) = match owner {
+            Some(Value::Member(member)) => {
+                known.extend(attributes_of(member.kind));
+                ("result or attribute", "results and attributes")
+            }
+            Some(Value::Family(family)) if attributes_of(family.kind).contains(&word) => {
+                return error(span, format!("each member of `{}` has its own `{word}`", family.name))
+                    .help(format!("pick one, as in `{}[…].{word}`", family.name));
+            }
+            _ => ("result", "results"),
+        };
+        let meant = match word {
+            "avg" | "average" => Some("mean"),
+            "median" => Some("p50"),
+            "dropped" | "drops" => Some("lost"),
+            "throughput" | "bandwidth" if known.contains(&"rx") => {
+                return error(span, format!("`{}` has no {what} `{word}`", self.text))
+                    .help("what arrived is `rx.bps` or `rx.pps`; to search for the most, `measure t = throughput(…)`");
+            }
+            "delay" => Some("latency"),
+            _ => None,
+        };
+        let meant =
+            meant.filter(|meant| known.contains(meant)).or_else(|| nearest(word, known.iter().copied().chain(names)));
+        error(span, format!("`{}` has no {what} `{word}`", self.text)).help(match word {
+            "pps" | "bps" | "l2_bps" if known.contains(&"rx") && !known.contains(&"pps") => {
+                format!("did you mean `rx.{word}` or `tx.{word}`?")
+            }
+            _ => meant.map_or_else(|| suggest(word, &known, plural), |meant| format!("did you mean `{meant}`?")),
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The attributes of each kind of block, and the parameters of each procedure.
+
+use trafspec_grammar::tree::BlockKind;
+use trafspec_ir::program::Procedure;
+use trafspec_ir::units::Exact;
+
+const PORT_ATTRIBUTES: &[&str] = &["speed", "mac", "address", "gateway"];
+
+const STREAM_ATTRIBUTES: &[&str] =
+    &["from", "to", "packet", "size", "rate", "count", "burst", "payload", "signature", "order", "arrives"];
+
+const FLOW_ATTRIBUTES: &[&str] = &[
+    "from",
+    "to",
+    "packet",
+    "reply",
+    "rate",
+    "count",
+    "order",
+    "payload",
+    "steps",
+    "step_delay",
+    "arrives",
+    "reply_arrives",
+];
+
+const REPLAY_ATTRIBUTES: &[&str] =
+    &["from", "to", "file", "speed", "rate", "loops", "rewrite", "split", "reply_rewrite", "readdress", "cut"];
+
+const DUT_ATTRIBUTES: &[&str] =
+    &["ports", "latency", "fabric", "max_frame", "forwarding", "buffer", "queues", "connections"];
+
+pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
+    match kind {
+        BlockKind::Port => PORT_ATTRIBUTES,
+        BlockKind::Stream => STREAM_ATTRIBUTES,
+        BlockKind::Dut => DUT_ATTRIBUTES,
+        BlockKind::Flow => FLOW_ATTRIBUTES,
+        BlockKind::Replay => REPLAY_ATTRIBUTES,
+        BlockKind::Header => &[],
+    }
+}
+
+/// What every procedure takes after its own arguments.
+pub(crate) const COMMON: [&str; 7] = ["size", "duration", "settle", "rest", "before", "background", "warmup"];
+
+/// Each procedure with its defaults, and its own parameters. The first of those is its traffic.
+pub(crate) fn procedures() -> [(Procedure, &'static [&'static str]); 7] {
+    let loss = Exact::whole(0);
+    [
+        (Procedure::Throughput { loss }, &["streams", "loss", "resolution"]),
+        (Procedure::ClassThroughput { loss }, &["streams", "loss", "resolution"]),
+        (
+            Procedure::Latency { trials: Procedure::LATENCY_TRIALS, tagged: Vec::new() },
+            &["streams", "at", "trials", "tagged"],
+        ),
+        (Procedure::FrameLoss { step: Exact::ratio(1, 10) }, &["streams", "at", "step"]),
+        (Procedure::BackToBack { trials: Procedure::BACK_TO_BACK_TRIALS }, &["streams", "at", "trials", "resolution"]),
+        (Procedure::ConnectionRate { loss }, &["flows", "loss", "resolution"]),
+        (Procedure::ConnectionCapacity, &["flow", "resolution"]),
+    ]
+}
+
+pub(crate) fn is_procedure(name: &str) -> bool {
+    procedures().iter().any(|(procedure, _)| procedure.name() == name)
+}
+
+/// Each procedure's name, with all its parameters.
+pub(crate) fn procedure_parameters() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    procedures().into_iter().map(|(procedure, own)| (procedure.name(), [own, &COMMON].concat()))
+}
