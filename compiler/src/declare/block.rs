@@ -11,7 +11,7 @@ use super::{dut, replay};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, suggest};
 use crate::scope::{Lazy, MemberState, Scope};
-use crate::value::{Family, Given, Member, Value, is_result_name};
+use crate::value::{Family, Given, Member, Value, is_reserved_result};
 use crate::vocabulary::attributes_of;
 
 /// The steps that a member costs, for the memory that it takes.
@@ -39,7 +39,7 @@ impl<'a> Compiler<'a> {
                     .help("to try several devices, declare it in a family of tests")
                     .fail();
             }
-            BlockKind::Stream | BlockKind::Flow | BlockKind::Replay if is_result_name(name) => {
+            BlockKind::Stream | BlockKind::Flow | BlockKind::Replay if is_reserved_result(name) => {
                 return error(span, format!("`{name}` is the name of a result, so traffic cannot have it"))
                     .help("choose another name")
                     .fail();

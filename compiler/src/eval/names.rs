@@ -5,7 +5,7 @@ use trafspec_ir::source::{Problem, Span};
 use super::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
 use crate::scope::{DeclarationId, Form, Lazy, Scope};
-use crate::value::{EXCHANGES, Selection, Sequence, Value, exchange, is_result_name, words};
+use crate::value::{EXCHANGES, Selection, Sequence, Value, exchange, is_reserved_result, words};
 
 impl<'a> Compiler<'a> {
     pub(crate) fn find_value(&self, name: &str, scope: &Scope) -> Option<DeclarationId> {
@@ -43,7 +43,7 @@ impl<'a> Compiler<'a> {
             return error(span, format!("`{name}` needs parentheses")).help(format!("write `{name}(…)`"));
         }
         let problem = error(span, format!("`{name}` is not defined"));
-        if is_result_name(name) {
+        if is_reserved_result(name) {
             return problem.help(format!("say whose result it is: `all.{name}`, or a stream's name in place of `all`"));
         }
         let tables = [scope.table, 0].map(|table| &self.tables[table]);

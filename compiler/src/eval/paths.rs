@@ -6,7 +6,7 @@ use trafspec_ir::source::Span;
 use super::Compiler;
 use crate::failure::{Fail, Outcome, error};
 use crate::scope::Scope;
-use crate::value::{Given, Selection, Value, is_probe_result, is_result_name};
+use crate::value::{Given, Selection, Value, is_probe_result, is_reserved_result};
 use crate::vocabulary::attributes_of;
 
 impl<'a> Compiler<'a> {
@@ -50,7 +50,7 @@ impl<'a> Compiler<'a> {
                     true
                 }
                 Step::Member(Name { text, .. }) => {
-                    !is_result_name(text)
+                    !is_reserved_result(text)
                         && ![BlockKind::Stream, BlockKind::Flow, BlockKind::Replay]
                             .iter()
                             .any(|kind| attributes_of(*kind).contains(&&**text))

@@ -7,9 +7,18 @@ use super::measure;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
 use crate::scope::{Form, Scope};
-use crate::value::{Given, Origin, Owner, Selection, Value};
+use crate::value::{Given, Origin, Owner, Selection, Value, hides_traffic};
 
 impl<'a> Compiler<'a> {
+    /// Whether the word after a measure's name is one of its results, and not one of its streams.
+    fn means_result(&self, measure: &Selection, word: &str, scope: &Scope<'a>) -> bool {
+        if !measure.next_words().contains(&word) {
+            return false;
+        }
+        let is_declared = scope.local(word).is_some() || self.find_value(word, scope).is_some();
+        hides_traffic(word) || !is_declared
+    }
+
     /// Takes one step toward a result. `span` runs from the start of the path to the end of this step.
     pub(crate) fn select(&mut self, current: &Given, step: &'a Step, scope: &Scope<'a>, span: Span) -> Outcome<Value> {
         let mut selection = Selection::belonging_to(current)?;
@@ -28,7 +37,7 @@ impl<'a> Compiler<'a> {
                     .help(selection.next_step())
                     .fail()
             }
-            (Step::Member(Name { text, .. }), None) if is_measured && selection.next_words().contains(&&**text) => {
+            (Step::Member(Name { text, .. }), None) if is_measured && self.means_result(&selection, text, scope) => {
                 selection.take_word(text, step_span, span)
             }
             (Step::Member(Name { text, .. }), None) => {

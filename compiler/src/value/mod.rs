@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use dut::{class_name, show_queue, table_arguments};
 pub(crate) use member::{Family, Member};
 pub(crate) use pending::{Node, Pending};
-pub(crate) use selection::{Origin, Owner, Selection, is_probe_result, is_result_name};
+pub(crate) use selection::{Origin, Owner, Selection, hides_traffic, is_probe_result, is_reserved_result};
 pub(crate) use sequence::{Element, Sequence, generator_weight, packet_weight, sequence};
 pub(crate) use steps::{EXCHANGES, Part, default_steps, exchange};
 use trafspec_grammar::tree::BlockKind;

@@ -64,11 +64,51 @@ pub(crate) enum Owner {
 const PROBE_RESULTS: [Metric; 3] =
     [Metric::Figure(Figure::Min), Metric::Figure(Figure::Max), Metric::Figure(Figure::Last)];
 
-/// Results that do not reserve their names, because specs were free to give them to traffic before they existed.
-const UNRESERVED: [&str; 2] = ["transactions", "tps"];
+/// The names that traffic cannot have.
+///
+/// This list is frozen. A spec may already have given any other name to a stream, so a new result must not add to it.
+const RESERVED: [&str; 17] = [
+    "sent",
+    "received",
+    "lost",
+    "loss",
+    "duplicates",
+    "reordered",
+    "misdirected",
+    "corrupted",
+    "altered",
+    "tx",
+    "rx",
+    "latency",
+    "jitter",
+    "outage",
+    "started",
+    "completed",
+    "cps",
+];
 
-pub(crate) fn is_result_name(name: &str) -> bool {
-    Selection::default().next_words().contains(&name) && !UNRESERVED.contains(&name)
+/// After a measure's name, these words mean its result even if a stream has that name: `t.load` is never the stream
+/// `load`. This list is frozen too, so a stream keeps its name if a later result of a measure has the same.
+const MEASURE_WORDS: [&str; 10] = [
+    "pps",
+    "bps",
+    "load",
+    "share",
+    "tagged_latency",
+    "tagged_jitter",
+    "frames",
+    "buffer_frames",
+    "buffer_time",
+    "connections",
+];
+
+pub(crate) fn is_reserved_result(name: &str) -> bool {
+    RESERVED.contains(&name)
+}
+
+/// Whether this word after a measure's name is a result, even where traffic has the same name.
+pub(crate) fn hides_traffic(word: &str) -> bool {
+    RESERVED.contains(&word) || MEASURE_WORDS.contains(&word)
 }
 
 pub(crate) fn is_probe_result(name: &str) -> bool {

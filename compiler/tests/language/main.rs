@@ -5,6 +5,7 @@ mod format;
 mod limits;
 mod mistakes;
 mod programs;
+mod reserved;
 mod values;
 
 use std::path::Path;
