@@ -3,14 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use trafspec_ir::program::{Action, Metric, Port, Test};
+use trafspec_ir::program::{Action, Port, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Time;
 
 use crate::actions::Commands;
 use crate::evidence::Evidence;
-use crate::results::TrialResults;
+use crate::results::{Provided, TrialResults};
 
 pub trait Backend {
     /// For reports: `simulator`, `linux`, `dpdk`.
@@ -23,10 +23,9 @@ pub trait Backend {
     /// The program's ports, with what the lab replaces.
     fn ports(&self) -> &[Port];
 
-    /// Why this result can never be measured here, if it cannot.
-    fn cannot_measure(&self, _metric: Metric) -> Option<String> {
-        None
-    }
+    /// What it observes of this trial. A result that needs anything else is not measured, and a test with a criterion
+    /// on such a result is refused before anything is sent.
+    fn provides(&self, trial: &Trial) -> Provided;
 
     /// Whether it runs the lab's timed actions and probes beside a trial, which takes a clock that keeps real time.
     fn runs_commands(&self) -> bool {
@@ -69,8 +68,7 @@ pub(crate) fn run_trial(
     let results = backend.run(trial, control);
     control.observer.trial_ended();
     let mut results = results.map_err(|error| vec![error.problem().clone()])?;
-    let unmeasurable = Metric::ALL.iter().filter_map(|&(_, metric)| Some((metric, backend.cannot_measure(metric)?)));
-    results.unmeasurable.extend(unmeasurable);
+    results.provided = backend.provides(trial);
     Ok(results)
 }
 

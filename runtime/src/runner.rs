@@ -1,6 +1,8 @@
 //! Runs a test's steps on a back end, and gives its verdict.
 
-use trafspec_ir::program::{Metric, Program, Step, Test};
+use std::collections::HashMap;
+
+use trafspec_ir::program::{Measure, Metric, Program, Step, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Trial};
 
@@ -9,27 +11,34 @@ use crate::backend::{Backend, Control, run_trial};
 use crate::judge::{self, Bounds, TestOutcome, TrialOutcome};
 use crate::procedures;
 
-/// Whatever goes wrong, the outcome holds what was measured until then.
+/// Runs the steps in order, and stops sending at the first problem.
+///
+/// Whatever goes wrong, the outcome holds what was measured until then, and a verdict for every criterion.
 pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, control: &mut Control<'_>) -> TestOutcome {
     let mut outcome = TestOutcome::new(test);
     outcome.problems = refusals(program, test, backend);
     outcome.problems.extend(command_refusals(control.commands, test, backend));
     outcome.notes.extend(control.commands.skipped(test));
-    let begun = outcome.problems.is_empty() && !control.stopped();
+    let has_begun = outcome.problems.is_empty() && !control.stopped();
     let bounds = Bounds::new(program, test, backend.ports());
+
     backend.begin_test(test);
-    for (at, step) in test.steps.iter().enumerate() {
+    for (index, step) in test.steps.iter().enumerate() {
         if let Step::Expect(criterion) = step {
             outcome.checks.push(judge::judge(criterion, &outcome, &bounds));
-        } else if outcome.problems.is_empty() {
-            outcome.problems = match control.stopped() {
-                true => vec![Problem::error("interrupted")],
-                false => run_step(program, test, at, backend, control, &mut outcome).err().unwrap_or_default(),
-            };
+        } else if !outcome.problems.is_empty() {
+            continue;
+        } else if control.stopped() {
+            outcome.problems.push(Problem::error("interrupted"));
+        } else if let Err(problems) = run_step(program, test, index, backend, control, &mut outcome) {
+            outcome.problems = problems;
         }
     }
-    for action in test.finally.iter().filter(|_| begun) {
-        outcome.problems.extend(control.perform(action).err());
+    // `finally` undoes what the test did to the device, so it is not run for a test that did nothing.
+    if has_begun {
+        for action in &test.finally {
+            outcome.problems.extend(control.perform(action).err());
+        }
     }
     outcome
 }
@@ -37,28 +46,30 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
 fn run_step(
     program: &Program,
     test: &Test,
-    at: usize,
+    index: usize,
     backend: &mut dyn Backend,
     control: &mut Control<'_>,
     outcome: &mut TestOutcome,
 ) -> Result<(), Vec<Problem>> {
-    match &test.steps[at] {
+    match &test.steps[index] {
         Step::Trial(spec) => {
             let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
             let results = run_trial(&label, &Trial::new(program, backend.ports(), spec)?, backend, control)?;
             let in_doubt = !spec.actions.is_empty() && !results.tester.faults.is_empty();
-            outcome.trials.push(TrialOutcome { step: at, name: spec.name.clone(), results });
+            outcome.trials.push(TrialOutcome { step: index, name: spec.name.clone(), results });
             // An action that may not have been done would have later trials blame the device.
-            if in_doubt && test.steps[at + 1..].iter().any(|step| !matches!(step, Step::Expect(_))) {
+            if in_doubt && test.steps[index + 1..].iter().any(|step| !matches!(step, Step::Expect(_))) {
                 let message = "the rest of the test was not run, since a trial with actions was invalid";
                 return Err(vec![Problem::error(message).at(spec.span, "this trial")]);
             }
         }
         Step::Measure(measure) => {
             let basis = outcome.measures.iter().find(|earlier| Some(earlier.step) == measure.at);
-            let (measured, problems) = procedures::run(program, test, (at, measure), basis, backend, control);
-            outcome.measures.push(measured);
-            return if problems.is_empty() { Ok(()) } else { Err(problems) };
+            let (found, problems) = procedures::run(program, test, (index, measure), basis, backend, control);
+            outcome.measures.push(found);
+            if !problems.is_empty() {
+                return Err(problems);
+            }
         }
         Step::Do(action) => control.perform(action).map_err(|problem| vec![problem])?,
         Step::Wait(time) => backend.wait(*time, control),
@@ -69,52 +80,75 @@ fn run_step(
 
 /// Everything that would stop the test, found before any of it is sent.
 fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Problem> {
+    let written = test.trials().map(|(step, spec)| (step, Trial::new(program, backend.ports(), spec)));
+    let searched = test.measures().map(|(step, measure)| (step, heaviest_trial(program, measure, backend)));
     let mut problems = Vec::new();
-    let written = test.trials().map(|(_, spec)| Trial::new(program, backend.ports(), spec));
-    let searched = test.measures().map(|(_, measure)| {
-        MeasureTraffic::new(program, backend.ports(), measure)
-            .and_then(|measured| measured.tagged_trial(&measured.first_rates()))
-    });
-    for trial in written.chain(searched) {
-        problems.extend(trial.map_or_else(|found| found, |trial| backend.refusals(&trial)));
+    let mut provided_by_step = HashMap::new();
+    for (step, trial) in written.chain(searched) {
+        match trial {
+            Ok(trial) => {
+                problems.extend(backend.refusals(&trial));
+                provided_by_step.insert(step, backend.provides(&trial));
+            }
+            Err(found) => problems.extend(found),
+        }
     }
+    let why_unmeasured = |step: usize, metric: Metric| provided_by_step.get(&step)?.why_unmeasured(metric);
+
     // A search that cannot count conversations would find that none was lost.
-    for (_, measure) in test.measures().filter(|(_, measure)| measure.procedure.is_of_flows()) {
-        problems.extend(backend.cannot_measure(Metric::Completed).map(|why| {
-            Problem::error(format!("`{}` cannot be run: {why}", measure.procedure.name())).at(measure.span, "here")
-        }));
+    for (step, measure) in test.measures() {
+        if measure.procedure.is_of_flows()
+            && let Some(why) = why_unmeasured(step, Metric::Completed)
+        {
+            let message = format!("`{}` cannot be run: {why}", measure.procedure.name());
+            problems.push(Problem::error(message).at(measure.span, "here"));
+        }
     }
     for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
-        if let Some(why) = backend.cannot_measure(result.metric) {
-            problems
-                .push(Problem::error(format!("`{}` cannot be measured: {why}", result.text)).at(result.span, "here"));
+        if let Some(why) = why_unmeasured(result.step, result.metric) {
+            let message = format!("`{}` cannot be measured: {why}", result.text);
+            problems.push(Problem::error(message).at(result.span, "here"));
         }
     }
     problems
 }
 
+/// The trial of a measure that asks the most of the back end.
+fn heaviest_trial(program: &Program, measure: &Measure, backend: &dyn Backend) -> Result<Trial, Vec<Problem>> {
+    let traffic = MeasureTraffic::new(program, backend.ports(), measure)?;
+    traffic.tagged_trial(&traffic.first_rates())
+}
+
 /// The test's actions and probes that could not be run on this back end.
 fn command_refusals(commands: &Commands, test: &Test, backend: &dyn Backend) -> Vec<Problem> {
-    let trials = || test.trials().map(|(_, trial)| trial);
     let mut problems = Vec::new();
     if !commands.skip_actions {
-        problems.extend(test.actions().into_iter().filter_map(|action| commands.bindings.action(action).err()));
-        let timed = trials().flat_map(|trial| &trial.actions).filter(|_| !backend.runs_commands());
-        problems.extend(timed.map(|timed| {
-            Problem::error(format!("the {} cannot run `{}` during a trial", backend.name(), timed.action.name))
-                .at(timed.action.span, "this needs real time")
-                .help("use a lab file with ports, or run with `--skip-actions`")
-        }));
+        for action in test.actions() {
+            problems.extend(commands.bindings.action(action).err());
+        }
     }
-    for watch in trials().flat_map(|trial| &trial.watches).filter(|watch| !backend.has_probe(&watch.probe)) {
-        problems.extend(match backend.runs_commands() {
-            true => commands.bindings.probe(watch).err(),
-            false => Some(
+    if !commands.skip_actions && !backend.runs_commands() {
+        for timed in test.trials().flat_map(|(_, trial)| &trial.actions) {
+            problems.push(
+                Problem::error(format!("the {} cannot run `{}` during a trial", backend.name(), timed.action.name))
+                    .at(timed.action.span, "this needs real time")
+                    .help("use a lab file with ports, or run with `--skip-actions`"),
+            );
+        }
+    }
+    for watch in test.trials().flat_map(|(_, trial)| &trial.watches) {
+        if backend.has_probe(&watch.probe) {
+            continue;
+        }
+        if backend.runs_commands() {
+            problems.extend(commands.bindings.probe(watch).err());
+        } else {
+            problems.push(
                 Problem::error(format!("the {} has no probe `{}`", backend.name(), watch.probe))
                     .at(watch.span, "here")
                     .help("use a lab file that has ports, and a command for it under [probes]"),
-            ),
-        });
+            );
+        }
     }
     problems
 }

@@ -39,23 +39,24 @@ impl MeasurePlan {
         measure: &Measure,
         decoder: &mut Decoder,
     ) -> Result<Self, Vec<Problem>> {
-        let measured = MeasureTraffic::new(program, ports, measure)?;
+        let measure_traffic = MeasureTraffic::new(program, ports, measure)?;
         let name = |id| program.traffic(id).name.clone();
-        let traffic = measured.members.iter().zip(most_rates(&measured, measure)).map(|(member, rate)| {
-            let size = match &program.traffic(member.id).flow {
-                Some(flow) => {
-                    member.bits_per_frame / (8 * flow.steps.len()).into() - trafspec_wire::FRAME_OVERHEAD.into()
-                }
-                None => member.mean_size,
-            };
-            let size = Quantity::new(size, Unit::Size);
-            (name(member.id), size, FrameRate(rate), BitRate(rate * member.bits_per_frame))
-        });
+        let traffic =
+            measure_traffic.members.iter().zip(most_rates(&measure_traffic, measure)).map(|(member, rate)| {
+                let size = match &program.traffic(member.id).flow {
+                    Some(flow) => {
+                        member.bits_per_frame / (8 * flow.steps.len()).into() - trafspec_wire::FRAME_OVERHEAD.into()
+                    }
+                    None => member.mean_size,
+                };
+                let size = Quantity::new(size, Unit::Size);
+                (name(member.id), size, FrameRate(rate), BitRate(rate * member.bits_per_frame))
+            });
         let mut frames = match decoder.is_wanted() {
-            true => decoder.of_procedure(&measured.trial(&measured.first_rates())?)?,
+            true => decoder.of_procedure(&measure_traffic.trial(&measure_traffic.first_rates())?)?,
             false => Default::default(),
         };
-        let trials = most_trials(&measured, measure, false);
+        let trials = most_trials(&measure_traffic, measure, false);
         let each = measure.warmup + measure.duration() + measure.settle() + measure.rest();
         Ok(Self {
             name: measure.name.clone(),
@@ -64,9 +65,14 @@ impl MeasurePlan {
                 .at
                 .and_then(|at| if let Step::Measure(m) = &test.steps[at] { Some(m.name.clone()) } else { None }),
             traffic: traffic.collect(),
-            first_frames: measured.members.iter().map(|member| frames.remove(&member.id).unwrap_or_default()).collect(),
+            first_frames: measure_traffic
+                .members
+                .iter()
+                .map(|member| frames.remove(&member.id).unwrap_or_default())
+                .collect(),
             of_flows: measure.procedure.is_of_flows(),
-            most_connections: (measure.procedure == Procedure::ConnectionCapacity).then(|| measured.most_connections()),
+            most_connections: (measure.procedure == Procedure::ConnectionCapacity)
+                .then(|| measure_traffic.most_connections()),
             background: measure.background.iter().map(|&id| name(id)).collect(),
             trials,
             trial_duration: measure.duration(),
@@ -98,18 +104,20 @@ impl MeasurePlan {
     }
 }
 
-fn most_rates(measured: &MeasureTraffic<'_>, measure: &Measure) -> Vec<Exact> {
-    let written = measured.declared_rates();
+fn most_rates(measure_traffic: &MeasureTraffic<'_>, measure: &Measure) -> Vec<Exact> {
+    let written = measure_traffic.declared_rates();
     match (&measure.procedure, measure.at) {
         // The rates that `at` will give are not known yet, and may be in any proportion.
         (Procedure::ClassThroughput { .. }, _) | (Procedure::Latency { .. } | Procedure::FrameLoss { .. }, Some(_)) => {
-            (0..written.len()).map(|member| measured.room_for(member, &vec![Exact::ZERO; written.len()])).collect()
+            (0..written.len())
+                .map(|member| measure_traffic.room_for(member, &vec![Exact::ZERO; written.len()]))
+                .collect()
         }
-        (Procedure::FrameLoss { .. }, None) => measured.scaled_to_line_rate(&written, true),
+        (Procedure::FrameLoss { .. }, None) => measure_traffic.scaled_to_line_rate(&written, true),
         (Procedure::Latency { .. }, None) => {
-            measured.first_rates().into_iter().zip(written).map(|(a, b)| a.min(b)).collect()
+            measure_traffic.first_rates().into_iter().zip(written).map(|(a, b)| a.min(b)).collect()
         }
-        _ => measured.first_rates(),
+        _ => measure_traffic.first_rates(),
     }
 }
 

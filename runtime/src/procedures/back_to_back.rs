@@ -12,8 +12,8 @@ use super::session::{Answer, Session, Stop, TrialRequest};
 use crate::results::TrialResults;
 
 /// One frame of the longest burst, unless the spec says otherwise.
-pub(super) fn resolution(measured: &MeasureTraffic<'_>, measure: &Measure) -> Exact {
-    let fastest = measured.first_rates().into_iter().max().unwrap_or_default();
+pub(super) fn resolution(traffic: &MeasureTraffic<'_>, measure: &Measure) -> Exact {
+    let fastest = traffic.first_rates().into_iter().max().unwrap_or_default();
     // Half a frame, so that rounding down cannot lose the last one.
     measure.resolution.unwrap_or(Exact::ratio(1, 2) / (fastest * measure.duration().0).max(Exact::ONE))
 }
@@ -27,7 +27,7 @@ fn stretched(trial: &Trial, results: &TrialResults) -> Option<String> {
 }
 
 pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>, trials: u32) -> Result<(), Stop> {
-    let rates = session.measured.first_rates();
+    let rates = session.traffic.first_rates();
     let members = rates.len();
     // For the whole and then each member, the figure of each repeat.
     let mut found = vec![Vec::new(); members + 1];
@@ -78,13 +78,13 @@ fn longest_burst(
     member: usize,
     tried: &mut HashMap<Vec<u64>, Vec<bool>>,
 ) -> Result<Exact, Stop> {
-    highest(resolution(session.measured, session.measure), |share| {
+    highest(resolution(session.traffic, session.measure), |share| {
         let counts = counts(session.measure, rates, share);
         if counts[member] == 0 {
             return Ok(Attempt::Passed);
         }
         if !tried.contains_key(&counts) {
-            let trial = session.measured.counted_trial(rates, &counts)?;
+            let trial = session.traffic.counted_trial(rates, &counts)?;
             let request = TrialRequest { member: Some(member), flaw: stretched, ..TrialRequest::lossless(rates) };
             let (passed, results) = match session.run_trial(&trial, request)? {
                 Answer::Valid { passed, results } => (passed, results),

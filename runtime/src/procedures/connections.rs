@@ -23,11 +23,11 @@ fn too_few_tuples(session: &Session<'_, '_>, trial: &Trial) -> Option<String> {
 }
 
 pub(super) fn rate(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result<(), Stop> {
-    let most = session.measured.first_rates();
+    let most = session.traffic.first_rates();
     let rates = |share: Exact| most.iter().map(|&rate| rate * share).collect::<Vec<_>>();
     let found = highest(session.measure.resolution(), |share| {
         let rates = rates(share);
-        match too_few_tuples(session, &session.measured.trial(&rates)?) {
+        match too_few_tuples(session, &session.traffic.trial(&rates)?) {
             Some(why) => Ok(Attempt::BeyondTester(why)),
             None => {
                 super::throughput::attempt(session, TrialRequest { allowed_loss, ..TrialRequest::lossless(&rates) })
@@ -45,13 +45,13 @@ pub(super) fn rate(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result
 
 /// Opens so many at the flow's own rate, holds them all, and then sends a frame each way on every one.
 pub(super) fn capacity(session: &mut Session<'_, '_>) -> Result<(), Stop> {
-    let (rates, most) = (session.measured.declared_rates(), session.measured.most_connections());
+    let (rates, most) = (session.traffic.declared_rates(), session.traffic.most_connections());
     let count = |share: Exact| (share * most.into()).floor_u64();
     let resolution = session.measure.resolution().max(Exact::ratio(1, 2) / most.into());
     let found = highest(resolution, |share| match count(share) {
         0 => Ok(Attempt::Passed),
         count => {
-            let trial = session.measured.holding_trial(count, session.aging())?;
+            let trial = session.traffic.holding_trial(count, session.aging())?;
             session.run_trial(&trial, TrialRequest::lossless(&rates)).map(Attempt::from)
         }
     })?;

@@ -8,11 +8,11 @@ pub(super) fn run(session: &mut Session<'_, '_>, basis: Option<Vec<Exact>>, step
     // A throughput of nothing gives no proportions.
     let proportions = basis.filter(|rates| rates.iter().any(|rate| rate.is_positive()));
     let most =
-        session.measured.scaled_to_line_rate(&proportions.unwrap_or_else(|| session.measured.declared_rates()), true);
+        session.traffic.scaled_to_line_rate(&proportions.unwrap_or_else(|| session.traffic.declared_rates()), true);
     let (mut load, mut lossless_in_a_row) = (Exact::ONE, 0);
     while load.is_positive() && lossless_in_a_row < 2 {
         let rates: Vec<Exact> = most.iter().map(|&rate| rate * load).collect();
-        let trial = session.measured.trial(&rates)?;
+        let trial = session.traffic.trial(&rates)?;
         if trial.streams.is_empty() {
             break;
         }

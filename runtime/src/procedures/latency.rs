@@ -13,11 +13,11 @@ pub(super) fn run(
     trials: u32,
     tagged: &[TrafficId],
 ) -> Result<(), Stop> {
-    let mut rates = basis.unwrap_or_else(|| session.measured.declared_rates());
-    if session.measured.load(&rates) > session.measured.load(&session.measured.scaled_to_line_rate(&rates, false)) {
-        rates = session.measured.scaled_to_line_rate(&rates, false);
+    let mut rates = basis.unwrap_or_else(|| session.traffic.declared_rates());
+    if session.traffic.load(&rates) > session.traffic.load(&session.traffic.scaled_to_line_rate(&rates, false)) {
+        rates = session.traffic.scaled_to_line_rate(&rates, false);
     }
-    let trial = session.measured.tagged_trial(&rates)?;
+    let trial = session.traffic.tagged_trial(&rates)?;
     session.outcome.serialisation = serialisation(&trial);
     let mut rows = session.rate_rows(&rates);
     // For each row, the tagged frames' latency and jitter.
@@ -36,7 +36,7 @@ pub(super) fn run(
                     sample.into_iter().for_each(|sample| histogram.record(sample));
                 }
             }
-            if first.is_none() && session.cannot_measure(Figure::TaggedLatency).is_none() {
+            if first.is_none() && session.why_unmeasured(&trial, Figure::TaggedLatency).is_none() {
                 session.note("a tagged frame was lost, and is left out of `tagged_latency`".to_owned());
             }
         }
@@ -45,7 +45,7 @@ pub(super) fn run(
         row.summary.get_or_insert_default();
         for (figure, histogram) in [Figure::TaggedLatency, Figure::TaggedJitter].into_iter().zip(samples) {
             let mean = histogram.statistic(Statistic::Mean);
-            let blank = session.cannot_measure(figure).map_or(Reading::NothingArrived, Reading::Unmeasured);
+            let blank = session.why_unmeasured(&trial, figure).map_or(Reading::NothingArrived, Reading::Unmeasured);
             row.figures.push((Metric::Figure(figure), mean.map_or(blank, |mean| Reading::Value(mean.into()))));
         }
     }

@@ -30,11 +30,11 @@ pub(crate) fn run(
 ) -> (MeasureOutcome, Vec<Problem>) {
     let mut outcome = MeasureOutcome::new(step, measure);
     let ports = backend.ports().to_vec();
-    let ended = MeasureTraffic::new(program, &ports, measure).map_err(Stop::Broken).and_then(|measured| {
-        outcome.describe(&measured);
+    let ended = MeasureTraffic::new(program, &ports, measure).map_err(Stop::Broken).and_then(|traffic| {
+        outcome.describe(&traffic);
         outcome.deviations = deviations::of(measure, &test.dut, backend.simulated());
-        let basis = basis.map(|basis| basis.rates_for(&measured)).transpose().map_err(Stop::Invalid)?;
-        let mut session = Session::new(program, test, &measured, measure, backend, control, &mut outcome);
+        let basis = basis.map(|basis| basis.rates_for(&traffic)).transpose().map_err(Stop::Invalid)?;
+        let mut session = Session::new(program, test, &traffic, measure, backend, control, &mut outcome);
         match &measure.procedure {
             Procedure::Throughput { loss } => throughput::whole(&mut session, *loss),
             Procedure::ClassThroughput { loss } => throughput::by_class(&mut session, *loss),
@@ -58,8 +58,8 @@ pub(crate) fn run(
 }
 
 /// How many trials a procedure takes at most, if none has to be repeated.
-pub(crate) fn most_trials(measured: &MeasureTraffic<'_>, measure: &Measure, simulated: bool) -> u32 {
-    let members = measured.members.len() as u32;
+pub(crate) fn most_trials(traffic: &MeasureTraffic<'_>, measure: &Measure, simulated: bool) -> u32 {
+    let members = traffic.members.len() as u32;
     let repeats = |trials| if simulated { 1 } else { trials };
     match measure.procedure {
         Procedure::Throughput { .. } | Procedure::ConnectionRate { .. } | Procedure::ConnectionCapacity => {
@@ -69,17 +69,17 @@ pub(crate) fn most_trials(measured: &MeasureTraffic<'_>, measure: &Measure, simu
         Procedure::Latency { trials, .. } => repeats(trials),
         Procedure::FrameLoss { step } => (Exact::ONE / step).ceil().floor_u64() as u32,
         Procedure::BackToBack { trials } => {
-            repeats(trials).saturating_mul(search::most_trials(back_to_back::resolution(measured, measure)) * members)
+            repeats(trials).saturating_mul(search::most_trials(back_to_back::resolution(traffic, measure)) * members)
         }
     }
 }
 
 /// About the most frames that this measure takes on the simulator.
 pub fn most_frames(program: &Program, measure: &Measure) -> Result<u64, Vec<Problem>> {
-    let measured = MeasureTraffic::new(program, &program.ports, measure)?;
+    let traffic = MeasureTraffic::new(program, &program.ports, measure)?;
     let largest = match measure.procedure {
-        Procedure::ConnectionCapacity => measured.holding_trial(measured.most_connections(), None)?,
-        _ => measured.trial(&measured.first_rates())?,
+        Procedure::ConnectionCapacity => traffic.holding_trial(traffic.most_connections(), None)?,
+        _ => traffic.trial(&traffic.first_rates())?,
     };
-    Ok(largest.frames().saturating_mul(most_trials(&measured, measure, true).into()))
+    Ok(largest.frames().saturating_mul(most_trials(&traffic, measure, true).into()))
 }

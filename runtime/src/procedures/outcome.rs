@@ -105,18 +105,18 @@ impl MeasureOutcome {
         }
     }
 
-    pub(super) fn describe(&mut self, measured: &MeasureTraffic<'_>) {
-        let most = |either_way| measured.scaled_to_line_rate(&measured.declared_rates(), either_way).into_iter().sum();
-        (self.size, self.most_pps, self.most_pps_either_way) = (measured.members[0].mean_size, most(false), most(true));
+    pub(super) fn describe(&mut self, traffic: &MeasureTraffic<'_>) {
+        let most = |either_way| traffic.scaled_to_line_rate(&traffic.declared_rates(), either_way).into_iter().sum();
+        (self.size, self.most_pps, self.most_pps_either_way) = (traffic.members[0].mean_size, most(false), most(true));
     }
 
-    /// The rates that this search found, as the same bit rates in the frames of `measured`.
-    pub(super) fn rates_for(&self, measured: &MeasureTraffic<'_>) -> Result<Vec<Exact>, String> {
+    /// The rates that this search found, as the same bit rates in the frames of `traffic`.
+    pub(super) fn rates_for(&self, traffic: &MeasureTraffic<'_>) -> Result<Vec<Exact>, String> {
         let rate = |member: &trafspec_ir::trial::MeasuredStream| {
             let bits = self.read(None, &Subject::Traffic(vec![member.id]), Metric::Figure(Figure::Bps)).value()?;
             Some(bits.value / member.bits_per_frame)
         };
-        measured
+        traffic
             .members
             .iter()
             .map(rate)

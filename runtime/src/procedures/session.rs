@@ -48,7 +48,7 @@ pub(super) enum Answer {
 
 pub(super) struct Session<'a, 'c> {
     pub program: &'a Program,
-    pub measured: &'a MeasureTraffic<'a>,
+    pub traffic: &'a MeasureTraffic<'a>,
     pub measure: &'a Measure,
     pub outcome: &'a mut MeasureOutcome,
     test: &'a Test,
@@ -63,15 +63,15 @@ impl<'a, 'c> Session<'a, 'c> {
     pub fn new(
         program: &'a Program,
         test: &'a Test,
-        measured: &'a MeasureTraffic<'a>,
+        traffic: &'a MeasureTraffic<'a>,
         measure: &'a Measure,
         backend: &'a mut dyn Backend,
         control: &'a mut Control<'c>,
         outcome: &'a mut MeasureOutcome,
     ) -> Self {
-        let expected = super::most_trials(measured, measure, backend.simulated());
+        let expected = super::most_trials(traffic, measure, backend.simulated());
         let label = format!("{}.{}", test.name, measure.name);
-        Self { program, test, measured, measure, outcome, label, backend, control, expected, done: 0 }
+        Self { program, test, traffic, measure, outcome, label, backend, control, expected, done: 0 }
     }
 
     /// The simulator gives the same result every time, so it is asked once.
@@ -79,8 +79,8 @@ impl<'a, 'c> Session<'a, 'c> {
         if self.backend.simulated() { 1 } else { trials }
     }
 
-    pub fn cannot_measure(&self, figure: Figure) -> Option<String> {
-        self.backend.cannot_measure(Metric::Figure(figure))
+    pub fn why_unmeasured(&self, trial: &Trial, figure: Figure) -> Option<String> {
+        self.backend.provides(trial).why_unmeasured(Metric::Figure(figure))
     }
 
     pub fn aging(&self) -> Option<Time> {
@@ -112,7 +112,7 @@ impl<'a, 'c> Session<'a, 'c> {
             let judged = if passed { TrialEnd::Passed } else { TrialEnd::Lossy };
             self.outcome.log.push(LoggedTrial {
                 traffic: request.member.map(|at| self.measure.traffic[at]),
-                load: self.measured.load(request.rates),
+                load: self.traffic.load(request.rates),
                 pps: request.member.map_or_else(|| request.rates.iter().copied().sum(), |at| request.rates[at]),
                 sent,
                 lost,
@@ -158,7 +158,7 @@ impl<'a, 'c> Session<'a, 'c> {
             match before {
                 Preparation::Do(action) => self.control.perform(action).map_err(|problem| vec![problem])?,
                 Preparation::Send(id) => {
-                    let sent = run_trial(&self.label, &self.measured.preparation(*id)?, self.backend, self.control)?;
+                    let sent = run_trial(&self.label, &self.traffic.preparation(*id)?, self.backend, self.control)?;
                     unprepared.extend(sent.tester.faults.iter().map(|fault| format!("in `before`, {fault}")));
                 }
             }
@@ -177,17 +177,17 @@ impl<'a, 'c> Session<'a, 'c> {
     /// A row for the whole and one for each member, with what these rates come to.
     pub fn rate_rows(&self, rates: &[Exact]) -> Vec<Row> {
         let bits =
-            |rates: &[Exact]| self.measured.members.iter().zip(rates).map(|(m, &rate)| m.bits_per_frame * rate).sum();
+            |rates: &[Exact]| self.traffic.members.iter().zip(rates).map(|(m, &rate)| m.bits_per_frame * rate).sum();
         let total: Exact = bits(rates);
         let row = |traffic, rates: &[Exact]| {
             let mut row = Row::new(traffic);
             row.set(Figure::Pps, rates.iter().copied().sum());
             row.set(Figure::Bps, bits(rates));
-            row.set(Figure::Load, self.measured.load(rates));
+            row.set(Figure::Load, self.traffic.load(rates));
             row.set(Figure::Share, bits(rates) / total);
             row
         };
-        let members = self.measured.members.iter().enumerate().map(|(at, member)| {
+        let members = self.traffic.members.iter().enumerate().map(|(at, member)| {
             let alone: Vec<Exact> = std::iter::repeat_n(Exact::ZERO, at).chain([rates[at]]).collect();
             row(Some(member.id), &alone)
         });

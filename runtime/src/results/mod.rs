@@ -3,6 +3,7 @@
 mod conversations;
 mod histogram;
 mod margin;
+mod provided;
 mod summary;
 mod tally;
 mod timeline;
@@ -10,12 +11,13 @@ mod timeline;
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use trafspec_ir::program::{Destination, Direction, Figure, Metric, PortId, TrafficId};
+use trafspec_ir::program::{Destination, Figure, Metric, Need, PortId, TrafficId};
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
 pub(crate) use conversations::{Missing, count_conversations};
 pub use histogram::Histogram;
 pub(crate) use margin::Margin;
+pub use provided::Provided;
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
@@ -24,8 +26,8 @@ pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
 pub struct TrialResults {
     pub(crate) streams: Vec<StreamResults>,
     by_traffic: HashMap<TrafficId, Vec<usize>>,
-    /// Results that this back end cannot give, each with the reason.
-    pub(crate) unmeasurable: Vec<(Metric, String)>,
+    /// What the back end observed of this trial.
+    pub(crate) provided: Provided,
     pub(crate) margins: Vec<Margin>,
     pub tester: TesterReport,
     /// Frames that arrived and were no part of this trial.
@@ -85,8 +87,8 @@ pub(crate) struct StreamResults {
     pub classes: Vec<ClassResults>,
     /// The outer DSCPs that share its one entry in `classes`, because the tester counts them together.
     pub pooled_classes: Option<RangeInclusive<u8>>,
-    /// Results that the tester did not give for this stream, each with the reason.
-    pub unmeasured: Vec<(Metric, &'static str)>,
+    /// What the back end usually observes, and did not for this stream, each with the reason.
+    pub unmeasured: Vec<(Need, &'static str)>,
     pub checks_arrival: bool,
     /// Its frames say which they are.
     pub signed: bool,
@@ -123,23 +125,18 @@ impl StreamResults {
         (sent * self.to.copies()).saturating_sub(self.total(Tally::received))
     }
 
-    pub fn mark_unmeasured(&mut self, which: fn(Metric) -> bool, why: &'static str) {
-        let metrics = Metric::ALL.iter().filter(|&&(_, metric)| which(metric));
-        self.unmeasured.extend(metrics.map(|&(_, metric)| (metric, why)));
+    /// Every result with this need is then not measured, for this stream and for whatever includes it.
+    pub fn mark_unmeasured(&mut self, need: Need, why: &'static str) {
+        self.unmeasured.push((need, why));
     }
-}
-
-/// Whether it is about the frames that arrived where they should.
-pub(crate) fn is_of_arrivals(metric: Metric) -> bool {
-    use Metric::{Bps, L2Bps, Misdirected, Pps, Sent, Started};
-    !matches!(metric, Sent | Started | Misdirected | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx))
 }
 
 impl TrialResults {
     pub(crate) fn new(streams: Vec<StreamResults>, tester: TesterReport, foreign: u64) -> Self {
         let mut by_traffic: HashMap<_, Vec<_>> = HashMap::new();
         streams.iter().enumerate().for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
-        Self { streams, by_traffic, unmeasurable: Vec::new(), margins: Vec::new(), tester, foreign, probes: Vec::new() }
+        let provided = Provided::by_analyser();
+        Self { streams, by_traffic, provided, margins: Vec::new(), tester, foreign, probes: Vec::new() }
     }
 
     /// What the trial sent, in the order of `send`.

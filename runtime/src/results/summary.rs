@@ -1,17 +1,19 @@
 //! The results of one subject: a stream, a family, a class, a port or the whole trial.
 
-use trafspec_ir::program::{Destination, Direction, Metric, PortId, Subject};
+use std::collections::BTreeSet;
+
+use trafspec_ir::program::{Destination, Direction, Metric, Need, PortId, Statistic, Subject, TrafficId};
 use trafspec_ir::units::{Exact, Quantity, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
-use super::{ClassResults, Histogram, StreamResults, Tally, TrialResults};
+use super::{ClassResults, Histogram, Provided, StreamResults, Tally, TrialResults};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reading {
     Value(Quantity),
-    /// The device's doing, so a criterion that needs this fails.
+    /// There is no value because of what the device did, so a criterion that needs this fails.
     NothingArrived,
-    /// The tester's limit, so a criterion that needs this is invalid. Holds the reason.
+    /// There is no value because of a limit of the tester, so a criterion that needs this is invalid. Holds the reason.
     Unmeasured(String),
 }
 
@@ -22,144 +24,204 @@ impl Reading {
             _ => None,
         }
     }
+
+    fn unmeasured(why: &str) -> Self {
+        Self::Unmeasured(why.to_owned())
+    }
 }
 
+/// The counters of every stream, class and port that a subject covers, added up.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
-    /// Each copy counts.
+    /// A frame that is sent to several ports counts once for each.
     sent: u64,
     sent_bytes: u64,
     lost: u64,
     arrived: Tally,
-    /// The time during which any of it was being sent.
+    /// The time during which any of the frames were being sent.
     window: Time,
-    /// Where all of it is steps of flows, how long one step was sent for. The steps overlap only in part.
+    /// If all the frames are steps of flows, this is how long one step was sent for. It is shorter than `window`,
+    /// because each step starts and ends later than the one before.
     step_window: Option<Time>,
+    /// Whether any of the streams has an `arrives`.
     checks_arrival: bool,
-    /// Some stream that should have arrived did not at all.
+    /// Whether nothing at all was received of some stream that should have arrived.
     silent_stream: bool,
-    unmeasured: Vec<(Metric, String)>,
+    /// What was observed of every one of the streams.
+    provided: Provided,
     started: u64,
-    /// Each with the time during which they were begun. `None` where there is no flow, or no request and response.
-    completed: Option<(u64, Time)>,
-    transactions: Option<(u64, Time)>,
+    /// This is `None` if the subject has no flow.
+    completed: Option<Conversations>,
+    /// This is `None` if the subject has no flow with a request and a response.
+    transactions: Option<Conversations>,
 }
 
-/// The time that these cover between them.
-fn covered<'a>(streams: impl Iterator<Item = &'a StreamResults>) -> Time {
-    let mut windows: Vec<_> = streams.map(|stream| (stream.start, stream.start + stream.window)).collect();
+/// A count of conversations or of transactions.
+#[derive(Clone, Copy, Debug)]
+struct Conversations {
+    count: u64,
+    /// The time during which they were begun.
+    window: Time,
+}
+
+impl Conversations {
+    /// Adds up one counter over the streams that have it.
+    fn total(streams: &[&StreamResults], counter: fn(&StreamResults) -> Option<u64>) -> Option<Self> {
+        let counted: Vec<&StreamResults> = streams.iter().copied().filter(|stream| counter(stream).is_some()).collect();
+        if counted.is_empty() {
+            return None;
+        }
+        let count = counted.iter().filter_map(|stream| counter(stream)).sum();
+        Some(Self { count, window: time_covered(&counted) })
+    }
+}
+
+/// The time during which at least one of the streams was being sent.
+///
+/// Streams sent from 0s to 2s, from 1s to 3s and from 5s to 6s cover 4s. The overlap counts once, and the pause does
+/// not count.
+fn time_covered(streams: &[&StreamResults]) -> Time {
+    let mut windows: Vec<(Time, Time)> =
+        streams.iter().map(|stream| (stream.start, stream.start + stream.window)).collect();
     windows.sort_unstable();
-    let (total, _) = windows.into_iter().fold((Time::ZERO, Time::ZERO), |(total, until), (start, end)| {
-        (total + (end.max(until) - start.max(until)), until.max(end))
-    });
+    let mut total = Time::ZERO;
+    let mut counted_until = Time::ZERO;
+    for (start, end) in windows {
+        if end > counted_until {
+            total = total + (end - start.max(counted_until));
+            counted_until = end;
+        }
+    }
     total
 }
 
-fn counted(streams: &[&StreamResults], count: fn(&StreamResults) -> Option<u64>) -> Option<(u64, Time)> {
-    let having = || streams.iter().copied().filter(|stream| count(stream).is_some());
-    having().next().map(|_| (having().filter_map(count).sum(), covered(having())))
-}
-
 impl TrialResults {
+    /// With `at`, only the frames that were sent to that port, or arrived on it, are counted.
     pub fn summary(&self, subject: &Subject, at: Option<PortId>) -> Summary {
-        let streams: Vec<&StreamResults> = match subject {
-            Subject::Traffic(ids) => {
-                let numbers = ids.iter().filter_map(|id| self.by_traffic.get(id)).flatten();
-                numbers.collect::<std::collections::BTreeSet<_>>().into_iter().map(|&at| &self.streams[at]).collect()
-            }
-            Subject::Step(flow, number) => {
-                let steps = self.by_traffic.get(flow).into_iter().flatten().map(|&at| &self.streams[at]);
-                steps.filter(|stream| stream.step.as_ref().is_some_and(|step| step.number == *number)).collect()
-            }
-            _ => self.streams.iter().collect(),
-        };
+        let streams = self.streams_of(subject);
         let port = if let Subject::Port(port) = subject { Some(*port) } else { at };
-        let mut summary = Summary { unmeasured: self.unmeasurable.clone(), ..Summary::default() };
+        let dscp = if let Subject::Class(dscp) = subject { Some(*dscp) } else { None };
+
+        let mut summary = Summary { provided: self.provided.clone(), ..Summary::default() };
         let mut sending = Vec::new();
         for &stream in &streams {
-            if let (Subject::Class(code), Some(pooled)) = (subject, &stream.pooled_classes)
-                && pooled.contains(code)
+            if let Some(dscp) = dscp
+                && stream.pooled_classes.as_ref().is_some_and(|pooled| pooled.contains(&dscp))
             {
-                summary.mark_unmeasured(|_| true, "a stream has several classes, which this tester counts together");
+                let why = "a stream has several classes, which this tester counts together";
+                for need in [Need::Sent, Need::Arrivals, Need::Strays] {
+                    summary.provided.remove(need, why);
+                }
             }
             for class in &stream.classes {
-                let chosen = !matches!(subject, Subject::Class(code) if class.dscp != Some(*code));
-                if chosen && summary.add(stream, class, port) {
+                if dscp.is_some() && class.dscp != dscp {
+                    continue;
+                }
+                let arrivals = summary.add_arrivals(class, port);
+                if port.is_none_or(|port| stream.to.ports().contains(&port)) {
+                    summary.add_sent(stream, class, port, &arrivals);
                     sending.push(stream);
                 }
             }
         }
-        let steps = sending.iter().map(|stream| stream.step.as_ref().map(|_| stream.window));
-        summary.step_window = steps.collect::<Option<Vec<_>>>().and_then(|windows| windows.into_iter().max());
-        summary.window = covered(sending.into_iter());
+        summary.window = time_covered(&sending);
+        if sending.iter().all(|stream| stream.step.is_some()) {
+            summary.step_window = sending.iter().map(|stream| stream.window).max();
+        }
+        // A conversation has no one port, class or step.
         if port.is_none() && matches!(subject, Subject::Traffic(_) | Subject::All) {
-            let firsts = streams.iter().filter(|stream| stream.completed.is_some());
-            summary.started = firsts.flat_map(|stream| &stream.classes).map(|class| class.frames).sum();
-            summary.completed = counted(&streams, |stream| stream.completed);
-            summary.transactions = counted(&streams, |stream| stream.transactions);
+            let first_steps = streams.iter().filter(|stream| stream.completed.is_some());
+            summary.started = first_steps.flat_map(|stream| &stream.classes).map(|class| class.frames).sum();
+            summary.completed = Conversations::total(&streams, |stream| stream.completed);
+            summary.transactions = Conversations::total(&streams, |stream| stream.transactions);
         }
         summary
     }
+
+    /// The streams that may have frames of this subject, each once and in the order of `send`.
+    fn streams_of(&self, subject: &Subject) -> Vec<&StreamResults> {
+        let indices_of = |id: &TrafficId| self.by_traffic.get(id).into_iter().flatten().copied();
+        match subject {
+            Subject::Traffic(ids) => {
+                let indices: BTreeSet<usize> = ids.iter().flat_map(indices_of).collect();
+                indices.into_iter().map(|index| &self.streams[index]).collect()
+            }
+            Subject::Step(flow, number) => {
+                let steps = indices_of(flow).map(|index| &self.streams[index]);
+                steps.filter(|stream| stream.step.as_ref().is_some_and(|step| step.number == *number)).collect()
+            }
+            Subject::Class(_) | Subject::Port(_) | Subject::All | Subject::Probe(_) => self.streams.iter().collect(),
+        }
+    }
+}
+
+/// What arrived of one class of one stream, on the ports that were asked about.
+#[derive(Default)]
+struct ClassArrivals {
+    received: u64,
+    corrupted: u64,
+    /// How many ports received any of it.
+    ports_used: u64,
 }
 
 impl Summary {
-    /// Returns whether any of these frames were meant for `port`.
-    fn add(&mut self, stream: &StreamResults, class: &ClassResults, port: Option<PortId>) -> bool {
-        let (mut received, mut corrupted, mut ports_used) = (0, 0, 0);
-        for (_, tally) in class.arrivals.iter().filter(|(on, _)| port.is_none_or(|port| port == *on)) {
-            self.arrived.merge(tally);
-            received += tally.received();
-            corrupted += tally.corrupted;
-            ports_used += usize::from(tally.received() > 0);
+    fn add_arrivals(&mut self, class: &ClassResults, port: Option<PortId>) -> ClassArrivals {
+        let mut arrivals = ClassArrivals::default();
+        for (arrived_on, tally) in &class.arrivals {
+            if port.is_none_or(|port| port == *arrived_on) {
+                self.arrived.merge(tally);
+                arrivals.received += tally.received();
+                arrivals.corrupted += tally.corrupted;
+                arrivals.ports_used += u64::from(tally.received() > 0);
+            }
         }
-        if port.is_some_and(|port| !stream.to.ports().contains(&port)) {
-            return false;
-        }
-        let copies = if port.is_some() { 1 } else { stream.to.copies() };
-        let shared = matches!(stream.to, Destination::Any(_));
-        let lost = (class.frames * copies).saturating_sub(received);
-        self.sent += class.frames * copies.max(1);
-        self.sent_bytes += class.bytes * copies.max(1);
+        arrivals
+    }
+
+    /// Counts the frames of a class that were sent to `port`, or with no `port` all of them.
+    fn add_sent(
+        &mut self,
+        stream: &StreamResults,
+        class: &ClassResults,
+        port: Option<PortId>,
+        arrivals: &ClassArrivals,
+    ) {
+        // With `to = none`, no copy should arrive, and yet one is sent.
+        let copies_due = if port.is_some() { 1 } else { stream.to.copies() };
+        let copies_sent = copies_due.max(1);
+        let lost = (class.frames * copies_due).saturating_sub(arrivals.received);
+        self.sent += class.frames * copies_sent;
+        self.sent_bytes += class.bytes * copies_sent;
         self.lost += lost;
         self.checks_arrival |= stream.checks_arrival;
-        self.silent_stream |= received == 0 && lost > 0 && !(shared && port.is_some());
 
-        use Metric::{Bps, Corrupted, Jitter, L2Bps, Latency, Loss, Lost, Misdirected, Outage, Pps, Reordered, Sent};
-        let offered = |metric| matches!(metric, Sent | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx));
-        stream
-            .unmeasured
-            .iter()
-            .for_each(|&(metric_left_out, why)| self.mark_unmeasured(|metric| metric == metric_left_out, why));
-        if shared && port.is_some() {
-            let which = |metric| offered(metric) || matches!(metric, Lost | Loss | Outage);
-            self.mark_unmeasured(which, "the device chooses how many frames go to each port of `any`");
+        let device_chooses_port = matches!(stream.to, Destination::Any(_));
+        let may_have_gone_elsewhere = device_chooses_port && port.is_some();
+        if arrivals.received == 0 && lost > 0 && !may_have_gone_elsewhere {
+            self.silent_stream = true;
         }
-        if shared && ports_used > 1 {
+
+        for &(need, why) in &stream.unmeasured {
+            self.provided.remove(need, why);
+        }
+        if may_have_gone_elsewhere {
+            self.provided.remove(Need::Sent, "the device chooses how many frames go to each port of `any`");
+        }
+        if device_chooses_port && arrivals.ports_used > 1 {
             let why = "order between several ports cannot be seen; ask for one port with `.at(port)`";
-            self.mark_unmeasured(|metric| matches!(metric, Reordered | Jitter(_)), why);
+            self.provided.remove(Need::Order, why);
         }
         if stream.beyond_window > 0 {
             let why = "a frame arrived more than 2^20 frames late, where a duplicate cannot be told from a late frame";
-            self.mark_unmeasured(|metric| !offered(metric) && !matches!(metric, Misdirected | Corrupted), why);
+            self.provided.remove(Need::Counts, why);
         }
-        if !stream.signed && lost > corrupted {
-            self.mark_unmeasured(
-                |metric| metric == Corrupted,
-                "a damaged frame without a signature cannot be told from a lost one",
-            );
+        if !stream.signed && lost > arrivals.corrupted {
+            self.provided.remove(Need::Content, "a damaged frame without a signature cannot be told from a lost one");
         }
         if stream.ambiguous && lost > 0 {
             let why = "unsigned frames with the same bytes were lost, and it is not known which";
-            self.mark_unmeasured(|metric| matches!(metric, Latency(_) | Jitter(_) | Reordered), why);
-        }
-        true
-    }
-
-    fn mark_unmeasured(&mut self, which: impl Fn(Metric) -> bool, why: &str) {
-        for &(_, metric) in Metric::ALL {
-            if which(metric) && self.unmeasured.iter().all(|(known, _)| *known != metric) {
-                self.unmeasured.push((metric, why.to_owned()));
-            }
+            self.provided.remove(Need::Timestamps, why);
+            self.provided.remove(Need::Order, why);
         }
     }
 
@@ -182,10 +244,7 @@ impl Summary {
         self.arrived.merge(&other.arrived);
         self.checks_arrival |= other.checks_arrival;
         self.silent_stream |= other.silent_stream;
-        other
-            .unmeasured
-            .iter()
-            .for_each(|(metric_left_out, why)| self.mark_unmeasured(|metric| metric == *metric_left_out, why));
+        self.provided.intersect(&other.provided);
     }
 
     pub fn latency(&self) -> &Histogram {
@@ -193,56 +252,79 @@ impl Summary {
     }
 
     pub fn get(&self, metric: Metric) -> Reading {
-        if let Some((_, why)) = self.unmeasured.iter().find(|(unmeasured, _)| *unmeasured == metric) {
-            return Reading::Unmeasured(why.clone());
+        if let Some(why) = self.provided.why_unmeasured(metric) {
+            return Reading::Unmeasured(why);
         }
-        let unmeasured = |why: &str| Reading::Unmeasured(why.to_owned());
-        let value = |value: Exact| Reading::Value(Quantity::new(value, metric.unit()));
-        let count = |count: u64| value(count.into());
-        let over = |amount: Exact, whole: Exact| {
-            if whole.is_zero() { unmeasured("nothing was sent") } else { value(amount / whole) }
-        };
-        let rate = |direction, per_frame: usize, per_byte: usize| {
-            let (frames, bytes) = match direction {
-                Direction::Tx => (self.sent, self.sent_bytes),
-                Direction::Rx => (self.arrived.received(), self.arrived.bytes),
-            };
-            over(Exact::from(frames) * per_frame.into() + Exact::from(bytes) * per_byte.into(), self.window.0)
-        };
-        let statistic = |times: &Histogram, statistic| match times.statistic(statistic) {
-            _ if self.silent_stream || self.arrived.received() == 0 => Reading::NothingArrived,
-            Some(time) => value(time.0),
-            None => unmeasured("jitter needs two frames of one stream"),
-        };
-        match metric {
-            Metric::Sent => count(self.sent),
-            Metric::Received => count(self.arrived.received()),
-            Metric::Lost => count(self.lost),
-            Metric::Loss => over(self.lost.into(), self.sent.into()),
-            Metric::Duplicates => count(self.arrived.duplicates),
-            Metric::Reordered => count(self.arrived.reordered),
-            Metric::Misdirected => count(self.arrived.misdirected),
-            Metric::Corrupted => count(self.arrived.corrupted),
-            Metric::Altered if !self.checks_arrival => unmeasured("there is no `arrives` to compare with"),
-            Metric::Altered => count(self.arrived.altered),
-            Metric::Pps(direction) => rate(direction, 1, 0),
-            Metric::Bps(direction) => rate(direction, 8 * FRAME_OVERHEAD, 8),
-            Metric::L2Bps(direction) => rate(direction, 0, 8),
-            Metric::Latency(which) => statistic(&self.arrived.latency, which),
-            Metric::Jitter(which) => statistic(&self.arrived.jitter, which),
-            Metric::Started | Metric::Completed | Metric::Cps => match (self.completed, metric) {
-                (None, _) => unmeasured("only flows have conversations"),
-                (Some(_), Metric::Started) => count(self.started),
-                (Some((completed, _)), Metric::Completed) => count(completed),
-                (Some((completed, window)), _) => over(completed.into(), window.0),
-            },
-            Metric::Transactions | Metric::Tps => match (self.transactions, metric) {
-                (None, _) => unmeasured("no flow here has a request and a response"),
-                (Some((transactions, _)), Metric::Transactions) => count(transactions),
-                (Some((transactions, window)), _) => over(transactions.into(), window.0),
-            },
-            Metric::Figure(_) => unmeasured("a trial's traffic has no such result"),
-            Metric::Outage => over(self.step_window.unwrap_or(self.window).0 * self.lost.into(), self.sent.into()),
+        match self.compute(metric) {
+            Ok(value) => Reading::Value(Quantity::new(value, metric.unit())),
+            Err(blank) => blank,
         }
     }
+
+    /// The error says why the result has no value.
+    fn compute(&self, metric: Metric) -> Result<Exact, Reading> {
+        let completed = || self.completed.ok_or_else(|| Reading::unmeasured("only flows have conversations"));
+        let transactions =
+            || self.transactions.ok_or_else(|| Reading::unmeasured("no flow here has a request and a response"));
+        let per_second = |conversations: Conversations| divide(conversations.count.into(), conversations.window.0);
+        match metric {
+            Metric::Sent => Ok(self.sent.into()),
+            Metric::Received => Ok(self.arrived.received().into()),
+            Metric::Lost => Ok(self.lost.into()),
+            Metric::Loss => divide(self.lost.into(), self.sent.into()),
+            Metric::Duplicates => Ok(self.arrived.duplicates.into()),
+            Metric::Reordered => Ok(self.arrived.reordered.into()),
+            Metric::Misdirected => Ok(self.arrived.misdirected.into()),
+            Metric::Corrupted => Ok(self.arrived.corrupted.into()),
+            Metric::Altered if self.checks_arrival => Ok(self.arrived.altered.into()),
+            Metric::Altered => Err(Reading::unmeasured("there is no `arrives` to compare with")),
+            Metric::Pps(direction) | Metric::Bps(direction) | Metric::L2Bps(direction) => match direction {
+                Direction::Tx => rate(metric, self.sent, self.sent_bytes, self.window),
+                Direction::Rx => rate(metric, self.arrived.received(), self.arrived.bytes, self.window),
+            },
+            Metric::Latency(statistic) => self.time(&self.arrived.latency, statistic),
+            Metric::Jitter(statistic) => self.time(&self.arrived.jitter, statistic),
+            Metric::Outage => {
+                // At a steady rate, losing a tenth of the frames means being down for a tenth of the time.
+                let sending_time = self.step_window.unwrap_or(self.window);
+                divide(sending_time.0 * self.lost.into(), self.sent.into())
+            }
+            Metric::Started => completed().map(|_| self.started.into()),
+            Metric::Completed => Ok(completed()?.count.into()),
+            Metric::Cps => per_second(completed()?),
+            Metric::Transactions => Ok(transactions()?.count.into()),
+            Metric::Tps => per_second(transactions()?),
+            Metric::Figure(_) => Err(Reading::unmeasured("a trial's traffic has no such result")),
+        }
+    }
+
+    fn time(&self, times: &Histogram, statistic: Statistic) -> Result<Exact, Reading> {
+        if self.silent_stream || self.arrived.received() == 0 {
+            return Err(Reading::NothingArrived);
+        }
+        match times.statistic(statistic) {
+            Some(time) => Ok(time.0),
+            None => Err(Reading::unmeasured("jitter needs two frames of one stream")),
+        }
+    }
+}
+
+/// The frame rate or bit rate, as `metric` says, of so many frames and bytes in this time.
+fn rate(metric: Metric, frames: u64, bytes: u64, time: Time) -> Result<Exact, Reading> {
+    let frames = Exact::from(frames);
+    let bytes = Exact::from(bytes);
+    let amount = match metric {
+        Metric::Bps(_) => (bytes + frames * FRAME_OVERHEAD.into()) * 8.into(),
+        Metric::L2Bps(_) => bytes * 8.into(),
+        _ => frames,
+    };
+    divide(amount, time.0)
+}
+
+/// Divides by a number of frames sent, or by the time that they took.
+fn divide(amount: Exact, whole: Exact) -> Result<Exact, Reading> {
+    if whole.is_zero() {
+        return Err(Reading::unmeasured("nothing was sent"));
+    }
+    Ok(amount / whole)
 }

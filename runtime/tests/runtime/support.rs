@@ -11,7 +11,7 @@ use trafspec_runtime::analyser::{Analyser, Arrival};
 use trafspec_runtime::backend::{Backend, BackendError, Control};
 use trafspec_runtime::backends::simulator::Simulator;
 use trafspec_runtime::judge::{TestOutcome, Verdict};
-use trafspec_runtime::results::{Reading, TesterReport, TrialResults};
+use trafspec_runtime::results::{Provided, Reading, TesterReport, TrialResults};
 use trafspec_runtime::runner::run_test;
 use trafspec_wire::checksum::sum;
 use trafspec_wire::signature::TrialTag;
@@ -115,6 +115,10 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for FakeDevice<F> {
 
     fn ports(&self) -> &[Port] {
         &self.ports
+    }
+
+    fn provides(&self, _: &Trial) -> Provided {
+        Provided::by_analyser()
     }
 
     fn run(&mut self, trial: &Trial, _: &mut Control<'_>) -> Result<TrialResults, BackendError> {

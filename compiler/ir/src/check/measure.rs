@@ -90,7 +90,7 @@ pub(super) fn check(
             refuse("`tagged` must be a stream of its own; without it, a frame of each measured stream is tagged")
         }
         _ => MeasureTraffic::sharing(program, ports.clone(), measure)
-            .and_then(|measured| measured.check())
+            .and_then(|traffic| traffic.check())
             .err()
             .unwrap_or_default(),
     }
@@ -98,7 +98,7 @@ pub(super) fn check(
 
 pub(super) fn check_result(program: &Program, measure: &Measure, result: &ResultRef) -> Option<Problem> {
     let refuse = |why: String, help: &str| {
-        Some(Problem::error(format!("`{}` cannot be measured", result.text)).at(result.span, why).help(help))
+        Some(Problem::error(format!("`{}` cannot be traffic", result.text)).at(result.span, why).help(help))
     };
     let name = &measure.name;
     let members = match &result.subject {

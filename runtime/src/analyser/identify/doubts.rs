@@ -1,11 +1,11 @@
 //! What frames without a signature leave in doubt, so that it cannot become a pass.
 
-use trafspec_ir::program::{Destination, Metric, PortId};
+use trafspec_ir::program::{Destination, Need, PortId};
 use trafspec_ir::trial::Trial;
 use trafspec_wire::{Protocol, dissect};
 
 use crate::analyser::Arrival;
-use crate::results::{Margin, StreamResults, is_of_arrivals};
+use crate::results::{Margin, StreamResults};
 
 /// Counts unknown frames that may be ones which the device should have dropped, and changed instead.
 pub(crate) struct Leaks {
@@ -43,7 +43,8 @@ pub(crate) fn mark_lookalikes_unmeasured(rivals: &[usize], streams: &mut [Stream
     if !rivals.iter().all(|&at| is_whole(&streams[at])) {
         let why = "its unsigned frames arrive looking like another stream's; give each its own payload or IP `id`";
         for &at in rivals {
-            streams[at].mark_unmeasured(|metric| is_of_arrivals(metric) || metric == Metric::Misdirected, why);
+            streams[at].mark_unmeasured(Need::Arrivals, why);
+            streams[at].mark_unmeasured(Need::Strays, why);
         }
     }
 }

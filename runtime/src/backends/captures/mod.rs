@@ -23,7 +23,7 @@ use self::pass::Pass;
 use self::source::Source;
 use crate::backend::{Backend, BackendError, Control};
 use crate::judge::TestOutcome;
-use crate::results::TrialResults;
+use crate::results::{Provided, TrialResults};
 use crate::runner::run_test;
 
 /// What a file is said to hold: the frames that one port sent, or those that it received.
@@ -140,6 +140,10 @@ impl Backend for ReadAhead<'_> {
 
     fn ports(&self) -> &[Port] {
         &self.captures.ports
+    }
+
+    fn provides(&self, _: &Trial) -> Provided {
+        Provided::by_analyser()
     }
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {

@@ -1,6 +1,6 @@
 //! The results of one stream that its captures cannot give.
 
-use trafspec_ir::program::{Direction, Metric};
+use trafspec_ir::program::{Metric, Need};
 use trafspec_ir::trial::Stream;
 use trafspec_ir::units::Nanos;
 use trafspec_wire::Protocol;
@@ -8,14 +8,10 @@ use trafspec_wire::Protocol;
 use super::pass::Observed;
 use super::timing::{DelayStats, SendTimes, Sending};
 use super::validity::Validity;
-use crate::results::{Margin, StreamResults, is_of_arrivals};
+use crate::results::{Margin, StreamResults};
 
 /// Two free-running clocks may part by one nanosecond in this many.
 const DRIFT: u64 = 10_000;
-
-fn is_time(metric: Metric) -> bool {
-    matches!(metric, Metric::Latency(_) | Metric::Jitter(_))
-}
 
 impl Validity<'_> {
     pub fn mark_counts_unmeasured(
@@ -27,12 +23,12 @@ impl Validity<'_> {
         counted: &mut StreamResults,
     ) {
         if stream.to.ports().iter().any(|port| !self.watched[port.0]) {
-            counted.mark_unmeasured(is_of_arrivals, "a port that it is sent to has no capture; give `--rx` for each");
+            counted.mark_unmeasured(Need::Arrivals, "a port that it is sent to has no capture; give `--rx` for each");
         }
         let has_tx = send_times.ports[stream.from.0].is_some();
         if observed.may_be_leaving && (!has_tx || counted.total(|tally| tally.duplicates) > 0) {
             let why = "it is sent to its own port, where the capture may hold it leaving; give that file as `--tx` too";
-            counted.mark_unmeasured(is_of_arrivals, why);
+            counted.mark_unmeasured(Need::Arrivals, why);
         }
         if (1..stream.count).contains(&observed.leaving) {
             let name = &self.trial.port(stream.from).name;
@@ -43,7 +39,7 @@ impl Validity<'_> {
         if observed.directions == [true; 2] {
             let why =
                 "the capture has its frames both entering and leaving a host; capture on one interface, not `any`";
-            counted.mark_unmeasured(is_of_arrivals, why);
+            counted.mark_unmeasured(Need::Arrivals, why);
         }
         if !stream.to.ports().iter().any(|port| lacks_ethernet[port.0]) {
             return;
@@ -53,13 +49,11 @@ impl Validity<'_> {
             || stream.arrives.as_ref().is_some_and(|arrives| arrives.outer_tags().next().is_some());
         let outer = stream.arrives.as_ref().and_then(|arrives| arrives.layers.first());
         if is_tagged || outer.is_some_and(|eth| !eth.fields.is_empty()) {
-            counted
-                .mark_unmeasured(|metric| metric == Metric::Altered, "the capture has no Ethernet headers to compare");
+            counted.mark_unmeasured(Need::Headers, "the capture has no Ethernet headers to compare");
         }
         if is_tagged {
-            let is_of_bytes = |metric| matches!(metric, Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx));
             counted.mark_unmeasured(
-                is_of_bytes,
+                Need::Sizes,
                 "the capture has no Ethernet headers, so the frames' sizes are not known",
             );
         }
@@ -67,7 +61,7 @@ impl Validity<'_> {
             !is_tagged && stream.packet.layers.get(1).and_then(|l| l.protocol()).is_some_and(Protocol::is_ip);
         if !is_plain_ip && counted.lost() > 0 {
             counted
-                .mark_unmeasured(is_of_arrivals, "the capture has no Ethernet headers, and may leave out such frames");
+                .mark_unmeasured(Need::Arrivals, "the capture has no Ethernet headers, and may leave out such frames");
         }
     }
 
@@ -82,9 +76,8 @@ impl Validity<'_> {
         let most = |time: fn(&DelayStats) -> u64| observed.delays.iter().map(time).max().unwrap_or(0);
         if any(&|delays| delays.untimed) || tx.is_some_and(|tx| tx.untimed) {
             self.note("a capture has no timestamps, so the rate at which frames were sent is not checked");
-            let is_rate = |metric: Metric| metric.unit().is_per_second() || metric == Metric::Outage;
-            counted.mark_unmeasured(is_time, "the capture has no timestamps");
-            return counted.mark_unmeasured(is_rate, "the capture has no timestamps");
+            counted.mark_unmeasured(Need::Timestamps, "the capture has no timestamps");
+            return counted.mark_unmeasured(Need::Duration, "the capture has no timestamps");
         }
         let coarseness = most(|delays| delays.coarseness).max(tx.map_or(0, |tx| tx.coarseness));
         let disagree = any(&|delays| delays.offsets.is_some() && !delays.clocks_agree);
@@ -92,10 +85,11 @@ impl Validity<'_> {
             any(&|delays| delays.clocks_agree && delays.offsets.is_some_and(|o| o.least < -(coarseness as i64)));
         if counted.ambiguous && (counted.total(|tally| tally.duplicates + tally.reordered) > 0 || early) {
             let why = "unsigned frames with the same bytes were repeated or overtaken, and it is not known which";
-            counted.mark_unmeasured(|metric| is_time(metric) || metric == Metric::Reordered, why);
+            counted.mark_unmeasured(Need::Timestamps, why);
+            counted.mark_unmeasured(Need::Order, why);
             if early && (counted.total(|tally| tally.duplicates) == 0 || counted.lost() == 0) {
                 counted.mark_unmeasured(
-                    is_of_arrivals,
+                    Need::Arrivals,
                     "an unsigned frame came too early, so a copy may stand in for a lost one",
                 );
             }
@@ -103,17 +97,14 @@ impl Validity<'_> {
         let mut drift = 0;
         if any(&|delays| delays.unmatched) {
             let why = "frames arrive before they leave, or long after, so the captures do not share a clock";
-            counted.mark_unmeasured(is_time, why);
+            counted.mark_unmeasured(Need::Timestamps, why);
         } else if early || disagree && tx.is_some() {
             let why = "frames arrive before they leave, or too long after, so the clocks are unrelated";
-            counted.mark_unmeasured(is_time, why);
+            counted.mark_unmeasured(Need::Timestamps, why);
         } else if tx.is_none() && (disagree || self.is_live) {
             let why = "the capture's clock is not the trial's; give `--tx` with a capture from the same host";
             let real_send_times = self.is_live && stream.signed;
-            counted.mark_unmeasured(
-                if real_send_times { |metric| matches!(metric, Metric::Latency(_)) } else { is_time },
-                why,
-            );
+            counted.mark_unmeasured(if real_send_times { Need::SharedClock } else { Need::Timestamps }, why);
             drift = if real_send_times { most(|delays| delays.longest_gap) / DRIFT } else { 0 };
         } else if any(&|delays| delays.clocks_agree) {
             self.note(match tx {

@@ -28,7 +28,7 @@ use trafspec_wire::signature::TrialTag;
 
 use self::open_ports::OpenPorts;
 use crate::backend::{Backend, BackendError, Control};
-use crate::results::TrialResults;
+use crate::results::{Provided, TrialResults};
 
 struct Live {
     name: String,
@@ -62,6 +62,10 @@ impl Backend for Live {
 
     fn ports(&self) -> &[Port] {
         &self.ports
+    }
+
+    fn provides(&self, _: &Trial) -> Provided {
+        Provided::by_analyser()
     }
 
     fn runs_commands(&self) -> bool {

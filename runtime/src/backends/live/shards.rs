@@ -3,7 +3,7 @@
 //! So every frame of a stream meets the same window and the same histograms, on whichever queue it arrived.
 
 use trafspec_ir::frames::{Offered, SendLog};
-use trafspec_ir::program::Metric;
+use trafspec_ir::program::Need;
 use trafspec_ir::trial::Trial;
 use trafspec_wire::signature::TrialTag;
 
@@ -162,9 +162,8 @@ impl<'a> Shard<'a> {
             }
         }
         let mut results = analyser.finish(offered, tester);
-        let of_order = Metric::ALL.iter().filter(|(_, metric)| matches!(metric, Metric::Reordered | Metric::Jitter(_)));
         for (stream, _) in results.streams.iter_mut().zip(is_spread).filter(|&(_, is_spread)| is_spread) {
-            stream.unmeasured.extend(of_order.clone().map(|&(_, metric)| (metric, SPREAD)));
+            stream.mark_unmeasured(Need::Order, SPREAD);
         }
         results
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value as Json;
 use trafspec_ir::lab::Tolerance;
-use trafspec_ir::program::{Direction, Generator, Metric, PortId};
+use trafspec_ir::program::{Generator, Need, PortId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
@@ -155,16 +155,16 @@ impl<'a> Flow<'a> {
         tester.max_lateness = tester.max_lateness.max(self.overrun.nanos());
 
         let mut unmeasured = Vec::new();
-        let mut mark_unmeasured = |which: fn(Metric) -> bool, why| {
-            let metrics = Metric::ALL.iter().filter(|&&(_, metric)| received > 0 && which(metric));
-            unmeasured.extend(metrics.map(|&(_, metric)| (metric, why)));
+        let mut mark_unmeasured = |need, why| {
+            if received > 0 {
+                unmeasured.push((need, why));
+            }
         };
         if self.latest.bytes_received().is_none() {
-            let of_bytes = |metric| matches!(metric, Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx));
-            mark_unmeasured(of_bytes, "the controller did not count the bytes that arrived");
+            mark_unmeasured(Need::Sizes, "the controller did not count the bytes that arrived");
         }
         let latency = self.latency().unwrap_or_else(|why| {
-            mark_unmeasured(|metric| matches!(metric, Metric::Latency(_)), why);
+            mark_unmeasured(Need::SharedClock, why);
             Histogram::of_totals(received, Nanos(0), 0.0, Nanos(0))
         });
         self.timeline.finish((received, bytes));

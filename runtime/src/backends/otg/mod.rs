@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 use trafspec_ir::lab::{Driver, Lab, LabPort};
-use trafspec_ir::program::{Figure, Metric, Port, Program, Statistic};
+use trafspec_ir::program::{Need, Port, Program};
 use trafspec_ir::source::{Problem, Source};
 use trafspec_ir::trial::Trial;
 use trafspec_targets::export::tester::{Findings, Tester};
@@ -17,7 +17,7 @@ use trafspec_targets::export::tester::{Findings, Tester};
 use self::controller::Controller;
 use self::flows::Flow;
 use crate::backend::{Backend, BackendError, Control};
-use crate::results::TrialResults;
+use crate::results::{Provided, TrialResults};
 
 const COUNTS_ONLY: &str =
     "OTG counts frames without telling them apart, so a duplicate can hide a loss, and a damaged frame may be counted";
@@ -95,20 +95,26 @@ impl Backend for Otg {
         &self.ports
     }
 
-    fn cannot_measure(&self, metric: Metric) -> Option<String> {
-        let why = match metric {
-            Metric::Duplicates | Metric::Reordered => "OTG counts frames without telling them apart",
-            Metric::Misdirected => "OTG counts a stream only on the port that should receive it",
-            Metric::Corrupted | Metric::Altered => "OTG does not say what arrived, only how much",
-            Metric::Latency(Statistic::PerMille(_))
-            | Metric::Jitter(_)
-            | Metric::Figure(Figure::TaggedLatency | Figure::TaggedJitter) => {
-                "OTG gives only the least, mean and greatest latency"
-            }
-            _ if metric.is_of_flows() => "OTG counts the frames of each step, not conversations",
-            _ => return None,
-        };
-        Some(why.to_owned())
+    fn provides(&self, _: &Trial) -> Provided {
+        let counters = [
+            Need::Sent,
+            Need::Duration,
+            Need::Arrivals,
+            Need::Counts,
+            Need::Sizes,
+            Need::Timestamps,
+            Need::SharedClock,
+        ];
+        let anonymous = "OTG counts frames without telling them apart";
+        let unseen = "OTG does not say what arrived, only how much";
+        Provided::only(&counters)
+            .without(Need::FrameTimes, "OTG gives only the least, mean and greatest latency")
+            .without(Need::Identity, anonymous)
+            .without(Need::Order, anonymous)
+            .without(Need::Strays, "OTG counts a stream only on the port that should receive it")
+            .without(Need::Content, unseen)
+            .without(Need::Headers, unseen)
+            .without(Need::Conversations, "OTG counts the frames of each step, not conversations")
     }
 
     fn runs_commands(&self) -> bool {

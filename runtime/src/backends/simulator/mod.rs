@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use trafspec_ir::frames::{Offered, SentFrame};
 use trafspec_ir::predict::Classifier;
-use trafspec_ir::program::{Destination, Dut, Metric, Port, Test};
+use trafspec_ir::program::{Destination, Dut, Need, Port, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{FinePicos, Nanos, Picos, Time};
@@ -23,7 +23,7 @@ use self::probe::Probe;
 use self::receiver::Receiver;
 use self::table::Lookups;
 use crate::backend::{Backend, BackendError, Control, Progress};
-use crate::results::{TesterReport, TrialResults};
+use crate::results::{Provided, TesterReport, TrialResults};
 
 /// Frames between two looks at the stop flag, and at egress ports that have gone quiet.
 const ROUND: u64 = 1 << 14;
@@ -54,8 +54,8 @@ impl Backend for Simulator {
         &self.ports
     }
 
-    fn cannot_measure(&self, metric: Metric) -> Option<String> {
-        (metric == Metric::Altered).then(|| "the simulator delivers every frame unchanged; use a lab".to_owned())
+    fn provides(&self, _: &Trial) -> Provided {
+        Provided::by_analyser().without(Need::Headers, "the simulator delivers every frame unchanged; use a lab")
     }
 
     fn has_probe(&self, name: &str) -> bool {

@@ -60,7 +60,7 @@ impl<'a> MeasureTraffic<'a> {
         ports: Arc<[Port]>,
         measure: &'a Measure,
     ) -> Result<Self, Vec<Problem>> {
-        let mut measured = Self { program, ports, measure, members: Vec::new(), background: BTreeMap::new() };
+        let mut measure_traffic = Self { program, ports, measure, members: Vec::new(), background: BTreeMap::new() };
         let resized = |&id| {
             let traffic = program.traffic(id);
             Traffic { size: measure.size.clone().or_else(|| traffic.size.clone()), count: None, ..traffic.clone() }
@@ -72,8 +72,8 @@ impl<'a> MeasureTraffic<'a> {
             .traffic
             .iter()
             .zip(&traffic)
-            .map(|(&id, t)| (measured.send(id, measure.warmup, Some(long)), t.clone()));
-        let written = measured.assemble(sends.collect(), long)?;
+            .map(|(&id, t)| (measure_traffic.send(id, measure.warmup, Some(long)), t.clone()));
+        let written = measure_traffic.assemble(sends.collect(), long)?;
 
         let mut by_traffic: BTreeMap<TrafficId, Vec<&Stream>> = BTreeMap::new();
         written.streams.iter().for_each(|stream| by_traffic.entry(stream.traffic).or_default().push(stream));
@@ -84,10 +84,12 @@ impl<'a> MeasureTraffic<'a> {
                 background.entry(link).or_default().push(span);
             }
         }
-        measured.background = background.into_iter().map(|(link, spans)| (link, Peak::of(spans).value)).collect();
+        measure_traffic.background =
+            background.into_iter().map(|(link, spans)| (link, Peak::of(spans).value)).collect();
         let members = measure.traffic.iter().zip(traffic);
-        measured.members = members.map(|(&id, traffic)| MeasuredStream::new(id, traffic, &by_traffic[&id])).collect();
-        Ok(measured)
+        measure_traffic.members =
+            members.map(|(&id, traffic)| MeasuredStream::new(id, traffic, &by_traffic[&id])).collect();
+        Ok(measure_traffic)
     }
 
     /// That the procedure's first trials can be sent.
