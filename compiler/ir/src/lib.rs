@@ -9,6 +9,7 @@ pub mod lab;
 pub mod limits;
 pub mod predict;
 pub mod program;
+#[expect(clippy::disallowed_methods, reason = "a replay is read from its capture file")]
 pub mod replay;
 pub mod source;
 pub mod trial;

@@ -19,6 +19,7 @@ fn assert_layout(text: &str, wanted: &str) {
     assert_eq!(formatted(wanted), wanted);
 }
 
+#[expect(clippy::disallowed_methods, reason = "this test reads the shipped specs")]
 fn specs_in(folder: &str) -> Vec<String> {
     let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder)).unwrap();
     let mut specs: Vec<_> = files.map(|file| file.unwrap().path()).collect();

@@ -171,10 +171,16 @@ fn interfaces_become_ports_and_names_stay_text() {
 }
 
 #[test]
-fn public_captures_import_or_have_nothing_to_send() {
+fn a_capture_with_no_packets_is_refused() {
     let scratch = Scratch::default();
     scratch.write("empty.pcap", pcap([]));
     scratch.trafspec("import empty.pcap").exits(2).complains("no packets");
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn public_captures_import_or_have_nothing_to_send() {
+    let scratch = Scratch::default();
     for (path, _) in public_captures() {
         let refused = [("ng-le-test002.pcapng", "no packets"), ("pcpp-microsecs_big_endian.pcap", "Ethernet form")];
         let file = fs::read(&path).unwrap();

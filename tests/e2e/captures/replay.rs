@@ -205,6 +205,7 @@ fn what_cannot_be_replayed_is_refused_at_its_line() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn public_captures_replay_whole_or_are_refused_with_a_reason() {
     for (path, row) in public_captures() {
         let test = format!("send r\nexpect r.received == {}\nexpect r.duplicates == 0", row["packets"]);

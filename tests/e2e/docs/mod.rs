@@ -1,5 +1,6 @@
 //! The manual stays true.
 
+mod rooms;
 mod tables;
 mod tutorials;
 

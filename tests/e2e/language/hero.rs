@@ -1,25 +1,21 @@
 //! Connections at scale: their plan, their warnings, the simulator's table, and flows as tshark reads them.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 
 use serde_json::Value as Json;
 
 use crate::captures::tshark::dissect;
-use crate::support::{Scratch, project, require};
+use crate::support::{Scratch, require, shared};
 
 const SCALED: &str = "--set cps=5kcps --set held=15k --set duration=10s --set speed=100Mbps";
 const TABLE: &str = "table(size = 40M, rate = 8Mcps, aging = aging)";
 const PORTS: &str = "port a { speed = 10Gbps }\nport b { speed = 10Gbps }\n";
 
-/// The example with this table. It is kept outside the project, so even CI may lack it.
-fn hero(table: &str) -> Option<Scratch> {
-    let Ok(text) = std::fs::read_to_string(project("../shared/examples/hero.traf")) else {
-        std::io::stderr().write_all(b"SKIPPED a hero test: there is no ../shared/examples\n").unwrap();
-        return None;
-    };
+/// The outside example with this table.
+fn hero(table: &str) -> Scratch {
+    let text = std::fs::read_to_string(shared("examples/hero.traf")).unwrap();
     assert!(text.contains(TABLE));
-    Some(Scratch::with_spec(&text.replace(TABLE, table)))
+    Scratch::with_spec(&text.replace(TABLE, table))
 }
 
 #[track_caller]
@@ -41,8 +37,9 @@ fn lost_by_step(trial: &Json, flow: &str) -> Vec<f64> {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn full_scale_fills_both_links_with_no_warning() {
-    let Some(scratch) = hero(TABLE) else { return };
+    let scratch = hero(TABLE);
     for sets in ["", SCALED] {
         let checked = scratch.trafspec(&format!("check spec.traf {sets}")).exits(0);
         assert!(!checked.stderr.contains("warning"), "{}", checked.stderr);
@@ -62,16 +59,18 @@ fn full_scale_fills_both_links_with_no_warning() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn scaled_down_it_passes_and_the_probe_follows_the_prediction() {
-    let Some(scratch) = hero(TABLE) else { return };
+    let scratch = hero(TABLE);
     let (predicted, trial) = (number(&plan(&scratch, SCALED)["connections"]["peak"]), run(&scratch, SCALED, 0));
     assert_eq!(predicted, 30_089.0);
     assert!((number(&trial["probes"]["connections"]["max"]) - predicted).abs() <= 2.0, "{}", trial["probes"]);
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_table_too_small_refuses_new_connections() {
-    let Some(scratch) = hero("table(size = 20k, aging = aging)") else { return };
+    let scratch = hero("table(size = 20k, aging = aging)");
     scratch.trafspec(&format!("check spec.traf {SCALED}")).exits(0).complains("holds 20,000 connections, and 30,089");
     let trial = run(&scratch, SCALED, 1);
     assert_eq!(number(&trial["probes"]["connections"]["max"]), 20_000.0);
@@ -80,8 +79,9 @@ fn a_table_too_small_refuses_new_connections() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn ageing_shorter_than_the_keepalive_drops_the_second_round() {
-    let Some(scratch) = hero("table(aging = 4s)") else { return };
+    let scratch = hero("table(aging = 4s)");
     scratch
         .trafspec(&format!("check spec.traf {SCALED}"))
         .exits(0)
@@ -92,8 +92,9 @@ fn ageing_shorter_than_the_keepalive_drops_the_second_round() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_table_too_slow_opens_only_its_rate() {
-    let Some(scratch) = hero("table(rate = 4kcps, aging = aging)") else { return };
+    let scratch = hero("table(rate = 4kcps, aging = aging)");
     scratch.trafspec(&format!("check spec.traf {SCALED}")).exits(0).complains("the table opens 4,000cps");
     let trial = run(&scratch, SCALED, 1);
     let lost = lost_by_step(&trial, "churn");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::{BINARY, Scratch, finish, project, project_files};
+use crate::support::{BINARY, Scratch, finish, project, project_files, shared};
 
 const FIREWALL: &str = "--skip-actions --set speed=100Mbps --set duration=500ms --set table_rate=10kcps \
     --set web_rate=500cps --set least_cps=9kcps --set table_size=1000 --set least_connections=950";
@@ -56,13 +56,9 @@ fn the_hero_test_compiles_without_a_warning_at_every_scale() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_outside_examples_pass_as_written() {
-    let folder = project("../shared/examples");
-    if !folder.is_dir() {
-        // They are no part of the project, so CI may lack them too. The test harness would hide `eprintln!`.
-        let note = format!("SKIPPED the outside examples: there is no {}\n", folder.display());
-        return std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
-    }
+    let folder = shared("examples");
     for (name, flags, count) in [("switch-latency.traf", "", 1), ("diffserv.traf", "--set trial_time=2s", 11)] {
         let verdicts: Vec<_> = simulate(&folder.join(name), flags).iter().map(|test| test["verdict"].clone()).collect();
         assert_eq!(verdicts, vec!["pass"; count], "{name}");

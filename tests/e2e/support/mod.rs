@@ -25,13 +25,21 @@ pub fn project_files(folder: &str, extension: &str) -> Vec<PathBuf> {
     files
 }
 
-/// Each public capture, with its published facts by heading. They are no part of the project, so even CI may lack them.
+/// A path in `../shared`, which holds files that are not ours to ship.
+///
+/// A test that calls this carries `#[ignore = "needs ../shared"]`, so that Cargo reports it as not run. `tests/run`
+/// includes such tests where the folder exists, and always in CI.
+#[track_caller]
+pub fn shared(path: &str) -> PathBuf {
+    let path = project("../shared").join(path);
+    assert!(path.exists(), "this test needs {}", path.display());
+    path
+}
+
+/// Each public capture, with its published facts by heading.
 pub fn public_captures() -> Vec<(PathBuf, HashMap<String, String>)> {
-    let folder = project("../shared/captures");
-    let Ok(table) = fs::read_to_string(folder.join("SOURCES.tsv")) else {
-        std::io::stderr().write_all(b"SKIPPED the public captures: there is no ../shared/captures\n").unwrap();
-        return Vec::new();
-    };
+    let folder = shared("captures");
+    let table = fs::read_to_string(folder.join("SOURCES.tsv")).unwrap();
     let (headings, rows) = table.split_once('\n').unwrap();
     assert!(rows.lines().count() > 30);
     let cells = |line: &str| line.split('\t').map(str::to_owned).collect::<Vec<_>>();
@@ -54,7 +62,12 @@ pub fn require_that(present: bool, lack: &str) -> bool {
         assert!(env::var("CI").as_deref() != Ok("true"), "CI skips nothing, but {lack}");
         // The test harness would hide `eprintln!`.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        std::io::stderr().write_all(format!("SKIPPED {test}: {lack}\n").as_bytes()).unwrap();
+        let line = format!("SKIPPED {test}: {lack}\n");
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
+        // Cargo counts this test as passed, so `tests/run` ends with its own list of skips.
+        if let Some(list) = env::var_os("TRAFSPEC_SKIP_LIST") {
+            fs::OpenOptions::new().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+        }
     }
     present
 }

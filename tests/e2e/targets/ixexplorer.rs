@@ -157,9 +157,10 @@ fn the_stand_in_rejects_unknown_words_and_wrong_order() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_stand_in_knows_only_published_words() {
     // The list is not ours to ship.
-    let Ok(published) = fs::read_to_string(project("../shared/reference/ixtclhal-vocabulary.tsv")) else { return };
+    let published = fs::read_to_string(crate::support::shared("reference/ixtclhal-vocabulary.tsv")).unwrap();
     let rows: Vec<Vec<&str>> = published.lines().map(|line| line.split('\t').collect()).collect();
     for line in fs::read_to_string(project("tests/checkers/ixtclhal/words.txt")).unwrap().lines() {
         let (command, words) = line.split_once(' ').unwrap_or((line, ""));
