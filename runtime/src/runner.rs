@@ -55,7 +55,7 @@ fn run_step(
         Step::Trial(spec) => {
             let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
             let results = run_trial(&label, &Trial::new(program, backend.ports(), spec)?, backend, control)?;
-            let in_doubt = !spec.actions.is_empty() && !results.tester.faults.is_empty();
+            let in_doubt = !spec.actions.is_empty() && results.tester.has_faults();
             outcome.trials.push(TrialOutcome { step: index, name: spec.name.clone(), results });
             // An action that may not have been done would have later trials blame the device.
             if in_doubt && test.steps[index + 1..].iter().any(|step| !matches!(step, Step::Expect(_))) {

@@ -10,7 +10,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Nanos, Time};
 
 use super::{Commands, child};
-use crate::results::{ProbeSamples, TrialResults};
+use crate::results::{ProbeSamples, Remark, TrialResults};
 
 const LONGEST_SLEEP_MILLIS: u64 = 10;
 
@@ -54,15 +54,13 @@ impl Drop for Ending<'_> {
 #[derive(Default)]
 pub(crate) struct ActionResults {
     probes: Vec<ProbeSamples>,
-    faults: Vec<String>,
-    notes: Vec<String>,
+    remarks: Vec<Remark>,
 }
 
 impl ActionResults {
     pub fn add_to(self, results: &mut TrialResults) {
         results.probes.extend(self.probes);
-        results.tester.faults.extend(self.faults);
-        results.tester.notes.extend(self.notes);
+        results.tester.remarks.extend(self.remarks);
     }
 }
 
@@ -90,9 +88,9 @@ impl Commands {
             drop(ending);
             (join(acting), join(watching))
         });
-        found.faults.extend(acted.into_iter().filter_map(Result::err));
+        found.remarks.extend(acted.into_iter().filter_map(Result::err));
         for timed in actions.iter().filter(|timed| timed.after >= end) {
-            found.notes.push(format!("the action `{}` was not due until the traffic had ended", timed.action.name));
+            found.remarks.push(Remark::ActionAfterTraffic { action: timed.action.name.clone() });
         }
         for (watch, samples) in trial.watches.iter().zip(watched) {
             // The last sample follows the actions too, however long they took.
@@ -104,23 +102,25 @@ impl Commands {
             };
             match samples.and_then(last) {
                 Ok(samples) => found.probes.push(ProbeSamples { name: watch.probe.clone(), samples }),
-                Err(why) => found.faults.push(format!("the probe `{}` failed: {why}", watch.probe)),
+                Err(why) => found.remarks.push(Remark::ProbeFailed { probe: watch.probe.clone(), why }),
             }
         }
         found
     }
 
     /// Takes every turn, late if need be. `end` is that of the traffic.
-    fn act(&self, timed: &TimedAction, end: Time, lateness: Time, timeline: &Timeline<'_>) -> Result<(), String> {
+    fn act(&self, timed: &TimedAction, end: Time, lateness: Time, timeline: &Timeline<'_>) -> Result<(), Remark> {
         let mut next = Some(timed.after);
         while let Some(due) = next {
-            let missed = |what| format!("the action `{}` was due at {due}, but {what} ended first", timed.action.name);
+            let missed = |ended| Remark::ActionMissed { action: timed.action.name.clone(), due, ended };
             match timeline.reach(due) {
                 None if timeline.stop.load(Relaxed) => break,
                 None => return Err(missed("the trial")),
                 // A fault that comes when no frame can meet it would pass any device.
                 Some(now) if due < end && now > end.max(due + lateness) => return Err(missed("the traffic")),
-                Some(_) => self.perform(&timed.action).map_err(|problem| problem.message)?,
+                Some(_) => {
+                    self.perform(&timed.action).map_err(|problem| Remark::ActionFailed { why: problem.message })?
+                }
             }
             next = timed.every.map(|every| due + every).filter(|&due| due < end);
         }

@@ -22,7 +22,7 @@ use self::identify::by_content::ContentMatcher;
 use self::identify::doubts::{Leaks, mark_lookalikes_unmeasured};
 use self::identify::empty_tcp::EmptyTcpMatcher;
 pub(crate) use self::inspect::headers::{ExpectedHeaders, Part};
-use crate::results::{TesterReport, Timeline, TrialResults, count_conversations};
+use crate::results::{Remark, TesterReport, Timeline, TrialResults, count_conversations};
 
 /// How much padding or trailer may follow a signature.
 const LONGEST_TRAILER: usize = 64;
@@ -191,21 +191,20 @@ impl<'a> Analyser<'a> {
         let mut by_stream = vec![(0, Nanos(0)); self.trackers.len()];
         offered.into_iter().for_each(|sent| by_stream[sent.stream.index()] = (sent.frames, sent.lateness));
         let (planned, sent) = (self.trial.frames(), by_stream.iter().map(|&(frames, _)| frames).sum::<u64>());
-        tester.faults.extend(self.trial.replay_failure().map(str::to_owned));
+        if let Some(why) = self.trial.replay_failure() {
+            tester.add(Remark::ReplayUnreadable { why: why.to_owned() });
+        }
         if sent < planned {
-            let (sent, planned) = (Quantity::number(sent), Quantity::number(planned));
-            tester
-                .faults
-                .push(format!("the tester did not offer the planned load: it sent {sent} of {planned} frames"));
+            tester.add(Remark::TooFewSent { sent: Quantity::number(sent), planned: Quantity::number(planned) });
         }
         if tester.late {
-            tester.doubts.push(format!("the tester sent a frame {} late", tester.max_lateness.time()));
+            tester.add(Remark::Late { by: tester.max_lateness.time() });
         }
         if self.trackers.iter().zip(&by_stream).any(|(tracker, &(frames, _))| tracker.saw_beyond(frames)) {
-            tester.faults.push("frames arrived that this run did not send; is another tester running?".to_owned());
+            tester.add(Remark::FramesNotSentHere);
         }
         if self.trackers.iter().any(Tracker::saw_time_run_backwards) {
-            tester.faults.push("a frame arrived before it left, so the clocks do not agree".to_owned());
+            tester.add(Remark::ClocksDisagree);
         }
         let rivals: Vec<_> = (0..self.trackers.len()).filter(|&at| self.trackers[at].has_rival).collect();
         let streams = self.trackers.into_iter().zip(by_stream);

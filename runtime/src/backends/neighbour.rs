@@ -46,7 +46,7 @@ fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
 /// A message of either protocol.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Message<'a> {
-    TrialRequest { tags: &'a [u8], from_mac: MacAddr, from: IpAddr, target: IpAddr },
+    Request { tags: &'a [u8], from_mac: MacAddr, from: IpAddr, target: IpAddr },
     Answer { address: IpAddr, mac: MacAddr },
 }
 
@@ -72,7 +72,7 @@ impl<'a> Message<'a> {
         let (mac, address) = (MacAddr(field(content, 8)?), field::<4>(content, 14)?.into());
         let target = field::<4>(content, 24)?.into();
         match *content.strip_prefix(&ARP_START)?.first()? {
-            ARP_REQUEST => Some(Self::TrialRequest { tags, from_mac: mac, from: address, target }),
+            ARP_REQUEST => Some(Self::Request { tags, from_mac: mac, from: address, target }),
             ARP_REPLY => Some(Self::Answer { address, mac }),
             _ => None,
         }
@@ -87,7 +87,7 @@ impl<'a> Message<'a> {
         let mac = |option| mac_option(&icmp[24..], option).unwrap_or(frame_source);
         let from = field::<16>(packet, 8)?.into();
         match icmp[..2] {
-            [SOLICITATION, 0] => Some(Self::TrialRequest { tags, from_mac: mac(SOURCE_MAC_OPTION), from, target }),
+            [SOLICITATION, 0] => Some(Self::Request { tags, from_mac: mac(SOURCE_MAC_OPTION), from, target }),
             [ADVERTISEMENT, 0] => Some(Self::Answer { address: target, mac: mac(TARGET_MAC_OPTION) }),
             _ => None,
         }
@@ -131,7 +131,7 @@ impl Neighbour {
 
     /// The frame that answers a question, if it is ours to answer.
     pub fn answer(&self, message: Message<'_>) -> Option<Vec<u8>> {
-        let Message::TrialRequest { tags, from_mac, from, target } = message else { return None };
+        let Message::Request { tags, from_mac, from, target } = message else { return None };
         // Answering a probe or an announcement would make its sender give up its address.
         let claims_address = from.is_unspecified() || from == target;
         let ours = self.addresses.iter().any(|prefix| prefix.contains(target)) && !self.not_ours.contains(&target);
@@ -246,7 +246,7 @@ mod tests {
 
     fn question(from: &str, target: &str) -> Message<'static> {
         let from_mac = MacAddr([2, 0, 0, 0, 1, 1]);
-        Message::TrialRequest { tags: &TAGS, from_mac, from: from.parse().unwrap(), target: target.parse().unwrap() }
+        Message::Request { tags: &TAGS, from_mac, from: from.parse().unwrap(), target: target.parse().unwrap() }
     }
 
     #[test]
@@ -286,7 +286,7 @@ mod tests {
             (bare, "2001:2::1", "fe80::ff:fe00:1"),
         ] {
             let frame = asker.ask(&[], target.parse().unwrap());
-            let Some(Message::TrialRequest { from, .. }) = Message::read(&frame) else { panic!("{frame:?}") };
+            let Some(Message::Request { from, .. }) = Message::read(&frame) else { panic!("{frame:?}") };
             assert_eq!(from.to_string(), source);
         }
     }

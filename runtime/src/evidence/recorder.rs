@@ -129,7 +129,8 @@ impl Recorder {
             merged.sort_by_key(|&(turn, _)| turn);
             records = merged.into_iter().map(|(_, record)| record).collect();
         }
-        let (ports, faults) = (trial.ports.to_vec(), tester.faults.clone());
+        let ports = trial.ports.to_vec();
+        let faults = tester.faults().map(ToString::to_string).collect();
         Evidence { ports, counts, bytes, records, comments, faults, end: end.max(trial.end().nanos()) }
     }
 }

@@ -26,10 +26,14 @@ pub(crate) fn judge(criterion: &Criterion, outcome: &TestOutcome, bounds: &Bound
     {
         (verdict, reason) = (Verdict::Invalid, Some(why));
     }
-    let accounts = || results.iter().filter_map(|result| account(result, outcome));
-    let doubts = accounts().flat_map(|(_, doubts)| doubts).filter(|_| verdict == Verdict::Fail);
-    if let Some(fault) = accounts().flat_map(|(faults, _)| faults).chain(doubts).next() {
-        (verdict, reason) = (Verdict::Invalid, Some(fault.clone()));
+    let reservations: Vec<_> = results.iter().map(|result| reservations(result, outcome)).collect();
+    let mut objection = reservations.iter().find_map(|found| found.fault.clone());
+    if objection.is_none() && verdict == Verdict::Fail {
+        objection = reservations.iter().find_map(|found| found.doubt.clone());
+    }
+    if objection.is_some() {
+        verdict = Verdict::Invalid;
+        reason = objection;
     }
     let (observed, bound) = evaluator.deciding(&criterion.condition).unwrap_or_default();
     let mut readings: Vec<_> =
@@ -39,16 +43,29 @@ pub(crate) fn judge(criterion: &Criterion, outcome: &TestOutcome, bounds: &Bound
     Check { source: source.clone(), binding: binding.clone(), span: *span, verdict, observed, bound, readings, reason }
 }
 
-/// The tester's faults and doubts in the step that a result comes from.
-fn account<'a>(result: &ResultRef, outcome: &'a TestOutcome) -> Option<(&'a [String], &'a [String])> {
+/// The tester's first fault and first doubt in the step that a result comes from.
+#[derive(Default)]
+struct Reservations {
+    fault: Option<String>,
+    doubt: Option<String>,
+}
+
+fn reservations(result: &ResultRef, outcome: &TestOutcome) -> Reservations {
     // A prediction owes nothing to the tester.
     if result.metric == Metric::Figure(Figure::WorstLatency) {
-        return None;
+        return Reservations::default();
     }
-    let trial = outcome.trials.iter().find(|trial| trial.step == result.step).map(|trial| &trial.results.tester);
-    let measure = outcome.measures.iter().find(|measure| measure.step == result.step);
-    (trial.map(|tester| (&tester.faults[..], &tester.doubts[..])))
-        .or(measure.map(|measure| (measure.invalid.as_slice(), &measure.doubts[..])))
+    if let Some(trial) = outcome.trials.iter().find(|trial| trial.step == result.step) {
+        let tester = &trial.results.tester;
+        return Reservations {
+            fault: tester.faults().next().map(ToString::to_string),
+            doubt: tester.doubts().next().map(ToString::to_string),
+        };
+    }
+    match outcome.measures.iter().find(|measure| measure.step == result.step) {
+        Some(measure) => Reservations { fault: measure.invalid.clone(), doubt: measure.doubts.first().cloned() },
+        None => Reservations::default(),
+    }
 }
 
 fn read(result: &ResultRef, outcome: &TestOutcome) -> Reading {

@@ -69,7 +69,7 @@ impl TestOutcome {
     }
 
     pub fn verdict(&self) -> Verdict {
-        let sound = self.problems.is_empty() && self.trials.iter().all(|trial| trial.results.tester.faults.is_empty());
+        let sound = self.problems.is_empty() && self.trials.iter().all(|trial| !trial.results.tester.has_faults());
         let sound = sound && self.measures.iter().all(|measure| measure.invalid.is_none());
         let run = if sound { Verdict::Measured } else { Verdict::Invalid };
         self.checks.iter().map(|check| check.verdict).fold(run, Verdict::max)

@@ -91,7 +91,7 @@ fn longest_burst(
                 beyond => return Ok(beyond.into()),
             };
             // A trial that leaves a doubt either way answers only the question that was asked of it.
-            if !results.tester.doubts.is_empty() || stretched(&trial, &results).is_some() {
+            if results.tester.has_doubts() || stretched(&trial, &results).is_some() {
                 return Ok(if passed { Attempt::Passed } else { Attempt::Failed });
             }
             let lost = |at| results.summary(&session.subject(Some(at)), None).get(Metric::Lost).value();

@@ -7,7 +7,7 @@ use trafspec_ir::units::{Exact, Time};
 
 use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
 use crate::backend::{Backend, Control, run_trial};
-use crate::results::{Reading, TrialResults};
+use crate::results::{Reading, Remark, TrialResults};
 
 /// A trial that is invalid this many times over is beyond the tester.
 const ATTEMPTS: u32 = 4;
@@ -106,7 +106,7 @@ impl<'a, 'c> Session<'a, 'c> {
             let passed = Exact::from(lost) <= request.allowed_loss * sent.into();
             let tester = &results.tester;
             let uncounted = if let Reading::Unmeasured(why) = summary.get(Metric::Lost) { Some(why) } else { None };
-            let invalid = (tester.faults.iter().chain(tester.doubts.iter().filter(|_| !passed)).next().cloned())
+            let invalid = (tester.faults().chain(tester.doubts().filter(|_| !passed)).next().map(Remark::to_string))
                 .or(uncounted)
                 .or_else(|| (request.flaw)(trial, &results).filter(|_| passed));
             let judged = if passed { TrialEnd::Passed } else { TrialEnd::Lossy };
@@ -122,7 +122,7 @@ impl<'a, 'c> Session<'a, 'c> {
             if self.control.stopped() {
                 return Err(Stop::Invalid("interrupted".to_owned()));
             }
-            tester.notes.iter().for_each(|note| self.note(note.clone()));
+            tester.notes().for_each(|note| self.note(note.to_string()));
             match invalid {
                 Some(reason) => why = reason,
                 None => {
@@ -138,7 +138,7 @@ impl<'a, 'c> Session<'a, 'c> {
     pub fn run_required(&mut self, trial: &Trial, request: TrialRequest<'_>) -> Result<(bool, TrialResults), Stop> {
         match self.run_trial(trial, request)? {
             Answer::Valid { passed, results } => {
-                self.outcome.doubts.extend(results.tester.doubts.iter().cloned());
+                self.outcome.doubts.extend(results.tester.doubts().map(Remark::to_string));
                 Ok((passed, *results))
             }
             Answer::BeyondTester(why) => Err(Stop::Invalid(format!("{ATTEMPTS} trials in a row were invalid: {why}"))),
@@ -159,12 +159,14 @@ impl<'a, 'c> Session<'a, 'c> {
                 Preparation::Do(action) => self.control.perform(action).map_err(|problem| vec![problem])?,
                 Preparation::Send(id) => {
                     let sent = run_trial(&self.label, &self.traffic.preparation(*id)?, self.backend, self.control)?;
-                    unprepared.extend(sent.tester.faults.iter().map(|fault| format!("in `before`, {fault}")));
+                    for fault in sent.tester.faults() {
+                        unprepared.push(Remark::FaultInBefore { fault: Box::new(fault.clone()) });
+                    }
                 }
             }
         }
         let mut results = run_trial(&self.label, trial, self.backend, self.control)?;
-        results.tester.faults.extend(unprepared);
+        results.tester.remarks.extend(unprepared);
         Ok(results)
     }
 

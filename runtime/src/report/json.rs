@@ -8,7 +8,7 @@ use super::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, ending, frame_rate, p
 use super::{FORMAT, PROBE_FIGURES, Report, VERSION, json_number, json_params};
 use crate::judge::{Check, TestOutcome, TrialOutcome};
 use crate::procedures::{MeasureOutcome, Row};
-use crate::results::{ProbeSamples, Reading, Summary, TesterReport};
+use crate::results::{ProbeSamples, Reading, Remark, Summary, TesterReport};
 
 impl Report<'_> {
     pub fn to_json(&self) -> Json {
@@ -173,9 +173,14 @@ fn probe(probe: &ProbeSamples) -> Json {
 
 fn tester(tester: &TesterReport) -> Json {
     json!({
-        "faults": tester.faults,
-        "doubts": tester.doubts,
-        "notes": tester.notes,
+        "faults": Vec::from_iter(tester.faults().map(Remark::to_string)),
+        "doubts": Vec::from_iter(tester.doubts().map(Remark::to_string)),
+        "notes": Vec::from_iter(tester.notes().map(Remark::to_string)),
+        "codes": {
+            "faults": Vec::from_iter(tester.faults().map(Remark::code)),
+            "doubts": Vec::from_iter(tester.doubts().map(Remark::code)),
+            "notes": Vec::from_iter(tester.notes().map(Remark::code)),
+        },
         "max_lateness": tester.max_lateness.0,
         "late": tester.late,
         "dropped": tester.dropped,

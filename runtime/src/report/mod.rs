@@ -74,7 +74,7 @@ impl<'a> Report<'a> {
     /// What kept a test from a verdict, apart from its criteria.
     fn faults(&self, test: &TestOutcome) -> Vec<String> {
         let of_trials = test.trials.iter().flat_map(|trial| {
-            trial.results.tester.faults.iter().map(move |fault| format!("{}{fault}", trial_prefix(trial)))
+            trial.results.tester.faults().map(move |fault| format!("{}{fault}", trial_prefix(trial)))
         });
         let of_measures = test.measures.iter().filter_map(|measure| {
             measure.invalid.as_ref().map(|why| format!("measure {} has no result: {why}", measure.name))

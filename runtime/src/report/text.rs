@@ -181,7 +181,7 @@ pub(super) fn trial_notes(results: &TrialResults, hidden: usize) -> Vec<String> 
     let hidden = (hidden > 0).then(|| format!("{hidden} more streams are not listed; `--json` has them all"));
     let foreign =
         (results.foreign > 0).then(|| format!("frames ignored as no part of this trial: {}", count(results.foreign)));
-    let own = results.tester.doubts.iter().chain(&results.tester.notes).cloned();
+    let own = results.tester.doubts().chain(results.tester.notes()).map(ToString::to_string);
     hidden.into_iter().chain(foreign).chain(own).collect()
 }
 

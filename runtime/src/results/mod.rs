@@ -4,8 +4,10 @@ mod conversations;
 mod histogram;
 mod margin;
 mod provided;
+mod remark;
 mod summary;
 mod tally;
+mod tester;
 mod timeline;
 
 use std::collections::HashMap;
@@ -18,8 +20,10 @@ pub(crate) use conversations::{Missing, count_conversations};
 pub use histogram::Histogram;
 pub(crate) use margin::Margin;
 pub use provided::Provided;
+pub use remark::{Remark, RemarkKind, Severity};
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
+pub use tester::TesterReport;
 pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
 
 #[derive(Clone, Debug)]
@@ -55,25 +59,6 @@ impl ProbeSamples {
         };
         value.map(Quantity::number)
     }
-}
-
-/// The tester's account of itself.
-#[derive(Clone, Debug, Default)]
-pub struct TesterReport {
-    /// Each makes every criterion on the trial invalid. The analyser adds any shortfall of frames.
-    pub faults: Vec<String>,
-    /// Under these, criteria that passed stand and those that failed are invalid: lateness, or drops that cannot be known.
-    pub doubts: Vec<String>,
-    /// Facts that change no verdict.
-    pub notes: Vec<String>,
-    /// The longest that a frame left after its planned start.
-    pub max_lateness: Nanos,
-    /// Whether that is beyond the lab's tolerance.
-    pub late: bool,
-    /// Frames that the tester itself dropped on receipt, if it can know.
-    pub dropped: Option<u64>,
-    /// With software timestamps, the longest time between two polls, by which a latency may be too high.
-    pub longest_poll_gap: Option<Nanos>,
 }
 
 #[derive(Clone, Debug)]

@@ -62,7 +62,7 @@ fn a_late_tester_keeps_passes_and_voids_failures_and_a_faulty_one_voids_both() {
     let mut bench = FakeDevice::new(&program, bad_device);
     (bench.tester.late, bench.tester.max_lateness) = (true, Nanos(20_000_000));
     assert_eq!(verdicts(&run_on(&program, &mut bench)), [Pass, Invalid]);
-    bench.tester.faults.push("the tester dropped frames".to_owned());
+    bench.tester.add(trafspec_runtime::results::Remark::Interrupted);
     assert_eq!(verdicts(&run_on(&program, &mut bench)), [Invalid, Invalid]);
 }
 

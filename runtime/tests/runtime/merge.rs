@@ -49,7 +49,7 @@ fn offered(trial: &Trial) -> impl Iterator<Item = Offered> {
 
 /// Each shard takes its turn at the mailboxes only now and then, as a thread that stalls would.
 fn by_shards(trial: &Trial, size: usize, owners: [usize; 2]) -> TrialResults {
-    let mut shards = Shard::shards(trial, TrialTag::default(), size, &owners);
+    let mut shards = Shard::for_threads(trial, TrialTag::default(), size, &owners);
     for (at, (queue, frame)) in (0..).zip(arrivals(trial)) {
         shards[usize::from(queue) % size].frame(queue, arrival(&frame));
         if let Some(shard) = shards.get_mut(scramble(at) as usize % 100) {
@@ -67,7 +67,7 @@ fn a_duplicate_on_another_queue_hides_no_loss() {
     let alone = alone.finish(offered(&trial), TesterReport::default());
     for (size, owners) in [(1, [0, 0]), (2, [1, 0]), (3, [0, 2]), (3, [2, 1])] {
         let shards = by_shards(&trial, size, owners);
-        assert_eq!((shards.foreign, &shards.tester.faults), (16, &Vec::new()));
+        assert_eq!((shards.foreign, shards.tester.has_faults()), (16, false));
         for (number, stream) in trial.streams.iter().enumerate() {
             let [shards, alone] =
                 [&shards, &alone].map(|results| results.summary(&Subject::Traffic(vec![stream.traffic]), None));
@@ -89,7 +89,7 @@ fn a_duplicate_on_another_queue_hides_no_loss() {
 #[test]
 fn an_owner_that_stalls_stops_the_others_from_receiving() {
     let trial = trial();
-    let mut shards = Shard::shards(&trial, TrialTag::default(), 2, &[1, 1]);
+    let mut shards = Shard::for_threads(&trial, TrialTag::default(), 2, &[1, 1]);
     let frame = &frames(&trial)[0];
     let held = (0..1_000_000).take_while(|_| {
         shards[0].frame(0, arrival(frame));

@@ -2,6 +2,7 @@
 
 mod rooms;
 mod tables;
+mod tester_codes;
 mod tutorials;
 
 use std::fs;

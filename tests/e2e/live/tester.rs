@@ -1,4 +1,4 @@
-//! The tester accounts for itself: what is its fault, or the lab's, is never a verdict on the device.
+//! The tester reports on its own work: what is its fault, or the lab's, is never a verdict on the device.
 
 use crate::support::lab::{Lab, Run, on_both_drivers, on_router_ports};
 
@@ -47,7 +47,8 @@ fn the_testers_own_drops_are_invalid(driver: &str) {
 
 fn a_link_that_is_lost_is_invalid(driver: &str) {
     let lab = Lab::new(driver).script("run & sending; device ip link set dev r0 down; wait $!");
-    invalid(lab.run(&spec("1000pps", "50s"))).says("link");
+    let run = invalid(lab.run(&spec("1000pps", "50s"))).says("link");
+    assert_eq!(run.results["tests"][0]["trials"][0]["tester"]["codes"]["faults"][0], "link_lost");
 }
 
 fn an_interface_that_is_down_is_invalid(driver: &str) {

@@ -8,7 +8,7 @@ use trafspec_wire::Protocol;
 use super::pass::Observed;
 use super::timing::{DelayStats, SendTimes, Sending};
 use super::validity::Validity;
-use crate::results::{Margin, StreamResults};
+use crate::results::{Margin, Remark, StreamResults};
 
 /// Two free-running clocks may part by one nanosecond in this many.
 const DRIFT: u64 = 10_000;
@@ -44,7 +44,7 @@ impl Validity<'_> {
         if !stream.to.ports().iter().any(|port| lacks_ethernet[port.0]) {
             return;
         }
-        self.note("a capture has no Ethernet headers, so a VLAN tag that the device added would not be seen");
+        self.note(Remark::NoEthernetHeaders);
         let is_tagged = stream.packet.outer_tags().next().is_some()
             || stream.arrives.as_ref().is_some_and(|arrives| arrives.outer_tags().next().is_some());
         let outer = stream.arrives.as_ref().and_then(|arrives| arrives.layers.first());
@@ -75,7 +75,7 @@ impl Validity<'_> {
         let any = |test: &dyn Fn(&DelayStats) -> bool| observed.delays.iter().any(test);
         let most = |time: fn(&DelayStats) -> u64| observed.delays.iter().map(time).max().unwrap_or(0);
         if any(&|delays| delays.untimed) || tx.is_some_and(|tx| tx.untimed) {
-            self.note("a capture has no timestamps, so the rate at which frames were sent is not checked");
+            self.note(Remark::NoTimestamps);
             counted.mark_unmeasured(Need::Timestamps, "the capture has no timestamps");
             return counted.mark_unmeasured(Need::Duration, "the capture has no timestamps");
         }
@@ -108,8 +108,8 @@ impl Validity<'_> {
             drift = if real_send_times { most(|delays| delays.longest_gap) / DRIFT } else { 0 };
         } else if any(&|delays| delays.clocks_agree) {
             self.note(match tx {
-                Some(_) => "latency runs from one capture to the other, which are assumed to share a clock",
-                None => "latency runs from each frame's time in the exported pcap",
+                Some(_) => Remark::LatencyBetweenCaptures,
+                None => Remark::LatencyFromExport,
             });
         }
         self.widen(|metric| matches!(metric, Metric::Latency(_)), coarseness);
@@ -134,12 +134,8 @@ impl Validity<'_> {
     }
 
     fn check_pace(&mut self, stream: &Stream, stretch: u64, coarseness: u64) {
-        if stretch > self.allowance() + coarseness && self.tester.faults.is_empty() {
-            self.tester.faults.push(format!(
-                "the arrivals of `{}` end {} off the plan, so it may not have been sent at its rate; give `--tx` too",
-                stream.name,
-                Nanos(stretch).time()
-            ));
+        if stretch > self.allowance() + coarseness && !self.tester.has_faults() {
+            self.tester.add(Remark::ArrivalsOffPace { stream: stream.name.clone(), by: Nanos(stretch).time() });
         }
     }
 }

@@ -10,7 +10,7 @@ use super::lookahead::AHEAD;
 use super::pass::Pass;
 use super::source::Source;
 use super::timing::SendTimes;
-use crate::results::{Margin, TesterReport, TrialResults};
+use crate::results::{Margin, Remark, TesterReport, TrialResults};
 
 /// Stands for a count that has no bound.
 const ANY_NUMBER: u64 = 1 << 48;
@@ -50,7 +50,7 @@ pub(super) fn close(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Toler
         is_live: pass.tag.is_some_and(|tag| tag != pass.export_tag),
     };
     if stopped {
-        validity.tester.faults.push("the reading of the captures was interrupted".to_owned());
+        validity.tester.add(Remark::ReadingInterrupted);
     }
     validity.describe(&pass, sources);
     validity.check_identity(&pass, sources);
@@ -98,10 +98,9 @@ impl Validity<'_> {
         names.reduce(|all, name| format!("{all}, {name}"))
     }
 
-    pub fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
-        if !self.tester.notes.contains(&note) {
-            self.tester.notes.push(note);
+    pub fn note(&mut self, note: Remark) {
+        if !self.tester.remarks.contains(&note) {
+            self.tester.add(note);
         }
     }
 
@@ -116,17 +115,17 @@ impl Validity<'_> {
             let direction = if tap.direction == Direction::Tx { "tx" } else { "rx" };
             format!("{name} ({} {direction})", self.trial.port(tap.port).name)
         });
-        self.note(format!("judged from captures: {}", files.collect::<Vec<_>>().join(", ")));
+        self.note(Remark::JudgedFromCaptures { files: files.collect::<Vec<_>>().join(", ") });
         for source in sources.iter().filter(|source| source.is_export) {
-            self.note(format!("{} is an export: each frame is taken to arrive where it is sent", source.file.name));
+            self.note(Remark::CaptureIsExport { file: source.file.name.clone() });
         }
         let assumed = self.trial.sending_ports().into_iter().filter(|port| pass.send_times.ports[port.0].is_none());
         if let Some(ports) = self.names(assumed) {
-            self.note(format!("with no `--tx` for {ports}, every planned frame is assumed to have been sent on time"));
+            self.note(Remark::NoTxCapture { ports });
         }
         let leaving: u64 = pass.streams.iter().map(|stream| stream.leaving).sum();
         if leaving > 0 {
-            self.note(format!("frames taken as leaving the port on which they were captured: {}", count(leaving)));
+            self.note(Remark::LeavingFrames { frames: count(leaving) });
         }
     }
 
@@ -136,19 +135,12 @@ impl Validity<'_> {
         if pass.arrived == 0 && !sent {
             let gaps = [Direction::Rx, Direction::Tx].into_iter().flat_map(|direction| gaps(sources, direction));
             let causes: String = gaps.map(|gap| format!("; {}", gap.why)).collect();
-            self.tester.faults.push(format!(
-                "no frame of this trial is in the captures, so nothing shows that it was sent{causes}\n\
-                 check the files and the `--set` values, or give `--tx` too"
-            ));
+            self.tester.add(Remark::TrialNotInCaptures { causes });
         }
         if let (Some(own), false) = (pass.tag, pass.other_tags.is_empty()) {
             let others = pass.other_tags.iter().map(|(tag, &frames)| format!("{tag} ({} frames)", count(frames)));
-            self.tester.faults.push(format!(
-                "the captures hold several trials with this traffic: tag {} comes first, and there is also {}\n\
-                 choose one with `--tag`",
-                own.number(),
-                others.collect::<Vec<_>>().join(", ")
-            ));
+            let others = others.collect::<Vec<_>>().join(", ");
+            self.tester.add(Remark::SeveralTrials { first: own.number(), others });
         }
     }
 
@@ -156,9 +148,11 @@ impl Validity<'_> {
     fn check_sending(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) -> Vec<Offered> {
         let (trial, SendTimes { ports, streams }) = (self.trial, &pass.send_times);
         let is_short = |port| trial.streams_from(port).any(|(id, stream)| streams[id.index()].frames < stream.count);
-        self.tester.faults.extend(gaps(sources, Direction::Tx).into_iter().filter(|g| is_short(g.port)).map(|g| g.why));
+        for gap in gaps(sources, Direction::Tx).into_iter().filter(|gap| is_short(gap.port)) {
+            self.tester.add(Remark::TxCaptureIncomplete { why: gap.why });
+        }
         if pass.repeated > 0 {
-            self.tester.faults.push(format!("the transmit captures hold {} frames twice", count(pass.repeated)));
+            self.tester.add(Remark::SentTwice { frames: count(pass.repeated) });
         }
         let timed = || ports.iter().flatten().filter_map(|sending| Some((sending, sending.offsets?)));
         let start = timed().map(|(_, offsets)| offsets.least).min().unwrap_or(0);
@@ -174,16 +168,10 @@ impl Validity<'_> {
             if is_short(PortId(at)) {
                 continue;
             } else if stretch > allowed {
-                let pace = if offsets.last > offsets.first { "more" } else { "less" };
-                self.tester.faults.push(format!(
-                    "the tester did not offer the planned load: port `{name}` took {} {pace} than planned",
-                    Nanos(stretch).time()
-                ));
+                let more_or_less = if offsets.last > offsets.first { "more" } else { "less" };
+                self.tester.add(Remark::PortOffPace { name: name.clone(), by: Nanos(stretch).time(), more_or_less });
             } else if delay > allowed {
-                self.tester.faults.push(format!(
-                    "port `{name}` began {} after another port, or their captures do not share a clock",
-                    Nanos(delay).time()
-                ));
+                self.tester.add(Remark::PortsOutOfStep { name: name.clone(), by: Nanos(delay).time() });
             }
             let lateness = Nanos((sending.lateness + delay).saturating_sub(coarseness));
             self.tester.max_lateness = self.tester.max_lateness.max(lateness);
@@ -193,11 +181,8 @@ impl Validity<'_> {
             .filter(|&(id, stream)| streams[id.index()].most_ahead > stream.burst && !is_short(stream.from))
         {
             let early = stream.slots(streams[id.index()].most_ahead.saturating_sub(stream.burst));
-            if early.nanos().0 > self.allowance() && self.tester.faults.is_empty() {
-                self.tester.faults.push(format!(
-                    "the tester did not offer the planned load: `{}` ran {early} ahead of the other streams of its port",
-                    stream.name
-                ));
+            if early.nanos().0 > self.allowance() && !self.tester.has_faults() {
+                self.tester.add(Remark::StreamRanAhead { stream: stream.name.clone(), by: early });
             }
         }
         self.tester.late = self.tester.max_lateness > self.tolerance.lateness.nanos();
@@ -221,13 +206,13 @@ impl Validity<'_> {
             self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, port, ANY_NUMBER, why));
         }
         if let Some(ports) = self.names(unwatched) {
-            self.note(format!("with no `--rx` for {ports}, nothing that arrived there is counted"));
+            self.note(Remark::NoRxCapture { ports });
         }
         for Gap { port, frames, why } in gaps(sources, Direction::Rx) {
             if results.streams.iter().any(|stream| stream.to.ports().contains(&port) && stream.lost() > 0) {
-                self.tester.faults.push(format!("{why}, so the frames that are missing may have arrived"));
+                self.tester.add(Remark::RxCaptureIncomplete { why: why.clone() });
             } else {
-                self.note(why.clone());
+                self.note(Remark::CaptureHasGaps { why: why.clone() });
             }
             let is_extra = |metric| matches!(metric, Metric::Duplicates | Metric::Misdirected | Metric::Corrupted);
             self.margins.push(Margin::more(is_extra, port, frames.min(ANY_NUMBER), why));
@@ -238,9 +223,7 @@ impl Validity<'_> {
         let unsigned = || self.trial.streams.iter().zip(&results.streams).filter(|(stream, _)| !stream.signed);
         let missing: u64 = unsigned().map(|(_, counted)| counted.lost()).sum();
         if self.trial.frames() > AHEAD as u64 && (STRAY_FRAMES..=results.foreign).contains(&missing) {
-            let doubt =
-                "as many frames are unknown as unsigned frames are lost; they may be too far from the plan to be known";
-            self.tester.doubts.push(doubt.to_owned());
+            self.tester.add(Remark::UnsignedFramesUnplaced);
         }
         let may_lose_its_place = unsigned().any(|(stream, counted)| stream.to.copies() == 0 || counted.lost() > 0);
         if self.trial.frames() > AHEAD as u64 && may_lose_its_place && results.foreign > 0 {

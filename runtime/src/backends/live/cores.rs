@@ -9,6 +9,7 @@ use trafspec_ir::lab::DpdkSettings;
 use trafspec_ir::source::Problem;
 
 use super::drivers::device::Capabilities;
+use crate::results::Remark;
 
 #[derive(Default)]
 pub(super) struct Cores {
@@ -51,14 +52,11 @@ impl Cores {
     }
 
     /// A warning, if a CPU is on another NUMA node than this device.
-    pub fn distance_from(&self, device: &Capabilities) -> Option<String> {
+    pub fn distance_from(&self, device: &Capabilities) -> Option<Remark> {
         let node = device.node?;
         let is_far = |cpu: &&usize| !Path::new(&format!("/sys/devices/system/node/node{node}/cpu{cpu}")).exists();
         let cpu = self.cpus.iter().find(is_far)?;
-        Some(format!(
-            "CPU {cpu} is not on NUMA node {node} with {}, which slows the tester: choose `cores` from that node",
-            device.name
-        ))
+        Some(Remark::RemoteNumaNode { cpu: *cpu, node, device: device.name.clone() })
     }
 
     /// Does the work on this thread's CPU. Failing to get it or a buffer cache costs only speed, which is measured.

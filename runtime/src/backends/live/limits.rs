@@ -6,6 +6,7 @@ use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::{FCS_LEN, Protocol};
 
 use super::open_ports::OpenPort;
+use crate::results::Remark;
 
 const ETHERNET_HEADER: usize = 14;
 const TAG: usize = 4;
@@ -55,8 +56,8 @@ pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
 }
 
 /// What the reader of this trial's results should know about its ports.
-pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<String> {
-    let mut caveats: Vec<String> = ports.iter().flat_map(|port| port.capabilities.caveats.clone()).collect();
+pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<Remark> {
+    let mut caveats: Vec<Remark> = ports.iter().flat_map(|port| port.capabilities.caveats.clone()).collect();
     for stream in &trial.streams {
         let is_set = |ip: &Layer, field| ip.get(field).is_some_and(|value| *value != Generator::Constant(0));
         let fragments = stream.packet.outer_ip().is_some_and(|ip| is_set(ip, "mf") || is_set(ip, "offset"));
@@ -72,11 +73,10 @@ pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<String> {
             .iter()
             .map(|to| &ports[to.0].capabilities)
             .filter(|capabilities| capabilities.alters_arrivals);
-        caveats.extend(altering.map(|capabilities| {
-            format!(
-                "net_af_packet on {} {change} of `{}`: use the `linux` driver for it",
-                capabilities.name, stream.name
-            )
+        caveats.extend(altering.map(|capabilities| Remark::AfPacketAlters {
+            device: capabilities.name.clone(),
+            change,
+            stream: stream.name.clone(),
         }));
     }
     caveats

@@ -81,8 +81,8 @@ impl Backend for Live {
             return Err(BackendError::Refused(problem));
         }
         self.tag = trial.free_tag(self.tag.next());
-        let OpenPorts { ports, port_queues, cores } = &mut self.open_ports;
+        let OpenPorts { ports, responder, cores } = &mut self.open_ports;
         let run = trial::Run { ports, cores, tolerance: self.tolerance, tag: self.tag };
-        port_queues.pause(|port_queues| run.run(port_queues, trial.clone(), control)).map_err(BackendError::Failed)
+        responder.pause(|port_queues| run.run(port_queues, trial.clone(), control)).map_err(BackendError::Failed)
     }
 }

@@ -20,7 +20,7 @@ use crate::backends::neighbour::Neighbour;
 const LINK_WAIT: Duration = Duration::from_secs(10);
 const LINK_POLL: Duration = Duration::from_millis(20);
 
-/// What stays with the supervisor of a port.
+/// The part of an open port that the supervising thread keeps. Its queues go to the workers.
 pub(super) struct OpenPort {
     pub name: String,
     pub capabilities: Capabilities,
@@ -62,7 +62,7 @@ impl OpenPort {
 /// The open ports of a lab, by `PortId`.
 pub(super) struct OpenPorts {
     pub ports: Vec<OpenPort>,
-    pub port_queues: IdleResponder,
+    pub responder: IdleResponder,
     pub cores: Cores,
 }
 
@@ -166,6 +166,6 @@ impl OpenPorts {
         {
             cores.eal = dpdk.eal;
         }
-        Ok(Self { ports, port_queues: IdleResponder::start(port_queues), cores })
+        Ok(Self { ports, responder: IdleResponder::start(port_queues), cores })
     }
 }

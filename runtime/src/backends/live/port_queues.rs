@@ -1,4 +1,5 @@
-//! The ports as hosts on their links: they answer for their addresses at all times, and find their gateways.
+//! The transmit and receive queues of every port. Through them a port acts as a host on its link: it answers ARP and
+//! neighbour solicitations at all times, and finds its gateway.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -36,7 +37,7 @@ const SAMPLED_FRAMES: u64 = 8;
 pub(super) struct TxPath {
     pub port: PortId,
     pub transmit: Box<dyn Transmit>,
-    /// Only a port's first queue sends them.
+    /// The answers to neighbours that wait to be sent. Only a port's first queue sends them.
     answers: Option<Receiver<Vec<u8>>>,
 }
 
@@ -187,7 +188,7 @@ impl PortQueues {
     }
 }
 
-/// Keeps a set of queues answering between trials.
+/// A thread that answers ARP and neighbour solicitations between trials.
 pub(super) struct IdleResponder {
     wanted: Arc<AtomicBool>,
     thread: Option<JoinHandle<PortQueues>>,
@@ -208,7 +209,7 @@ impl IdleResponder {
         Self { wanted, thread: Some(thread) }
     }
 
-    /// Lends the set of queues out, and resumes afterwards.
+    /// Stops answering while `work` uses the queues, and resumes afterwards.
     pub fn pause<T>(&mut self, work: impl FnOnce(&mut PortQueues) -> T) -> T {
         let mut port_queues = self.finish().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let result = work(&mut port_queues);

@@ -20,20 +20,20 @@ const SPREAD: &str = "the stream arrived on several receive queues, between whic
 pub struct Shard<'a> {
     counters: ShardCounters<'a>,
     number: usize,
-    /// By stream. Empty if the first shard counts every frame.
+    /// The number of the shard that counts each stream. It is empty if the first shard counts every frame.
     owners: Vec<usize>,
-    /// By shard.
+    /// There is one outbox to each shard, and one inbox from each.
     outboxes: Vec<Outbox>,
     inboxes: Vec<Inbox>,
 }
 
-/// Where frames are counted.
+/// The part of a shard that counts frames.
 struct ShardCounters<'a> {
     analyser: Analyser<'a>,
     recorder: Option<Recorder>,
     /// By stream and port: the queue that it first arrived on.
     queues: Vec<Option<u16>>,
-    /// By stream.
+    /// By stream: whether it arrived on several queues of one port.
     is_spread: Vec<bool>,
 }
 
@@ -58,8 +58,9 @@ impl ShardCounters<'_> {
 }
 
 impl<'a> Shard<'a> {
-    /// `size` shards, at least one. `owners` gives each stream's, and is heeded if every stream is signed.
-    pub fn shards(trial: &'a Trial, tag: TrialTag, size: usize, owners: &[usize]) -> Vec<Self> {
+    /// Makes `size` shards, which is at least one. `owners` gives the shard that counts each stream.
+    /// It is ignored unless every stream is signed.
+    pub fn for_threads(trial: &'a Trial, tag: TrialTag, size: usize, owners: &[usize]) -> Vec<Self> {
         // A frame without a signature can be told only by the analyser that has followed its stream.
         let is_shared = size > 1 && trial.streams.iter().all(|stream| stream.signed);
         let shard = |number| Self {
@@ -89,7 +90,7 @@ impl<'a> Shard<'a> {
         shards[0].counters.recorder = Some(recorder);
     }
 
-    /// To be given to each of the trial's senders.
+    /// Returns the log that must be given to each of the trial's senders.
     pub fn send_log(shards: &[Self]) -> SendLog {
         shards[0].counters.analyser.send_log()
     }
@@ -142,7 +143,7 @@ impl<'a> Shard<'a> {
         shards[0].counters.recorder.take()
     }
 
-    /// As [`Analyser::finish`], for the whole team.
+    /// As [`Analyser::finish`], for all the shards together.
     pub fn finish(
         mut shards: Vec<Self>,
         offered: impl IntoIterator<Item = Offered>,

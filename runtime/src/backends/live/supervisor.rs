@@ -14,14 +14,15 @@ use super::workers::{Receiving, Sending, Shared};
 const STOP_POLL: Duration = Duration::from_millis(10);
 const LINK_POLL: Duration = Duration::from_millis(200);
 
-/// Runs the trial to its end. `stopped` is asked often and `look` five times a second; each ends it by saying true.
+/// Runs the trial to its end. `stopped` is called often and `check_links` five times a second.
+/// Either ends the trial by returning true.
 pub(super) fn supervise(
     cores: &Cores,
     shared: &Shared,
     senders: &mut [Sending<'_>],
     receivers: &mut [Receiving<'_>],
     stopped: impl Fn() -> bool,
-    mut look: impl FnMut(Nanos) -> bool,
+    mut check_links: impl FnMut(Nanos) -> bool,
 ) {
     shared.abort.store(stopped(), Relaxed);
     let mut receivers = receivers.iter_mut();
@@ -53,15 +54,15 @@ pub(super) fn supervise(
             })
         };
         let workers: Vec<_> = jobs.into_iter().enumerate().map(start).collect();
-        let mut looked = Instant::now();
+        let mut last_check = Instant::now();
         // A worker that ends before the trial has settled has panicked, and the others must not wait for it.
         while !workers.iter().any(ScopedJoinHandle::is_finished) {
             thread::sleep(STOP_POLL);
-            let due = shared.clock.get().filter(|_| looked.elapsed() >= LINK_POLL);
+            let due = shared.clock.get().filter(|_| last_check.elapsed() >= LINK_POLL);
             if due.is_some() {
-                looked = Instant::now();
+                last_check = Instant::now();
             }
-            if stopped() || due.is_some_and(|clock| look(clock.now())) {
+            if stopped() || due.is_some_and(|clock| check_links(clock.now())) {
                 break;
             }
         }

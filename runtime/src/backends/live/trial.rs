@@ -1,4 +1,4 @@
-//! One live trial, from waiting for the links to the tester's account of itself.
+//! One live trial, from waiting for the links to the tester's report on its own work.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -28,7 +28,7 @@ use super::supervisor::supervise;
 use super::workers::{Receiving, Sending, Shared};
 use crate::backend::{Control, Progress};
 use crate::evidence::Recorder;
-use crate::results::{TesterReport, TrialResults};
+use crate::results::{Remark, TesterReport, TrialResults};
 
 /// Time for a NIC to empty its transmit ring, if the trial did not settle for that long.
 const FLUSH: Duration = Duration::from_millis(20);
@@ -58,7 +58,7 @@ impl Run<'_> {
         let (sender_count, receiver_count) = self.cores.senders_and_receivers();
         let counts: Vec<usize> = port_queues.tx_paths.iter().map(Vec::len).collect();
         let assignment = QueueAssignment::new(&trial, &counts, sender_count, receiver_count);
-        let mut shards = Shard::shards(&trial, self.tag, receiver_count, &assignment.owners);
+        let mut shards = Shard::for_threads(&trial, self.tag, receiver_count, &assignment.owners);
         if let Some(limit) = control.observer.capture_limit() {
             Shard::record(&mut shards, Recorder::new(&trial, self.tag, limit));
         }
@@ -77,15 +77,15 @@ impl Run<'_> {
             receivers[queue.receiver].rx_paths.push(rx_path);
         }
         let mut seen_down = None;
-        let look = |now: Nanos| {
+        let check_links = |now: Nanos| {
             let [sent, received] = shared.sent_and_received();
             control.observer.progress(&Progress { elapsed: Duration::from_nanos(now.0), sent, received });
             seen_down = self.ports.iter_mut().position(|port| !port.status().is_ok_and(|status| status.up));
             seen_down.is_some()
         };
         let now = || shared.clock.get().map(Clock::now);
-        let commanded = control.commands.run_during(&trial, self.tolerance.lateness, stop, now, || {
-            supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, look);
+        let action_results = control.commands.run_during(&trial, self.tolerance.lateness, stop, now, || {
+            supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, check_links);
         });
         let failure = senders.iter_mut().find_map(|sending| sending.failure.take());
         let queues = senders.into_iter().flat_map(|sending| sending.queues);
@@ -101,47 +101,43 @@ impl Run<'_> {
 
         let max_lateness = pacers.iter().map(|(_, pacer)| pacer.lateness).max().unwrap_or_default();
         let mut tester = TesterReport {
-            notes: limits::caveats(&trial, self.ports),
+            remarks: limits::caveats(&trial, self.ports),
             max_lateness,
             late: max_lateness > self.tolerance.lateness.nanos(),
             dropped: Some(0),
             longest_poll_gap: longest_gap.filter(|_| !timestamps),
-            ..TesterReport::default()
         };
-        tester.notes.extend(assignment.unspread.iter().map(|&port| {
-            let name = &trial.port(port).name;
-            format!("port `{name}` sent on one queue, since its frames may wait long for each other on the link")
-        }));
+        for &port in &assignment.unspread {
+            tester.add(Remark::OneTxQueue { name: trial.port(port).name.clone() });
+        }
         if stopped() {
-            tester.faults.push("the trial was interrupted".to_owned());
+            tester.add(Remark::Interrupted);
         }
         for (at, (port, before)) in self.ports.iter_mut().zip(&before).enumerate() {
             let sent = pacers.iter().filter(|(port, _)| port.0 == at).map(|(_, pacer)| pacer.frames).sum();
             match port.status() {
                 Ok(after) => {
-                    let mut account = CounterDelta::between(before, &after, sent);
-                    account.lost_link |= seen_down == Some(at);
+                    let mut counters = CounterDelta::between(before, &after, sent);
+                    counters.lost_link |= seen_down == Some(at);
                     if let Some(recorder) = &mut recorder {
-                        recorder.dropped(PortId(at), account.rx_drops);
+                        recorder.dropped(PortId(at), counters.rx_drops);
                     }
-                    report(port, &account, &mut tester);
+                    report(port, &counters, &mut tester);
                 }
-                Err(problem) => tester.faults.push(problem.message),
+                Err(problem) => tester.add(Remark::PortUnreadable { why: problem.message }),
             }
         }
         if let Some((port, error)) = &failure {
-            tester.faults.push(format!("port `{}` could not send: {error}", trial.port(*port).name));
+            tester.add(Remark::SendFailed { name: trial.port(*port).name.clone(), error: error.to_string() });
         }
         if self.ports.iter().any(|port| port.capabilities.timestamps)
             && shared.clock.get().is_some_and(Clock::was_stepped)
         {
-            tester
-                .faults
-                .push("the time of day was set during the trial, so the kernel's timestamps are wrong".to_owned());
+            tester.add(Remark::ClockStepped);
         }
         let offered = pacers.iter().flat_map(|(_, pacer)| pacer.sender.offered());
         let mut results = Shard::finish(shards, offered, tester);
-        commanded.add_to(&mut results);
+        action_results.add_to(&mut results);
         if let Some(recorder) = recorder {
             control.observer.captured(recorder.finish(&trial, &results.tester));
         }
@@ -163,31 +159,26 @@ impl Run<'_> {
     }
 }
 
-fn report(port: &OpenPort, account: &CounterDelta, tester: &mut TesterReport) {
+fn report(port: &OpenPort, counters: &CounterDelta, tester: &mut TesterReport) {
     let name = format!("port `{}` ({})", port.name, port.capabilities.name);
-    let &CounterDelta { rx_drops, tx_drops, rx_errors, qdisc_drops, lost_link } = account;
+    let &CounterDelta { rx_drops, tx_drops, rx_errors, qdisc_drops, lost_link } = counters;
     if lost_link {
-        tester.faults.push(format!("{name} lost its link"));
+        tester.add(Remark::LinkLost { port: name.clone() });
     }
     if rx_drops > 0 {
-        tester.faults.push(format!("the tester dropped {rx_drops} frames that arrived on {name}"));
+        tester.add(Remark::RxDropped { frames: rx_drops, port: name.clone() });
     }
     if tx_drops > 0 {
-        tester.faults.push(format!("the tester dropped {tx_drops} frames that should have left {name}"));
+        tester.add(Remark::TxDropped { frames: tx_drops, port: name.clone() });
     }
     if qdisc_drops > 0 {
-        let doubt =
-            format!("the qdisc of {name} dropped or held back {qdisc_drops} frames, so loss may be the tester's");
-        tester.notes.push(doubt.clone());
-        tester.doubts.push(doubt);
+        tester.add(Remark::QdiscDropped { frames: qdisc_drops, port: name.clone() });
     }
     if rx_errors > 0 {
-        tester.notes.push(format!("{name} discarded {rx_errors} frames with a bad FCS or length"));
+        tester.add(Remark::RxErrors { frames: rx_errors, port: name.clone() });
     }
     if !port.capabilities.knows_drops {
-        let doubt = format!("{name} does not count its own drops, so loss may be the tester's");
-        tester.notes.push(doubt.clone());
-        tester.doubts.push(doubt);
+        tester.add(Remark::DropsUnknown { port: name });
     }
     tester.dropped = tester.dropped.filter(|_| port.capabilities.knows_drops).map(|total| total + rx_drops);
 }

@@ -12,7 +12,7 @@ use trafspec_targets::export::otg::{flow_name, port_name};
 use trafspec_wire::{FCS_LEN, signature};
 
 use super::counters::Row;
-use crate::results::{Cadence, ClassResults, Histogram, StreamResults, Tally, TesterReport, Timeline};
+use crate::results::{Cadence, ClassResults, Histogram, Remark, StreamResults, Tally, TesterReport, Timeline};
 
 pub(super) struct Flow<'a> {
     trial: &'a Trial,
@@ -26,7 +26,7 @@ pub(super) struct Flow<'a> {
     timeline: Timeline,
     /// The longest after its planned end that it was seen to be sending.
     overrun: Time,
-    mistimed: Option<String>,
+    mistimed: Option<Remark>,
 }
 
 /// Bounds on the trial's clock for when the counters were read, since the start and the poll both take time.
@@ -113,13 +113,14 @@ impl<'a> Flow<'a> {
             self.overrun = self.overrun.max(at.earliest - stream.end());
         }
         let soonest = stream.due(stream.count - 1) - stream.window * tolerance.rate - tolerance.lateness;
-        let mistimed = match self.has_sent_all() {
-            true if at.latest < soonest => "had sent all of",
-            false if at.earliest >= self.deadline(tolerance) => "had not finished",
-            _ => return Ok(()),
+        let mistimed = if self.has_sent_all() && at.latest < soonest {
+            Remark::FinishedEarly { stream: stream.name.clone(), at: at.earliest, planned: stream.end() }
+        } else if !self.has_sent_all() && at.earliest >= self.deadline(tolerance) {
+            Remark::NotFinished { stream: stream.name.clone(), at: at.earliest, planned: stream.end() }
+        } else {
+            return Ok(());
         };
-        let (name, when, end) = (&stream.name, at.earliest, stream.end());
-        self.mistimed.get_or_insert_with(|| format!("the tester {mistimed} `{name}` at {when}, and should take {end}"));
+        self.mistimed.get_or_insert(mistimed);
         Ok(())
     }
 
@@ -143,15 +144,12 @@ impl<'a> Flow<'a> {
         let (stream, sent, (received, bytes)) = (self.stream, self.latest.frames_tx, self.received());
         let (name, [frames, planned, arrived]) = (&stream.name, [sent, stream.count, received].map(Quantity::number));
         if sent != stream.count {
-            let fault = format!("the tester did not offer the planned load: it sent {frames} of {planned} frames");
-            tester.faults.push(format!("{fault} of `{name}`"));
+            tester.add(Remark::StreamMiscounted { sent: frames, planned, stream: name.clone() });
         }
         if received > sent {
-            tester
-                .faults
-                .push(format!("{arrived} frames of `{name}` arrived of {frames} sent, so its loss is unknown"));
+            tester.add(Remark::MoreArrivedThanSent { arrived, sent: frames, stream: name.clone() });
         }
-        tester.faults.extend(self.mistimed.take());
+        tester.remarks.extend(self.mistimed.take());
         tester.max_lateness = tester.max_lateness.max(self.overrun.nanos());
 
         let mut unmeasured = Vec::new();

@@ -17,11 +17,7 @@ use trafspec_targets::export::tester::{Findings, Tester};
 use self::controller::Controller;
 use self::flows::Flow;
 use crate::backend::{Backend, BackendError, Control};
-use crate::results::{Provided, TrialResults};
-
-const COUNTS_ONLY: &str =
-    "OTG counts frames without telling them apart, so a duplicate can hide a loss, and a damaged frame may be counted";
-const POLLED: &str = "the tester's timing is known only from polling, and its own drops are not known";
+use crate::results::{Provided, Remark, TrialResults};
 
 struct Otg {
     controller: Controller,
@@ -35,7 +31,7 @@ struct Otg {
 struct Prepared<'a> {
     config: Json,
     flows: Vec<Flow<'a>>,
-    notes: Vec<String>,
+    notes: Vec<Remark>,
 }
 
 /// Whether the lab puts any of the program's ports behind a controller.
@@ -80,8 +76,8 @@ impl Otg {
             return Err(errors);
         }
         let flows = Flow::all(trial, &config)?;
-        let mut notes = vec![COUNTS_ONLY.to_owned(), POLLED.to_owned()];
-        notes.extend(findings.notes(&self.sources));
+        let mut notes = vec![Remark::CountsOnly, Remark::Polled];
+        notes.extend(findings.notes(&self.sources).into_iter().map(|what| Remark::Approximated { what }));
         Ok(Prepared { config, flows, notes })
     }
 }

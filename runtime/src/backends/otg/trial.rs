@@ -15,7 +15,7 @@ use super::Prepared;
 use super::controller::Controller;
 use super::flows::{Flow, Moment};
 use crate::backend::{Control, Observer, Progress};
-use crate::results::{TesterReport, TrialResults};
+use crate::results::{Remark, TesterReport, TrialResults};
 
 const POLL_MILLIS: u64 = 200;
 const STOP_POLL: Duration = Duration::from_millis(10);
@@ -42,11 +42,12 @@ pub(super) fn run(
     tolerance: Tolerance,
     control: &mut Control<'_>,
 ) -> Result<TrialResults, Problem> {
-    let mut tester = TesterReport { notes, ..TesterReport::default() };
+    let mut tester = TesterReport { remarks: notes, ..TesterReport::default() };
     if flows.is_empty() {
         return Ok(TrialResults::new(Vec::new(), tester, 0));
     }
-    tester.notes.extend(controller.configure(&config)?);
+    let as_remark = |warning| Remark::ControllerWarning { warning };
+    tester.remarks.extend(controller.configure(&config)?.into_iter().map(as_remark));
     if control.stopped() {
         return Err(Problem::error("interrupted"));
     }
@@ -58,7 +59,7 @@ pub(super) fn run(
     let commanded = control.commands.run_during(trial, tolerance.lateness, stop, now, || {
         let (mut transmission, started) = controller.start();
         let followed = started.and_then(|warnings| {
-            tester.notes.extend(warnings);
+            tester.remarks.extend(warnings.into_iter().map(as_remark));
             poller.started = *clock.get_or_init(Instant::now);
             poller.follow(trial.settle)
         });
@@ -68,13 +69,13 @@ pub(super) fn run(
         };
     });
     if stop.load(Relaxed) {
-        tester.faults.push("the trial was interrupted".to_owned());
+        tester.add(Remark::Interrupted);
     }
     ended?;
     let streams = poller.flows.into_iter().map(|flow| flow.finish(&mut tester)).collect();
     tester.late = tester.max_lateness > tolerance.lateness.nanos();
     if tester.late {
-        tester.doubts.push(format!("the tester was still sending {} after its time", tester.max_lateness.time()));
+        tester.add(Remark::StillSending { by: tester.max_lateness.time() });
     }
     let mut results = TrialResults::new(streams, tester, 0);
     commanded.add_to(&mut results);

@@ -23,7 +23,7 @@ use self::probe::Probe;
 use self::receiver::Receiver;
 use self::table::Lookups;
 use crate::backend::{Backend, BackendError, Control, Progress};
-use crate::results::{Provided, TesterReport, TrialResults};
+use crate::results::{Provided, Remark, TesterReport, TrialResults};
 
 /// Frames between two looks at the stop flag, and at egress ports that have gone quiet.
 const ROUND: u64 = 1 << 14;
@@ -116,7 +116,7 @@ impl Backend for Simulator {
                 let elapsed = Duration::from_nanos(Picos::from_fine(now).nanos().0);
                 control.observer.progress(&Progress { elapsed, sent: total, received: receiver.analyser.recognised() });
                 if control.stopped() {
-                    tester.faults.push("interrupted".to_owned());
+                    tester.add(Remark::SimulationInterrupted);
                     break;
                 }
             }

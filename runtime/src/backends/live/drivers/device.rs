@@ -2,6 +2,8 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 
+use crate::results::Remark;
+
 /// The most frames that one call moves.
 pub(crate) const BURST: usize = 64;
 
@@ -86,5 +88,5 @@ pub(crate) struct Capabilities {
     /// An outer 802.1ad tag arrives as 802.1Q, and IPv4 fragments arrive reassembled.
     pub alters_arrivals: bool,
     /// What the reader of any result should know.
-    pub caveats: Vec<String>,
+    pub caveats: Vec<Remark>,
 }

@@ -1,4 +1,4 @@
-//! Sends one queue's frames on time, and keeps the account of how far it fell short.
+//! Sends one queue's frames on time, and records how far it fell short.
 
 use std::io::{self, IoSliceMut};
 use std::ops::Range;

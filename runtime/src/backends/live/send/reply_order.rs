@@ -58,11 +58,11 @@ mod tests {
 
     #[test]
     fn a_stall_is_made_up_without_closing_the_gaps() {
-        let mut turns = ReplyOrder { gap: 120, cleared: Picos(0), clearing: VecDeque::new() };
+        let mut order = ReplyOrder { gap: 120, cleared: Picos(0), clearing: VecDeque::new() };
         // A frame is planned every 10, and nothing runs from 1000 to 2000.
         let mut left: Vec<u64> = Vec::new();
         for now in (0..1000).chain(2000..4000) {
-            let horizon = turns.horizon(Picos(now), Picos(left.len() as u64 * 10));
+            let horizon = order.horizon(Picos(now), Picos(left.len() as u64 * 10));
             left.resize(left.len().max(horizon.0.min(now) as usize / 10 + 1), now);
         }
         assert!(left.windows(8).all(|frames| frames[7] - frames[0] >= 30));

@@ -18,6 +18,7 @@ use super::device::{Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, R
 use super::linux::watch::room;
 use crate::backends::live::host::{Host, Interface, guard};
 use crate::backends::live::limits::mtu_for;
+use crate::results::Remark;
 
 const _: () = assert!(trafspec_dpdk_sys::BURST == BURST);
 /// Some NICs round a buffer down to whole KiB.
@@ -155,7 +156,7 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
         return Err(Problem::error(format!("{} refuses promiscuous mode", device.name())).help(help));
     }
     if port.pause_may_be_on() {
-        capabilities.caveats.push(format!("{} would not turn off pause frames, which hide loss", device.name()));
+        capabilities.caveats.push(Remark::PauseFramesStayOn { device: device.name().to_owned() });
     }
     let monitor = Box::new(Counters { port, physical: device.is_pci() });
     let queues = queues.into_iter().map(|(tx, rx)| -> QueuePair { (Box::new(tx), Box::new(rx)) }).collect();

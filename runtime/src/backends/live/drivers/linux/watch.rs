@@ -1,4 +1,4 @@
-//! Accounts for a packet socket's drops, whether the socket is ours or DPDK's.
+//! Counts a packet socket's drops, whether the socket is ours or DPDK's.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,6 +13,7 @@ use super::ring::take_drops;
 use crate::backends::live::drivers::device::{Capabilities, Monitor, Status};
 use crate::backends::live::host::{Interface, ethtool, qdisc_drops};
 use crate::backends::neighbour::is_unclaimed;
+use crate::results::Remark;
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
 pub(crate) fn room(mtu: usize) -> usize {
@@ -21,8 +22,7 @@ pub(crate) fn room(mtu: usize) -> usize {
 
 pub(crate) fn capabilities(interface: &Interface) -> Capabilities {
     let name = &interface.name;
-    let pauses =
-        format!("{name} uses pause frames, which hide loss: run `ethtool -A {name} autoneg off rx off tx off`");
+    let pauses = Remark::PauseFramesOn { interface: name.clone() };
     Capabilities {
         name: name.clone(),
         mtu: MAX_FRAME.min(interface.mtu as usize),

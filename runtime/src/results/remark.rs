@@ -1,0 +1,256 @@
+//! Everything that the tester can say about itself in a trial: its faults, doubts and notes.
+//!
+//! To add one, write an entry in the group of its area below, and hand it to [`TesterReport::add`](super::TesterReport::add).
+//! Then `TRAFSPEC_UPDATE_DOCS=1 tests/run --test e2e table` puts its doc comment into the manual's table of codes.
+//! Users' scripts read the codes, so a released code keeps its spelling and its severity. The wording may change.
+
+use std::fmt;
+
+use trafspec_ir::units::{Quantity, Time};
+
+/// What a remark does to the verdicts on its trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// Every criterion is invalid.
+    Fault,
+    /// Criteria that passed stand, and those that failed are invalid.
+    Doubt,
+    /// No verdict changes.
+    Note,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fault => "fault",
+            Self::Doubt => "doubt",
+            Self::Note => "note",
+        }
+    }
+}
+
+/// A variant of [`Remark`] as the manual lists it.
+#[derive(Clone, Copy, Debug)]
+pub struct RemarkKind {
+    pub code: &'static str,
+    pub severity: Severity,
+    pub meaning: &'static str,
+}
+
+/// Defines [`Remark`] from entries of the form `Severity "code" Variant { fields } => "wording";`.
+///
+/// The wording is a format string that names every field. Variants that word the same event differently share a code,
+/// and the manual shows the doc comment of the first.
+macro_rules! remarks {
+    ($(
+        $(#[doc = $meaning:literal])+
+        $severity:ident $code:literal $variant:ident $({ $($field:ident: $type:ty),+ })? => $wording:literal;
+    )+) => {
+        /// One thing that the tester says about itself. `Display` gives the words for people.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Remark {
+            $($(#[doc = $meaning])+ $variant $({ $($field: $type),+ })?,)+
+        }
+
+        impl Remark {
+            pub const KINDS: &[RemarkKind] = &[
+                $(RemarkKind { code: $code, severity: Severity::$severity, meaning: concat!($($meaning),+) },)+
+            ];
+
+            /// The stable name by which programs know it.
+            pub fn code(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $code,)+
+                }
+            }
+
+            pub fn severity(&self) -> Severity {
+                match self {
+                    $(Self::$variant { .. } => Severity::$severity,)+
+                }
+            }
+        }
+
+        impl fmt::Display for Remark {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$variant $({ $($field),+ })? => write!(out, $wording),)+
+                }
+            }
+        }
+    };
+}
+
+remarks! {
+    // Any back end.
+
+    /// The run was interrupted by a signal
+    Fault "interrupted" Interrupted => "the trial was interrupted";
+    /// The simulator was interrupted
+    Fault "interrupted" SimulationInterrupted => "interrupted";
+    /// The tester did not send the planned number of frames
+    Fault "wrong_frame_count" TooFewSent { sent: Quantity, planned: Quantity } =>
+        "the tester did not offer the planned load: it sent {sent} of {planned} frames";
+    /// A frame left later than the lab's `lateness` allows
+    Doubt "late" Late { by: Time } => "the tester sent a frame {by} late";
+    /// The capture of a replay could not be read to its end
+    Fault "replay_unreadable" ReplayUnreadable { why: String } => "{why}";
+
+    // The analyser.
+
+    /// Frames arrived with this trial's signature, but were not sent by this run
+    Fault "frames_not_sent_here" FramesNotSentHere =>
+        "frames arrived that this run did not send; is another tester running?";
+    /// A frame arrived before it left
+    Fault "clocks_disagree" ClocksDisagree => "a frame arrived before it left, so the clocks do not agree";
+
+    // Procedures.
+
+    /// The tester was at fault in the traffic that a procedure sends `before` the trial
+    Fault "fault_in_before" FaultInBefore { fault: Box<Remark> } => "in `before`, {fault}";
+
+    // Actions and probes.
+
+    /// The command of an action failed or timed out
+    Fault "action_failed" ActionFailed { why: String } => "{why}";
+    /// The traffic or the trial ended before an action could start
+    Fault "action_missed" ActionMissed { action: String, due: Time, ended: &'static str } =>
+        "the action `{action}` was due at {due}, but {ended} ended first";
+    /// An action was planned for a time after the traffic's end
+    Note "action_after_traffic" ActionAfterTraffic { action: String } =>
+        "the action `{action}` was not due until the traffic had ended";
+    /// The command of a probe failed, or did not print one number
+    Fault "probe_failed" ProbeFailed { probe: String, why: String } => "the probe `{probe}` failed: {why}";
+
+    // The `linux` and `dpdk` drivers. A `port` is written with its device, as in "port `a` (eth0)".
+
+    /// A port's link went down during the trial
+    Fault "link_lost" LinkLost { port: String } => "{port} lost its link";
+    /// A port's counters could not be read
+    Fault "port_unreadable" PortUnreadable { why: String } => "{why}";
+    /// A port's driver refused to send
+    Fault "send_failed" SendFailed { name: String, error: String } => "port `{name}` could not send: {error}";
+    /// The tester dropped frames that had arrived
+    Fault "rx_dropped" RxDropped { frames: u64, port: String } =>
+        "the tester dropped {frames} frames that arrived on {port}";
+    /// The tester dropped frames that it had counted as sent
+    Fault "tx_dropped" TxDropped { frames: u64, port: String } =>
+        "the tester dropped {frames} frames that should have left {port}";
+    /// The qdisc of the tester's interface dropped or held frames
+    Doubt "qdisc_dropped" QdiscDropped { frames: u64, port: String } =>
+        "the qdisc of {port} dropped or held back {frames} frames, so loss may be the tester's";
+    /// A port's driver does not count the frames that it drops
+    Doubt "drops_unknown" DropsUnknown { port: String } =>
+        "{port} does not count its own drops, so loss may be the tester's";
+    /// The host's clock was set during the trial
+    Fault "clock_stepped" ClockStepped =>
+        "the time of day was set during the trial, so the kernel's timestamps are wrong";
+    /// A NIC discarded frames with a bad FCS or length
+    Note "rx_errors" RxErrors { frames: u64, port: String } =>
+        "{port} discarded {frames} frames with a bad FCS or length";
+    /// A port with several queues sent on one
+    Note "one_tx_queue" OneTxQueue { name: String } =>
+        "port `{name}` sent on one queue, since its frames may wait long for each other on the link";
+    /// A NIC obeys pause frames, which hide loss
+    Note "pause_frames" PauseFramesOn { interface: String } =>
+        "{interface} uses pause frames, which hide loss: run `ethtool -A {interface} autoneg off rx off tx off`";
+    /// A DPDK port would not turn off pause frames
+    Note "pause_frames" PauseFramesStayOn { device: String } =>
+        "{device} would not turn off pause frames, which hide loss";
+    /// A CPU of the tester is on another NUMA node than its NIC
+    Note "remote_numa_node" RemoteNumaNode { cpu: usize, node: u32, device: String } =>
+        "CPU {cpu} is not on NUMA node {node} with {device}, which slows the tester: choose `cores` from that node";
+    /// DPDK's `net_af_packet` changes the tags or fragments that arrive
+    Note "af_packet_alters_frames" AfPacketAlters { device: String, change: &'static str, stream: String } =>
+        "net_af_packet on {device} {change} of `{stream}`: use the `linux` driver for it";
+
+    // Other makers' testers, through the `otg` driver.
+
+    /// The tester did not send the planned number of frames of one stream
+    Fault "wrong_frame_count" StreamMiscounted { sent: Quantity, planned: Quantity, stream: String } =>
+        "the tester did not offer the planned load: it sent {sent} of {planned} frames of `{stream}`";
+    /// The tester counted more arrivals than it sent
+    Fault "more_arrived_than_sent" MoreArrivedThanSent { arrived: Quantity, sent: Quantity, stream: String } =>
+        "{arrived} frames of `{stream}` arrived of {sent} sent, so its loss is unknown";
+    /// The tester sent faster or slower than planned
+    Fault "off_pace" FinishedEarly { stream: String, at: Time, planned: Time } =>
+        "the tester had sent all of `{stream}` at {at}, and should take {planned}";
+    /// The tester had not finished a stream in time
+    Fault "off_pace" NotFinished { stream: String, at: Time, planned: Time } =>
+        "the tester had not finished `{stream}` at {at}, and should take {planned}";
+    /// The tester was still sending after the planned end
+    Doubt "late" StillSending { by: Time } => "the tester was still sending {by} after its time";
+    /// The tester counts frames without telling them apart
+    Note "counts_only" CountsOnly =>
+        "OTG counts frames without telling them apart, so a duplicate can hide a loss, and a damaged frame may be counted";
+    /// The tester's timing is known only from polling
+    Note "polled" Polled => "the tester's timing is known only from polling, and its own drops are not known";
+    /// The tester got an approximation of the spec
+    Note "approximated" Approximated { what: String } => "{what}";
+    /// The tester's controller gave a warning
+    Note "controller_warning" ControllerWarning { warning: String } => "{warning}";
+
+    // The `trex` driver.
+
+    // Captures, through `verify`.
+
+    /// The reading of the captures was interrupted
+    Fault "interrupted" ReadingInterrupted => "the reading of the captures was interrupted";
+    /// The captures hold no frame of the trial
+    Fault "trial_not_in_captures" TrialNotInCaptures { causes: String } =>
+        "no frame of this trial is in the captures, so nothing shows that it was sent{causes}\n\
+         check the files and the `--set` values, or give `--tx` too";
+    /// The captures hold several trials with the same traffic
+    Fault "several_trials_in_captures" SeveralTrials { first: u16, others: String } =>
+        "the captures hold several trials with this traffic: tag {first} comes first, and there is also {others}\n\
+         choose one with `--tag`";
+    /// A capture lacks frames that the verdict needs
+    Fault "capture_incomplete" TxCaptureIncomplete { why: String } => "{why}";
+    /// A receive capture lacks frames, and frames are lost
+    Fault "capture_incomplete" RxCaptureIncomplete { why: String } =>
+        "{why}, so the frames that are missing may have arrived";
+    /// A capture lacks frames, but every expected frame is in it
+    Note "capture_has_gaps" CaptureHasGaps { why: String } => "{why}";
+    /// The transmit captures hold the same frame twice
+    Fault "sent_twice" SentTwice { frames: Quantity } => "the transmit captures hold {frames} frames twice";
+    /// A transmit capture took more or less time than planned
+    Fault "off_pace" PortOffPace { name: String, by: Time, more_or_less: &'static str } =>
+        "the tester did not offer the planned load: port `{name}` took {by} {more_or_less} than planned";
+    /// A stream ran ahead of the others in a transmit capture
+    Fault "off_pace" StreamRanAhead { stream: String, by: Time } =>
+        "the tester did not offer the planned load: `{stream}` ran {by} ahead of the other streams of its port";
+    /// The arrivals of a stream do not keep the planned pace
+    Fault "off_pace" ArrivalsOffPace { stream: String, by: Time } =>
+        "the arrivals of `{stream}` end {by} off the plan, so it may not have been sent at its rate; give `--tx` too";
+    /// One port began later than another, or their captures do not share a clock
+    Fault "ports_out_of_step" PortsOutOfStep { name: String, by: Time } =>
+        "port `{name}` began {by} after another port, or their captures do not share a clock";
+    /// Frames without a signature may be too far from the plan to be recognised
+    Doubt "unsigned_frames_unplaced" UnsignedFramesUnplaced =>
+        "as many frames are unknown as unsigned frames are lost; they may be too far from the plan to be known";
+    /// The trial was judged from these files
+    Note "judged_from_captures" JudgedFromCaptures { files: String } => "judged from captures: {files}";
+    /// A capture is an export, so no device took part
+    Note "capture_is_export" CaptureIsExport { file: String } =>
+        "{file} is an export: each frame is taken to arrive where it is sent";
+    /// A sending port has no `--tx`
+    Note "no_tx_capture" NoTxCapture { ports: String } =>
+        "with no `--tx` for {ports}, every planned frame is assumed to have been sent on time";
+    /// A port has no `--rx`
+    Note "no_rx_capture" NoRxCapture { ports: String } =>
+        "with no `--rx` for {ports}, nothing that arrived there is counted";
+    /// A receive capture holds frames that were leaving its port
+    Note "leaving_frames_in_capture" LeavingFrames { frames: Quantity } =>
+        "frames taken as leaving the port on which they were captured: {frames}";
+    /// A capture has no Ethernet headers
+    Note "no_ethernet_headers" NoEthernetHeaders =>
+        "a capture has no Ethernet headers, so a VLAN tag that the device added would not be seen";
+    /// A capture has no timestamps
+    Note "no_timestamps" NoTimestamps =>
+        "a capture has no timestamps, so the rate at which frames were sent is not checked";
+    /// Latency rests on two captures sharing a clock
+    Note "latency_between_captures" LatencyBetweenCaptures =>
+        "latency runs from one capture to the other, which are assumed to share a clock";
+    /// Latency is counted from each frame's time in the export
+    Note "latency_from_export" LatencyFromExport => "latency runs from each frame's time in the exported pcap";
+}

@@ -1,0 +1,51 @@
+//! What the tester reports about its own work in one trial.
+
+use trafspec_ir::units::Nanos;
+
+use super::{Remark, Severity};
+
+#[derive(Clone, Debug, Default)]
+pub struct TesterReport {
+    /// Its faults, doubts and notes, in the order in which they were found.
+    pub remarks: Vec<Remark>,
+    /// The longest that a frame left after its planned start.
+    pub max_lateness: Nanos,
+    /// Whether that is beyond the lab's tolerance.
+    pub late: bool,
+    /// Frames that the tester itself dropped on receipt, if it can know.
+    pub dropped: Option<u64>,
+    /// With software timestamps, the longest time between two polls, by which a latency may be too high.
+    pub longest_poll_gap: Option<Nanos>,
+}
+
+impl TesterReport {
+    pub fn add(&mut self, remark: Remark) {
+        self.remarks.push(remark);
+    }
+
+    /// Each of these makes every criterion on the trial invalid.
+    pub fn faults(&self) -> impl Iterator<Item = &Remark> {
+        self.remarks.iter().filter(|remark| remark.severity() == Severity::Fault)
+    }
+
+    /// Under these, criteria that passed stand and those that failed are invalid.
+    pub fn doubts(&self) -> impl Iterator<Item = &Remark> {
+        self.remarks.iter().filter(|remark| remark.severity() == Severity::Doubt)
+    }
+
+    /// Facts that change no verdict. Doubts about drops are listed here too, because a procedure reports the notes of
+    /// all its trials, but the doubts only of those that gave its figure.
+    pub fn notes(&self) -> impl Iterator<Item = &Remark> {
+        let is_about_drops =
+            |remark: &Remark| matches!(remark, Remark::QdiscDropped { .. } | Remark::DropsUnknown { .. });
+        self.remarks.iter().filter(move |remark| remark.severity() == Severity::Note || is_about_drops(remark))
+    }
+
+    pub fn has_faults(&self) -> bool {
+        self.faults().next().is_some()
+    }
+
+    pub fn has_doubts(&self) -> bool {
+        self.doubts().next().is_some()
+    }
+}
