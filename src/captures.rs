@@ -9,16 +9,8 @@ use trafspec_ir::source::Problem;
 use trafspec_wire::capture::{ReadError, Reader};
 
 use crate::failure::{Failure, Result};
-use crate::{input, terminal};
-
-pub fn is_stdin(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-/// What messages call the capture.
-pub fn name(path: &Path) -> String {
-    if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
-}
+use crate::input::{self, is_stdin, name};
+use crate::terminal;
 
 /// `-` is standard input.
 pub fn open(path: &Path) -> Result<Reader> {

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use trafspec_compiler::{Diagnostic, Input, suggest};
+use trafspec_compiler::{Diagnostic, Input};
 use trafspec_ir::lab::Lab;
 use trafspec_ir::program::{Port, Program, Test};
 use trafspec_ir::source::{Problem, Source};
+use trafspec_names::{same_name, suggest};
 use trafspec_runtime::actions::Commands;
 
 use crate::failure::{Failure, Result};
@@ -82,9 +83,8 @@ impl SharedFlags {
     }
 
     fn choose_tests(&self, tests: &mut Vec<Test>) -> Result<()> {
-        let is_called = |test: &Test, name: &str| {
-            test.slug == name || test.family == name || test.name.replace(' ', "") == name.replace(' ', "")
-        };
+        let is_called =
+            |test: &Test, name: &str| test.slug == name || test.family == name || same_name(&test.name, name);
         if let Some(unknown) = self.tests.iter().find(|name| !tests.iter().any(|test| is_called(test, name))) {
             let mut known: Vec<&str> = tests.iter().map(|test| test.family.as_str()).collect();
             known.dedup();
@@ -141,6 +141,15 @@ fn read_lab(path: &Path) -> Result<Lab> {
     let text = read_source(path).map_err(|cause| cannot_read(path, &cause))?;
     Lab::parse(&text)
         .map_err(|problem| Failure::from_problems(&[Source { name: path.display().to_string(), text }], &[problem]))
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// What messages call a file for which `-` means standard input.
+pub fn name(path: &Path) -> String {
+    if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
 pub fn read_source(path: &Path) -> io::Result<String> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use trafspec_ir::source::{Problem, Severity, Span};
+pub(crate) use trafspec_names::{nearest, suggest};
 
 /// Errors past this number, and warnings past it, are left out.
 const MAX_SHOWN: usize = 50;
@@ -37,24 +38,6 @@ pub(crate) fn error(span: Span, message: impl Into<String>) -> Problem {
 
 pub(crate) fn warning(span: Span, message: impl Into<String>) -> Problem {
     Problem::warning(message).at(span, "")
-}
-
-/// The known name that `name` is most likely a slip for.
-pub(crate) fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
-    let name = name.to_lowercase();
-    let allowed = (name.chars().count() + 1) / 3;
-    let similar = known.into_iter().filter(|known| name.len() <= 64 && known.len().abs_diff(name.len()) <= allowed + 1);
-    let best = similar.map(|known| (strsim::osa_distance(&name, &known.to_lowercase()), known)).min();
-    best.filter(|(distance, _)| *distance <= allowed).map(|(_, known)| known)
-}
-
-/// "Did you mean", or else the choices, as in "its fields are: …".
-pub fn suggest(name: &str, known: &[&str], plural: &str) -> String {
-    match nearest(name, known.iter().copied()) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None if known.is_empty() => format!("there are no {plural}"),
-        None => format!("the {plural} are: {}", known[..known.len().min(40)].join(", ")),
-    }
 }
 
 #[derive(Default)]

@@ -32,7 +32,8 @@ pub(crate) struct Setting {
     pub value: Result<Expr, SyntaxError>,
 }
 
-pub(crate) fn syntax_problem(file: u32, syntax: &SyntaxError) -> Problem {
+/// A syntax error of the file at this index of the sources.
+pub fn syntax_problem(file: u32, syntax: &SyntaxError) -> Problem {
     Problem { help: syntax.help.clone(), ..error(Scope::of_file(file).span(syntax.span), &syntax.message) }
 }
 

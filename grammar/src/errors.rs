@@ -126,15 +126,14 @@ impl Stop<'_> {
             _ if token == "}" => return Some(self.error("this `}` closes nothing").help("remove it")),
             _ => ("declaration", DECLARATIONS),
         };
-        let nearest = keywords.iter().map(|word| (strsim::osa_distance(&token.to_lowercase(), word), word)).min();
-        let help = match nearest {
+        let help = match trafspec_names::did_you_mean(token, keywords) {
             _ if STATEMENTS.contains(&token) => format!("`{token}` belongs inside a test: `test name {{ … }}`"),
             _ if self.text[self.at + token.len()..].trim_start().starts_with('=') => {
                 format!("to give a value a name, write `let {token} = …`")
             }
             _ if matches!(token, "assert" | "check" | "verify" | "require") => "did you mean `expect`?".to_owned(),
-            Some((distance, word)) if distance <= word.len().div_ceil(3) => format!("did you mean `{word}`?"),
-            _ => format!("a {what} starts with one of: {}", keywords.join(", ")),
+            Some(question) => question,
+            None => format!("a {what} starts with one of: {}", keywords.join(", ")),
         };
         Some(self.error(format!("expected a {what}, found {}", self.found())).help(help))
     }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use similar::TextDiff;
 use trafspec_grammar::SyntaxError;
-use trafspec_ir::source::{Problem, Source, Span};
+use trafspec_ir::source::{Problem, Source};
 
 use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
-use crate::{captures, input, output, terminal};
+use crate::{input, output, terminal};
 
 /// After this, a diff settles for longer hunks.
 const DIFF_TIME: Duration = Duration::from_secs(1);
@@ -30,8 +30,8 @@ impl Fmt {
     }
 
     fn format(&self, spec: &Path) -> Result {
-        let name = captures::name(spec);
-        let text = match captures::is_stdin(spec) {
+        let name = input::name(spec);
+        let text = match input::is_stdin(spec) {
             true => input::read_text(io::stdin(), input::SOURCE_MIB),
             false => File::open(spec).and_then(|file| input::read_text(file, input::SOURCE_MIB)),
         };
@@ -53,11 +53,7 @@ impl Fmt {
 }
 
 fn refusal(name: &str, text: &str, errors: Vec<SyntaxError>) -> Failure {
-    let problem = |error: SyntaxError| {
-        let span = Span { file: 0, start: error.span.start as u32, end: error.span.end as u32 };
-        Problem { help: error.help, ..Problem::error(error.message).at(span, "") }
-    };
-    let problems: Vec<Problem> = errors.into_iter().map(problem).collect();
+    let problems: Vec<Problem> = errors.iter().map(|error| trafspec_compiler::syntax_problem(0, error)).collect();
     Failure::from_problems(&[Source { name: name.to_owned(), text: text.to_owned() }], &problems)
 }
 

@@ -39,7 +39,7 @@ impl Import {
     /// The first bytes, which tell the format, and the rest. A pipe cannot be opened twice.
     fn open(&self) -> io::Result<(Vec<u8>, Box<dyn Read + Send>)> {
         let mut source: Box<dyn Read + Send> =
-            if captures::is_stdin(&self.file) { Box::new(io::stdin()) } else { Box::new(File::open(&self.file)?) };
+            if input::is_stdin(&self.file) { Box::new(io::stdin()) } else { Box::new(File::open(&self.file)?) };
         let mut start = Vec::new();
         source.by_ref().take(4).read_to_end(&mut start)?;
         Ok((start, source))
@@ -52,7 +52,7 @@ impl Import {
             importer.add(&record);
         }
         captures::warn_if_cut_short(&self.file, &reader);
-        let name = captures::name(self.file.file_name().map_or(&self.file, Path::new));
+        let name = input::name(self.file.file_name().map_or(&self.file, Path::new));
         importer.finish(&name, reader.interfaces(), &|spec| self.compile(spec).program).map_err(|it| self.refusal(it))
     }
 
@@ -60,10 +60,7 @@ impl Import {
         let not_a_config = |cause: &dyn std::fmt::Display| {
             let help = "`import` reads pcap, pcapng, and OTG configs as UTF-8 JSON, which snappi's \
                         `config.serialize()` writes; it does not read YAML";
-            Failure::new(
-                format!("{} is not a capture, and not an OTG config: {cause}", captures::name(&self.file)),
-                help,
-            )
+            Failure::new(format!("{} is not a capture, and not an OTG config: {cause}", input::name(&self.file)), help)
         };
         let text = input::read_text(source, CONFIG_MIB).map_err(|cause| match cause.kind() {
             ErrorKind::InvalidData => not_a_config(&cause),
@@ -75,12 +72,12 @@ impl Import {
 
     fn compile(&self, spec: &str) -> Compiled {
         let load = |_: &Path| Err(io::Error::from(ErrorKind::NotFound));
-        let name = format!("the spec for {}", captures::name(&self.file));
+        let name = format!("the spec for {}", input::name(&self.file));
         trafspec_compiler::compile(&Input { name: &name, text: spec, sets: &[], load: &load })
     }
 
     fn named(&self, problem: Problem) -> Problem {
-        Problem { message: format!("{}: {}", captures::name(&self.file), problem.message), ..problem }
+        Problem { message: format!("{}: {}", input::name(&self.file), problem.message), ..problem }
     }
 
     fn refusal(&self, problem: Problem) -> Failure {

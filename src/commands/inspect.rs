@@ -92,7 +92,7 @@ impl Contents {
         }
         captures::warn_if_cut_short(path, &reader);
         counts.packets_by_interface.resize(reader.interfaces().len(), 0);
-        Ok(Self { name: captures::name(path), reader, counts })
+        Ok(Self { name: crate::input::name(path), reader, counts })
     }
 
     fn byte_order(&self) -> &'static str {

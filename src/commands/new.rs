@@ -1,4 +1,4 @@
-use trafspec_compiler::suggest;
+use trafspec_names::suggest;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::terminal;

@@ -1,3 +1,5 @@
+use trafspec_ir::program::Program;
+
 use crate::failure::{Exit, Result};
 use crate::terminal;
 
@@ -15,10 +17,10 @@ enum Format {
 
 impl Schema {
     pub fn execute(self) -> Result {
-        terminal::print(match self.format {
-            Format::Ir => include_str!("../../schemas/ir.json"),
-            Format::Results => include_str!("../../schemas/results.json"),
-        })?;
+        match self.format {
+            Format::Ir => terminal::print(format_args!("{:#}\n", Program::schema()))?,
+            Format::Results => terminal::print(include_str!("../../schemas/results.json"))?,
+        }
         Ok(Exit::Done)
     }
 }

@@ -4,10 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use trafspec_compiler::suggest;
 use trafspec_ir::lab::Driver;
 use trafspec_ir::program::Direction;
 use trafspec_ir::trial::Trial;
+use trafspec_names::suggest;
 use trafspec_runtime::actions::Commands;
 use trafspec_runtime::backend::Control;
 use trafspec_runtime::backends::captures::{CaptureFile, Captured, Captures, Tap};
@@ -66,7 +66,7 @@ impl Verify {
         let inputs: Vec<&Path> = loaded.files().into_iter().chain(files.iter().map(|&(path, _)| path)).collect();
         output::check(&self.reports.paths(), &inputs)?;
         let opened = files.iter().map(|(path, taps)| {
-            Ok(CaptureFile { name: captures::name(path), reader: captures::open(path)?, taps: taps.clone() })
+            Ok(CaptureFile { name: input::name(path), reader: captures::open(path)?, taps: taps.clone() })
         });
         let mut all = Captures {
             ports,
@@ -132,7 +132,7 @@ impl Verify {
                 (Tap { port, direction, interface: given.interface.clone(), device }, identity(&given.path)?);
             match identities.iter().position(|known| *known == identity).map(|at| &mut files[at].1) {
                 Some(taps) if taps.contains(&tap) => {
-                    let message = format!("{} is given twice for port `{}`", captures::name(&given.path), given.port);
+                    let message = format!("{} is given twice for port `{}`", input::name(&given.path), given.port);
                     return Err(Failure::new(message, "give each capture once"));
                 }
                 Some(taps) => taps.push(tap),
@@ -148,7 +148,7 @@ impl Verify {
 
 /// Its device and inode; `None` for standard input.
 fn identity(path: &Path) -> Result<Option<(u64, u64)>> {
-    if !captures::is_stdin(path) {
+    if !input::is_stdin(path) {
         let found = fs::metadata(path).map_err(|cause| input::cannot_read(path, &cause))?;
         return Ok(Some((found.dev(), found.ino())));
     }

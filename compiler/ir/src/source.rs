@@ -1,16 +1,17 @@
 //! Places in a spec, and what can be wrong at them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A file of a spec. The IR keeps its text, so that a failed criterion can show its line.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub name: String,
     pub text: String,
 }
 
-/// Bytes `start..end` of `Program::sources[file]`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+/// A place in a spec: an index into the program's `sources`, the first byte, and the end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "[u32; 3]", into = "[u32; 3]")]
 pub struct Span {
     pub file: u32,
@@ -49,7 +50,8 @@ impl Span {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Spanned<T> {
     pub value: T,
     pub span: Span,

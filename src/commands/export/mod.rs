@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use indicatif::{HumanBytes, HumanCount, ProgressBar};
-use trafspec_compiler::{Diagnostic, suggest};
+use trafspec_compiler::Diagnostic;
 use trafspec_ir::limits;
 use trafspec_ir::program::{PortId, Program, Test, TrialSpec};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Quantity, Unit};
+use trafspec_names::{same_name, suggest};
 use trafspec_targets::export::OutputPaths;
 use trafspec_targets::export::pcap::{Capture, Fcs, Format, Options};
 use trafspec_targets::export::tester::{Tester, left_out};
@@ -202,8 +203,7 @@ fn refuse_flag(flag: Option<&str>, target: &str) -> Result<()> {
 }
 
 pub(super) fn find_port(program: &Program, name: &str) -> Result<PortId> {
-    let found =
-        program.ports.iter().position(|port| port.slug == name || port.name.replace(' ', "") == name.replace(' ', ""));
+    let found = program.ports.iter().position(|port| port.slug == name || same_name(&port.name, name));
     found.map(PortId).ok_or_else(|| {
         let known: Vec<_> = program.ports.iter().map(|port| port.name.as_str()).collect();
         Failure::new(format!("there is no port `{name}`"), suggest(name, &known, "ports"))

@@ -65,9 +65,9 @@ fn the_ir_of_every_shipped_spec_is_valid() {
 #[test]
 fn the_ir_schema_knows_every_header_and_result() {
     let schema = Scratch::default().trafspec("schema ir").exits(0).json();
-    assert_eq!(schema["$defs"]["header"]["properties"]["standard"]["enum"], json!(Protocol::ALL));
+    assert_eq!(schema["$defs"]["Protocol"]["enum"], json!(Protocol::ALL));
     for (name, _) in Metric::ALL {
-        assert!(schema["$defs"]["metric"]["enum"].as_array().unwrap().contains(&json!(name)), "{name}");
+        assert!(schema["$defs"]["Metric"]["enum"].as_array().unwrap().contains(&json!(name)), "{name}");
     }
 }
 

@@ -30,10 +30,7 @@ fn problem(place: Range<usize>, message: impl Into<String>, help: impl Into<Stri
 }
 
 pub(super) fn suggest(word: &str, known: &[&str]) -> String {
-    match known.iter().min_by_key(|known| strsim::damerau_levenshtein(word, known)) {
-        Some(near) if strsim::damerau_levenshtein(word, near) <= 2 => format!("did you mean `{near}`?"),
-        _ => format!("use one of `{}`", known.join("`, `")),
-    }
+    trafspec_names::did_you_mean(word, known).unwrap_or_else(|| format!("use one of `{}`", known.join("`, `")))
 }
 
 /// A value, with its key and an example of a good one.

@@ -76,7 +76,7 @@ impl Lab {
     }
 
     pub fn port(&self, name: &str) -> Option<&LabPort> {
-        self.ports.iter().find(|port| port.name.split_whitespace().collect::<String>() == name.replace(' ', ""))
+        self.ports.iter().find(|port| trafspec_names::same_name(&port.name, name))
     }
 
     /// Replaces the addresses that the spec gave its ports by those that the lab gives.

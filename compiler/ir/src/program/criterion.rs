@@ -1,12 +1,13 @@
 //! Pass criteria: expressions whose only unknowns are results.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::{Metric, Operator, PortId, TrafficId, Value};
 use crate::limits;
 use crate::source::Span;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Criterion {
     /// The condition as written: `voice.lost == 0`.
     pub source: String,
@@ -14,6 +15,8 @@ pub struct Criterion {
     pub binding: Option<String>,
     /// Of the condition.
     pub span: Span,
+    /// Stored in postfix order, where `apply` gives an operator and its number of operands.
+    #[schemars(with = "Vec<Postfix>")]
     pub condition: Expr,
 }
 
@@ -24,7 +27,7 @@ pub enum Expr {
     Apply(Operator, Vec<Expr>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResultRef {
     /// The index in `Test::steps` of the trial or measure that gives it.
     pub step: usize,
@@ -39,7 +42,7 @@ pub struct ResultRef {
     pub span: Span,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     /// One stream, or the members of a family or list. Those that the trial does not send are left out.
@@ -78,7 +81,7 @@ impl Expr {
 }
 
 /// Expressions are stored in postfix order, because JSON readers limit nesting.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Postfix {
     Value(Value),

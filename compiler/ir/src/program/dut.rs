@@ -1,11 +1,12 @@
 //! The model of the device, from which `plan` predicts and which the simulator runs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::source::Span;
 use crate::units::{BitRate, FrameRate, Time};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dut {
     /// `None` when the spec has no `dut`, and this is the default switch.
     pub name: Option<String>,
@@ -25,7 +26,7 @@ pub struct Dut {
 }
 
 /// What is unset has no limit.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConnectionTable {
     pub size: Option<u64>,
     /// New entries a second.
@@ -34,7 +35,7 @@ pub struct ConnectionTable {
     pub span: Span,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Queue {
     /// Outer DSCPs. `None` is the rest, which includes frames without IP.
     pub classes: Option<Vec<u8>>,

@@ -1,5 +1,6 @@
 //! What makes a piece of traffic a flow: many two-way conversations.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::{Protocol, tcp_flags};
 
@@ -9,7 +10,7 @@ use crate::units::Time;
 
 /// The rest of a flow is in its [`Traffic`], where `rate` and `count` are of conversations, `to` is one port, and a
 /// `size` replaces that of every step that carries a payload.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Flow {
     /// With every `repeat` and `wait` worked out, in order of time.
     pub steps: Vec<FlowStep>,
@@ -19,7 +20,7 @@ pub struct Flow {
     pub reply_arrives: Option<Spanned<Packet<Expected>>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FlowStep {
     pub side: Side,
     /// From the start of the conversation.
@@ -31,7 +32,7 @@ pub struct FlowStep {
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Side {
     Client,

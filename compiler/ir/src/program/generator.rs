@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 
 use num_integer::Integer;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::signature::TrialTag;
 
 use super::Side;
 
 /// The value of a field, or a frame's size in bytes, for each index. Addresses are their bits.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A value has up to 128 bits, so not every JSON reader keeps it exact.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Generator {
     Constant(u128),

@@ -1,5 +1,6 @@
 //! `measure`: a procedure that runs as many trials as it needs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Figure, Generator, Metric, TrafficId};
@@ -7,7 +8,7 @@ use crate::source::{Span, Spanned};
 use crate::units::{Exact, Time};
 
 /// What is unset takes the standard's value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Measure {
     pub name: String,
     /// Of the call.
@@ -30,7 +31,7 @@ pub struct Measure {
     pub resolution: Option<Exact>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Procedure {
     Throughput {
@@ -57,7 +58,7 @@ pub enum Procedure {
 }
 
 /// Done ahead of each trial of a procedure.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Preparation {
     Do(Action),

@@ -1,11 +1,13 @@
 //! The names of results.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::units::Unit;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(extend("enum" = Metric::names()))]
 pub enum Metric {
     Sent,
     Received,
@@ -119,6 +121,10 @@ impl Metric {
         ("last", Self::Figure(Figure::Last)),
         ("worst_latency", Self::Figure(Figure::WorstLatency)),
     ];
+
+    fn names() -> Vec<&'static str> {
+        Self::ALL.iter().chain(Self::FIGURES).map(|&(name, _)| name).collect()
+    }
 
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().chain(Self::FIGURES).find(|(known, _)| *known == name).map(|&(_, metric)| metric)

@@ -15,6 +15,8 @@ mod replay;
 mod test;
 mod traffic;
 
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 
 pub use criterion::{Criterion, Expr, ResultRef, Subject};
@@ -34,9 +36,13 @@ pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
 
 use crate::source::{Problem, Source};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What `trafspec compile` writes. Later releases may add keys. `trafspec check` finds what a schema cannot, such as an
+/// index out of range.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = format!("trafspec IR, format {}", Program::FORMAT))]
 pub struct Program {
-    /// Always [`Program::FORMAT`].
+    /// The version of this format.
+    #[schemars(extend("const" = Program::FORMAT))]
     pub format: u32,
     /// The spec itself, then its imports.
     pub sources: Vec<Source>,
@@ -48,7 +54,7 @@ pub struct Program {
 }
 
 /// A `param` and the value that it had, for reports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Param {
     pub name: String,
     pub value: String,
@@ -56,6 +62,12 @@ pub struct Param {
 
 impl Program {
     pub const FORMAT: u32 = 1;
+
+    /// The JSON Schema of an IR file. The doc comments of the stored types are its descriptions.
+    pub fn schema() -> serde_json::Value {
+        // The schema is of what is written, in which an unset value is a `null` and not a missing key.
+        SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Self>().to_value()
+    }
 
     /// Reads an IR file. Check [`Program::problems`] before using the result.
     pub fn from_json(text: &str) -> Result<Self, Problem> {

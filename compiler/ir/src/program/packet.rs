@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::{FCS_LEN, FieldKind, MIN_FRAME, Protocol, bits, signature};
 
@@ -9,13 +10,15 @@ use super::Generator;
 use crate::source::Span;
 
 /// Outermost header first. `V` is [`Generator`] for what is sent, and [`Expected`] for `arrives`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(inline)]
 pub struct Packet<V = Generator> {
     pub layers: Vec<Layer<V>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{V}Layer")]
 pub struct Layer<V = Generator> {
     pub header: Header,
     /// Only those that are set; the rest are defaults or are computed.
@@ -23,7 +26,7 @@ pub struct Layer<V = Generator> {
     pub span: Span,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Header {
     Standard(Protocol),
@@ -31,21 +34,23 @@ pub enum Header {
     Raw(Vec<u8>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CustomHeader {
     pub name: String,
     pub fields: Vec<CustomField>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CustomField {
     pub name: String,
     /// 1 to 128.
+    #[schemars(range(min = 1, max = 128))]
     pub bits: u32,
     pub default: u128,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{V}Field")]
 pub struct Field<V = Generator> {
     /// As in the header's layout.
     pub name: String,
@@ -55,7 +60,7 @@ pub struct Field<V = Generator> {
 }
 
 /// What a field must hold on arrival.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Expected {
     /// Taken at the frame's own index.

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::{MacAddr, bits};
 
@@ -11,10 +12,10 @@ use crate::source::Span;
 use crate::units::BitRate;
 
 /// An index into `Program::ports`, and into `Trial::ports`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct PortId(pub usize);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Port {
     /// `a`, or `p[3]` for a member of a family.
     pub name: String,
@@ -28,7 +29,7 @@ pub struct Port {
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gateway {
     /// Used for frames of either IP version that have no gateway of their own, and for all other frames.
     pub mac: Option<MacAddr>,
@@ -37,7 +38,7 @@ pub struct Gateway {
 }
 
 /// A network, or with its full length a single address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Prefix {
     address: IpAddr,

@@ -1,12 +1,13 @@
 //! Tests and their statements.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Criterion, Dut, Measure, TrafficId};
 use crate::source::Span;
 use crate::units::Time;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Test {
     /// `clean`, or `shares[64B]` for a member of a family.
     pub name: String,
@@ -24,7 +25,7 @@ pub struct Test {
     pub finally: Vec<Action>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
     Trial(TrialSpec),
@@ -36,28 +37,28 @@ pub enum Step {
 }
 
 /// A name that the lab file binds to a command.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Action {
     pub name: String,
     pub span: Span,
 }
 
 /// `do name after T every T`. With only `every`, `after` is 0.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TimedAction {
     pub action: Action,
     pub after: Time,
     pub every: Option<Time>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Watch {
     pub probe: String,
     pub every: Time,
     pub span: Span,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrialSpec {
     pub name: Option<String>,
     pub span: Span,
@@ -74,7 +75,7 @@ impl TrialSpec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Send {
     pub traffic: TrafficId,
     pub after: Time,

@@ -1,5 +1,6 @@
 //! Streams, flows and replays as a spec declares them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Expected, Generator, Packet, PortId};
@@ -7,10 +8,10 @@ use crate::source::{Span, Spanned};
 use crate::units::{BitRate, Exact, FrameRate};
 
 /// An index into `Program::traffic`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct TrafficId(pub usize);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Traffic {
     /// `voice`, or `s[1, 2]` for a member of a family.
     pub name: String,
@@ -32,10 +33,11 @@ pub struct Traffic {
     pub flow: Option<super::Flow>,
     /// A replay has no signature, and its `packet` is the Ethernet header for frames that need one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "super::Replay")]
     pub replay: Option<super::Replay>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
     /// Each of these must get a copy. `to = b` is a list of one.
@@ -64,7 +66,7 @@ impl Destination {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RateSpec {
     /// A ratio of the sending port's speed.
@@ -78,7 +80,7 @@ pub enum RateSpec {
     Captured(Exact),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
     Zeros,
@@ -87,7 +89,7 @@ pub enum Payload {
     Repeat(Vec<u8>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Sequential,

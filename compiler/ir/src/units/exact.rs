@@ -8,14 +8,17 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_rational::{BigRational, Ratio};
 use num_traits::{CheckedAdd, CheckedDiv, CheckedMul, Signed, ToPrimitive};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A ratio of two 128-bit integers.
 ///
 /// The `checked_` operations are exact or `None`; a spec's arithmetic uses them. The operators never fail: a result
 /// that does not fit keeps its leading 120 bits, and division by zero gives the largest number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(description = "A whole number or a fraction, in bytes, seconds or per second; 1 is 100%")]
+#[schemars(extend("pattern" = "^-?[0-9]+(/[1-9][0-9]*)?$"))]
 pub struct Exact(Ratio<i128>);
 
 impl Exact {
