@@ -1,18 +1,20 @@
 //! Keeps the editor's errors and warnings up to date. Each open spec is compiled as `check` would compile it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use gen_lsp_types::{
+    Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, Message, PublishDiagnosticsParams,
+};
+use ropey::Rope;
 use trafspec_compiler::editor;
 use trafspec_ir::source::{Problem, Source, Span};
 
-use super::documents::Documents;
-use super::guarded;
-use super::positions::Lines;
+use super::documents::{Document, Documents, OUT_OF_SYNC};
+use super::{guarded, positions};
 
 /// The diagnostics of a spec and of each file that it imports, even if it has none.
-type ByFile = BTreeMap<PathBuf, Vec<Value>>;
+type ByFile = BTreeMap<PathBuf, Vec<Diagnostic>>;
 
 #[derive(Default)]
 pub struct Diagnostics {
@@ -35,64 +37,67 @@ impl Diagnostics {
     }
 
     /// Compiles what is stale, and gives the parameters of a notification for each file that this bears on.
-    pub fn refresh(&mut self, documents: &Documents) -> Vec<Value> {
+    pub fn refresh(&mut self, documents: &Documents) -> Vec<PublishDiagnosticsParams> {
         let mut touched = BTreeSet::new();
         for spec in std::mem::take(&mut self.stale) {
             touched.extend(self.compiled.remove(&spec).unwrap_or_default().into_keys());
             if let Some(document) = documents.get(&spec) {
-                let (sources, problems) =
-                    guarded(|| documents.ask(&spec, document, editor::diagnose)).unwrap_or_else(|| {
-                        let source = Source { name: spec.to_string_lossy().into_owned(), text: String::new() };
-                        (
-                            vec![source],
-                            vec![Problem::error("the compiler failed on this spec, which is a bug in trafspec")],
-                        )
-                    });
+                let (sources, problems) = diagnose(documents, &spec, document);
                 let files = by_file(documents, &sources, &problems);
                 touched.extend(files.keys().cloned());
                 self.compiled.insert(spec, files);
             }
         }
-        touched.iter().map(|path| self.of_file(documents, path)).collect()
+        touched.iter().filter_map(|path| self.of_file(documents, path)).collect()
     }
 
-    fn of_file(&self, documents: &Documents, path: &Path) -> Value {
+    fn of_file(&self, documents: &Documents, path: &Path) -> Option<PublishDiagnosticsParams> {
         // Several specs may find the same mistake in a file that they all import.
-        let mut all: Vec<&Value> = Vec::new();
-        for diagnostic in self.compiled.values().filter_map(|files| files.get(path)).flatten() {
-            if !all.contains(&diagnostic) {
-                all.push(diagnostic);
-            }
-        }
-        let mut params = json!({ "uri": documents.uri(path), "diagnostics": all });
-        if let Some(version) = documents.get(path).and_then(|document| document.version) {
-            params["version"] = json!(version);
-        }
-        params
+        let mut seen = HashSet::new();
+        let all = self.compiled.values().filter_map(|files| files.get(path)).flatten();
+        Some(PublishDiagnosticsParams {
+            uri: documents.uri(path)?,
+            version: documents.get(path).map(|document| document.version),
+            diagnostics: all.filter(|&diagnostic| seen.insert(diagnostic)).cloned().collect(),
+        })
     }
+}
+
+fn diagnose(documents: &Documents, spec: &Path, document: &Document) -> (Vec<Source>, Vec<Problem>) {
+    let only = |message: &str| {
+        let source = Source { name: spec.to_string_lossy().into_owned(), text: String::new() };
+        (vec![source], vec![Problem::error(message)])
+    };
+    if document.is_out_of_sync {
+        return only(OUT_OF_SYNC);
+    }
+    guarded(|| documents.ask(spec, document, editor::diagnose))
+        .unwrap_or_else(|| only("the compiler failed on this spec, which is a bug in trafspec"))
 }
 
 fn by_file(documents: &Documents, sources: &[Source], problems: &[Problem]) -> ByFile {
     let paths: Vec<&Path> = sources.iter().map(|source| Path::new(&source.name)).collect();
-    let lines: Vec<Lines> = sources.iter().map(|source| Lines::new(&source.text)).collect();
-    let range = |span: Span| lines[span.file as usize].range(span.start as usize..span.end as usize);
+    let texts: Vec<Rope> = sources.iter().map(|source| Rope::from(source.text.as_str())).collect();
+    let range = |span: Span| positions::range(&texts[span.file as usize], span.start as usize..span.end as usize);
     let mut found = vec![Vec::new(); sources.len()];
     for problem in problems {
-        // One that has no place goes at the top of the spec.
+        // A problem that has no place goes at the top of the spec.
         let (span, label) = problem.labels.first().cloned().unwrap_or_default();
         let help = problem.help.iter().map(|help| format!("help: {help}"));
         let message = [problem.message.clone(), label].into_iter().filter(|line| !line.is_empty()).chain(help);
-        let related = problem.labels.iter().skip(1).map(|(span, label)| {
-            let location = json!({ "uri": documents.uri(paths[span.file as usize]), "range": range(*span) });
-            json!({ "location": location, "message": if label.is_empty() { "here too" } else { label } })
+        let related = problem.labels.iter().skip(1).filter_map(|(span, label)| {
+            let location = Location { uri: documents.uri(paths[span.file as usize])?, range: range(*span) };
+            let message = if label.is_empty() { "here too" } else { label };
+            Some(DiagnosticRelatedInformation { location, message: message.to_owned() })
         });
-        found[span.file as usize].push(json!({
-            "range": range(span),
-            "severity": if problem.is_error() { 1 } else { 2 },
-            "source": "trafspec",
-            "message": message.collect::<Vec<_>>().join("\n"),
-            "relatedInformation": related.collect::<Value>(),
-        }));
+        found[span.file as usize].push(Diagnostic {
+            range: range(span),
+            severity: Some(if problem.is_error() { DiagnosticSeverity::Error } else { DiagnosticSeverity::Warning }),
+            source: Some("trafspec".to_owned()),
+            message: Message::String(message.collect::<Vec<_>>().join("\n")),
+            related_information: Some(related.collect()),
+            ..Default::default()
+        });
     }
     paths.into_iter().map(Path::to_owned).zip(found).collect()
 }

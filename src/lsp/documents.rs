@@ -4,71 +4,97 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use gen_lsp_types::{DidChangeTextDocumentParams, DidCloseTextDocumentParams, DidOpenTextDocumentParams};
+use gen_lsp_types::{TextDocumentContentChangeEvent as Change, TextDocumentIdentifier, Uri};
+use lsp_server::ErrorCode;
+use ropey::Rope;
 use serde_json::Value;
 use trafspec_compiler::Input;
 
-use super::positions::Lines;
-use super::transport::Refusal;
+use super::positions::char_index;
+use super::transport::{Refusal, typed};
 use super::uri;
 use crate::input::read_source;
 
+pub const OUT_OF_SYNC: &str = "trafspec could not read one of the editor's changes; close this file and open it again";
+
 pub struct Document {
-    /// As the editor spells it.
-    uri: String,
-    pub version: Option<i64>,
-    pub text: String,
+    uri: Uri,
+    pub version: i32,
+    pub text: Rope,
+    /// A change was lost, so `text` may not be what the user sees, and an edit made from it could delete their work.
+    pub is_out_of_sync: bool,
 }
 
 /// By path, since one file has many spellings as a URI.
 #[derive(Default)]
 pub struct Documents(BTreeMap<PathBuf, Document>);
 
-fn uri_in(params: &Value) -> Result<&str, Refusal> {
-    params["textDocument"]["uri"].as_str().ok_or_else(|| Refusal::of_params("`textDocument.uri` is missing"))
-}
-
-fn text_in(holder: &Value) -> Result<&str, Refusal> {
-    holder["text"].as_str().ok_or_else(|| Refusal::of_params("`text` is missing"))
-}
-
 fn not_open(path: &Path) -> Refusal {
     Refusal::of_params(format!("{} is not open", path.display()))
 }
 
 impl Documents {
-    pub fn open(&mut self, params: &Value) -> Result<PathBuf, Refusal> {
-        let (uri, opened) = (uri_in(params)?, &params["textDocument"]);
-        let (path, text) = (uri::to_path(uri), text_in(opened)?.to_owned());
-        self.0.insert(path.clone(), Document { uri: uri.to_owned(), version: opened["version"].as_i64(), text });
+    pub fn open(&mut self, mut params: Value) -> Result<PathBuf, Refusal> {
+        // Every document is taken as a spec, so a client need not say what language it is.
+        if let Some(Value::Object(document)) = params.get_mut("textDocument") {
+            document.insert("languageId".to_owned(), "trafspec".into());
+        }
+        let opened = typed::<DidOpenTextDocumentParams>(&params)?.text_document;
+        let path = uri::to_path(&opened.uri);
+        let text = Rope::from(opened.text);
+        self.0.insert(path.clone(), Document { uri: opened.uri, version: opened.version, text, is_out_of_sync: false });
         Ok(path)
     }
 
     pub fn change(&mut self, params: &Value) -> Result<PathBuf, Refusal> {
-        let path = uri::to_path(uri_in(params)?);
+        let DidChangeTextDocumentParams { text_document, content_changes } = typed(params)?;
+        let path = uri::to_path(&text_document.text_document_identifier.uri);
         let document = self.0.get_mut(&path).ok_or_else(|| not_open(&path))?;
-        // On a copy, so that a malformed change leaves the document whole.
-        let mut text = document.text.clone();
-        for change in params["contentChanges"].as_array().into_iter().flatten() {
-            let (start, end) = match (&change["range"], Lines::new(&text)) {
-                (Value::Null, _) => (0, text.len()),
-                (range, lines) => (lines.offset(&range["start"])?, lines.offset(&range["end"])?),
-            };
-            text.replace_range(start.min(end)..start.max(end), text_in(change)?);
+        document.version = text_document.version;
+        for (at, change) in content_changes.into_iter().enumerate() {
+            match change {
+                Change::TextDocumentContentChangePartial(change) => {
+                    let start = char_index(&document.text, change.range.start);
+                    let end = char_index(&document.text, change.range.end);
+                    document.text.remove(start.min(end)..start.max(end));
+                    document.text.insert(start.min(end), &change.text);
+                }
+                // The protocol's types read a change whose range is malformed as a change of the whole text.
+                Change::TextDocumentContentChangeWholeDocument(_)
+                    if !params["contentChanges"][at]["range"].is_null() =>
+                {
+                    document.is_out_of_sync = true;
+                }
+                Change::TextDocumentContentChangeWholeDocument(change) => {
+                    document.text = Rope::from(change.text);
+                    document.is_out_of_sync = false;
+                }
+            }
         }
-        (document.text, document.version) = (text, params["textDocument"]["version"].as_i64());
         Ok(path)
     }
 
+    /// Call this when a message that may have been a change could not be read.
+    pub fn mark_out_of_sync(&mut self) {
+        for document in self.0.values_mut() {
+            document.is_out_of_sync = true;
+        }
+    }
+
     pub fn close(&mut self, params: &Value) -> Result<PathBuf, Refusal> {
-        let path = uri::to_path(uri_in(params)?);
+        let path = uri::to_path(&typed::<DidCloseTextDocumentParams>(params)?.text_document.uri);
         self.0.remove(&path);
         Ok(path)
     }
 
-    /// The one that a request is about.
-    pub fn named_in(&self, params: &Value) -> Result<(PathBuf, &Document), Refusal> {
-        let path = uri::to_path(uri_in(params)?);
+    /// The document that a request is about.
+    pub fn named(&self, name: &TextDocumentIdentifier) -> Result<(PathBuf, &Document), Refusal> {
+        let path = uri::to_path(&name.uri);
         let document = self.get(&path).ok_or_else(|| not_open(&path))?;
+        if document.is_out_of_sync {
+            return Err(Refusal::new(ErrorCode::RequestFailed, OUT_OF_SYNC));
+        }
         Ok((path, document))
     }
 
@@ -80,19 +106,19 @@ impl Documents {
         self.0.keys().map(PathBuf::as_path)
     }
 
-    pub fn uri(&self, path: &Path) -> String {
-        self.get(path).map_or_else(|| uri::from_path(path), |document| document.uri.clone())
+    pub fn uri(&self, path: &Path) -> Option<Uri> {
+        self.get(path).map(|document| document.uri.clone()).or_else(|| uri::from_path(path))
     }
 
     /// Asks the compiler about a document, with its imports as the editor has them.
     pub fn ask<T>(&self, path: &Path, document: &Document, question: impl FnOnce(&Input) -> T) -> T {
         let load = |import: &Path| self.load(import);
-        question(&Input { name: &path.to_string_lossy(), text: &document.text, sets: &[], load: &load })
+        question(&Input { name: &path.to_string_lossy(), text: &document.text.to_string(), sets: &[], load: &load })
     }
 
     fn load(&self, path: &Path) -> io::Result<String> {
         if let Some(document) = self.get(path) {
-            return Ok(document.text.clone());
+            return Ok(document.text.to_string());
         }
         // A pipe would hang the server, and standard input holds the editor's messages.
         if !path.metadata()?.is_file() {

@@ -11,6 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
+use gen_lsp_types::PublishDiagnosticsNotification;
 use lsp_server::{ErrorCode, Message, Notification, Request};
 use serde_json::{Value, json};
 
@@ -46,22 +47,27 @@ pub fn serve() -> Result {
         match next {
             Ok(Incoming::Message(Message::Request(request))) => {
                 let answer = server.answer(&request);
-                transport::respond(json!(request.id), answer)?;
+                transport::respond(Some(request.id), answer)?;
             }
             // The protocol asks for 1 when no `shutdown` came first.
             Ok(Incoming::Message(Message::Notification(note))) if note.method == "exit" => {
                 return Ok(if server.stage == Stage::ShutDown { Exit::Done } else { Exit::Failed });
             }
-            Ok(Incoming::Message(Message::Notification(note))) => server.hear(&note),
+            Ok(Incoming::Message(Message::Notification(note))) => server.hear(note),
             Ok(Incoming::Message(Message::Response(_))) => {}
-            Ok(Incoming::Malformed(id, refusal)) => transport::respond(id, Err(refusal))?,
+            Ok(Incoming::Malformed(id, refusal)) => {
+                if id.is_none() {
+                    server.lose_sync();
+                }
+                transport::respond(id, Err(refusal))?;
+            }
             Ok(Incoming::Lost(cause)) => {
                 let help = "`trafspec lsp` is for an editor to start; to see a spec's errors, use `trafspec check`";
                 return Err(Failure::new(format!("cannot read the editor's message: {cause}"), help));
             }
             Err(RecvTimeoutError::Timeout) => {
                 for params in server.diagnostics.refresh(&server.documents) {
-                    transport::notify("textDocument/publishDiagnostics", params)?;
+                    transport::notify::<PublishDiagnosticsNotification>(params)?;
                 }
             }
             Err(RecvTimeoutError::Disconnected) => return Ok(Exit::Done),
@@ -79,8 +85,7 @@ impl Server {
         match (self.stage, request.method.as_str()) {
             (Stage::Starting, "initialize") => {
                 self.stage = Stage::Serving;
-                let server = json!({ "name": "trafspec", "version": env!("CARGO_PKG_VERSION") });
-                Ok(json!({ "capabilities": requests::capabilities(), "serverInfo": server }))
+                Ok(json!(requests::initialize()))
             }
             (Stage::Starting, _) => Err(Refusal::new(ErrorCode::ServerNotInitialized, "send `initialize` first")),
             (Stage::ShutDown, _) => Err(Refusal::new(ErrorCode::InvalidRequest, "only `exit` may follow `shutdown`")),
@@ -94,22 +99,32 @@ impl Server {
         }
     }
 
-    fn hear(&mut self, Notification { method, params }: &Notification) {
+    fn hear(&mut self, Notification { method, params }: Notification) {
         let changed = match method.as_str() {
             _ if self.stage != Stage::Serving => return,
             "textDocument/didOpen" => self.documents.open(params),
-            "textDocument/didChange" => self.documents.change(params),
-            "textDocument/didClose" => self.documents.close(params),
+            "textDocument/didChange" => self.documents.change(&params).inspect_err(|_| self.lose_sync()),
+            "textDocument/didClose" => self.documents.close(&params),
             // Imports that are not open, and captures, may have changed on disk.
-            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {
-                return self.documents.paths().for_each(|path| self.diagnostics.outdate(path));
-            }
+            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => return self.outdate_all(),
             _ => return,
         };
         match changed {
             Ok(path) => self.diagnostics.outdate(&path),
             // A notification has no response, so this goes to the editor's log.
             Err(refusal) => terminal::note(format_args!("ignored {method}: {}\n", refusal.message)),
+        }
+    }
+
+    /// A change may have been lost, and there is no telling to which document.
+    fn lose_sync(&mut self) {
+        self.documents.mark_out_of_sync();
+        self.outdate_all();
+    }
+
+    fn outdate_all(&mut self) {
+        for path in self.documents.paths() {
+            self.diagnostics.outdate(path);
         }
     }
 }

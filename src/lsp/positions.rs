@@ -1,46 +1,25 @@
-//! Between byte offsets and the protocol's positions, which count lines and UTF-16 code units from 0.
+//! Between places in a text and the protocol's positions, which count lines and UTF-16 code units from 0.
+//! A line ends in LF, CRLF or CR.
 
-use std::ops::Range;
+use gen_lsp_types::{Position, Range};
+use ropey::Rope;
 
-use serde_json::{Value, json};
-
-use super::transport::Refusal;
-
-pub struct Lines<'a> {
-    text: &'a str,
-    starts: Vec<usize>,
+/// The index of the character at a position. A position past the end of its line, or of the text, means that end.
+pub fn char_index(text: &Rope, position: Position) -> usize {
+    let Some(line) = text.get_line(position.line as usize) else { return text.len_chars() };
+    let backwards = line.chars_at(line.len_chars()).reversed();
+    let line_ending = backwards.take_while(|letter| matches!(letter, '\n' | '\r')).count();
+    let units = (position.character as usize).min(line.len_utf16_cu() - line_ending);
+    text.line_to_char(position.line as usize) + line.utf16_cu_to_char(units)
 }
 
-impl<'a> Lines<'a> {
-    /// A line ends in LF, CRLF or CR.
-    pub fn new(text: &'a str) -> Self {
-        let ends = text.match_indices(['\n', '\r']).filter(|&(at, _)| !text[at..].starts_with("\r\n"));
-        Self { text, starts: std::iter::once(0).chain(ends.map(|(at, _)| at + 1)).collect() }
-    }
+pub fn range(text: &Rope, bytes: std::ops::Range<usize>) -> Range {
+    Range { start: position(text, bytes.start), end: position(text, bytes.end) }
+}
 
-    /// A position past the end of its line, or of the text, means that end.
-    pub fn offset(&self, position: &Value) -> Result<usize, Refusal> {
-        let (Some(line), Some(character)) = (position["line"].as_u64(), position["character"].as_u64()) else {
-            return Err(Refusal::of_params("a position needs a `line` and a `character`, each 0 or more"));
-        };
-        let Some(&start) = usize::try_from(line).ok().and_then(|line| self.starts.get(line)) else {
-            return Ok(self.text.len());
-        };
-        let mut units = 0;
-        let found = self.text[start..].char_indices().find(|&(_, c)| {
-            units += c.len_utf16() as u64;
-            units > character || c == '\n' || c == '\r'
-        });
-        Ok(found.map_or(self.text.len(), |(at, _)| start + at))
-    }
-
-    pub fn range(&self, range: Range<usize>) -> Value {
-        json!({ "start": self.position(range.start), "end": self.position(range.end) })
-    }
-
-    fn position(&self, offset: usize) -> Value {
-        let offset = self.text.floor_char_boundary(offset);
-        let line = self.starts.partition_point(|&start| start <= offset) - 1;
-        json!({ "line": line, "character": self.text[self.starts[line]..offset].encode_utf16().count() })
-    }
+fn position(text: &Rope, byte: usize) -> Position {
+    let index = text.byte_to_char(byte.min(text.len_bytes()));
+    let line = text.char_to_line(index);
+    let units = text.char_to_utf16_cu(index) - text.char_to_utf16_cu(text.line_to_char(line));
+    Position { line: line as u32, character: units as u32 }
 }

@@ -1,16 +1,18 @@
 //! Messages over standard input and output.
 //!
-//! `lsp_server`'s own reader and writer are not used: the one allocates whatever length a header claims and gives up at
-//! the first bad body, and the other cannot answer a request whose id is unknown.
+//! `lsp_server` writes them. Its `Connection::stdio` does not read them, because it allocates whatever length a header
+//! claims, and ends the session at the first body that it cannot parse. Editors do send such bodies: a buffer that
+//! holds half an emoji is one.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Write};
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
 
-use lsp_server::{ErrorCode, Message};
+use lsp_server::{ErrorCode, Message, Notification, RequestId, Response};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::failure::Result;
-use crate::terminal;
+use crate::failure::{Failure, Result};
 
 /// Room for the largest spec, with every character escaped.
 const LONGEST_BODY: usize = 32 << 20;
@@ -18,8 +20,8 @@ const LONGEST_HEADER: u64 = 1024;
 
 pub enum Incoming {
     Message(Message),
-    /// With the id that it seems to have.
-    Malformed(Value, Refusal),
+    /// A request that cannot be read, with its id if it has one. Without one it may have been a notification.
+    Malformed(Option<RequestId>, Refusal),
     /// There is no telling where the next message starts.
     Lost(io::Error),
 }
@@ -40,6 +42,11 @@ impl Refusal {
     }
 }
 
+/// Reads a message's parameters as one of the protocol's types.
+pub fn typed<T: DeserializeOwned>(params: &Value) -> std::result::Result<T, Refusal> {
+    T::deserialize(params).map_err(|cause| Refusal::of_params(cause.to_string()))
+}
+
 /// Reads on a thread of its own, so that the server can tell when the editor is quiet. Ends with standard input.
 pub fn listen() -> Receiver<Incoming> {
     let (sender, receiver) = mpsc::channel();
@@ -47,7 +54,7 @@ pub fn listen() -> Receiver<Incoming> {
         let mut input = io::stdin().lock();
         loop {
             let incoming = match read_body(&mut input) {
-                Ok(body) => parse(&body),
+                Ok(body) => parse(body),
                 Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return,
                 Err(cause) => return drop(sender.send(Incoming::Lost(cause))),
             };
@@ -77,10 +84,11 @@ fn read_body(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
     input.read_exact(&mut body).map(|()| body)
 }
 
-fn parse(body: &[u8]) -> Incoming {
-    let value: Value = match serde_json::from_slice(body) {
+fn parse(mut body: Vec<u8>) -> Incoming {
+    replace_lone_surrogates(&mut body);
+    let value: Value = match serde_json::from_slice(&body) {
         Ok(value) => value,
-        Err(cause) => return Incoming::Malformed(Value::Null, Refusal::new(ErrorCode::ParseError, cause.to_string())),
+        Err(cause) => return Incoming::Malformed(None, Refusal::new(ErrorCode::ParseError, cause.to_string())),
     };
     let id = value["id"].clone();
     match serde_json::from_value(value) {
@@ -88,26 +96,60 @@ fn parse(body: &[u8]) -> Incoming {
         Ok(message) if id.is_null() || !matches!(message, Message::Notification(_)) => Incoming::Message(message),
         _ => {
             let message = "a request needs a `method` that is text, and an `id` that is text or an integer";
-            let id = if id.is_string() || id.is_number() { id } else { Value::Null };
-            Incoming::Malformed(id, Refusal::new(ErrorCode::InvalidRequest, message))
+            Incoming::Malformed(typed(&id).ok(), Refusal::new(ErrorCode::InvalidRequest, message))
         }
     }
 }
 
-pub fn respond(id: Value, answer: std::result::Result<Value, Refusal>) -> Result<()> {
-    send(&match answer {
-        Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-        Err(Refusal { code, message }) => {
-            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code as i32, "message": message } })
+/// JSON can escape half of a surrogate pair, which a Rust string cannot hold. U+FFFD takes its place, and is one UTF-16
+/// code unit too, so every position stays right.
+fn replace_lone_surrogates(json: &mut [u8]) {
+    const ESCAPE_LEN: usize = 6;
+    let unit_at = |json: &[u8], at: usize| {
+        let digits = json.get(at..at + ESCAPE_LEN)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let mut at = 0;
+    while at < json.len() {
+        if json[at] != b'\\' {
+            at += 1;
+            continue;
         }
-    })
+        at += match (unit_at(json, at), unit_at(json, at + ESCAPE_LEN)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 2 * ESCAPE_LEN,
+            (Some(0xd800..=0xdfff), _) => {
+                json[at..at + ESCAPE_LEN].copy_from_slice(br"\ufffd");
+                ESCAPE_LEN
+            }
+            // The escaped character is skipped too, since it may be a backslash.
+            _ => 2,
+        };
+    }
 }
 
-pub fn notify(method: &str, params: Value) -> Result<()> {
-    send(&json!({ "jsonrpc": "2.0", "method": method, "params": params }))
+pub fn respond(id: Option<RequestId>, answer: std::result::Result<Value, Refusal>) -> Result<()> {
+    match (id, answer) {
+        (Some(id), Ok(result)) => send(Response::new_ok(id, result).into()),
+        (Some(id), Err(refusal)) => send(Response::new_err(id, refusal.code as i32, refusal.message).into()),
+        (None, Ok(_)) => Ok(()),
+        // JSON-RPC asks for a null id here, which `Response` cannot hold.
+        (None, Err(Refusal { code, message })) => {
+            let error = json!({ "code": code as i32, "message": message });
+            let body = json!({ "jsonrpc": "2.0", "id": null, "error": error }).to_string();
+            let mut out = io::stdout();
+            write!(out, "Content-Length: {}\r\n\r\n{body}", body.len()).and_then(|()| out.flush()).map_err(cannot_write)
+        }
+    }
 }
 
-fn send(message: &Value) -> Result<()> {
-    let body = message.to_string();
-    terminal::print(format_args!("Content-Length: {}\r\n\r\n{body}", body.len()))
+pub fn notify<N: gen_lsp_types::Notification>(params: N::Params) -> Result<()> {
+    send(Notification::new(N::METHOD.as_str().to_owned(), params).into())
+}
+
+fn send(message: Message) -> Result<()> {
+    message.write(&mut io::stdout().lock()).map_err(cannot_write)
+}
+
+fn cannot_write(cause: io::Error) -> Failure {
+    Failure::cannot_write(Path::new("-"), &cause)
 }

@@ -2,20 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+use gen_lsp_types::Uri;
 
 /// A buffer that is no file, such as `untitled:1`, has its URI for a path.
-pub fn to_path(uri: &str) -> PathBuf {
-    let Some(rest) = uri.strip_prefix("file:") else { return uri.into() };
-    let path = rest.strip_prefix("//localhost").or_else(|| rest.strip_prefix("//")).unwrap_or(rest);
-    // There, a path starts with its drive.
-    let path = if cfg!(windows) { path.trim_start_matches('/') } else { path };
-    percent_decode_str(path).decode_utf8_lossy().into_owned().into()
+pub fn to_path(uri: &Uri) -> PathBuf {
+    match uri.to_file_path() {
+        // The compiler names files by text, so the path must survive becoming text.
+        Ok(path) if uri.scheme() == "file" => path.to_string_lossy().into_owned().into(),
+        _ => uri.as_str().into(),
+    }
 }
 
-pub fn from_path(path: &Path) -> String {
-    let path = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-    format!("file:///{}", utf8_percent_encode(path.trim_start_matches('/'), ESCAPED))
+/// A relative path, which an import of an unsaved buffer has, is taken from the current folder.
+pub fn from_path(path: &Path) -> Option<Uri> {
+    Uri::from_file_path(std::path::absolute(path).ok()?).ok()
 }

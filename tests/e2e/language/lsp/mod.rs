@@ -202,6 +202,48 @@ fn formatting_replaces_the_text_unless_it_does_not_parse() {
     assert_eq!(client.ask("formatting", "|let x = (\n"), Value::Null);
 }
 
+/// Sends a change to `spec.traf`, with the changes as raw JSON, and asks for formatting.
+fn format_after(client: &mut Client, changes: &str) -> Value {
+    let document = json!({ "uri": client.uri("spec.traf"), "version": 9 });
+    let params = format!(r#"{{"textDocument":{document},"contentChanges":[{changes}]}}"#);
+    client.write(&framed(&format!(r#"{{"jsonrpc":"2.0","method":"textDocument/didChange","params":{params}}}"#)));
+    client.request("textDocument/formatting", json!({ "textDocument": document }))
+}
+
+#[test]
+fn half_a_surrogate_pair_keeps_the_buffer_in_sync_and_is_never_formatted_away() {
+    let mut client = Client::started();
+    client.edit("spec.traf", "let a=1\n");
+    let paste = format!(r#"{{"range":{},"text":"let b=2 # \udc00\ud83d\ude00\\ud83d\n"}}"#, range(1, 0, 0));
+    let refused = format_after(&mut client, &paste);
+    assert!(refused["error"]["message"].as_str().unwrap().contains("line 2 holds a broken character"), "{refused}");
+    let formatted = format_after(&mut client, &json!({ "range": range(1, 10, 11), "text": "" }).to_string());
+    assert_eq!(formatted["result"][0]["newText"], trafspec_grammar::format("let a=1\nlet b=2 # 😀\\ud83d").unwrap());
+}
+
+#[test]
+fn after_a_lost_change_nothing_is_formatted_until_the_whole_text_comes() {
+    let mut client = Client::started();
+    for lost in [r#"{"range":{"start":-1},"text":"let b=2"}"#, r#"{"text":7}"#] {
+        client.edit("spec.traf", "let a=1\n");
+        assert!(format_after(&mut client, lost)["error"]["message"].as_str().unwrap().contains("open it again"));
+    }
+    assert_eq!(format_after(&mut client, r#"{"text":"let c=3"}"#)["result"][0]["newText"], "let c = 3\n");
+    client.write(&framed("{cut short"));
+    client.response();
+    assert!(format_after(&mut client, "")["error"].is_object());
+}
+
+#[test]
+fn thousands_of_edits_in_one_change_are_all_made() {
+    let mut client = Client::started();
+    client.edit("spec.traf", &format!("{}let a=1", "# é old name of the lab\r\n".repeat(20_000)));
+    let changes: Vec<_> =
+        (0..20_000).map(|line| json!({ "range": range(line, 4, 99), "text": "new" }).to_string()).collect();
+    let formatted = format_after(&mut client, &changes.join(","));
+    assert!(formatted["result"][0]["newText"] == format!("{}let a = 1\n", "# é new\n".repeat(20_000)));
+}
+
 #[test]
 fn no_place_in_a_half_written_spec_breaks_a_request() {
     let mut client = Client::started();
@@ -223,6 +265,7 @@ fn malformed_requests_get_errors_and_the_server_goes_on() {
     client.request("initialize", json!({}));
     client.edit("spec.traf", "let x = 1");
     client.notify("textDocument/didChange", json!(7));
+    client.edit("spec.traf", "let x = 2");
     let document = json!({ "uri": client.uri("spec.traf") });
     let start = json!({ "line": 0, "character": 0 });
     for (method, params, code) in [
