@@ -2,7 +2,7 @@
 
 use trafspec_wire::size_on_link;
 
-/// Few enough that reading the next chunk does not hold a sender up for long.
+/// A chunk has few enough frames that reading the next chunk does not hold a sender up for long.
 pub(super) const FRAMES: u64 = 256;
 
 /// How far into a capture a frame lies, by each measure that can pace it. Both sides of a split count.
@@ -10,7 +10,7 @@ pub(super) const FRAMES: u64 = 256;
 pub(crate) struct Position {
     pub nanos: u64,
     pub frames: u64,
-    /// In sizes, with the FCS.
+    /// The sum of the frames' sizes, with the FCS.
     pub bytes: u64,
 }
 

@@ -15,14 +15,14 @@ use super::chunk::{self, Chunk, Entry, Marking, Position};
 use super::cursor::{Anomalies, Cursor, Selection};
 
 const PRELOADED: usize = 32 << 20;
-/// Covers the frames that are on their way, which the receiver reads after the sender.
+/// This many bytes cover the frames that are on their way, which the receiver reads after the sender.
 const CACHED: usize = 24 << 20;
 /// Replays of one file may each be at a place of their own.
 const CURSORS: usize = 8;
 
 pub struct ReplayFile {
     selection: Selection,
-    marks: Vec<Mark>,
+    summaries: Vec<ChunkSummary>,
     store: Store,
     failure: OnceLock<String>,
     pub(crate) stats: CaptureStats,
@@ -31,7 +31,7 @@ pub struct ReplayFile {
 #[derive(Default)]
 pub(crate) struct CaptureStats {
     pub frames: u64,
-    /// In sizes, with the FCS.
+    /// The sum of the frames' sizes, with the FCS.
     pub bytes: u64,
     pub least_size: u32,
     pub most_size: u32,
@@ -41,13 +41,13 @@ pub(crate) struct CaptureStats {
     pub has_made_headers: bool,
     pub protocols: Vec<Protocol>,
     pub(super) markings: BTreeSet<Option<Marking>>,
-    /// Of the signatures in it, if it is a capture of a trial.
+    /// The tags of the signatures in it, if it is a capture of a trial.
     pub tags: BTreeSet<u16>,
     pub anomalies: Anomalies,
 }
 
 /// What is known of a chunk without reading it.
-struct Mark {
+struct ChunkSummary {
     position: Position,
     bytes_before: u64,
     fingerprint: u64,
@@ -88,7 +88,7 @@ impl CaptureStats {
 }
 
 impl ReplayFile {
-    /// Every check and every trial of a search asks again, so a file is surveyed once for as long as it is unchanged.
+    /// Every check and every trial of a search asks again, so a file is scanned once for as long as it is unchanged.
     pub(crate) fn open(selection: Selection) -> Result<Arc<Self>, String> {
         type Version = (u64, Option<SystemTime>);
         static OPENED: Mutex<Vec<(Version, Arc<ReplayFile>)>> = Mutex::new(Vec::new());
@@ -99,22 +99,29 @@ impl ReplayFile {
         }
         let version = (metadata.len(), metadata.modified().ok());
         let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-        opened.retain(|(known, replay_file)| replay_file.selection.file != selection.file || *known == version);
-        if let Some((_, replay_file)) = opened.iter().find(|(_, replay_file)| replay_file.selection == selection) {
-            return Ok(replay_file.clone());
+        opened.retain(|(known, file)| file.selection.file != selection.file || *known == version);
+        if let Some((_, file)) = opened.iter().find(|(_, file)| file.selection == selection) {
+            return Ok(file.clone());
         }
-        let replay_file = Arc::new(Self::read(selection)?);
-        opened.push((version, replay_file.clone()));
-        Ok(replay_file)
+        let file = Arc::new(Self::read(selection)?);
+        opened.push((version, file.clone()));
+        Ok(file)
     }
 
     fn read(selection: Selection) -> Result<Self, String> {
         let mut cursor = Cursor::open(&selection)?;
-        let (mut stats, mut marks, mut chunks, mut memory) = (CaptureStats::default(), Vec::new(), Vec::new(), 0);
+        let mut stats = CaptureStats::default();
+        let mut summaries = Vec::new();
+        let mut chunks = Vec::new();
+        let mut memory = 0;
         while let chunk = cursor.next_chunk()?
             && let Some(first) = chunk.entries.first()
         {
-            marks.push(Mark { position: first.position, bytes_before: stats.bytes, fingerprint: chunk.fingerprint() });
+            summaries.push(ChunkSummary {
+                position: first.position,
+                bytes_before: stats.bytes,
+                fingerprint: chunk.fingerprint(),
+            });
             stats.add(&chunk);
             memory += chunk.memory();
             chunks.push(chunk);
@@ -128,7 +135,7 @@ impl ReplayFile {
         stats.period = Position { nanos: nanos.saturating_add(mean_gap), ..cursor.reached };
         stats.anomalies = cursor.anomalies;
         let store = if memory > PRELOADED { Store::Streamed(Mutex::default()) } else { Store::Preloaded(chunks) };
-        Ok(Self { selection, marks, store, failure: OnceLock::new(), stats })
+        Ok(Self { selection, summaries, store, failure: OnceLock::new(), stats })
     }
 
     /// The size of its largest frame, less the 802.1Q tag that comes free of an MTU.
@@ -158,7 +165,7 @@ impl ReplayFile {
             let file = self.selection.file.display();
             self.failure.get_or_init(|| format!("{file} could not be read to its end: {cause}"));
             // Senders stop at the failure; this only lets those who ask on their way there get an answer.
-            let (position, len) = (self.marks[number].position, 60);
+            let (position, len) = (self.summaries[number].position, 60);
             let entry = Entry { position, start: 0, len, marking: None, made_header: false };
             Chunk { entries: vec![entry; chunk::FRAMES as usize], bytes: vec![0; len.into()] }
         }));
@@ -188,7 +195,11 @@ impl ReplayFile {
         let chunk = cursor.next_chunk()?;
         cursors.push(cursor);
         cursors.drain(..cursors.len().saturating_sub(CURSORS));
-        if chunk.fingerprint() == self.marks[number].fingerprint { Ok(chunk) } else { Err("it has changed".to_owned()) }
+        if chunk.fingerprint() == self.summaries[number].fingerprint {
+            Ok(chunk)
+        } else {
+            Err("it has changed".to_owned())
+        }
     }
 
     /// The loop that frame `index` of a replay is in, and its number there.
@@ -217,12 +228,14 @@ impl ReplayFile {
         let (chunk, within) = ((number / chunk::FRAMES) as usize, (number % chunk::FRAMES) as usize);
         let sum = |chunk: &Chunk| chunk.entries[..within].iter().map(|entry| u64::from(entry.size())).sum();
         let rest = if within == 0 { 0 } else { self.with_chunk(chunk, sum) };
-        loops * self.stats.bytes + self.marks[chunk].bytes_before + rest
+        loops * self.stats.bytes + self.summaries[chunk].bytes_before + rest
     }
 
     /// How many frames of one loop `fit`. All before a frame that has `begun` do, and none that has not.
     pub(super) fn leading(&self, begun: impl Fn(Position) -> bool, fits: impl Fn(&Entry) -> bool) -> u64 {
-        let Some(last) = self.marks.partition_point(|mark| begun(mark.position)).checked_sub(1) else { return 0 };
+        let Some(last) = self.summaries.partition_point(|summary| begun(summary.position)).checked_sub(1) else {
+            return 0;
+        };
         last as u64 * chunk::FRAMES + self.with_chunk(last, |chunk| chunk.entries.partition_point(fits)) as u64
     }
 }

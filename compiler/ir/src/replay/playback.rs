@@ -15,92 +15,96 @@ use crate::values::Values;
 
 /// The time that each nanosecond, frame and byte of the capture takes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct PlaybackRate([Time; 3]);
+pub(crate) struct PlaybackRate {
+    per_nanosecond: Time,
+    per_frame: Time,
+    per_byte: Time,
+}
 
 impl PlaybackRate {
+    /// Keeps the capture's own timing, scaled by `speed`.
     pub fn captured(speed: Exact) -> Self {
-        Self([Time(Nanos(1).time().0 / speed), Time::ZERO, Time::ZERO])
+        Self { per_nanosecond: Time(Nanos(1).time().0 / speed), per_frame: Time::ZERO, per_byte: Time::ZERO }
     }
 
+    /// Ignores the capture's timing, and spaces the frames as a stream with this pace would.
     pub fn even(pace: Pace) -> Self {
-        let (frame, byte) = pace.slot();
-        Self([Time::ZERO, frame, byte])
+        let (per_frame, per_byte) = pace.slot();
+        Self { per_nanosecond: Time::ZERO, per_frame, per_byte }
     }
 
     fn time(self, Position { nanos, frames, bytes }: Position) -> Time {
-        self.0[0] * nanos.into() + self.0[1] * frames.into() + self.0[2] * bytes.into()
+        self.per_nanosecond * nanos.into() + self.per_frame * frames.into() + self.per_byte * bytes.into()
     }
 }
 
 #[derive(Debug)]
 pub struct Playback {
-    pub replay_file: Arc<ReplayFile>,
-    playback_rate: PlaybackRate,
+    pub file: Arc<ReplayFile>,
+    rate: PlaybackRate,
     /// Frames follow each other at a rate, as a stream's do.
     pub(crate) is_even: bool,
     rewrite: Rewrite,
     readdress: bool,
-    /// What the rewrite sets, in IPv4 and in IPv6.
+    /// The DSCP that the rewrite sets in IPv4, and the one that it sets in IPv6.
     dscp: [Option<(Generator, Values)>; 2],
 }
 
 /// A playback's due times, in the scheduler's numbers.
 pub(crate) struct Timing {
-    replay_file: Arc<ReplayFile>,
+    file: Arc<ReplayFile>,
     start: FinePicos,
-    playback_rate: [FinePicos; 3],
+    /// The time for each nanosecond, frame and byte of the capture.
+    rate: [FinePicos; 3],
     period: FinePicos,
 }
 
 impl Timing {
     fn time(&self, Position { nanos, frames, bytes }: Position) -> FinePicos {
-        let parts = self.playback_rate.iter().zip([nanos, frames, bytes]);
+        let parts = self.rate.iter().zip([nanos, frames, bytes]);
         parts.fold(0, |time, (each, count)| time.saturating_add(each.saturating_mul(count.into())))
     }
 
-    /// `None` once the file has failed.
+    /// When a frame is due, or `None` once the file has failed.
     pub fn due(&self, index: u64) -> Option<FinePicos> {
-        let (round, number) = self.replay_file.locate(index);
-        let within = self.time(self.replay_file.with_frame(number, |entry, _| entry.position));
-        self.replay_file.failure().is_none().then(|| self.start + self.period * FinePicos::from(round) + within)
+        let (round, number) = self.file.locate(index);
+        let within = self.time(self.file.with_frame(number, |entry, _| entry.position));
+        self.file.failure().is_none().then(|| self.start + self.period * FinePicos::from(round) + within)
     }
 }
 
 impl Playback {
-    pub(crate) fn new(
-        replay_file: Arc<ReplayFile>,
-        playback_rate: PlaybackRate,
-        rewrite: &[Layer],
-        readdress: bool,
-    ) -> Self {
+    pub(crate) fn new(file: Arc<ReplayFile>, rate: PlaybackRate, rewrite: &[Layer], readdress: bool) -> Self {
         let dscp = [Protocol::Ipv4, Protocol::Ipv6].map(|version| {
             let mut layers = rewrite.iter().filter(|layer| layer.protocol() == Some(version));
             layers.find_map(|layer| layer.get("dscp")).map(|dscp| (dscp.clone(), Values::new(dscp)))
         });
-        let is_even = playback_rate.0[0] == Time::ZERO && replay_file.stats.frames == replay_file.stats.period.frames;
-        Self { replay_file, playback_rate, is_even, rewrite: Rewrite::new(rewrite), readdress, dscp }
+        // One side of a split has gaps where the other side's frames are.
+        let has_all_frames = file.stats.frames == file.stats.period.frames;
+        let is_even = rate.per_nanosecond == Time::ZERO && has_all_frames;
+        Self { file, rate, is_even, rewrite: Rewrite::new(rewrite), readdress, dscp }
     }
 
     pub(crate) fn timing(&self, start: Time) -> Timing {
-        let (replay_file, playback_rate) = (self.replay_file.clone(), self.playback_rate.0.map(Time::fine));
-        let timing = Timing { replay_file, start: start.fine(), playback_rate, period: 0 };
-        Timing { period: timing.time(self.replay_file.stats.period), ..timing }
+        let PlaybackRate { per_nanosecond, per_frame, per_byte } = self.rate;
+        let rate = [per_nanosecond, per_frame, per_byte].map(Time::fine);
+        let timing = Timing { file: self.file.clone(), start: start.fine(), rate, period: 0 };
+        Timing { period: timing.time(self.file.stats.period), ..timing }
     }
 
     fn period(&self) -> Time {
-        self.playback_rate.time(self.replay_file.stats.period)
+        self.rate.time(self.file.stats.period)
     }
 
-    /// From the replay's start.
+    /// When a frame is due, counted from the replay's start.
     pub(crate) fn due(&self, index: u64) -> Time {
-        let (round, number) = self.replay_file.locate(index);
-        self.period() * round.into()
-            + self.playback_rate.time(self.replay_file.with_frame(number, |entry, _| entry.position))
+        let (round, number) = self.file.locate(index);
+        self.period() * round.into() + self.rate.time(self.file.with_frame(number, |entry, _| entry.position))
     }
 
     /// How long the first `count` frames take. Whole loops take as long on both sides of a split.
     pub(crate) fn slots(&self, count: u64) -> Time {
-        match self.replay_file.locate(count) {
+        match self.file.locate(count) {
             (loops, 0) => self.period() * loops.into(),
             _ => self.due(count),
         }
@@ -110,24 +114,24 @@ impl Playback {
     pub(crate) fn frames_within(&self, duration: Time) -> u64 {
         let loops = (duration.0 / self.period().0).floor_u64();
         let rest = duration - self.period() * loops.into();
-        let begun = |position| self.playback_rate.time(position) < rest;
+        let begun = |position| self.rate.time(position) < rest;
         let fits = |entry: &Entry| {
-            let slot = self.playback_rate.time(Position { nanos: 0, frames: 1, bytes: entry.size().into() });
-            begun(entry.position) && self.playback_rate.time(entry.position) + slot <= rest
+            let slot = self.rate.time(Position { nanos: 0, frames: 1, bytes: entry.size().into() });
+            begun(entry.position) && self.rate.time(entry.position) + slot <= rest
         };
-        loops.saturating_mul(self.replay_file.stats.frames).saturating_add(self.replay_file.leading(begun, fits))
+        loops.saturating_mul(self.file.stats.frames).saturating_add(self.file.leading(begun, fits))
     }
 
-    /// Without the FCS or any padding.
+    /// The length of a frame, without the FCS or any padding.
     #[inline]
     pub(crate) fn len(&self, index: u64) -> usize {
-        self.replay_file.with_frame(self.replay_file.locate(index).1, |entry, _| entry.len.into())
+        self.file.with_frame(self.file.locate(index).1, |entry, _| entry.len.into())
     }
 
     /// `macs` are the destination and source that a stream would have.
     pub(crate) fn write(&self, index: u64, macs: &[u8], out: &mut [u8]) {
-        let (round, number) = self.replay_file.locate(index);
-        self.replay_file.with_frame(number, |entry, frame| {
+        let (round, number) = self.file.locate(index);
+        self.file.with_frame(number, |entry, frame| {
             // They differ only if the file has failed.
             let Some(out) = out.get_mut(..frame.len()) else { return };
             out.copy_from_slice(frame);
@@ -140,13 +144,13 @@ impl Playback {
     }
 
     pub(crate) fn dscp(&self, index: u64) -> Option<u8> {
-        let (round, number) = self.replay_file.locate(index);
-        let Marking { is_ipv6, dscp } = self.replay_file.with_frame(number, |entry, _| entry.marking)?;
+        let (round, number) = self.file.locate(index);
+        let Marking { is_ipv6, dscp } = self.file.with_frame(number, |entry, _| entry.marking)?;
         Some(self.dscp[usize::from(is_ipv6)].as_ref().map_or(dscp, |(_, values)| values.at(round, round) as u8))
     }
 
     pub(crate) fn classes(&self) -> Vec<Option<u8>> {
-        let classes = self.replay_file.stats.markings.iter().flat_map(|marking| {
+        let classes = self.file.stats.markings.iter().flat_map(|marking| {
             match marking.and_then(|marking| self.dscp[usize::from(marking.is_ipv6)].as_ref()) {
                 Some((dscp, _)) => crate::values::classes_of(dscp),
                 None => vec![marking.map(|marking| marking.dscp)],
@@ -157,6 +161,6 @@ impl Playback {
 
     /// Whether the capture holds signatures that a trial with this tag would take for its own.
     pub(crate) fn holds(&self, tag: TrialTag) -> bool {
-        self.replay_file.stats.tags.contains(&tag.number())
+        self.file.stats.tags.contains(&tag.number())
     }
 }

@@ -80,7 +80,7 @@ impl Trial {
 
     /// Why a replay stopped short, if its file failed while it was sent.
     pub fn replay_failure(&self) -> Option<&str> {
-        self.streams.iter().find_map(|stream| stream.replay.as_ref()?.replay_file.failure())
+        self.streams.iter().find_map(|stream| stream.replay.as_ref()?.file.failure())
     }
 
     /// Frames that leave the tester.

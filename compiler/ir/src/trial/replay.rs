@@ -34,7 +34,7 @@ impl Replay {
 
     /// The size of its largest frame, less any 802.1Q tag; `None` if the file cannot be read.
     pub fn largest_untagged(&self) -> Option<u32> {
-        self.replay_files().ok()?.iter().map(|replay_file| replay_file.largest_untagged()).max()
+        self.replay_files().ok()?.iter().map(|file| file.largest_untagged()).max()
     }
 
     fn rewrite_of(&self, side: Side, name: &str) -> Vec<Layer> {
@@ -60,10 +60,10 @@ pub(super) fn lower_replay<'a>(
     ports: &[Port],
     rivals: impl Iterator<Item = &'a Stream>,
 ) -> Result<Vec<Stream>, Problem> {
-    let replay_files = replay.replay_files()?;
+    let files = replay.replay_files()?;
     let pace = pace(traffic, send, &ports[traffic.from.0], rivals)?;
     let (pace, playback_rate) = match traffic.rate.value {
-        RateSpec::Captured(speed) if replay_files[0].stats.period.nanos > 0 => (pace, PlaybackRate::captured(speed)),
+        RateSpec::Captured(speed) if files[0].stats.period.nanos > 0 => (pace, PlaybackRate::captured(speed)),
         RateSpec::Captured(speed) => {
             let pace = Pace::Frames(UNTIMED * speed);
             (pace, PlaybackRate::even(pace))
@@ -71,12 +71,8 @@ pub(super) fn lower_replay<'a>(
         _ => (pace, PlaybackRate::even(pace)),
     };
     let (mut streams, mut unsent) = (Vec::new(), None);
-    for (replay_file, side) in replay_files
-        .into_iter()
-        .zip([Side::Client, Side::Server])
-        .filter(|(replay_file, _)| replay_file.stats.frames > 0)
-    {
-        let frames = replay_file.stats.frames.saturating_mul(replay.loops.value).min(limits::FRAMES + 1);
+    for (file, side) in files.into_iter().zip([Side::Client, Side::Server]).filter(|(file, _)| file.stats.frames > 0) {
+        let frames = file.stats.frames.saturating_mul(replay.loops.value).min(limits::FRAMES + 1);
         let count = traffic.count.map_or(frames, |count| count.value.min(frames));
         let mut part = Traffic { count: Some(Spanned { value: count, span: replay.loops.span }), ..traffic.clone() };
         if side == Side::Server {
@@ -86,12 +82,12 @@ pub(super) fn lower_replay<'a>(
         let mut stream = endless(&part, send, ports, pace)?;
         let rewrite = replay.rewrite_of(side, &traffic.name);
         let sets_destination = |layer: &Layer| layer.protocol() == Some(Protocol::Eth) && layer.get("dst").is_some();
-        if rewrite.iter().any(sets_destination) || !(replay.readdress || replay_file.stats.has_made_headers) {
+        if rewrite.iter().any(sets_destination) || !(replay.readdress || file.stats.has_made_headers) {
             stream.next_hop = None;
         }
-        let playback = Arc::new(Playback::new(replay_file.clone(), playback_rate, &rewrite, replay.readdress));
+        let playback = Arc::new(Playback::new(file.clone(), playback_rate, &rewrite, replay.readdress));
         (stream.sizes, stream.replay, stream.spans.size) =
-            (Sizes::replayed(replay_file), Some(playback.clone()), replay.file.span);
+            (Sizes::replayed(file), Some(playback.clone()), replay.file.span);
         match extent(&stream, &part, send) {
             Ok(extent) => (stream.count, stream.window) = extent,
             // A short `for` may end before one side has spoken.

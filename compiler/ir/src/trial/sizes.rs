@@ -85,9 +85,9 @@ impl Sizes {
         Self { generator, shape }
     }
 
-    pub(super) fn replayed(replay_file: Arc<ReplayFile>) -> Self {
-        let values = vec![replay_file.stats.least_size.into(), replay_file.stats.most_size.into()];
-        Self { generator: Generator::Cycle { values, every: 1 }, shape: SizePattern::Replayed(replay_file) }
+    pub(super) fn replayed(file: Arc<ReplayFile>) -> Self {
+        let values = vec![file.stats.least_size.into(), file.stats.most_size.into()];
+        Self { generator: Generator::Cycle { values, every: 1 }, shape: SizePattern::Replayed(file) }
     }
 
     /// As the spec gave it. For a replay, only its bounds hold.
@@ -117,7 +117,7 @@ impl Sizes {
             SizePattern::Fixed(_) => 1,
             SizePattern::Round { length, every, .. } => length.saturating_mul(*every),
             SizePattern::Pairs { .. } => 2,
-            SizePattern::Replayed(replay_file) => replay_file.stats.frames,
+            SizePattern::Replayed(file) => file.stats.frames,
         }
     }
 
@@ -127,9 +127,7 @@ impl Sizes {
             SizePattern::Fixed(size) => (*size).into(),
             SizePattern::Round { sizes, length, .. } => Exact::from(sizes.before(*length)) / Exact::from(*length),
             SizePattern::Pairs { min, max, .. } => Exact::from(min + max) / Exact::from(2),
-            SizePattern::Replayed(replay_file) => {
-                Exact::from(replay_file.stats.bytes) / replay_file.stats.frames.into()
-            }
+            SizePattern::Replayed(file) => Exact::from(file.stats.bytes) / file.stats.frames.into(),
         }
     }
 
@@ -144,7 +142,7 @@ impl Sizes {
                 let above = ((u128::from(draw) * u128::from(max - min + 1)) >> 64) as u32;
                 if index.is_multiple_of(2) { min + above } else { max - above }
             }
-            SizePattern::Replayed(replay_file) => replay_file.size(index),
+            SizePattern::Replayed(file) => file.size(index),
         }
     }
 
@@ -160,7 +158,7 @@ impl Sizes {
             SizePattern::Pairs { min, max, .. } => {
                 count / 2 * u64::from(min + max) + if count.is_multiple_of(2) { 0 } else { self.at(count - 1).into() }
             }
-            SizePattern::Replayed(replay_file) => replay_file.total_size(count),
+            SizePattern::Replayed(file) => file.total_size(count),
         }
     }
 }

@@ -67,10 +67,9 @@ fn check_rewrite(layers: &[Layer]) -> Result<(), Problem> {
 
 /// A rewrite that changed nothing would have the test judge other traffic than it asks for.
 fn check_matches(replay: &Replay) -> Result<(), Problem> {
-    let replay_files = replay.replay_files()?;
-    let is_found = |layer: &&Layer| {
-        replay_files.iter().flat_map(|replay_file| &replay_file.stats.protocols).any(|&it| Some(it) == layer.protocol())
-    };
+    let files = replay.replay_files()?;
+    let is_found =
+        |layer: &&Layer| files.iter().flat_map(|file| &file.stats.protocols).any(|&it| Some(it) == layer.protocol());
     match replay.rewrite.iter().chain(replay.reply_rewrite.iter().flatten()).find(|layer| !is_found(layer)) {
         Some(layer) => Err(Problem::error(format!("no frame of this capture has a `{}` header", layer.header.name()))
             .at(layer.span, "this would change nothing")
@@ -80,8 +79,9 @@ fn check_matches(replay: &Replay) -> Result<(), Problem> {
 }
 
 fn check_file(replay: &Replay) -> Result<(), Problem> {
-    let replay_files = replay.replay_files()?;
-    let (stats, file) = (&replay_files[0].stats, replay.file.value.display());
+    let files = replay.replay_files()?;
+    let stats = &files[0].stats;
+    let file = replay.file.value.display();
     let (why, help) = match stats.anomalies.not_ethernet {
         _ if stats.period.frames > 0 => return Ok(()),
         Some((_, link)) => {
@@ -98,10 +98,10 @@ fn check_file(replay: &Replay) -> Result<(), Problem> {
 
 /// Every way in which what is sent differs from the file.
 pub(crate) fn warnings(traffic: &Traffic) -> Vec<Problem> {
-    let Some((replay, Ok(replay_files))) = traffic.replay.as_ref().map(|replay| (replay, replay.replay_files())) else {
+    let Some((replay, Ok(files))) = traffic.replay.as_ref().map(|replay| (replay, replay.replay_files())) else {
         return Vec::new();
     };
-    let (period, anomalies) = (replay_files[0].stats.period, &replay_files[0].stats.anomalies);
+    let (period, anomalies) = (files[0].stats.period, &files[0].stats.anomalies);
     let keeps_time = matches!(traffic.rate.value, RateSpec::Captured(_));
     let mut found = Vec::new();
     let mut count = |count: u64, what: &str, help: &'static str| {
@@ -128,7 +128,7 @@ pub(crate) fn warnings(traffic: &Traffic) -> Vec<Problem> {
         let message = format!("the file ends in the middle of the record at byte {offset}");
         found.push((message, "its whole frames are sent"));
     }
-    if period.frames > 0 && replay_files.iter().any(|replay_file| replay_file.stats.frames == 0) {
+    if period.frames > 0 && files.iter().any(|file| file.stats.frames == 0) {
         found.push(("all frames are on one side of the split".to_owned(), "give `split` the clients' addresses"));
     }
     let warn = |(message, help)| Problem::warning(message).at(replay.file.span, "in this capture").help(help);

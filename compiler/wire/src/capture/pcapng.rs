@@ -78,7 +78,7 @@ impl PcapngEncoder {
         self.comment = Some(as_option(text));
     }
 
-    /// Closes an interface's account, after its last frame.
+    /// Writes an interface's statistics, after its last frame.
     pub fn statistics(&mut self, interface_id: u32, Statistics { end_nanos, received, dropped }: Statistics) {
         self.write_pending();
         let timestamp = Duration::from_nanos(end_nanos);

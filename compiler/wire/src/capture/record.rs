@@ -120,7 +120,7 @@ impl CaptureInterface {
         Self { name: None, link, resolution, snap_len, fcs_len: None, offset_seconds: 0, drops: Drops::default() }
     }
 
-    /// Packets that the capture missed, by the file's own account so far.
+    /// Packets that the capture missed, as far as the file has said.
     pub fn dropped(&self) -> u64 {
         // The statistics and the counts on packets tell of the same losses.
         self.drops.by_interface.saturating_add(self.drops.by_system).max(self.drops.between_packets)

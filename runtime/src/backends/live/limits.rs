@@ -29,7 +29,7 @@ pub(super) fn mtu_for(size: usize, packet: &Packet) -> usize {
 
 pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
     let size = stream.sizes.max() as usize;
-    let untagged = stream.replay.as_ref().map_or(size, |playback| playback.replay_file.largest_untagged() as usize);
+    let untagged = stream.replay.as_ref().map_or(size, |playback| playback.file.largest_untagged() as usize);
     let needed = mtu_for(untagged, &stream.packet);
     // What the device makes of a frame may be smaller, if the spec says that its headers change.
     let shrinks =
