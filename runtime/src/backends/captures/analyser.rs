@@ -1,117 +1,188 @@
-//! An analyser for frames whose times are not on the trial's clock.
+//! Wraps the analyser for frames whose timestamps may not be on the trial's clock.
 
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_ir::units::Nanos;
 use trafspec_wire::signature::{TIME_BITS, TrialTag};
 
+use super::frame::Frame;
 use super::lookahead::Lookahead;
-use super::source::Frame;
-use crate::analyser::{Analyser, Arrival, Identity, SendTime};
+use crate::analyser::{Analyser, Identity, SendTime};
 
-/// A frame of the trial.
+/// Says which frame of the trial a captured frame is.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Known {
+pub(super) struct Identified {
     pub stream: StreamId,
     pub identity: Identity,
-    /// On the trial's clock: when its signature says that it left, or else when it was planned to.
-    pub left: u64,
+    /// When it left, on the trial's clock: by its signature, or else by the plan.
+    pub sent_at: u64,
 }
 
 pub(super) struct CaptureAnalyser<'a> {
     trial: &'a Trial,
     pub analyser: Analyser<'a>,
     lookahead: Lookahead<'a>,
-    /// Until it is, only frames that do not depend on it are known.
+    /// Until the trial's tag is known, only frames that do not depend on it can be identified.
     tag_is_known: bool,
-    /// For each signed stream, its start and the mean time between its frames, in nanoseconds.
-    paces: Vec<(f64, f64)>,
-    /// No frame so far contradicts that the capture's clock is the trial's.
+    /// One entry for each stream.
+    paces: Vec<MeanPace>,
+    /// No frame so far has contradicted that the capture's clock is the trial's.
     on_trial_clock: bool,
-    /// By stream: a frame could also have been another with the same bytes.
+    /// For each stream: whether one of its frames could also have been another that has the same bytes.
     pub ambiguous: Vec<bool>,
 }
 
-pub(super) fn arrival(frame: &Frame, port: PortId, time: Nanos) -> Arrival<'_> {
-    Arrival { port, bytes: &frame.bytes, time, checksum_pending: false }
+/// A stream's timing as a straight line, in nanoseconds. It is rough, but much cheaper than the exact due time.
+#[derive(Clone, Copy)]
+struct MeanPace {
+    start: f64,
+    spacing: f64,
 }
 
 impl<'a> CaptureAnalyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let analyser = Analyser::new(trial, tag);
         let lookahead = Lookahead::new(trial, analyser.send_log());
-        let paces = trial.streams.iter().map(|s| (s.start.nanos().0 as f64, 1e9 / s.frame_rate().0.to_f64())).collect();
-        let ambiguous = vec![false; trial.streams.len()];
-        Self { trial, analyser, lookahead, tag_is_known: false, paces, on_trial_clock: true, ambiguous }
+        let paces = trial.streams.iter().map(|stream| MeanPace {
+            start: stream.start.nanos().0 as f64,
+            spacing: 1e9 / stream.frame_rate().0.to_f64(),
+        });
+        Self {
+            trial,
+            analyser,
+            lookahead,
+            tag_is_known: false,
+            paces: paces.collect(),
+            on_trial_clock: true,
+            ambiguous: vec![false; trial.streams.len()],
+        }
     }
 
-    pub fn adopt(&mut self, tag: TrialTag) {
+    pub fn set_tag(&mut self, tag: TrialTag) {
         self.analyser.retag(tag);
         self.tag_is_known = true;
     }
 
+    /// Finds which frame of the trial this is, without counting it.
     #[inline]
-    pub fn identify(&mut self, frame: &Frame, port: PortId) -> Option<Known> {
+    pub fn identify(&mut self, frame: &Frame, port: PortId) -> Option<Identified> {
         let horizon = self.lookahead.advance(frame.time);
-        let found = self.analyser.identify(arrival(frame, port, horizon))?;
-        let (stream, identity) =
-            if self.trial.stream(found.0).signed { found } else { self.among_identical(frame, port, found) };
-        let sent = self.trial.stream(stream);
-        if !self.tag_is_known && (sent.signed || sent.is_empty_tcp()) {
+        let mut found = self.analyser.identify(frame.arrival(port, horizon))?;
+        if !self.trial.stream(found.0).signed {
+            found = self.choose_among_identical(frame, port, found);
+        }
+        let (id, identity) = found;
+        let stream = self.trial.stream(id);
+        let depends_on_tag = stream.signed || stream.is_empty_tcp();
+        if depends_on_tag && !self.tag_is_known {
             return None;
         }
-        let left = match identity.left {
-            SendTime::Logged(Nanos(planned)) => planned,
-            // A signature holds the low bits of the time. The rest are those that bring it nearest to the plan.
-            SendTime::Signed(low) => {
-                let (start, spacing) = self.paces[stream.index()];
-                let first_of_burst = identity.index - if sent.burst == 1 { 0 } else { identity.index % sent.burst };
-                let earliest = ((start + first_of_burst as f64 * spacing) as u64).saturating_sub(1 << (TIME_BITS - 1));
-                earliest + low.wrapping_sub(earliest) % (1 << TIME_BITS)
-            }
+        let sent_at = match identity.left {
+            SendTime::Logged(Nanos(planned_at)) => planned_at,
+            SendTime::Signed(low_bits) => self.whole_send_time(id, identity.index, low_bits),
         };
-        self.lookahead.saw(frame.time, left);
-        Some(Known { stream, identity, left })
+        self.lookahead.saw(frame.time, sent_at);
+        Some(Identified { stream: id, identity, sent_at })
     }
 
-    /// Of several frames with the same bytes, `first` is the first that is still to come. But one that is out of turn
-    /// may be an earlier twin that is late or repeated, and the time of its capture decides.
-    fn among_identical(&mut self, frame: &Frame, port: PortId, first: (StreamId, Identity)) -> (StreamId, Identity) {
+    /// Restores a send time of which the signature holds only the low 36 bits, so that it wraps every 68.7s.
+    ///
+    /// Of all the times with those bits, the one nearest to the plan is taken. If a frame is due at 100s and its
+    /// signature says 31.3s, then it left at 31.3s + 68.7s = 100s.
+    #[inline]
+    fn whole_send_time(&self, stream: StreamId, index: u64, low_bits: u64) -> u64 {
+        const WRAP: u64 = 1 << TIME_BITS;
+
+        let pace = self.paces[stream.index()];
+        let burst = self.trial.stream(stream).burst;
+        // Most streams have no bursts, and are spared the division.
+        let first_of_burst = if burst == 1 { index } else { index - index % burst };
+        let roughly_due = (pace.start + first_of_burst as f64 * pace.spacing) as u64;
+        let earliest = roughly_due.saturating_sub(WRAP / 2);
+        earliest + low_bits.wrapping_sub(earliest) % WRAP
+    }
+
+    /// Decides which of several unsigned frames with the same bytes was captured.
+    ///
+    /// The analyser was asked as if the whole lookahead had been sent, so `first` is the first such frame that is still
+    /// to come. That is right for a frame that arrives in turn. One that is out of turn may instead be an earlier frame
+    /// that is late or repeated, and then the time of its capture decides.
+    ///
+    /// For example, a replay loops over 20 frames that are 1ms apart, so frames 5, 25 and 45 have the same bytes. Frame
+    /// 27 has just arrived, and those bytes are captured at 27.5ms. `first` is frame 45, but that is not planned to leave
+    /// until 45ms. Asked again as of 27.5ms, the analyser answers frame 25, which is 2.5ms late.
+    fn choose_among_identical(
+        &mut self,
+        frame: &Frame,
+        port: PortId,
+        first: (StreamId, Identity),
+    ) -> (StreamId, Identity) {
         let (stream, identity) = first;
-        let planned = |identity: Identity| if let SendTime::Logged(Nanos(at)) = identity.left { at } else { 0 };
         let has_identical_frames = self.analyser.take_ambiguity(stream);
         if self.trial.stream(stream).is_empty_tcp() || !self.analyser.awaits(stream, identity.index, port) {
             self.ambiguous[stream.index()] |= has_identical_frames;
             return first;
         }
-        let (next, latency) = self.analyser.progress(stream, port);
-        let in_turn = identity.index == next;
-        self.on_trial_clock &= frame.is_on_trial_clock() && !(in_turn && frame.time < planned(identity) as i64);
-        self.ambiguous[stream.index()] |= has_identical_frames && !self.on_trial_clock;
-        if in_turn && !(has_identical_frames && self.on_trial_clock) {
+
+        let (next_index, last_latency) = self.analyser.progress(stream, port);
+        let is_in_turn = identity.index == next_index;
+        let came_before_it_left = is_in_turn && frame.time < planned_at(identity) as i64;
+        if !frame.is_on_trial_clock() || came_before_it_left {
+            self.on_trial_clock = false;
+        }
+        // Only the trial's own clock can tell which of the identical frames had left by now.
+        if has_identical_frames && !self.on_trial_clock {
+            self.ambiguous[stream.index()] = true;
+        }
+        let clock_can_decide = has_identical_frames && self.on_trial_clock;
+        if is_in_turn && !clock_can_decide {
             return first;
         }
-        let estimate = self.lookahead.estimate(frame.time);
-        let now =
-            if self.on_trial_clock { frame.time.max(0) as u64 } else { estimate.saturating_add(latency.unwrap_or(0)) };
-        let Some(by_time) = self.analyser.identify(arrival(frame, port, Nanos(now))) else { return first };
-        self.ambiguous[by_time.0.index()] |= self.analyser.take_ambiguity(by_time.0);
-        let misfit = |identity| planned(identity).abs_diff(estimate);
-        match planned(by_time.1) <= now && (self.on_trial_clock || misfit(by_time.1) < misfit(identity)) {
-            true => by_time,
-            false => first,
-        }
+
+        let estimated_send_time = self.lookahead.estimate(frame.time);
+        let now = if self.on_trial_clock {
+            frame.time.max(0) as u64
+        } else {
+            estimated_send_time.saturating_add(last_latency.unwrap_or(0))
+        };
+        let Some((stream_by_time, by_time)) = self.analyser.identify(frame.arrival(port, Nanos(now))) else {
+            return first;
+        };
+        self.ambiguous[stream_by_time.index()] |= self.analyser.take_ambiguity(stream_by_time);
+        let distance = |candidate| planned_at(candidate).abs_diff(estimated_send_time);
+        let has_left = planned_at(by_time) <= now;
+        let is_more_likely = self.on_trial_clock || distance(by_time) < distance(identity);
+        if has_left && is_more_likely { (stream_by_time, by_time) } else { first }
     }
 
+    /// Whether this frame should arrive on this port, and has not yet.
     #[inline]
-    pub fn awaits(&self, known: Known, port: PortId) -> bool {
-        self.analyser.awaits(known.stream, known.identity.index, port)
+    pub fn awaits(&self, identified: Identified, port: PortId) -> bool {
+        self.analyser.awaits(identified.stream, identified.identity.index, port)
     }
 
-    /// `time` is on the trial's clock. Returns false if the frame turns out not to be the trial's after all.
+    /// Counts a frame that arrived at `time`, which is on the trial's clock.
+    ///
+    /// Returns false if the frame turns out not to be the trial's after all.
     #[inline]
-    pub fn count(&mut self, frame: &Frame, port: PortId, known: Known, time: u64, latency: u64) -> bool {
-        let identity = Identity { left: SendTime::Logged(Nanos(time.wrapping_sub(latency))), ..known.identity };
-        self.analyser.count(known.stream, arrival(frame, port, Nanos(time)), identity)
+    pub fn count(&mut self, frame: &Frame, port: PortId, identified: Identified, time: u64, latency: u64) -> bool {
+        // The analyser takes a latency to be the arrival less the send time, so it is given a send time that fits.
+        let left = SendTime::Logged(Nanos(time.wrapping_sub(latency)));
+        let identity = Identity { left, ..identified.identity };
+        self.analyser.count(identified.stream, frame.arrival(port, Nanos(time)), identity)
+    }
+
+    /// Counts a frame whose time does not matter, because the caller only asks whether it has been seen before.
+    #[inline]
+    pub fn count_untimed(&mut self, frame: &Frame, port: PortId, identified: Identified) -> bool {
+        self.count(frame, port, identified, 0, 0)
+    }
+}
+
+/// The time at which the plan sends a frame without a signature.
+fn planned_at(identity: Identity) -> u64 {
+    match identity.left {
+        SendTime::Logged(Nanos(at)) => at,
+        SendTime::Signed(_) => 0,
     }
 }

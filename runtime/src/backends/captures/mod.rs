@@ -1,24 +1,29 @@
 //! Judges one trial from capture files, with the analyser and the judge of a run.
 //!
 //! `source` reads each file and says at which ports a frame was seen. `pass` takes the frames of all files in order of
-//! time, and tells departures from arrivals. `validity` and `withdrawal` then rule out what the files cannot answer.
+//! time, and tells departures from arrivals. `validity` then rules out what the files cannot answer.
 
 mod analyser;
+mod chosen_trial;
+mod delays;
+mod export;
+mod frame;
+mod interfaces;
 mod lookahead;
+mod observed;
 mod pass;
+mod send_times;
 mod source;
-mod timing;
-mod unmeasured;
 mod validity;
 
 use trafspec_ir::lab::Tolerance;
-use trafspec_ir::program::{Destination, Direction, Port, PortId, Program, Step, Test};
+use trafspec_ir::program::{Destination, Direction, Port, PortId, Program};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
-use trafspec_ir::units::Time;
 use trafspec_wire::capture::Reader;
 use trafspec_wire::signature::TrialTag;
 
+pub use self::chosen_trial::Captured;
 use self::pass::Pass;
 use self::source::Source;
 use crate::backend::{Backend, BackendError, Control};
@@ -37,8 +42,15 @@ pub struct Tap {
     pub device: Option<String>,
 }
 
+impl Tap {
+    /// Whether it was given as `--rx PORT=FILE`, which names no interface.
+    fn is_whole_file_rx(&self) -> bool {
+        self.direction == Direction::Rx && self.interface.is_none()
+    }
+}
+
 pub struct CaptureFile {
-    /// For messages.
+    /// What messages call the file.
     pub name: String,
     pub reader: Reader,
     pub taps: Vec<Tap>,
@@ -48,18 +60,8 @@ pub struct Captures {
     pub ports: Vec<Port>,
     pub files: Vec<CaptureFile>,
     pub tolerance: Tolerance,
-    /// Found in the frames if it is not given.
+    /// If this is `None`, the trial's tag is found in the frames.
     pub tag: Option<TrialTag>,
-}
-
-/// The one trial of a test that the captures hold.
-#[derive(Clone, Copy)]
-pub struct Captured<'a> {
-    pub test: &'a Test,
-    /// Its index in `Test::steps`.
-    pub step: usize,
-    /// Leave out the criteria that are only about other steps, rather than call them invalid.
-    pub alone: bool,
 }
 
 impl Captures {
@@ -73,67 +75,57 @@ impl Captures {
         control: &mut Control<'_>,
     ) -> Result<TestOutcome, Problem> {
         let (test, notes) = captured.narrowed();
-        let mut backend = ReadAhead { captures: self, refusal: None };
+        let mut backend = CaptureBackend { captures: self, refusal: None };
         let mut outcome = run_test(program, &test, &mut backend, control);
+        if let Some(refusal) = backend.refusal {
+            return Err(refusal);
+        }
         outcome.notes.extend(notes);
-        backend.refusal.map_or(Ok(outcome), Err)
+        Ok(outcome)
     }
 
+    /// Merges the files by time, and gives each frame to the pass once for every port that saw it.
     fn read(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, Problem> {
-        // Frames that leave are counted as if they were meant for their own port.
-        let mut leaving = trial.clone();
-        for stream in &mut leaving.streams {
-            (stream.to, stream.arrives) = (Destination::Each(vec![stream.from]), None);
-        }
+        let looped_back = looped_back(trial);
         let taps: Vec<Tap> = self.files.iter().flat_map(|file| file.taps.clone()).collect();
-        let mut pass = Pass::new(trial, &leaving, &taps, self.tag);
+        let mut pass = Pass::new(trial, &looped_back, &taps, self.tag);
         let mut sources: Vec<Source<'_>> = self.files.iter_mut().map(|file| Source::new(file, trial)).collect();
-        sources.iter_mut().try_for_each(Source::advance)?;
-        while let Some(source) = sources.iter_mut().filter(|source| !source.ended).min_by_key(|next| next.frame.time) {
-            source.roles().iter().for_each(|&role| pass.see(&source.frame, role));
+        for source in &mut sources {
             source.advance()?;
+        }
+        loop {
+            let unfinished = sources.iter_mut().filter(|source| !source.ended);
+            let Some(earliest) = unfinished.min_by_key(|source| source.frame.time) else { break };
+            for &role in earliest.roles() {
+                pass.see(&earliest.frame, role);
+            }
+            earliest.advance()?;
             if control.stopped() {
                 break;
             }
         }
-        Ok(validity::close(pass, &sources, self.tolerance, control.stopped()))
+        Ok(validity::results(pass, &sources, self.tolerance, control.stopped()))
     }
 }
 
-impl Captured<'_> {
-    /// The test with nothing left to do but this trial, and what its report must say of that. Steps keep their places.
-    fn narrowed(self) -> (Test, Vec<String>) {
-        let mut test = Test { finally: Vec::new(), ..self.test.clone() };
-        let mut left_out = 0;
-        for (at, step) in test.steps.iter_mut().enumerate() {
-            match step {
-                Step::Trial(spec) if at == self.step => (spec.actions, spec.watches) = Default::default(),
-                Step::Expect(criterion) => {
-                    let results = criterion.condition.results();
-                    if self.alone && !results.is_empty() && results.iter().all(|result| result.step != self.step) {
-                        (*step, left_out) = (Step::Wait(Time::ZERO), left_out + 1);
-                    }
-                }
-                _ => *step = Step::Wait(Time::ZERO),
-            }
-        }
-        let mut actions: Vec<&str> = self.test.actions().into_iter().map(|action| action.name.as_str()).collect();
-        actions.sort_unstable();
-        actions.dedup();
-        let notes = [
-            (left_out > 0).then(|| format!("criteria left out because they are about other trials: {left_out}")),
-            (!actions.is_empty()).then(|| format!("these actions are assumed to have run: {}", actions.join(", "))),
-        ];
-        (test, notes.into_iter().flatten().collect())
+/// The trial with each stream sent to its own port, so that an analyser can count the frames that leave that port.
+fn looped_back(trial: &Trial) -> Trial {
+    let mut trial = trial.clone();
+    for stream in &mut trial.streams {
+        stream.to = Destination::Each(vec![stream.from]);
+        stream.arrives = None;
     }
+    trial
 }
 
-struct ReadAhead<'a> {
+/// A back end that reads its trial from the captures, and sends nothing.
+struct CaptureBackend<'a> {
     captures: &'a mut Captures,
+    /// Why the files could not be read. It is kept because it is an error of the command, and no result of the test.
     refusal: Option<Problem>,
 }
 
-impl Backend for ReadAhead<'_> {
+impl Backend for CaptureBackend<'_> {
     fn name(&self) -> String {
         Captures::NAME.to_owned()
     }
@@ -147,7 +139,9 @@ impl Backend for ReadAhead<'_> {
     }
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
-        let results = self.captures.read(trial, control);
-        results.map_err(|problem| BackendError::Refused(self.refusal.insert(problem).clone()))
+        self.captures.read(trial, control).map_err(|problem| {
+            self.refusal = Some(problem.clone());
+            BackendError::Refused(problem)
+        })
     }
 }

@@ -1,0 +1,273 @@
+//! The one pass over all captured frames, which tells the frames that leave a port from those that arrive at it.
+//!
+//! A capture may hold both directions of a cable, and may have been taken at either end of it, so the direction flags
+//! in a file are no guide. Instead, a frame of a port's own streams is leaving the first time that it is seen there.
+//!
+//! For example, port `a` sends frames 0 and 1 to `b`, and the capture of `a` has 0, 1 and then 0 again. The first two are
+//! leaving. The third has come back, and is counted as misdirected.
+//!
+//! Three analysers each remember which frames they have seen: one for arrivals, one for the departures in transmit
+//! captures, and one for the departures in receive captures.
+
+mod tag;
+mod waiting;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use trafspec_ir::program::{Direction, PortId};
+use trafspec_ir::trial::Trial;
+use trafspec_wire::capture;
+use trafspec_wire::signature::TrialTag;
+
+use self::waiting::{Waiting, WaitingArrival};
+use super::Tap;
+use super::analyser::{CaptureAnalyser, Identified};
+use super::delays::Delay;
+use super::frame::{Frame, Role};
+use super::observed::Observed;
+use super::send_times::SendTimes;
+
+/// A first frame that takes more nanoseconds than this, and longer than the trial settles, shows that two clocks differ.
+const LONGEST_LATENCY: u64 = 10_000_000_000;
+
+pub(super) struct Pass<'a> {
+    pub trial: &'a Trial,
+    pub arrivals: CaptureAnalyser<'a>,
+    /// This one sees the departures in transmit captures.
+    transmitted: CaptureAnalyser<'a>,
+    /// This one sees the departures in receive captures.
+    leaving: CaptureAnalyser<'a>,
+    pub send_times: SendTimes,
+    /// One entry for each stream.
+    pub observed: Vec<Observed>,
+    /// For each port: whether it sends anything in this trial.
+    is_sender: Vec<bool>,
+    /// For each port: whether a receive capture of it has no Ethernet headers.
+    pub lacks_ethernet: Vec<bool>,
+    /// The tag that an export of this trial has.
+    pub export_tag: TrialTag,
+    /// The tag of the trial in the captures, once it is known.
+    pub tag: Option<TrialTag>,
+    tag_was_given: bool,
+    /// For each other tag: how many frames would fit the trial if they did not have it.
+    pub other_tags: BTreeMap<u16, u64>,
+    /// Unknown frames that are kept until the tag is found, because they may be damaged frames of the trial.
+    held_for_tag: VecDeque<(Frame, Role)>,
+    waiting: Waiting,
+    longest_latency: i64,
+    /// How many frames of the trial arrived, in whatever state.
+    pub arrived: u64,
+    /// How many frames arrived that are no part of the trial.
+    pub foreign: u64,
+    /// How many frames a transmit capture holds more than once.
+    pub transmitted_twice: u64,
+}
+
+impl<'a> Pass<'a> {
+    /// `looped_back` is the trial with each stream sent to its own port, so that an analyser can count departures.
+    pub fn new(trial: &'a Trial, looped_back: &'a Trial, taps: &[Tap], given_tag: Option<TrialTag>) -> Self {
+        let export_tag = trial.free_tag(TrialTag::default());
+        let has_transmit_capture = |port| taps.iter().any(|tap| tap.port == port && tap.direction == Direction::Tx);
+        let senders = trial.sending_ports();
+        let mut pass = Self {
+            trial,
+            arrivals: CaptureAnalyser::new(trial, export_tag),
+            transmitted: CaptureAnalyser::new(looped_back, export_tag),
+            leaving: CaptureAnalyser::new(looped_back, export_tag),
+            send_times: SendTimes::new(trial, has_transmit_capture),
+            observed: trial.streams.iter().map(Observed::new).collect(),
+            is_sender: (0..trial.ports.len()).map(|port| senders.contains(&PortId(port))).collect(),
+            lacks_ethernet: vec![false; trial.ports.len()],
+            export_tag,
+            tag: None,
+            tag_was_given: given_tag.is_some(),
+            other_tags: BTreeMap::new(),
+            held_for_tag: VecDeque::new(),
+            waiting: Waiting::default(),
+            longest_latency: trial.settle.nanos().0.max(LONGEST_LATENCY) as i64,
+            arrived: 0,
+            foreign: 0,
+            transmitted_twice: 0,
+        };
+        let frames_carry_tag = trial.streams.iter().any(|stream| stream.signed || stream.is_empty_tcp());
+        if !frames_carry_tag {
+            pass.set_tag(export_tag);
+        } else if let Some(tag) = given_tag {
+            pass.set_tag(tag);
+        }
+        pass
+    }
+
+    /// Takes the next frame of the captures, for one of the ports that saw it.
+    #[inline]
+    pub fn see(&mut self, frame: &Frame, role: Role) {
+        self.lacks_ethernet[role.port.0] |= frame.made_header && role.receives;
+        if frame.cut {
+            return;
+        }
+        if self.is_sender[role.port.0] {
+            let is_done =
+                if role.sends { self.see_transmitted(frame, role) } else { self.see_leaving(frame, role.port) };
+            if is_done {
+                return;
+            }
+        }
+        let identified = if role.receives { self.arrivals.identify(frame, role.port) } else { None };
+        match identified {
+            Some(identified) => self.see_arrival(frame, role, identified),
+            None => self.see_unknown(frame, role),
+        }
+    }
+
+    /// Counts whatever still waits. Call it after the last frame.
+    pub fn flush(&mut self) {
+        self.count_waiting_arrivals(0);
+        self.give_up_on_tag();
+    }
+
+    /// Takes a frame of a transmit capture. Returns whether nothing more is to be done with it.
+    ///
+    /// If the same file is also the port's receive capture, then any frame that is not a departure is an arrival.
+    fn see_transmitted(&mut self, frame: &Frame, role: Role) -> bool {
+        let port = role.port;
+        let Some(identified) = self.transmitted.identify(frame, port) else { return false };
+        if self.trial.stream(identified.stream).from != port {
+            return !role.receives;
+        }
+        let was_awaited = self.transmitted.awaits(identified, port);
+        let is_ours = self.transmitted.count_untimed(frame, port, identified);
+        // A corrupted frame is still awaited after it has been counted, and so is no departure.
+        let is_first_sound_copy = was_awaited && !self.transmitted.awaits(identified, port);
+        if is_first_sound_copy {
+            self.send_times.record(port, identified.stream, identified.identity.index, frame);
+            self.count_waiting_arrivals(waiting::MOST_BYTES);
+            return true;
+        }
+        if role.receives {
+            return false;
+        }
+        if is_ours && !was_awaited && self.observed[identified.stream.index()].may_have_own_source_mac(frame) {
+            self.transmitted_twice += 1;
+        }
+        true
+    }
+
+    /// Takes a frame of a receive capture if it is one that the port itself sends, and is seen for the first time.
+    fn see_leaving(&mut self, frame: &Frame, port: PortId) -> bool {
+        let Some(identified) = self.leaving.identify(frame, port) else { return false };
+        let observed = &mut self.observed[identified.stream.index()];
+        let should_arrive_here = self.trial.stream(identified.stream).to.ports().contains(&port);
+        if should_arrive_here || !self.leaving.awaits(identified, port) || !observed.may_have_own_source_mac(frame) {
+            return false;
+        }
+        let is_ours = self.leaving.count_untimed(frame, port, identified);
+        // A corrupted frame is still awaited after it has been counted, and so is no departure.
+        let is_leaving = is_ours && !self.leaving.awaits(identified, port);
+        observed.leaving += u64::from(is_leaving);
+        is_leaving
+    }
+
+    /// Counts an arrival now, or queues it until a transmit capture has shown when it left.
+    #[inline]
+    fn see_arrival(&mut self, frame: &Frame, role: Role, identified: Identified) {
+        let stream = self.trial.stream(identified.stream);
+        if stream.from == role.port && !role.sends && !frame.is_on_trial_clock() {
+            let observed = &mut self.observed[identified.stream.index()];
+            observed.may_be_leaving |=
+                stream.to.ports().contains(&role.port) && observed.may_have_own_source_mac(frame);
+        }
+        let has_transmit_capture = self.send_times.ports[stream.from.0].is_some();
+        // A frame also waits behind those that came before it, so that their order is kept.
+        if has_transmit_capture && !(self.waiting.is_empty() && self.was_seen_to_leave(identified)) {
+            self.waiting.push(WaitingArrival { frame: frame.clone(), port: role.port, identified });
+            self.count_waiting_arrivals(waiting::MOST_BYTES);
+        } else {
+            self.count_arrival(frame, role.port, identified);
+        }
+    }
+
+    fn was_seen_to_leave(&self, identified: Identified) -> bool {
+        self.send_times.have_reached(identified.stream, identified.identity.index)
+    }
+
+    /// Counts the waiting arrivals whose departures have been read, and then more until the rest fit in `room` bytes.
+    #[inline]
+    fn count_waiting_arrivals(&mut self, room: usize) {
+        while let Some(oldest) = self.waiting.oldest() {
+            let may_wait = self.waiting.bytes() <= room;
+            if may_wait && !self.was_seen_to_leave(oldest) {
+                return;
+            }
+            let Some(WaitingArrival { frame, port, .. }) = self.waiting.pop() else { return };
+            // It is identified anew, because which of several identical frames it is depends on those counted meanwhile.
+            match self.arrivals.identify(&frame, port) {
+                Some(identified) if may_wait && !self.was_seen_to_leave(identified) => {
+                    self.waiting.put_back(WaitingArrival { frame, port, identified });
+                    return;
+                }
+                Some(identified) => self.count_arrival(&frame, port, identified),
+                None => self.foreign += 1,
+            }
+        }
+    }
+
+    #[inline]
+    fn count_arrival(&mut self, frame: &Frame, port: PortId, identified: Identified) {
+        let stream = self.trial.stream(identified.stream);
+        let destination = stream.to.ports().iter().position(|&to| to == port);
+        if frame.made_header && destination.is_some() {
+            let observed = &mut self.observed[identified.stream.index()];
+            observed.seen_inbound |= frame.direction == Some(capture::Direction::Inbound);
+            observed.seen_outbound |= frame.direction == Some(capture::Direction::Outbound);
+        }
+        if frame.bad_fcs {
+            self.arrivals.analyser.count_corrupted(identified.stream, identified.identity.index, port);
+            self.arrived += 1;
+            return;
+        }
+        // Duplicates and misdirected frames have no latency.
+        let mut delay = Delay::default();
+        if let Some(destination) = destination
+            && self.arrivals.awaits(identified, port)
+        {
+            delay = self.measure_delay(frame, identified, destination);
+        }
+        let arrived_at = identified.sent_at.saturating_add_signed(delay.since_sent);
+        let is_ours = self.arrivals.count(frame, port, identified, arrived_at, delay.latency);
+        self.add_to_totals(is_ours);
+    }
+
+    /// `destination` is the place of the frame's port among its stream's destinations.
+    #[inline]
+    fn measure_delay(&mut self, frame: &Frame, identified: Identified, destination: usize) -> Delay {
+        let stream = self.trial.stream(identified.stream);
+        let sent_at;
+        let may_share_a_clock;
+        let mut time_error = frame.time_error;
+        if let Some(sending) = &self.send_times.ports[stream.from.0] {
+            sent_at = self.send_times.time(identified.stream, identified.identity.index);
+            may_share_a_clock = true;
+            time_error = time_error.max(sending.time_error);
+        } else {
+            sent_at = Some(identified.sent_at as i64);
+            may_share_a_clock = frame.is_on_trial_clock() && self.tag.is_none_or(|tag| tag == self.export_tag);
+        }
+        let possible_latencies = -(time_error as i64)..=self.longest_latency;
+        let is_latency = |offset| may_share_a_clock && possible_latencies.contains(&offset);
+        let mut delay = self.observed[identified.stream.index()].delays[destination].add(frame, sent_at, is_latency);
+        if !stream.signed {
+            // No jitter is kept without a signature, and a latency with no bias helps to tell identical frames apart.
+            delay.latency = delay.since_sent.max(0) as u64;
+        }
+        delay
+    }
+
+    #[inline]
+    fn add_to_totals(&mut self, is_ours: bool) {
+        if is_ours {
+            self.arrived += 1;
+        } else {
+            self.foreign += 1;
+        }
+    }
+}

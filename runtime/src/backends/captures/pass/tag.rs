@@ -1,0 +1,74 @@
+//! Finds the trial's tag, and deals with the frames that do not have it.
+//!
+//! A run chooses its tag at random, so the tag is taken from the first sound frame that fits the trial in all else.
+//! Unknown frames that come before it are held, and are seen again once the tag is known. For example, a capture starts
+//! with a frame whose signature is damaged, and goes on with a sound one that has tag 700. The second frame gives the
+//! tag, and the first is then counted as corrupted.
+
+use trafspec_ir::units::Nanos;
+use trafspec_wire::signature::TrialTag;
+
+use super::Pass;
+use crate::backends::captures::frame::{Frame, Role};
+
+/// At most this many unknown frames are held until the tag is found.
+const MOST_HELD: usize = 1 << 12;
+
+impl Pass<'_> {
+    pub(super) fn set_tag(&mut self, tag: TrialTag) {
+        self.tag = Some(tag);
+        self.arrivals.set_tag(tag);
+        self.transmitted.set_tag(tag);
+        self.leaving.set_tag(tag);
+        for (frame, role) in std::mem::take(&mut self.held_for_tag) {
+            self.see(&frame, role);
+        }
+    }
+
+    /// Takes a frame that no analyser has identified.
+    pub(super) fn see_unknown(&mut self, frame: &Frame, role: Role) {
+        let frames_tag = self.tag_that_fits(frame, role);
+        let Some(trials_tag) = self.tag else {
+            self.held_for_tag.push_back((frame.clone(), role));
+            if let Some(tag) = frames_tag {
+                self.set_tag(tag);
+            } else if self.held_for_tag.len() > MOST_HELD {
+                self.drop_oldest_held();
+            }
+            return;
+        };
+        if let Some(tag) = frames_tag
+            && tag != trials_tag
+        {
+            *self.other_tags.entry(tag.number()).or_default() += 1;
+            self.foreign += u64::from(role.receives);
+        } else if role.receives {
+            let is_ours = self.arrivals.analyser.salvage(frame.arrival(role.port, Nanos(0)));
+            self.add_to_totals(is_ours);
+        }
+    }
+
+    /// Counts the frames that are still held as foreign, since no tag was found.
+    pub(super) fn give_up_on_tag(&mut self) {
+        while !self.held_for_tag.is_empty() {
+            self.drop_oldest_held();
+        }
+    }
+
+    /// The tag under which this would be a sound frame of the trial. None is looked for if the user gave one.
+    fn tag_that_fits(&mut self, frame: &Frame, role: Role) -> Option<TrialTag> {
+        if self.tag_was_given {
+            return None;
+        }
+        let tag = self.arrivals.analyser.tag_of(frame.arrival(role.port, Nanos(0)))?;
+        // No trial takes a tag that the frames of one of its replays already carry.
+        let is_free = self.trial.free_tag(tag) == tag;
+        is_free.then_some(tag)
+    }
+
+    fn drop_oldest_held(&mut self) {
+        if let Some((_, role)) = self.held_for_tag.pop_front() {
+            self.foreign += u64::from(role.receives);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns a finished pass into results, and rules out whatever the captures cannot answer.
+//!
+//! There are three ways to rule something out, from the widest to the narrowest. A fault makes every criterion on the
+//! trial invalid. A result that is marked as not measured makes the criteria on that result invalid. A margin says how
+//! far a result may be from the truth, and makes invalid only the criteria that such an error could overturn.
+
+mod gaps;
+mod identity;
+mod receiving;
+mod sending;
+mod unmeasured;
+
+use trafspec_ir::lab::Tolerance;
+use trafspec_ir::program::{Direction, PortId};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Quantity;
+
+use super::pass::Pass;
+use super::source::Source;
+use crate::results::{Margin, Remark, TesterReport, TrialResults};
+
+/// Gathers the tester's report and the margins.
+struct Validity<'a> {
+    trial: &'a Trial,
+    tolerance: Tolerance,
+    tester: TesterReport,
+    margins: Vec<Margin>,
+    /// One entry for each port.
+    has_receive_capture: Vec<bool>,
+    /// The signatures are those of a live run, and so they say when the frames really left.
+    is_live: bool,
+}
+
+/// `stopped` says that the user interrupted the pass before the ends of the files.
+pub(super) fn results(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Tolerance, stopped: bool) -> TrialResults {
+    pass.flush();
+    let trial = pass.trial;
+    let mut validity = Validity::new(&pass, sources, tolerance);
+    if stopped {
+        validity.tester.add(Remark::ReadingInterrupted);
+    }
+    validity.describe(&pass, sources);
+    validity.check_identity(&pass, sources);
+    validity.check_sending(&pass, sources);
+
+    // The analyser adds its own faults to the report, such as frames that were planned and not sent.
+    let offered = sending::offered(trial, &pass.send_times);
+    let mut results = pass.arrivals.analyser.finish(offered, std::mem::take(&mut validity.tester));
+    validity.tester = std::mem::take(&mut results.tester);
+    results.foreign = pass.foreign;
+    for (counted, ambiguous) in results.streams.iter_mut().zip(pass.arrivals.ambiguous) {
+        counted.ambiguous = ambiguous;
+    }
+
+    validity.check_receiving(&results, sources);
+    for ((stream, observed), counted) in trial.streams.iter().zip(&pass.observed).zip(&mut results.streams) {
+        let sending = pass.send_times.ports[stream.from.0].as_ref();
+        validity.mark_counts_unmeasured(stream, observed, sending.is_some(), counted);
+        if stream.to.ports().iter().any(|port| pass.lacks_ethernet[port.0]) {
+            validity.mark_ethernet_unmeasured(stream, counted);
+        }
+        validity.mark_times_unmeasured(stream, observed, sending, counted);
+    }
+    results.tester = validity.tester;
+    results.margins.extend(validity.margins);
+    results
+}
+
+impl<'a> Validity<'a> {
+    fn new(pass: &Pass<'a>, sources: &[Source<'_>], tolerance: Tolerance) -> Self {
+        let mut has_receive_capture = vec![false; pass.trial.ports.len()];
+        for tap in sources.iter().flat_map(|source| &source.file.taps) {
+            has_receive_capture[tap.port.0] |= tap.direction == Direction::Rx;
+        }
+        Self {
+            trial: pass.trial,
+            tolerance,
+            tester: TesterReport::default(),
+            margins: Vec::new(),
+            has_receive_capture,
+            is_live: pass.tag.is_some_and(|tag| tag != pass.export_tag),
+        }
+    }
+
+    /// Notes which files were read, and what is assumed about them.
+    fn describe(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) {
+        let mut files = Vec::new();
+        for source in sources {
+            for tap in &source.file.taps {
+                let direction = if tap.direction == Direction::Tx { "tx" } else { "rx" };
+                files.push(format!("{} ({} {direction})", source.file.name, self.trial.port(tap.port).name));
+            }
+        }
+        self.note(Remark::JudgedFromCaptures { files: files.join(", ") });
+
+        for source in sources.iter().filter(|source| source.is_export) {
+            self.note(Remark::CaptureIsExport { file: source.file.name.clone() });
+        }
+        let mut uncaptured = self.trial.sending_ports();
+        uncaptured.retain(|port| pass.send_times.ports[port.0].is_none());
+        if !uncaptured.is_empty() {
+            self.note(Remark::NoTxCapture { ports: self.port_names(&uncaptured) });
+        }
+        let leaving: u64 = pass.observed.iter().map(|observed| observed.leaving).sum();
+        if leaving > 0 {
+            self.note(Remark::LeavingFrames { frames: Quantity::number(leaving) });
+        }
+    }
+
+    /// Adds a remark, unless the report already has it.
+    fn note(&mut self, note: Remark) {
+        if !self.tester.remarks.contains(&note) {
+            self.tester.add(note);
+        }
+    }
+
+    fn port_names(&self, ports: &[PortId]) -> String {
+        let names: Vec<String> = ports.iter().map(|&port| format!("`{}`", self.trial.port(port).name)).collect();
+        names.join(", ")
+    }
+
+    /// How many nanoseconds sooner or later than planned a sender may end.
+    fn allowance(&self) -> u64 {
+        (self.trial.end() * self.tolerance.rate + self.tolerance.lateness).nanos().0
+    }
+}

@@ -1,0 +1,74 @@
+//! Allows for frames that may have arrived where nothing was captured, or that were captured and not recognised.
+
+use trafspec_ir::program::{Direction, Metric, PortId};
+
+use super::Validity;
+use super::gaps::{ANY_NUMBER, Gap, gaps};
+use crate::backends::captures::lookahead::FRAMES_AHEAD;
+use crate::backends::captures::source::Source;
+use crate::results::{Margin, Remark, TrialResults};
+
+/// Fewer lost frames than this are no sign that the lookahead has lost its place in the plan.
+const FEWEST_UNPLACED: u64 = 1000;
+
+impl Validity<'_> {
+    pub(super) fn check_receiving(&mut self, results: &TrialResults, sources: &[Source<'_>]) {
+        self.allow_for_uncaptured_ports();
+        self.allow_for_gaps(results, sources);
+        self.allow_for_unplaced_frames(results);
+    }
+
+    fn allow_for_uncaptured_ports(&mut self) {
+        let ports = (0..self.trial.ports.len()).map(PortId);
+        let uncaptured: Vec<PortId> = ports.filter(|port| !self.has_receive_capture[port.0]).collect();
+        for &port in &uncaptured {
+            let name = &self.trial.port(port).name;
+            let why =
+                format!("frames may have gone astray to port `{name}`, which has no capture; give `--rx {name}=FILE`");
+            self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, port, ANY_NUMBER, why));
+        }
+        if !uncaptured.is_empty() {
+            self.note(Remark::NoRxCapture { ports: self.port_names(&uncaptured) });
+        }
+    }
+
+    /// If frames are missing, a gap may hold them. If none is, it may still hold frames that should not have come.
+    fn allow_for_gaps(&mut self, results: &TrialResults, sources: &[Source<'_>]) {
+        for Gap { port, frames, why } in gaps(sources, Direction::Rx) {
+            if results.streams.iter().any(|stream| stream.to.ports().contains(&port) && stream.lost() > 0) {
+                self.tester.add(Remark::RxCaptureIncomplete { why: why.clone() });
+            } else {
+                self.note(Remark::CaptureHasGaps { why: why.clone() });
+            }
+            let is_unwanted = |metric| matches!(metric, Metric::Duplicates | Metric::Misdirected | Metric::Corrupted);
+            self.margins.push(Margin::more(is_unwanted, port, frames.min(ANY_NUMBER), why));
+        }
+        let dropped = sources.iter().map(|source| source.file.reader.dropped()).fold(0, u64::saturating_add);
+        self.tester.dropped = (dropped > 0).then_some(dropped);
+    }
+
+    /// An unsigned frame is recognised only within the lookahead. Beyond it, it counts as both foreign and lost.
+    fn allow_for_unplaced_frames(&mut self, results: &TrialResults) {
+        let lookahead_covers_plan = self.trial.frames() <= FRAMES_AHEAD as u64;
+        if lookahead_covers_plan {
+            return;
+        }
+        let mut lost = 0;
+        let mut some_should_be_dropped = false;
+        for (stream, counted) in self.trial.streams.iter().zip(&results.streams) {
+            if !stream.signed {
+                lost += counted.lost();
+                some_should_be_dropped |= stream.to.copies() == 0;
+            }
+        }
+        if lost >= FEWEST_UNPLACED && lost <= results.foreign {
+            self.tester.add(Remark::UnsignedFramesUnplaced);
+        }
+        // Only frames that arrive move the lookahead on, so it may fall behind while they do not.
+        let may_have_lost_its_place = lost > 0 || some_should_be_dropped;
+        if may_have_lost_its_place && results.foreign > 0 {
+            let why = "unknown frames arrived, which may be unsigned ones that are too far from the plan to be known";
+            self.margins.push(Margin::more_misdirected(results.foreign, why));
+        }
+    }
+}
