@@ -1,136 +1,114 @@
 //! Turns arriving frames into results, for every back end.
 //!
-//! A frame is identified (by its signature, its sequence numbers or its bytes), inspected, and then counted.
+//! A frame goes through three stages:
+//!
+//! 1. `identify` finds which frame of which stream it is: by its signature, its TCP sequence numbers or its content.
+//! 2. `inspect` decides whether it is intact, and whether its headers are as `arrives` asks.
+//! 3. `count` adds it to its stream's counters.
 
+mod arrival;
 mod count;
+mod finish;
 mod identify;
 mod inspect;
 mod offline;
 
 use std::collections::VecDeque;
 
-use trafspec_ir::frames::{Offered, SendLog, SentFrame};
-use trafspec_ir::program::PortId;
+use trafspec_ir::frames::{SendLog, SentFrame};
 use trafspec_ir::trial::{StreamId, Trial};
-use trafspec_ir::units::{Nanos, Quantity};
 use trafspec_wire::signature::{Signature, TrialTag};
-use trafspec_wire::{Protocol, dissect};
 
+pub use self::arrival::{Arrival, Flaw, Flawed};
+pub(crate) use self::arrival::{Identity, SendTime};
 use self::count::tracker::Tracker;
-pub(crate) use self::count::tracker::{Identity, SendTime};
 use self::identify::by_content::ContentMatcher;
-use self::identify::doubts::{Leaks, mark_lookalikes_unmeasured};
+use self::identify::by_signature::signatures;
+use self::identify::doubts::Leaks;
 use self::identify::empty_tcp::EmptyTcpMatcher;
-pub(crate) use self::inspect::headers::{ExpectedHeaders, Part};
-use crate::results::{Remark, TesterReport, Timeline, TrialResults, count_conversations};
+pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
+use crate::results::Timeline;
 
-/// How much padding or trailer may follow a signature.
-const LONGEST_TRAILER: usize = 64;
-
-/// A frame as a port received it.
-#[derive(Clone, Copy, Debug)]
-pub struct Arrival<'a> {
-    pub port: PortId,
-    /// With any stripped VLAN tag put back, and without the FCS.
-    pub bytes: &'a [u8],
-    /// On the trial's clock.
-    pub time: Nanos,
-    /// The kernel left the outermost transport checksum for hardware to finish.
-    pub checksum_pending: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
-    Corrupted,
-    Altered,
-    Misdirected,
-}
-
-/// An arrival that was not as it should be.
-#[derive(Clone, Copy, Debug)]
-pub struct Flawed {
-    pub stream: StreamId,
-    /// `None` if its signature is damaged.
-    pub index: Option<u64>,
-    pub flaw: Flaw,
-}
-
+/// Counts the frames that arrive in one trial.
 pub struct Analyser<'a> {
     pub(crate) trial: &'a Trial,
     tag: TrialTag,
+    /// There is one tracker for each stream.
     pub(crate) trackers: Vec<Tracker<'a>>,
     log: SendLog,
-    /// Empty between frames; kept for its memory.
+    /// Entries pass through here from the log. It is empty between frames, and is kept to save allocations.
     inbox: VecDeque<SentFrame>,
     empty_tcp: EmptyTcpMatcher<'a>,
-    unsigned: ContentMatcher,
+    by_content: ContentMatcher,
     leaks: Leaks,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
-    /// The stream and index of the last frame that was counted.
+    /// These are the stream and the index of the last frame that was counted.
     pub(crate) last: (StreamId, Option<u64>),
 }
 
 impl<'a> Analyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let timeline = Timeline::new(trial);
-        let trackers = trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect();
-        let (log, inbox, empty_tcp) = (SendLog::default(), VecDeque::new(), EmptyTcpMatcher::new(trial, tag));
-        let (unsigned, last) = (ContentMatcher::new(trial), (StreamId(0), None));
         Self {
             trial,
             tag,
-            trackers,
-            log,
-            inbox,
-            empty_tcp,
-            unsigned,
+            trackers: trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect(),
+            log: SendLog::default(),
+            inbox: VecDeque::new(),
+            empty_tcp: EmptyTcpMatcher::new(trial, tag),
+            by_content: ContentMatcher::new(trial),
             leaks: Leaks::new(trial),
             recognised: 0,
             foreign: 0,
-            last,
+            last: (StreamId(0), None),
         }
     }
 
-    /// To be given to each of the trial's senders.
+    /// Returns the log in which each of the trial's senders must record its unsigned frames.
     pub fn send_log(&self) -> SendLog {
         self.log.clone()
     }
 
-    /// Frames of this trial seen so far, whatever their state.
+    /// Returns how many frames of this trial have arrived so far, whatever their state.
     pub fn recognised(&self) -> u64 {
         self.recognised
     }
 
-    /// What was wrong with the last frame. Ask after every frame, or never.
+    /// Returns what was wrong with the last frame. A caller must ask after every frame, or never.
     pub fn take_flaw(&mut self) -> Option<Flawed> {
         let (stream, index) = self.last;
-        Some(Flawed { stream, index, flaw: self.trackers.get_mut(stream.index())?.flaw.take()? })
+        let flaw = self.trackers.get_mut(stream.index())?.flaw.take()?;
+        Some(Flawed { stream, index, flaw })
     }
 
-    /// Returns whether the frame belongs to the trial.
+    /// Counts one frame, and returns whether it belongs to the trial.
     #[inline]
     pub fn frame(&mut self, arrival: Arrival<'_>) -> bool {
-        let ours = match self.identify(arrival) {
+        let is_ours = match self.identify(arrival) {
             Some((stream, identity)) => self.count(stream, arrival, identity),
             None => self.salvage(arrival),
         };
-        *(if ours { &mut self.recognised } else { &mut self.foreign }) += 1;
-        ours
+        if is_ours {
+            self.recognised += 1;
+        } else {
+            self.foreign += 1;
+        }
+        is_ours
     }
 
-    /// Takes `count` frames that arrived on one port, in order. This is quicker than one at a time.
+    /// Counts `count` frames that arrived on one port, in order. This is quicker than one at a time.
     #[inline]
     pub fn frames<'f>(&mut self, count: usize, arrival: impl Fn(usize) -> Arrival<'f>) {
         let mut done = 0;
         while done < count {
-            let (first, (stream, _)) = (arrival(done), self.last);
-            let steady = Signature::names(first.bytes, stream.0).then(|| {
-                self.trackers
-                    .get_mut(stream.index())?
-                    .count_steady((self.tag, stream), count - done, |at| arrival(done + at))
-            });
-            if let Some(Some(frames)) = steady {
+            let first = arrival(done);
+            // Frames mostly come in runs of one stream, so the last frame's stream is tried first.
+            let (stream, _) = self.last;
+            if Signature::names(first.bytes, stream.0)
+                && let Some(tracker) = self.trackers.get_mut(stream.index())
+                && let Some(frames) = tracker.count_steady(self.tag, stream, count - done, |at| arrival(done + at))
+            {
                 self.recognised += frames as u64;
                 done += frames;
             } else {
@@ -140,96 +118,77 @@ impl<'a> Analyser<'a> {
         }
     }
 
-    /// Counts nothing.
+    /// Finds which frame an arrival is, and counts nothing.
     #[inline(always)]
     pub(crate) fn identify(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
-        let signed =
-            Signature::at_end(arrival.bytes).and_then(|found| self.signed(arrival, found, arrival.bytes.len()));
-        signed.or_else(|| self.search(arrival))
+        if let Some(signature) = Signature::at_end(arrival.bytes)
+            && let Some(found) = self.identify_signed(arrival, signature, arrival.bytes.len())
+        {
+            return Some(found);
+        }
+        self.identify_slowly(arrival)
     }
 
-    /// Returns false if the frame turns out not to be the stream's after all.
+    /// Counts an identified frame. Returns false if it turns out not to be the stream's after all.
     #[inline(always)]
     pub(crate) fn count(&mut self, stream: StreamId, arrival: Arrival<'_>, identity: Identity) -> bool {
         self.last = (stream, Some(identity.index));
         self.trackers[stream.index()].count(arrival, identity)
     }
 
+    /// Identifies a frame by a signature that ends at `end`, if that names a frame of this trial.
     #[inline]
-    fn signed(&self, arrival: Arrival<'_>, signature: Signature, end: usize) -> Option<(StreamId, Identity)> {
-        let tracker = self.trackers.get(usize::from(signature.stream)).filter(|_| signature.trial == self.tag)?;
-        let (index, left) = (tracker.index_of(signature.index, arrival.time)?, SendTime::Signed(signature.departure));
+    fn identify_signed(&self, arrival: Arrival<'_>, signature: Signature, end: usize) -> Option<(StreamId, Identity)> {
+        if signature.trial != self.tag {
+            return None;
+        }
+        let tracker = self.trackers.get(usize::from(signature.stream))?;
+        let index = tracker.index_of(signature.index, arrival.time)?;
+        let left = SendTime::Signed(signature.departure);
         Some((StreamId(signature.stream), Identity { index, left, end, is_damaged: false }))
     }
 
-    /// For a frame that does not end in a signature of this trial.
+    /// Identifies a frame that does not end in a signature of this trial.
     #[inline(never)]
-    fn search(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
+    fn identify_slowly(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
+        self.read_send_log();
+        if let Some(found) = self.empty_tcp.identify(arrival, &mut self.trackers) {
+            return Some(found);
+        }
+        if let Some(found) = self.by_content.identify(arrival, &mut self.trackers) {
+            return Some(found);
+        }
+        signatures(arrival.bytes).find_map(|(signature, end)| self.identify_signed(arrival, signature, end))
+    }
+
+    /// Tells the two matchers of the unsigned frames that have left since the last call.
+    fn read_send_log(&mut self) {
         self.log.take(&mut self.inbox);
-        self.unsigned.sent_frame(self.inbox.drain(..).filter(|&sent_frame| !self.empty_tcp.sent_frame(sent_frame)));
-        (self.empty_tcp.identify(arrival, &mut self.trackers))
-            .or_else(|| self.unsigned.identify(arrival, &mut self.trackers))
-            .or_else(|| signatures(arrival.bytes).find_map(|(signature, end)| self.signed(arrival, signature, end)))
+        for sent in self.inbox.drain(..) {
+            if self.trial.stream(sent.stream).is_empty_tcp() {
+                self.empty_tcp.note_sent(sent);
+            } else {
+                self.by_content.note_sent(sent);
+            }
+        }
     }
 
     /// Counts a frame that was not identified, if it is the trial's with a damaged signature.
     #[inline(never)]
     pub(crate) fn salvage(&mut self, arrival: Arrival<'_>) -> bool {
-        let is_signed = Signature::at_end(arrival.bytes).is_some();
-        if !is_signed {
-            self.leaks.unknown(arrival);
+        // A whole signature that was not identified is another trial's.
+        if Signature::at_end(arrival.bytes).is_some() {
+            return false;
         }
-        !is_signed
-            && Signature::salvage(arrival.bytes, self.tag).any(|stream| {
-                self.last = (StreamId(stream), None);
-                self.trackers.get_mut(usize::from(stream)).is_some_and(|tracker| tracker.count_damaged(arrival))
-            })
+        self.leaks.note_unknown(arrival);
+        for stream in Signature::salvage(arrival.bytes, self.tag) {
+            self.last = (StreamId(stream), None);
+            if let Some(tracker) = self.trackers.get_mut(usize::from(stream))
+                && tracker.count_damaged(arrival)
+            {
+                return true;
+            }
+        }
+        false
     }
-
-    /// `offered` is what the senders report; a stream that it leaves out was not sent at all.
-    pub fn finish(self, offered: impl IntoIterator<Item = Offered>, mut tester: TesterReport) -> TrialResults {
-        let mut by_stream = vec![(0, Nanos(0)); self.trackers.len()];
-        offered.into_iter().for_each(|sent| by_stream[sent.stream.index()] = (sent.frames, sent.lateness));
-        let (planned, sent) = (self.trial.frames(), by_stream.iter().map(|&(frames, _)| frames).sum::<u64>());
-        if let Some(why) = self.trial.replay_failure() {
-            tester.add(Remark::ReplayUnreadable { why: why.to_owned() });
-        }
-        if sent < planned {
-            tester.add(Remark::TooFewSent { sent: Quantity::number(sent), planned: Quantity::number(planned) });
-        }
-        if tester.late {
-            tester.add(Remark::Late { by: tester.max_lateness.time() });
-        }
-        if self.trackers.iter().zip(&by_stream).any(|(tracker, &(frames, _))| tracker.saw_beyond(frames)) {
-            tester.add(Remark::FramesNotSentHere);
-        }
-        if self.trackers.iter().any(Tracker::saw_time_run_backwards) {
-            tester.add(Remark::ClocksDisagree);
-        }
-        let rivals: Vec<_> = (0..self.trackers.len()).filter(|&at| self.trackers[at].has_rival).collect();
-        let streams = self.trackers.into_iter().zip(by_stream);
-        let (mut streams, missing): (Vec<_>, Vec<_>) =
-            streams.map(|(tracker, (frames, lateness))| tracker.finish(frames, lateness, tester.late)).unzip();
-        count_conversations(&self.trial.streams, &missing, &mut streams);
-        mark_lookalikes_unmeasured(&rivals, &mut streams);
-        let mut results = TrialResults::new(streams, tester, self.foreign);
-        results.margins.extend(self.leaks.margin());
-        results
-    }
-}
-
-/// The signature that ends a frame, or else any that a trailer may follow, each with its end.
-fn signatures(frame: &[u8]) -> impl Iterator<Item = (Signature, usize)> {
-    let trailer = if Signature::at_end(frame).is_some() { 0 } else { LONGEST_TRAILER };
-    let ends = (frame.len().saturating_sub(trailer)..=frame.len()).rev();
-    ends.filter_map(|end| Some((Signature::at_end(&frame[..end])?, end)))
-}
-
-/// An ICMP error carries the start of the frame that caused it, which for a short frame includes the signature.
-fn is_icmp_error(frame: &[u8]) -> bool {
-    dissect::headers(frame).any(|header| match header.protocol {
-        Protocol::Icmp => matches!(frame[header.start], 3..=5 | 11 | 12),
-        Protocol::Icmpv6 => matches!(frame[header.start], 1..=127 | 137),
-        _ => false,
-    })
 }

@@ -1,10 +1,11 @@
 //! Recognises frames that have no signature, by building what was sent and comparing fingerprints.
 //!
-//! Frames with the same bytes are twins, as in the loops of a replay. Order and time tell them apart.
+//! Several frames may be identical, as in the loops of a replay. Order and time tell those apart.
 
 use std::collections::VecDeque;
 
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 use trafspec_ir::frames::{FrameBuilder, SLACK, SentFrame};
 use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_ir::units::Nanos;
@@ -12,32 +13,39 @@ use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::fingerprint::{EXACT, Fingerprint, ROUTED};
-use crate::analyser::Arrival;
-use crate::analyser::count::tracker::{Identity, SendTime, Tracker};
+use super::sent_frames::{NEVER, Sent, SentFrames};
+use crate::analyser::count::tracker::Tracker;
+use crate::analyser::{Arrival, Identity, SendTime};
 
-/// How many of the most recent frames are remembered.
+/// This many of the most recent frames are remembered.
 const REMEMBERED: usize = 1 << 18;
-/// Ports take turns to log, so an earlier departure may stand behind this many later ones.
-const DISORDER: usize = 256;
+/// Ports take turns to write the send log, so an earlier frame may stand behind this many later ones.
+const LOG_DISORDER: usize = 256;
 /// A damaged frame is looked for this far either side of the next that should arrive.
 const NEARBY: u64 = 64;
 
 pub(crate) struct ContentMatcher {
-    /// By stream.
-    lanes: Vec<Option<Box<Lane>>>,
+    /// There is an entry for each of the trial's streams, which is `None` unless the stream is known by its content.
+    streams: Vec<Option<Box<UnsignedStream>>>,
     replays: Vec<StreamId>,
     is_needed: bool,
-    /// Logged, but not yet built.
+    /// These frames have been logged, but not yet built.
     pending: VecDeque<SentFrame>,
-    /// When the frames left that were built ahead of the last arrival.
-    ahead: VecDeque<Nanos>,
-    /// The stream of each remembered frame, oldest first.
+    /// These are the send times of the frames that have been built, and left after the last arrival.
+    built_ahead: VecDeque<Nanos>,
+    /// This is the stream of each remembered frame, oldest first.
     remembered: VecDeque<StreamId>,
-    /// For each kind of key: each stream's latest frame that has it.
+    /// For each kind of key, this finds every stream's latest frame with a given key.
     latest: [HashTable<Latest>; 2],
     buffer: Vec<u8>,
 }
 
+struct UnsignedStream {
+    builder: FrameBuilder,
+    sent: SentFrames,
+}
+
+/// A stream's latest frame with one key.
 #[derive(Clone, Copy, PartialEq)]
 struct Latest {
     key: u64,
@@ -45,190 +53,192 @@ struct Latest {
     index: u64,
 }
 
-struct Lane {
-    builder: FrameBuilder,
-    sent: VecDeque<Sent>,
-}
-
-struct Sent {
-    index: u64,
-    at: Nanos,
-    print: Fingerprint,
-    /// For each kind of key: the twin before, or this frame's own index, and when the twin after left.
-    earlier: [u64; 2],
-    later_at: [Nanos; 2],
-}
-
-impl Lane {
-    fn place(&self, index: u64) -> Option<usize> {
-        let guess = index.checked_sub(self.sent.front()?.index)? as usize;
-        match self.sent.get(guess) {
-            Some(sent) if sent.index == index => Some(guess),
-            _ => self.sent.binary_search_by_key(&index, |sent| sent.index).ok(),
-        }
-    }
-
-    fn get(&self, index: u64) -> Option<&Sent> {
-        self.place(index).map(|place| &self.sent[place])
-    }
-
-    /// Which of the twins that end with `latest` an arrival is.
-    fn choose(&self, latest: Latest, kind: usize, arrival: Arrival<'_>, tracker: &Tracker<'_>) -> Option<&Sent> {
-        let (next, last_latency) = tracker.progress(arrival.port);
-        let has_left = |sent: &&Sent| sent.at <= arrival.time;
-        if let Some(in_turn) = self.get(next).filter(|sent| sent.print.keys[kind] == latest.key).filter(has_left) {
-            return Some(in_turn);
-        }
-        let earlier =
-            |sent: &&Sent| Some(sent.earlier[kind]).filter(|&at| at != sent.index).and_then(|at| self.get(at));
-        let mut identical_frames =
-            std::iter::successors(self.get(latest.index), earlier).skip_while(|sent| !has_left(sent));
-        let Some(newest) = identical_frames.next() else { return self.get(latest.index) };
-        let mut identical_frames = identical_frames.peekable();
-        let mut chosen = newest;
-        // A duplicate or a late frame is the twin that makes its latency most like the last one.
-        let misfit = |sent: &Sent| last_latency.map(|last| arrival.time.0.abs_diff(sent.at.0 + last));
-        let is_awaited = |sent: &Sent| tracker.awaits(sent.index, arrival.port);
-        let is_before = |identical: &Sent, chosen: &Sent| {
-            (misfit(identical), !is_awaited(identical)) < (misfit(chosen), !is_awaited(chosen))
-        };
-        // After a loss it is the first that is still to come, which keeps the count exact and no latency too low.
-        let is_to_come = |identical: &Sent| identical.index >= next && tracker.expects(arrival.port);
-        while let Some(identical) =
-            identical_frames.next_if(|identical| is_to_come(identical) || is_before(identical, chosen))
-        {
-            chosen = identical;
-        }
-        Some(chosen)
-    }
-}
-
 impl ContentMatcher {
     pub fn new(trial: &Trial) -> Self {
-        let lanes = trial.numbered().map(|(id, stream)| {
-            let lane = || Box::new(Lane { builder: FrameBuilder::new(id, stream), sent: VecDeque::new() });
-            (!stream.signed && !stream.is_empty_tcp()).then(lane)
-        });
-        let lanes: Vec<_> = lanes.collect();
-        let counts =
-            trial.streams.iter().zip(&lanes).filter(|(_, lane)| lane.is_some()).map(|(stream, _)| stream.count);
-        let frames = counts.fold(0, u64::saturating_add);
+        let mut streams = Vec::new();
+        let mut frames = 0u64;
+        for (id, stream) in trial.numbered() {
+            if stream.signed || stream.is_empty_tcp() {
+                streams.push(None);
+                continue;
+            }
+            let builder = FrameBuilder::new(id, stream);
+            streams.push(Some(Box::new(UnsignedStream { builder, sent: SentFrames::default() })));
+            frames = frames.saturating_add(stream.count);
+        }
+        // A table that is over half full grows as keys come and go, so it starts at its final size.
+        let capacity = 2 * frames.min(REMEMBERED as u64) as usize;
         Self {
-            is_needed: frames > 0,
-            lanes,
+            streams,
             replays: trial.numbered().filter(|(_, stream)| stream.replay.is_some()).map(|(id, _)| id).collect(),
+            is_needed: frames > 0,
             pending: VecDeque::new(),
-            ahead: VecDeque::new(),
+            built_ahead: VecDeque::new(),
             remembered: VecDeque::new(),
-            // A table that is over half full grows as keys come and go, so it starts at its final size.
-            latest: [(); 2].map(|()| HashTable::with_capacity(2 * frames.min(REMEMBERED as u64) as usize)),
+            latest: [HashTable::with_capacity(capacity), HashTable::with_capacity(capacity)],
             buffer: vec![0; MAX_FRAME + SLACK],
         }
     }
 
-    pub fn sent_frame(&mut self, frames: impl Iterator<Item = SentFrame>) {
-        self.pending.extend(frames);
-        // While only other frames arrive, nothing is taken from here.
-        self.pending.drain(..self.pending.len().saturating_sub(4 * REMEMBERED));
+    /// Takes an entry of the send log.
+    pub fn note_sent(&mut self, sent: SentFrame) {
+        // While only other frames arrive, nothing else empties this queue.
+        if self.pending.len() == 4 * REMEMBERED {
+            self.pending.pop_front();
+        }
+        self.pending.push_back(sent);
+    }
+
+    /// Builds and remembers the frames that had left by this time, and a few more.
+    fn catch_up(&mut self, time: Nanos) {
+        loop {
+            while self.built_ahead.front().is_some_and(|&at| at <= time) {
+                self.built_ahead.pop_front();
+            }
+            if self.built_ahead.len() >= LOG_DISORDER {
+                return;
+            }
+            let Some(sent) = self.pending.pop_front() else { return };
+            self.built_ahead.push_back(sent.at);
+            self.remember(sent);
+        }
     }
 
     fn remember(&mut self, SentFrame { stream, index, at }: SentFrame) {
         if self.remembered.len() == REMEMBERED {
             self.forget_oldest();
         }
-        let is_in_order = |lane: &&mut Box<Lane>| lane.sent.back().is_none_or(|last| last.index < index);
-        let Some(lane) = self.lanes[stream.index()].as_mut().filter(is_in_order) else { return };
-        let len = lane.builder.len(index);
-        lane.builder.write(index, len, Stamp::new(TrialTag::default(), 0), &mut self.buffer);
-        let (print, _) = Fingerprint::of(&self.buffer[..len]);
-        let earlier = [EXACT, ROUTED].map(|kind| {
-            let key = print.keys[kind];
+        let Some(unsigned) = &mut self.streams[stream.index()] else { return };
+        if unsigned.sent.frames.back().is_some_and(|last| last.index >= index) {
+            return;
+        }
+        let len = unsigned.builder.len(index);
+        unsigned.builder.write(index, len, Stamp::new(TrialTag::default(), 0), &mut self.buffer);
+        let (fingerprint, _) = Fingerprint::of(&self.buffer[..len]);
+
+        // The frame becomes the latest with each of its keys, and is linked to the one that it replaces.
+        let mut previous_identical = [index; 2];
+        for kind in [EXACT, ROUTED] {
+            let key = fingerprint.keys[kind];
             let is_identical = |latest: &Latest| latest.key == key && latest.stream == stream;
-            let entry = self.latest[kind].entry(key, is_identical, |latest| latest.key);
-            let identical =
-                std::mem::replace(&mut entry.or_insert(Latest { key, stream, index }).get_mut().index, index);
-            if identical != index
-                && let Some(place) = lane.place(identical)
-            {
-                lane.sent[place].later_at[kind] = at;
+            match self.latest[kind].entry(key, is_identical, |latest| latest.key) {
+                Entry::Vacant(entry) => {
+                    entry.insert(Latest { key, stream, index });
+                }
+                Entry::Occupied(mut entry) => {
+                    previous_identical[kind] = std::mem::replace(&mut entry.get_mut().index, index);
+                    if let Some(previous) = unsigned.sent.get_mut(previous_identical[kind]) {
+                        previous.next_identical_at[kind] = at;
+                    }
+                }
             }
-            identical
-        });
-        lane.sent.push_back(Sent { index, at, print, earlier, later_at: [Nanos(u64::MAX); 2] });
+        }
+        let sent = Sent { index, at, fingerprint, previous_identical, next_identical_at: [NEVER; 2] };
+        unsigned.sent.frames.push_back(sent);
         self.remembered.push_back(stream);
     }
 
-    fn forget_oldest(&mut self) -> Option<()> {
-        let stream = self.remembered.pop_front()?;
-        let oldest = self.lanes[stream.index()].as_mut()?.sent.pop_front()?;
-        for kind in [EXACT, ROUTED].into_iter().filter(|&kind| oldest.later_at[kind] == Nanos(u64::MAX)) {
-            let it = Latest { key: oldest.print.keys[kind], stream, index: oldest.index };
-            self.latest[kind].find_entry(it.key, |latest| *latest == it).ok()?.remove();
-        }
-        Some(())
-    }
-
-    /// Remembers the frames that had left by this time.
-    fn catch_up(&mut self, time: Nanos) {
-        loop {
-            while self.ahead.pop_front_if(|at| *at <= time).is_some() {}
-            let Some(sent_frame) = self.pending.pop_front_if(|_| self.ahead.len() < DISORDER) else { break };
-            self.ahead.push_back(sent_frame.at);
-            self.remember(sent_frame);
+    fn forget_oldest(&mut self) {
+        let Some(stream) = self.remembered.pop_front() else { return };
+        let Some(unsigned) = &mut self.streams[stream.index()] else { return };
+        let Some(oldest) = unsigned.sent.frames.pop_front() else { return };
+        for kind in [EXACT, ROUTED] {
+            // A key that a later frame shares stays in the table.
+            if oldest.next_identical_at[kind] != NEVER {
+                continue;
+            }
+            let forgotten = Latest { key: oldest.fingerprint.keys[kind], stream, index: oldest.index };
+            if let Ok(entry) = self.latest[kind].find_entry(forgotten.key, |latest| *latest == forgotten) {
+                entry.remove();
+            }
         }
     }
 
+    /// Identifies a frame by all its bytes, or else by those that a router leaves alone, or else as a damaged one.
     pub fn identify(&mut self, arrival: Arrival<'_>, trackers: &mut [Tracker<'_>]) -> Option<(StreamId, Identity)> {
         if !self.is_needed {
             return None;
         }
         self.catch_up(arrival.time);
-        let (print, routed_end) = Fingerprint::of(arrival.bytes);
-        let by_key = |kind: usize| {
-            let streams = self.latest[kind].iter_hash(print.keys[kind]).filter(|latest| latest.key == print.keys[kind]);
-            let found = streams.filter_map(|&latest| {
-                let (lane, tracker) = (self.lanes[latest.stream.index()].as_ref()?, &trackers[latest.stream.index()]);
-                Some((latest.stream, lane.choose(latest, kind, arrival, tracker)?, kind))
-            });
-            found.min_by_key(|&(stream, sent, _)| {
-                let tracker = &trackers[stream.index()];
-                let is_awaited = tracker.awaits(sent.index, arrival.port);
-                (sent.at > arrival.time, !is_awaited, !tracker.expects(arrival.port), sent.at, stream)
-            })
-        };
-        let (stream, sent, end, is_damaged) = match by_key(EXACT).or_else(|| by_key(ROUTED)) {
-            Some((stream, sent, kind)) => {
-                self.mark_rivals(kind, print.keys[kind], arrival, trackers);
-                trackers[stream.index()].ambiguous |= sent.later_at[kind] <= arrival.time;
-                let end = if kind == EXACT { arrival.bytes.len() } else { routed_end };
-                (stream, sent, end, sent.print.is_sound && !print.is_sound)
-            }
-            None => {
-                let (stream, sent) = self.damaged(print.headers?, arrival, trackers)?;
-                (stream, sent, routed_end, true)
-            }
-        };
-        Some((stream, Identity { index: sent.index, left: SendTime::Logged(sent.at), end, is_damaged }))
+        let (fingerprint, routed_end) = Fingerprint::of(arrival.bytes);
+        for kind in [EXACT, ROUTED] {
+            let key = fingerprint.keys[kind];
+            let Some((stream, sent)) = self.best_match(kind, key, arrival, trackers) else { continue };
+            self.mark_lookalikes(kind, key, arrival, trackers);
+            trackers[stream.index()].ambiguous |= sent.next_identical_at[kind] <= arrival.time;
+            let identity = Identity {
+                index: sent.index,
+                left: SendTime::Logged(sent.at),
+                end: if kind == EXACT { arrival.bytes.len() } else { routed_end },
+                is_damaged: sent.fingerprint.is_sound && !fingerprint.is_sound,
+            };
+            return Some((stream, identity));
+        }
+        let (stream, sent) = self.damaged_replay(fingerprint.headers?, arrival, trackers)?;
+        let left = SendTime::Logged(sent.at);
+        Some((stream, Identity { index: sent.index, left, end: routed_end, is_damaged: true }))
+    }
+
+    /// Returns the latest frame with this key of each stream that has sent one.
+    fn latest_with(&self, kind: usize, key: u64) -> impl Iterator<Item = &Latest> {
+        self.latest[kind].iter_hash(key).filter(move |latest| latest.key == key)
+    }
+
+    /// Returns the frame with this key that the arrival is most likely to be, among all streams.
+    fn best_match(
+        &self,
+        kind: usize,
+        key: u64,
+        arrival: Arrival<'_>,
+        trackers: &[Tracker<'_>],
+    ) -> Option<(StreamId, &Sent)> {
+        let candidates = self.latest_with(kind, key).filter_map(|latest| {
+            let unsigned = self.streams[latest.stream.index()].as_ref()?;
+            let sent = unsigned.sent.choose(latest.index, kind, arrival, &trackers[latest.stream.index()])?;
+            Some((latest.stream, sent))
+        });
+        candidates.min_by_key(|&(stream, sent)| {
+            let tracker = &trackers[stream.index()];
+            let has_left = sent.at <= arrival.time;
+            let is_awaited = tracker.awaits(sent.index, arrival.port);
+            let is_expected = tracker.expects(arrival.port);
+            // Each of these matters more than the next, and `false` sorts first.
+            (!has_left, !is_awaited, !is_expected, sent.at, stream)
+        })
     }
 
     /// Marks the streams that sent a frame with this key, if more than one of them could claim the arrival.
-    fn mark_rivals(&self, kind: usize, key: u64, arrival: Arrival<'_>, trackers: &mut [Tracker<'_>]) {
-        let senders = || self.latest[kind].iter_hash(key).filter(|it| it.key == key).map(|it| it.stream.index());
-        if senders().filter(|&at| trackers[at].may_claim(arrival.port)).nth(1).is_some() {
-            senders().for_each(|at| trackers[at].has_rival |= trackers[at].may_claim(arrival.port));
+    fn mark_lookalikes(&self, kind: usize, key: u64, arrival: Arrival<'_>, trackers: &mut [Tracker<'_>]) {
+        let claims = self.latest_with(kind, key).filter(|sent| trackers[sent.stream.index()].may_claim(arrival.port));
+        if claims.count() < 2 {
+            return;
+        }
+        for latest in self.latest_with(kind, key) {
+            let tracker = &mut trackers[latest.stream.index()];
+            tracker.has_lookalike |= tracker.may_claim(arrival.port);
         }
     }
 
-    /// The replayed frame that should be arriving about now and has these headers.
-    fn damaged(&self, headers: u64, arrival: Arrival<'_>, trackers: &[Tracker<'_>]) -> Option<(StreamId, &Sent)> {
-        self.replays.iter().find_map(|&stream| {
-            let (lane, tracker) = (self.lanes[stream.index()].as_ref()?, &trackers[stream.index()]);
+    /// Returns the replayed frame that has these headers and should be arriving about now.
+    fn damaged_replay(
+        &self,
+        headers: u64,
+        arrival: Arrival<'_>,
+        trackers: &[Tracker<'_>],
+    ) -> Option<(StreamId, &Sent)> {
+        for &stream in &self.replays {
+            let Some(unsigned) = &self.streams[stream.index()] else { continue };
+            let tracker = &trackers[stream.index()];
             let (next, _) = tracker.progress(arrival.port);
-            let near =
-                (next..next + NEARBY).chain(next.saturating_sub(NEARBY)..next).filter_map(|index| lane.get(index));
-            let mut candidates = near.chain(lane.sent.iter().rev().take(NEARBY as usize));
-            let is_it = |sent: &&Sent| sent.print.headers == Some(headers) && tracker.awaits(sent.index, arrival.port);
-            Some((stream, candidates.find(is_it)?))
-        })
+            let nearby = (next..next + NEARBY).chain(next.saturating_sub(NEARBY)..next);
+            // After a long loss the frame is not near `next`, but among the last that were sent.
+            let newest = unsigned.sent.frames.iter().rev().take(NEARBY as usize);
+            for sent in nearby.filter_map(|index| unsigned.sent.get(index)).chain(newest) {
+                if sent.fingerprint.headers == Some(headers) && tracker.awaits(sent.index, arrival.port) {
+                    return Some((stream, sent));
+                }
+            }
+        }
+        None
     }
 }

@@ -9,7 +9,7 @@ use crate::results::{Margin, StreamResults};
 
 /// Counts unknown frames that may be ones which the device should have dropped, and changed instead.
 pub(crate) struct Leaks {
-    /// The ports that send unsigned frames with `to = none`.
+    /// These ports send unsigned frames with `to = none`.
     senders: Vec<PortId>,
     suspects: u64,
 }
@@ -22,11 +22,17 @@ impl Leaks {
         Self { senders, suspects: 0 }
     }
 
-    /// A device's own chatter is multicast or has no ports, and its refusals go back to the sender.
-    pub fn unknown(&mut self, Arrival { port, bytes, .. }: Arrival<'_>) {
-        let has_ports = || dissect::headers(bytes).any(|found| matches!(found.protocol, Protocol::Tcp | Protocol::Udp));
-        let is_suspect = self.senders.iter().any(|&sender| sender != port) && has_ports() && bytes[0] & 1 == 0;
-        self.suspects += u64::from(is_suspect);
+    pub fn note_unknown(&mut self, arrival: Arrival<'_>) {
+        // A device's refusals go back to the sender.
+        if self.senders.iter().all(|&sender| sender == arrival.port) {
+            return;
+        }
+        // What a device sends of its own accord is multicast, or has no ports.
+        let has_ports =
+            dissect::headers(arrival.bytes).any(|found| matches!(found.protocol, Protocol::Tcp | Protocol::Udp));
+        if has_ports && arrival.bytes[0] & 1 == 0 {
+            self.suspects += 1;
+        }
     }
 
     pub fn margin(&self) -> Option<Margin> {
@@ -35,16 +41,18 @@ impl Leaks {
     }
 }
 
-/// `rivals` are streams whose frames arrived looking alike. Only if all came once is it known what became of each.
-pub(crate) fn mark_lookalikes_unmeasured(rivals: &[usize], streams: &mut [StreamResults]) {
+/// `lookalikes` are streams whose frames arrived looking alike. What became of each is known only if all their frames
+/// came, and came once.
+pub(crate) fn mark_lookalikes_unmeasured(lookalikes: &[usize], streams: &mut [StreamResults]) {
     let is_whole = |stream: &StreamResults| {
         stream.to != Destination::None && stream.lost() == 0 && stream.total(|tally| tally.duplicates) == 0
     };
-    if !rivals.iter().all(|&at| is_whole(&streams[at])) {
-        let why = "its unsigned frames arrive looking like another stream's; give each its own payload or IP `id`";
-        for &at in rivals {
-            streams[at].mark_unmeasured(Need::Arrivals, why);
-            streams[at].mark_unmeasured(Need::Strays, why);
-        }
+    if lookalikes.iter().all(|&at| is_whole(&streams[at])) {
+        return;
+    }
+    let why = "its unsigned frames arrive looking like another stream's; give each its own payload or IP `id`";
+    for &at in lookalikes {
+        streams[at].mark_unmeasured(Need::Arrivals, why);
+        streams[at].mark_unmeasured(Need::Strays, why);
     }
 }

@@ -1,212 +1,147 @@
 //! Recognises the steps of TCP flows that carry no payload, by their sequence numbers.
+//!
+//! The client's initial sequence number rises with each conversation, and the server's falls by as much:
+//!
+//! | Conversation | Client's SYN | Server's SYN+ACK | Client's ACK |
+//! |---|---|---|---|
+//! | 0 | seq 100 | seq 900, ack 101 | seq 101, ack 901 |
+//! | 1 | seq 101 | seq 899, ack 102 | seq 102, ack 900 |
+//! | `seq + ack` | | 1001 | 1002 |
+//!
+//! So the flags and `seq + ack` give the step, and `seq` then gives the conversation. A segment with the flag ACK,
+//! seq 102 and ack 900 is the third step of conversation 1, whatever has become of its addresses.
 
-use std::collections::{HashMap, VecDeque};
-
+use foldhash::{HashMap, HashMapExt};
 use trafspec_ir::frames::SentFrame;
-use trafspec_ir::program::Generator;
-use trafspec_ir::trial::{Stream, StreamId, Trial};
-use trafspec_ir::units::Nanos;
-use trafspec_ir::values::{Shuffle, Values};
+use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_wire::signature::TrialTag;
-use trafspec_wire::{Protocol, dissect, tcp_flags};
 
-use crate::analyser::Arrival;
-use crate::analyser::count::tracker::{Identity, SendTime, Tracker};
-
-/// Departures kept for each step, if its frames do not arrive.
-const REMEMBERED: usize = 1 << 20;
+use super::segment::EmptySegment;
+use super::tcp_step::TcpStep;
+use crate::analyser::count::tracker::Tracker;
+use crate::analyser::{Arrival, Identity, SendTime};
 
 const TAGS: u64 = 1 << 10;
-/// A SYN shows a trial's tag only if it is among the first so many, when both its ports agree and when one does.
-/// Further on, the sequence numbers of different tags overlap.
-const TELLING_SYNS: [u64; 2] = [1 << 16, 1 << 8];
 
 pub(crate) struct EmptyTcpMatcher<'a> {
-    /// By flags and `seq + ack`, which is the same all through a step; 0 for a step with no `ack`.
-    candidates: HashMap<(u8, u32), Vec<StreamId>>,
-    /// By stream.
-    steps: Vec<Option<Box<EmptyStep<'a>>>>,
+    tag: TrialTag,
+    /// There is an entry for each of the trial's streams, which is `None` unless the stream is such a step.
+    steps: Vec<Option<Box<TcpStep<'a>>>>,
+    /// Each group holds the steps of one flow whose frames are identical, as repeated ACKs are, in order of time.
+    /// Most groups have one step.
+    groups: Vec<Vec<StreamId>>,
+    /// This finds positions in `groups` by the flags and `seq + ack`.
+    candidates: HashMap<(u8, u32), Vec<usize>>,
 }
 
-struct EmptyStep<'a> {
-    stream: &'a Stream,
-    /// The sequence number of conversation 0, and the step from each to the next.
-    first: u32,
-    stride: i32,
-    flags: u8,
-    /// `first` and `seq + ack` under tag 0, and what each tag adds to them.
-    untagged: [u32; 2],
-    per_tag: [u32; 2],
-    ports: [Values; 2],
-    shuffle: Shuffle,
-    /// When each conversation from `oldest` on left.
-    send_times: VecDeque<Nanos>,
-    oldest: u64,
-}
-
-impl<'a> EmptyStep<'a> {
-    fn new(stream: &'a Stream) -> Option<Self> {
-        let flags = stream.step.as_ref().filter(|step| step.empty_tcp)?.flags;
-        let number = |name, tag| match *stream.packet.layers.last()?.get(name)?.in_trial(TrialTag::new(tag)) {
-            Generator::Sequence { start, step, .. } => Some((start, step as i32)),
-            _ => None,
-        };
-        let numbers = |tag| {
-            let (first, _) = number("seq", tag)?;
-            Some([first, number("ack", tag).map_or(0, |(ack, _)| ack.wrapping_add(first))])
-        };
-        let ((first, stride), tuple) = (number("seq", 0)?, stream.tuple()?);
-        let (untagged, tagged) = (numbers(0)?, numbers(1)?);
-        let per_tag = [0, 1].map(|at| tagged[at].wrapping_sub(untagged[at]));
-        let ports = [tuple.fields[2], tuple.fields[3]].map(Values::new);
-        let (shuffle, send_times) = (stream.shuffled_order(), VecDeque::new());
-        Some(Self { stream, first, stride, flags, untagged, per_tag, ports, shuffle, send_times, oldest: 0 })
-    }
-
-    /// `first` and `seq + ack` in a trial.
-    fn numbers(&self, tag: TrialTag) -> [u32; 2] {
-        [0, 1].map(|at| self.untagged[at].wrapping_add(self.per_tag[at].wrapping_mul(tag.number().into())))
-    }
-
-    /// The first conversation that has this sequence number, if conversation 0 has `first`.
-    fn earliest(&self, first: u32, seq: u32) -> Option<u64> {
-        let distance = if self.stride < 0 { first.wrapping_sub(seq) } else { seq.wrapping_sub(first) };
-        let stride = self.stride.unsigned_abs();
-        distance.is_multiple_of(stride).then_some((distance / stride).into())
-    }
-
-    fn is_under(&self, tag: TrialTag, segment: &Segment) -> bool {
-        let [first, sum] = self.numbers(tag);
-        let index = (sum == segment.sum).then(|| self.earliest(first, segment.seq)).flatten();
-        index.filter(|&index| index < self.stream.count).is_some_and(|index| {
-            segment.acknowledges()
-                || TELLING_SYNS.get(2 - self.ports_alike(index, segment.ports)).is_some_and(|&most| index < most)
-        })
-    }
-
-    /// The latest conversation sent so far that has this sequence number.
-    fn conversation(&self, seq: u32) -> Option<u64> {
-        let (low, latest) =
-            (self.earliest(self.first, seq)?, (self.oldest + self.send_times.len() as u64).checked_sub(1)?);
-        let wrap = (1 << 32) / u64::from(self.stride.unsigned_abs());
-        Some(low + latest.checked_sub(low)? / wrap * wrap)
-    }
-
-    /// A SYN has only one number to be known by, so one of its ports must agree too.
-    fn ports_alike(&self, index: u64, ports: [u16; 2]) -> usize {
-        let shuffled = self.shuffle.at(index);
-        self.ports.iter().zip(ports).filter(|&(values, port)| values.at(index, shuffled) == port.into()).count()
-    }
-
-    fn departure(&self, index: u64) -> Nanos {
-        let logged = index.checked_sub(self.oldest).and_then(|at| self.send_times.get(at as usize));
-        logged.copied().unwrap_or_else(|| self.stream.due(index).nanos())
-    }
+/// The frame of one group that an arrival would be.
+#[derive(Clone, Copy)]
+struct Match {
+    stream: StreamId,
+    index: u64,
+    is_awaited: bool,
+    /// The next step of the group is awaited too.
+    is_ambiguous: bool,
 }
 
 impl<'a> EmptyTcpMatcher<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
-        let steps = trial.streams.iter().map(|stream| EmptyStep::new(stream).map(Box::new));
-        let mut empty_tcp = Self { steps: steps.collect(), candidates: HashMap::new() };
-        empty_tcp.retag(tag);
-        empty_tcp
+        let steps: Vec<_> = trial.streams.iter().map(|stream| TcpStep::new(stream).map(Box::new)).collect();
+        let mut groups: Vec<Vec<StreamId>> = Vec::new();
+        let mut group_numbers = HashMap::new();
+        for (id, stream) in trial.numbered() {
+            let Some(step) = &steps[id.index()] else { continue };
+            let content = (stream.traffic, step.flags, step.stride, step.numbers(TrialTag::default()));
+            let number = *group_numbers.entry(content).or_insert(groups.len());
+            if number == groups.len() {
+                groups.push(Vec::new());
+            }
+            groups[number].push(id);
+        }
+        let mut matcher = Self { tag, steps, groups, candidates: HashMap::new() };
+        matcher.retag(tag);
+        matcher
+    }
+
+    fn step(&self, stream: StreamId) -> &TcpStep<'a> {
+        self.steps[stream.index()].as_ref().expect("a group holds only empty TCP steps")
     }
 
     pub fn retag(&mut self, tag: TrialTag) {
+        self.tag = tag;
         self.candidates.clear();
-        for (id, step) in (0..=u16::MAX).zip(&mut self.steps).filter_map(|(id, step)| Some((id, step.as_mut()?))) {
-            let [first, sum] = step.numbers(tag);
-            step.first = first;
-            self.candidates.entry((step.flags, sum)).or_default().push(StreamId(id));
+        for (number, group) in self.groups.iter().enumerate() {
+            let step = self.step(group[0]);
+            let key = (step.flags, step.numbers(tag).sum);
+            self.candidates.entry(key).or_default().push(number);
         }
     }
 
-    /// The tag under which this frame would be one of the steps.
+    /// Returns the tag under which this frame would be one of the steps.
     pub fn tag_of(&self, frame: &[u8]) -> Option<TrialTag> {
-        let segment = Segment::of(frame).filter(|_| !self.candidates.is_empty())?;
-        let mut steps = self.steps.iter().flatten().filter(|step| step.flags == segment.flags);
-        steps.find_map(|step| (0..TAGS).map(TrialTag::new).find(|&tag| step.is_under(tag, &segment)))
+        if self.groups.is_empty() {
+            return None;
+        }
+        let segment = EmptySegment::of(frame)?;
+        let mut steps = self.groups.iter().map(|group| self.step(group[0])).filter(|step| step.flags == segment.flags);
+        steps.find_map(|step| (0..TAGS).map(TrialTag::new).find(|&tag| step.shows_tag(tag, &segment)))
     }
 
-    /// Returns false if the frame is no such step.
-    pub fn sent_frame(&mut self, sent_frame: SentFrame) -> bool {
-        let Some(step) = &mut self.steps[sent_frame.stream.index()] else { return false };
-        if sent_frame.index != step.oldest + step.send_times.len() as u64 {
-            // The log overflowed while nothing arrived.
-            step.send_times.clear();
-            step.oldest = sent_frame.index;
+    /// Takes an entry of the send log.
+    pub fn note_sent(&mut self, sent: SentFrame) {
+        if let Some(step) = &mut self.steps[sent.stream.index()] {
+            step.note_sent(sent);
         }
-        step.send_times.push_back(sent_frame.at);
-        if step.send_times.len() > REMEMBERED {
-            step.send_times.pop_front();
-            step.oldest += 1;
-        }
-        true
     }
 
     pub fn identify(&mut self, arrival: Arrival<'_>, trackers: &mut [Tracker<'_>]) -> Option<(StreamId, Identity)> {
-        if self.candidates.is_empty() {
+        if self.groups.is_empty() {
             return None;
         }
-        let segment @ Segment { seq, flags, sum, ports, end } = Segment::of(arrival.bytes)?;
-        let (candidates, acknowledges) = (self.candidates.get(&(flags, sum))?, segment.acknowledges());
-        let matches = candidates.iter().filter_map(|&id| {
-            let step = self.steps[id.index()].as_ref()?;
-            let index = step.conversation(seq).filter(|&index| acknowledges || step.ports_alike(index, ports) > 0)?;
-            Some((id, index, step.departure(index)))
-        });
-        // Repeated acknowledgements are alike; an arrival is taken for the first that is still awaited.
-        let awaited = |&(id, index, left): &(StreamId, u64, Nanos)| {
-            (candidates.len() == 1 || left <= arrival.time) && trackers[id.index()].awaits(index, arrival.port)
-        };
-        let mut open = matches.clone().filter(awaited);
-        let (found, ambiguous) = (open.next(), open.next().is_some());
-        let (id, index, left) =
-            found.or_else(|| matches.min_by_key(|&(id, ..)| !trackers[id.index()].expects(arrival.port)))?;
-        trackers[id.index()].ambiguous |= ambiguous;
-        if let Some(step) = self.steps[id.index()].as_mut().filter(|step| step.oldest == index) {
-            step.oldest += u64::from(step.send_times.pop_front().is_some());
+        let segment = EmptySegment::of(arrival.bytes)?;
+        let candidates = self.candidates.get(&(segment.flags, segment.sum))?;
+        let mut best: Option<Match> = None;
+        for &number in candidates {
+            let group = &self.groups[number];
+            let is_only_step = candidates.len() == 1 && group.len() == 1;
+            let Some(found) = self.match_in(group, &segment, is_only_step, arrival, trackers) else { continue };
+            let rank = |it: &Match| (it.is_awaited, trackers[it.stream.index()].expects(arrival.port));
+            match &mut best {
+                Some(best) if rank(best) >= rank(&found) => best.is_ambiguous |= found.is_awaited,
+                _ => best = Some(found),
+            }
         }
-        Some((id, Identity { index, left: SendTime::Logged(left), end, is_damaged: false }))
-    }
-}
-
-/// A TCP segment with no payload.
-#[derive(Clone, Copy)]
-struct Segment {
-    seq: u32,
-    flags: u8,
-    /// `seq + ack`; 0 with no `ack`.
-    sum: u32,
-    ports: [u16; 2],
-    end: usize,
-}
-
-impl Segment {
-    fn of(frame: &[u8]) -> Option<Self> {
-        let (tcp, end) = empty_segment(frame)?;
-        let word = |at: usize| u32::from_be_bytes([tcp[at], tcp[at + 1], tcp[at + 2], tcp[at + 3]]);
-        let segment =
-            Self { seq: word(4), flags: tcp[13], sum: 0, ports: [(word(0) >> 16) as u16, word(0) as u16], end };
-        Some(Self { sum: if segment.acknowledges() { word(4).wrapping_add(word(8)) } else { 0 }, ..segment })
+        let Match { stream, index, is_ambiguous, .. } = best?;
+        trackers[stream.index()].ambiguous |= is_ambiguous;
+        let step = self.steps[stream.index()].as_mut()?;
+        let left = SendTime::Logged(step.send_time(index));
+        step.forget(index);
+        Some((stream, Identity { index, left, end: segment.end, is_damaged: false }))
     }
 
-    fn acknowledges(&self) -> bool {
-        self.flags & tcp_flags::ACK != 0
-    }
-}
-
-/// The innermost TCP header if nothing follows it in its IP packet, and where it ends.
-fn empty_segment(frame: &[u8]) -> Option<(&[u8], usize)> {
-    let (mut ip_end, mut last) = (None, None);
-    for found in dissect::headers(frame) {
-        ip_end = if found.protocol.is_ip() { found.declared_end } else { ip_end };
-        last = Some(found);
-    }
-    let end = ip_end.filter(|&end| end <= frame.len())?;
-    match last? {
-        tcp if tcp.protocol == Protocol::Tcp => (tcp.end() == end).then(|| (&frame[tcp.start..end], end)),
-        // Behind a header that is not known, it can only be the last twenty bytes.
-        other => end.checked_sub(20).filter(|&start| start > other.end()).map(|start| (&frame[start..end], end)),
+    /// Takes an arrival for the first step of a group that has left and is still awaited, or else for a duplicate.
+    fn match_in(
+        &self,
+        group: &[StreamId],
+        segment: &EmptySegment,
+        is_only_step: bool,
+        arrival: Arrival<'_>,
+        trackers: &[Tracker<'_>],
+    ) -> Option<Match> {
+        let index = self.step(group[0]).conversation(self.tag, segment)?;
+        let has_left = |stream: StreamId| {
+            let step = self.step(stream);
+            // Where nothing else is possible, clocks that disagree a little must not matter.
+            is_only_step || index < step.logged() && step.send_time(index) <= arrival.time
+        };
+        // Steps are filled in order, so those that have been received come first.
+        let received = group.partition_point(|stream| !trackers[stream.index()].awaits(index, arrival.port));
+        match group.get(received) {
+            Some(&stream) if has_left(stream) => {
+                let is_ambiguous = group.get(received + 1).is_some_and(|&next| has_left(next));
+                Some(Match { stream, index, is_awaited: true, is_ambiguous })
+            }
+            _ => Some(Match { stream: group[0], index, is_awaited: false, is_ambiguous: false }),
+        }
     }
 }

@@ -1,6 +1,10 @@
-//! Finds which frame of which stream an arrival is, when it has no signature to say so.
+//! Finds which frame of which stream an arrival is, when it does not end in a signature that says so.
 
 pub(super) mod by_content;
+pub(super) mod by_signature;
 pub(super) mod doubts;
 pub(super) mod empty_tcp;
 mod fingerprint;
+mod segment;
+mod sent_frames;
+mod tcp_step;

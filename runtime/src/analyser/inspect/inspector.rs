@@ -1,4 +1,7 @@
 //! Decides whether a frame is intact, and whether it is as `arrives` asks.
+//!
+//! A full inspection compares the payload, finds the headers and checks every checksum. Once a few frames in a row have
+//! had the same headers, a [`MaskedCompare`] confirms the next ones more quickly.
 
 use std::ops::Range;
 
@@ -9,227 +12,282 @@ use trafspec_ir::values::{Shuffle, Values};
 use trafspec_wire::checksum::{fold, pseudo_header, sum};
 use trafspec_wire::{FCS_LEN, Protocol, bits, dissect, signature};
 
-use super::headers::{ExpectedHeaders, HeaderMask, Transport};
+use super::expected_headers::ExpectedHeaders;
+use super::header_mask::{HeaderMask, NamedFields, Transport};
+use super::icmp_error;
 use super::masked_compare::{MaskSpec, MaskedCompare};
-use crate::analyser::Arrival;
-use crate::analyser::count::tracker::Identity;
+use crate::analyser::{Arrival, Identity};
 
-/// A masked compare takes as long to make as many inspections, so a shape must first have lasted this many frames.
-const LASTING: u32 = 4;
+/// A masked compare takes as long to make as many inspections, so this many frames must first have had the same headers.
+const FRAMES_BEFORE_MASKED_COMPARE: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Condition {
     Intact,
     Altered,
     Corrupted,
-    /// Intact, but inside headers that are not known, and with no `arrives` to object.
+    /// The frame is intact, but inside headers that are not known, and there is no `arrives` to object.
     Wrapped,
 }
 
 pub(crate) struct Inspector<'a> {
     stream: &'a Stream,
     payload: PayloadSource,
-    /// A frame's size, less its payload.
+    /// This is a frame's size, less its payload.
     overhead: usize,
     signature_len: usize,
-    /// `raw` bytes between the transport header and the payload, which are checked as payload.
-    literal: Vec<u8>,
+    /// These `raw` bytes lie between the transport header and the payload, and are checked as payload.
+    raw_payload: Vec<u8>,
     expected_headers: ExpectedHeaders<'a>,
-    /// In the order of the fields of `arrives`.
-    expected: Vec<Expectation<'a>>,
+    /// There is one of these for each field of `arrives`, in order.
+    expected_values: Vec<Expectation<'a>>,
     shuffle: Shuffle,
-    /// Of the last frame; the next is very likely the same.
-    shape: Option<HeaderMask>,
-    /// Of the frames that have that shape.
+    /// This is the mask of the last frame, which the next is very likely to fit.
+    header_mask: Option<HeaderMask>,
+    /// This confirms frames that fit `header_mask`.
     masked_compare: Option<MaskedCompare>,
-    /// Frames that have been inspected in full since the shape changed.
-    alike: u32,
+    /// This many intact frames have been inspected in full since `header_mask` changed.
+    frames_alike: u32,
 }
 
 enum Expectation<'a> {
     Value(Values),
+    /// Each pair is the least and the most of a range.
     AnyOf(&'a [(u128, u128)]),
+}
+
+/// Returns the bytes of the `raw` headers that end a packet, if a checksum before them shows that they are content.
+fn raw_payload(stream: &Stream) -> Vec<u8> {
+    let layers = &stream.packet.layers;
+    let header_count = layers.iter().rposition(|layer| !matches!(layer.header, Header::Raw(_))).map_or(0, |at| at + 1);
+    let (headers, raw) = layers.split_at(header_count);
+    if headers.iter().any(|layer| layer.header.place("checksum").is_some()) {
+        raw.iter().flat_map(|layer| layer.blank()).collect()
+    } else {
+        Vec::new()
+    }
 }
 
 impl<'a> Inspector<'a> {
     pub fn new(stream: &'a Stream) -> Self {
         let signature_len = if stream.signed { signature::LEN } else { 0 };
-        let layers = &stream.packet.layers;
-        let headers = layers.iter().rposition(|layer| !matches!(layer.header, Header::Raw(_))).map_or(0, |at| at + 1);
-        let after_transport = layers[..headers].iter().any(|layer| layer.header.place("checksum").is_some());
+        let overhead = if stream.is_empty_tcp() {
+            // Whatever follows the headers of such a frame is padding.
+            stream.sizes.max() as usize
+        } else {
+            stream.packet.header_len() + signature_len + FCS_LEN
+        };
         let fields = stream.arrives.iter().flat_map(|arrives| &arrives.layers).flat_map(|layer| &layer.fields);
-        let expected = fields.map(|field| match &field.value {
+        let expected_values = fields.map(|field| match &field.value {
             Expected::Value(generator) => Expectation::Value(Values::new(generator)),
             Expected::AnyOf(ranges) => Expectation::AnyOf(ranges),
         });
         Self {
             stream,
             payload: PayloadSource::new(stream),
-            overhead: match stream.is_empty_tcp() {
-                true => stream.sizes.max() as usize,
-                false => stream.packet.header_len() + signature_len + FCS_LEN,
-            },
+            overhead,
             signature_len,
-            literal: layers[headers..].iter().filter(|_| after_transport).flat_map(|layer| layer.blank()).collect(),
+            raw_payload: raw_payload(stream),
             expected_headers: ExpectedHeaders::new(stream),
-            expected: expected.collect(),
+            expected_values: expected_values.collect(),
             shuffle: stream.shuffled_order(),
-            shape: None,
+            header_mask: None,
             masked_compare: None,
-            alike: 0,
+            frames_alike: 0,
         }
     }
 
     #[inline(always)]
     pub fn inspect(&mut self, arrival: Arrival<'_>, identity: Identity) -> Condition {
-        let is_whole = identity.end == arrival.bytes.len();
-        match is_whole && self.confirmer().is_some_and(|is_intact| is_intact(arrival.bytes, identity.index)) {
-            true => Condition::Intact,
-            false => self.inspect_in_full(arrival, identity),
+        let has_no_trailer = identity.end == arrival.bytes.len();
+        if has_no_trailer && self.quick_check().is_some_and(|is_intact| is_intact(arrival.bytes, identity.index)) {
+            return Condition::Intact;
         }
+        self.inspect_in_full(arrival, identity)
     }
 
-    /// A quick test that passes only frames that are intact, have no trailer, and all have one length.
+    /// Returns a quick test of a frame and its index, once there is one. The frames that it passes are intact, have no
+    /// trailer, and all have one length. It says nothing about those that it does not pass.
     #[inline(always)]
-    pub fn confirmer(&self) -> Option<impl Fn(&[u8], u64) -> bool> {
-        let (masked_compare, is_unasked) = (self.masked_compare.as_ref()?, self.stream.arrives.is_none());
-        let payload = |len: usize| {
-            let whole = self.payload.bytes(0, self.stream.sizes.at(0) as usize - self.overhead);
+    pub fn quick_check(&self) -> Option<impl Fn(&[u8], u64) -> bool> {
+        let masked_compare = self.masked_compare.as_ref()?;
+        let any_headers_will_do = self.stream.arrives.is_none();
+        let end_of_payload = |len: usize| {
+            let whole = self.payload.bytes(0, self.payload_len(0));
             &whole[whole.len() - len..]
         };
         Some(
             #[inline(always)]
             move |frame: &[u8], index| {
-                masked_compare.holds(frame, payload)
-                    && (is_unasked || self.as_delivered(frame, index) == Condition::Intact)
+                masked_compare.holds(frame, end_of_payload)
+                    && (any_headers_will_do || self.judge_headers(frame, index) == Condition::Intact)
             },
         )
     }
 
+    #[inline]
+    fn payload_len(&self, index: u64) -> usize {
+        self.stream.sizes.at(index) as usize - self.overhead
+    }
+
     #[inline(never)]
-    fn inspect_in_full(
-        &mut self,
-        arrival: Arrival<'_>,
-        Identity { index, end, is_damaged, .. }: Identity,
-    ) -> Condition {
+    fn inspect_in_full(&mut self, arrival: Arrival<'_>, identity: Identity) -> Condition {
+        let Identity { index, end, is_damaged, .. } = identity;
         if self.stream.replay.is_some() {
+            // The matcher has already compared a replayed frame with the one that was sent.
             return if is_damaged { Condition::Corrupted } else { Condition::Intact };
         }
         let frame = arrival.bytes;
-        let payload_len = self.stream.sizes.at(index) as usize - self.overhead;
+        let payload_len = self.payload_len(index);
         let Some(head_len) = end.checked_sub(payload_len + self.signature_len) else { return Condition::Corrupted };
         let head = &frame[..head_len];
-        if !same(&frame[head_len..][..payload_len], self.payload.bytes(index, payload_len))
-            || !self.literal.is_empty() && !head.ends_with(&self.literal)
-        {
+        let payload = head_len..head_len + payload_len;
+        if !are_equal(&frame[payload.clone()], self.payload.bytes(index, payload_len)) {
             return Condition::Corrupted;
         }
-        if !self.shape.as_ref().is_some_and(|shape| shape.fits(frame, head_len, end)) {
-            (self.shape, self.masked_compare, self.alike) =
-                (self.expected_headers.dissect(frame, head_len, end), None, 0);
+        if !self.raw_payload.is_empty() && !head.ends_with(&self.raw_payload) {
+            return Condition::Corrupted;
         }
-        let Some(shape) = &self.shape else { return Condition::Corrupted };
 
+        if !self.header_mask.as_ref().is_some_and(|mask| mask.fits(frame, head_len, end)) {
+            self.header_mask = HeaderMask::new(&self.expected_headers, frame, head_len, end);
+            self.masked_compare = None;
+            self.frames_alike = 0;
+        }
+        let Some(mask) = &self.header_mask else { return Condition::Corrupted };
+
+        if !mask.ipv4_headers.iter().all(|header| ipv4_checksum_holds(&head[header.clone()])) {
+            return Condition::Corrupted;
+        }
         let payload_sum = u64::from(self.payload.sum(index, payload_len));
-        let holds = |transport: &Transport| {
-            let field = &head[transport.checksum_at..][..2];
-            transport.outermost && arrival.checksum_pending
-                || transport.may_be_zero && field == [0, 0]
-                || self.transport_sum(frame, transport, head_len, end, payload_sum) == 0xffff
-        };
-        let header_holds = |header: &Range<usize>| match head[header.clone()].as_array::<20>() {
-            Some(usual) => sum(usual) == 0xffff,
-            None => sum(&head[header.clone()]) == 0xffff,
-        };
-        if !shape.ipv4_headers.iter().all(header_holds) || !shape.transports.iter().all(holds) {
-            return Condition::Corrupted;
+        for transport in &mask.transports {
+            let is_unfinished = transport.is_outermost && arrival.checksum_pending;
+            let is_absent = transport.may_be_zero && head[transport.checksum_at..][..2] == [0, 0];
+            if !is_unfinished
+                && !is_absent
+                && self.transport_sum(frame, transport, head_len, end, payload_sum) != 0xffff
+            {
+                return Condition::Corrupted;
+            }
         }
-        self.alike = self.alike.saturating_add(1);
-        if self.alike == LASTING && end == frame.len() && !arrival.checksum_pending {
-            self.masked_compare = self.masked_compare_of(frame, shape, head_len..head_len + payload_len);
+
+        self.frames_alike = self.frames_alike.saturating_add(1);
+        if self.frames_alike == FRAMES_BEFORE_MASKED_COMPARE && end == frame.len() && !arrival.checksum_pending {
+            self.masked_compare = self.masked_compare_for(frame, mask, payload);
         }
-        self.as_delivered(head, index)
+        self.judge_headers(head, index)
     }
 
-    /// Of a frame that is not corrupted, and has the last shape.
-    fn as_delivered(&self, frame: &[u8], index: u64) -> Condition {
-        let Some(shape) = &self.shape else { return Condition::Corrupted };
-        match (&self.stream.arrives, &shape.named_fields) {
-            (None, _) if shape.wrapped => Condition::Wrapped,
-            (None, _) => Condition::Intact,
-            (Some(_), Some(places)) if self.is_as_expected(frame, places, index) => Condition::Intact,
-            (Some(_), _) => Condition::Altered,
+    /// Judges a frame that is not corrupted, and that fits `header_mask`.
+    fn judge_headers(&self, frame: &[u8], index: u64) -> Condition {
+        let Some(mask) = &self.header_mask else { return Condition::Corrupted };
+        if self.stream.arrives.is_none() {
+            return if mask.is_wrapped { Condition::Wrapped } else { Condition::Intact };
+        }
+        match &mask.named_fields {
+            Some(named) if self.is_as_expected(frame, named, index) => Condition::Intact,
+            _ => Condition::Altered,
         }
     }
 
+    /// Makes the quick test for frames like this intact one, if they all have one size and one payload.
     #[cold]
-    fn masked_compare_of(&self, frame: &[u8], shape: &HeaderMask, payload: Range<usize>) -> Option<MaskedCompare> {
-        self.stream.sizes.fixed().filter(|_| self.payload.is_constant() && !shape.wrapped)?;
-        let mut fixed = shape.fixed_bits(frame.len());
-        fixed[payload.start - self.literal.len()..payload.start].fill(0xff);
-        let mut sums: Vec<_> = shape.ipv4_headers.iter().map(|header| [header.clone(), 0..0]).collect();
-        for transport in &shape.transports {
-            let field = transport.checksum_at..transport.checksum_at + 2;
-            let addresses = transport.protocol.pseudo_protocol().map_or(0..0, |_| transport.addresses.clone());
-            if transport.may_be_zero && frame[field.clone()] == [0, 0] {
-                fixed[field].fill(0xff);
+    fn masked_compare_for(&self, frame: &[u8], mask: &HeaderMask, payload: Range<usize>) -> Option<MaskedCompare> {
+        if self.stream.sizes.fixed().is_none() || !self.payload.is_constant() || mask.is_wrapped {
+            return None;
+        }
+        let mut fixed = mask.fixed_bits(frame.len());
+        fixed[payload.start - self.raw_payload.len()..payload.start].fill(0xff);
+        let mut sums: Vec<_> = mask.ipv4_headers.iter().map(|header| [header.clone(), 0..0]).collect();
+        for transport in &mask.transports {
+            let checksum = transport.checksum_at..transport.checksum_at + 2;
+            if transport.may_be_zero && frame[checksum.clone()] == [0, 0] {
+                fixed[checksum].fill(0xff);
                 continue;
             }
             // UDP's length counts twice in its checksum, so it must not vary.
             if transport.protocol == Protocol::Udp {
                 fixed[transport.start + 4..][..2].fill(0xff);
             }
+            let has_pseudo_header = transport.protocol.pseudo_protocol().is_some();
+            let addresses = if has_pseudo_header { transport.addresses.clone() } else { 0..0 };
             sums.push([addresses, transport.start..payload.start]);
         }
         MaskedCompare::new(frame, MaskSpec { fixed, sums, payload })
     }
 
-    /// The payload is known to be right, so only the headers are summed.
+    /// Returns the sum of all that a transport checksum covers, which is 0xffff if the checksum is right.
+    ///
+    /// The payload is known to be right and every signature has the same sum, so only the headers are read.
     #[inline]
     fn transport_sum(&self, frame: &[u8], transport: &Transport, head_len: usize, end: usize, payload_sum: u64) -> u16 {
         let start = transport.start;
-        let content = if transport.trailer == 0 {
-            let signature = if self.signature_len == 0 { 0 } else { signature::SUM.into() };
-            u64::from(sum(&frame[start..head_len])) + (payload_sum << (8 * ((head_len - start) % 2))) + signature
+        let mut total = if transport.trailer == 0 {
+            let signature_sum = if self.signature_len == 0 { 0 } else { signature::SUM.into() };
+            // A payload at an odd offset adds its sum with the two bytes swapped, which a shift by 8 does.
+            let shift = 8 * ((head_len - start) % 2);
+            u64::from(sum(&frame[start..head_len])) + (payload_sum << shift) + signature_sum
         } else {
             sum(&frame[start..end + transport.trailer]).into()
         };
-        let length = match transport.protocol {
-            Protocol::Udp => u16::from_be_bytes([frame[start + 4], frame[start + 5]]).into(),
-            _ => end + transport.trailer - start,
-        };
-        let addresses = &frame[transport.addresses.clone()];
-        fold(
-            content + transport.protocol.pseudo_protocol().map_or(0, |number| pseudo_header(addresses, number, length)),
-        )
+        if let Some(number) = transport.protocol.pseudo_protocol() {
+            let length = match transport.protocol {
+                Protocol::Udp => u16::from_be_bytes([frame[start + 4], frame[start + 5]]).into(),
+                _ => end + transport.trailer - start,
+            };
+            total += pseudo_header(&frame[transport.addresses.clone()], number, length);
+        }
+        fold(total)
     }
 
-    fn is_as_expected(&self, head: &[u8], places: &[(usize, u32)], index: u64) -> bool {
+    /// Returns whether every field that `arrives` names has the value that it asks of the frame with this index.
+    fn is_as_expected(&self, head: &[u8], named: &NamedFields, index: u64) -> bool {
         let shuffled = self.shuffle.at(index);
-        let fields_hold = places.iter().zip(&self.expected).all(|(&(offset, width), expected)| {
+        let fields_hold = named.places.iter().zip(&self.expected_values).all(|(&(offset, width), expected)| {
             let actual = bits::read(head, offset, width);
             match expected {
                 Expectation::Value(values) => values.at(index, shuffled) == actual,
                 Expectation::AnyOf(ranges) => ranges.iter().any(|&(least, most)| (least..=most).contains(&actual)),
             }
         });
-        fields_hold && self.shape.iter().flat_map(|shape| &shape.raw).all(|(at, bytes)| head[*at..].starts_with(bytes))
+        fields_hold && named.raw.iter().all(|(start, bytes)| head[*start..].starts_with(bytes))
     }
 
-    /// Whether a frame ends in this stream's innermost known header, and as many bytes as one of its frames has.
+    /// Returns whether a frame that seems to be this stream's is only an ICMP error that quotes one.
+    pub fn is_quoted_in(&self, frame: &[u8]) -> bool {
+        icmp_error::is_quote(self.stream, frame)
+    }
+
+    /// Returns whether a frame has this stream's innermost known header, followed by as many bytes as the stream sends.
     pub fn resembles(&self, frame: &[u8]) -> bool {
-        let innermost =
-            self.stream.packet.placed().filter_map(|(start, layer)| Some((start, layer.protocol()?))).last();
+        let known = self.stream.packet.placed().filter_map(|(start, layer)| Some((start, layer.protocol()?)));
+        let Some((start_when_sent, protocol)) = known.last() else { return false };
         let sizes = self.stream.sizes.min() as usize..=self.stream.sizes.max() as usize;
-        innermost.is_some_and(|(start, protocol)| {
-            let sent_size = |found: &dissect::HeaderSpan| frame.len() - found.start + start + FCS_LEN;
-            dissect::headers(frame).any(|found| found.protocol == protocol && sizes.contains(&sent_size(&found)))
+        dissect::headers(frame).any(|found| {
+            let size_when_sent = start_when_sent + (frame.len() - found.start) + FCS_LEN;
+            found.protocol == protocol && sizes.contains(&size_when_sent)
         })
     }
 }
 
-/// Small payloads are compared in line: the call would cost more than the comparison.
 #[inline]
-fn same(a: &[u8], b: &[u8]) -> bool {
-    if a.len() <= 8 { a.iter().zip(b).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0 } else { a == b }
+fn ipv4_checksum_holds(header: &[u8]) -> bool {
+    // The compiler unrolls the sum of a header with no options, because it knows the length.
+    match header.as_array::<20>() {
+        Some(usual) => sum(usual) == 0xffff,
+        None => sum(header) == 0xffff,
+    }
+}
+
+/// Compares two payloads of one length. Small ones are compared in line, because a call would cost more.
+#[inline]
+fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    if a.len() > 8 {
+        return a == b;
+    }
+    let mut differing_bits = 0;
+    for (a, b) in a.iter().zip(b) {
+        differing_bits |= a ^ b;
+    }
+    differing_bits == 0
 }

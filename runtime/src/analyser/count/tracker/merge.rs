@@ -3,11 +3,13 @@
 use super::Tracker;
 
 impl Tracker<'_> {
-    /// Takes in the frames with damaged signatures, which are all that an analyser counts of a stream not its own.
+    /// Takes in the damaged frames that another analyser counted. It counts no others of a stream that it does not own.
     pub fn add_damaged(&mut self, other: &Self) {
         for path in &other.paths {
-            let number = self.path(path.port);
-            self.paths[number].tallies.iter_mut().zip(&path.tallies).for_each(|(ours, theirs)| ours.merge(theirs));
+            let number = self.path_number(path.port);
+            for (ours, theirs) in self.paths[number].tallies.iter_mut().zip(&path.tallies) {
+                ours.merge(theirs);
+            }
         }
     }
 }

@@ -1,0 +1,55 @@
+//! A frame that arrived, and what the analyser finds out about it.
+
+use trafspec_ir::program::PortId;
+use trafspec_ir::trial::StreamId;
+use trafspec_ir::units::Nanos;
+
+/// A frame as a port received it.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival<'a> {
+    pub port: PortId,
+    /// The bytes include any VLAN tag that the NIC stripped, and leave out the FCS.
+    pub bytes: &'a [u8],
+    /// The time is on the trial's clock.
+    pub time: Nanos,
+    /// The kernel left the outermost transport checksum for hardware to finish.
+    pub checksum_pending: bool,
+}
+
+/// Which of a stream's frames an arrival is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Identity {
+    pub index: u64,
+    /// This is when the frame left the tester.
+    pub left: SendTime,
+    /// This is where its signature ends, or its payload if it has no signature. Padding may follow.
+    pub end: usize,
+    /// The frame was recognised by its content, and some of its bytes are not as they were sent.
+    pub is_damaged: bool,
+}
+
+/// When a frame left, on the trial's clock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum SendTime {
+    /// The signature gave the time, in nanoseconds modulo 2^36.
+    Signed(u64),
+    /// The sender's log gave the whole time.
+    Logged(Nanos),
+}
+
+/// What can be wrong with a frame of ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Corrupted,
+    Altered,
+    Misdirected,
+}
+
+/// An arrival that was not as it should be.
+#[derive(Clone, Copy, Debug)]
+pub struct Flawed {
+    pub stream: StreamId,
+    /// The index is `None` if the frame is too damaged to tell.
+    pub index: Option<u64>,
+    pub flaw: Flaw,
+}

@@ -1,0 +1,56 @@
+//! Turns the counters into a trial's results, once the last frame has arrived.
+
+use trafspec_ir::frames::Offered;
+use trafspec_ir::units::{Nanos, Quantity};
+
+use super::Analyser;
+use super::count::tracker::Tracker;
+use super::identify::doubts::mark_lookalikes_unmeasured;
+use crate::results::{Remark, TesterReport, TrialResults, count_conversations};
+
+impl Analyser<'_> {
+    /// `offered` is what the senders report. A stream that it leaves out was not sent at all.
+    pub fn finish(self, offered: impl IntoIterator<Item = Offered>, mut tester: TesterReport) -> TrialResults {
+        let nothing_sent = self.trial.numbered().map(|(stream, _)| Offered { stream, frames: 0, lateness: Nanos(0) });
+        let mut by_stream: Vec<Offered> = nothing_sent.collect();
+        for sent in offered {
+            by_stream[sent.stream.index()] = sent;
+        }
+        self.report_tester_faults(&by_stream, &mut tester);
+
+        let lookalikes: Vec<usize> = (0..self.trackers.len()).filter(|&at| self.trackers[at].has_lookalike).collect();
+        let mut streams = Vec::new();
+        let mut missing = Vec::new();
+        for (tracker, sent) in self.trackers.into_iter().zip(by_stream) {
+            let (results, missing_steps) = tracker.finish(sent, tester.late);
+            streams.push(results);
+            missing.push(missing_steps);
+        }
+        count_conversations(&self.trial.streams, &missing, &mut streams);
+        mark_lookalikes_unmeasured(&lookalikes, &mut streams);
+        let mut results = TrialResults::new(streams, tester, self.foreign);
+        results.margins.extend(self.leaks.margin());
+        results
+    }
+
+    /// Adds the faults of the tester that only the analyser can see.
+    fn report_tester_faults(&self, by_stream: &[Offered], tester: &mut TesterReport) {
+        if let Some(why) = self.trial.replay_failure() {
+            tester.add(Remark::ReplayUnreadable { why: why.to_owned() });
+        }
+        let planned = self.trial.frames();
+        let sent: u64 = by_stream.iter().map(|sent| sent.frames).sum();
+        if sent < planned {
+            tester.add(Remark::TooFewSent { sent: Quantity::number(sent), planned: Quantity::number(planned) });
+        }
+        if tester.late {
+            tester.add(Remark::Late { by: tester.max_lateness.time() });
+        }
+        if self.trackers.iter().zip(by_stream).any(|(tracker, sent)| tracker.saw_beyond(sent.frames)) {
+            tester.add(Remark::FramesNotSentHere);
+        }
+        if self.trackers.iter().any(Tracker::saw_time_run_backwards) {
+            tester.add(Remark::ClocksDisagree);
+        }
+    }
+}

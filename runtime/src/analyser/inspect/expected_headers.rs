@@ -1,0 +1,170 @@
+//! Finds the headers of a stream's frame on arrival, with the help of what the spec says about them.
+//!
+//! The length of the payload is known, so each header that was sent is recognised by its distance from the payload,
+//! however the device has changed the headers outside it. For example, `eth / ipv4 / udp` is sent, and the device adds
+//! a VLAN tag and a PPPoE header, which the dissector does not know:
+//!
+//! | Header | eth | vlan | PPPoE | ipv4 | udp | payload |
+//! |---|---|---|---|---|---|---|
+//! | Distance when sent | 42 | | | 28 | 8 | 0 |
+//! | Distance on arrival | 54 | 40 | 36 | 28 | 8 | 0 |
+//!
+//! The walk reads `eth` and `vlan`, meets bytes that it does not know, and goes on with the IPv4 header at distance 28.
+
+use trafspec_ir::program::{Header, Layer, Packet};
+use trafspec_ir::trial::Stream;
+use trafspec_wire::Protocol;
+use trafspec_wire::dissect::{self, HeaderSpan};
+
+const IPV6_HEADER: usize = 40;
+
+/// One of the headers of a frame that arrived.
+#[derive(Clone, Copy)]
+pub(crate) enum Part<'a> {
+    Known(HeaderSpan),
+    /// This is a `raw` header or one that the user declared, and where it starts.
+    Opaque(&'a Header, usize),
+    /// These are bytes that neither the dissector nor the spec explains.
+    Unknown,
+}
+
+impl Part<'_> {
+    pub fn known(&self) -> Option<HeaderSpan> {
+        if let Self::Known(found) = self { Some(*found) } else { None }
+    }
+
+    /// `arrives` may stop short of the transport header, but not of a tunnel or a tag.
+    pub fn may_be_left_out(&self) -> bool {
+        match self {
+            Self::Known(found) => found.protocol != Protocol::Ipv4 && found.protocol.field("checksum").is_some(),
+            Self::Opaque(..) => true,
+            Self::Unknown => false,
+        }
+    }
+}
+
+/// A header that a dissector would not find, because the header before it does not announce it.
+#[derive(Clone, Copy)]
+struct Hint<'a> {
+    distance: usize,
+    header: &'a Header,
+    size: usize,
+}
+
+/// What the spec says about a stream's headers.
+pub(crate) struct ExpectedHeaders<'a> {
+    pub(super) stream: &'a Stream,
+    /// The hints of `arrives` come first, and then those of `packet`.
+    hints: Vec<Hint<'a>>,
+    /// The spec sets a length field, so lengths prove nothing.
+    pub(super) sets_length: bool,
+}
+
+/// Returns each layer with the distance from its start to the payload.
+fn by_distance<V>(packet: &Packet<V>) -> impl Iterator<Item = (usize, &Layer<V>)> {
+    let head_len = packet.header_len();
+    packet.placed().map(move |(start, layer)| (head_len - start, layer))
+}
+
+/// Returns whether a dissector that has read `previous` would know that `layer` comes next.
+fn is_announced<V>(previous: Option<&Layer<V>>, layer: &Layer<V>, is_as_sent: bool) -> bool {
+    let Some(inner) = layer.protocol() else { return false };
+    let Some(previous) = previous else { return true };
+    let Some(outer) = previous.protocol() else { return false };
+    let is_usual = match outer {
+        Protocol::Vxlan => inner == Protocol::Eth,
+        Protocol::Mpls if inner == Protocol::Mpls => true,
+        Protocol::Mpls | Protocol::Gtpu => inner.is_ip(),
+        _ => outer.next_protocol(outer.selector_for(Some(inner))) == Some(inner) || inner == Protocol::Pfc,
+    };
+    let sets_selector = outer.selector().is_some_and(|name| previous.get(name).is_some());
+    let is_overridden = sets_selector || previous.get("offset").is_some() || layer.get("tpid").is_some();
+    // A value in `arrives` is only compared, except that a UDP port there says where a tunnel is to be found.
+    let override_counts = is_as_sent || outer == Protocol::Udp;
+    is_usual && !(is_overridden && override_counts)
+}
+
+fn hints<V>(packet: &Packet<V>, is_as_sent: bool) -> Vec<Hint<'_>> {
+    let mut hints = Vec::new();
+    let mut previous = None;
+    for (distance, layer) in by_distance(packet) {
+        if layer.size() > 0 && !is_announced(previous, layer, is_as_sent) {
+            hints.push(Hint { distance, header: &layer.header, size: layer.size() });
+        }
+        previous = Some(layer);
+    }
+    hints
+}
+
+impl<'a> ExpectedHeaders<'a> {
+    pub fn new(stream: &'a Stream) -> Self {
+        let mut all_hints = stream.arrives.as_ref().map(|arrives| hints(arrives, false)).unwrap_or_default();
+        all_hints.extend(hints(&stream.packet, true));
+        let has_length = |layer: &Layer| layer.protocol().is_some() && layer.get("length").is_some();
+        Self { stream, hints: all_hints, sets_length: stream.packet.layers.iter().any(has_length) }
+    }
+
+    fn hint(&self, distance: usize) -> Option<Hint<'a>> {
+        self.hints.iter().find(|hint| hint.distance == distance).copied()
+    }
+
+    /// Returns the distance and the version of the innermost IP header that was sent.
+    fn inner_ip(&self) -> Option<(usize, Protocol)> {
+        let known =
+            by_distance(&self.stream.packet).filter_map(|(distance, layer)| Some((distance, layer.protocol()?)));
+        known.filter(|(_, protocol)| protocol.is_ip()).last()
+    }
+
+    /// Divides `head`, which is all of a frame before its payload, into headers. Returns `None` if they are broken.
+    pub fn walk(&self, head: &[u8]) -> Option<Vec<Part<'a>>> {
+        let mut parts = Vec::new();
+        let mut at = 0;
+        let mut next = Some(Protocol::Eth);
+        let mut has_skipped = false;
+        while at < head.len() {
+            let distance = head.len() - at;
+            if let Some(hint) = self.hint(distance) {
+                match hint.header.protocol() {
+                    // Every frame starts with an Ethernet header, whatever was sent at this distance.
+                    Some(_) if at == 0 => {}
+                    Some(protocol) => next = Some(protocol),
+                    None => {
+                        parts.push(Part::Opaque(hint.header, at));
+                        at += hint.size;
+                        next = None;
+                        continue;
+                    }
+                }
+            }
+            if let Some(mut found) = next.and_then(|protocol| dissect::header(head, at, protocol)) {
+                // The dissector takes in extension headers, but the spec may have declared them as headers of its own.
+                if found.protocol == Protocol::Ipv6 && self.hint(distance - IPV6_HEADER).is_some() {
+                    found.len = IPV6_HEADER;
+                }
+                parts.push(Part::Known(found));
+                at = found.end();
+                next = found.next;
+                continue;
+            }
+            // The device may have wrapped the frame in something unknown. The IP header that was sent must still follow.
+            parts.push(Part::Unknown);
+            let Some((ip_distance, ip)) = self.inner_ip() else { break };
+            if has_skipped || ip_distance > distance {
+                return None;
+            }
+            has_skipped = true;
+            at = head.len() - ip_distance;
+            next = Some(ip);
+        }
+        Some(parts)
+    }
+
+    /// Returns whether the spec gives this header's checksum a value, which may be wrong on purpose.
+    pub(super) fn sets_checksum(&self, found: &HeaderSpan, head_len: usize) -> bool {
+        by_distance(&self.stream.packet).any(|(distance, layer)| {
+            distance == head_len - found.start
+                && layer.protocol() == Some(found.protocol)
+                && layer.get("checksum").is_some()
+        })
+    }
+}
