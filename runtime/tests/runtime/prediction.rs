@@ -68,6 +68,23 @@ fn under_overload_the_buffer_sets_the_bound_unless_the_queue_can_starve() {
     assert_passes(&simulate(&contest("queues = [queue([ef], priority = 1, limit = 10Mbps)]", test)));
 }
 
+/// With one size and one stage overloaded the bound is tight, so a term that is one frame short shows.
+#[test]
+fn a_full_buffer_before_any_overloaded_stage_is_within_the_bound() {
+    let stages = ["forwarding = 50kpps", "fabric = 100Mbps", "forwarding = 50kpps, fabric = 180Mbps", "latency = 1us"];
+    for stage in stages {
+        for buffer in ["105B", "209B", "210B", "2KiB"] {
+            for sent in ["x", "x, y"] {
+                let test = format!("send {sent} for 2ms; expect x.latency.max <= worst_latency(x)");
+                assert_passes(&simulate(&contest(&format!("{stage}, buffer = {buffer}"), &test)));
+            }
+        }
+    }
+    // Ten frames fit, and each waits for ten turns of 20us: 1us in, 200us, and at most 2us out.
+    let tight = "send x for 2ms; expect x.latency.max > 200us; expect worst_latency(x) < 210us";
+    assert_passes(&simulate(&contest("forwarding = 50kpps, buffer = 1050B", tight)));
+}
+
 #[test]
 fn only_criteria_that_no_device_can_meet_get_a_warning() {
     for (test, arithmetic) in [
@@ -148,7 +165,7 @@ fn any_dut() -> impl Strategy<Value = String> {
     };
     let stages = (
         select(&["", "", "fabric = 10Gbps,", "fabric = 400Mbps,", "fabric = 90Mbps,"][..]),
-        select(&["", "", "", "forwarding = 300kpps,", "forwarding = 20kpps,"][..]),
+        select(&["", "", "", "forwarding = 300kpps,", "forwarding = 20kpps,", "forwarding = 2kpps,"][..]),
     );
     (stages, 0..3, select(&[1600, 8000, 100_000][..]), [queue(), queue(), queue()]).prop_map(
         |((fabric, forwarding), latency, buffer, [a, b, c])| {

@@ -16,13 +16,19 @@ pub(super) struct Stages {
 impl Stages {
     pub fn new(dut: &Dut, sources: &[Source<'_>]) -> Self {
         let sources: Vec<_> = sources.iter().filter(|source| source.stream.to.copies() > 0).collect();
-        let delay = |cost| backlog(&sources, cost).unwrap_or_else(|| full_buffers(dut, &sources, cost));
         let forwarding = dut.forwarding.map(|rate| {
-            let frame = Time(Exact::ONE / rate.0);
-            // A frame waits for those before it, and takes no time itself.
-            (delay(Cost { frame, byte: Time::ZERO }) - frame).max(Time::ZERO)
+            let cost = Cost { frame: Time(Exact::ONE / rate.0), byte: Time::ZERO };
+            match backlog(&sources, cost) {
+                // A frame waits for those before it, and takes no time itself.
+                Some(work) => (work - cost.frame).max(Time::ZERO),
+                // The engine is still busy with a frame that has left its buffer, so one more stands before this one.
+                None => full_buffers(dut, &sources, cost),
+            }
         });
-        let fabric = dut.fabric.map(|rate| delay(Cost { frame: Time::ZERO, byte: rate.byte_time() * 2.into() }));
+        let fabric = dut.fabric.map(|rate| {
+            let cost = Cost { frame: Time::ZERO, byte: rate.byte_time() * 2.into() };
+            backlog(&sources, cost).unwrap_or_else(|| full_buffers(dut, &sources, cost))
+        });
         Self { forwarding: forwarding.unwrap_or_default(), fabric: fabric.unwrap_or_default() }
     }
 }
