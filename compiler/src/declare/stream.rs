@@ -105,7 +105,7 @@ impl Compiler<'_> {
             ("size", None) => {
                 let signed = Given { value: self.read_attribute(stream, "signature", span)?, span }.truth()?;
                 let packet = Given { value: self.read_attribute(stream, "packet", span)?, span };
-                Some(Value::size(packet.packet()?.least_size(signed)))
+                Some(Value::size(packet.packet()?.default_size(signed)))
             }
             ("payload", None) => Some(Value::Word("zeros")),
             ("signature", None) => Some(Value::Bool(true)),

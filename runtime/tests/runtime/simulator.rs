@@ -111,3 +111,20 @@ fn a_backlog_lasts_into_the_next_trial_and_drains_in_a_wait() {
     holds("", &format!("{}; expect q.x.latency.max ~= 400us within 3us", trials("wait 600us; ")));
     holds("", &format!("{}; expect q.x.latency.max == 2us", trials(&"wait 720h; ".repeat(9))));
 }
+
+#[test]
+fn a_tagged_frame_may_be_as_short_as_any_other() {
+    for tags in ["vlan(id = 5)", "mpls(label = 16)"] {
+        let packet = format!("packet = eth() / {tags} / ipv4() / udp()");
+        assert_passes(&simulate(&spec(
+            &format!("{packet}, size = 64B"),
+            "s.received == 10\ns.rx.l2_bps == l2(512kbps)",
+        )));
+        assert_passes(&simulate(&spec(&format!("{packet}, size = imix"), "s.received == 10")));
+        assert_passes(&simulate(&spec(&packet, "s.rx.l2_bps == l2(544kbps)")));
+        assert!(try_compile(&spec(&format!("{packet}, size = 63B"), "")).program.is_none());
+    }
+    let stacked = "packet = eth() / vlan() / vlan() / ipv4() / udp(), size = 64B";
+    assert!(try_compile(&spec(stacked, "")).program.is_none());
+    assert_passes(&simulate(&spec(&format!("{stacked}, signature = false"), "s.received == 10")));
+}

@@ -193,9 +193,15 @@ impl<V> Packet<V> {
         (MIN_FRAME + 4 * self.outer_tags().count()).max(self.header_len() + FCS_LEN)
     }
 
-    /// The least size that a stream of this packet may have.
+    /// The size of a stream that gives none. It is still a legal frame once a device has taken its tags off.
+    pub fn default_size(&self, signed: bool) -> usize {
+        self.min_size().max(self.least_size(signed))
+    }
+
+    /// The least size that a stream of this packet may have. 802.1Q lets a tagged frame be as short as any other.
     pub fn least_size(&self, signed: bool) -> usize {
-        self.min_size().max(self.header_len() + FCS_LEN + if signed { signature::LEN } else { 0 })
+        let signature_len = if signed { signature::LEN } else { 0 };
+        MIN_FRAME.max(self.header_len() + signature_len + FCS_LEN)
     }
 
     /// As in `eth / ipv4 / udp`.

@@ -168,7 +168,7 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
     let mut packet = traffic.packet.value.clone();
     packet.seed_randoms(&traffic.name);
     let next_hop = address(&mut packet, traffic, ports)?;
-    let least = Generator::Constant(packet.least_size(traffic.signature) as u128);
+    let least = Generator::Constant(packet.default_size(traffic.signature) as u128);
     let mut sizes = traffic.size.as_ref().map_or(least, |size| size.value.clone());
     sizes.seed_from(&[&traffic.name, "size"]);
     let mut arrives = traffic.arrives.as_ref().map(|arrives| arrives.value.clone());

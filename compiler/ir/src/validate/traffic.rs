@@ -97,18 +97,18 @@ pub(crate) fn check_size(traffic: &Traffic) -> Result<(), Problem> {
     if smallest >= least as u128 {
         return Ok(());
     }
-    let tags = packet.outer_tags().count();
     let why = if least == MIN_FRAME {
         "Ethernet's smallest frame is 64B, counting its 4B FCS".to_owned()
-    } else if least == MIN_FRAME + 4 * tags {
-        format!("64B + {tags} * 4B for its VLAN tags and MPLS labels = {least}B")
     } else {
         let headers: Vec<_> = packet.layers.iter().map(|l| format!("{} {}B", l.header.name(), l.size())).collect();
         let signature = if traffic.signature { format!(" + signature {}B", signature::LEN) } else { String::new() };
         format!("{}{signature} + FCS {FCS_LEN}B = {least}B", headers.join(" + "))
     };
-    let unsigned =
-        if smallest >= packet.min_size() as u128 && traffic.flow.is_none() { ", or `signature = false`" } else { "" };
+    let unsigned = if smallest >= packet.least_size(false) as u128 && traffic.flow.is_none() {
+        ", or `signature = false`"
+    } else {
+        ""
+    };
     Err(Problem::error(format!("a frame of `{}` needs at least {least}B, not {smallest}B", traffic.name))
         .at(size.span, "too small")
         .help(format!("{why}; write `size = {least}B`{unsigned}")))

@@ -177,10 +177,9 @@ impl Frame {
             marks.bad_checksum |= u16::from(total == Some(0xfffe)) << at;
             stack.push(part);
         }
-        let tags = stack[1..].iter().take_while(|part| matches!(part.protocol, Protocol::Vlan | Protocol::Mpls));
         Some(Self {
             head: head.into(),
-            size: (ethernet.len + FCS_LEN).clamp(MIN_FRAME + 4 * tags.count(), MAX_FRAME) as u32,
+            size: (ethernet.len + FCS_LEN).clamp(MIN_FRAME, MAX_FRAME) as u32,
             signed: signature.map(|signature| signature.stream),
             fill: if thorough { Fill::of(payload) } else { Fill::Zeros },
             payload_len: payload.len(),

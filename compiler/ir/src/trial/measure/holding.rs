@@ -39,7 +39,7 @@ impl MeasureTraffic<'_> {
             // The server goes first: a client's frame could open a lost entry again.
             for (side, packet) in [(Side::Server, reply), (Side::Client, &traffic.packet)] {
                 let size =
-                    Spanned { value: Generator::Constant(packet.value.least_size(true) as u128), span: traffic.span };
+                    Spanned { value: Generator::Constant(packet.value.default_size(true) as u128), span: traffic.span };
                 steps.push(FlowStep { side, offset: now, flags, size: Some(size), span: traffic.span });
                 now = now + flow.step_delay;
             }

@@ -114,7 +114,7 @@ impl<'a> Runtime<'a> {
         let needs = program.traffic.iter().map(|traffic| {
             let packet = &traffic.packet.value;
             let bounds = traffic.size.as_ref().and_then(|size| size.value.bounds());
-            let size = bounds.map_or(packet.least_size(traffic.signature), |(_, most)| most as usize);
+            let size = bounds.map_or(packet.default_size(traffic.signature), |(_, most)| most as usize);
             let size = traffic.replay.as_ref().and_then(Replay::largest_untagged).map_or(size, |size| size as usize);
             mtu_for(size.min(MAX_FRAME), packet)
         });
