@@ -87,8 +87,7 @@ fn mix(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
         let message = format!("there are {} values but {} weights", values.len(), shares.items()?.len());
         return error(shares.span, message).help("give each value one weight").fail();
     }
-    let weight = |share| shares.with(share).whole("a weight", 0, u32::MAX.into());
-    let weights: Vec<u64> = shares.items()?.iter().map(weight).collect::<Outcome<_>>()?;
+    let weights = compiler.mix_weights(&shares)?;
     // A weight of 0 lets a param switch a value off.
     let (values, weights): (Vec<_>, Vec<_>) = values.into_iter().zip(weights).filter(|(_, weight)| *weight > 0).unzip();
     if values.is_empty() {

@@ -2,6 +2,7 @@
 
 mod fields;
 mod generators;
+mod weights;
 
 use std::rc::Rc;
 

@@ -1,4 +1,5 @@
 use trafspec_compiler::calc;
+use trafspec_ir::program::Generator;
 
 use crate::{assert_one_error, clean, compile_with, program, render};
 
@@ -76,4 +77,32 @@ fn imports_bring_declarations_once_and_no_tests() {
     assert_one_error(compile("import \"loop.traf\""), "spec.traf → loop.traf → spec.traf");
     assert_one_error(compile("import \"gone.traf\"\nlet x = theirs"), "cannot read gone.traf");
     assert_one_error(compile("import \"two.traf\"\nlet two = 3"), "first declared here");
+}
+
+#[test]
+fn a_mix_takes_its_weights_as_they_are_published() {
+    let compile = |weights: &str| {
+        let text = format!("{}stream m like s {{ size = mix([64B, 594B, 1518B], {weights}) }}", crate::BASE);
+        compile_with(&text, &[], &[])
+    };
+    for (written, round) in [
+        ("[14, 8, 2]", &[14, 8, 2][..]),
+        ("[58.5%, 33%, 8.5%]", &[117, 66, 17]),
+        ("[58.5, 33, 8.5]", &[117, 66, 17]),
+        ("[0.5, 0.25, 0.25]", &[2, 1, 1]),
+        ("[58.33%, 33.33%, 8.33%]", &[5833, 3333, 833]),
+        ("[58.333%, 33.333%, 8.333%]", &[7, 4, 1]),
+        ("[7 / 12, 4 / 12, 1 / 12]", &[7, 4, 1]),
+        ("[99.99%, 0, 0.01%]", &[9999, 1]),
+    ] {
+        let program = clean(compile(written));
+        let Generator::Mix { weights, .. } = &program.traffic[1].size.as_ref().unwrap().value else { panic!() };
+        assert_eq!(weights, round, "{written}");
+    }
+    assert!(render(&compile("[58%, 3%, 8%]").diagnostics).contains("add up to 69.0%"));
+    assert_one_error(compile("[58%, 33, 9%]"), "all with `%`");
+    assert_one_error(compile("[60%, 50%, -10%]"), "at least 0");
+    assert_one_error(compile("[0%, 0%, 0%]"), "above 0");
+    assert_one_error(compile("[50%, 50%, 0.00001%]"), "no round");
+    assert_one_error(compile("[1s, 1, 1]"), "expected a weight");
 }
