@@ -17,5 +17,9 @@ pub const MEMBERS: usize = 65_536;
 pub const CRITERION_DEPTH: usize = 512;
 /// Without `--force`.
 pub const SIMULATED_FRAMES: u64 = 1_000_000_000;
+/// Frames that the simulated device holds at once, without `--force`. They take about 1.2GB.
+pub const SIMULATED_BACKLOG: u64 = 30_000_000;
+/// Entries in the simulated table at once, without `--force`. They take about 1.4GB.
+pub const SIMULATED_CONNECTIONS: u64 = 10_000_000;
 /// Without `--force`.
 pub const EXPORTED_BYTES: u64 = 4 << 30;

@@ -88,6 +88,9 @@ remarks! {
     Fault "interrupted" Interrupted => "the trial was interrupted";
     /// The simulator was interrupted
     Fault "interrupted" SimulationInterrupted => "interrupted";
+    /// The simulated device held more frames or connections than the limit, so the trial was stopped.
+    Fault "simulation_too_large" SimulationTooLarge { excess: String } =>
+        "the simulated device held {excess}; give the `dut` a smaller `buffer` or table, or run with `--force`";
     /// The tester did not send the planned number of frames
     Fault "wrong_frame_count" TooFewSent { sent: Quantity, planned: Quantity } =>
         "the tester did not offer the planned load: it sent {sent} of {planned} frames";

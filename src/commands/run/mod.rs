@@ -12,7 +12,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Quantity;
 use trafspec_runtime::backend::{Backend, BackendError, Control};
 use trafspec_runtime::backends::otg;
-use trafspec_runtime::backends::simulator::Simulator;
+use trafspec_runtime::backends::simulator::{self, Simulator};
 use trafspec_runtime::judge::TestOutcome;
 use trafspec_runtime::report::Report;
 use trafspec_runtime::runner::run_test;
@@ -32,7 +32,7 @@ pub struct Run {
     reports: ReportFiles,
     #[command(flatten)]
     captures: CaptureFlags,
-    /// Allow more than 1G simulated frames
+    /// Let the simulator send more than 1G frames, queue more than 30M, or keep more than 10M connections
     #[arg(long)]
     force: bool,
     /// Run without the spec's actions; the reports say so
@@ -62,7 +62,7 @@ impl Run {
         let outputs: Vec<&Path> = self.reports.paths().into_iter().chain(captures.paths()).collect();
         output::check(&outputs, &loaded.files())?;
         let commands = &loaded.commands(self.skip_actions);
-        let mut backend = match open(&loaded, &commands.folder, self.approximate) {
+        let mut backend = match open(&loaded, &commands.folder, self.approximate, self.force) {
             Ok(backend) => backend,
             Err(BackendError::Refused(problem)) => return Err(loaded.failure(&[problem])),
             Err(BackendError::Failed(problem)) => {
@@ -87,8 +87,14 @@ impl Run {
     }
 }
 
-fn open(loaded: &Loaded, lab_folder: &Path, approximate: bool) -> std::result::Result<Box<dyn Backend>, BackendError> {
+fn open(
+    loaded: &Loaded,
+    lab_folder: &Path,
+    approximate: bool,
+    force: bool,
+) -> std::result::Result<Box<dyn Backend>, BackendError> {
     match loaded.live_lab() {
+        None if force => Ok(Box::new(Simulator::new(&loaded.program.ports).without_memory_limit())),
         None => Ok(Box::new(Simulator::new(&loaded.program.ports))),
         Some(lab) if otg::is_used(lab, &loaded.program) => otg::open(lab, lab_folder, &loaded.program, approximate),
         #[cfg(target_os = "linux")]
@@ -111,9 +117,15 @@ fn nothing_ran<'a>(loaded: &'a Loaded, problem: &Problem) -> Report<'a> {
 
 fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
     let (program, mut frames) = (&loaded.program, 0u64);
-    for (_, spec) in program.tests.iter().flat_map(|test| test.trials()) {
-        let trial = Trial::new(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
-        frames = frames.saturating_add(trial.frames());
+    let mut too_large = None;
+    for test in &program.tests {
+        for (_, spec) in test.trials() {
+            let trial = Trial::new(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
+            frames = frames.saturating_add(trial.frames());
+            if too_large.is_none() && frames <= limits::SIMULATED_FRAMES {
+                too_large = simulator::predicted_excess(test, &trial).map(|excess| (spec.span, excess));
+            }
+        }
     }
     for (_, measure) in program.tests.iter().flat_map(|test| test.measures()) {
         let most = trafspec_runtime::procedures::most_frames(program, measure)
@@ -125,6 +137,12 @@ fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
             format!("this run would simulate up to {} frames, and the limit is 1G", Quantity::number(frames)),
             "send for less time, choose a test with `--test`, or simulate them all with `--force`",
         ));
+    }
+    if let Some((span, excess)) = too_large {
+        let problem = Problem::error(format!("the simulated device would hold {excess}"))
+            .at(span, "in this trial")
+            .help("send for less time, give the `dut` a smaller `buffer` or table, or run with `--force`");
+        return Err(loaded.failure(&[problem]));
     }
     Ok(())
 }

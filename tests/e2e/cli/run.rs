@@ -118,3 +118,17 @@ fn a_lab_that_does_not_open_replaces_an_earlier_pass() {
     crate::support::finish(lab.args(["sh", "-c", line, crate::support::BINARY])).exits(3).complains("port `a`");
     assert_eq!(scratch.json("out.json")["verdict"], "invalid");
 }
+
+#[test]
+fn a_model_that_would_fill_the_memory_is_refused() {
+    let spec = |dut: &str, rest: &str| {
+        let packet = "eth() / ipv4(src = inc(10.0.0.0, count = 16M)) / udp()";
+        Scratch::with_spec(&format!(
+            "port a {{ speed = 40Gbps }}\nport b {{ speed = 10Mbps }}\ndut d {{ {dut} }}
+            stream s {{ from = a, to = b, packet = {packet}, rate = 100% }}\ntest t {{ send s for {rest} }}"
+        ))
+    };
+    spec("buffer = 64GiB", "1s").trafspec("run spec.traf").exits(2).complains("frames in its buffers");
+    spec("connections = table()", "1s").trafspec("run spec.traf").exits(2).complains("connections in its table");
+    spec("buffer = 64GiB, connections = table()", "100us").trafspec("run spec.traf").exits(0);
+}

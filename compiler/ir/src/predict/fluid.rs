@@ -31,6 +31,8 @@ pub struct QueueForecast {
     /// Of all the bits that the port delivers.
     pub share: Exact,
     pub loss: Exact,
+    /// The most frames that wait in it at once.
+    pub most_frames: u64,
 }
 
 /// What one stream brings to one queue, each second.
@@ -65,6 +67,7 @@ struct Totals {
     frames: f64,
     frames_lost: f64,
     backlog: f64,
+    most_frames: f64,
 }
 
 type Key = (PortId, usize);
@@ -89,6 +92,7 @@ impl Forecast {
             delivered: BitRate(quotient(total.offered - total.lost, total.seconds)),
             share: quotient(total.offered - total.lost, by_port[port.0]),
             loss: quotient(total.frames_lost, total.frames),
+            most_frames: total.most_frames as u64,
         });
         Self { queues: queues.collect() }
     }
@@ -218,6 +222,7 @@ impl Totals {
         let excess = (lane.allowed - lane.served) * seconds;
         let piled = if excess > 0.0 { self.backlog + excess } else { 0.0 };
         self.backlog = piled.min(8.0 * buffer / lane.stored);
+        self.most_frames = self.most_frames.max(self.backlog * lane.frames_per_bit);
         let lost = (lane.offered - lane.allowed) * seconds + piled - self.backlog;
         self.seconds += if lane.offered > 0.0 { seconds } else { 0.0 };
         self.offered += lane.offered * seconds;

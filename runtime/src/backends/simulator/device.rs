@@ -5,6 +5,7 @@ use trafspec_ir::program::{Dut, Port, PortId};
 use trafspec_ir::units::{Exact, FinePicos, Time};
 
 use super::egress::{Egress, Sink};
+use super::memory::Held;
 use super::table::Table;
 
 /// Its times count from the start of the current trial or wait.
@@ -59,6 +60,10 @@ impl Device {
             (self.engine_free, self.fabric_free) = (forwarded.saturating_add(self.frame_time), through);
         }
         copies == to.len()
+    }
+
+    pub fn held(&self) -> Held {
+        Held { frames: self.egresses.iter().map(Egress::held_frames).sum(), connections: self.table.entries() }
     }
 
     pub fn send_until(&mut self, now: FinePicos, sink: &mut impl Sink) {

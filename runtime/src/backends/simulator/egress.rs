@@ -112,6 +112,10 @@ impl Egress {
         }
     }
 
+    pub fn held_frames(&self) -> u64 {
+        (self.ready + self.coming.len()) as u64
+    }
+
     /// Starts every frame whose turn comes by `now`.
     #[inline]
     pub fn send_until(&mut self, now: FinePicos, sink: &mut impl Sink) {

@@ -3,6 +3,7 @@
 mod device;
 mod egress;
 mod links;
+mod memory;
 mod probe;
 mod receiver;
 mod table;
@@ -19,6 +20,7 @@ use trafspec_wire::FRAME_OVERHEAD;
 
 use self::device::Device;
 use self::links::Links;
+pub use self::memory::predicted_excess;
 use self::probe::Probe;
 use self::receiver::Receiver;
 use self::table::Lookups;
@@ -33,12 +35,22 @@ pub struct Simulator {
     device: Device,
     /// Without a table in the `dut`, connections are still counted for the probe, and no frame is refused.
     tracks: bool,
+    limits_memory: bool,
 }
 
 impl Simulator {
     pub fn new(ports: &[Port]) -> Self {
-        Self { ports: ports.to_vec(), device: Device::new(&Dut::default(), ports), tracks: false }
+        Self { ports: ports.to_vec(), device: Device::new(&Dut::default(), ports), tracks: false, limits_memory: true }
     }
+
+    /// Lets the device hold any number of frames and connections, as `--force` asks.
+    pub fn without_memory_limit(self) -> Self {
+        Self { limits_memory: false, ..self }
+    }
+}
+
+fn tracks_connections(test: &Test) -> bool {
+    test.dut.connections.is_some() || test.trials().any(|(_, trial)| !trial.watches.is_empty())
 }
 
 impl Backend for Simulator {
@@ -68,7 +80,7 @@ impl Backend for Simulator {
 
     fn begin_test(&mut self, test: &Test) {
         self.device = Device::new(&test.dut, &self.ports);
-        self.tracks = test.dut.connections.is_some() || test.trials().any(|(_, trial)| !trial.watches.is_empty());
+        self.tracks = tracks_connections(test);
     }
 
     fn wait(&mut self, time: Time, _: &mut Control<'_>) {
@@ -115,6 +127,12 @@ impl Backend for Simulator {
                 device.send_until(now, &mut receiver);
                 let elapsed = Duration::from_nanos(Picos::from_fine(now).nanos().0);
                 control.observer.progress(&Progress { elapsed, sent: total, received: receiver.analyser.recognised() });
+                if self.limits_memory
+                    && let Some(excess) = device.held().excess()
+                {
+                    tester.add(Remark::SimulationTooLarge { excess });
+                    break;
+                }
                 if control.stopped() {
                     tester.add(Remark::SimulationInterrupted);
                     break;

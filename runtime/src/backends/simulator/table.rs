@@ -147,6 +147,10 @@ impl Table {
         true
     }
 
+    pub fn entries(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
     /// Ages the table until `now`, and counts what is left.
     pub fn open_at(&mut self, now: FinePicos) -> u64 {
         self.now = self.now.max(now);
