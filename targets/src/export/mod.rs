@@ -5,7 +5,7 @@ pub mod otg;
 mod output_paths;
 pub mod pcap;
 pub mod tester;
-mod trex;
+pub mod trex;
 mod xena;
 
 pub use output_paths::OutputPaths;

@@ -35,7 +35,11 @@ impl OutputPaths {
     }
 
     pub(crate) fn port_file(&mut self, folder: &Path, port: &Port, extension: &str) -> Result<PathBuf, Problem> {
-        self.claim(folder, &format!("{}.{extension}", port.slug), format!("port `{}`", port.name), port.span)
+        self.named_port_file(folder, port, &format!("{}.{extension}", port.slug))
+    }
+
+    pub(crate) fn named_port_file(&mut self, folder: &Path, port: &Port, name: &str) -> Result<PathBuf, Problem> {
+        self.claim(folder, name, format!("port `{}`", port.name), port.span)
     }
 
     /// The path of `name` in `folder`. The same owner may ask again.

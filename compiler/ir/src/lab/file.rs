@@ -10,7 +10,9 @@ use toml::de::{DeTable, DeValue};
 use trafspec_wire::MacAddr;
 
 use super::dpdk::{EAL_SETTINGS, EAL_SWITCHES};
-use super::{Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, OtgSettings, TesterPort, Tolerance};
+use super::{
+    Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, OtgSettings, TesterPort, Tolerance, TrexSettings,
+};
 use crate::program::Gateway;
 use crate::source::{Problem, Span};
 use crate::units::{Exact, Quantity, Time, Unit};
@@ -137,7 +139,7 @@ fn not_toml(text: &str, error: &toml::de::Error) -> Problem {
 
 pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
     let document = DeTable::parse(text).map_err(|error| not_toml(text, &error))?;
-    let top = Table(document.get_ref()).only(&["ports", "dpdk", "otg", "tolerance", "actions", "probes"])?;
+    let top = Table(document.get_ref()).only(&["ports", "dpdk", "otg", "trex", "tolerance", "actions", "probes"])?;
     let mut lab = Lab::default();
     if let Some(ports) = top.get("ports", "ports.a") {
         for (name, value) in ports.table()?.0 {
@@ -149,6 +151,9 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
         lab.dpdk = dpdk(section.table()?.only(&["cores", "run_to_completion", "eal"])?)?;
     }
     lab.otg = top.get("otg", "otg").map(otg).transpose()?;
+    if let Some(section) = top.get("trex", "trex") {
+        lab.trex = trex(section.table()?.only(&["timeout", "capture_frames"])?)?;
+    }
     if let Some(section) = top.get("tolerance", "tolerance") {
         lab.tolerance = tolerance(section.table()?.only(&["rate", "lateness"])?)?;
     }
@@ -312,6 +317,17 @@ fn otg(section: Entry<'_>) -> Result<OtgSettings, Problem> {
     }
     let ca = ca.map(Entry::text).transpose()?.map(Into::into);
     Ok(OtgSettings { url: url.to_owned(), ca, timeout: table.timeout()? })
+}
+
+fn trex(table: Table<'_>) -> Result<TrexSettings, Problem> {
+    let mut settings = TrexSettings::default();
+    if table.get("timeout", "").is_some() {
+        settings.timeout = table.timeout()?;
+    }
+    if let Some(frames) = table.get("capture_frames", "100000") {
+        settings.capture_frames = frames.number(0..1_000_001)? as u64;
+    }
+    Ok(settings)
 }
 
 fn tolerance(table: Table<'_>) -> Result<Tolerance, Problem> {

@@ -4,10 +4,12 @@ mod commands;
 mod dpdk;
 mod file;
 mod otg;
+mod trex;
 
 pub use commands::{Bindings, Command};
 pub use dpdk::{DpdkDevice, DpdkSettings};
 pub use otg::OtgSettings;
+pub use trex::{TrexLocation, TrexServer, TrexSettings};
 
 use trafspec_wire::MacAddr;
 
@@ -21,6 +23,7 @@ pub struct Lab {
     pub ports: Vec<LabPort>,
     pub dpdk: DpdkSettings,
     pub otg: Option<OtgSettings>,
+    pub trex: TrexSettings,
     pub tolerance: Tolerance,
     pub bindings: Bindings,
 }

@@ -73,7 +73,9 @@ impl Findings {
 
     pub(super) fn of_any_tester(&mut self, job: &Job<'_>) {
         self.left_out = left_out(job.test);
-        self.unresolved_gateways(job.trial);
+        if self.tester != Tester::Trex {
+            self.unresolved_gateways(job.trial);
+        }
     }
 
     /// Returns whether the trial has any, in which case there is nothing more to find.

@@ -51,6 +51,8 @@ pub(crate) enum FileName {
     Fixed(&'static str),
     /// The port's name, and this extension.
     OfPort(PortId, &'static str),
+    /// A port's file, under a name that the target has chosen.
+    ForPort(PortId, String),
 }
 
 impl Job<'_> {
@@ -118,6 +120,7 @@ impl Tester {
             let path = match name {
                 FileName::Fixed(name) => folder.join(name),
                 FileName::OfPort(port, extension) => layout.port_file(folder, job.trial.port(port), extension)?,
+                FileName::ForPort(port, name) => layout.named_port_file(folder, job.trial.port(port), &name)?,
             };
             Ok((path, templates.render(template, &context)?))
         });

@@ -1,117 +1,151 @@
-//! A stateless TRex profile for each sending port.
+//! A stateless TRex profile for each sending port, and a script that starts them if the ports have IP addresses.
 
 mod engine;
+mod instruction;
 mod repair;
+mod statistics;
+mod stream;
 
 use serde_json::{Value as Json, json};
-use trafspec_ir::frames::PayloadSource;
-use trafspec_ir::program::{Generator, Pace, Payload, Port};
-use trafspec_ir::trial::{Sizes, Stream};
-use trafspec_ir::units::Time;
+pub use statistics::{Countable, countable};
+pub use stream::{Marking, TrexStream};
+use trafspec_ir::lab::TrexLocation;
+use trafspec_ir::program::{Port, PortId};
+use trafspec_ir::trial::{Stream, StreamId};
+use trafspec_wire::bits;
 
-use self::engine::{Engine, LIST};
+use self::instruction::Instruction;
+use self::stream::{Mode, Run};
 use super::tester::{Blueprint, Document, FileName, Findings, Job};
 
 const PROFILE: &str = "trex/profile.py";
-pub(crate) const TEMPLATES: &[(&str, &str)] = &[(PROFILE, include_str!("profile.py.j2"))];
+const SCRIPT: &str = "trex/start_traffic.py";
+pub(crate) const TEMPLATES: &[(&str, &str)] =
+    &[(PROFILE, include_str!("profile.py.j2")), (SCRIPT, include_str!("start_traffic.py.j2"))];
 
-/// The server counts a stream's frames in 32 bits.
-const MOST_FRAMES: u64 = u32::MAX as u64;
-const USUAL_JUMBO: u32 = 9216;
+/// The modules of Python and of the TRex client, and our script.
+const PYTHON_MODULES: &str = include_str!("python_modules.txt");
+/// The server adds up its streams' rates, and takes a burst of this many frames for a stream at the line's rate.
+const LARGE_BURST: u64 = 1000;
+/// The fewest streams that a network card counts.
+const FEWEST_COUNTERS: usize = 127;
 
 pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
     job.criteria().for_each(|criterion| findings.omit(criterion, "profiles hold no criteria"));
-    let document = |id| {
-        let port = job.trial.port(id);
-        let streams = job.trial.streams_from(id).map(|(id, stream)| describe(id.index(), stream, port, findings));
-        let context = json!({ "port": port.name, "streams": streams.collect::<Vec<_>>() });
-        Document { name: FileName::OfPort(id, "py"), template: PROFILE, context }
-    };
-    job.trial.sending_ports().into_iter().map(document).collect()
+    let trial = job.trial;
+    let has_script = trial.ports.iter().any(has_ip_settings);
+    let counts: Vec<Countable> = trial.streams.iter().map(countable).collect();
+    let counted = counts.iter().filter(|count| !matches!(count, Countable::Never(_))).count();
+    let looks_marked = trial.streams.iter().find(|stream| statistics::looks_marked(stream));
+    let mut documents = Vec::new();
+    for id in trial.sending_ports() {
+        let port = trial.port(id);
+        let streams: Vec<(StreamId, &Stream)> = trial.streams_from(id).collect();
+        let described = streams.iter().map(|&(id, stream)| describe(id, stream, port, counts[id.index()], findings));
+        let has_large_burst = streams.iter().any(|(_, stream)| stream.burst.min(stream.count) >= LARGE_BURST);
+        let context = json!({
+            "port": port.name,
+            "streams": described.collect::<Vec<_>>(),
+            "has_script": has_script,
+            "has_gateway": streams.iter().any(|(_, stream)| stream.next_hop.is_some()),
+            "needs_force": has_large_burst,
+            "may_lack_counters": counted > FEWEST_COUNTERS,
+            "spoils_stats": looks_marked.map(|stream| &stream.name),
+        });
+        documents.push(Document { name: FileName::ForPort(id, profile_name(port)), template: PROFILE, context });
+    }
+    if has_script {
+        let ports: Vec<Json> = (0..trial.ports.len()).map(|at| describe_port(job, PortId(at))).collect();
+        let context = json!({ "ports": ports, "settle": trial.settle.0.to_f64() });
+        documents.push(Document { name: FileName::Fixed("start_traffic.py"), template: SCRIPT, context });
+    }
+    documents
 }
 
-fn describe(number: usize, stream: &Stream, port: &Port, findings: &mut Findings) -> Json {
-    let stream = &within_reach(stream, findings);
-    let blueprint = Blueprint::new(stream);
-    // Smaller frames are cut from the largest.
-    let largest = Stream { sizes: Sizes::new(Generator::Constant(stream.sizes.max().into())), ..stream.clone() };
-    let mut template = Blueprint::new(&largest).frame(0);
-    let mut engine = Engine::default();
-    blueprint.variations.iter().for_each(|variation| engine.vary(&blueprint, variation, findings));
-    engine.resize(stream, findings);
-    repair::checksums(&mut engine, &blueprint, &mut template, findings);
-    let engine = engine.finish(stream.spans.packet, findings);
-    let rows: Vec<String> = template.chunks(32).map(crate::common::hex).collect();
+fn has_ip_settings(port: &Port) -> bool {
+    !port.addresses.is_empty() || port.gateway.ipv4.is_some() || port.gateway.ipv6.is_some()
+}
+
+/// The client imports a profile as the module that the text before the first dot names. A name that Python already
+/// has would load that module instead, or replace it.
+fn profile_name(port: &Port) -> String {
+    let slug = &port.slug;
+    let is_module = slug.starts_with('_') || PYTHON_MODULES.split_whitespace().any(|module| module == slug);
+    if is_module || slug.contains('.') { format!("port_{}.py", slug.replace('.', "_")) } else { format!("{slug}.py") }
+}
+
+/// The VLAN tags of a stream's first frame, each as its TPID and id.
+fn vlan_tags(stream: &Stream) -> Vec<(u16, u16)> {
+    let frame = Blueprint::new(stream).frame(0);
+    let is_vlan = |layer: &&trafspec_ir::program::Layer| layer.protocol() == Some(trafspec_wire::Protocol::Vlan);
+    let tag = |at: usize| (bits::read(&frame, 96 + 32 * at, 16) as u16, bits::read(&frame, 116 + 32 * at, 12) as u16);
+    (0..stream.packet.outer_tags().take_while(is_vlan).count()).map(tag).collect()
+}
+
+/// What `--gateway` calls a stream's gateway: `198.18.0.1`, or `198.18.0.1%100` on VLAN 100.
+fn gateway_name(stream: &Stream) -> Option<String> {
+    let address = stream.next_hop?;
+    let vlans: String = vlan_tags(stream).iter().map(|(_, id)| format!("%{id}")).collect();
+    Some(format!("{address}{vlans}"))
+}
+
+fn describe(id: StreamId, stream: &Stream, port: &Port, count: Countable, findings: &mut Findings) -> Json {
+    let trex = TrexStream::new(stream, port, Marking::None, findings);
+    let vlan_varies = stream.packet.outer_tags().filter_map(|tag| tag.get("id")).any(|id| id.constant().is_none());
+    if stream.next_hop.is_some() && vlan_varies {
+        findings.assume(stream.spans.packet, "the gateway has the same MAC on each of the stream's VLANs");
+    }
+    let uncounted = match count {
+        Countable::Never(why) => Some(why),
+        _ => None,
+    };
     json!({
-        "number": number,
+        "number": id.index(),
         "name": stream.name,
-        "frame": rows,
-        "has_ip": stream.packet.outer_ip().is_some(),
-        "runs": runs(stream, port, engine.is_empty(), findings),
-        "engine": engine,
+        "frame": trex.template.chunks(32).map(crate::common::hex).collect::<Vec<_>>(),
+        "has_ip": uncounted.is_none(),
+        "uncounted": uncounted,
+        "needs_software": count == Countable::InSoftwareMode,
+        "gateway": gateway_name(stream),
+        "runs": trex.runs.iter().map(describe_run).collect::<Vec<_>>(),
+        "engine": trex.instructions.iter().map(Instruction::python).collect::<Vec<_>>(),
     })
 }
 
-/// The stream, less what the field engine has nothing for.
-fn within_reach(stream: &Stream, findings: &mut Findings) -> Stream {
-    let mut near = stream.clone();
-    if stream.payload == Payload::Random {
-        findings.differ(stream.spans.name, "cannot draw a payload for each frame", "all have the first frame's");
-        near.payload = Payload::Repeat(PayloadSource::new(stream).bytes(0, stream.sizes.max() as usize).to_vec());
-    }
-    if stream.shuffle.is_some_and(|round| round.min(stream.count) > LIST) {
-        findings.differ(stream.spans.name, format!("can shuffle at most {LIST} frames"), "the order is sequential");
-        near.shuffle = None;
-    }
-    if stream.sizes.max() > USUAL_JUMBO {
-        findings.assume(stream.spans.size, format!("the server takes frames of more than {USUAL_JUMBO}B"));
-    }
-    near
+fn describe_run(run: &Run) -> Json {
+    let pps = run.pps;
+    let (mode, arguments) = match run.mode {
+        Mode::Continuous => ("STLTXCont", json!({ "pps": pps })),
+        Mode::SingleBurst { frames } => ("STLTXSingleBurst", json!({ "pps": pps, "total_pkts": frames })),
+        Mode::MultiBurst { frames, bursts, gap_micros } => {
+            ("STLTXMultiBurst", json!({ "pps": pps, "pkts_per_burst": frames, "count": bursts, "ibg": gap_micros }))
+        }
+    };
+    json!({ "start": run.start_micros, "mode": mode, "arguments": arguments })
 }
 
-fn micros(time: Time) -> f64 {
-    (time.0 * 1_000_000.into()).to_f64()
-}
-
-/// The start and mode of each TRex stream that this one needs: a last, shorter burst is a stream of its own.
-fn runs(stream: &Stream, port: &Port, uniform: bool, findings: &mut Findings) -> Vec<Json> {
-    let run = |first: u64, mode: &str, arguments: Json| json!({ "start": micros(stream.due(first)), "mode": mode, "arguments": arguments });
-    let (burst, pps) = (stream.burst.min(stream.count), stream.frame_rate().0.to_f64());
-    if stream.sizes.fixed().is_none() && (burst > 1 || !matches!(stream.pace, Pace::Frames(_))) {
-        findings.differ(
-            stream.spans.rate,
-            "spaces a stream's frames evenly, whatever their sizes",
-            "each frame has the slot of the mean size",
-        );
+/// A port as the script knows it. Without a `location`, ports are numbered in their order on a server on this host.
+fn describe_port(job: &Job<'_>, id: PortId) -> Json {
+    let port = job.trial.port(id);
+    let written = job.tester_port(id).and_then(|tester| tester.location.as_deref());
+    let location = written.and_then(|text| text.parse::<TrexLocation>().ok());
+    let mut gateways = serde_json::Map::new();
+    for (_, stream) in job.trial.streams_from(id) {
+        if let Some(name) = gateway_name(stream) {
+            gateways.insert(name, json!(vlan_tags(stream)));
+        }
     }
-    if burst.max(stream.count / burst) > MOST_FRAMES {
-        findings.differ(
-            stream.spans.send,
-            format!("counts at most {MOST_FRAMES} frames in a stream"),
-            format!("it runs evenly until stopped: start it with a duration of {}", stream.end()),
-        );
-        return vec![run(0, "STLTXCont", json!({ "pps": pps }))];
-    }
-    if burst == 1 {
-        return vec![run(0, "STLTXSingleBurst", json!({ "pps": pps, "total_pkts": stream.count }))];
-    }
-    let size = stream.mean_size();
-    let (line_rate, whole, rest) = (port.speed.line_rate(size).0.to_f64(), stream.count / burst, stream.count % burst);
-    let period = 1e6 * burst as f64 / pps;
-    let gap = period - micros(port.speed.wire_time(size) * (burst - 1).into());
-    if whole > 1 {
-        findings.assume(stream.spans.burst, "the gap between bursts runs from the start of a burst's last frame");
-    }
-    let bursts = json!({ "pps": line_rate, "pkts_per_burst": burst, "count": whole, "ibg": gap });
-    let mut runs = vec![run(0, "STLTXMultiBurst", bursts)];
-    if rest > 0 && uniform {
-        runs.push(run(whole * burst, "STLTXSingleBurst", json!({ "pps": line_rate, "total_pkts": rest })));
-    } else if rest > 0 {
-        findings.differ(
-            stream.spans.burst,
-            "sends only whole bursts of frames that vary",
-            format!("the last {rest} frames are left out"),
-        );
-    }
-    runs
+    let own_gateways = [port.gateway.ipv4.map(|it| it.to_string()), port.gateway.ipv6.map(|it| it.to_string())];
+    let sends = job.trial.streams_from(id).next().is_some();
+    json!({
+        "name": port.name,
+        "host": location.as_ref().map_or("localhost", |it| &it.server.host),
+        "rpc_port": location.as_ref().map_or(4501, |it| it.server.rpc_port),
+        "number": location.as_ref().map_or(id.0, |it| it.port.into()),
+        "profile": sends.then(|| profile_name(port)),
+        "mac": port.mac.to_string(),
+        "addresses": port.addresses,
+        "routers": own_gateways.into_iter().flatten().collect::<Vec<_>>(),
+        "gateways": gateways,
+    })
 }
