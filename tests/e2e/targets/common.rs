@@ -102,6 +102,16 @@ fn every_shipped_spec_exports_or_is_refused_with_a_reason() {
 }
 
 #[test]
+fn the_starter_exports_exactly_with_at_most_one_warning() {
+    let scratch = Scratch::default();
+    scratch.write("spec.traf", scratch.trafspec("new").exits(0).stdout);
+    for target in TARGETS {
+        let said = scratch.trafspec(&format!("export spec.traf --to {target} -o {target}")).exits(0).stderr;
+        assert!(said.matches("warning").count() <= 1 && !said.contains("unverified"), "{target}: {said}");
+    }
+}
+
+#[test]
 fn procedures_and_actions_are_named_when_they_are_left_out() {
     let statements = "do reset\nmeasure m = throughput(s)\nsend s for 1s";
     let scratch = Scratch::with_spec(&spec("").replace("send s for 60s", statements));

@@ -13,6 +13,7 @@ enum Kind {
     Refusal,
     Difference,
     Omission,
+    Warning,
     Assumption,
 }
 
@@ -66,7 +67,13 @@ impl Findings {
         self.add(Kind::Omission, criterion.span, limit.into(), format!("`{}` is not judged", criterion.source));
     }
 
+    /// Something that the user can act on, though the export is exact. `what` follows the tester's name.
+    pub(crate) fn warn(&mut self, span: Span, what: impl Into<String>, help: impl Into<String>) {
+        self.add(Kind::Warning, span, what.into(), help.into());
+    }
+
     /// Something on which the export's exactness rests, and which no source or run has confirmed.
+    /// The user cannot act on it, so it stands only in the head of the exported files.
     pub(crate) fn assume(&mut self, span: Span, fact: impl Into<String>) {
         self.add(Kind::Assumption, span, fact.into(), String::new());
     }
@@ -106,28 +113,45 @@ impl Findings {
             Kind::Difference if !self.approximate => format!("{name} {what}"),
             Kind::Difference => format!("approximated: {name} {what}, so {then}"),
             Kind::Omission => format!("left out: {name} {what}, so {then}"),
+            Kind::Warning => format!("{name} {what}; {then}"),
             Kind::Assumption => format!("unverified: this export assumes that {what}"),
         }
     }
 
+    /// What the terminal shows of a finding, if anything.
+    fn problem(&self, finding: &Finding) -> Option<Problem> {
+        let name = self.tester.name();
+        let sentence = self.sentence(finding);
+        let problem = match finding.kind {
+            Kind::Refusal => Problem::error(sentence).help(&finding.then),
+            Kind::Difference if !self.approximate => {
+                Problem::error(sentence).help(format!("with `--approximate`, {}", finding.then))
+            }
+            Kind::Difference => Problem::warning(sentence),
+            Kind::Omission => match self.tester.other_judge() {
+                // This warning has no place, so that all the criteria of all the tests share it.
+                Some(help) => return Some(Problem::warning(format!("left out: {name} {}", finding.what)).help(help)),
+                None => Problem::warning(sentence).help("`trafspec run` judges it, with a driver that measures this"),
+            },
+            Kind::Warning => Problem::warning(format!("{name} {}", finding.what)).help(&finding.then),
+            Kind::Assumption => return None,
+        };
+        Some(problem.at(finding.span, "here"))
+    }
+
     /// Errors if the export cannot be made, and otherwise warnings.
     pub fn problems(&self) -> Vec<Problem> {
-        let problem = |finding: &Finding| {
-            let (error, warning) = (Problem::error(self.sentence(finding)), Problem::warning(self.sentence(finding)));
-            match finding.kind {
-                Kind::Refusal => error.help(&finding.then),
-                Kind::Difference if !self.approximate => error.help(format!("with `--approximate`, {}", finding.then)),
-                _ => warning,
-            }
-            .at(finding.span, "here")
-        };
-        let (errors, warnings): (Vec<_>, Vec<_>) = self.all.iter().map(problem).partition(Problem::is_error);
+        let problems = self.all.iter().filter_map(|finding| self.problem(finding));
+        let (errors, warnings): (Vec<_>, Vec<_>) = problems.partition(Problem::is_error);
         if errors.is_empty() { warnings } else { errors }
     }
 
     /// One line for each, for the head of an exported file or for a report.
     pub fn notes(&self, sources: &[Source]) -> Vec<String> {
-        let own = self.all.iter().map(|finding| (Some(finding.span), self.sentence(finding)));
+        // An assumption is about the tester, so it is listed once, however many places rest on it.
+        let mut assumed = HashSet::new();
+        let listed = self.all.iter().filter(|it| it.kind != Kind::Assumption || assumed.insert(&it.what));
+        let own = listed.map(|finding| (Some(finding.span), self.sentence(finding)));
         let left_out = self
             .left_out
             .iter()

@@ -2,12 +2,14 @@
 
 mod blueprint;
 mod findings;
+mod network;
 mod templates;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use blueprint::{Blueprint, ChecksumMode, ChecksumPlace, Variation};
 pub use findings::Findings;
+pub use network::{HostRange, Interface, Network, Vlan};
 use serde_json::{Value as Json, json};
 pub use templates::Templates;
 use trafspec_ir::lab::{Driver, Lab, TesterPort};
@@ -79,6 +81,15 @@ impl Tester {
             Self::Otg => "OTG",
             Self::Trex => "TRex",
             Self::Xena => "Xena",
+        }
+    }
+
+    /// For a tester whose files judge no criteria, how the user gets a verdict.
+    fn other_judge(self) -> Option<&'static str> {
+        match self {
+            Self::IxExplorer => None,
+            Self::Otg => Some("`trafspec run` judges them, on ports with `driver = \"otg\"`"),
+            Self::Trex | Self::Xena => Some("each file lists them, to be compared with the tester's counters"),
         }
     }
 
