@@ -128,9 +128,14 @@ def send(settings):
             now, due = now + (len(frame) + 24) * BYTE_TIME, due + slot(stream, len(frame) + 4)
 
 
-for folder in sys.argv[1:]:
-    ports = {path.stem: read(path) for path in sorted(pathlib.Path(folder).glob("*.xpc"))}
-    assert len({settings[()]["P_TPLDMODE"][0] for settings in ports.values()}) == 1
-    ids = [it["PS_TPLDID"][0] for port in ports.values() for it in port.values() if it.get("PS_TPLDID", ["-1"]) != ["-1"]]
-    assert len(ids) == len(set(ids))
-    print(json.dumps({"sent": [(name, time, list(frame)) for name in ports for time, frame in send(ports[name])]}))
+def main():
+    for folder in sys.argv[1:]:
+        ports = {path.stem: read(path) for path in sorted(pathlib.Path(folder).glob("*.xpc"))}
+        assert len({settings[()]["P_TPLDMODE"][0] for settings in ports.values()}) == 1
+        ids = [it["PS_TPLDID"][0] for port in ports.values() for it in port.values() if it.get("PS_TPLDID", ["-1"]) != ["-1"]]
+        assert len(ids) == len(set(ids))
+        print(json.dumps({"sent": [(name, time, list(frame)) for name in ports for time, frame in send(ports[name])]}))
+
+
+if __name__ == "__main__":
+    main()

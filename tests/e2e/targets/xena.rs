@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
 use trafspec_wire::checksum::sum;
 
 use super::trex::{exported, hostile, interpret, one_stream, sent, text};
 use super::{FLOWS, assert_same_as_pcap, checker, hold_to_pcap};
-use crate::support::Scratch;
+use crate::support::{Scratch, finish, project};
 
 #[test]
 fn random_specs_send_what_the_pcap_holds() {
@@ -63,6 +64,37 @@ fn approximated_flows_are_still_conversations() {
             next[side] = Some(number(38) + data + (bytes[47] & 3).count_ones());
         }
     }
+}
+
+#[test]
+fn ports_answer_for_their_addresses_and_a_script_resolves_their_gateways() {
+    let router = std::fs::read_to_string(project("specs/router.traf")).unwrap();
+    let (streams, _) = router.split_once("test forwards").unwrap();
+    let others = "stream near like v4 { packet = eth() / vlan(id = 7) / ipv4(dst = 198.18.0.9) / udp() }
+        stream direct like v4 { packet = eth(dst = 02:00:00:00:00:77) / ipv4() / udp() }";
+    let scratch = Scratch::with_spec(&format!("{streams}{others}\ntest t {{ send v4, v6, near, direct for 20ms }}"));
+    scratch.trafspec("export spec.traf --to xena -o out").exits(0).complains("resolve_gateways.py");
+    assert!(text(&scratch, "a.xpc").contains("must run at 1Gbps"));
+    let run =
+        |more: &[&str]| Some(finish(checker("xena_chassis.py")?.arg(scratch.path("out/t")).args(more)).exits(0).json());
+    let Some(loaded) = run(&[]) else { return };
+    assert_eq!(loaded["code"], 0, "{loaded:#}");
+    assert_eq!(loaded["macs"]["a"], json!(["029900000001", "029900000001", "029900070001", "020000000077"]));
+    let ipv4 = (2..12).map(|host| format!("198.18.1.{host}"));
+    let ipv6 = (2..12).map(|host| format!("2001:2:0:1::{host:x}"));
+    assert_eq!(loaded["answered"]["b"], json!(ipv4.chain(ipv6).collect::<Vec<_>>()));
+
+    let unanswered = run(&["silent"]).unwrap();
+    assert_eq!(unanswered["said"], "the gateway 198.18.0.1 did not answer port 'a'\n");
+    assert_eq!(unanswered["macs"]["a"].as_array().unwrap().len(), 4, "the script's own stream is gone");
+}
+
+#[test]
+fn an_approximated_rate_is_the_nearest_of_any_unit() {
+    let spec = one_stream("packet = eth() / ipv4() / udp(), size = inc(100B, count = 9), rate = 1.25Mbps, count = 90");
+    let file = text(&exported(&spec.replace("1Gbps", "100Gbps"), "xena --approximate"), "a.xpc");
+    // The mean frame is 104B, which takes 124B on the wire.
+    assert!(file.contains("PS_RATEL2BPS [0] 1048387\n"), "{file}");
 }
 
 #[test]

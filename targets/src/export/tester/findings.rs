@@ -80,7 +80,7 @@ impl Findings {
 
     pub(super) fn of_any_tester(&mut self, job: &Job<'_>) {
         self.left_out = left_out(job.test);
-        if self.tester != Tester::Trex {
+        if self.tester == Tester::IxExplorer {
             self.unresolved_gateways(job.trial);
         }
     }

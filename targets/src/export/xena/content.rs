@@ -15,29 +15,42 @@ const LONGEST_PATTERN: usize = 18;
 /// A port's percentage for each of [`MIX_SIZES`].
 pub(super) type Mix = [usize; 16];
 
+/// The greatest relative error of a rate that counts as exact.
+const EXACT_RATE: f64 = 1e-6;
+
+/// One of the three commands that set a rate, with the whole number that comes nearest.
+struct RateCommand {
+    name: &'static str,
+    value: u64,
+    /// As a share of the rate.
+    error: f64,
+    /// Whether it spaces the frames as the spec does.
+    keeps_spacing: bool,
+}
+
 /// The command whose whole number comes nearest to the rate.
 pub(super) fn rate(stream: &Stream, port: &Port, findings: &mut Findings) -> (&'static str, u64) {
+    // Where sizes vary, each unit spaces the frames in its own way. A flow's steps would drift if rounded apart.
+    let any_unit_will_do = stream.sizes.fixed().is_some() && stream.step.is_none();
+    let command = |name, exact: Exact, most: u64, is_as_written: bool| {
+        let value = exact.round().floor_u64().clamp(1, most);
+        let error = ((Exact::from(value) - exact) / exact).abs().to_f64();
+        RateCommand { name, value, error, keeps_spacing: is_as_written || any_unit_will_do }
+    };
     let millionths = stream.bit_rate().0 / port.speed.0 * 1_000_000.into();
-    let ways = [
-        ("PS_RATEPPS", stream.frame_rate().0, MOST, matches!(stream.pace, Pace::Frames(_))),
-        ("PS_RATEFRACTION", millionths, 1_000_000, matches!(stream.pace, Pace::Bits(_))),
-        ("PS_RATEL2BPS", stream.l2_bit_rate().0, u64::MAX, matches!(stream.pace, Pace::L2Bits(_))),
+    let mut commands = [
+        command("PS_RATEPPS", stream.frame_rate().0, MOST, matches!(stream.pace, Pace::Frames(_))),
+        command("PS_RATEFRACTION", millionths, 1_000_000, matches!(stream.pace, Pace::Bits(_))),
+        command("PS_RATEL2BPS", stream.l2_bit_rate().0, u64::MAX, matches!(stream.pace, Pace::L2Bits(_))),
     ];
-    let rounded = ways.map(|(command, exact, most, as_written)| {
-        let whole = exact.round().floor_u64().clamp(1, most);
-        let error = ((Exact::from(whole) - exact) / exact).abs().to_f64();
-        // Where sizes vary, each unit spaces the frames in its own way. Steps rounded apart would drift.
-        (!as_written && (stream.sizes.fixed().is_none() || stream.step.is_some()), error, command, whole)
-    });
-    let [first, ..] = rounded;
-    let nearer =
-        |best: (bool, f64, _, _), way: (bool, f64, _, _)| if (way.0, way.1) < (best.0, best.1) { way } else { best };
-    let (_, error, command, whole) = rounded.into_iter().fold(first, nearer);
-    if error > 1e-6 {
-        let instead = format!("the rate is off by {:.4}%", 100.0 * error);
-        findings.differ(stream.spans.rate, "takes only whole numbers as rates", instead);
+    commands.sort_by(|a, b| a.error.total_cmp(&b.error));
+    if let Some(exact) = commands.iter().find(|it| it.keeps_spacing && it.error <= EXACT_RATE) {
+        return (exact.name, exact.value);
     }
-    (command, whole)
+    let [nearest, ..] = commands;
+    let instead = format!("it is sent with {}, and its mean is off by {:.4}%", nearest.name, 100.0 * nearest.error);
+    findings.differ(stream.spans.rate, "takes only whole numbers as rates", instead);
+    (nearest.name, nearest.value)
 }
 
 pub(super) fn length(stream: &Stream, head: &Head, mix: &mut Option<Mix>, findings: &mut Findings) -> String {

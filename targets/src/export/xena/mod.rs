@@ -1,5 +1,6 @@
 //! A Xena port configuration for each port that sends or receives.
 
+mod addresses;
 mod content;
 mod header;
 mod modifier;
@@ -14,11 +15,14 @@ use trafspec_wire::FCS_LEN;
 
 use self::header::Head;
 use self::schedule::Plan;
-use super::tester::{Blueprint, Document, FileName, Findings, Job};
+use super::tester::{Blueprint, Document, FileName, Findings, Job, Network};
 use crate::common::hex;
 
 const PORT: &str = "xena/port.xpc";
-pub(crate) const TEMPLATES: &[(&str, &str)] = &[(PORT, include_str!("port.xpc.j2"))];
+const SCRIPT: &str = "xena/resolve_gateways.py";
+const SCRIPT_NAME: &str = "resolve_gateways.py";
+pub(crate) const TEMPLATES: &[(&str, &str)] =
+    &[(PORT, include_str!("port.xpc.j2")), (SCRIPT, include_str!("resolve_gateways.py.j2"))];
 
 /// Counts, gaps and ranges are signed 32-bit numbers.
 const MOST: u64 = i32::MAX as u64;
@@ -34,6 +38,8 @@ pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
     let micro = heads.iter().any(|head| head.tracked && cramped(head));
     let mut plans = schedule::plan(job.trial, &heads, findings);
     let ports: BTreeSet<PortId> = job.trial.sending_ports().into_iter().chain(job.trial.receiving_ports()).collect();
+    let network = Network::new(&[job.trial], findings);
+    let mut resolving = Vec::new();
     let document = |id: PortId| {
         let (port, plan) = (job.trial.port(id), plans.remove(&id).unwrap_or_default());
         let mut mix = None;
@@ -58,9 +64,22 @@ pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
         });
         let streams: Vec<Json> = streams.collect();
         let longest = plan.turns.iter().map(|turn| heads[turn.stream].bytes.len()).max().unwrap_or(0);
+        let location = job.tester_port(id).and_then(|port| port.location.as_deref());
+        let gateways = addresses::gateways(job.trial, &network, id, &plan);
+        if !gateways.is_empty() {
+            let help = format!("after loading the files, run {SCRIPT_NAME}, which is beside them");
+            findings.warn(port.span, "cannot resolve a gateway from a port's file", help);
+            findings.assume(port.span, "PS_ARPREQUEST uses neighbour discovery for an IPv6 header");
+            let location = location.unwrap_or_default();
+            resolving
+                .push(json!({ "name": port.name, "location": location, "spare": streams.len(), "gateways": gateways }));
+        }
         let context = json!({
             "port": port.name,
-            "location": job.tester_port(id).and_then(|port| port.location.as_ref()),
+            "location": location,
+            "speed": port.speed.to_string(),
+            "ipv4": addresses::settings(port, network.interfaces(id), true, findings),
+            "ipv6": addresses::settings(port, network.interfaces(id), false, findings),
             "mac": format!("{:012X}", port.mac.to_bits()),
             "micro": micro,
             "header_length": longest.next_power_of_two().max(USUAL_HEADER),
@@ -72,7 +91,12 @@ pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
         });
         Document { name: FileName::OfPort(id, "xpc"), template: PORT, context }
     };
-    ports.into_iter().map(document).collect()
+    let mut documents: Vec<Document> = ports.into_iter().map(document).collect();
+    if !resolving.is_empty() {
+        let context = json!({ "ports": resolving });
+        documents.push(Document { name: FileName::Fixed(SCRIPT_NAME), template: SCRIPT, context });
+    }
+    documents
 }
 
 /// In microseconds; 0 unless a stream has more frames than can be counted.
