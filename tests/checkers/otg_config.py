@@ -7,6 +7,7 @@ import ipaddress
 import json
 import sys
 
+import otg_model
 import snappi
 from google.protobuf import json_format
 
@@ -99,7 +100,7 @@ def frame_at(flow, index):
             word, bits = word << width | value, bits + width
         placed.append((name, fields, len(frame)))
         frame += word.to_bytes(bits // 8, "big")
-    choice, payload = chosen(flow["payload"])
+    choice, payload = chosen(flow.get("payload", {"choice": "fixed", "fixed": {"pattern": "00"}}))
     pattern = bytes(range(256)) if choice == "increment_byte" else bytes.fromhex(payload["pattern"])
     assert len(frame) <= length
     frame += (pattern * (length // len(pattern) + 1))[:length - len(frame)]
@@ -129,20 +130,22 @@ def seconds(gap, speed):
 
 
 def frames(config):
-    names = [item["name"] for kind in ("ports", "layer1", "flows") for item in config[kind]]
-    assert len(names) == len(set(names)), names
+    otg_model.check(config)
     speeds = {port: int(link["speed"].split("_")[1]) * (1e9 if link["speed"].endswith("gbps") else 1e6)
               for link in config["layer1"] for port in link["port_names"]}
     for flow in config["flows"]:
-        ends = chosen(flow["tx_rx"])[1]
-        assert {ends["tx_name"], *ends["rx_names"]} <= {port["name"] for port in config["ports"]}
-        assert flow["metrics"]["enable"] and flow["metrics"]["loss"] and flow["metrics"]["latency"]["enable"]
-        speed, (unit, rate), (kind, duration) = speeds[ends["tx_name"]], chosen(flow["rate"]), chosen(flow["duration"])
+        sender, _ = otg_model.ports_of(config, flow)
+        assert flow["metrics"]["enable"] and flow["metrics"]["latency"]["enable"]
+        if flow["tx_rx"]["choice"] == "device":
+            # The gateway's MAC is not known here. The pcap has the receiving port's in its place.
+            receiver, _ = otg_model.endpoints(config)[flow["tx_rx"]["device"]["rx_names"][0]]
+            flow["packet"][0]["ethernet"]["dst"] = {"choice": "value", "value": receiver["mac"]}
+        speed, (unit, rate), (kind, duration) = speeds[sender], chosen(flow["rate"]), chosen(flow["duration"])
         assert unit == "pps" or unit == "percentage" and 0 < rate <= 100
         time = seconds(duration["delay"], speed) if "delay" in duration else 0
         for index in range(duration["packets"] * (duration["bursts"] if kind == "burst" else 1)):
             frame = frame_at(flow, index)
-            yield ends["tx_name"], time, frame.hex()
+            yield sender, time, frame.hex()
             time += 1 / int(rate) if unit == "pps" else (len(frame) + 24) * 8 / (speed * rate / 100)
             if kind == "burst" and (index + 1) % duration["packets"] == 0:
                 time += seconds(duration["inter_burst_gap"], speed) - 12 * 8 / speed
@@ -156,4 +159,5 @@ for path in sys.argv[1:]:
     json_format.Parse(text, snappi.otg_pb2.Config())
     config = json.loads(text)
     drawn = any(flow["size"]["choice"] in ("random", "weight_pairs") for flow in config["flows"])
+    drawn = drawn or '"choice": "random"' in text
     print(json.dumps(None if drawn else list(frames(config))))

@@ -4,6 +4,7 @@ Usage: otg_controller.py [CERTIFICATE KEY]. It prints its port, and ends when it
 to snappi's model and logged in calls.log. The device and the faults are read from mock.json at each request.
 """
 
+import ipaddress
 import json
 import ssl
 import sys
@@ -12,12 +13,16 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import otg_model
 import snappi
 from google.protobuf import json_format
 from snappi import otg_pb2
 
 MODELS = {"/config": "Config", "/control/state": "ControlState", "/monitor/metrics": "MetricsRequest"}
-state = {"config": None, "started": None, "stopped": None}
+MODELS["/monitor/states"] = "StatesRequest"
+state = {"config": None, "started": None, "stopped": None, "protocols": False, "asked": 0, "polls": 0}
+# A gateway's MAC is there when the neighbours are asked for this many times.
+RESOLVED_AT = 3
 
 
 def validate(model, text):
@@ -42,16 +47,40 @@ def frame_rate(flow):
     return rate["percentage"] / 100 * 1e9 / ((mean_size(flow) + 20) * 8)
 
 
+def is_delivered(flow):
+    """A router needs its own MAC in the frame, and an answer from the receiving port for the frame's destination."""
+    if flow["tx_rx"]["choice"] == "port":
+        return True
+    _, (receiver,) = otg_model.ports_of(state["config"], flow)
+    answered = {address["address"] for ethernet, address in otg_model.endpoints(state["config"]).values()
+                if address and ethernet["connection"]["port_name"] == receiver}
+    ip = next(header[header["choice"]] for header in flow["packet"] if header["choice"] in ("ipv4", "ipv6"))
+    counter = ip["dst"].get("increment") or {"start": ip["dst"]["value"], "count": 1}
+    wanted = {str(ipaddress.ip_address(counter["start"]) + step) for step in range(counter["count"])}
+    return state["protocols"] and state["asked"] >= RESOLVED_AT and wanted <= answered
+
+
+def neighbours(choice, mock):
+    state["asked"] += 1
+    key, rows = choice.replace("neighbors", "address"), []
+    for ethernet, address in otg_model.endpoints(state["config"]).values():
+        if address and (":" in address["address"]) == (key == "ipv6_address"):
+            rows.append({"ethernet_name": ethernet["name"], key: address["gateway"]})
+            if state["protocols"] and state["asked"] >= RESOLVED_AT and not mock.get("silent_gateway"):
+                rows[-1]["link_layer_address"] = "02:00:00:00:99:01"
+    return {"choice": choice, choice: rows}
+
+
 def row(flow, mock):
     elapsed = (state["stopped"] or time.monotonic()) - state["started"]
     pps, count = frame_rate(flow), flow["duration"]["fixed_packets"]["packets"] - mock.get("unsent", 0)
     sent = min(count, int(elapsed * pps * mock.get("pace", 1)) + 1)
-    received = max(0, int(sent * min(1, mock.get("limit", pps) / pps)) + mock.get("extra", 0))
-    port, size = flow["tx_rx"]["port"], mean_size(flow)
+    received = max(0, int(sent * min(1, mock.get("limit", pps) / pps)) + mock.get("extra", 0)) * is_delivered(flow)
+    (sender, receivers), size = otg_model.ports_of(state["config"], flow), mean_size(flow)
     metrics = {
         "name": flow["name"],
-        "port_tx": port["tx_name"],
-        "port_rx": port["rx_names"][0],
+        "port_tx": sender,
+        "port_rx": receivers[0],
         "transmit": "started" if sent < count and not state["stopped"] else "stopped",
         "frames_tx": str(sent),
         "frames_rx": str(received),
@@ -62,19 +91,38 @@ def row(flow, mock):
         # A store-and-forward device on 1Gbps links, which holds a whole frame for 1 to 4us.
         storing = (size + 20) * 8 if latency.get("mode") == "cut_through" else 0
         metrics["latency"] = {"minimum_ns": 1000 + storing, "average_ns": 2000 + storing, "maximum_ns": 4000 + storing}
-    return metrics
+    return metrics | mock.get("row", {}) | (mock.get("first_row", {}) if state["polls"] == 1 else {})
 
 
 def act(call, body, mock):
+    if call == "states":
+        answer = neighbours(body["choice"], mock)
+        validate("StatesResponse", json.dumps(answer))
+        return answer
+    if call.startswith("protocols"):
+        state["protocols"] = call == "protocols-start"
+        return {"warnings": []}
     if call == "metrics":
+        state["polls"] += 1
+        time.sleep(mock.get("slow_poll", 0) if state["polls"] == 1 else 0)
         answer = {"choice": "flow_metrics", "flow_metrics": [row(flow, mock) for flow in state["config"]["flows"]]}
         validate("MetricsResponse", json.dumps(answer))
         return answer
     if call == "config":
-        state.update(config=body, started=None, stopped=None)
+        otg_model.check(body)
+        state.update(config=body, started=None, stopped=None, protocols=False, asked=0, polls=0)
         return {"warnings": mock.get("warnings", [])}
     state["started" if call == "start" else "stopped"] = time.monotonic()
+    time.sleep(mock.get("slow_start", 0) if call == "start" else 0)
     return {"warnings": []}
+
+
+def name_of_call(path, body):
+    if path != "/control/state":
+        return path.split("/")[-1]
+    if body["choice"] == "protocol":
+        return "protocols-" + body["protocol"]["all"]["state"]
+    return body["traffic"]["flow_transmit"]["state"]
 
 
 def log(line):
@@ -92,18 +140,27 @@ class Handler(BaseHTTPRequestHandler):
         try:
             validate(MODELS[self.path], text)
             body = json.loads(text)
-            is_control = self.path == "/control/state"
-            call = body["traffic"]["flow_transmit"]["state"] if is_control else self.path.split("/")[-1]
+            call = name_of_call(self.path, body)
+            log(call)
             status, answer = 200, act(call, body, mock)
         except Exception as error:
             call, status, answer = "malformed", 400, {"code": 400, "kind": "validation", "errors": [repr(error)]}
-        log(call)
+            log(call)
         if mock.get("hang") == call:
             threading.Event().wait()
         if mock.get("fail") == call:
             status, answer = 500, {"code": 500, "kind": "internal", "errors": ["card on fire"]}
         if mock.get("garble") == call:
             answer = {"flow_metrics": [{"name": flow["name"]} for flow in state["config"]["flows"]]}
+        if mock.get("bloat") == call:
+            answer = {"warnings": [""] * 2_000_000, "flow_metrics": [{"name": "", "bins": [{}] * 200_000}]}
+        self.reply(status, answer)
+
+    def do_GET(self):
+        assert self.path == "/capabilities/version"
+        self.reply(200, {"api_spec_version": json.loads(Path("mock.json").read_text()).get("model", "1.61.0")})
+
+    def reply(self, status, answer):
         data = json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")

@@ -5,4 +5,5 @@ pub mod captures;
 pub mod live;
 mod neighbour;
 pub mod otg;
+mod remote;
 pub mod simulator;

@@ -176,13 +176,26 @@ remarks! {
     Fault "more_arrived_than_sent" MoreArrivedThanSent { arrived: Quantity, sent: Quantity, stream: String } =>
         "{arrived} frames of `{stream}` arrived of {sent} sent, so its loss is unknown";
     /// The tester sent faster or slower than planned
-    Fault "off_pace" FinishedEarly { stream: String, at: Time, planned: Time } =>
-        "the tester had sent all of `{stream}` at {at}, and should take {planned}";
-    /// The tester had not finished a stream in time
-    Fault "off_pace" NotFinished { stream: String, at: Time, planned: Time } =>
-        "the tester had not finished `{stream}` at {at}, and should take {planned}";
-    /// The tester was still sending after the planned end
-    Doubt "late" StillSending { by: Time } => "the tester was still sending {by} after its time";
+    Fault "off_pace" AheadOfPace { stream: String, at: Time, due: Time } =>
+        "the tester was too fast: at {at} it had sent all the frames of `{stream}` that are due by {due}";
+    /// The tester sent slower than planned, or paused
+    Fault "off_pace" BehindPace { stream: String, at: Time, due: Time } =>
+        "the tester was too slow: at {at} it had not finished the frames of `{stream}` that are due by {due}; \
+         lower the rate or, if its counters lag, raise `tolerance.lateness`";
+    /// The tester's answers came too slowly to show that it kept the planned pace
+    Fault "pace_unseen" PaceUnseen { stream: String, within: Time } =>
+        "the tester answered so slowly that the timing of `{stream}` is known only to within {within}; \
+         send for longer, or raise `tolerance.lateness`";
+    /// The tester answered its start so late that timed actions may have missed the traffic
+    Fault "actions_untimed" ActionsUntimed { by: Time } =>
+        "the traffic may have begun {by} before the tester said so, and the actions were as late; \
+         if that will do, raise `tolerance.lateness`";
+    /// The tester gave figures that no trial can give
+    Fault "impossible_figures" ImpossibleFigures { stream: String, why: &'static str } =>
+        "the tester's figures for `{stream}` cannot be right: {why}";
+    /// The tester counted more on a port than its link can carry
+    Fault "impossible_figures" BeyondPortSpeed { name: String } =>
+        "the tester counted more on port `{name}` than its link can carry; check the port's `speed`";
     /// The tester counts frames without telling them apart
     Note "counts_only" CountsOnly =>
         "OTG counts frames without telling them apart, so a duplicate can hide a loss, and a damaged frame may be counted";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{FLOWS, HOSTILE, Sent, assert_same_as_pcap, checker, hold_to_pcap};
-use crate::support::{Finished, Scratch, finish};
+use crate::support::{Finished, Scratch, finish, project};
 
 const CONFIG: &str = "out/t/config.json";
 const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
@@ -119,6 +119,40 @@ fn differences_are_refused_at_their_line_or_listed() {
     assert_eq!(plain.list("out/t"), ["config.json", "notes.txt"]);
     assert!(!String::from_utf8(plain.read("out/t/notes.txt")).unwrap().contains("approximated"));
     export(&Scratch::with_spec(FLOWS), "").exits(0).complains("configs hold no criteria");
+}
+
+#[test]
+fn ports_with_addresses_become_devices() {
+    let router = std::fs::read_to_string(project("specs/router.traf")).unwrap();
+    let (streams, _) = router.split_once("test forwards").unwrap();
+    let tagged = "stream tagged like v4 { from = b, to = c
+        packet = eth() / vlan(id = 7, tpid = 0x88a8) / ipv4(src = 198.18.1.2, dst = cycle([198.18.2.1, 198.18.2.9])) / udp()
+        arrives = eth() / vlan(id = 8) / ipv4() / udp() }";
+    let scratch = Scratch::with_spec(&format!("{streams}{tagged}\ntest t {{ send v4, v6, tagged for 20ms }}"));
+    export(&scratch, "").exits(0);
+    let config = scratch.json(CONFIG);
+    let addresses = |device: &str, key: &str| {
+        let devices = config["devices"].as_array().unwrap();
+        let ethernet = &devices.iter().find(|it| it["name"] == device).unwrap()["ethernets"][0];
+        Vec::from_iter(ethernet[key].as_array().unwrap().iter().map(|it| it["address"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(addresses("a device", "ipv6_addresses"), ["2001:2::2"]);
+    assert_eq!(addresses("b device", "ipv4_addresses"), Vec::from_iter((2..12).map(|it| format!("198.18.1.{it}"))));
+    assert_eq!(addresses("b vlan 88a8:7 device", "ipv4_addresses"), ["198.18.1.2"]);
+    // The port does not answer for its gateway, though frames are sent to it.
+    assert_eq!(addresses("c vlan 8 device", "ipv4_addresses"), ["198.18.2.2", "198.18.2.9"]);
+    assert!(String::from_utf8(scratch.read("out/t/notes.txt")).unwrap().contains("198.18.1.1 on `b vlan 88a8:7"));
+    let scratches = [scratch];
+    for sent in interpreted(&scratches).unwrap_or_default() {
+        assert_same_as_pcap(&scratches[0], &sent, 20e-6);
+    }
+
+    let plain = stream("count = 1M, packet = eth() / ipv4() / udp(src = random(1024, 65535))");
+    export(&plain, "--approximate").exits(0).complains("draws its own values");
+    let config = plain.json(CONFIG);
+    assert!(config["devices"].is_null() && config["flows"][0]["payload"].is_null());
+    assert_eq!(config["flows"][0]["packet"][2]["udp"]["src_port"]["random"]["min"], 1024);
+    interpreted(&[plain]);
 }
 
 #[test]

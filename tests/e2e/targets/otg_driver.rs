@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::checker;
-use crate::support::{BINARY, Finished, Scratch, finish, require};
+use crate::support::{BINARY, Finished, Scratch, finish, project, require};
 
 const SPEC: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
 stream s {
@@ -16,6 +16,8 @@ stream s {
 }\n";
 const CLEAN: &str = "test t { send s for 200ms\n settle 10ms\n expect s.lost == 0 }";
 const PORTS: &str = "[ports.a]\ndriver = 'otg'\nlocation = 'c;1;1'\n[ports.b]\ndriver = 'otg'\nlocation = 'c;1;2'\n";
+/// The stand-in may stall, as may we, on a busy machine.
+const PATIENT: &str = "[tolerance]\nlateness = '1s'\n";
 const RUN: &str = "run spec.traf --lab lab/lab.toml --json out.json";
 
 struct Mock {
@@ -41,7 +43,7 @@ impl Mock {
 
     /// `more` continues the section [otg].
     fn lab(&self, more: &str) {
-        self.scratch.write("lab/lab.toml", format!("{PORTS}[otg]\nurl = '{}'\n{more}", self.url));
+        self.scratch.write("lab/lab.toml", format!("{PATIENT}{PORTS}[otg]\nurl = '{}'\n{more}", self.url));
     }
 
     fn command(&self, behaviour: Value, test: &str) -> Command {
@@ -59,7 +61,7 @@ impl Mock {
 
     /// What the controller was told, without the polls.
     fn orders(&self) -> String {
-        self.log().lines().filter(|call| *call != "metrics").collect::<Vec<_>>().join(" ")
+        self.log().lines().filter(|call| !matches!(*call, "metrics" | "states")).collect::<Vec<_>>().join(" ")
     }
 
     fn log(&self) -> String {
@@ -68,6 +70,18 @@ impl Mock {
 
     fn test(&self) -> Value {
         self.scratch.json("out.json")["tests"][0].take()
+    }
+
+    /// Sends the signal once the controller has had that call.
+    fn interrupted(&self, behaviour: Value, call: &str, signal: &str) -> Finished {
+        let mut command = self.command(behaviour, &CLEAN.replace("200ms", "60s"));
+        let run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let began = Instant::now();
+        while !self.log().contains(call) && began.elapsed() < Duration::from_secs(30) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        finish(Command::new("sh").args(["-c", &format!("kill -{signal} {}", run.id())])).exits(0);
+        Finished::from(run.wait_with_output().unwrap())
     }
 
     #[track_caller]
@@ -132,6 +146,73 @@ fn counters_that_prove_nothing_give_no_verdict() {
 }
 
 #[test]
+fn figures_that_cannot_be_right_give_no_verdict() {
+    let Some(mock) = Mock::start() else { return };
+    let latency = |min: i64, mean: i64, max: i64| json!({ "minimum_ns": min, "average_ns": mean, "maximum_ns": max });
+    let first_latency = |latency| json!({ "first_row": { "latency": latency } });
+    let cases = [
+        (json!({ "first_row": { "frames_tx": "2001" } }), "frames sent fell"),
+        (json!({ "first_row": { "frames_rx": "2001" } }), "frames received fell"),
+        (json!({ "first_row": { "bytes_rx": "300000" } }), "bytes received fell"),
+        (first_latency(latency(2000, 3000, 90_000)), "greatest latency fell"),
+        (first_latency(latency(10, 3000, 4000)), "least latency rose"),
+        (json!({ "row": { "latency": latency(3000, 2000, 4000) } }), "not in that order"),
+        (json!({ "row": { "latency": latency(-9000, 2000, 4000) } }), "arrived before it left"),
+        (json!({ "row": { "latency": latency(1, 2000, 900_000_000_000) } }), "longer than the trial"),
+        (json!({ "row": { "bytes_rx": "2100000" } }), "more bytes than the frames can hold"),
+        (json!({ "row": { "bytes_rx": "2000" } }), "fewer bytes"),
+    ];
+    for (behaviour, reason) in cases {
+        mock.invalid(behaviour, CLEAN, reason, "config start stop");
+    }
+    let narrow =
+        "stream fast like s { rate = 100% }\ntest t { send fast for 300ms\n settle 10ms\n expect fast.lost == 0 }";
+    let mut command = mock.command(json!({}), narrow);
+    mock.scratch.write("spec.traf", format!("{}{narrow}", SPEC.replace("b { speed = 1Gbps", "b { speed = 10Mbps")));
+    finish(&mut command).exits(3).prints("than its link can carry");
+}
+
+#[test]
+fn a_slow_answer_hides_neither_a_slow_tester_nor_a_late_action() {
+    let Some(mock) = Mock::start() else { return };
+    let whole = "config start stop";
+    mock.invalid(json!({ "pace": 0.15, "slow_poll": 1.5 }), CLEAN, "known only to within", whole);
+    mock.lab("[actions]\nmark = ['true']");
+    let acting = "test t { send s for 1500ms\n settle 10ms\n do mark after 1ms\n expect s.lost == 0 }";
+    mock.invalid(json!({ "slow_start": 1.2 }), acting, "the actions were as late", whole);
+}
+
+#[test]
+fn ports_resolve_their_gateways_and_answer_for_their_addresses() {
+    let Some(mock) = Mock::start() else { return };
+    let run = |behaviour: Value| {
+        let mut command = mock.command(behaviour, "");
+        let router = std::fs::read_to_string(project("specs/router.traf")).unwrap();
+        let (streams, _) = router.split_once("test forwards").unwrap();
+        let test = "test t { send v4, v6 for 100ms\n settle 10ms\n expect all.lost == 0 }";
+        mock.scratch.write("spec.traf", format!("{streams}{test}"));
+        finish(&mut command)
+    };
+    let port_c = "[ports.c]\ndriver = 'otg'\nlocation = 'c;1;3'";
+    mock.lab(port_c);
+    run(json!({})).exits(0);
+    assert_eq!(mock.orders(), "config protocols-start start stop protocols-stop");
+    mock.lab(&format!("timeout = '2s'\n{port_c}"));
+    run(json!({ "silent_gateway": true })).exits(3);
+    assert!(mock.test().to_string().contains("the gateway 198.18.0.1 did not answer port `a`"), "{:#}", mock.test());
+    assert_eq!(mock.orders(), "config protocols-start protocols-stop");
+}
+
+#[test]
+fn a_payload_needs_a_controller_that_has_one() {
+    let Some(mock) = Mock::start() else { return };
+    let filled =
+        "stream p like s { payload = incrementing }\ntest t { send p for 10ms\n settle 10ms\n expect p.lost == 0 }";
+    mock.invalid(json!({ "model": "1.9.0" }), filled, "needs OTG model 1.35, and the controller has 1.9", "");
+    mock.run(json!({ "model": "1.35.0" }), filled).exits(0);
+}
+
+#[test]
 fn what_cannot_be_measured_is_refused_before_anything_is_sent() {
     let Some(mock) = Mock::start() else { return };
     for result in ["duplicates == 0", "reordered == 0", "misdirected == 0", "latency.p99 < 1s", "jitter.max < 1s"] {
@@ -143,11 +224,9 @@ fn what_cannot_be_measured_is_refused_before_anything_is_sent() {
         test t { measure m = connection_rate(f, duration = 10ms, settle = 10ms) }";
     mock.invalid(json!({}), flow, "not conversations", "");
 
-    let gateway = format!("{PORTS}gateway = '198.19.0.9'\n[otg]\nurl = '{}'", mock.url);
-    mock.scratch.write("lab/lab.toml", gateway);
-    let back = "stream r like s { from = b, to = a }\ntest t { send r for 100ms\n settle 10ms }";
-    mock.invalid(json!({}), back, "gateway", "");
-    finish(mock.command(json!({}), back).arg("--approximate")).exits(0).prints("approximated");
+    let uneven = "stream r like s { burst = 7 }\ntest t { send r for 100ms\n settle 10ms }";
+    mock.invalid(json!({}), uneven, "whole bursts", "");
+    finish(mock.command(json!({}), uneven).arg("--approximate")).exits(0).prints("approximated");
 
     mock.scratch.write("lab/lab.toml", PORTS);
     mock.run(json!({}), CLEAN).exits(2).complains("[otg]");
@@ -161,6 +240,8 @@ fn the_traffic_is_stopped_when_the_controller_fails_or_hangs() {
         mock.invalid(json!({ "fail": call }), CLEAN, "card on fire", "config start stop");
     }
     mock.invalid(json!({ "garble": "metrics" }), CLEAN, "frames_tx", "config start stop");
+    mock.invalid(json!({ "bloat": "start" }), CLEAN, "could not start the traffic", "config start stop");
+    mock.invalid(json!({ "bloat": "metrics" }), CLEAN, "frames_tx", "config start stop");
     mock.invalid(json!({ "fail": "stop" }), CLEAN, "may still be sending", "config start stop stop");
     mock.lab("timeout = '2s'");
     for call in ["start", "metrics"] {
@@ -171,19 +252,21 @@ fn the_traffic_is_stopped_when_the_controller_fails_or_hangs() {
 #[test]
 fn ctrl_c_stops_the_traffic() {
     let Some(mock) = Mock::start() else { return };
-    let mut command = mock.command(json!({}), &CLEAN.replace("200ms", "60s"));
-    let run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let began = Instant::now();
-    while !mock.log().contains("metrics") && began.elapsed() < Duration::from_secs(30) {
-        std::thread::sleep(Duration::from_millis(10));
+    // A call may take an hour here, so the test ends only if the signal cuts the wait short.
+    mock.lab("timeout = '3600s'");
+    for (behaviour, signal) in [(json!({}), "INT"), (json!({ "hang": "metrics" }), "INT"), (json!({}), "TERM")] {
+        mock.interrupted(behaviour, "metrics", signal).exits(3).prints("interrupted");
+        assert_eq!(mock.orders(), "config start stop");
     }
-    finish(Command::new("sh").args(["-c", &format!("kill -INT {}", run.id())])).exits(0);
-    Finished::from(run.wait_with_output().unwrap()).exits(3).prints("interrupted");
-    assert_eq!(mock.orders(), "config start stop");
+    mock.interrupted(json!({ "hang": "config" }), "config", "INT").exits(3);
+    assert_eq!(mock.orders(), "config");
+    // The first stop may overtake the start, so a second follows the start's answer.
+    mock.interrupted(json!({ "slow_start": 2 }), "start", "INT").exits(3);
+    assert_eq!(mock.orders(), "config start stop stop");
 }
 
 #[test]
-fn a_certificate_is_trusted_only_through_ca() {
+fn a_certificate_is_trusted_only_through_ca_or_fingerprint() {
     if !require("openssl") {
         return;
     }
@@ -206,4 +289,18 @@ fn a_certificate_is_trusted_only_through_ca() {
     mock.lab("ca = 'ca.pem'");
     mock.run(json!({}), CLEAN).exits(0);
     assert_eq!(mock.orders(), "config start stop");
+
+    // A controller's own certificate is signed by itself, and names no host.
+    let scratch = Scratch::default();
+    scratch.write("own.pem", mock.scratch.read("lab/other.pem"));
+    scratch.write("own.key", mock.scratch.read("other.key"));
+    let printed = finish(scratch.command("openssl").args("x509 -in own.pem -noout -sha256 -fingerprint".split(' ')));
+    let digits = printed.stdout.trim().split_once('=').unwrap().1;
+    let seen = format!("sha256:{}", digits.replace(':', "").to_lowercase());
+    let Some(mock) = Mock::serve(scratch, "https", &["own.pem", "own.key"]) else { return };
+    mock.invalid(json!({}), CLEAN, &seen, "");
+    mock.lab(&format!("fingerprint = 'sha256:{}'", "00".repeat(32)));
+    mock.invalid(json!({}), CLEAN, &seen, "");
+    mock.lab(&format!("fingerprint = 'sha256:{digits}'"));
+    mock.run(json!({}), CLEAN).exits(0);
 }

@@ -11,7 +11,8 @@ use trafspec_wire::MacAddr;
 
 use super::dpdk::{EAL_SETTINGS, EAL_SWITCHES};
 use super::{
-    Command, DpdkDevice, DpdkSettings, Driver, Lab, LabPort, OtgSettings, TesterPort, Tolerance, TrexSettings,
+    Command, DpdkDevice, DpdkSettings, Driver, Fingerprint, Lab, LabPort, OtgSettings, TesterPort, Tolerance,
+    TrexSettings,
 };
 use crate::program::Gateway;
 use crate::source::{Problem, Span};
@@ -299,7 +300,7 @@ fn dpdk(table: Table<'_>) -> Result<DpdkSettings, Problem> {
 }
 
 fn otg(section: Entry<'_>) -> Result<OtgSettings, Problem> {
-    let table = section.table()?.only(&["url", "ca", "timeout"])?;
+    let table = section.table()?.only(&["url", "ca", "fingerprint", "timeout"])?;
     let example = "\"https://controller:8443\"";
     let missing = || problem(section.value.span(), "[otg] has no `url`", format!("add a line like `url = {example}`"));
     let entry = table.get("url", example).ok_or_else(missing)?;
@@ -315,8 +316,24 @@ fn otg(section: Entry<'_>) -> Result<OtgSettings, Problem> {
     if let Some(ca) = ca.filter(|_| scheme == "http") {
         return Err(problem(ca.value.span(), "`ca` has no effect without TLS", "start `url` with https://"));
     }
+    let mut fingerprint = None;
+    if let Some(entry) = table.get("fingerprint", "\"sha256:9f86…0a08\"") {
+        if scheme == "http" {
+            return Err(problem(
+                entry.value.span(),
+                "`fingerprint` has no effect without TLS",
+                "start `url` with https://",
+            ));
+        }
+        if ca.is_some() {
+            let message = "`fingerprint` trusts one certificate, so `ca` would have no effect";
+            return Err(problem(entry.value.span(), message, "remove one of the two"));
+        }
+        let parsed = Fingerprint::parse(entry.text()?);
+        fingerprint = Some(parsed.ok_or_else(|| entry.expected("`sha256:` and 64 hex digits"))?);
+    }
     let ca = ca.map(Entry::text).transpose()?.map(Into::into);
-    Ok(OtgSettings { url: url.to_owned(), ca, timeout: table.timeout()? })
+    Ok(OtgSettings { url: url.to_owned(), ca, fingerprint, timeout: table.timeout()? })
 }
 
 fn trex(table: Table<'_>) -> Result<TrexSettings, Problem> {

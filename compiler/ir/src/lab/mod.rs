@@ -8,7 +8,7 @@ mod trex;
 
 pub use commands::{Bindings, Command};
 pub use dpdk::{DpdkDevice, DpdkSettings};
-pub use otg::OtgSettings;
+pub use otg::{Fingerprint, OtgSettings};
 pub use trex::{TrexLocation, TrexServer, TrexSettings};
 
 use trafspec_wire::MacAddr;
@@ -153,6 +153,7 @@ mod tests {
             ("[otg]\nurl = 'tester:8443'", "'tester:8443'", "https://"),
             ("[otg]\nurl = 'https://me:secret@tester'", "'https://me:secret@tester'", "no password"),
             ("[otg]\nurl = 'http://tester'\nca = 'ca.pem'", "'ca.pem'", "https://"),
+            ("[otg]\nurl = 'https://tester'\nfingerprint = 'sha256:abc'", "'sha256:abc'", "64 hex digits"),
             ("[otg]\nca = 'ca.pem'", "[otg]", "no `url`"),
             ("[tolerance]\nlateness = 10", "10", "\"10ms\""),
         ] {

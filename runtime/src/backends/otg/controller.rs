@@ -1,28 +1,24 @@
-//! The controller's HTTP API.
+//! What a controller is told and asked.
 
+use std::net::IpAddr;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use trafspec_ir::lab::OtgSettings;
 use trafspec_ir::source::Problem;
-use trafspec_ir::units::Time;
-use ureq::Agent;
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
 use super::counters::Row;
+use super::http::{Call, Client, Request, quoted};
+use crate::results::Remark;
 
-/// Room for the metrics of the most streams that a trial can have.
-const LONGEST_ANSWER: u64 = 64 << 20;
-const LONGEST_QUOTE: usize = 500;
+const MOST_WARNINGS: usize = 20;
+/// How long a run that is ending waits for an answer that it no longer needs for its results.
+const PARTING_WAIT: Duration = Duration::from_secs(10);
 
-pub(super) struct Controller {
-    agent: Agent,
-    url: String,
-    timeout: Time,
-}
+pub(super) struct Controller(Client);
 
 #[derive(Deserialize)]
 struct Accepted {
@@ -30,119 +26,131 @@ struct Accepted {
 }
 
 #[derive(Deserialize)]
-struct Rejected {
-    errors: Vec<String>,
-}
-
-#[derive(Deserialize)]
 struct Metrics {
     flow_metrics: Vec<Row>,
 }
 
-/// Traffic that may be running. Dropping this stops it, so that a panic does too.
-pub(super) struct Transmission<'a>(Option<&'a Controller>);
-
-/// The controller's words, made safe for a terminal.
-fn quoted(text: &str) -> String {
-    text.trim().chars().take(LONGEST_QUOTE).map(|c| if c.is_control() { ' ' } else { c }).collect()
+#[derive(Deserialize)]
+struct Version {
+    api_spec_version: String,
 }
 
-fn authorities(path: &Path) -> Result<RootCerts, Problem> {
-    let unusable = |cause: &dyn std::fmt::Display| {
-        Problem::error(format!("cannot use {} as `ca`: {cause}", path.display()))
-            .help("name a PEM file of certificates, by its path from the lab file's folder")
-    };
-    let pem = std::fs::read_to_string(path).map_err(|cause| unusable(&cause))?;
-    let mut certificates = Vec::new();
-    for item in parse_pem(pem.trim_start_matches('\u{feff}').as_bytes()) {
-        if let PemItem::Certificate(certificate) = item.map_err(|cause| unusable(&cause))? {
-            certificates.push(certificate);
-        }
+#[derive(Deserialize)]
+struct States {
+    #[serde(alias = "ipv6_neighbors")]
+    ipv4_neighbors: Option<Vec<Neighbour>>,
+}
+
+/// An entry in the ARP or neighbour cache of an emulated interface.
+#[derive(Deserialize)]
+pub(super) struct Neighbour {
+    pub ethernet_name: String,
+    #[serde(rename = "ipv4_address", alias = "ipv6_address")]
+    pub address: IpAddr,
+    pub link_layer_address: Option<String>,
+}
+
+/// Traffic that may be running. Dropping this stops it, so that a panic does too.
+pub(super) struct Transmission<'a> {
+    /// `None` once it has been told to stop.
+    controller: Option<&'a Controller>,
+    /// The start, if the run was stopped before that was answered.
+    unanswered: Option<Call<Accepted>>,
+}
+
+impl Accepted {
+    fn remarks(self) -> Vec<Remark> {
+        let remark =
+            |text: &String| Remark::ControllerWarning { warning: format!("the controller warns: {}", quoted(text)) };
+        self.warnings.iter().flatten().take(MOST_WARNINGS).map(remark).collect()
     }
-    if certificates.is_empty() {
-        return Err(unusable(&"it holds no certificate"));
-    }
-    Ok(RootCerts::new_with_certs(&certificates))
+}
+
+fn transmit(task: &'static str, state: &str) -> Request {
+    let traffic = json!({ "choice": "flow_transmit", "flow_transmit": { "state": state } });
+    Request { task, route: "/control/state", body: Some(json!({ "choice": "traffic", "traffic": traffic })) }
+}
+
+fn protocols(task: &'static str, state: &str) -> Request {
+    let protocol = json!({ "choice": "all", "all": { "state": state } });
+    Request { task, route: "/control/state", body: Some(json!({ "choice": "protocol", "protocol": protocol })) }
 }
 
 impl Controller {
     pub fn new(settings: &OtgSettings, folder: &Path) -> Result<Self, Problem> {
-        let roots = settings.ca.as_ref().map_or(Ok(RootCerts::WebPki), |ca| authorities(&folder.join(ca)))?;
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider is a large C build")]
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .root_certs(roots);
-        // Only the host that the lab file names is spoken to: no proxy, and no redirect.
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .timeout_global(Some(settings.timeout.duration()));
-        Ok(Self { agent: config.build().new_agent(), url: settings.url.clone(), timeout: settings.timeout })
+        Client::new(settings, folder).map(Self)
     }
 
-    /// `task` completes "the controller could not".
-    fn post<T: DeserializeOwned>(&self, task: &str, route: &str, body: &Json) -> Result<T, Problem> {
-        let failed = |cause: String, help: &str| {
-            Problem::error(format!("the OTG controller at {} could not {task}: {}", self.url, quoted(&cause)))
-                .help(help)
-        };
-        let request = self.agent.post(format!("{}{route}", self.url)).content_type("application/json");
-        let answer = request.send(body.to_string()).and_then(|mut answer| {
-            Ok((answer.status(), answer.body_mut().with_config().limit(LONGEST_ANSWER).read_to_vec()?))
-        });
-        let (status, bytes) = answer.map_err(|error| match error {
-            ureq::Error::Timeout(_) => {
-                failed(format!("no answer within {}", self.timeout), "check it, or raise `timeout` under [otg]")
-            }
-            _ => failed(
-                error.to_string(),
-                "check `url` under [otg]; a certificate must name that host, and be signed by a public authority or `ca`",
-            ),
-        })?;
-        if !status.is_success() {
-            let said = serde_json::from_slice(&bytes)
-                .map_or_else(|_| String::from_utf8_lossy(&bytes).into_owned(), |it: Rejected| it.errors.join("; "));
-            return Err(failed(format!("{status}: {said}"), "see the controller's log"));
-        }
-        serde_json::from_slice(&bytes).map_err(|cause| {
-            failed(format!("its answer is not OTG: {cause}"), "check that `url` under [otg] is its HTTP API")
-        })
+    /// The major and minor version of the model that it implements. `None` if it does not say.
+    pub fn model_version(&self, stop: &AtomicBool) -> Option<(u32, u32)> {
+        let request = Request { task: "give its version", route: "/capabilities/version", body: None };
+        let version: Version = self.0.call(request, stop).ok()?;
+        let mut numbers = version.api_spec_version.trim_start_matches('v').split('.').map(|part| part.parse().ok());
+        Some((numbers.next()??, numbers.next()??))
     }
 
     /// Gives the controller's warnings.
-    fn order(&self, task: &str, route: &str, body: &Json) -> Result<Vec<String>, Problem> {
-        let warnings = self.post::<Accepted>(task, route, body)?.warnings.unwrap_or_default();
-        Ok(warnings.iter().map(|warning| format!("the controller warns: {}", quoted(warning))).collect())
+    pub fn configure(&self, config: Json, stop: &AtomicBool) -> Result<Vec<Remark>, Problem> {
+        let request = Request { task: "load the trial", route: "/config", body: Some(config) };
+        self.0.call(request, stop).map(Accepted::remarks)
     }
 
-    pub fn configure(&self, config: &Json) -> Result<Vec<String>, Problem> {
-        self.order("load the trial", "/config", config)
+    /// From here on, the emulated interfaces ask for their gateways and answer for their addresses.
+    pub fn start_protocols(&self, stop: &AtomicBool) -> Result<Vec<Remark>, Problem> {
+        self.0.call(protocols("bring up the ports' addresses", "start"), stop).map(Accepted::remarks)
     }
 
-    fn transmit(&self, state: &str) -> Result<Vec<String>, Problem> {
-        let traffic = json!({ "choice": "flow_transmit", "flow_transmit": { "state": state } });
-        let body = json!({ "choice": "traffic", "traffic": traffic });
-        self.order(&format!("{state} the traffic"), "/control/state", &body)
+    /// The run is over by now, so a failure has nowhere to be reported. It leaves only ports that answer ARP.
+    pub fn stop_protocols(&self) {
+        self.0.begin::<Accepted>(protocols("take down the ports' addresses", "stop")).wait_for(PARTING_WAIT);
     }
 
-    pub fn metrics(&self) -> Result<Vec<Row>, Problem> {
+    /// `choice` is `ipv4_neighbors` or `ipv6_neighbors`.
+    pub fn neighbours(&self, choice: &str, stop: &AtomicBool) -> Result<Vec<Neighbour>, Problem> {
+        let body = json!({ "choice": choice, choice: { "ethernet_names": [] } });
+        let request = Request { task: "list its neighbours", route: "/monitor/states", body: Some(body) };
+        Ok(self.0.call::<States>(request, stop)?.ipv4_neighbors.unwrap_or_default())
+    }
+
+    pub fn metrics(&self, stop: &AtomicBool) -> Result<Vec<Row>, Problem> {
         let body = json!({ "choice": "flow", "flow": { "flow_names": [] } });
-        Ok(self.post::<Metrics>("give its metrics", "/monitor/metrics", &body)?.flow_metrics)
+        let request = Request { task: "give its metrics", route: "/monitor/metrics", body: Some(body) };
+        Ok(self.0.call::<Metrics>(request, stop)?.flow_metrics)
     }
 
     /// A start that failed or timed out may yet have taken effect, so there is a transmission either way.
-    pub fn start(&self) -> (Transmission<'_>, Result<Vec<String>, Problem>) {
-        (Transmission(Some(self)), self.transmit("start"))
+    pub fn start(&self, stop: &AtomicBool) -> (Transmission<'_>, Result<Vec<Remark>, Problem>) {
+        let mut transmission = Transmission { controller: Some(self), unanswered: None };
+        let call = self.0.begin(transmit("start the traffic", "start"));
+        match call.wait(stop) {
+            Some(answer) => (transmission, answer.map(Accepted::remarks)),
+            None => {
+                transmission.unanswered = Some(call);
+                (transmission, Err(Problem::error("interrupted")))
+            }
+        }
+    }
+
+    /// Tries twice, since a signal or a stale connection can break one call.
+    fn stop_traffic(&self) -> Result<(), Problem> {
+        let attempt = || self.0.call_here::<Accepted>(&transmit("stop the traffic", "stop"));
+        attempt().or_else(|_| attempt()).map(drop)
     }
 }
 
 impl Transmission<'_> {
-    /// Tries twice, since a signal or a stale connection can break one call.
     pub fn stop(&mut self) -> Result<(), Problem> {
-        let Some(controller) = self.0.take() else { return Ok(()) };
-        controller.transmit("stop").or_else(|_| controller.transmit("stop")).map(drop).map_err(|problem| {
+        let Some(controller) = self.controller.take() else { return Ok(()) };
+        let mut stopped = controller.stop_traffic();
+        // That stop may have overtaken the start, so another follows the start's answer.
+        if let Some(start) = self.unanswered.take() {
+            let is_answered = start.wait_for(PARTING_WAIT).is_some();
+            stopped = controller.stop_traffic();
+            if !is_answered {
+                stopped = stopped.and(Err(Problem::error("its controller has not answered the start")));
+            }
+        }
+        stopped.map_err(|problem| {
             Problem::error(format!("the tester may still be sending: {}", problem.message))
                 .help("stop it by hand, or wait until it has sent the trial's frames")
         })

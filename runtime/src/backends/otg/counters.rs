@@ -1,54 +1,107 @@
 //! Flow metrics, as a controller writes them.
+//!
+//! They are read straight into these types, so that an answer full of other things takes no memory.
+
+use std::fmt;
 
 use serde::{Deserialize, Deserializer, de};
-use serde_json::Value as Json;
 use trafspec_ir::limits;
 
-/// Beyond any real latency, and small enough to add up.
-const LONGEST_LATENCY_NANOS: f64 = 1e15;
-const LONGEST_FRAME: u64 = 1 << 15;
-
 /// The two counts of frames are required: a missing one must not be taken for 0.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(super) struct Row {
     pub name: String,
     pub port_rx: Option<String>,
-    transmit: Option<String>,
     #[serde(deserialize_with = "frames")]
     pub frames_tx: u64,
     #[serde(deserialize_with = "frames")]
     pub frames_rx: u64,
-    #[serde(default)]
-    bytes_rx: Json,
-    #[serde(default)]
-    latency: Json,
+    #[serde(default, deserialize_with = "bytes")]
+    bytes_rx: u64,
+    latency: Option<Latencies>,
 }
 
-/// 64-bit numbers come as numbers or as text.
-fn whole(value: &Json) -> Option<u64> {
-    value.as_u64().or_else(|| value.as_str()?.parse().ok())
+#[derive(Clone, Copy, Debug, Deserialize)]
+struct Latencies {
+    minimum_ns: Option<Number>,
+    average_ns: Option<Number>,
+    maximum_ns: Option<Number>,
+}
+
+/// Protobuf's JSON writes 64-bit integers, and such values as NaN, as text.
+#[derive(Clone, Copy, Debug)]
+enum Number {
+    Whole(u64),
+    Other(f64),
+}
+
+impl Number {
+    fn to_f64(self) -> f64 {
+        match self {
+            Self::Whole(whole) => whole as f64,
+            Self::Other(other) => other,
+        }
+    }
+}
+
+struct NumberVisitor;
+
+impl de::Visitor<'_> for NumberVisitor {
+    type Value = Number;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a number")
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Number, E> {
+        Ok(Number::Whole(value))
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Number, E> {
+        Ok(Number::Other(value as f64))
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Number, E> {
+        Ok(Number::Other(value))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Number, E> {
+        let number = text.parse().map(Number::Whole).or_else(|_| text.parse().map(Number::Other));
+        number.map_err(|_| E::invalid_value(de::Unexpected::Other("other text"), &self))
+    }
+}
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(NumberVisitor)
+    }
 }
 
 fn frames<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
-    let value = Json::deserialize(from)?;
-    let count = whole(&value).filter(|&count| count <= limits::FRAMES);
-    count.ok_or_else(|| de::Error::custom(format!("{value} is not a count of frames")))
+    match Number::deserialize(from)? {
+        Number::Whole(count) if count <= limits::FRAMES => Ok(count),
+        other => Err(de::Error::custom(format!("{} is not a count of frames", other.to_f64()))),
+    }
+}
+
+fn bytes<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    match Option::<Number>::deserialize(from)? {
+        None => Ok(0),
+        Some(Number::Whole(count)) => Ok(count),
+        Some(Number::Other(other)) => Err(de::Error::custom(format!("{other} is not a count of bytes"))),
+    }
 }
 
 impl Row {
-    pub fn is_sending(&self) -> bool {
-        self.transmit.as_deref() == Some("started")
-    }
-
     /// `None` if the tester does not count them, which some say with a 0.
     pub fn bytes_received(&self) -> Option<u64> {
-        whole(&self.bytes_rx).filter(|bytes| (self.frames_rx..=self.frames_rx * LONGEST_FRAME).contains(bytes))
+        (self.bytes_rx > 0).then_some(self.bytes_rx)
     }
 
     /// The least, mean and greatest in nanoseconds, in the tester's own mode. All zeros is no measurement.
     pub fn latency(&self) -> Option<[f64; 3]> {
-        let [least, mean, most] = ["minimum_ns", "average_ns", "maximum_ns"].map(|key| self.latency[key].as_f64());
-        let all = [least?, mean?, most?];
-        (all.is_sorted() && all != [0.0; 3] && all.iter().all(|time| time.abs() < LONGEST_LATENCY_NANOS)).then_some(all)
+        let latency = self.latency?;
+        let all = [latency.minimum_ns?, latency.average_ns?, latency.maximum_ns?].map(Number::to_f64);
+        (self.frames_rx > 0 && all != [0.0; 3]).then_some(all)
     }
 }

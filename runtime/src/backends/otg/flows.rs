@@ -1,72 +1,39 @@
-//! One stream as an OTG flow: what its counters say of the tester, and of the device.
+//! One stream as an OTG flow: which row of the metrics is its own, and what that row means.
 
 use std::collections::HashMap;
 
-use serde_json::Value as Json;
-use trafspec_ir::lab::Tolerance;
-use trafspec_ir::program::{Generator, Need, PortId};
+use trafspec_ir::program::PortId;
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, Trial};
-use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
+use trafspec_ir::units::Exact;
 use trafspec_targets::export::otg::{flow_name, port_name};
 use trafspec_wire::{FCS_LEN, signature};
 
 use super::counters::Row;
-use crate::results::{Cadence, ClassResults, Histogram, Remark, StreamResults, Tally, TesterReport, Timeline};
+use crate::backends::remote::{Counters, Latency, PortCounters};
 
 pub(super) struct Flow<'a> {
     trial: &'a Trial,
     stream: &'a Stream,
     name: String,
     to: PortId,
-    /// Its latency starts at the first bit out, and not at the last.
-    cut_through: bool,
-    pub latest: Row,
-    read_at: Nanos,
-    timeline: Timeline,
-    /// The longest after its planned end that it was seen to be sending.
-    overrun: Time,
-    mistimed: Option<Remark>,
-}
-
-/// Bounds on the trial's clock for when the counters were read, since the start and the poll both take time.
-#[derive(Clone, Copy)]
-pub(super) struct Moment {
-    pub earliest: Time,
-    pub latest: Time,
 }
 
 impl<'a> Flow<'a> {
-    /// Refuses the streams that the metrics of `config` cannot account for.
-    pub fn all(trial: &'a Trial, config: &Json) -> Result<Vec<Self>, Vec<Problem>> {
-        let configured = config["flows"].as_array().into_iter().flatten();
-        let metrics: HashMap<_, _> =
-            configured.filter_map(|flow| Some((flow["name"].as_str()?, &flow["metrics"]))).collect();
-        let (mut flows, mut problems) = (Vec::new(), Vec::new());
-        let timeline = Timeline::new(trial);
+    /// One for each of the trial's streams, in their order. Refuses those that the metrics cannot account for.
+    pub fn all(trial: &'a Trial) -> Result<Vec<Self>, Vec<Problem>> {
+        let mut flows = Vec::new();
+        let mut problems = Vec::new();
         for (id, stream) in trial.numbered() {
-            let name = flow_name(id, stream);
             let refusal = |span, why: &str, help: &str| {
                 Problem::error(format!("OTG cannot count `{}`: {why}", stream.name)).at(span, "here").help(help)
             };
             // Frames that the tester cannot mark would all look lost.
             let least = stream.packet.header_len() + signature::LEN + FCS_LEN;
             let has_room = !stream.is_empty_tcp() && stream.sizes.min() as usize >= least;
-            let counted = metrics.get(name.as_str()).filter(|metrics| has_room && metrics["enable"] == true);
-            match (stream.to.ports(), counted) {
-                (&[to], Some(metrics)) => flows.push(Self {
-                    trial,
-                    stream,
-                    name,
-                    to,
-                    cut_through: metrics["latency"]["mode"] == "cut_through",
-                    latest: Row::default(),
-                    read_at: Nanos(0),
-                    timeline: timeline.clone(),
-                    overrun: Time::ZERO,
-                    mistimed: None,
-                }),
-                ([_], None) => problems.push(refusal(
+            match *stream.to.ports() {
+                [to] if has_room => flows.push(Self { trial, stream, name: flow_name(id, stream), to }),
+                [_] => problems.push(refusal(
                     stream.spans.name,
                     "its frames have no room for the tester's instrumentation",
                     "give it a signature, or each step of a flow a `size`",
@@ -81,115 +48,38 @@ impl<'a> Flow<'a> {
         if problems.is_empty() { Ok(flows) } else { Err(problems) }
     }
 
-    /// When it must have sent every frame.
-    pub fn deadline(&self, tolerance: Tolerance) -> Time {
-        self.stream.end() + self.stream.window * tolerance.rate + tolerance.lateness
-    }
-
-    pub fn has_sent_all(&self) -> bool {
-        self.latest.frames_tx >= self.stream.count
-    }
-
-    fn received(&self) -> (u64, u64) {
-        let Row { frames_rx, .. } = self.latest;
-        (frames_rx, self.latest.bytes_received().unwrap_or_else(|| self.stream.sizes.total(frames_rx)))
-    }
-
-    /// Takes in a poll's rows, which are by flow name.
-    pub fn read(&mut self, rows: &HashMap<&str, Vec<&Row>>, at: Moment, tolerance: Tolerance) -> Result<(), Problem> {
-        let (stream, port) = (self.stream, port_name(self.trial.port(self.to)));
+    /// Finds its counters among a poll's rows, which are by flow name.
+    pub fn counters(&self, rows: &HashMap<&str, Vec<&Row>>) -> Result<Counters, Problem> {
+        let port = port_name(self.trial.port(self.to));
         let named = rows.get(self.name.as_str()).into_iter().flatten();
-        let own: Vec<_> =
-            named.filter(|row| row.port_rx.as_ref().is_none_or(|on| on.is_empty() || *on == port)).collect();
-        let [&row] = own[..] else {
-            let message = format!("the OTG controller gave {} rows of metrics for `{}`", own.len(), stream.name);
+        let (own, strays): (Vec<&Row>, Vec<&Row>) =
+            named.partition(|row| row.port_rx.as_ref().is_none_or(|on| on.is_empty() || *on == port));
+        let [row] = own[..] else {
+            let message = format!("the OTG controller gave {} rows of metrics for `{}`", own.len(), self.stream.name);
             return Err(Problem::error(message).help("check that nobody else is using it"));
         };
-        let before = (self.read_at, self.received());
-        (self.latest, self.read_at) = (row.clone(), at.earliest.nanos());
-        self.timeline.interpolate(before, (self.read_at, self.received()));
-
-        if !self.has_sent_all() && row.is_sending() {
-            self.overrun = self.overrun.max(at.earliest - stream.end());
-        }
-        let soonest = stream.due(stream.count - 1) - stream.window * tolerance.rate - tolerance.lateness;
-        let mistimed = if self.has_sent_all() && at.latest < soonest {
-            Remark::FinishedEarly { stream: stream.name.clone(), at: at.earliest, planned: stream.end() }
-        } else if !self.has_sent_all() && at.earliest >= self.deadline(tolerance) {
-            Remark::NotFinished { stream: stream.name.clone(), at: at.earliest, planned: stream.end() }
-        } else {
-            return Ok(());
-        };
-        self.mistimed.get_or_insert(mistimed);
-        Ok(())
-    }
-
-    /// From the tester's mode, which ends at the first bit in, to first bit out to last bit in.
-    fn latency(&self) -> Result<Histogram, &'static str> {
-        let size = self.stream.sizes.fixed().ok_or("OTG's latency cannot be converted for frames of several sizes")?;
-        let measured = self.latest.latency().ok_or("the controller gave no latency")?;
-        let (frames, bytes) = self.received();
-        let mut links = self.trial.port(self.to).speed.wire_time(Exact::from(bytes) / frames.max(1).into());
-        if !self.cut_through {
-            links = links + self.trial.port(self.stream.from).speed.wire_time(size);
-        }
-        let [least, mean, most] = measured.map(|nanos| nanos + links.0.to_f64() * 1e9);
-        if least < 0.0 {
-            return Err("a frame arrived before it left, so the tester's clocks do not agree");
-        }
-        Ok(Histogram::of_totals(frames, Nanos(least.round() as u64), mean, Nanos(most.round() as u64)))
-    }
-
-    pub fn finish(mut self, tester: &mut TesterReport) -> StreamResults {
-        let (stream, sent, (received, bytes)) = (self.stream, self.latest.frames_tx, self.received());
-        let (name, [frames, planned, arrived]) = (&stream.name, [sent, stream.count, received].map(Quantity::number));
-        if sent != stream.count {
-            tester.add(Remark::StreamMiscounted { sent: frames, planned, stream: name.clone() });
-        }
-        if received > sent {
-            tester.add(Remark::MoreArrivedThanSent { arrived, sent: frames, stream: name.clone() });
-        }
-        tester.remarks.extend(self.mistimed.take());
-        tester.max_lateness = tester.max_lateness.max(self.overrun.nanos());
-
-        let mut unmeasured = Vec::new();
-        let mut mark_unmeasured = |need, why| {
-            if received > 0 {
-                unmeasured.push((need, why));
+        let mut arrivals = vec![self.arrivals(self.to, row)];
+        // Few controllers look for a flow on other ports, but what one finds there spoils a search's trial.
+        for stray in strays.into_iter().filter(|stray| stray.frames_rx > 0) {
+            let on = self.trial.ports.iter().position(|port| stray.port_rx == Some(port_name(port))).map(PortId);
+            if let Some(on) = on.filter(|on| arrivals.iter().all(|known| known.port != *on)) {
+                arrivals.push(self.arrivals(on, stray));
             }
-        };
-        if self.latest.bytes_received().is_none() {
-            mark_unmeasured(Need::Sizes, "the controller did not count the bytes that arrived");
         }
-        let latency = self.latency().unwrap_or_else(|why| {
-            mark_unmeasured(Need::SharedClock, why);
-            Histogram::of_totals(received, Nanos(0), 0.0, Nanos(0))
-        });
-        self.timeline.finish((received, bytes));
-        let dscps = stream.dscp().and_then(Generator::bounds).map(|(least, most)| least as u8..=most as u8);
-        StreamResults {
-            traffic: stream.traffic,
-            to: stream.to.clone(),
-            start: stream.start,
-            window: if sent == stream.count { stream.window } else { stream.slots(sent) },
-            classes: vec![ClassResults {
-                dscp: dscps.as_ref().map(|dscps| *dscps.start()),
-                frames: sent,
-                bytes: stream.sizes.total(sent),
-                arrivals: vec![(self.to, Tally { bytes, latency, ..Tally::default() })],
-            }],
-            pooled_classes: dscps.filter(|dscps| dscps.len() > 1),
-            unmeasured,
-            checks_arrival: false,
-            signed: true,
-            beyond_window: 0,
-            ambiguous: false,
-            tagged: [None; 2],
-            cadence: Cadence { pps: stream.frame_rate().0.to_f64(), burst: stream.burst },
-            timeline: self.timeline,
-            step: stream.step.clone(),
-            completed: None,
-            transactions: None,
-        }
+        Ok(Counters { sent: row.frames_tx, arrivals })
+    }
+
+    fn arrivals(&self, port: PortId, row: &Row) -> PortCounters {
+        PortCounters { port, frames: row.frames_rx, bytes: row.bytes_received(), latency: self.latency(row) }
+    }
+
+    /// The config asks for first bit out to first bit in, so the frame's time on the receiving link is added.
+    fn latency(&self, row: &Row) -> Result<Latency, &'static str> {
+        let size = self.stream.sizes.fixed().ok_or("OTG's latency cannot be converted for frames of several sizes")?;
+        let measured = row.latency().ok_or("the controller gave no latency")?;
+        let arriving_size = row.bytes_received().map_or(size.into(), |bytes| Exact::from(bytes) / row.frames_rx.into());
+        let added = (self.trial.port(self.to).speed.wire_time(arriving_size).0 * 1_000_000_000.into()).to_f64();
+        let [min, mean, max] = measured.map(|nanos| nanos + added);
+        Ok(Latency { min, mean, max, added })
     }
 }

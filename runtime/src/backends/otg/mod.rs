@@ -3,21 +3,25 @@
 mod controller;
 mod counters;
 mod flows;
+mod http;
+mod setup;
+mod tls;
 mod trial;
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 
-use serde_json::Value as Json;
 use trafspec_ir::lab::{Driver, Lab, LabPort};
-use trafspec_ir::program::{Need, Port, Program};
+use trafspec_ir::program::{Need, Payload, Port, Program};
 use trafspec_ir::source::{Problem, Source};
 use trafspec_ir::trial::Trial;
+use trafspec_targets::export::otg::Config;
 use trafspec_targets::export::tester::{Findings, Tester};
 
 use self::controller::Controller;
 use self::flows::Flow;
 use crate::backend::{Backend, BackendError, Control};
-use crate::results::{Provided, Remark, TrialResults};
+use crate::results::{Provided, Remark, TesterReport, TrialResults};
 
 struct Otg {
     controller: Controller,
@@ -25,11 +29,13 @@ struct Otg {
     ports: Vec<Port>,
     sources: Vec<Source>,
     approximate: bool,
+    /// Whether the ports have been told to answer ARP, which they then do until the run ends.
+    protocols_started: bool,
 }
 
 /// A trial as the controller is to get it.
 struct Prepared<'a> {
-    config: Json,
+    config: Config,
     flows: Vec<Flow<'a>>,
     notes: Vec<Remark>,
 }
@@ -61,7 +67,8 @@ pub fn open(lab: &Lab, folder: &Path, program: &Program, approximate: bool) -> R
     let controller = Controller::new(settings, folder).map_err(BackendError::Refused)?;
     let mut ports = program.ports.clone();
     lab.bind(&mut ports);
-    Ok(Box::new(Otg { controller, lab: lab.clone(), ports, sources: program.sources.clone(), approximate }))
+    let sources = program.sources.clone();
+    Ok(Box::new(Otg { controller, lab: lab.clone(), ports, sources, approximate, protocols_started: false }))
 }
 
 impl Otg {
@@ -75,10 +82,34 @@ impl Otg {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let flows = Flow::all(trial, &config)?;
+        let flows = Flow::all(trial)?;
         let mut notes = vec![Remark::CountsOnly, Remark::Polled];
         notes.extend(findings.notes(&self.sources).into_iter().map(|what| Remark::Approximated { what }));
         Ok(Prepared { config, flows, notes })
+    }
+
+    /// Leaves the tester ready to start. Gives the controller's warnings.
+    fn load(&mut self, trial: &Trial, config: Config, stop: &AtomicBool) -> Result<Vec<Remark>, Problem> {
+        if trial.streams.iter().any(|stream| stream.payload != Payload::Zeros) {
+            setup::check_payload_support(&self.controller, stop)?;
+        }
+        let has_devices = config.has_devices();
+        let mut warnings = self.controller.configure(config.json, stop)?;
+        if has_devices {
+            self.protocols_started = true;
+            warnings.extend(self.controller.start_protocols(stop)?);
+            let timeout = self.lab.otg.as_ref().map(|settings| settings.timeout.duration()).unwrap_or_default();
+            setup::await_gateways(&self.controller, trial, config.gateways, timeout, stop)?;
+        }
+        Ok(warnings)
+    }
+}
+
+impl Drop for Otg {
+    fn drop(&mut self) {
+        if self.protocols_started {
+            self.controller.stop_protocols();
+        }
     }
 }
 
@@ -122,7 +153,16 @@ impl Backend for Otg {
     }
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
-        let prepared = self.prepare(trial).map_err(|mut problems| BackendError::Refused(problems.swap_remove(0)))?;
-        trial::run(&self.controller, trial, prepared, self.lab.tolerance, control).map_err(BackendError::Failed)
+        let Prepared { config, flows, notes } =
+            self.prepare(trial).map_err(|mut problems| BackendError::Refused(problems.swap_remove(0)))?;
+        let mut tester = TesterReport { remarks: notes, ..TesterReport::default() };
+        if flows.is_empty() && trial.actions.is_empty() && trial.watches.is_empty() {
+            return Ok(TrialResults::new(Vec::new(), tester, 0));
+        }
+        tester.remarks.extend(self.load(trial, config, control.stop).map_err(BackendError::Failed)?);
+        if control.stopped() {
+            return Err(BackendError::Failed(Problem::error("interrupted")));
+        }
+        trial::run(&self.controller, trial, flows, tester, self.lab.tolerance, control).map_err(BackendError::Failed)
     }
 }

@@ -4,134 +4,133 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
-use trafspec_ir::units::{Nanos, Time};
+use trafspec_ir::units::Time;
 
-use super::Prepared;
 use super::controller::Controller;
-use super::flows::{Flow, Moment};
+use super::flows::Flow;
 use crate::backend::{Control, Observer, Progress};
+use crate::backends::remote::{CountedStream, TrialClock, check_actions, check_port_speeds};
 use crate::results::{Remark, TesterReport, TrialResults};
 
-const POLL_MILLIS: u64 = 200;
 const STOP_POLL: Duration = Duration::from_millis(10);
-
-fn since(instant: Instant) -> Nanos {
-    Nanos(instant.elapsed().as_nanos() as u64)
-}
 
 struct Poller<'a, 't> {
     controller: &'a Controller,
+    trial: &'t Trial,
+    /// Each flow has its stream at the same index.
     flows: Vec<Flow<'t>>,
+    streams: Vec<CountedStream<'t>>,
     tolerance: Tolerance,
     stop: &'a AtomicBool,
     observer: &'a mut dyn Observer,
-    /// The traffic began between these two.
-    asked: Instant,
-    started: Instant,
+    port_fault: Option<Remark>,
 }
 
+/// The controller must have been given the trial's config.
 pub(super) fn run(
     controller: &Controller,
     trial: &Trial,
-    Prepared { config, flows, notes }: Prepared<'_>,
+    flows: Vec<Flow<'_>>,
+    mut tester: TesterReport,
     tolerance: Tolerance,
     control: &mut Control<'_>,
 ) -> Result<TrialResults, Problem> {
-    let mut tester = TesterReport { remarks: notes, ..TesterReport::default() };
-    if flows.is_empty() {
-        return Ok(TrialResults::new(Vec::new(), tester, 0));
-    }
-    let as_remark = |warning| Remark::ControllerWarning { warning };
-    tester.remarks.extend(controller.configure(&config)?.into_iter().map(as_remark));
-    if control.stopped() {
-        return Err(Problem::error("interrupted"));
-    }
+    let stop = control.stop;
+    let streams = CountedStream::all(trial, tolerance);
+    let observer = &mut *control.observer;
+    let mut poller = Poller { controller, trial, flows, streams, tolerance, stop, observer, port_fault: None };
 
-    let (stop, asked, clock) = (control.stop, Instant::now(), OnceLock::new());
-    let mut poller = Poller { controller, flows, tolerance, stop, observer: control.observer, asked, started: asked };
+    let running: OnceLock<TrialClock> = OnceLock::new();
+    let now = || running.get().map(|clock| clock.trial_time().nanos());
     let mut ended = Ok(());
-    let now = || clock.get().copied().map(since);
     let commanded = control.commands.run_during(trial, tolerance.lateness, stop, now, || {
-        let (mut transmission, started) = controller.start();
+        let (clock, (mut transmission, started)) = TrialClock::start(|| controller.start(stop));
         let followed = started.and_then(|warnings| {
-            tester.remarks.extend(warnings.into_iter().map(as_remark));
-            poller.started = *clock.get_or_init(Instant::now);
-            poller.follow(trial.settle)
+            tester.remarks.extend(warnings);
+            poller.follow(running.get_or_init(|| clock))
         });
         ended = match (followed, transmission.stop()) {
+            (Ok(()), Ok(())) => poller.poll(&clock),
             (Err(first), Err(stop)) => Err(Problem { message: format!("{}; {}", first.message, stop.message), ..stop }),
-            (followed, stopped) => followed.and(stopped).and_then(|()| poller.poll().map(drop)),
+            (Err(problem), Ok(())) | (Ok(()), Err(problem)) => Err(problem),
         };
     });
+    ended?;
     if stop.load(Relaxed) {
         tester.add(Remark::Interrupted);
     }
-    ended?;
-    let streams = poller.flows.into_iter().map(|flow| flow.finish(&mut tester)).collect();
-    tester.late = tester.max_lateness > tolerance.lateness.nanos();
-    if tester.late {
-        tester.add(Remark::StillSending { by: tester.max_lateness.time() });
-    }
+    tester.remarks.extend(poller.port_fault);
+    tester.remarks.extend(check_actions(trial, &poller.streams, tolerance));
+    let streams = poller.streams.into_iter().map(|stream| stream.finish(&mut tester)).collect();
     let mut results = TrialResults::new(streams, tester, 0);
     commanded.add_to(&mut results);
     Ok(results)
 }
 
 impl Poller<'_, '_> {
-    fn now(&self) -> Time {
-        since(self.started).time()
-    }
-
-    /// Gives the time at which it asked.
-    fn poll(&mut self) -> Result<Time, Problem> {
-        let earliest = self.now();
-        let rows = self.controller.metrics()?;
-        let moment = Moment { earliest, latest: since(self.asked).time() };
+    /// Does nothing once the run is stopped, so that an unanswered call cannot hold up its end.
+    fn poll(&mut self, clock: &TrialClock) -> Result<(), Problem> {
+        let (moment, rows) = clock.poll(|| self.controller.metrics(self.stop));
+        if self.stop.load(Relaxed) {
+            return Ok(());
+        }
+        let rows = rows?;
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
-        rows.iter().for_each(|row| by_name.entry(row.name.as_str()).or_default().push(row));
-        let mut progress = Progress { elapsed: earliest.duration(), ..Progress::default() };
-        for flow in &mut self.flows {
-            flow.read(&by_name, moment, self.tolerance)?;
-            progress.sent += flow.latest.frames_tx;
-            progress.received += flow.latest.frames_rx;
+        for row in &rows {
+            by_name.entry(row.name.as_str()).or_default().push(row);
+        }
+        let mut progress = Progress { elapsed: moment.trial_time().duration(), ..Progress::default() };
+        for (flow, stream) in self.flows.iter().zip(&mut self.streams) {
+            stream.observe(flow.counters(&by_name)?, moment);
+            progress.sent = progress.sent.saturating_add(stream.sent());
+            progress.received = progress.received.saturating_add(stream.received().0);
+        }
+        if self.port_fault.is_none() {
+            self.port_fault = check_port_speeds(self.trial, &self.streams, self.tolerance);
         }
         self.observer.progress(&progress);
-        Ok(earliest)
+        Ok(())
     }
 
-    /// Sleeps until the next poll is due, or until `limit`. False if the run is stopped.
-    fn pause(&self, limit: Time) -> bool {
-        let until = limit.min(self.now() + Time::millis(POLL_MILLIS));
+    /// Sleeps until `until`, or until the run is stopped.
+    fn sleep(&self, clock: &TrialClock, until: Time) {
         while !self.stop.load(Relaxed) {
-            let left = until - self.now();
+            let left = until - clock.now();
             if left <= Time::ZERO {
-                return true;
+                return;
             }
             thread::sleep(left.duration().min(STOP_POLL));
         }
-        false
     }
 
-    /// Ends by our own clock, whatever the controller says: a flow that misses its deadline has spoilt the trial.
-    fn follow(&mut self, settle: Time) -> Result<(), Problem> {
-        let mut polled = Time::ZERO;
-        while let Some(deadline) =
-            self.flows.iter().filter(|flow| !flow.has_sent_all()).map(|flow| flow.deadline(self.tolerance)).min()
-        {
-            if polled >= deadline || !self.pause(deadline) {
+    /// Polls until the trial has settled, is stopped, or is known to be invalid.
+    ///
+    /// A stream that is overdue has failed, so this ends by our own clock whatever the controller says.
+    fn follow(&mut self, clock: &TrialClock) -> Result<(), Problem> {
+        let mut settled = None;
+        loop {
+            self.poll(clock)?;
+            if self.stop.load(Relaxed) || self.streams.iter().any(CountedStream::has_failed) {
                 return Ok(());
             }
-            polled = self.poll()?;
+            let now = clock.now();
+            if settled.is_none() && self.streams.iter().all(|stream| stream.pace.has_sent_all()) {
+                settled = Some(now + self.trial.settle);
+            }
+            let pause = self.streams.iter().map(|stream| stream.pace.pause(now)).min();
+            let next_poll = pause.map(|pause| now + pause);
+            match settled {
+                Some(settled) if next_poll.is_none_or(|next_poll| settled <= next_poll) => {
+                    self.sleep(clock, settled);
+                    return Ok(());
+                }
+                _ => self.sleep(clock, next_poll.unwrap_or(now)),
+            }
         }
-        let settled = self.now() + settle;
-        while self.pause(settled) && self.now() < settled {
-            self.poll()?;
-        }
-        Ok(())
     }
 }

@@ -12,6 +12,10 @@ use crate::export::tester::{Blueprint, Findings, Variation};
 
 /// The longest list of values that is written out.
 const MOST_VALUES: u64 = 65_536;
+/// UHD400 takes lists of this length.
+const USUAL_VALUES: u64 = 1000;
+/// Ixia-c's manual allows so many fields of a flow to vary.
+const USUAL_PATTERNS: usize = 4;
 
 struct Headers<'a> {
     blueprint: &'a Blueprint<'a>,
@@ -23,6 +27,9 @@ pub(super) fn packet(stream: &Stream, findings: &mut Findings) -> Vec<Json> {
     let blueprint = Blueprint::new(stream);
     if blueprint.variations.len() > 1 && stream.count > 1 {
         findings.assume(stream.spans.packet, "all the patterns of a flow take one step with each frame");
+    }
+    if blueprint.variations.len() > USUAL_PATTERNS && stream.count > 1 {
+        findings.assume(stream.spans.packet, format!("so many fields may vary; Ixia-c may allow {USUAL_PATTERNS}"));
     }
     let mut headers = Headers { first: blueprint.frame(0), blueprint: &blueprint, findings };
     stream.packet.placed().map(|(start, layer)| headers.header(start, layer)).collect()
@@ -79,6 +86,7 @@ impl<'a> Headers<'a> {
             });
         }
         match member.path {
+            "dst" if start == 0 && stream.next_hop.is_some() => return Some(json!({ "choice": "auto" })),
             "fragment_offset" if written.and_then(Generator::bounds).is_some_and(|(_, most)| most > 31) => {
                 self.findings.refuse(layer.span, "takes a fragment offset of at most 31", "write the header as `raw`");
             }
@@ -128,6 +136,24 @@ impl<'a> Headers<'a> {
         (variation.width <= member.width).then(|| union(if down { "decrement" } else { "increment" }, counter))
     }
 
+    /// The model has `random` for only a few fields. The steps of a flow cannot use it, since they must agree.
+    fn random(&self, varying: &[&Variation<'_>], member: &Member, kind: Option<FieldKind>) -> Option<Json> {
+        let stream = self.blueprint.stream;
+        let [variation] = varying else { return None };
+        let Generator::Random { min, max, .. } = variation.generator else { return None };
+        let can_draw = match member.path {
+            "src" | "dst" => kind == Some(FieldKind::Ipv4),
+            path => matches!(path, "src_port" | "dst_port" | "flow_label"),
+        };
+        if !can_draw || stream.step.is_some() {
+            return None;
+        }
+        // Each field has a seed of its own, so that two with the same range do not move together.
+        let seed = variation.offset;
+        let count = stream.count.min(MOST_VALUES);
+        Some(union("random", json!({ "min": show(kind, min), "max": show(kind, max), "seed": seed, "count": count })))
+    }
+
     /// Nested, shuffled and random values are written out until they repeat.
     fn list(&mut self, varying: &[&Variation<'_>], offset: usize, member: &Member, kind: Option<FieldKind>) -> Json {
         let stream = self.blueprint.stream;
@@ -143,7 +169,14 @@ impl<'a> Headers<'a> {
                 self.findings.differ(span, limit, "the field counts in sequence, one step a frame");
                 return counter;
             }
+            if let Some(random) = self.random(varying, member, kind) {
+                self.findings.differ(span, limit, "the tester draws its own values from the same range");
+                return random;
+            }
             self.findings.differ(span, limit, format!("the first {MOST_VALUES} values repeat"));
+        }
+        if length.is_none_or(|length| length > USUAL_VALUES) {
+            self.findings.assume(varying[0].span, format!("a list may be so long; UHD400 takes {USUAL_VALUES} values"));
         }
         let value = |index| show(kind, bits::read(&self.blueprint.frame(index), offset, member.width));
         union("values", (0..length.unwrap_or(MOST_VALUES)).map(value).collect())

@@ -1,5 +1,6 @@
 //! Open Traffic Generator configs: one flow for each stream.
 
+mod devices;
 mod headers;
 mod pacing;
 
@@ -11,14 +12,41 @@ use trafspec_ir::program::{Payload, Port, PortId};
 use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_wire::{FCS_LEN, signature};
 
+use self::devices::Devices;
+pub use self::devices::Gateway;
 use super::tester::{Document, FileName, Findings, Job};
 use crate::common::{hex, otg_model};
 
 pub(crate) const TEMPLATES: &[(&str, &str)] =
     &[("otg/config.json", "{{ config | json }}\n"), ("otg/notes.txt", include_str!("notes.txt"))];
 
+/// The major and minor version of the model that first has `payload`.
+pub const PAYLOAD_MODEL: (u32, u32) = (1, 35);
+/// Ixia-c's manual allows so many flows from one port to another.
+const USUAL_FLOWS: usize = 256;
+
+pub struct Config {
+    /// The body of `POST /config`.
+    pub json: Json,
+    pub gateways: Vec<Gateway>,
+}
+
+impl Config {
+    /// Whether it has emulated devices, whose protocols must be started before the traffic.
+    pub fn has_devices(&self) -> bool {
+        self.json.get("devices").is_some()
+    }
+}
+
 pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
-    let context = json!({ "config": config(job.trial, job.lab, findings) });
+    let config = config(job.trial, job.lab, findings);
+    let gateways: Vec<_> = config.gateways.iter().map(|it| format!("{} on `{}`", it.address, it.ethernet)).collect();
+    let context = json!({ "has_devices": config.has_devices(), "gateways": gateways, "config": config.json });
+    if let Some(stream) = job.trial.streams.iter().find(|stream| stream.payload != Payload::Zeros) {
+        let (major, minor) = PAYLOAD_MODEL;
+        let what = format!("has a `payload` only from model {major}.{minor} on");
+        findings.warn(stream.spans.name, what, "for an older controller, leave `payload` out");
+    }
     job.criteria().for_each(|criterion| findings.omit(criterion, "configs hold no criteria"));
     let document = |name, template| Document { name: FileName::Fixed(name), template, context: context.clone() };
     // The notes are written even when there are none, so that an earlier export's cannot pass for this one's.
@@ -34,17 +62,26 @@ pub fn port_name(port: &Port) -> String {
     port.name.clone()
 }
 
-/// The body of `POST /config`. It must not be used if `findings` then holds an error.
-pub fn config(trial: &Trial, lab: Option<&Lab>, findings: &mut Findings) -> Json {
-    findings.unresolved_gateways(trial);
-    let flows: Vec<Json> = trial.numbered().map(|(id, stream)| flow(trial, id, stream, findings)).collect();
+/// The config must not be used if `findings` then holds an error.
+pub fn config(trial: &Trial, lab: Option<&Lab>, findings: &mut Findings) -> Config {
+    let mut devices = Devices::new(trial, findings);
+    let flows: Vec<Json> =
+        trial.numbered().map(|(id, stream)| flow(trial, id, stream, &mut devices, findings)).collect();
+    if let Some(stream) = trial.streams.get(USUAL_FLOWS) {
+        findings.assume(stream.spans.send, format!("the tester takes so many flows; Ixia-c may take {USUAL_FLOWS}"));
+    }
     let used: BTreeSet<PortId> =
         trial.streams.iter().flat_map(|stream| receivers(trial, stream)).chain(trial.sending_ports()).collect();
     let largest = trial.streams.iter().map(|stream| stream.sizes.max()).max().unwrap_or(0);
     let mut names: HashSet<String> = trial.numbered().map(|(id, stream)| flow_name(id, stream)).collect();
-    let (mut ports, mut layer1) = (Vec::new(), Vec::new());
-    for port in used.into_iter().map(|id| trial.port(id)) {
-        let (name, link) = (port_name(port), format!("{} link", port.name));
+    let mut ports = Vec::new();
+    let mut layer1 = Vec::new();
+    let mut emulated = Vec::new();
+    for id in used {
+        let port = trial.port(id);
+        let name = port_name(port);
+        let link = format!("{name} link");
+        emulated.extend(devices.of_port(id, findings));
         if !(names.insert(name.clone()) && names.insert(link.clone())) {
             findings.refuse(port.span, "needs a name of its own for each port and flow", "rename this port");
         }
@@ -65,7 +102,12 @@ pub fn config(trial: &Trial, lab: Option<&Lab>, findings: &mut Findings) -> Json
         }
         layer1.push(settings);
     }
-    json!({ "ports": ports, "layer1": layer1, "flows": flows })
+    let mut json = json!({ "ports": ports, "layer1": layer1 });
+    if !emulated.is_empty() {
+        json["devices"] = emulated.into();
+    }
+    json["flows"] = flows.into();
+    Config { json, gateways: devices.gateways() }
 }
 
 /// Frames that the device must drop are looked for on every other port.
@@ -76,7 +118,7 @@ fn receivers(trial: &Trial, stream: &Stream) -> Vec<PortId> {
     }
 }
 
-fn flow(trial: &Trial, id: StreamId, stream: &Stream, findings: &mut Findings) -> Json {
+fn flow(trial: &Trial, id: StreamId, stream: &Stream, devices: &mut Devices<'_>, findings: &mut Findings) -> Json {
     let name = |port| port_name(trial.port(port));
     let rx_names: Vec<String> = receivers(trial, stream).into_iter().map(name).collect();
     let (rate, duration) = pacing::rate_and_duration(trial, stream, findings);
@@ -86,23 +128,29 @@ fn flow(trial: &Trial, id: StreamId, stream: &Stream, findings: &mut Findings) -
         let instead = "the tester's instrumentation replaces a part of the payload";
         findings.differ(stream.spans.name, "marks the frames that it counts, despite `signature = false`", instead);
     }
-    json!({
+    let between_ports = || union("port", json!({ "tx_name": name(stream.from), "rx_names": rx_names }));
+    let mut flow = json!({
         "name": flow_name(id, stream),
-        "tx_rx": union("port", json!({ "tx_name": name(stream.from), "rx_names": rx_names })),
+        "tx_rx": devices.routed_ends(stream, findings).unwrap_or_else(between_ports),
         "packet": headers::packet(stream, findings),
-        "payload": payload(stream, findings),
         "size": pacing::size(stream, findings),
         "rate": rate,
         "duration": duration,
         // First bit to first bit: only the frame's own time on the wire is missing from our latency.
-        "metrics": { "enable": true, "loss": true, "latency": { "enable": true, "mode": "cut_through" } },
-    })
+        // Ixia-c lacks the metric `loss`, which the counts of frames give anyway.
+        "metrics": { "enable": true, "latency": { "enable": true, "mode": "cut_through" } },
+    });
+    if let Some(payload) = payload(stream, findings) {
+        flow["payload"] = payload;
+    }
+    flow
 }
 
-fn payload(stream: &Stream, findings: &mut Findings) -> Json {
+/// Zeros are the default, and are left unsaid, so that controllers of an older model take the config.
+fn payload(stream: &Stream, findings: &mut Findings) -> Option<Json> {
     let fixed = |bytes: &[u8]| union("fixed", json!({ "pattern": hex(bytes), "repeat": true }));
-    match &stream.payload {
-        Payload::Zeros => fixed(&[0]),
+    Some(match &stream.payload {
+        Payload::Zeros => return None,
         Payload::Incrementing => json!({ "choice": "increment_byte" }),
         Payload::Repeat(pattern) => fixed(pattern),
         Payload::Random => {
@@ -110,7 +158,7 @@ fn payload(stream: &Stream, findings: &mut Findings) -> Json {
             let length = stream.sizes.max() as usize - FCS_LEN - stream.packet.header_len();
             fixed(trafspec_ir::frames::PayloadSource::new(stream).bytes(0, length.max(1)))
         }
-    }
+    })
 }
 
 fn union(choice: &str, member: Json) -> Json {

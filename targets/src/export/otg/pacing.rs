@@ -59,6 +59,7 @@ pub(super) fn rate_and_duration(trial: &Trial, stream: &Stream, findings: &mut F
         Ok(duration) => {
             let fact = "`rate` holds within a burst, and `inter_burst_gap` replaces the gap after its last frame";
             findings.assume(stream.spans.burst, fact);
+            findings.assume(stream.spans.burst, "the tester can count `bursts`, which Ixia-c may not");
             (line_rate, duration)
         }
         Err(limit) => {
