@@ -15,7 +15,7 @@ const CONFIG_MIB: u64 = 64;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A capture (pcap or pcapng, plain or gzip) or an OTG config in JSON; `-` is standard input
+    /// A capture (pcap or pcapng, plain or gzip) or an OTG config in JSON or YAML; `-` is standard input
     file: PathBuf,
 }
 
@@ -58,15 +58,14 @@ impl Import {
 
     fn config(&self, source: Box<dyn Read + Send>) -> Result<Imported> {
         let not_a_config = |cause: &dyn std::fmt::Display| {
-            let help = "`import` reads pcap, pcapng, and OTG configs as UTF-8 JSON, which snappi's \
-                        `config.serialize()` writes; it does not read YAML";
+            let help = "`import` reads pcap, pcapng, and OTG configs in JSON or YAML, as UTF-8";
             Failure::new(format!("{} is not a capture, and not an OTG config: {cause}", input::name(&self.file)), help)
         };
         let text = input::read_text(source, CONFIG_MIB).map_err(|cause| match cause.kind() {
             ErrorKind::InvalidData => not_a_config(&cause),
             _ => input::cannot_read(&self.file, &cause),
         })?;
-        let config = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| not_a_config(&cause))?;
+        let config = otg::parse(&text).map_err(|cause| not_a_config(&cause))?;
         otg::import(&config).map_err(|problem| self.refusal(problem))
     }
 

@@ -1,13 +1,14 @@
 //! An OTG config as the text of a spec.
 
+mod ends;
 mod flow;
 mod node;
 mod packet;
 mod pattern;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use node::{Node, Read};
+use node::Node;
 use serde_json::Value as Json;
 use trafspec_ir::limits;
 use trafspec_ir::source::Problem;
@@ -19,6 +20,8 @@ use crate::common::otg_model::SPEEDS;
 
 /// The most that the compiler reads.
 const MOST_TEXT: usize = 4 << 20;
+/// YAML's aliases can make a small file stand for a huge one, so its values are counted as they are expanded.
+const MOST_YAML_VALUES: usize = 2_000_000;
 
 struct Port {
     name: String,
@@ -50,6 +53,28 @@ impl Notes {
         let from = std::mem::replace(&mut self.printed, self.all.len());
         self.all[from..].iter().map(|note| format!("# {note}.\n")).collect()
     }
+}
+
+/// Reads a config in JSON or YAML. The error says why the text is neither.
+pub fn parse(text: &str) -> Result<Json, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let not_json = match serde_json::from_str(text) {
+        Ok(config) => return Ok(config),
+        Err(cause) => cause,
+    };
+    let options = serde_saphyr::options! {
+        // A port may be named `y` or `on`, which YAML 1.1 would take for true.
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_nodes: MOST_YAML_VALUES,
+            max_events: 2 * MOST_YAML_VALUES,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|not_yaml| {
+        if text.trim_start().starts_with('{') { not_json.to_string() } else { not_yaml.to_string() }
+    })
 }
 
 /// The spec may still ask for the impossible, such as more than a port's speed: compile it to find out.
@@ -94,7 +119,7 @@ pub fn import(config: &Json) -> Result<Imported, Problem> {
         let given = node.get("name")?.text()?;
         // Our own exports number their flows.
         let given = given.strip_prefix(&format!("{number}-")).unwrap_or(given);
-        let (from, to) = ends(&root, &node.get("tx_rx")?, &ports, &mut notes)?;
+        let (from, to) = ends::read(&root, &node.get("tx_rx")?, &ports, &mut notes)?;
         let (name, flow) = (names.identifier(given, "flow"), flow::read(&node, from, &to, &mut notes)?);
         let renamed = if name == given { String::new() } else { format!("# Flow \"{}\"\n", one_line(given)) };
         body += &format!("\n{renamed}{}stream {name} {{\n{}}}\n", notes.comments(), flow.body);
@@ -111,46 +136,4 @@ pub fn import(config: &Json) -> Result<Imported, Problem> {
         "# A config has no criteria. Add yours, such as `expect all.lost == 0`.\ntest imported {{\n{sends}}}\n"
     );
     Ok(Imported::new(format!("{head}{body}\n{test}"), notes.all))
-}
-
-/// The sending port, and at least one receiving port.
-fn ends<'p>(
-    root: &Node,
-    tx_rx: &Node,
-    ports: &'p HashMap<&str, Port>,
-    notes: &mut Notes,
-) -> Read<(&'p Port, Vec<&'p Port>)> {
-    let (choice, ends) = tx_rx.chosen("port")?;
-    let port = |name: &Node| ports.get(name.text()?).ok_or_else(|| name.wrong("the name of one of `ports`"));
-    let (mut from, mut to) = (ends.get("tx_name")?, ends.get("rx_names")?.items()?);
-    if choice == "device" {
-        notes.add(&ends, "takes addresses from emulated devices, which are left out; only its first sender sends");
-        let senders = ends.get("tx_names")?;
-        from = port_of_device(root, senders.items()?.first().ok_or_else(|| senders.wrong("a list of names"))?)?;
-        to = to.iter().map(|name| port_of_device(root, name)).collect::<Read<_>>()?;
-    }
-    to.extend(Some(ends.get("rx_name")?).filter(Node::is_set));
-    let (from, mut to) = (port(&from)?, to.iter().map(port).collect::<Read<Vec<_>>>()?);
-    let mut seen = HashSet::new();
-    to.retain(|port| seen.insert(&port.name));
-    if to.is_empty() {
-        notes.add(&ends, "names no receiver; any port may receive");
-        to.extend(ports.values().filter(|port| ports.len() == 1 || port.name != from.name));
-        to.sort_by_key(|port| &port.name);
-    } else if to.len() > 1 {
-        notes.add(&ends, "has several receivers; remove `any` if each must get a copy");
-    }
-    Ok((from, to))
-}
-
-/// The name of the port behind an emulated interface or route.
-fn port_of_device<'a>(root: &Node<'a>, name: &Node) -> Read<Node<'a>> {
-    let wanted = name.text()?;
-    if let Some(device) = root.get("devices")?.items()?.iter().find(|device| device.holds_name(wanted)) {
-        let ethernets = device.get("ethernets")?.items()?;
-        if let Some(ethernet) = ethernets.iter().find(|it| it.holds_name(wanted)).or(ethernets.first()) {
-            return ethernet.at("connection.port_name");
-        }
-    }
-    Err(name.wrong("a name within one of `devices`"))
 }

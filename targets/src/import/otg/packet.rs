@@ -106,7 +106,7 @@ impl Header {
         };
         for member in members(protocol, object)? {
             let node = object.at(member.path)?;
-            let Some(value) = pattern::read(&node, &member, member.address_kind(protocol), notes)? else {
+            let Some(value) = pattern::read(&node, &member, member.address_kind(protocol), frames, notes)? else {
                 if matches!(member.path, "label" | "vni") {
                     notes.add(&node, "is left to the tester; here it is 0");
                 }
@@ -126,25 +126,34 @@ impl Header {
                 [(member, value)] if (member.offset, member.width) == (field.offset as usize, field.width) => {
                     value.clone()
                 }
-                _ => {
-                    let period =
-                        pattern::common_period(parts.iter().map(|(_, value)| value), frames).unwrap_or_else(|| {
-                            notes
-                                .add(object, &format!("needs too long a list for `{}`; its start repeats", field.name));
-                            pattern::MOST_VALUES
-                        });
-                    let at = builder(
-                        &header.blank,
-                        parts.iter().map(|(member, value)| (member.offset, member.width, value)),
-                    );
-                    pattern::shortest(
-                        (0..period).map(|n| bits::read(&at(n), field.offset as usize, field.width)).collect(),
-                    )
-                }
+                _ => header.combined(field, &parts, frames, object, notes),
             };
             header.fields.push((field, value));
         }
         Ok(header)
+    }
+
+    /// One of our fields from the members that overlap it, such as TCP's flags from its bits.
+    fn combined(
+        &self,
+        field: &FieldLayout,
+        parts: &[&(Member, Generator)],
+        frames: Option<u64>,
+        object: &Node,
+        notes: &mut Notes,
+    ) -> Generator {
+        let at = builder(&self.blank, parts.iter().map(|(member, value)| (member.offset, member.width, value)));
+        let first = |count: u64| {
+            pattern::shortest((0..count).map(|n| bits::read(&at(n), field.offset as usize, field.width)).collect())
+        };
+        let values_given = |member: &Member| object.at(member.path)?.get("values")?.items().map(|items| items.len());
+        let in_config: usize = parts.iter().filter_map(|(member, _)| values_given(member).ok()).sum();
+        let most = in_config.max(pattern::most_spelt_out(field.width));
+        let whole = pattern::common_period(parts.iter().map(|(_, value)| value), frames).map(first);
+        whole.filter(|generator| pattern::listed(generator) <= most).unwrap_or_else(|| {
+            notes.add(object, &format!("needs too long a list for `{}`; its first {most} values repeat", field.name));
+            first(most as u64)
+        })
     }
 
     fn builder(&self) -> impl Fn(u64) -> Vec<u8> + use<> {

@@ -10,11 +10,18 @@ use crate::common::otg_model::{Member, Unset};
 
 pub(super) const MOST_VALUES: u64 = limits::MEMBERS as u64;
 
-/// `None` if the field is left to the tester.
+/// The longest list that a field gets in place of something that the config says in a few words.
+/// Every value of a byte fits, and so do as many lines of addresses.
+pub(super) fn most_spelt_out(width: u32) -> usize {
+    if width <= 16 { 256 } else { 64 }
+}
+
+/// `None` if the field is left to the tester. `frames` is the flow's count, if it has one.
 pub(super) fn read(
     node: &Node,
     member: &Member,
     address: Option<FieldKind>,
+    frames: Option<u64>,
     notes: &mut Notes,
 ) -> Read<Option<Generator>> {
     let default = if let Unset::Value(value) = member.unset { Some(value) } else { None };
@@ -35,17 +42,12 @@ pub(super) fn read(
         }
         "increment" | "decrement" => {
             let (start, step) = (value(&chosen.get("start")?, start)?, value(&chosen.get("step")?, 1)?);
-            let (count, down) = (chosen.get("count")?.whole(1, 1)?, choice == "decrement");
-            let fitting = (if down { start } else { most - start }).checked_div(step).unwrap_or(u128::MAX);
-            if u128::from(count - 1) <= fitting {
-                Generator::Counter { start, step, count, every: 1, down }
-            } else if count <= MOST_VALUES {
-                let step = if down { step.wrapping_neg() } else { step };
-                shortest((0..count).map(|n| start.wrapping_add(step.wrapping_mul(n.into())) & most).collect())
-            } else {
-                notes.add(node, "runs past the field's range; here it starts again at that point");
-                Generator::Counter { start, step, count: fitting as u64 + 1, every: 1, down }
-            }
+            let count = chosen.get("count")?.whole(1, 1)?;
+            let counter = WrappingCounter { start, step, count, down: choice == "decrement", width: member.width };
+            counter.exactly(frames).unwrap_or_else(|| {
+                notes.add(node, "wraps around the field's range, which a counter here cannot; it takes the same steps within the range");
+                counter.within_range()
+            })
         }
         "random" => {
             let (min, max) = (value(&chosen.get("min")?, 0)?, value(&chosen.get("max")?, most)?);
@@ -59,8 +61,72 @@ pub(super) fn read(
     }))
 }
 
+/// An OTG counter, which goes on from 0 when it has passed the field's greatest value.
+struct WrappingCounter {
+    start: u128,
+    step: u128,
+    count: u64,
+    down: bool,
+    width: u32,
+}
+
+impl WrappingCounter {
+    fn plain(&self, start: u128, count: u64) -> Generator {
+        Generator::Counter { start, step: self.step, count, every: 1, down: self.down }
+    }
+
+    /// The same values in a few words, if there is a way.
+    fn exactly(&self, frames: Option<u64>) -> Option<Generator> {
+        let most = bits::max_value(self.width);
+        let room = if self.down { self.start } else { most - self.start };
+        let fits = |count: u64| room.checked_div(self.step).is_none_or(|steps| u128::from(count - 1) <= steps);
+        if fits(self.count) {
+            return Some(self.plain(self.start, self.count));
+        }
+        // The values come round by themselves after this many steps, which may be long before `count`.
+        let round = 1_u64.checked_shl(self.width - self.step.trailing_zeros()).unwrap_or(u64::MAX);
+        let mut needed = frames.map_or(self.count, |frames| frames.min(self.count));
+        if self.count.is_multiple_of(round) || frames.is_some_and(|frames| frames <= self.count) {
+            needed = needed.min(round);
+        }
+        if fits(needed) {
+            return Some(self.plain(self.start, needed));
+        }
+        if needed > MOST_VALUES {
+            return None;
+        }
+        let step = if self.down { self.step.wrapping_neg() } else { self.step };
+        let values = (0..needed).map(|turn| self.start.wrapping_add(step.wrapping_mul(turn.into())) & most);
+        Some(shortest(values.collect())).filter(|generator| listed(generator) <= most_spelt_out(self.width))
+    }
+
+    /// As many of its steps as the field has room for, from the nearest start that leaves that room.
+    fn within_range(&self) -> Generator {
+        let most = bits::max_value(self.width);
+        let steps = u128::from(self.count - 1).min(most / self.step);
+        let reach = steps * self.step;
+        let start = if self.down { self.start.max(reach) } else { self.start.min(most - reach) };
+        self.plain(start, steps as u64 + 1)
+    }
+}
+
+/// How many values a spec lists for this generator.
+pub(super) fn listed(generator: &Generator) -> usize {
+    if let Generator::Cycle { values, .. } = generator { values.len() } else { 1 }
+}
+
+/// The first round of a list that repeats itself a whole number of times.
+fn one_round(mut values: Vec<u128>) -> Vec<u128> {
+    let length = values.len();
+    let repeats_after = |&round: &usize| length.is_multiple_of(round) && values[round..] == values[..length - round];
+    let round = (1..length).find(repeats_after).unwrap_or(length);
+    values.truncate(round);
+    values
+}
+
 /// Finds the counters and the repeats in a list that is not empty.
 pub(super) fn shortest(values: Vec<u128>) -> Generator {
+    let values = one_round(values);
     let run = values.iter().take_while(|&&value| value == values[0]).count();
     let held = values.len().is_multiple_of(run) && values.chunks(run).all(|run| run.iter().all(|&it| it == run[0]));
     let every = if held { run } else { 1 };
