@@ -92,7 +92,7 @@ def frame_at(flow, index):
         if name == "ipv4" and "priority" in fields:
             fields = {**fields, **chosen(fields["priority"])[1]}
         left, word, bits = length - len(frame), 0, 0
-        filled = {"total_length": left, "payload_length": left - 40, "length": left,
+        filled = {"total_length": left, "payload_length": left - 40, "length": left, "message_length": left - 8,
                   "tpid": {"ipv4": 0x0800, "ipv6": 0x86DD, "vlan": 0x8100}.get(following)}
         for field, width, default in LAYOUTS[name]:
             value = value_at(fields[field], width, index) if field in fields else filled.get(field, default)

@@ -28,7 +28,7 @@ fn comparable(frame: &[u8]) -> Vec<u8> {
     for found in &headers {
         ip = Some(found).filter(|found| found.protocol.is_ip()).or(ip);
         let (Some(field), Some(ip)) = (found.protocol.field("checksum"), ip) else { continue };
-        let end = ip.declared_end.unwrap().clamp(found.end(), frame.len());
+        let end = ip.declared_end.unwrap_or(frame.len()).clamp(found.end(), frame.len());
         let right = match found.protocol {
             Protocol::Ipv4 => sum(&frame[found.start..found.end()]) == 0xffff,
             _ => found.checksum_holds(frame, ip, end),
@@ -44,32 +44,76 @@ fn comparable(frame: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// The scratch folder's spec has one test, `t`. Frames may be `slack` seconds apart, since they queue on their port.
-pub fn assert_same_as_pcap(scratch: &Scratch, sent: &[Sent], slack: f64) {
-    type Times = BTreeMap<(String, Vec<u8>), Vec<f64>>;
-    scratch.trafspec("export spec.traf --to pcap -o pcap").exits(0);
-    let (mut ours, mut theirs) = (Times::new(), Times::new());
-    for name in scratch.list("pcap/t") {
-        let file = scratch.read(&format!("pcap/t/{name}"));
-        let mut reader = PcapReader::new(&file[..]).unwrap();
-        while let Some(packet) = reader.next_packet() {
-            let (packet, port) = (packet.unwrap(), name.trim_end_matches(".pcap").to_owned());
-            ours.entry((port, comparable(packet.data()))).or_default().push(packet.timestamp().as_secs_f64());
+pub fn read_pcap(port: &str, file: &[u8]) -> Vec<Sent> {
+    let mut reader = PcapReader::new(file).unwrap();
+    let mut frames = Vec::new();
+    while let Some(packet) = reader.next_packet() {
+        let packet = packet.unwrap();
+        frames.push(Sent {
+            port: port.to_owned(),
+            time: packet.timestamp().as_secs_f64(),
+            bytes: packet.data().to_vec(),
+        });
+    }
+    frames
+}
+
+/// The frames of all the captures in a folder.
+pub fn read_pcaps(scratch: &Scratch, folder: &str) -> Vec<Sent> {
+    let frames = |name: String| read_pcap(name.trim_end_matches(".pcap"), &scratch.read(&format!("{folder}/{name}")));
+    scratch.list(folder).into_iter().flat_map(frames).collect()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().take(200).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// For a port with one stream: the first frame at which the two differ.
+pub fn difference_in_order(port: &str, ours: &[Sent], theirs: &[Sent]) -> Option<String> {
+    let [ours, theirs] = [ours, theirs].map(|all| {
+        let mut frames: Vec<&Sent> = all.iter().filter(|frame| frame.port == port).collect();
+        frames.sort_by(|a, b| a.time.total_cmp(&b.time));
+        Vec::from_iter(frames.iter().map(|frame| comparable(&frame.bytes)))
+    });
+    let (index, (ours, theirs)) = ours.iter().zip(&theirs).enumerate().find(|(_, (ours, theirs))| ours != theirs)?;
+    let byte = ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count();
+    Some(format!("frame {index} of port {port} differs at byte {byte}:\npcap   {}\nexport {}", hex(ours), hex(theirs)))
+}
+
+/// Frames may be `slack` seconds apart, since they queue on their port.
+pub fn difference(ours: &[Sent], theirs: &[Sent], slack: f64) -> Option<String> {
+    let [our_times, mut their_times] = [ours, theirs].map(|all| {
+        let mut times: BTreeMap<(&str, Vec<u8>), Vec<f64>> = BTreeMap::new();
+        for frame in all {
+            times.entry((&frame.port, comparable(&frame.bytes))).or_default().push(frame.time);
+        }
+        times
+    });
+    if ours.is_empty() {
+        return Some("the pcap is empty".to_owned());
+    }
+    for (key, times) in &our_times {
+        let mut other = their_times.remove(key).unwrap_or_default();
+        other.sort_by(f64::total_cmp);
+        if other.len() != times.len() || times.iter().zip(&other).any(|(ours, theirs)| (ours - theirs).abs() > slack) {
+            let nearest = theirs.iter().min_by(|a, b| (a.time - times[0]).abs().total_cmp(&(b.time - times[0]).abs()));
+            return Some(format!(
+                "port {} sends at {times:?}, but the export at {other:?}:\n{}\nthe export's nearest frame is:\n{}",
+                key.0,
+                hex(&key.1),
+                nearest.map(|frame| hex(&comparable(&frame.bytes))).unwrap_or_default(),
+            ));
         }
     }
-    sent.iter()
-        .for_each(|frame| theirs.entry((frame.port.clone(), comparable(&frame.bytes))).or_default().push(frame.time));
-    let spec = String::from_utf8(scratch.read("spec.traf")).unwrap();
-    assert!(!ours.is_empty(), "{spec}");
-    for ((port, bytes), times) in &ours {
-        let mut other = theirs.remove(&(port.clone(), bytes.clone())).unwrap_or_default();
-        other.sort_by(f64::total_cmp);
-        let nearest = || sent.iter().min_by(|a, b| (a.time - times[0]).abs().total_cmp(&(b.time - times[0]).abs()));
-        assert!(
-            other.len() == times.len() && times.iter().zip(&other).all(|(ours, theirs)| (ours - theirs).abs() <= slack),
-            "{spec}\nport {port} sends at {times:?}, but the export at {other:?}:\n{bytes:02x?}\nit has:\n{:02x?}",
-            nearest().map(|frame| comparable(&frame.bytes)),
-        );
+    their_times
+        .first_key_value()
+        .map(|((port, bytes), _)| format!("the export also sends {} on port {port}", hex(bytes)))
+}
+
+/// The scratch folder's spec has one test, `t`.
+pub fn assert_same_as_pcap(scratch: &Scratch, sent: &[Sent], slack: f64) {
+    scratch.trafspec("export spec.traf --to pcap -o pcap").exits(0);
+    if let Some(why) = difference(&read_pcaps(scratch, "pcap/t"), sent, slack) {
+        panic!("{}\n{why}", String::from_utf8_lossy(&scratch.read("spec.traf")));
     }
-    assert!(theirs.is_empty(), "{spec}\nthe export also sends {:02x?}", theirs.first_key_value());
 }

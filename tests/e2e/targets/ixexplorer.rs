@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use trafspec_targets::export::tester::Tester;
+
 use super::{FLOWS, HOSTILE, Sent, assert_same_as_pcap, hold_to_pcap};
 use crate::support::{Finished, Scratch, finish, project, require};
 
@@ -53,7 +55,7 @@ fn frames(scratch: &Scratch) -> Vec<Sent> {
 #[test]
 fn random_specs_send_what_the_pcap_holds() {
     if require("tclsh") {
-        hold_to_pcap("ixexplorer", 40, 20, |all| all.iter().map(frames).collect());
+        hold_to_pcap(Tester::IxExplorer, 60, 40, |all| all.iter().map(frames).collect());
     }
 }
 

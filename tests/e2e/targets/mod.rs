@@ -2,6 +2,7 @@
 
 mod common;
 mod compare;
+mod draw;
 mod ixexplorer;
 mod otg;
 mod otg_driver;

@@ -1,7 +1,9 @@
 //! The OTG export, and `import`.
 
 use serde_json::{Value, json};
+use trafspec_targets::export::tester::Tester;
 
+use super::compare::read_pcaps;
 use super::{FLOWS, HOSTILE, Sent, assert_same_as_pcap, checker, hold_to_pcap};
 use crate::support::{Finished, Scratch, finish, project};
 
@@ -35,18 +37,13 @@ fn interpreted(exported: &[Scratch]) -> Option<Vec<Vec<Sent>>> {
 
 /// The pcap of the spec that `import` makes of the export.
 fn reimported(scratch: &Scratch) -> Vec<Sent> {
-    scratch.write("again.traf", scratch.trafspec(&format!("import {CONFIG}")).exits(0).stdout);
+    reimported_with(scratch, |spec| spec)
+}
+
+fn reimported_with(scratch: &Scratch, edit: fn(String) -> String) -> Vec<Sent> {
+    scratch.write("again.traf", edit(scratch.trafspec(&format!("import {CONFIG}")).exits(0).stdout));
     scratch.trafspec("export again.traf --to pcap -o again").exits(0);
-    let mut frames = Vec::new();
-    for name in scratch.list("again/imported") {
-        let file = scratch.read(&format!("again/imported/{name}"));
-        let mut reader = pcap_file::pcap::PcapReader::new(&file[..]).unwrap();
-        while let Some(packet) = reader.next_packet() {
-            let (packet, port) = (packet.unwrap(), name.trim_end_matches(".pcap").to_owned());
-            frames.push(Sent { port, time: packet.timestamp().as_secs_f64(), bytes: packet.data().to_vec() });
-        }
-    }
-    frames
+    read_pcaps(scratch, "again/imported")
 }
 
 fn import(config: &Value) -> Finished {
@@ -58,13 +55,16 @@ fn import(config: &Value) -> Finished {
 #[test]
 fn random_specs_send_the_pcap_or_are_refused() {
     if checker("otg_config.py").is_some() {
-        hold_to_pcap("otg", 60, 30, |exported| interpreted(exported).unwrap());
+        hold_to_pcap(Tester::Otg, 100, 40, |exported| interpreted(exported).unwrap());
     }
 }
 
 #[test]
 fn export_then_import_gives_the_same_frames() {
-    hold_to_pcap("otg", 40, 15, |exported| exported.iter().map(reimported).collect());
+    // The pcap that these are held to has no signatures.
+    let unsigned =
+        |spec: String| spec.replace("  signature = false\n", "").replace("\n  rate ", "\n  signature = false\n  rate ");
+    hold_to_pcap(Tester::Otg, 40, 40, |exported| exported.iter().map(|it| reimported_with(it, unsigned)).collect());
 }
 
 #[test]
@@ -202,6 +202,81 @@ fn handwritten() -> Value {
 fn a_handwritten_config_becomes_a_short_spec() {
     let finished = import(&handwritten()).exits(0).complains("`captures` is left out");
     insta::assert_snapshot!(finished.stdout);
+}
+
+fn import_text(text: &str) -> Finished {
+    let scratch = Scratch::default();
+    scratch.write("config.yml", text);
+    scratch.trafspec("import config.yml")
+}
+
+#[test]
+fn yaml_gives_the_same_spec_as_json() {
+    let yaml = "\u{feff}---\r\n# Two ports.\r\nports: [{name: on}, {name: y}]\r\nflows:
+- &first
+  name: one
+  tx_rx: {port: {tx_name: on, rx_names: [y]}}
+  packet:
+  - ethernet:
+      src: {value: 00:11:22:33:44:55}
+- <<: *first
+  name: two
+";
+    let flow = |name| {
+        json!({ "name": name, "tx_rx": { "port": { "tx_name": "on", "rx_names": ["y"] } },
+            "packet": [{ "ethernet": { "src": { "value": "00:11:22:33:44:55" } } }] })
+    };
+    let same = json!({ "ports": [{ "name": "on" }, { "name": "y" }], "flows": [flow("one"), flow("two")] });
+    assert_eq!(import_text(yaml).exits(0).stdout, import(&same).exits(0).stdout);
+    import_text("ports:\n- name: a\n flows: [").exits(2).complains("not an OTG config").complains("line 3");
+
+    let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    import_text(&format!("a0: &a0 {}\n{doubling}", "x".repeat(10_000))).exits(2).complains("not an OTG config");
+}
+
+#[test]
+fn a_short_config_gives_a_short_spec() {
+    let counter = |start: Value, step: Value, count: u64| json!({ "increment": { "start": start, "step": step, "count": count } });
+    let imported = |header: Value, packets: u64| {
+        let mut config = handwritten();
+        config["flows"][0]["packet"][3] = header;
+        config["flows"][0]["duration"] = json!({ "fixed_packets": { "packets": packets } });
+        let spec = import(&config).exits(0).stdout;
+        assert!(spec.lines().count() < 70, "{spec}");
+        spec
+    };
+    let port =
+        |start: u16, step: u16, count| json!({ "udp": { "src_port": counter(json!(start), json!(step), count) } });
+    // The flow ends before the counter wraps, or the wrapping makes a plain counter, so these are exact.
+    assert!(imported(port(3000, 7, 50_000), 900).contains("inc(3000, count = 900, step = 7)"));
+    assert!(imported(port(9000, 65_535, 5000), 1 << 20).contains("dec(9000, count = 5000)"));
+    assert!(imported(port(0, 1, 1 << 30), 1 << 31).contains("inc(0, count = 65536)"));
+    let wrapping = imported(port(65_000, 1, 9000), 1 << 20);
+    assert!(wrapping.contains("inc(56536, count = 9000)") && wrapping.contains("wraps around"), "{wrapping}");
+    imported(json!({ "ipv4": { "src": counter(json!("255.255.255.0"), json!("0.0.0.3"), 40_000) } }), 1 << 20);
+    imported(json!({ "ipv6": { "traffic_class": counter(json!(3), json!(7), 60_001) } }), 1 << 20);
+    let bit = |count| counter(json!(0), json!(1), count);
+    imported(json!({ "tcp": { "ctl_syn": bit(251), "ctl_ack": bit(241) } }), 1 << 20);
+}
+
+#[test]
+fn a_lag_is_imported_as_its_ports() {
+    let lag = |name, ports: [&str; 2]| json!({ "name": name, "ports": ports.map(|it| json!({ "port_name": it })) });
+    let device = |name: &str, link: Value| json!({ "name": format!("{name} device"), "ethernets": [link] });
+    let config = json!({
+        "ports": (["a", "b", "c", "d"].map(|name| json!({ "name": name }))),
+        "lags": [lag("left", ["a", "b"]), lag("right", ["c", "d"])],
+        "devices": [
+            device("old", json!({ "name": "old", "port_name": "d" })),
+            device("bundled", json!({ "name": "bundled", "connection": { "lag_name": "left" } })),
+        ],
+        "flows": [
+            { "name": "there", "tx_rx": { "port": { "tx_name": "left", "rx_names": ["right"] } } },
+            { "name": "back", "tx_rx": { "device": { "tx_names": ["old"], "rx_names": ["bundled"] } } },
+        ],
+    });
+    let finished = import(&config).exits(0).complains("is a LAG");
+    finished.prints("from   = a\n  to     = any([c, d])").prints("from   = d\n  to     = any([a, b])");
 }
 
 #[test]

@@ -1,13 +1,25 @@
-//! Seeded random specs, and the property that an export is exact or refused.
+//! The property that an export which says that it is exact sends the pcap's frames, held over seeded random specs.
+//!
+//! `TRAFSPEC_EXPORT_DRAWS` sets the number of draws for each target, and `TRAFSPEC_EXPORT_SEED` the first seed.
+//! The exports are made in this process, since starting the binary for each would take most of the time.
 
-use trafspec_ir::program::scramble;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Sent, assert_same_as_pcap};
+use trafspec_ir::program::{Program, scramble};
+use trafspec_ir::trial::{Stream, Trial};
+use trafspec_targets::export::OutputPaths;
+use trafspec_targets::export::pcap::{Capture, Fcs, Format, Options};
+use trafspec_targets::export::tester::{Job, Templates, Tester};
+
+use super::Sent;
+use super::compare::{difference, difference_in_order, read_pcap};
+use super::draw::random_spec;
 use crate::support::Scratch;
 
-const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
-/// Frames wait for at most this long behind the others of these specs, and are 500us or more apart on average.
-const SLACK: f64 = 150e-6;
+/// An interpreter gets so many exports at once, so that it need start only seldom.
+const BATCH: usize = 500;
+const FAILURES_SHOWN: usize = 5;
 
 /// TCP with data and UDP, for `Scratch::with_spec`.
 pub const FLOWS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
@@ -22,100 +34,128 @@ pub const FLOWS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
 /// Text that would run, or end a string, in any of the targets' languages.
 pub const HOSTILE: &str = "a\"; exit 9; [exit 8] $x {\\\n'''\r\n__import__('os') }} {{ 7*7 }} é\u{1f4a5}\\";
 
-struct Dice(u64);
+/// A draw that the target says it sends exactly.
+struct Exact {
+    seed: u64,
+    spec: String,
+    trial: Trial,
+}
 
-impl Dice {
-    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        self.0 += 1;
-        items[(scramble(self.0) % items.len() as u64) as usize].clone()
+fn compile(text: &str) -> Option<Program> {
+    let input = trafspec_compiler::Input { name: "spec.traf", text, sets: &[], load: &|_| unreachable!() };
+    trafspec_compiler::compile(&input).program
+}
+
+/// The seed's first spec that is valid.
+fn draw(seed: u64) -> (String, Program) {
+    let attempts = (0..20).map(|attempt| random_spec(scramble(seed) ^ attempt));
+    let mut valid = attempts.filter_map(|spec| compile(&spec).map(|program| (spec, program)));
+    valid.next().unwrap_or_else(|| panic!("no valid spec, starting with:\n{}", random_spec(scramble(seed))))
+}
+
+/// Writes the export into `out/t` of a new scratch folder, unless it is refused, which must be at a line and with help.
+fn export(tester: Tester, templates: &Templates, seed: u64) -> Option<(Exact, Scratch)> {
+    let (spec, program) = draw(seed);
+    let test = &program.tests[0];
+    let (step, trial_spec) = test.trials().next().unwrap();
+    let trial = Trial::new(&program, &program.ports, trial_spec).unwrap();
+    let job = Job { program: &program, test, step, spec: trial_spec, trial: &trial, lab: None, config_only: false };
+    let (files, problems) = tester.export(&job, templates, false, (&mut OutputPaths::default(), "out/t".as_ref()));
+    if files.is_empty() {
+        let is_explained = problems.iter().all(|it| it.is_error() && !it.labels.is_empty() && it.help.is_some());
+        assert!(is_explained && !problems.is_empty(), "seed {seed}:\n{spec}\n{problems:#?}");
+        return None;
     }
-
-    /// Mostly `low`; otherwise some generator of values from there on. `high` is at least 300 above it.
-    fn field(&mut self, low: &str, high: &str) -> String {
-        let (count, step, every) = (self.pick(&[2, 5, 16, 40]), self.pick(&[1, 1, 1, 3]), self.pick(&[1, 1, 1, 4, 5]));
-        match self.pick(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 4]) {
-            0 => low.to_owned(),
-            1 => format!("inc({low}, count = {count}, step = {step}, every = {every})"),
-            2 => format!("dec({high}, count = {count}, step = {step}, every = {every})"),
-            3 => format!("cycle([{high}, {low}, {low} + 7], every = {every})"),
-            _ => format!("random({low}, {high})"),
-        }
+    let scratch = Scratch::with_spec(&spec);
+    for (path, text) in files {
+        scratch.write(path.to_str().unwrap(), text);
     }
+    Some((Exact { seed, spec, trial }, scratch))
+}
 
-    fn ip(&mut self) -> String {
-        let (name, low, high, hops) = self.pick(&[
-            ("ipv4", "198.18.0.250", "198.18.3.1", "ttl"),
-            ("ipv4", "10.0.255.254", "10.1.2.3", "ttl"),
-            ("ipv6", "2001:2::fffe", "2001:2::1:200", "hop_limit"),
-        ]);
-        let dscp = self.pick(&["be", "ef", "af21", "af41", "inc(8, count = 3)"]);
-        format!("{name}(src = {}, dst = {}, dscp = {dscp}, {hops} = 9)", self.field(low, high), self.field(low, high))
+/// The pcap export, with payload where the signature would be. A drawn field can hide a checksum from the comparison,
+/// and that checksum would then differ by the signature alone.
+fn pcap(trial: &Trial) -> Vec<Sent> {
+    let streams = trial.streams.iter().map(|stream| Stream { signed: false, ..stream.clone() }).collect();
+    let unsigned = Trial { streams, ..trial.clone() };
+    let mut frames = Vec::new();
+    for port in trial.sending_ports() {
+        let options = Options { format: Format::Pcap, fcs: Fcs::Omitted, limit: None, port: Some(port) };
+        let mut file = Vec::new();
+        Capture::of_trial(&unsigned, options)[0].write(&mut file, &mut |_| Ok(())).unwrap();
+        frames.extend(read_pcap(&trial.port(port).name, &file));
     }
+    frames
+}
 
-    fn packet(&mut self) -> String {
-        let mut layers = vec![format!("eth(src = {})", self.field("02:00:00:00:00:fe", "02:00:00:00:09:00"))];
-        match self.pick(&[0, 0, 0, 0, 1, 1, 2, 3, 4, 5]) {
-            0 => {}
-            1 => layers.push(format!("vlan(id = {}, pcp = 5)", self.field("250", "900"))),
-            2 => layers.push("vlan(id = 7, tpid = 0x88a8) / vlan(id = 8)".to_owned()),
-            3 => layers.push(format!("mpls(label = {}, tc = 2) / mpls(label = 17)", self.field("1000", "2000"))),
-            4 => layers.push(format!(
-                "ipv4() / udp(src = 5000, checksum = 0) / vxlan(vni = {}) / eth()",
-                self.field("1", "500")
-            )),
-            _ => layers.push("ipv4(src = 10.9.9.9) / gre()".to_owned()),
-        }
-        layers.push(self.ip());
-        let transport = self.pick(&["udp(", "udp(", "tcp(flags = [syn, ack], seq = 77, "]);
-        layers.push(format!(
-            "{transport}src = {}, dst = {})",
-            self.field("10000", "11000"),
-            self.field("20000", "21000")
-        ));
-        layers.join(" / ")
-    }
-
-    fn stream(&mut self, number: usize) -> String {
-        let sizes = ["200B", "257B", "1518B", "inc(200B, count = 9)", "mix([200B, 594B], [3, 1])"];
-        format!(
-            "stream s{number} {{ {}, packet = {}\n size = {}, rate = {}, count = {}, burst = {}, payload = {}, order = {} }}\n",
-            self.pick(&["from = a, to = b", "from = a, to = b", "from = b, to = a"]),
-            self.packet(),
-            sizes[self.pick(&[0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3, 4])],
-            self.pick(&["1000pps", "1000pps", "250pps", "0.25%", "2Mbps", "l2(1Mbps)", "333.5pps"]),
-            self.pick(&[1, 30, 60, 90]),
-            self.pick(&[1, 1, 1, 1, 1, 1, 1, 3]),
-            self.pick(&["zeros", "zeros", "incrementing", "\"a5 5a\""]),
-            self.pick(&["sequential"; 11].into_iter().chain(["shuffled"]).collect::<Vec<_>>()),
-        )
+impl Exact {
+    fn failure(&self, sent: &[Sent]) -> Option<String> {
+        let trial = &self.trial;
+        let ours = pcap(trial);
+        // A frame may wait on its port behind a burst of each stream, and an interpreter need not model that.
+        let burst_time = |stream: &Stream| {
+            trial.port(stream.from).speed.wire_time(stream.sizes.max()).0.to_f64()
+                * stream.burst.min(stream.count) as f64
+        };
+        let slack = 2e-6 + trial.streams.iter().map(burst_time).sum::<f64>();
+        let mut alone = trial.sending_ports();
+        alone.retain(|&port| trial.streams_from(port).count() == 1);
+        let out_of_order = || alone.iter().find_map(|&port| difference_in_order(&trial.port(port).name, &ours, sent));
+        let why = out_of_order().or_else(|| difference(&ours, sent, slack))?;
+        Some(format!("seed {}:\n{}{why}", self.seed, self.spec))
     }
 }
 
-fn random_spec(seed: u64) -> String {
-    let dice = &mut Dice(seed << 20);
-    let count = dice.pick(&[1, 1, 1, 2, 3]);
-    let streams: String = (0..count).map(|number| dice.stream(number)).collect();
-    let sends: String =
-        (0..count).map(|n| format!("send s{n} after {}\n", dice.pick(&["0s", "0s", "0s", "3.2ms"]))).collect();
-    format!("{PORTS}{streams}test t {{ {sends} expect all.lost == 0 }}")
+/// An interpreter fails as a whole, so a batch on which it fails is halved until the draws at fault are found.
+fn find_failures(
+    exact: &[Exact],
+    scratches: &[Scratch],
+    interpret: &dyn Fn(&[Scratch]) -> Vec<Vec<Sent>>,
+    failures: &mut Vec<String>,
+) {
+    match (catch_unwind(AssertUnwindSafe(|| interpret(scratches))), exact) {
+        (Ok(interpreted), _) => {
+            assert_eq!(interpreted.len(), exact.len());
+            failures.extend(exact.iter().zip(interpreted).filter_map(|(draw, sent)| draw.failure(&sent)));
+        }
+        (Err(_), [draw]) => failures.push(format!("seed {}:\n{}the interpreter failed on it", draw.seed, draw.spec)),
+        (Err(_), _) => {
+            let half = exact.len() / 2;
+            let before = failures.len();
+            find_failures(&exact[..half], &scratches[..half], interpret, failures);
+            if failures.len() == before {
+                find_failures(&exact[half..], &scratches[half..], interpret, failures);
+            }
+            assert!(failures.len() > before, "the interpreter failed on a batch, and on neither half of it");
+        }
+    }
 }
 
-/// Exports `cases` random specs into `out/t`. Each is refused at a line, or `interpret` finds our pcap's frames in it.
-/// It gets all the exported ones at once, so that a slow checker need start only once. At least `least` must export.
-pub fn hold_to_pcap(target: &str, cases: u64, least: usize, interpret: impl FnOnce(&[Scratch]) -> Vec<Vec<Sent>>) {
-    let exported = (0..cases).filter_map(|seed| {
-        let scratch = Scratch::with_spec(&random_spec(seed));
-        let finished = scratch.trafspec(&format!("export spec.traf --to {target} -o out"));
-        if finished.code == Some(0) {
-            return Some(scratch);
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// Exports random specs, each into `out/t` of its own folder. Each is refused at a line, or `interpret` finds our
+/// pcap's frames in it. At least `least_percent` of them must export, so that refusing everything does not pass.
+pub fn hold_to_pcap(tester: Tester, draws: u64, least_percent: u64, interpret: impl Fn(&[Scratch]) -> Vec<Vec<Sent>>) {
+    let first = setting("TRAFSPEC_EXPORT_SEED", 0);
+    let seeds: Vec<u64> = (first..first + setting("TRAFSPEC_EXPORT_DRAWS", draws)).collect();
+    let templates = Templates::new(None).unwrap();
+    let mut failures = Vec::new();
+    let mut exported = 0;
+    for batch in seeds.chunks(BATCH) {
+        let (exact, scratches): (Vec<_>, Vec<_>) =
+            batch.iter().filter_map(|&seed| export(tester, &templates, seed)).unzip();
+        exported += exact.len() as u64;
+        if !exact.is_empty() {
+            find_failures(&exact, &scratches, &interpret, &mut failures);
         }
-        finished.exits(2).complains("spec.traf:");
-        scratch.trafspec("check spec.traf").exits(0);
-        None
-    });
-    let exported: Vec<Scratch> = exported.collect();
-    assert!(exported.len() >= least, "only {} of {cases} specs exported", exported.len());
-    let interpreted = interpret(&exported);
-    assert_eq!(interpreted.len(), exported.len());
-    exported.iter().zip(interpreted).for_each(|(scratch, sent)| assert_same_as_pcap(scratch, &sent, SLACK));
+    }
+    // The test harness would hide `eprintln!`.
+    let summary = format!("{}: {exported} of {} draws exact, {} wrong", tester.name(), seeds.len(), failures.len());
+    writeln!(std::io::stderr(), "{summary}").unwrap();
+    failures.sort_by_key(String::len);
+    failures.truncate(setting("TRAFSPEC_EXPORT_FAILURES", FAILURES_SHOWN as u64) as usize);
+    assert!(failures.is_empty(), "{summary}; the shortest:\n\n{}", failures.join("\n\n"));
+    assert!(seeds.len() < draws as usize || 100 * exported >= least_percent * seeds.len() as u64, "{summary}");
 }

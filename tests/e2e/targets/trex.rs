@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use serde_json::Value;
+use trafspec_targets::export::tester::Tester;
 
 use super::{FLOWS, HOSTILE, Sent, assert_same_as_pcap, checker, hold_to_pcap};
 use crate::support::{Scratch, finish};
@@ -50,8 +51,12 @@ pub fn hostile(target: &str) -> Scratch {
 
 #[test]
 fn random_specs_send_what_the_pcap_holds() {
-    let Some(command) = checker("trex_frames.py") else { return };
-    hold_to_pcap("trex", 60, 40, |scratches| interpret(command, scratches, &["--"]).iter().map(sent).collect());
+    if checker("trex_frames.py").is_some() {
+        let command = || checker("trex_frames.py").unwrap();
+        hold_to_pcap(Tester::Trex, 100, 50, |scratches| {
+            interpret(command(), scratches, &["--"]).iter().map(sent).collect()
+        });
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use trafspec_targets::export::tester::Tester;
 use trafspec_wire::checksum::sum;
 
 use super::trex::{exported, hostile, interpret, one_stream, sent, text};
@@ -11,8 +12,12 @@ use crate::support::{Scratch, finish, project};
 
 #[test]
 fn random_specs_send_what_the_pcap_holds() {
-    let Some(command) = checker("xena_frames.py") else { return };
-    hold_to_pcap("xena", 150, 20, |scratches| interpret(command, scratches, &[]).iter().map(sent).collect());
+    if checker("xena_frames.py").is_some() {
+        let command = || checker("xena_frames.py").unwrap();
+        hold_to_pcap(Tester::Xena, 150, 15, |scratches| {
+            interpret(command(), scratches, &[]).iter().map(sent).collect()
+        });
+    }
 }
 
 #[test]
