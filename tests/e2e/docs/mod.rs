@@ -42,6 +42,8 @@ fn the_readme_shows_what_its_spec_prints() {
     let readme = project("README.md");
     let ran = Scratch::with_spec(&blocks(&readme, "traf")[0]).trafspec("run spec.traf").exits(0);
     assert_eq!(ran.stdout, blocks(&readme, "text")[0]);
+    let failed = Scratch::with_spec(&blocks(&readme, "traf").concat()).trafspec("run spec.traf").exits(1);
+    assert_eq!(failed.stdout, blocks(&readme, "text")[1]);
 }
 
 #[test]
