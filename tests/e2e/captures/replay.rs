@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapReader, PcapTsResolution, PcapWriter};
+use trafspec_wire::MacAddr;
 
 use super::tshark::dissect;
 use crate::support::{Scratch, public_captures, require};
@@ -220,4 +221,95 @@ fn public_captures_replay_whole_or_are_refused_with_a_reason() {
             _ => ran.exits(0),
         };
     }
+}
+
+/// One frame of this packet.
+fn frame_of(packet: &str) -> Vec<u8> {
+    stream(&format!("packet = {packet}, rate = 1pps, count = 1, signature = false")).remove(0).1
+}
+
+fn a_millisecond_apart(frames: impl IntoIterator<Item = Vec<u8>>) -> Frames {
+    (0..).map(|number| number * 1_000_000).zip(frames).collect()
+}
+
+fn destination_macs(scratch: &Scratch) -> Vec<String> {
+    let macs = exported(scratch).into_iter().map(|(_, bytes)| MacAddr(bytes[..6].try_into().unwrap()));
+    macs.map(String::from).collect()
+}
+
+#[test]
+fn a_cooked_packet_gets_the_mac_that_a_host_would_send_it_to() {
+    const TO_HOST: u8 = 0;
+    const BROADCAST: u8 = 1;
+    const OUTGOING: u8 = 4;
+    let packets = [
+        (OUTGOING, "ipv4(dst = 239.129.2.3) / udp()", "01:00:5e:01:02:03"),
+        (OUTGOING, "ipv6(dst = ff02::fb) / udp()", "33:33:00:00:00:fb"),
+        (OUTGOING, "ipv4(dst = 255.255.255.255) / udp()", "ff:ff:ff:ff:ff:ff"),
+        (BROADCAST, "ipv4(dst = 10.0.0.255) / udp()", "ff:ff:ff:ff:ff:ff"),
+        (OUTGOING, "arp(op = 1)", "ff:ff:ff:ff:ff:ff"),
+        (TO_HOST, "ipv4(dst = 10.0.0.2) / udp()", "02:00:00:00:00:02"),
+    ];
+    let cooked = packets.map(|(kind, packet, _)| {
+        [&[0, kind, 0, 1, 0, 6, 2, 0, 0, 0, 0, 9, 0, 0], &frame_of(&format!("eth() / {packet}"))[12..]].concat()
+    });
+    let mut file = pcap(&a_millisecond_apart(cooked));
+    let link_type = if file[0] == 0xa1 { 23 } else { 20 };
+    file[link_type] = 113;
+    assert_eq!(destination_macs(&replaying(&file, "", "send r")), packets.map(|(_, _, mac)| mac));
+}
+
+#[test]
+fn a_rewritten_destination_gets_a_mac_that_fits() {
+    let packets =
+        ["eth(dst = 02:00:00:00:09:09) / ipv4(dst = 10.0.0.2)", "eth() / vlan(id = 3) / ipv4(dst = 239.0.0.1)"];
+    let file = pcap(&a_millisecond_apart(packets.map(frame_of)));
+    for (rewrite, macs) in [
+        ("ipv4(dst = 239.0.0.77)", ["01:00:5e:00:00:4d", "01:00:5e:00:00:4d"]),
+        ("ipv4(dst = 10.0.0.77)", ["02:00:00:00:09:09", "02:00:00:00:00:02"]),
+        ("ipv4(src = 10.0.0.77)", ["02:00:00:00:09:09", "01:00:5e:00:00:01"]),
+        ("[eth(dst = 02:00:00:00:07:07), ipv4(dst = 239.0.0.77)]", ["02:00:00:00:07:07", "02:00:00:00:07:07"]),
+    ] {
+        assert_eq!(destination_macs(&replaying(&file, &format!("rewrite = {rewrite}"), "send r")), macs, "{rewrite}");
+    }
+}
+
+#[test]
+fn the_host_that_opens_a_conversation_is_the_client_whoever_spoke_first() {
+    let client = "eth(src = 02:00:00:00:0c:0c)";
+    let server = "eth(src = 02:00:00:00:05:05)";
+    let from_client = format!("{client} / ipv4(src = 10.0.0.1, dst = 10.0.0.2)");
+    let from_server = format!("{server} / ipv4(src = 10.0.0.2, dst = 10.0.0.1)");
+    let syn = format!("{from_client} / tcp(src = 40000, dst = 8080, flags = [syn])");
+    let query = format!("{from_client} / udp(src = 40000, dst = 5060)");
+    for (first, opening) in [
+        (format!("{server} / arp(op = 1, sender_ip = 10.0.0.2, target_ip = 10.0.0.1)"), &query),
+        (format!("{server} / ipv4(src = 10.0.0.2, dst = 224.0.0.251) / udp()"), &query),
+        (format!("{from_server} / udp(src = 53, dst = 40001)"), &query),
+        (format!("{from_server} / icmp(type = 8)"), &syn),
+        (server.to_owned(), &syn),
+    ] {
+        let frames = [frame_of(&first), frame_of(opening)];
+        let scratch = replaying(&pcap(&a_millisecond_apart(frames.clone())), "split = true", "send r");
+        assert_eq!(exported(&scratch)[0].1, frames[1], "{first}");
+        assert_eq!(read(&scratch.read("out/t/b.pcap"))[0].1, frames[0], "{first}");
+    }
+}
+
+#[test]
+fn a_clock_that_is_set_back_does_not_overrun_a_slow_device() {
+    let mut frames = stream("packet = eth() / ipv4() / udp(), size = 500B, rate = 100pps, count = 50");
+    for (nanos, _) in &mut frames[..5] {
+        *nanos += 3_600_000_000_000;
+    }
+    let test = "dut slow { forwarding = 200pps, buffer = 1KiB }\nsend r\nexpect r.lost == 0";
+    replaying(&pcap(&frames), "", test).trafspec("run spec.traf").exits(0).complains("steps back");
+}
+
+#[test]
+fn a_replay_that_ends_before_its_time_gets_a_warning() {
+    let file = pcap(&stream("packet = eth() / ipv4() / udp(), rate = 100pps, count = 10"));
+    let warned = replaying(&file, "", "send r for 950ms").trafspec("run spec.traf").exits(0);
+    warned.complains("`r` ends after 100ms, so it is not sent for 950ms").complains("`loops = 10`");
+    assert_eq!(replaying(&file, "loops = 10", "send r for 950ms").trafspec("check spec.traf").exits(0).stderr, "");
 }

@@ -5,6 +5,7 @@
 mod connections;
 mod criteria;
 mod measure;
+mod replay;
 mod unsatisfiable;
 
 use std::collections::HashSet;
@@ -15,7 +16,7 @@ use crate::program::{Port, Program, Step, Test, TrialSpec};
 use crate::source::Problem;
 use crate::trial::Trial;
 use crate::units::Time;
-use crate::validate::{check_traffic, damaged, dut, replay};
+use crate::validate::{check_traffic, damaged, dut};
 
 impl Program {
     /// A program with no errors here can be instantiated, built and judged without a panic.
@@ -24,7 +25,7 @@ impl Program {
         if problems.is_empty() {
             for traffic in &self.traffic {
                 problems.extend(check_traffic(traffic, &self.ports).err().into_iter().flatten());
-                problems.extend(replay::warnings(traffic));
+                problems.extend(crate::validate::replay::warnings(traffic));
             }
             let ports = self.ports[..].into();
             self.tests.iter().for_each(|test| self.check_test(test, &ports, &mut problems));
@@ -57,6 +58,7 @@ impl Program {
                 Step::Trial(spec) => match Trial::sharing(self, ports, spec) {
                     Ok(built) => {
                         problems.extend(connections::check(self, &test.dut, &built));
+                        problems.extend(replay::short_replays(self, spec, &built));
                         trial = Some(criteria::Sent::new(built));
                     }
                     Err(found) => problems.extend(found),

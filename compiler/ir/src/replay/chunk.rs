@@ -29,6 +29,8 @@ pub(super) struct Entry {
     pub marking: Option<Marking>,
     /// The capture has no MACs for it.
     pub made_header: bool,
+    /// It is an IP packet to a multicast group or to everyone.
+    pub is_ip_to_group: bool,
 }
 
 impl Entry {

@@ -2,17 +2,16 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use trafspec_wire::capture::{LinkType, Reader, Timestamp};
-use trafspec_wire::{FCS_LEN, MAX_FRAME, Protocol, dissect};
+use trafspec_wire::capture::{Direction, LinkType, Reader};
+use trafspec_wire::{FCS_LEN, MAX_FRAME, MacAddr, Protocol, dissect};
 
 use super::chunk::{self, Chunk, Entry, Marking, Position};
-use super::sides::Sides;
+use super::clock::Clock;
+use super::macs;
+use super::sides::{SideFinder, Sides};
 use crate::program::{Cut, Side, Split};
-
-const SECOND: u64 = 1_000_000_000;
-/// A longer silence is a clock that was set, or the seam between merged files. It is replayed as a second.
-const LONGEST_GAP: i128 = 24 * 3600 * SECOND as i128;
 
 /// Which frames of which file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,9 +37,10 @@ pub(crate) struct Anomalies {
 pub(super) struct Cursor {
     reader: Reader,
     scratch: Vec<u8>,
-    side: Option<(Sides, Side)>,
+    /// The sides of a split, and the one whose frames are taken.
+    side: Option<(Arc<Sides>, Side)>,
     cut: Cut,
-    clock: Option<Timestamp>,
+    clock: Clock,
     /// The time of the last frame, and the frames and bytes up to its end.
     pub reached: Position,
     pub chunks_read: usize,
@@ -54,15 +54,31 @@ fn marking(frame: &[u8]) -> Option<Marking> {
     Some(Marking { is_ipv6, dscp: (first >> if is_ipv6 { 6 } else { 2 }) as u8 & 63 })
 }
 
+/// Reads the whole file to find the side of each of its hosts.
+pub(super) fn find_sides(selection: &Selection, split: &Split) -> Result<Sides, String> {
+    let mut cursor = Cursor::open(selection, None)?;
+    let mut finder = SideFinder::default();
+    loop {
+        let chunk = cursor.next_chunk()?;
+        if chunk.entries.is_empty() {
+            return Ok(finder.finish(split.clone()));
+        }
+        for entry in &chunk.entries {
+            finder.add(chunk.frame(entry));
+        }
+    }
+}
+
 impl Cursor {
-    pub fn open(selection: &Selection) -> Result<Self, String> {
+    /// Without `sides`, it takes the frames of both.
+    pub fn open(selection: &Selection, sides: Option<Arc<Sides>>) -> Result<Self, String> {
         let file = File::open(&selection.file).map_err(|cause| cause.to_string())?;
         Ok(Self {
             reader: Reader::new(file).map_err(|cause| cause.to_string())?,
             scratch: Vec::new(),
-            side: selection.side.clone().map(|(split, side)| (Sides::new(split), side)),
+            side: sides.zip(selection.side.as_ref().map(|&(_, side)| side)),
             cut: selection.cut,
-            clock: None,
+            clock: Clock::default(),
             reached: Position::default(),
             chunks_read: 0,
             anomalies: Anomalies::default(),
@@ -100,30 +116,32 @@ impl Cursor {
             }
         }
         if let Some(time) = record.time {
-            let gap = time.0.saturating_sub(self.clock.get_or_insert(time).0);
-            if gap.unsigned_abs() > LONGEST_GAP as u128 {
-                self.anomalies.jumps += 1;
-                (self.clock, self.reached.nanos) = (Some(time), self.reached.nanos.saturating_add(SECOND));
-            } else if gap < 0 {
-                self.anomalies.steps_back += 1;
-            } else {
-                (self.clock, self.reached.nanos) = (Some(time), self.reached.nanos.saturating_add(gap as u64));
-            }
+            let gap = self.clock.gap_before(time, &mut self.anomalies);
+            self.reached.nanos = self.reached.nanos.saturating_add(gap);
         }
         let start = chunk.bytes.len();
-        let entry = Entry {
+        let mut entry = Entry {
             position: self.reached,
             start: start as u32,
             len: len as u16,
             marking: marking(frame.bytes),
             made_header: frame.made_header,
+            is_ip_to_group: false,
         };
         self.reached.frames += 1;
         self.reached.bytes += u64::from(entry.size());
-        if self.side.as_mut().is_none_or(|(sides, wanted)| sides.of(frame.bytes) == *wanted) {
+        chunk.bytes.extend(frame.bytes);
+        chunk.bytes.resize(start + len, 0);
+        // A cooked header has no destination MAC. It does say that a frame came by broadcast, but not that one left so.
+        let left_as_arp_request = || record.direction == Some(Direction::Outbound) && macs::is_arp_request(frame.bytes);
+        if frame.made_header && (record.came_by_broadcast() || left_as_arp_request()) {
+            chunk.bytes[start..start + 6].copy_from_slice(&MacAddr::BROADCAST.0);
+        }
+        entry.is_ip_to_group = macs::is_ip_to_group(chunk.frame(&entry));
+        if self.side.as_ref().is_none_or(|(sides, wanted)| sides.of(chunk.frame(&entry)) == *wanted) {
             chunk.entries.push(entry);
-            chunk.bytes.extend(frame.bytes);
-            chunk.bytes.resize(start + len, 0);
+        } else {
+            chunk.bytes.truncate(start);
         }
         Ok(true)
     }

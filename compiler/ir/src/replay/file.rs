@@ -12,7 +12,8 @@ use trafspec_wire::signature::Signature;
 use trafspec_wire::{Protocol, dissect};
 
 use super::chunk::{self, Chunk, Entry, Marking, Position};
-use super::cursor::{Anomalies, Cursor, Selection};
+use super::cursor::{Anomalies, Cursor, Selection, find_sides};
+use super::sides::Sides;
 
 const PRELOADED: usize = 32 << 20;
 /// This many bytes cover the frames that are on their way, which the receiver reads after the sender.
@@ -22,6 +23,8 @@ const CURSORS: usize = 8;
 
 pub struct ReplayFile {
     selection: Selection,
+    /// If the replay is split, both of its sides share this.
+    sides: Option<Arc<Sides>>,
     summaries: Vec<ChunkSummary>,
     store: Store,
     failure: OnceLock<String>,
@@ -39,6 +42,7 @@ pub(crate) struct CaptureStats {
     /// Where a second loop would start: one mean gap after the file's last frame.
     pub period: Position,
     pub has_made_headers: bool,
+    pub has_ip_to_group: bool,
     pub protocols: Vec<Protocol>,
     pub(super) markings: BTreeSet<Option<Marking>>,
     /// The tags of the signatures in it, if it is a capture of a trial.
@@ -76,6 +80,7 @@ impl CaptureStats {
             self.frames += 1;
             self.bytes += u64::from(size);
             self.has_made_headers |= entry.made_header;
+            self.has_ip_to_group |= entry.is_ip_to_group;
             for header in dissect::headers(frame) {
                 if !self.protocols.contains(&header.protocol) {
                     self.protocols.push(header.protocol);
@@ -103,13 +108,21 @@ impl ReplayFile {
         if let Some((_, file)) = opened.iter().find(|(_, file)| file.selection == selection) {
             return Ok(file.clone());
         }
-        let file = Arc::new(Self::read(selection)?);
+        let mut sides = None;
+        if let Some((split, side)) = &selection.side {
+            let other_side = Selection { side: Some((split.clone(), side.other())), ..selection.clone() };
+            sides = match opened.iter().find(|(_, file)| file.selection == other_side) {
+                Some((_, file)) => file.sides.clone(),
+                None => Some(Arc::new(find_sides(&selection, split)?)),
+            };
+        }
+        let file = Arc::new(Self::read(selection, sides)?);
         opened.push((version, file.clone()));
         Ok(file)
     }
 
-    fn read(selection: Selection) -> Result<Self, String> {
-        let mut cursor = Cursor::open(&selection)?;
+    fn read(selection: Selection, sides: Option<Arc<Sides>>) -> Result<Self, String> {
+        let mut cursor = Cursor::open(&selection, sides.clone())?;
         let mut stats = CaptureStats::default();
         let mut summaries = Vec::new();
         let mut chunks = Vec::new();
@@ -135,7 +148,7 @@ impl ReplayFile {
         stats.period = Position { nanos: nanos.saturating_add(mean_gap), ..cursor.reached };
         stats.anomalies = cursor.anomalies;
         let store = if memory > PRELOADED { Store::Streamed(Mutex::default()) } else { Store::Preloaded(chunks) };
-        Ok(Self { selection, summaries, store, failure: OnceLock::new(), stats })
+        Ok(Self { selection, sides, summaries, store, failure: OnceLock::new(), stats })
     }
 
     /// The size of its largest frame, less the 802.1Q tag that comes free of an MTU.
@@ -166,7 +179,7 @@ impl ReplayFile {
             self.failure.get_or_init(|| format!("{file} could not be read to its end: {cause}"));
             // Senders stop at the failure; this only lets those who ask on their way there get an answer.
             let (position, len) = (self.summaries[number].position, 60);
-            let entry = Entry { position, start: 0, len, marking: None, made_header: false };
+            let entry = Entry { position, start: 0, len, marking: None, made_header: false, is_ip_to_group: false };
             Chunk { entries: vec![entry; chunk::FRAMES as usize], bytes: vec![0; len.into()] }
         }));
         while cache.memory > CACHED
@@ -187,7 +200,7 @@ impl ReplayFile {
         let before = cursors.iter().enumerate().filter(|(_, cursor)| cursor.chunks_read <= number);
         let mut cursor = match before.max_by_key(|(_, cursor)| cursor.chunks_read) {
             Some((nearest, _)) => cursors.remove(nearest),
-            None => Cursor::open(&self.selection)?,
+            None => Cursor::open(&self.selection, self.sides.clone())?,
         };
         while cursor.chunks_read < number {
             cursor.next_chunk()?;

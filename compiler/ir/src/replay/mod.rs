@@ -1,8 +1,10 @@
 //! Captures as traffic: frame n of a replay, and its due time, whatever the size of the file.
 
 mod chunk;
+mod clock;
 mod cursor;
 mod file;
+mod macs;
 mod playback;
 mod rewrite;
 mod sides;

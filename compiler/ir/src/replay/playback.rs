@@ -6,9 +6,9 @@ use std::sync::Arc;
 use trafspec_wire::Protocol;
 use trafspec_wire::signature::TrialTag;
 
-use super::ReplayFile;
 use super::chunk::{Entry, Marking, Position};
 use super::rewrite::Rewrite;
+use super::{ReplayFile, macs};
 use crate::program::{Generator, Layer, Pace};
 use crate::units::{Exact, FinePicos, Nanos, Time};
 use crate::values::Values;
@@ -46,6 +46,8 @@ pub struct Playback {
     pub(crate) is_even: bool,
     rewrite: Rewrite,
     readdress: bool,
+    rewrites_ip_destination: bool,
+    rewrites_destination_mac: bool,
     /// The DSCP that the rewrite sets in IPv4, and the one that it sets in IPv6.
     dscp: [Option<(Generator, Values)>; 2],
 }
@@ -82,7 +84,17 @@ impl Playback {
         // One side of a split has gaps where the other side's frames are.
         let has_all_frames = file.stats.frames == file.stats.period.frames;
         let is_even = rate.per_nanosecond == Time::ZERO && has_all_frames;
-        Self { file, rate, is_even, rewrite: Rewrite::new(rewrite), readdress, dscp }
+        let rewrite = Rewrite::new(rewrite);
+        let rewrites_ip_destination = rewrite.sets(Protocol::Ipv4, "dst") || rewrite.sets(Protocol::Ipv6, "dst");
+        let rewrites_destination_mac = rewrite.sets(Protocol::Eth, "dst");
+        Self { file, rate, is_even, rewrite, readdress, rewrites_ip_destination, rewrites_destination_mac, dscp }
+    }
+
+    /// Whether some frame may get the destination MAC that a stream would have, which may be a gateway's.
+    pub(crate) fn needs_next_hop(&self) -> bool {
+        let stats = &self.file.stats;
+        let may_leave_a_group = self.rewrites_ip_destination && stats.has_ip_to_group;
+        !self.rewrites_destination_mac && (self.readdress || stats.has_made_headers || may_leave_a_group)
     }
 
     pub(crate) fn timing(&self, start: Time) -> Timing {
@@ -128,18 +140,23 @@ impl Playback {
         self.file.with_frame(self.file.locate(index).1, |entry, _| entry.len.into())
     }
 
-    /// `macs` are the destination and source that a stream would have.
-    pub(crate) fn write(&self, index: u64, macs: &[u8], out: &mut [u8]) {
+    /// `stream_macs` are the destination and source that a stream would have.
+    pub(crate) fn write(&self, index: u64, stream_macs: &[u8], out: &mut [u8]) {
         let (round, number) = self.file.locate(index);
         self.file.with_frame(number, |entry, frame| {
             // They differ only if the file has failed.
             let Some(out) = out.get_mut(..frame.len()) else { return };
             out.copy_from_slice(frame);
-            if entry.made_header || self.readdress {
-                let kept = if frame[0] & 1 == 1 { 6 } else { 0 };
-                out[kept..12].copy_from_slice(&macs[kept..12]);
+            let is_readdressed = entry.made_header || self.readdress;
+            if is_readdressed {
+                let kept = if macs::has_group_mac(frame) { 6 } else { 0 };
+                out[kept..12].copy_from_slice(&stream_macs[kept..12]);
             }
             self.rewrite.apply(round, frame, out);
+            let mac_may_not_fit = self.rewrites_ip_destination || (is_readdressed && entry.is_ip_to_group);
+            if mac_may_not_fit && !self.rewrites_destination_mac {
+                macs::fit_destination(frame, out, is_readdressed, &stream_macs[..6]);
+            }
         });
     }
 

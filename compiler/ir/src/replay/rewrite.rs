@@ -23,6 +23,10 @@ impl Rewrite {
         Self(edits.collect())
     }
 
+    pub fn sets(&self, protocol: Protocol, field: &str) -> bool {
+        self.0.iter().any(|&(own_protocol, own_field, _)| own_protocol == protocol && own_field.name == field)
+    }
+
     /// `new` holds a copy of `old`. Generators are taken at `round`.
     #[inline]
     pub fn apply(&self, round: u64, old: &[u8], new: &mut [u8]) {

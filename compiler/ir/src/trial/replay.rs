@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use trafspec_wire::Protocol;
-
 use super::instantiate::{endless, extent, pace};
 use super::{Sizes, Stream};
 use crate::limits;
@@ -81,11 +79,10 @@ pub(super) fn lower_replay<'a>(
         }
         let mut stream = endless(&part, send, ports, pace)?;
         let rewrite = replay.rewrite_of(side, &traffic.name);
-        let sets_destination = |layer: &Layer| layer.protocol() == Some(Protocol::Eth) && layer.get("dst").is_some();
-        if rewrite.iter().any(sets_destination) || !(replay.readdress || file.stats.has_made_headers) {
+        let playback = Arc::new(Playback::new(file.clone(), playback_rate, &rewrite, replay.readdress));
+        if !playback.needs_next_hop() {
             stream.next_hop = None;
         }
-        let playback = Arc::new(Playback::new(file.clone(), playback_rate, &rewrite, replay.readdress));
         (stream.sizes, stream.replay, stream.spans.size) =
             (Sizes::replayed(file), Some(playback.clone()), replay.file.span);
         match extent(&stream, &part, send) {

@@ -119,7 +119,7 @@ pub(crate) fn warnings(traffic: &Traffic) -> Vec<Problem> {
     let help = "`rate` replaces the capture's timing";
     if keeps_time {
         count(anomalies.jumps, "jumps of over a day in the capture's clock are replayed as 1s", help);
-        count(anomalies.steps_back, "frames that are timed before an earlier one follow it at once", help);
+        count(anomalies.steps_back, "steps back in the capture's clock are left out", help);
         if period.nanos == 0 && period.frames.saturating_mul(replay.loops.value) > 1 {
             found.push(("no time passes in the capture, so its frames are sent 1ms apart".to_owned(), help));
         }

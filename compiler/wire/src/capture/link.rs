@@ -80,15 +80,20 @@ impl LinkType {
         })
     }
 
+    /// The field of a cooked header that says whom the packet was for.
+    #[inline]
+    fn packet_type(self, bytes: &[u8]) -> Option<u8> {
+        match self.framing()? {
+            Framing::Cooked => bytes.get(1).copied(),
+            Framing::CookedV2 => bytes.get(10).copied(),
+            _ => None,
+        }
+    }
+
     /// The direction in a record's cooked header.
     #[inline]
     pub(super) fn direction(self, bytes: &[u8]) -> Option<Direction> {
-        let packet_type = match self.framing()? {
-            Framing::Cooked => bytes.get(1)?,
-            Framing::CookedV2 => bytes.get(10)?,
-            _ => return None,
-        };
-        match packet_type {
+        match self.packet_type(bytes)? {
             0..=3 => Some(Direction::Inbound),
             4 => Some(Direction::Outbound),
             _ => None,
@@ -111,6 +116,12 @@ impl Record<'_> {
             Framing::Ethernet => Some(self.without_fcs()),
             framing => self.with_made_header(framing, scratch),
         }
+    }
+
+    /// Whether its cooked header says that it arrived with the broadcast MAC.
+    pub fn came_by_broadcast(&self) -> bool {
+        const PACKET_BROADCAST: u8 = 1;
+        self.link.packet_type(self.bytes) == Some(PACKET_BROADCAST)
     }
 
     /// The length on the link without a declared FCS, and the part of that which was captured.
