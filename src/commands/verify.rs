@@ -23,15 +23,16 @@ use crate::{captures, output, signals};
 const CHOICES_LISTED: usize = 8;
 
 #[derive(clap::Args)]
+#[command(override_usage = "trafspec verify [OPTIONS] --rx <PORT=FILE>... <SPEC>")]
 pub struct Verify {
     /// A spec, or an IR file from `compile`
-    spec: PathBuf,
+    spec: Option<PathBuf>,
     /// A capture of what this port received; `-` is standard input, and PORT@INTERFACE takes one of a file's interfaces
-    #[arg(long, value_name = "PORT=FILE", value_parser = port_and_file, required = true, num_args = 1..)]
-    rx: Vec<Given>,
+    #[arg(long, value_name = "PORT=FILE", required = true, num_args = 1..)]
+    rx: Vec<String>,
     /// A capture of what this port sent. Without one, departures are those of the exported pcap
-    #[arg(long, value_name = "PORT=FILE", value_parser = port_and_file, num_args = 1..)]
-    tx: Vec<Given>,
+    #[arg(long, value_name = "PORT=FILE", num_args = 1..)]
+    tx: Vec<String>,
     /// The trial that the captures hold, where a test has several
     #[arg(long, value_name = "NAME")]
     trial: Option<String>,
@@ -44,25 +45,37 @@ pub struct Verify {
     shared: SharedFlags,
 }
 
-#[derive(Clone)]
+/// One value of `--rx` or `--tx`.
 struct Given {
+    direction: Direction,
     port: String,
     interface: Option<String>,
     path: PathBuf,
 }
 
-fn port_and_file(text: &str) -> std::result::Result<Given, &'static str> {
-    let parts = text.split_once('=').filter(|(port, path)| !port.is_empty() && !path.is_empty());
-    let (port, path) = parts.ok_or("write it as PORT=FILE, such as b=received.pcap")?;
-    let (port, interface) = port.split_once('@').map_or((port, None), |(port, name)| (port, Some(name.to_owned())));
-    Ok(Given { port: port.trim().to_owned(), interface, path: path.into() })
+impl Given {
+    fn parse(direction: Direction, text: &str) -> Result<Self> {
+        let parts = text.split_once('=').filter(|(port, path)| !port.is_empty() && !path.is_empty());
+        let Some((port, path)) = parts else {
+            let flag = if direction == Direction::Tx { "--tx" } else { "--rx" };
+            let message = format!("invalid value `{text}` for `{flag}`");
+            return Err(Failure::new(message, "write it as PORT=FILE, such as b=received.pcap"));
+        };
+        let (port, interface) = match port.split_once('@') {
+            Some((port, interface)) => (port, Some(interface.to_owned())),
+            None => (port, None),
+        };
+        Ok(Self { direction, port: port.trim().to_owned(), interface, path: path.into() })
+    }
 }
 
 impl Verify {
-    pub fn execute(self) -> Result {
-        let loaded = self.shared.load(&self.spec)?.with_tests()?;
+    pub fn execute(mut self) -> Result {
+        let spec = self.take_spec()?;
+        let given = self.given()?;
+        let loaded = self.shared.load(&spec)?.with_tests()?;
         let (captured, ports) = (self.choose(&loaded)?, loaded.ports());
-        let files = self.files(&loaded)?;
+        let files = Self::files(&given, &loaded)?;
         let inputs: Vec<&Path> = loaded.files().into_iter().chain(files.iter().map(|&(path, _)| path)).collect();
         output::check(&self.reports.paths(), &inputs)?;
         let opened = files.iter().map(|(path, taps)| {
@@ -85,6 +98,28 @@ impl Verify {
         let mut reporting = self.reports.begin(Report::new(&loaded.program, Captures::NAME.to_owned(), false));
         reporting.record(outcome, started.elapsed());
         reporting.finish()
+    }
+
+    /// `--rx` and `--tx` take several values, so a spec that follows one of them is parsed as its last.
+    fn take_spec(&mut self) -> Result<PathBuf> {
+        if let Some(spec) = self.spec.take() {
+            return Ok(spec);
+        }
+        // A spec's own name may hold `=`, and then it is told from a PORT=FILE by being a file.
+        let is_spec = |text: &String| !text.contains('=') || Path::new(text).is_file();
+        for values in [&mut self.rx, &mut self.tx] {
+            if let Some(place) = values.iter().skip(1).position(is_spec) {
+                return Ok(values.remove(place + 1).into());
+            }
+        }
+        Err(Failure::new("no spec is given", "name one: `trafspec verify SPEC --rx PORT=FILE`"))
+    }
+
+    /// The transmit captures come first.
+    fn given(&self) -> Result<Vec<Given>> {
+        let sent = self.tx.iter().map(|text| Given::parse(Direction::Tx, text));
+        let received = self.rx.iter().map(|text| Given::parse(Direction::Rx, text));
+        sent.chain(received).collect()
     }
 
     fn choose<'a>(&self, loaded: &'a Loaded) -> Result<Captured<'a>> {
@@ -118,18 +153,18 @@ impl Verify {
     }
 
     /// Each file once, under whatever names it was given, since a pipe cannot be read twice.
-    fn files(&self, loaded: &Loaded) -> Result<Vec<(&Path, Vec<Tap>)>> {
-        let (mut files, mut identities) = (Vec::<(&Path, Vec<Tap>)>::new(), Vec::new());
-        let sent = self.tx.iter().map(|given| (given, Direction::Tx));
-        for (given, direction) in sent.chain(self.rx.iter().map(|given| (given, Direction::Rx))) {
+    fn files<'a>(all: &'a [Given], loaded: &Loaded) -> Result<Vec<(&'a Path, Vec<Tap>)>> {
+        let mut files: Vec<(&Path, Vec<Tap>)> = Vec::new();
+        let mut identities = Vec::new();
+        for given in all {
             let port = find_port(&loaded.program, &given.port)?;
             let bound = loaded.lab.as_ref().and_then(|lab| lab.port(&loaded.program.ports[port.0].name));
             let device = match bound.map(|port| &port.driver) {
                 Some(Driver::Linux { interface }) => Some(interface.clone()),
                 _ => None,
             };
-            let (tap, identity) =
-                (Tap { port, direction, interface: given.interface.clone(), device }, identity(&given.path)?);
+            let tap = Tap { port, direction: given.direction, interface: given.interface.clone(), device };
+            let identity = identity(&given.path)?;
             match identities.iter().position(|known| *known == identity).map(|at| &mut files[at].1) {
                 Some(taps) if taps.contains(&tap) => {
                     let message = format!("{} is given twice for port `{}`", input::name(&given.path), given.port);

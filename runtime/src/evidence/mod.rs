@@ -16,6 +16,10 @@ use trafspec_wire::capture::{Encoder, Fcs, Interface, PcapngEncoder, Statistics}
 use self::recorder::Record;
 pub(crate) use self::recorder::Recorder;
 
+/// In the file's comment, these words come before the run's first fault or doubt. `verify` looks for them.
+pub(crate) const FAULT_IN_COMMENT: &str = "; the trial was invalid: ";
+pub(crate) const DOUBT_IN_COMMENT: &str = "; a failure may be the tester's: ";
+
 const BYTES_AT_ONCE: usize = 192 << 10;
 
 /// What one trial received.
@@ -29,6 +33,8 @@ pub struct Evidence {
     comments: Vec<String>,
     /// Why the trial was invalid.
     faults: Vec<String>,
+    /// Why a failure may not be the device's.
+    doubt: Option<String>,
     end: Nanos,
 }
 
@@ -59,7 +65,9 @@ impl Evidence {
             about += &format!("; cut at its limit, with {} frames left out", self.left_out());
         }
         if let Some(fault) = self.faults.first() {
-            about += &format!("; the trial was invalid: {fault}");
+            about += &format!("{FAULT_IN_COMMENT}{fault}");
+        } else if let Some(doubt) = &self.doubt {
+            about += &format!("{DOUBT_IN_COMMENT}{doubt}");
         }
         let interfaces = self.ports.iter().map(|port| Interface {
             name: &port.name,

@@ -131,6 +131,7 @@ impl Recorder {
         }
         let ports = trial.ports.to_vec();
         let faults = tester.faults().map(ToString::to_string).collect();
-        Evidence { ports, counts, bytes, records, comments, faults, end: end.max(trial.end().nanos()) }
+        let doubt = tester.doubts().next().map(ToString::to_string);
+        Evidence { ports, counts, bytes, records, comments, faults, doubt, end: end.max(trial.end().nanos()) }
     }
 }

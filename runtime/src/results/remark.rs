@@ -220,6 +220,27 @@ remarks! {
     Fault "several_trials_in_captures" SeveralTrials { first: u16, others: String } =>
         "the captures hold several trials with this traffic: tag {first} comes first, and there is also {others}\n\
          choose one with `--tag`";
+    /// The captured frames are not those that the spec sends
+    Fault "other_frames_in_captures" OtherFramesSent { stream: String, difference: String } =>
+        "the transmit capture does not hold `{stream}` as the spec sends it: {difference}\n\
+         check the files, the spec and the `--set` values";
+    /// The frames that arrived are not those that the spec sends, and no transmit capture shows what was sent
+    Fault "other_frames_in_captures" OtherFramesArrived { stream: String, difference: String } =>
+        "nothing shows that `{stream}` was sent as the spec has it: {difference}\n\
+         check the files and the `--set` values; if the device changes this, give `--tx` too, or say so in `arrives`";
+    /// The captures hold signed frames that the trial does not send
+    Fault "other_frames_in_captures" OtherTraffic { why: String } =>
+        "the captures hold other traffic than this trial's: {why}\ncheck the files, the spec and the `--set` values";
+    /// A capture is from `run --capture`, and that run was invalid
+    Fault "captured_run_invalid" RunWasInvalid { file: String, why: String } =>
+        "{file} is the capture of an invalid run: {why}\nmend that, and run the test again";
+    /// A capture is from `run --capture`, and that run had a doubt
+    Doubt "captured_run_in_doubt" RunWasInDoubt { file: String, why: String } =>
+        "{file} is the capture of a run in which {why}";
+    /// No frame of an unsigned stream was recognised, and many unknown frames arrived
+    Doubt "unsigned_stream_not_found" UnsignedStreamNotFound { stream: String, foreign: Quantity } =>
+        "no frame of `{stream}` is in the captures, but {foreign} unknown ones are, which may be another spec's; \
+         check the `--set` values, or give `--tx` too";
     /// A capture lacks frames that the verdict needs
     Fault "capture_incomplete" TxCaptureIncomplete { why: String } => "{why}";
     /// A receive capture lacks frames, and frames are lost
@@ -238,12 +259,19 @@ remarks! {
     /// The arrivals of a stream do not keep the planned pace
     Fault "off_pace" ArrivalsOffPace { stream: String, by: Time } =>
         "the arrivals of `{stream}` end {by} off the plan, so it may not have been sent at its rate; give `--tx` too";
+    /// The send times in the signatures of a stream are not those of the plan
+    Fault "off_pace" SignedOffPace { stream: String, by: Time, earlier_or_later: &'static str } =>
+        "by their signatures, frames of `{stream}` left {by} {earlier_or_later} than planned, so it was not sent at its rate\n\
+         check the files, the `--set` values and the lab file";
     /// One port began later than another, or their captures do not share a clock
     Fault "ports_out_of_step" PortsOutOfStep { name: String, by: Time } =>
         "port `{name}` began {by} after another port, or their captures do not share a clock";
     /// Frames without a signature may be too far from the plan to be recognised
     Doubt "unsigned_frames_unplaced" UnsignedFramesUnplaced =>
         "as many frames are unknown as unsigned frames are lost; they may be too far from the plan to be known";
+    /// A capture's clock jumps too far ahead for frames without a signature to be recognised
+    Doubt "unsigned_frames_unplaced" CaptureJumpsAhead =>
+        "a capture jumps too far ahead in the plan for unsigned frames to be known after it; check its clock, or sign them";
     /// The trial was judged from these files
     Note "judged_from_captures" JudgedFromCaptures { files: String } => "judged from captures: {files}";
     /// A capture is an export, so no device took part

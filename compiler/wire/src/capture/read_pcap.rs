@@ -30,7 +30,15 @@ pub(super) fn open(header: &[u8]) -> Result<Layout, Cause> {
     let link = order.u32(header, 20);
     let mut interface = CaptureInterface::new(LinkType(link as u16), resolution, order.u32(header, 16));
     interface.fcs_len = (link & DECLARES_FCS != 0).then_some((link >> 28) as u8 * 2);
-    Ok(Layout { format, order, mixed_order: false, sections: 1, interfaces: vec![interface], first_interface: 0 })
+    Ok(Layout {
+        format,
+        order,
+        mixed_order: false,
+        sections: 1,
+        interfaces: vec![interface],
+        first_interface: 0,
+        comments: Vec::new(),
+    })
 }
 
 #[inline]

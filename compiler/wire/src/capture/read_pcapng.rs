@@ -21,11 +21,19 @@ const MAX_HELD_BLOCK: usize = 2 * MAX_PACKET;
 const MAX_SKIPPED_BLOCK: usize = 256 << 20;
 const MAX_INTERFACES: usize = 1 << 16;
 const MAX_NAME: usize = 256;
+const MAX_COMMENTS: usize = 64;
 
 pub(super) fn open(window: &mut Window) -> Result<Layout, ReadError> {
     let (format, order) = (Format::Pcapng, ByteOrder::Little);
-    let mut layout =
-        Layout { format, order, mixed_order: false, sections: 0, interfaces: Vec::new(), first_interface: 0 };
+    let mut layout = Layout {
+        format,
+        order,
+        mixed_order: false,
+        sections: 0,
+        interfaces: Vec::new(),
+        first_interface: 0,
+        comments: Vec::new(),
+    };
     match step(window, &mut layout)? {
         Step::End => Err(window.error_at(0, Cause::HeaderCut)),
         _ => Ok(layout),
@@ -113,11 +121,19 @@ fn interface_index(layout: &Layout, number: u32) -> Result<usize, Cause> {
 }
 
 fn section(block: &[u8], layout: &mut Layout) -> Result<(), Cause> {
+    const COMMENT: u16 = 1;
+
     if layout.order.u16(block, 12) != 1 {
         return Err(Cause::Version(layout.order.u16(block, 12), layout.order.u16(block, 14)));
     }
     layout.sections += 1;
     layout.first_interface = layout.interfaces.len();
+    // Damaged options here spoil no packet, so they are no reason to refuse the file.
+    _ = options(&block[24..], layout.order, |code, value| {
+        if code == COMMENT && layout.comments.len() < MAX_COMMENTS {
+            layout.comments.push(String::from_utf8_lossy(value).into_owned());
+        }
+    });
     Ok(())
 }
 

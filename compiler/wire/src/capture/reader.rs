@@ -76,6 +76,8 @@ pub(super) struct Layout {
     pub interfaces: Vec<CaptureInterface>,
     /// The index of the current section's interface 0.
     pub first_interface: usize,
+    /// The comments on the file's sections.
+    pub comments: Vec<String>,
 }
 
 /// A packet whose record is at the front of the window.
@@ -170,6 +172,11 @@ impl Reader {
     /// Packets that the file says the capture missed. Most files say so at their end, and pcap never does.
     pub fn dropped(&self) -> u64 {
         self.interfaces().iter().map(CaptureInterface::dropped).fold(0, u64::saturating_add)
+    }
+
+    /// The first few comments on the file itself, from the sections that have been met so far. Only pcapng has any.
+    pub fn comments(&self) -> &[String] {
+        &self.layout.comments
     }
 
     pub fn format(&self) -> Format {

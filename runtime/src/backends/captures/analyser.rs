@@ -21,7 +21,7 @@ pub(super) struct Identified {
 pub(super) struct CaptureAnalyser<'a> {
     trial: &'a Trial,
     pub analyser: Analyser<'a>,
-    lookahead: Lookahead<'a>,
+    pub lookahead: Lookahead<'a>,
     /// Until the trial's tag is known, only frames that do not depend on it can be identified.
     tag_is_known: bool,
     /// One entry for each stream.

@@ -44,6 +44,14 @@ pub(super) struct DelayStats {
     /// The longest time between two arrivals.
     pub longest_gap: u64,
     last_arrival: Option<i64>,
+    /// The greatest timestamp so far, and the greatest index.
+    latest: Option<(i64, u64)>,
+    /// How many frames stand in the file after one that has a later timestamp.
+    pub written_out_of_turn: u64,
+    /// One of those is in order by its place in the file, so its timestamp says that it overtook another frame.
+    pub may_hide_reordering: bool,
+    /// For each quarter of the stream, the least offset of its frames.
+    least_by_quarter: [Option<i64>; 4],
 }
 
 /// How long one frame took, in nanoseconds.
@@ -56,6 +64,36 @@ pub(super) struct Delay {
 }
 
 impl DelayStats {
+    /// Notes where the frame that was added last stands in its stream, which has `count` frames.
+    #[inline]
+    pub fn note_place(&mut self, frame: &Frame, index: u64, count: u64) {
+        let Some(offsets) = self.offsets else { return };
+        if !frame.has_timestamp {
+            return;
+        }
+        let (latest_time, highest_index) = self.latest.unwrap_or((frame.time, index));
+        if frame.time < latest_time {
+            self.written_out_of_turn += 1;
+            self.may_hide_reordering |= index > highest_index;
+        }
+        self.latest = Some((latest_time.max(frame.time), highest_index.max(index)));
+
+        let quarter = (1..4).filter(|&quarter| 4 * index >= quarter * count).count();
+        let least = self.least_by_quarter[quarter].get_or_insert(offsets.last);
+        *least = offsets.last.min(*least);
+    }
+
+    /// Whether the delay grew all through the stream, as it does if the frames were sent too slowly.
+    ///
+    /// For example, the least delays in its four quarters are 0, 25, 50 and 75ms. A device that stalls once, or whose
+    /// queue fills and stays full, gives something like 0, 0, 40 and 40ms instead.
+    pub fn fell_steadily_behind(&self) -> bool {
+        let Some(offsets) = self.offsets else { return false };
+        let least: Vec<i64> = self.least_by_quarter.into_iter().flatten().collect();
+        let clearly_grows = |pair: &[i64]| pair[1] > pair[0] && pair[1].abs_diff(pair[0]) > offsets.stretch() / 8;
+        least.len() >= 3 && least.windows(2).all(clearly_grows)
+    }
+
     /// Adds a frame that left at `sent_at`. `is_latency` says whether the first frame's offset could be a latency.
     ///
     /// Where the clocks agree, the delay is the offset. Where they do not, it is the offset beyond the first frame's.

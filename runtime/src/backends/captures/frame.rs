@@ -23,6 +23,8 @@ pub(super) struct Frame {
     pub bad_fcs: bool,
     /// The capture kept only the start of the frame.
     pub cut: bool,
+    /// Its file is known to hold nothing but arrivals.
+    pub is_arrival: bool,
 }
 
 impl Frame {

@@ -21,6 +21,11 @@ pub(super) const FRAMES_AHEAD: usize = 1 << 16;
 /// fast signed one would have the whole plan walked at once.
 const SIGNED_FRAMES_AS_ONE: u64 = 256;
 
+/// The plan is walked for at most this many frames, and [`WALK_FOR_A_FRAME`] more for each frame that is captured.
+/// Otherwise one timestamp that jumps an hour ahead would cost as much time as an hour's frames.
+const LONGEST_WALK: u64 = 1 << 25;
+const WALK_FOR_A_FRAME: u64 = 1 << 12;
+
 pub(super) struct Lookahead<'a> {
     log: SendLog,
     plan: PlanWalk<'a>,
@@ -44,6 +49,10 @@ struct PlanWalk<'a> {
     ahead: VecDeque<u64>,
     /// The planned time of the last frame that was walked.
     horizon: u64,
+    /// How many more frames may be walked.
+    budget: u64,
+    /// The walk has stopped short for want of budget.
+    fell_behind: bool,
 }
 
 impl<'a> Lookahead<'a> {
@@ -79,7 +88,13 @@ impl<'a> Lookahead<'a> {
         Nanos(self.plan.horizon.max(reached))
     }
 
+    /// Whether some frame was captured too far into the plan for the log to reach it.
+    pub fn fell_behind(&self) -> bool {
+        self.plan.fell_behind
+    }
+
     fn log_beyond(&mut self, reached: u64) {
+        self.plan.budget = self.plan.budget.saturating_add(WALK_FOR_A_FRAME);
         while self.plan.ahead.front().is_some_and(|&planned_at| planned_at < reached) {
             self.plan.ahead.pop_front();
         }
@@ -102,13 +117,26 @@ impl<'a> PlanWalk<'a> {
                 schedules.push(schedule);
             }
         }
-        Self { trial, schedules, next_starts, ahead: VecDeque::new(), horizon: 0 }
+        Self {
+            trial,
+            schedules,
+            next_starts,
+            ahead: VecDeque::new(),
+            horizon: 0,
+            budget: LONGEST_WALK,
+            fell_behind: false,
+        }
     }
 
     /// The next unsigned frame of the plan, unless the walk is already far enough ahead of the time `reached`.
     fn next_unsigned(&mut self, reached: u64) -> Option<SentFrame> {
         while self.ahead.len() < FRAMES_AHEAD {
             let mut earliest = self.next_starts.peek_mut()?;
+            if self.budget == 0 {
+                self.fell_behind = true;
+                return None;
+            }
+            self.budget -= 1;
             let Reverse((_, place)) = *earliest;
             let schedule = &mut self.schedules[place];
             let Some(frame) = schedule.next() else {

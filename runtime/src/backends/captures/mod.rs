@@ -1,10 +1,12 @@
 //! Judges one trial from capture files, with the analyser and the judge of a run.
 //!
 //! `source` reads each file and says at which ports a frame was seen. `pass` takes the frames of all files in order of
-//! time, and tells departures from arrivals. `validity` then rules out what the files cannot answer.
+//! time, and tells departures from arrivals, while `conformance` compares them with the spec. `validity` then rules out
+//! what the files cannot answer.
 
 mod analyser;
 mod chosen_trial;
+mod conformance;
 mod delays;
 mod export;
 mod frame;
@@ -12,8 +14,10 @@ mod interfaces;
 mod lookahead;
 mod observed;
 mod pass;
+mod run_record;
 mod send_times;
 mod source;
+mod unproven;
 mod validity;
 
 use trafspec_ir::lab::Tolerance;
@@ -26,6 +30,7 @@ use trafspec_wire::signature::TrialTag;
 pub use self::chosen_trial::Captured;
 use self::pass::Pass;
 use self::source::Source;
+use self::unproven::Unproven;
 use crate::backend::{Backend, BackendError, Control};
 use crate::judge::TestOutcome;
 use crate::results::{Provided, TrialResults};
@@ -75,20 +80,26 @@ impl Captures {
         control: &mut Control<'_>,
     ) -> Result<TestOutcome, Problem> {
         let (test, notes) = captured.narrowed();
-        let mut backend = CaptureBackend { captures: self, refusal: None };
+        let mut backend = CaptureBackend { captures: self, program, refusal: None, unproven: Vec::new() };
         let mut outcome = run_test(program, &test, &mut backend, control);
         if let Some(refusal) = backend.refusal {
             return Err(refusal);
         }
+        unproven::take_back_passes(&mut outcome, &test, &backend.unproven);
         outcome.notes.extend(notes);
         Ok(outcome)
     }
 
     /// Merges the files by time, and gives each frame to the pass once for every port that saw it.
-    fn read(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, Problem> {
+    fn read(
+        &mut self,
+        program: &Program,
+        trial: &Trial,
+        control: &mut Control<'_>,
+    ) -> Result<(TrialResults, Vec<Unproven>), Problem> {
         let looped_back = looped_back(trial);
         let taps: Vec<Tap> = self.files.iter().flat_map(|file| file.taps.clone()).collect();
-        let mut pass = Pass::new(trial, &looped_back, &taps, self.tag);
+        let mut pass = Pass::new(program, trial, &looped_back, &taps, self.tag);
         let mut sources: Vec<Source<'_>> = self.files.iter_mut().map(|file| Source::new(file, trial)).collect();
         for source in &mut sources {
             source.advance()?;
@@ -121,6 +132,9 @@ fn looped_back(trial: &Trial) -> Trial {
 /// A back end that reads its trial from the captures, and sends nothing.
 struct CaptureBackend<'a> {
     captures: &'a mut Captures,
+    program: &'a Program,
+    /// What the captures give no evidence for. It is known once they have been read.
+    unproven: Vec<Unproven>,
     /// Why the files could not be read. It is kept because it is an error of the command, and no result of the test.
     refusal: Option<Problem>,
 }
@@ -139,9 +153,15 @@ impl Backend for CaptureBackend<'_> {
     }
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
-        self.captures.read(trial, control).map_err(|problem| {
-            self.refusal = Some(problem.clone());
-            BackendError::Refused(problem)
-        })
+        match self.captures.read(self.program, trial, control) {
+            Ok((results, unproven)) => {
+                self.unproven = unproven;
+                Ok(results)
+            }
+            Err(problem) => {
+                self.refusal = Some(problem.clone());
+                Err(BackendError::Refused(problem))
+            }
+        }
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct StreamSending {
     planned_frames: u64,
     /// The most by which `frames` has exceeded `planned_frames`.
     pub most_ahead: u64,
+    /// How many frames left after one with a higher index.
+    pub out_of_order: u64,
     /// One more than the highest index seen.
     next_index: u64,
     /// A ring of the latest frames' indices and times. A frame's place is its index, masked by `ring_mask`.
@@ -77,6 +79,7 @@ impl SendTimes {
         }
         let stream = &mut self.streams[stream.index()];
         stream.frames += 1;
+        stream.out_of_order += u64::from(index < stream.next_index);
         stream.next_index = stream.next_index.max(index + 1);
         stream.most_ahead = stream.most_ahead.max(stream.frames.saturating_sub(stream.planned_frames));
 

@@ -7,7 +7,7 @@ use trafspec_wire::capture::LinkType;
 
 use super::frame::{Frame, Role};
 use super::interfaces::{self, Interface};
-use super::{CaptureFile, export};
+use super::{CaptureFile, export, run_record};
 
 /// Timestamps are clamped to this, which keeps the difference of any two within 64 bits.
 const LATEST_TIMESTAMP: i128 = (1 << 62) - 1;
@@ -39,11 +39,12 @@ struct RecordKind {
 impl<'a> Source<'a> {
     /// There is no current frame until the first [`Self::advance`].
     pub fn new(file: &'a mut CaptureFile, trial: &'a Trial) -> Self {
+        let frame = Frame { is_arrival: run_record::is_run_record(&file.reader), ..Frame::default() };
         Self {
             file,
             trial,
             interfaces: Vec::new(),
-            frame: Frame::default(),
+            frame,
             ended: false,
             is_export: false,
             interface: 0,
@@ -62,7 +63,7 @@ impl<'a> Source<'a> {
     pub fn advance(&mut self) -> Result<(), Problem> {
         while let Some(record) = self.read_record()? {
             if self.interface >= self.interfaces.len() {
-                if self.interfaces.is_empty() {
+                if self.interfaces.is_empty() && !self.frame.is_arrival {
                     self.is_export = export::starts_an_export(self.file, &self.frame, self.export_port(), self.trial);
                 }
                 self.add_new_interfaces()?;

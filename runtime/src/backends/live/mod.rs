@@ -81,6 +81,10 @@ impl Backend for Live {
             return Err(BackendError::Refused(problem));
         }
         self.tag = trial.free_tag(self.tag.next());
+        // `verify` takes this tag to mean an export, whose frames leave exactly on time.
+        if self.tag == trial.free_tag(TrialTag::default()) {
+            self.tag = trial.free_tag(self.tag.next());
+        }
         let OpenPorts { ports, responder, cores } = &mut self.open_ports;
         let run = trial::Run { ports, cores, tolerance: self.tolerance, tag: self.tag };
         responder.pause(|port_queues| run.run(port_queues, trial.clone(), control)).map_err(BackendError::Failed)

@@ -14,7 +14,7 @@ mod waiting;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use trafspec_ir::program::{Direction, PortId};
+use trafspec_ir::program::{Direction, PortId, Program};
 use trafspec_ir::trial::Trial;
 use trafspec_wire::capture;
 use trafspec_wire::signature::TrialTag;
@@ -22,6 +22,7 @@ use trafspec_wire::signature::TrialTag;
 use self::waiting::{Waiting, WaitingArrival};
 use super::Tap;
 use super::analyser::{CaptureAnalyser, Identified};
+use super::conformance::Conformance;
 use super::delays::Delay;
 use super::frame::{Frame, Role};
 use super::observed::Observed;
@@ -38,6 +39,7 @@ pub(super) struct Pass<'a> {
     /// This one sees the departures in receive captures.
     leaving: CaptureAnalyser<'a>,
     pub send_times: SendTimes,
+    pub conformance: Conformance<'a>,
     /// One entry for each stream.
     pub observed: Vec<Observed>,
     /// For each port: whether it sends anything in this trial.
@@ -65,7 +67,13 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     /// `looped_back` is the trial with each stream sent to its own port, so that an analyser can count departures.
-    pub fn new(trial: &'a Trial, looped_back: &'a Trial, taps: &[Tap], given_tag: Option<TrialTag>) -> Self {
+    pub fn new(
+        program: &Program,
+        trial: &'a Trial,
+        looped_back: &'a Trial,
+        taps: &[Tap],
+        given_tag: Option<TrialTag>,
+    ) -> Self {
         let export_tag = trial.free_tag(TrialTag::default());
         let has_transmit_capture = |port| taps.iter().any(|tap| tap.port == port && tap.direction == Direction::Tx);
         let senders = trial.sending_ports();
@@ -75,6 +83,7 @@ impl<'a> Pass<'a> {
             transmitted: CaptureAnalyser::new(looped_back, export_tag),
             leaving: CaptureAnalyser::new(looped_back, export_tag),
             send_times: SendTimes::new(trial, has_transmit_capture),
+            conformance: Conformance::new(program, trial),
             observed: trial.streams.iter().map(Observed::new).collect(),
             is_sender: (0..trial.ports.len()).map(|port| senders.contains(&PortId(port))).collect(),
             lacks_ethernet: vec![false; trial.ports.len()],
@@ -115,7 +124,10 @@ impl<'a> Pass<'a> {
         let identified = if role.receives { self.arrivals.identify(frame, role.port) } else { None };
         match identified {
             Some(identified) => self.see_arrival(frame, role, identified),
-            None => self.see_unknown(frame, role),
+            None => {
+                self.conformance.see_unknown(frame);
+                self.see_unknown(frame, role);
+            }
         }
     }
 
@@ -136,6 +148,9 @@ impl<'a> Pass<'a> {
         }
         let was_awaited = self.transmitted.awaits(identified, port);
         let is_ours = self.transmitted.count_untimed(frame, port, identified);
+        if is_ours && was_awaited {
+            self.conformance.see_transmitted(frame, identified, self.tag.unwrap_or(self.export_tag));
+        }
         // A corrupted frame is still awaited after it has been counted, and so is no departure.
         let is_first_sound_copy = was_awaited && !self.transmitted.awaits(identified, port);
         if is_first_sound_copy {
@@ -154,6 +169,9 @@ impl<'a> Pass<'a> {
 
     /// Takes a frame of a receive capture if it is one that the port itself sends, and is seen for the first time.
     fn see_leaving(&mut self, frame: &Frame, port: PortId) -> bool {
+        if frame.is_arrival {
+            return false;
+        }
         let Some(identified) = self.leaving.identify(frame, port) else { return false };
         let observed = &mut self.observed[identified.stream.index()];
         let should_arrive_here = self.trial.stream(identified.stream).to.ports().contains(&port);
@@ -163,7 +181,10 @@ impl<'a> Pass<'a> {
         let is_ours = self.leaving.count_untimed(frame, port, identified);
         // A corrupted frame is still awaited after it has been counted, and so is no departure.
         let is_leaving = is_ours && !self.leaving.awaits(identified, port);
-        observed.leaving += u64::from(is_leaving);
+        if is_leaving {
+            observed.leaving += 1;
+            self.conformance.see_leaving(frame, identified, self.tag.unwrap_or(self.export_tag));
+        }
         is_leaving
     }
 
@@ -234,6 +255,9 @@ impl<'a> Pass<'a> {
         }
         let arrived_at = identified.sent_at.saturating_add_signed(delay.since_sent);
         let is_ours = self.arrivals.count(frame, port, identified, arrived_at, delay.latency);
+        if is_ours && self.send_times.ports[stream.from.0].is_none() {
+            self.conformance.see_arrival(frame, identified, self.tag.unwrap_or(self.export_tag));
+        }
         self.add_to_totals(is_ours);
     }
 
@@ -254,7 +278,9 @@ impl<'a> Pass<'a> {
         }
         let possible_latencies = -(time_error as i64)..=self.longest_latency;
         let is_latency = |offset| may_share_a_clock && possible_latencies.contains(&offset);
-        let mut delay = self.observed[identified.stream.index()].delays[destination].add(frame, sent_at, is_latency);
+        let delays = &mut self.observed[identified.stream.index()].delays[destination];
+        let mut delay = delays.add(frame, sent_at, is_latency);
+        delays.note_place(frame, identified.identity.index, stream.count);
         if !stream.signed {
             // No jitter is kept without a signature, and a latency with no bias helps to tell identical frames apart.
             delay.latency = delay.since_sent.max(0) as u64;

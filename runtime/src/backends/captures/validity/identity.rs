@@ -1,18 +1,72 @@
 //! Checks that the captures hold this trial, and no other like it.
 
-use trafspec_ir::program::Direction;
+use trafspec_ir::program::{Destination, Direction};
 use trafspec_ir::units::Quantity;
 
 use super::Validity;
 use super::gaps::gaps;
 use crate::backends::captures::pass::Pass;
+use crate::backends::captures::run_record;
+use crate::backends::captures::send_times::SendTimes;
 use crate::backends::captures::source::Source;
-use crate::results::Remark;
+use crate::backends::captures::unproven::{Scope, Unproven};
+use crate::results::{Remark, TrialResults};
 
 impl Validity<'_> {
     pub(super) fn check_identity(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) {
         self.check_some_frame_was_seen(pass, sources);
         self.check_there_is_one_tag(pass);
+    }
+
+    /// What the tester did wrong in a run is just as wrong in the capture of that run.
+    pub(super) fn check_recorded_runs(&mut self, sources: &[Source<'_>]) {
+        for source in sources {
+            let file = source.file.name.clone();
+            if let Some(why) = run_record::fault(&source.file.reader) {
+                self.tester.add(Remark::RunWasInvalid { file, why: why.to_owned() });
+            } else if let Some(why) = run_record::doubt(&source.file.reader) {
+                self.tester.add(Remark::RunWasInDoubt { file, why: why.to_owned() });
+            }
+        }
+    }
+
+    /// A stream that should be dropped leaves no trace, so some other frame must show that its port sent at all.
+    pub(super) fn check_dropped_streams_were_sent(&mut self, pass: &Pass<'_>) {
+        if self.is_run_record {
+            return;
+        }
+        let mut was_seen_to_send: Vec<bool> = pass.send_times.ports.iter().map(Option::is_some).collect();
+        for (id, stream) in self.trial.numbered() {
+            let arrived = pass.conformance.streams[id.index()].arrivals.seen;
+            was_seen_to_send[stream.from.0] |= arrived > 0 || pass.observed[id.index()].leaving > 0;
+        }
+        for stream in &self.trial.streams {
+            if stream.to == Destination::None && !was_seen_to_send[stream.from.0] {
+                let port = &self.trial.port(stream.from).name;
+                let why = format!(
+                    "the captures hold no frame from port `{port}`, so nothing shows that `{}` was sent; give `--tx {port}=FILE`",
+                    stream.name
+                );
+                self.unproven.push(Unproven { scope: Scope::Dropped(stream.traffic), why });
+            }
+        }
+    }
+
+    /// Frames without a signature are known by their bytes, so those of another spec count as both foreign and lost.
+    pub(super) fn check_unsigned_streams_were_found(&mut self, results: &TrialResults, send_times: &SendTimes) {
+        let mut streams = self.trial.streams.iter().zip(&results.streams);
+        let not_found = streams.find(|(stream, counted)| {
+            let seen = counted.total(|tally| tally.received() + tally.corrupted + tally.misdirected);
+            let may_be_foreign = seen == 0 && counted.lost() > 0 && 2 * results.foreign >= stream.count;
+            !stream.signed && send_times.ports[stream.from.0].is_none() && may_be_foreign
+        });
+        if let Some((stream, _)) = not_found
+            && !self.tester.has_faults()
+            && !self.is_run_record
+        {
+            let foreign = Quantity::number(results.foreign);
+            self.tester.add(Remark::UnsignedStreamNotFound { stream: stream.name.clone(), foreign });
+        }
     }
 
     /// A device that drops everything and a capture of something else look alike, unless a departure was seen.

@@ -1,11 +1,14 @@
 //! Turns a finished pass into results, and rules out whatever the captures cannot answer.
 //!
-//! There are three ways to rule something out, from the widest to the narrowest. A fault makes every criterion on the
-//! trial invalid. A result that is marked as not measured makes the criteria on that result invalid. A margin says how
-//! far a result may be from the truth, and makes invalid only the criteria that such an error could overturn.
+//! There are four ways to rule something out, from the widest to the narrowest. A fault makes every criterion on the
+//! trial invalid. A result that is marked as not measured makes the criteria on that result invalid. One that is
+//! unproven does so only to those that pass. A margin says how far a result may be from the truth, and makes invalid
+//! only the criteria that such an error could overturn.
 
+mod conformance;
 mod gaps;
 mod identity;
+mod order;
 mod receiving;
 mod sending;
 mod unmeasured;
@@ -16,7 +19,9 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Quantity;
 
 use super::pass::Pass;
+use super::run_record;
 use super::source::Source;
+use super::unproven::Unproven;
 use crate::results::{Margin, Remark, TesterReport, TrialResults};
 
 /// Gathers the tester's report and the margins.
@@ -25,14 +30,22 @@ struct Validity<'a> {
     tolerance: Tolerance,
     tester: TesterReport,
     margins: Vec<Margin>,
+    unproven: Vec<Unproven>,
     /// One entry for each port.
     has_receive_capture: Vec<bool>,
     /// The signatures are those of a live run, and so they say when the frames really left.
     is_live: bool,
+    /// The files are those of `run --capture`, and that run has checked its own sending.
+    is_run_record: bool,
 }
 
 /// `stopped` says that the user interrupted the pass before the ends of the files.
-pub(super) fn results(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Tolerance, stopped: bool) -> TrialResults {
+pub(super) fn results(
+    mut pass: Pass<'_>,
+    sources: &[Source<'_>],
+    tolerance: Tolerance,
+    stopped: bool,
+) -> (TrialResults, Vec<Unproven>) {
     pass.flush();
     let trial = pass.trial;
     let mut validity = Validity::new(&pass, sources, tolerance);
@@ -40,8 +53,15 @@ pub(super) fn results(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Tol
         validity.tester.add(Remark::ReadingInterrupted);
     }
     validity.describe(&pass, sources);
+    validity.check_recorded_runs(sources);
+    validity.check_conformance(&pass);
     validity.check_identity(&pass, sources);
     validity.check_sending(&pass, sources);
+    validity.check_dropped_streams_were_sent(&pass);
+    validity.check_order(&pass);
+    if pass.arrivals.lookahead.fell_behind() {
+        validity.tester.add(Remark::CaptureJumpsAhead);
+    }
 
     // The analyser adds its own faults to the report, such as frames that were planned and not sent.
     let offered = sending::offered(trial, &pass.send_times);
@@ -53,6 +73,7 @@ pub(super) fn results(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Tol
     }
 
     validity.check_receiving(&results, sources);
+    validity.check_unsigned_streams_were_found(&results, &pass.send_times);
     for ((stream, observed), counted) in trial.streams.iter().zip(&pass.observed).zip(&mut results.streams) {
         let sending = pass.send_times.ports[stream.from.0].as_ref();
         validity.mark_counts_unmeasured(stream, observed, sending.is_some(), counted);
@@ -63,7 +84,7 @@ pub(super) fn results(mut pass: Pass<'_>, sources: &[Source<'_>], tolerance: Tol
     }
     results.tester = validity.tester;
     results.margins.extend(validity.margins);
-    results
+    (results, validity.unproven)
 }
 
 impl<'a> Validity<'a> {
@@ -77,6 +98,8 @@ impl<'a> Validity<'a> {
             tolerance,
             tester: TesterReport::default(),
             margins: Vec::new(),
+            unproven: Vec::new(),
+            is_run_record: sources.iter().all(|source| run_record::is_run_record(&source.file.reader)),
             has_receive_capture,
             is_live: pass.tag.is_some_and(|tag| tag != pass.export_tag),
         }

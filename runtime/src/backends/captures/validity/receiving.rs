@@ -6,6 +6,7 @@ use super::Validity;
 use super::gaps::{ANY_NUMBER, Gap, gaps};
 use crate::backends::captures::lookahead::FRAMES_AHEAD;
 use crate::backends::captures::source::Source;
+use crate::backends::captures::unproven::{Scope, Unproven};
 use crate::results::{Margin, Remark, TrialResults};
 
 /// Fewer lost frames than this are no sign that the lookahead has lost its place in the plan.
@@ -25,6 +26,7 @@ impl Validity<'_> {
             let name = &self.trial.port(port).name;
             let why =
                 format!("frames may have gone astray to port `{name}`, which has no capture; give `--rx {name}=FILE`");
+            self.unproven.push(Unproven { scope: Scope::ArrivalsAt(port), why: why.clone() });
             self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, port, ANY_NUMBER, why));
         }
         if !uncaptured.is_empty() {
@@ -39,6 +41,10 @@ impl Validity<'_> {
                 self.tester.add(Remark::RxCaptureIncomplete { why: why.clone() });
             } else {
                 self.note(Remark::CaptureHasGaps { why: why.clone() });
+            }
+            if self.trial.streams.iter().any(|stream| !stream.to.ports().contains(&port) && stream.from != port) {
+                let why = format!("{why}, so frames that should not reach this port may have done so");
+                self.unproven.push(Unproven { scope: Scope::ArrivalsAt(port), why });
             }
             let is_unwanted = |metric| matches!(metric, Metric::Duplicates | Metric::Misdirected | Metric::Corrupted);
             self.margins.push(Margin::more(is_unwanted, port, frames.min(ANY_NUMBER), why));

@@ -9,6 +9,7 @@ use super::Validity;
 use crate::backends::captures::delays::DelayStats;
 use crate::backends::captures::observed::Observed;
 use crate::backends::captures::send_times::PortSending;
+use crate::backends::captures::unproven::{Scope, Unproven};
 use crate::results::{Margin, Remark, StreamResults};
 
 /// Two free-running clocks may part by one nanosecond in this many, which is 100ppm.
@@ -30,6 +31,9 @@ struct Clocks {
     longest_gap: u64,
     /// By how much the arrivals took more or less time than the departures.
     stretch: u64,
+    /// The most by which a frame arrived before it left, where the clocks seemed to agree.
+    most_early: u64,
+    fell_steadily_behind: bool,
 }
 
 impl Clocks {
@@ -48,6 +52,8 @@ impl Clocks {
             clocks.stretch = clocks.stretch.max(offsets.stretch());
             if delays.clocks_agree {
                 clocks.agree = true;
+                clocks.most_early = clocks.most_early.max(offsets.least.min(0).unsigned_abs());
+                clocks.fell_steadily_behind |= delays.fell_steadily_behind();
                 clocks.frame_came_early |= offsets.least < -(clocks.time_error as i64);
             } else {
                 clocks.disagree = true;
@@ -158,8 +164,8 @@ impl Validity<'_> {
 
         // A live run has checked its own pace. When an identical frame is lost, the later ones seem to be off the plan.
         let lost_identical_frames = counted.ambiguous && counted.lost() > 0;
-        if !has_transmit_capture && clocks.disagree && !self.is_live && !lost_identical_frames {
-            self.check_pace_of_arrivals(stream, &clocks);
+        if !has_transmit_capture && !self.is_live && !lost_identical_frames {
+            self.check_pace_of_arrivals(stream, &clocks, counted.ambiguous);
         }
     }
 
@@ -180,9 +186,19 @@ impl Validity<'_> {
     }
 
     /// With no transmit capture, the pace of the arrivals is the only sign of the pace at which frames were sent.
-    fn check_pace_of_arrivals(&mut self, stream: &Stream, clocks: &Clocks) {
-        if clocks.stretch > self.allowance() + clocks.time_error && !self.tester.has_faults() {
-            self.tester.add(Remark::ArrivalsOffPace { stream: stream.name.clone(), by: Nanos(clocks.stretch).time() });
+    fn check_pace_of_arrivals(&mut self, stream: &Stream, clocks: &Clocks, is_ambiguous: bool) {
+        let allowed = self.allowance() + clocks.time_error;
+        if clocks.stretch <= allowed || self.tester.has_faults() {
+            return;
+        }
+        let remark = Remark::ArrivalsOffPace { stream: stream.name.clone(), by: Nanos(clocks.stretch).time() };
+        // A copy of an identical frame also seems to come early, and is dealt with as such.
+        let was_sent_too_fast = clocks.most_early > allowed && !is_ambiguous;
+        if clocks.disagree || was_sent_too_fast {
+            self.tester.add(remark);
+        } else if clocks.fell_steadily_behind && !self.is_run_record {
+            // On the trial's clock this counts as latency. But a slow sender looks just like a queue that keeps growing.
+            self.unproven.push(Unproven { scope: Scope::Trial, why: remark.to_string() });
         }
     }
 }

@@ -1,5 +1,7 @@
 //! `verify` on exported captures that were edited, and on captures that cannot answer.
 
+mod other_traffic;
+
 use std::fs::File;
 
 use serde_json::{Value, json};

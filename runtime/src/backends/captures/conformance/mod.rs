@@ -1,0 +1,210 @@
+//! Gathers the evidence that the captured frames are this spec's, and not those of another spec or another `--set`.
+//!
+//! A signature says only "frame 7 of stream 0", which is true of a frame of almost any trial. So captured frames are
+//! compared with the frames that the spec builds, and the send times in their signatures with the plan.
+
+mod compare;
+mod send_time;
+
+use std::collections::BTreeMap;
+
+use trafspec_ir::frames::{FrameBuilder, SLACK};
+use trafspec_ir::program::{Program, scramble};
+use trafspec_ir::trial::{Stream, StreamId, Trial};
+use trafspec_wire::MAX_FRAME;
+use trafspec_wire::signature::{Signature, Stamp, TrialTag};
+
+use self::compare::{Comparison, Difference, SpecMacs};
+pub(super) use self::send_time::{Lateness, SignedTimes, lateness_of_streams};
+use super::analyser::Identified;
+use super::frame::Frame;
+use crate::analyser::SendTime;
+
+/// Each of a stream's first arrivals is compared with the spec.
+const FIRST_ARRIVALS: u64 = 1024;
+/// After them, one in this many is, which keeps `verify` fast. Another spec differs in far more frames than that.
+const ONE_ARRIVAL_IN: u64 = 256;
+
+pub(super) struct Conformance<'a> {
+    trial: &'a Trial,
+    /// One entry for each stream.
+    pub streams: Vec<StreamConformance>,
+    /// For each tag: why the first signed frame that has it, and that no analyser knew, is no frame of this trial.
+    pub unknown_by_tag: BTreeMap<u16, String>,
+    /// The frame that the spec builds, for the comparison in hand.
+    planned: Vec<u8>,
+}
+
+pub(super) struct StreamConformance {
+    /// It is made when it is first needed, because its TCP sequence numbers depend on the tag.
+    builder: Option<(TrialTag, FrameBuilder)>,
+    spec_macs: SpecMacs,
+    /// How the first frame in a transmit capture that is not as planned differs.
+    pub wrong_departure: Option<String>,
+    /// How many frames were seen leaving in a receive capture, exactly as planned.
+    pub left_as_planned: u64,
+    pub arrivals: Arrivals,
+    pub signed_times: SignedTimes,
+}
+
+/// How the arrivals of a stream compare with the spec. They are compared only if it has no transmit capture.
+#[derive(Default)]
+pub(super) struct Arrivals {
+    pub seen: u64,
+    /// How many were compared. Frames that are plainly damaged say nothing of what was sent, and are not among them.
+    pub compared: u64,
+    /// How many of those have other headers or another size, and how the first of them differs.
+    pub different: u64,
+    pub first_difference: Option<String>,
+    /// How many differ in nothing but their payload.
+    pub other_payloads: u64,
+    /// For each class that the spec uses: what shows that it was not sent, until one frame arrives with it unchanged.
+    classes: BTreeMap<u32, Option<String>>,
+}
+
+impl Arrivals {
+    /// A device may re-mark some frames of a class. If it seems to have re-marked all, the class may never have been sent.
+    pub fn class_never_seen(&self) -> Option<&str> {
+        self.classes.values().find_map(Option::as_deref)
+    }
+}
+
+impl<'a> Conformance<'a> {
+    pub fn new(program: &Program, trial: &'a Trial) -> Self {
+        let streams = trial.streams.iter().map(|stream| StreamConformance {
+            builder: None,
+            spec_macs: SpecMacs::new(program.traffic(stream.traffic)),
+            wrong_departure: None,
+            left_as_planned: 0,
+            arrivals: Arrivals::default(),
+            signed_times: SignedTimes::default(),
+        });
+        Self { trial, streams: streams.collect(), unknown_by_tag: BTreeMap::new(), planned: vec![0; MAX_FRAME + SLACK] }
+    }
+
+    /// Takes a frame of a transmit capture, which no device has touched.
+    pub fn see_transmitted(&mut self, frame: &Frame, identified: Identified, tag: TrialTag) {
+        if self.streams[identified.stream.index()].wrong_departure.is_some() {
+            return;
+        }
+        let comparison = self.comparison(frame, identified, tag);
+        if !comparison.left_as_planned() {
+            let difference = comparison.describe_departure();
+            let index = identified.identity.index;
+            self.streams[identified.stream.index()].wrong_departure = Some(format!("frame {index} {difference}"));
+        }
+    }
+
+    /// Takes a frame that a receive capture has as it leaves its port.
+    pub fn see_leaving(&mut self, frame: &Frame, identified: Identified, tag: TrialTag) {
+        let is_as_planned = self.comparison(frame, identified, tag).left_as_planned();
+        self.streams[identified.stream.index()].left_as_planned += u64::from(is_as_planned);
+    }
+
+    /// Takes an arrival of a stream that has no transmit capture.
+    #[inline]
+    pub fn see_arrival(&mut self, frame: &Frame, identified: Identified, tag: TrialTag) {
+        let own = &mut self.streams[identified.stream.index()];
+        own.arrivals.seen += 1;
+        // The choice is scrambled, so that it cannot fall into step with a cycle of values in the spec.
+        let is_sample =
+            own.arrivals.seen <= FIRST_ARRIVALS || scramble(own.arrivals.seen).is_multiple_of(ONE_ARRIVAL_IN);
+        if let SendTime::Signed(_) = identified.identity.left
+            && !identified.identity.is_damaged
+            && (is_sample || own.signed_times.has_moved_on(identified.sent_at))
+        {
+            let stream = self.trial.stream(identified.stream);
+            own.signed_times.add(stream, identified.identity.index, identified.sent_at);
+        }
+        if is_sample && !identified.identity.is_damaged {
+            self.compare_arrival(frame, identified, tag);
+        }
+    }
+
+    #[inline(never)]
+    fn compare_arrival(&mut self, frame: &Frame, identified: Identified, tag: TrialTag) {
+        let comparison = self.comparison(frame, identified, tag);
+        if comparison.is_damaged() {
+            return;
+        }
+        let (difference, class) = comparison.compare_arrival();
+        let index = identified.identity.index;
+        let arrivals = &mut self.streams[identified.stream.index()].arrivals;
+        arrivals.compared += 1;
+        match difference {
+            None => {}
+            Some(Difference::Payload) => arrivals.other_payloads += 1,
+            Some(difference) => {
+                arrivals.different += 1;
+                arrivals.first_difference.get_or_insert_with(|| format!("frame {index} {difference}"));
+            }
+        }
+        match class.change {
+            None => _ = arrivals.classes.insert(class.planned, None),
+            Some(change) => {
+                arrivals.classes.entry(class.planned).or_insert_with(|| Some(format!("frame {index} {change}")));
+            }
+        }
+    }
+
+    /// Takes a frame that no analyser knew. If it is signed, it may show that the captures hold some other traffic.
+    pub fn see_unknown(&mut self, frame: &Frame) {
+        let Some(signature) = Signature::at_end(&frame.bytes) else { return };
+        if frame.bad_fcs || self.unknown_by_tag.contains_key(&signature.trial.number()) {
+            return;
+        }
+        if let Some(why) = self.why_not_planned(frame, signature) {
+            self.unknown_by_tag.insert(signature.trial.number(), why);
+        }
+    }
+
+    fn why_not_planned(&mut self, frame: &Frame, signature: Signature) -> Option<String> {
+        let id = StreamId(signature.stream);
+        let index = u64::from(signature.index);
+        let Some(stream) = self.trial.streams.get(id.index()).filter(|stream| stream.signed) else {
+            return Some("a frame is signed as one of a stream that this trial does not have".to_owned());
+        };
+        if index >= stream.count {
+            return Some(format!("frame {index} of `{}` is there, and the spec ends it sooner", stream.name));
+        }
+        // Sequence numbers are not compared, so the builder that is at hand will do, whatever its tag.
+        let tag = self.streams[id.index()].builder.as_ref().map_or(signature.trial, |&(tag, _)| tag);
+        let comparison = self.comparison_at(frame, frame.bytes.len(), id, index, tag, signature.departure);
+        if comparison.is_damaged() {
+            return None;
+        }
+        let (difference, _) = comparison.compare_arrival();
+        Some(format!("frame {index} of `{}` {}", stream.name, difference?))
+    }
+
+    fn comparison<'c>(&'c mut self, frame: &'c Frame, identified: Identified, tag: TrialTag) -> Comparison<'c> {
+        let Identified { stream, identity, sent_at } = identified;
+        self.comparison_at(frame, identity.end, stream, identity.index, tag, sent_at)
+    }
+
+    /// Builds the planned frame with the captured frame's own signature, which ends at `end`.
+    fn comparison_at<'c>(
+        &'c mut self,
+        frame: &'c Frame,
+        end: usize,
+        id: StreamId,
+        index: u64,
+        tag: TrialTag,
+        sent_at: u64,
+    ) -> Comparison<'c> {
+        let stream: &Stream = self.trial.stream(id);
+        let own = &mut self.streams[id.index()];
+        own.builder.take_if(|(built_for, _)| *built_for != tag);
+        let (_, builder) = own.builder.get_or_insert_with(|| (tag, FrameBuilder::in_trial(id, stream, tag)));
+        let len = builder.len(index);
+        builder.write(index, len, Stamp::new(tag, sent_at), &mut self.planned);
+        Comparison {
+            stream,
+            spec_macs: own.spec_macs,
+            planned: &self.planned[..len],
+            captured: &frame.bytes,
+            end: end.min(frame.bytes.len()),
+            lacks_ethernet: frame.made_header,
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Reads what a file from `run --capture` says about its run, in the file's own comment.
+
+use trafspec_wire::capture::Reader;
+
+use crate::evidence::{DOUBT_IN_COMMENT, FAULT_IN_COMMENT};
+
+const START_OF_COMMENT: &str = "trafspec: ";
+
+/// Whether the file is the record of a run, which holds every frame that arrived and none that left.
+pub(super) fn is_run_record(reader: &Reader) -> bool {
+    reader.comments().first().is_some_and(|comment| comment.starts_with(START_OF_COMMENT))
+}
+
+/// Why the run was invalid, if it was.
+pub(super) fn fault(reader: &Reader) -> Option<&str> {
+    text_after(reader, FAULT_IN_COMMENT)
+}
+
+/// Why a failure in the run may not have been the device's.
+pub(super) fn doubt(reader: &Reader) -> Option<&str> {
+    text_after(reader, DOUBT_IN_COMMENT)
+}
+
+/// Tools that merge captures keep their comments, so all of them are searched.
+fn text_after<'a>(reader: &'a Reader, words: &str) -> Option<&'a str> {
+    let mut ours = reader.comments().iter().filter_map(|comment| comment.split_once(START_OF_COMMENT));
+    ours.find_map(|(_, comment)| Some(comment.split_once(words)?.1))
+}
