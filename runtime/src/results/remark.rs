@@ -222,7 +222,7 @@ remarks! {
          choose one with `--tag`";
     /// The captured frames are not those that the spec sends
     Fault "other_frames_in_captures" OtherFramesSent { stream: String, difference: String } =>
-        "the transmit capture does not hold `{stream}` as the spec sends it: {difference}\n\
+        "`{stream}` did not leave as the spec sends it: {difference}\n\
          check the files, the spec and the `--set` values";
     /// The frames that arrived are not those that the spec sends, and no transmit capture shows what was sent
     Fault "other_frames_in_captures" OtherFramesArrived { stream: String, difference: String } =>

@@ -289,7 +289,8 @@ fn the_host_that_opens_a_conversation_is_the_client_whoever_spoke_first() {
         (format!("{from_server} / icmp(type = 8)"), &syn),
         (server.to_owned(), &syn),
     ] {
-        let frames = [frame_of(&first), frame_of(opening)];
+        let reply = format!("{from_server} / udp(src = 5060, dst = 40000)");
+        let frames = [frame_of(&first), frame_of(opening), frame_of(&reply)];
         let scratch = replaying(&pcap(&a_millisecond_apart(frames.clone())), "split = true", "send r");
         assert_eq!(exported(&scratch)[0].1, frames[1], "{first}");
         assert_eq!(read(&scratch.read("out/t/b.pcap"))[0].1, frames[0], "{first}");

@@ -10,7 +10,13 @@ use crate::export::tester::{Blueprint, ChecksumMode, ChecksumPlace, Findings};
 const FURTHEST_OFFLOAD: usize = 127;
 
 /// `is_stamped` says that the server changes each frame's payload in a way that cannot be known beforehand.
-pub(super) fn checksums(engine: &mut Engine, blueprint: &Blueprint<'_>, template: &mut [u8], is_stamped: bool, findings: &mut Findings) {
+pub(super) fn checksums(
+    engine: &mut Engine,
+    blueprint: &Blueprint<'_>,
+    template: &mut [u8],
+    is_stamped: bool,
+    findings: &mut Findings,
+) {
     let layers = &blueprint.stream.packet.layers;
     // The card mends one UDP or TCP checksum in a frame, last of all. This is where the IP header before it starts.
     let mut offloaded_ip = None;

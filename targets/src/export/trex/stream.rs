@@ -153,7 +153,12 @@ fn longest_list(blueprint: &Blueprint<'_>, marking: Marking) -> u64 {
 }
 
 /// The template, and the program that makes each frame of it.
-fn program(blueprint: &Blueprint<'_>, marking: Marking, longest_list: u64, findings: &mut Findings) -> (Vec<u8>, Engine) {
+fn program(
+    blueprint: &Blueprint<'_>,
+    marking: Marking,
+    longest_list: u64,
+    findings: &mut Findings,
+) -> (Vec<u8>, Engine) {
     let stream = blueprint.stream;
     // Smaller frames are cut from the largest.
     let largest = Stream { sizes: Sizes::new(Generator::Constant(stream.sizes.max().into())), ..stream.clone() };

@@ -31,7 +31,7 @@ fn the_frames_of_another_spec_get_no_verdict() {
         ("id = 10", "id = 20", "vlan.id = 20"),
         (" / vlan(id = 10)", "", "bytes after its headers"),
         ("dst = 9", "dst = 53", "udp.dst = 53"),
-        ("udp(dst = 9)", "tcp(dst = 9)", "`udp`"),
+        ("udp(dst = 9)", "tcp(dst = 9)", "ipv4.proto = 6"),
         ("dscp = ef", "dscp = be", "ipv4.dscp = be"),
         ("07:07", "08:08", "eth.src"),
         ("128B", "256B", "bytes after its headers"),
@@ -188,9 +188,9 @@ fn the_capture_of_an_invalid_run_does_not_fail_the_device() {
 fn a_run_that_was_cut_at_its_capture_limit_does_not_fail_the_device() {
     let scratch = spec_of(&stream("").replace("1kpps", "10kpps"), &["s.lost == 0"]);
     scratch.trafspec("run spec.traf --capture whole").exits(0);
-    verify(&scratch, "--rx a=whole/t.pcapng b=whole/t.pcapng", 0);
+    verify(&scratch, "--rx a=whole/t/arrived.pcapng b=whole/t/arrived.pcapng", 0);
     scratch.trafspec("run spec.traf --capture cut --capture-limit 64KiB").exits(0);
-    verify(&scratch, "--rx a=cut/t.pcapng b=cut/t.pcapng", 3).says("may have arrived");
+    verify(&scratch, "--rx a=cut/t/arrived.pcapng b=cut/t/arrived.pcapng", 3).says("may have arrived");
 }
 
 #[test]
@@ -254,4 +254,38 @@ fn the_spec_may_follow_the_captures() {
     }
     scratch.trafspec("verify --rx b=out/t/a.pcap").exits(2).complains("no spec");
     scratch.trafspec("verify spec.traf --rx out/t/a.pcap").exits(2).complains("PORT=FILE");
+}
+
+#[test]
+fn a_second_sending_does_not_make_up_for_what_the_first_lost() {
+    let scratch = spec(&["s.lost == 0"]);
+    let sent = later(&exported(&scratch, "a"), TODAY);
+    write(&scratch, "tx", &sent);
+    write(&scratch, "rx", &[later(&sent[..50], US), later(&sent, 5000 * MS)].concat());
+    verify(&scratch, "--tx a=tx --rx b=rx", 3).says("50 frames first arrived after the trial had settled");
+}
+
+#[test]
+fn a_burst_between_two_punctual_frames_does_not_fail_the_device() {
+    let scratch = spec(&["s.lost == 0"]);
+    let mut frames = later(&exported(&scratch, "a"), TODAY);
+    for (number, (time, _)) in (0..99).zip(&mut frames) {
+        *time = TODAY + number * US;
+    }
+    frames.drain(40..60);
+    write(&scratch, "rx", &frames);
+    verify(&scratch, "--rx b=rx", 3).says("may not have been sent at its rate");
+}
+
+#[test]
+fn frames_that_are_seen_leaving_are_held_to_the_spec_too() {
+    let denied = stream("").replace("to = b", "to = none").replace("dst = 9", "dst = cycle([9, 10])");
+    let scratch = spec_of(&denied, &["s.misdirected == 0"]);
+    let sent = exported(&scratch, "a");
+    let slowly: Frames = sent.iter().map(|(time, bytes)| (30 * time, bytes.clone())).collect();
+    let other_ports = export_of_variant(&scratch, "[9, 10]", "[9, 11]");
+    for (frames, code) in [(sent, 0), (slowly, 3), (other_ports, 3)] {
+        write(&scratch, "two-way", &later(&frames, TODAY));
+        verify(&scratch, "--rx a=two-way b=empty", code);
+    }
 }

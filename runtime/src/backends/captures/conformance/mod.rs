@@ -17,6 +17,7 @@ use trafspec_wire::signature::{Signature, Stamp, TrialTag};
 use self::compare::{Comparison, Difference, SpecMacs};
 pub(super) use self::send_time::{Lateness, SignedTimes, lateness_of_streams};
 use super::analyser::Identified;
+use super::delays::Offsets;
 use super::frame::Frame;
 use crate::analyser::SendTime;
 
@@ -29,8 +30,10 @@ pub(super) struct Conformance<'a> {
     trial: &'a Trial,
     /// One entry for each stream.
     pub streams: Vec<StreamConformance>,
-    /// For each tag: why the first signed frame that has it, and that no analyser knew, is no frame of this trial.
-    pub unknown_by_tag: BTreeMap<u16, String>,
+    /// Why the first unknown frame that is signed with the trial's tag is no frame of the trial.
+    pub unknown_with_tag: Option<String>,
+    /// The same, for the frames that came before the tag was known. They may be another trial's, or be known later.
+    pub unknown_before_tag: Option<String>,
     /// The frame that the spec builds, for the comparison in hand.
     planned: Vec<u8>,
 }
@@ -39,10 +42,12 @@ pub(super) struct StreamConformance {
     /// It is made when it is first needed, because its TCP sequence numbers depend on the tag.
     builder: Option<(TrialTag, FrameBuilder)>,
     spec_macs: SpecMacs,
-    /// How the first frame in a transmit capture that is not as planned differs.
+    /// How the first departure that is not as planned differs.
     pub wrong_departure: Option<String>,
-    /// How many frames were seen leaving in a receive capture, exactly as planned.
-    pub left_as_planned: u64,
+    /// How many frames a receive capture has as they leave. They are counted only if there is no transmit capture.
+    pub leaving: u64,
+    /// From the send times of those frames to the times at which they were captured.
+    pub leaving_offsets: Option<Offsets>,
     pub arrivals: Arrivals,
     pub signed_times: SignedTimes,
 }
@@ -75,11 +80,18 @@ impl<'a> Conformance<'a> {
             builder: None,
             spec_macs: SpecMacs::new(program.traffic(stream.traffic)),
             wrong_departure: None,
-            left_as_planned: 0,
+            leaving: 0,
+            leaving_offsets: None,
             arrivals: Arrivals::default(),
             signed_times: SignedTimes::default(),
         });
-        Self { trial, streams: streams.collect(), unknown_by_tag: BTreeMap::new(), planned: vec![0; MAX_FRAME + SLACK] }
+        Self {
+            trial,
+            streams: streams.collect(),
+            unknown_with_tag: None,
+            unknown_before_tag: None,
+            planned: vec![0; MAX_FRAME + SLACK],
+        }
     }
 
     /// Takes a frame of a transmit capture, which no device has touched.
@@ -95,29 +107,39 @@ impl<'a> Conformance<'a> {
         }
     }
 
-    /// Takes a frame that a receive capture has as it leaves its port.
+    /// Takes a frame that a receive capture has as it leaves a port which has no transmit capture.
     pub fn see_leaving(&mut self, frame: &Frame, identified: Identified, tag: TrialTag) {
-        let is_as_planned = self.comparison(frame, identified, tag).left_as_planned();
-        self.streams[identified.stream.index()].left_as_planned += u64::from(is_as_planned);
+        self.see_transmitted(frame, identified, tag);
+        let own = &mut self.streams[identified.stream.index()];
+        own.leaving += 1;
+        if frame.has_timestamp {
+            Offsets::add(&mut own.leaving_offsets, frame.time - identified.sent_at as i64);
+        }
+        let is_sample = is_sample(own.leaving);
+        self.sample_send_time(identified, is_sample);
     }
 
     /// Takes an arrival of a stream that has no transmit capture.
     #[inline]
     pub fn see_arrival(&mut self, frame: &Frame, identified: Identified, tag: TrialTag) {
-        let own = &mut self.streams[identified.stream.index()];
-        own.arrivals.seen += 1;
-        // The choice is scrambled, so that it cannot fall into step with a cycle of values in the spec.
-        let is_sample =
-            own.arrivals.seen <= FIRST_ARRIVALS || scramble(own.arrivals.seen).is_multiple_of(ONE_ARRIVAL_IN);
-        if let SendTime::Signed(_) = identified.identity.left
-            && !identified.identity.is_damaged
-            && (is_sample || own.signed_times.has_moved_on(identified.sent_at))
-        {
-            let stream = self.trial.stream(identified.stream);
-            own.signed_times.add(stream, identified.identity.index, identified.sent_at);
+        let arrivals = &mut self.streams[identified.stream.index()].arrivals;
+        arrivals.seen += 1;
+        if identified.identity.is_damaged {
+            return;
         }
-        if is_sample && !identified.identity.is_damaged {
+        let is_sample = is_sample(arrivals.seen);
+        self.sample_send_time(identified, is_sample);
+        if is_sample {
             self.compare_arrival(frame, identified, tag);
+        }
+    }
+
+    #[inline]
+    fn sample_send_time(&mut self, identified: Identified, is_sample: bool) {
+        let times = &mut self.streams[identified.stream.index()].signed_times;
+        let is_signed = matches!(identified.identity.left, SendTime::Signed(_));
+        if is_signed && (is_sample || times.has_moved_on(identified.sent_at)) {
+            times.add(self.trial.stream(identified.stream), identified.identity.index, identified.sent_at);
         }
     }
 
@@ -148,13 +170,15 @@ impl<'a> Conformance<'a> {
     }
 
     /// Takes a frame that no analyser knew. If it is signed, it may show that the captures hold some other traffic.
-    pub fn see_unknown(&mut self, frame: &Frame) {
+    pub fn see_unknown(&mut self, frame: &Frame, trials_tag: Option<TrialTag>) {
         let Some(signature) = Signature::at_end(&frame.bytes) else { return };
-        if frame.bad_fcs || self.unknown_by_tag.contains_key(&signature.trial.number()) {
+        if frame.bad_fcs {
             return;
         }
-        if let Some(why) = self.why_not_planned(frame, signature) {
-            self.unknown_by_tag.insert(signature.trial.number(), why);
+        if trials_tag.is_none() && self.unknown_before_tag.is_none() {
+            self.unknown_before_tag = self.why_not_planned(frame, signature);
+        } else if trials_tag == Some(signature.trial) && self.unknown_with_tag.is_none() {
+            self.unknown_with_tag = self.why_not_planned(frame, signature);
         }
     }
 
@@ -207,4 +231,11 @@ impl<'a> Conformance<'a> {
             lacks_ethernet: frame.made_header,
         }
     }
+}
+
+/// Whether a stream's nth frame is looked at. The choice is scrambled, so that it cannot fall into step with a cycle of
+/// values in the spec.
+#[inline]
+fn is_sample(nth: u64) -> bool {
+    nth <= FIRST_ARRIVALS || scramble(nth).is_multiple_of(ONE_ARRIVAL_IN)
 }

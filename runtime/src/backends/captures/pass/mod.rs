@@ -16,6 +16,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use trafspec_ir::program::{Direction, PortId, Program};
 use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
 use trafspec_wire::capture;
 use trafspec_wire::signature::TrialTag;
 
@@ -30,6 +31,9 @@ use super::send_times::SendTimes;
 
 /// A first frame that takes more nanoseconds than this, and longer than the trial settles, shows that two clocks differ.
 const LONGEST_LATENCY: u64 = 10_000_000_000;
+
+/// The last frames may wait for their link, or leave late, so a run may settle this much later than planned.
+const LATE_END: Nanos = Nanos(100_000_000);
 
 pub(super) struct Pass<'a> {
     pub trial: &'a Trial,
@@ -57,6 +61,10 @@ pub(super) struct Pass<'a> {
     held_for_tag: VecDeque<(Frame, Role)>,
     waiting: Waiting,
     longest_latency: i64,
+    /// When a run would stop receiving, on the trial's clock.
+    settled_at: u64,
+    /// How many frames first arrived after that.
+    pub after_settling: u64,
     /// How many frames of the trial arrived, in whatever state.
     pub arrived: u64,
     /// How many frames arrived that are no part of the trial.
@@ -94,6 +102,8 @@ impl<'a> Pass<'a> {
             held_for_tag: VecDeque::new(),
             waiting: Waiting::default(),
             longest_latency: trial.settle.nanos().0.max(LONGEST_LATENCY) as i64,
+            settled_at: (trial.end() + trial.settle).nanos().0 + LATE_END.0,
+            after_settling: 0,
             arrived: 0,
             foreign: 0,
             transmitted_twice: 0,
@@ -125,7 +135,7 @@ impl<'a> Pass<'a> {
         match identified {
             Some(identified) => self.see_arrival(frame, role, identified),
             None => {
-                self.conformance.see_unknown(frame);
+                self.conformance.see_unknown(frame, self.tag);
                 self.see_unknown(frame, role);
             }
         }
@@ -181,8 +191,8 @@ impl<'a> Pass<'a> {
         let is_ours = self.leaving.count_untimed(frame, port, identified);
         // A corrupted frame is still awaited after it has been counted, and so is no departure.
         let is_leaving = is_ours && !self.leaving.awaits(identified, port);
-        if is_leaving {
-            observed.leaving += 1;
+        observed.leaving += u64::from(is_leaving);
+        if is_leaving && self.send_times.ports[port.0].is_none() {
             self.conformance.see_leaving(frame, identified, self.tag.unwrap_or(self.export_tag));
         }
         is_leaving
@@ -281,6 +291,7 @@ impl<'a> Pass<'a> {
         let delays = &mut self.observed[identified.stream.index()].delays[destination];
         let mut delay = delays.add(frame, sent_at, is_latency);
         delays.note_place(frame, identified.identity.index, stream.count);
+        self.after_settling += u64::from(identified.sent_at.saturating_add_signed(delay.since_sent) > self.settled_at);
         if !stream.signed {
             // No jitter is kept without a signature, and a latency with no bias helps to tell identical frames apart.
             delay.latency = delay.since_sent.max(0) as u64;

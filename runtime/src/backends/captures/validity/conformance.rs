@@ -4,7 +4,7 @@ use trafspec_ir::trial::Stream;
 use trafspec_ir::units::Nanos;
 
 use super::Validity;
-use crate::backends::captures::conformance::{Arrivals, Lateness, SignedTimes, lateness_of_streams};
+use crate::backends::captures::conformance::{Arrivals, Lateness, SignedTimes, StreamConformance, lateness_of_streams};
 use crate::backends::captures::pass::Pass;
 use crate::backends::captures::unproven::{Scope, Unproven};
 use crate::results::Remark;
@@ -13,11 +13,11 @@ impl Validity<'_> {
     pub(super) fn check_conformance(&mut self, pass: &Pass<'_>) {
         let streams = &pass.conformance.streams;
         for ((stream, own), &ambiguous) in self.trial.streams.iter().zip(streams).zip(&pass.arrivals.ambiguous) {
-            if let Some(difference) = &own.wrong_departure {
-                self.add_first(Remark::OtherFramesSent { stream: stream.name.clone(), difference: difference.clone() });
-            }
-            // If every frame was seen to leave as planned, then whatever differs on arrival is the device's work.
-            if own.left_as_planned < stream.count {
+            // A receive capture that has only some of a port's own frames may have them because they came back.
+            let all_seen_leaving = own.leaving == stream.count;
+            if all_seen_leaving || pass.send_times.ports[stream.from.0].is_some() {
+                self.check_departures(stream, own);
+            } else {
                 self.check_arrivals(stream, &own.arrivals, ambiguous);
             }
         }
@@ -36,6 +36,20 @@ impl Validity<'_> {
     fn add_first(&mut self, fault: Remark) {
         if self.tester.remarks.iter().all(|known| known.code() != fault.code()) {
             self.tester.add(fault);
+        }
+    }
+
+    /// If the stream left as planned, then whatever differs on arrival is the device's work.
+    fn check_departures(&mut self, stream: &Stream, own: &StreamConformance) {
+        if let Some(difference) = &own.wrong_departure {
+            self.add_first(Remark::OtherFramesSent { stream: stream.name.clone(), difference: difference.clone() });
+        }
+        if let Some(offsets) = own.leaving_offsets
+            && offsets.stretch() > self.allowance()
+        {
+            let name = self.trial.port(stream.from).name.clone();
+            let more_or_less = if offsets.last > offsets.first { "more" } else { "less" };
+            self.add_first(Remark::PortOffPace { name, by: Nanos(offsets.stretch()).time(), more_or_less });
         }
     }
 
@@ -70,16 +84,14 @@ impl Validity<'_> {
 
     /// Signed frames that no analyser knew may belong to a longer trial, or to one with more streams.
     fn check_unknown_frames(&mut self, pass: &Pass<'_>) {
-        let unknown = &pass.conformance.unknown_by_tag;
+        let conformance = &pass.conformance;
         let has_signed_stream = self.trial.streams.iter().any(|stream| stream.signed);
-        let any_arrived = pass.conformance.streams.iter().any(|own| own.arrivals.seen > 0);
+        let any_known = conformance.streams.iter().any(|own| own.arrivals.seen > 0 || own.leaving > 0);
         let any_transmitted = pass.send_times.streams.iter().any(|stream| stream.frames > 0);
-        let why = if any_arrived || any_transmitted {
-            // Frames with another tag are those of another trial, which a capture may well hold too.
-            pass.tag.and_then(|tag| unknown.get(&tag.number()))
-        } else {
-            unknown.values().next()
-        };
+        let mut why = conformance.unknown_with_tag.as_ref();
+        if !any_known && !any_transmitted {
+            why = why.or(conformance.unknown_before_tag.as_ref());
+        }
         if has_signed_stream && let Some(why) = why {
             self.add_first(Remark::OtherTraffic { why: why.clone() });
         }

@@ -35,18 +35,20 @@ impl Validity<'_> {
         if self.is_run_record {
             return;
         }
-        let mut was_seen_to_send: Vec<bool> = pass.send_times.ports.iter().map(Option::is_some).collect();
-        for (id, stream) in self.trial.numbered() {
-            let arrived = pass.conformance.streams[id.index()].arrivals.seen;
-            was_seen_to_send[stream.from.0] |= arrived > 0 || pass.observed[id.index()].leaving > 0;
+        let mut some_arrived = vec![false; self.trial.ports.len()];
+        let mut some_left = vec![false; self.trial.ports.len()];
+        for (stream, own) in self.trial.streams.iter().zip(&pass.conformance.streams) {
+            some_arrived[stream.from.0] |= own.arrivals.seen > 0;
+            some_left[stream.from.0] |= own.leaving > 0;
         }
-        for stream in &self.trial.streams {
-            if stream.to == Destination::None && !was_seen_to_send[stream.from.0] {
+        for (stream, own) in self.trial.streams.iter().zip(&pass.conformance.streams) {
+            let from = stream.from.0;
+            // A capture that has the port's other frames as they leave would have this stream's too.
+            let may_have_been_sent = if some_left[from] { own.leaving > 0 } else { some_arrived[from] };
+            if stream.to == Destination::None && pass.send_times.ports[from].is_none() && !may_have_been_sent {
                 let port = &self.trial.port(stream.from).name;
-                let why = format!(
-                    "the captures hold no frame from port `{port}`, so nothing shows that `{}` was sent; give `--tx {port}=FILE`",
-                    stream.name
-                );
+                let why =
+                    format!("nothing in the captures shows that `{}` was sent; give `--tx {port}=FILE`", stream.name);
                 self.unproven.push(Unproven { scope: Scope::Dropped(stream.traffic), why });
             }
         }

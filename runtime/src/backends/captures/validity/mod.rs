@@ -59,6 +59,7 @@ pub(super) fn results(
     validity.check_sending(&pass, sources);
     validity.check_dropped_streams_were_sent(&pass);
     validity.check_order(&pass);
+    validity.check_arrivals_after_settling(pass.after_settling);
     if pass.arrivals.lookahead.fell_behind() {
         validity.tester.add(Remark::CaptureJumpsAhead);
     }

@@ -1,6 +1,7 @@
 //! Allows for frames that may have arrived where nothing was captured, or that were captured and not recognised.
 
 use trafspec_ir::program::{Direction, Metric, PortId};
+use trafspec_ir::units::Quantity;
 
 use super::Validity;
 use super::gaps::{ANY_NUMBER, Gap, gaps};
@@ -17,6 +18,18 @@ impl Validity<'_> {
         self.allow_for_uncaptured_ports();
         self.allow_for_gaps(results, sources);
         self.allow_for_unplaced_frames(results);
+    }
+
+    /// A run would count these frames as lost. They may also be from a second sending, which fills the first one's holes.
+    pub(super) fn check_arrivals_after_settling(&mut self, frames: u64) {
+        if frames > 0 && !self.is_run_record {
+            let why = format!(
+                "{} frames first arrived after the trial had settled, where a run would count them as lost; \
+                 capture one sending alone, or raise `settle`",
+                Quantity::number(frames)
+            );
+            self.unproven.push(Unproven { scope: Scope::Trial, why });
+        }
     }
 
     fn allow_for_uncaptured_ports(&mut self) {

@@ -49,7 +49,9 @@ impl Clocks {
             clocks.lack_send_time |= delays.lacks_send_time;
             clocks.longest_gap = clocks.longest_gap.max(delays.longest_gap);
             let Some(offsets) = delays.offsets else { continue };
-            clocks.stretch = clocks.stretch.max(offsets.stretch());
+            // Frames that took much less time than both the first and the last were sent ahead of the plan.
+            let ahead_of_both_ends = offsets.first.min(offsets.last).abs_diff(offsets.least);
+            clocks.stretch = clocks.stretch.max(offsets.stretch()).max(ahead_of_both_ends);
             if delays.clocks_agree {
                 clocks.agree = true;
                 clocks.most_early = clocks.most_early.max(offsets.least.min(0).unsigned_abs());
