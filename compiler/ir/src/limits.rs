@@ -3,6 +3,8 @@
 use crate::units::{BitRate, Exact, Time};
 
 pub const STREAMS: usize = 65_535;
+/// Streams and steps of flows in all of a program's trials and measures. Each is lowered when the program is checked.
+pub const STREAMS_IN_ALL: usize = 1 << 20;
 pub const FRAMES: u64 = 1 << 48;
 pub const TRIAL_TIME: Time = Time(Exact::whole(30 * 24 * 3600));
 pub const SPEED: BitRate = BitRate(Exact::whole(10_000_000_000_000));

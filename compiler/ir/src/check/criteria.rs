@@ -1,21 +1,37 @@
 //! Refuses criteria that would hold only because nothing was there to measure.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 
+use super::unsatisfiable::Best;
 use crate::predict::LatencyBounds;
 use crate::program::{
     Criterion, Destination, Dut, Figure, Metric, PortId, Program, ResultRef, Step, Subject, Test, TrafficId,
 };
-use crate::source::Problem;
+use crate::source::{Problem, Span};
 use crate::trial::{Stream, Trial};
 use crate::validate::damaged;
 
+/// Which result of a trial a criterion reads.
+pub(super) type ResultKey = (Subject, Option<PortId>, Metric);
+
+pub(super) fn key_of(result: &ResultRef) -> ResultKey {
+    (result.subject.clone(), result.at, result.metric)
+}
+
 /// A trial, indexed by traffic.
+///
+/// It remembers what was found out about each result, because thousands of criteria may read one that covers thousands
+/// of streams.
 pub(super) struct Sent {
     pub trial: Trial,
     bounds: OnceCell<LatencyBounds>,
     by_traffic: HashMap<TrafficId, Vec<usize>>,
+    /// The results that were checked. One that has a problem holds the place where that was last reported.
+    checked: RefCell<HashMap<ResultKey, Option<Span>>>,
+    /// The best value that any device could give for a result, where that is known.
+    pub best: RefCell<HashMap<ResultKey, Option<Best>>>,
 }
 
 impl Sent {
@@ -26,7 +42,20 @@ impl Sent {
             .iter()
             .enumerate()
             .for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
-        Self { trial, by_traffic, bounds: OnceCell::new() }
+        Self { trial, by_traffic, bounds: OnceCell::new(), checked: RefCell::default(), best: RefCell::default() }
+    }
+
+    /// Runs a check of a result, unless it is known to find nothing that has not been reported.
+    fn check_once(&self, result: &ResultRef, check: impl FnOnce() -> Option<Problem>) -> Option<Problem> {
+        let key = key_of(result);
+        if let Some(reported_at) = self.checked.borrow().get(&key)
+            && reported_at.is_none_or(|span| span == result.span)
+        {
+            return None;
+        }
+        let problem = check();
+        self.checked.borrow_mut().insert(key, problem.is_some().then_some(result.span));
+        problem
     }
 
     fn unbounded(&self, dut: &Dut, result: &ResultRef) -> Option<Problem> {
@@ -55,7 +84,12 @@ impl Sent {
 }
 
 /// `trials` has an entry for each earlier step; one that failed its own checks is `None`.
-pub(super) fn check(program: &Program, test: &Test, criterion: &Criterion, trials: &[Option<Sent>]) -> Vec<Problem> {
+pub(super) fn check(
+    program: &Program,
+    test: &Test,
+    criterion: &Criterion,
+    trials: &[Option<Rc<Sent>>],
+) -> Vec<Problem> {
     let check_result = |result: &ResultRef| {
         let port = if let Subject::Port(port) = result.subject { Some(port) } else { None };
         let exists =
@@ -71,9 +105,13 @@ pub(super) fn check(program: &Program, test: &Test, criterion: &Criterion, trial
                 })
             }
             (Some(Step::Trial(_)), _) if result.metric == Metric::Figure(Figure::WorstLatency) => {
-                trials[result.step].as_ref()?.unbounded(&test.dut, result)
+                let sent = trials[result.step].as_ref()?;
+                sent.check_once(result, || sent.unbounded(&test.dut, result))
             }
-            (Some(Step::Trial(_)), _) => emptiness(program, result, port.or(result.at), trials[result.step].as_ref()?),
+            (Some(Step::Trial(_)), _) => {
+                let sent = trials[result.step].as_ref()?;
+                sent.check_once(result, || emptiness(program, result, port.or(result.at), sent))
+            }
             _ => Some(damaged("a criterion reads a port or a trial that does not exist")),
         }
     };
@@ -119,13 +157,29 @@ fn emptiness(program: &Program, result: &ResultRef, port: Option<PortId>, sent: 
         Metric::Altered if streams.iter().all(|stream| stream.arrives.is_none()) => {
             refuse("there is no `arrives` to compare with", "say in `arrives` which headers the device must deliver")
         }
-        Metric::Received | Metric::Latency(_) | Metric::Jitter(_)
+        Metric::Loss
+        | Metric::Outage
+        | Metric::Duplicates
+        | Metric::Reordered
+        | Metric::Corrupted
+        | Metric::Latency(_)
+        | Metric::Jitter(_)
             if port.is_none() && streams.iter().all(|stream| stream.to == Destination::None) =>
         {
             let warning = Problem::warning(format!("`{}` says nothing about the device", result.text));
-            let warning = warning.at(result.span, "frames with `to = none` are never counted as received");
+            let warning =
+                warning.at(result.span, "frames with `to = none` are not meant to arrive, so this will be invalid");
             Some(warning.help("to check that the device drops them, write `misdirected == 0`"))
         }
-        _ => None,
+        _ => unsent_member(program, result, sent),
     }
+}
+
+/// A result of a family or list covers only the members that the trial sends, which a reader would not expect.
+fn unsent_member(program: &Program, result: &ResultRef, sent: &Sent) -> Option<Problem> {
+    let Subject::Traffic(ids) = &result.subject else { return None };
+    let unsent = ids.iter().find(|id| !sent.by_traffic.contains_key(id))?;
+    let name = &program.traffic.get(unsent.0)?.name;
+    let warning = Problem::warning(format!("`{}` says nothing about `{name}`", result.text));
+    Some(warning.at(result.span, "this trial does not send it").help("send it too, or name only what is sent"))
 }

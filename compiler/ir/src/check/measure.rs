@@ -1,5 +1,6 @@
 //! Checks of a `measure`, and of criteria on it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::limits;
@@ -41,6 +42,7 @@ pub(super) fn check(
         }
         _ => false,
     };
+    let measured: HashSet<_> = measure.traffic.iter().collect();
     let mut replays = measure.traffic.iter().chain(tagged).flat_map(|&id| &program.traffic(id).replay);
     match measure.procedure {
         _ if measure.traffic.is_empty() => refuse("there is no traffic to measure"),
@@ -61,7 +63,7 @@ pub(super) fn check(
         _ if measure.at.is_some_and(|at| !searched(at)) => {
             refuse("`at` must be an earlier `throughput` or `class_throughput` of the same traffic")
         }
-        _ if measure.background.iter().any(|id| measure.traffic.contains(id)) => {
+        _ if measure.background.iter().any(|id| measured.contains(id)) => {
             refuse("the same traffic cannot be both measured and `background`")
         }
         _ if !is_share(measure.resolution()) || measure.resolution() < Exact::ratio(1, 1_000_000_000) => {
@@ -85,7 +87,7 @@ pub(super) fn check(
             refuse("`tagged` takes one stream, or one for each that is measured")
         }
         Procedure::Latency { .. }
-            if tagged.iter().any(|id| measure.traffic.contains(id) || measure.background.contains(id)) =>
+            if tagged.iter().any(|id| measured.contains(id) || measure.background.contains(id)) =>
         {
             refuse("`tagged` must be a stream of its own; without it, a frame of each measured stream is tagged")
         }
@@ -101,13 +103,14 @@ pub(super) fn check_result(program: &Program, measure: &Measure, result: &Result
         Some(Problem::error(format!("`{}` cannot be traffic", result.text)).at(result.span, why).help(help))
     };
     let name = &measure.name;
-    let members = match &result.subject {
-        Subject::Traffic(ids) => ids.iter().filter(|id| measure.traffic.contains(id)).collect(),
-        Subject::All => measure.traffic.iter().collect(),
-        _ => Vec::new(),
+    let candidates = match &result.subject {
+        Subject::Traffic(ids) => &ids[..],
+        Subject::All => &measure.traffic[..],
+        _ => &[],
     };
+    let members = || candidates.iter().filter(|id| measure.traffic.contains(id));
     match (&measure.procedure, result.load) {
-        _ if members.is_empty() || result.at.is_some() => {
+        _ if members().next().is_none() || result.at.is_some() => {
             refuse(format!("`{name}` does not measure this"), "ask for the whole, or for one of its streams")
         }
         (procedure, _) if !procedure.results().contains(&result.metric) => {
@@ -134,7 +137,7 @@ pub(super) fn check_result(program: &Program, measure: &Measure, result: &Result
             )
         }
         _ if result.metric == Metric::Altered
-            && members.iter().all(|&&id| program.traffic.get(id.0).is_none_or(|t| t.arrives.is_none())) =>
+            && members().all(|id| program.traffic.get(id.0).is_none_or(|t| t.arrives.is_none())) =>
         {
             refuse("there is no `arrives` to compare with".to_owned(), "say in `arrives` what the device must deliver")
         }

@@ -8,27 +8,49 @@ mod measure;
 mod replay;
 mod unsatisfiable;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
+use self::criteria::Sent;
 use crate::limits;
-use crate::program::{Port, Program, Step, Test, TrialSpec};
+use crate::program::{Dut, Port, Program, Step, Test, TrafficId, TrialSpec};
 use crate::source::Problem;
 use crate::trial::Trial;
-use crate::units::Time;
+use crate::units::{Quantity, Time};
 use crate::validate::{check_traffic, damaged, dut};
+
+/// A trial as it is written, with the model that it is checked against.
+#[derive(Clone, Copy)]
+struct Written<'a> {
+    spec: &'a TrialSpec,
+    dut: &'a Dut,
+}
+
+impl Written<'_> {
+    fn is_same_traffic(self, other: Self) -> bool {
+        self.spec.sends == other.spec.sends && self.spec.settle == other.spec.settle && self.dut == other.dut
+    }
+}
+
+/// The trial that was lowered last. The tests of a family often send the same, and then share it.
+type LastTrial<'a> = Option<(Written<'a>, Option<Rc<Sent>>)>;
 
 impl Program {
     /// A program with no errors here can be instantiated, built and judged without a panic.
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems: Vec<Problem> = self.ports.iter().filter_map(check_port).collect();
+        problems.extend(self.check_size());
         if problems.is_empty() {
             for traffic in &self.traffic {
                 problems.extend(check_traffic(traffic, &self.ports).err().into_iter().flatten());
                 problems.extend(crate::validate::replay::warnings(traffic));
             }
             let ports = self.ports[..].into();
-            self.tests.iter().for_each(|test| self.check_test(test, &ports, &mut problems));
+            let mut last_trial = None;
+            for test in &self.tests {
+                self.check_test(test, &ports, &mut last_trial, &mut problems);
+            }
         }
         // The members of a family share their spans, and one report of a mistake is enough.
         let mut seen = HashSet::new();
@@ -40,13 +62,83 @@ impl Program {
         problems
     }
 
-    fn check_test(&self, test: &Test, ports: &Arc<[Port]>, problems: &mut Vec<Problem>) {
+    /// Refuses a program that would take too long to check, before any of it is lowered.
+    fn check_size(&self) -> Option<Problem> {
+        let streams_of = |id: &TrafficId| {
+            let flow = self.traffic.get(id.0).and_then(|traffic| traffic.flow.as_ref());
+            flow.map_or(1, |flow| flow.steps.len())
+        };
+        let mut streams = 0;
+        let mut last_trial: Option<Written<'_>> = None;
+        for test in &self.tests {
+            for (_, spec) in test.trials() {
+                let written = Written { spec, dut: &test.dut };
+                if !last_trial.is_some_and(|last| last.is_same_traffic(written)) {
+                    streams += spec.sends.iter().map(|send| streams_of(&send.traffic)).sum::<usize>();
+                }
+                last_trial = Some(written);
+            }
+            for (_, measure) in test.measures() {
+                streams += measure.traffic.iter().chain(&measure.background).map(streams_of).sum::<usize>();
+            }
+            if streams > limits::STREAMS_IN_ALL {
+                let limit = Quantity::number(limits::STREAMS_IN_ALL);
+                let message = format!("the tests send more than {limit} streams in all, counting each step of a flow");
+                let problem = Problem::error(message).at(test.span, "the limit is passed here");
+                return Some(problem.help("use shorter flows or fewer tests, or split the spec into several"));
+            }
+        }
+        None
+    }
+
+    /// The trial, if it can be sent. Its problems are reported only the first time that it is met.
+    fn lower_trial<'a>(
+        &self,
+        written: Written<'a>,
+        ports: &Arc<[Port]>,
+        last_trial: &mut LastTrial<'a>,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Rc<Sent>> {
+        if let Some((last, sent)) = last_trial
+            && last.is_same_traffic(written)
+        {
+            return sent.clone();
+        }
+        let sent = match Trial::sharing(self, ports, written.spec) {
+            Ok(trial) => {
+                problems.extend(connections::check(self, written.dut, &trial));
+                problems.extend(replay::short_replays(self, written.spec, &trial));
+                Some(Rc::new(Sent::new(trial)))
+            }
+            Err(found) => {
+                problems.extend(found);
+                None
+            }
+        };
+        *last_trial = Some((written, sent.clone()));
+        sent
+    }
+
+    fn check_test<'a>(
+        &self,
+        test: &'a Test,
+        ports: &Arc<[Port]>,
+        last_trial: &mut LastTrial<'a>,
+        problems: &mut Vec<Problem>,
+    ) {
         let faults = dut::check(&test.dut);
         if !faults.is_empty() {
             return problems.extend(faults);
         }
-        let mut trials = Vec::new();
-        for step in &test.steps {
+        // A lowered trial is large, so it is kept only until the last criterion that reads it.
+        let mut last_reader = HashMap::new();
+        for (index, step) in test.steps.iter().enumerate() {
+            if let Step::Expect(criterion) = step {
+                last_reader.extend(criterion.condition.results().into_iter().map(|result| (result.step, index)));
+            }
+        }
+        let mut trials: Vec<Option<Rc<Sent>>> = Vec::new();
+        for (index, step) in test.steps.iter().enumerate() {
             let mut trial = None;
             match step {
                 Step::Trial(spec) if spec.sends.iter().any(|send| send.traffic.0 >= self.traffic.len()) => {
@@ -55,14 +147,9 @@ impl Program {
                 Step::Trial(spec) if spec.sends.is_empty() => problems.push(
                     Problem::error("this trial sends nothing").at(spec.span, "here").help("add `send NAME for 1s`"),
                 ),
-                Step::Trial(spec) => match Trial::sharing(self, ports, spec) {
-                    Ok(built) => {
-                        problems.extend(connections::check(self, &test.dut, &built));
-                        problems.extend(replay::short_replays(self, spec, &built));
-                        trial = Some(criteria::Sent::new(built));
-                    }
-                    Err(found) => problems.extend(found),
-                },
+                Step::Trial(spec) => {
+                    trial = self.lower_trial(Written { spec, dut: &test.dut }, ports, last_trial, problems);
+                }
                 Step::Measure(measure) => {
                     problems.extend(measure::check(self, ports, test, trials.len(), measure));
                     problems.extend(connections::check_measure(self, &test.dut, measure));
@@ -75,12 +162,19 @@ impl Program {
                 Step::Expect(criterion) => {
                     problems.extend(criteria::check(self, test, criterion, &trials));
                     problems.extend(unsatisfiable::check(&test.dut, &criterion.condition, &trials));
+                    for result in criterion.condition.results() {
+                        if last_reader[&result.step] == index
+                            && let Some(read) = trials.get_mut(result.step)
+                        {
+                            *read = None;
+                        }
+                    }
                 }
             }
             if let Step::Trial(spec) = step {
                 problems.extend(check_timing(spec));
             }
-            trials.push(trial);
+            trials.push(if last_reader.contains_key(&index) { trial } else { None });
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Warns of criteria that no device could meet.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use super::criteria::Sent;
+use trafspec_wire::{FRAME_OVERHEAD, MIN_FRAME, Protocol};
+
+use super::criteria::{Sent, key_of};
 use crate::program::{
     Destination, Direction, Dut, Expr, Metric, Operator, PortId, ResultRef, Statistic, Subject, Value,
 };
@@ -13,6 +16,19 @@ use crate::units::{BitRate, Exact, Quantity, Time, Unit};
 /// The deepest buffers in routers hold about this many milliseconds of a port's traffic.
 const DEEPEST_BUFFER: u64 = 250;
 
+/// A device may add tags, labels or a tunnel to a frame. This many bytes are allowed for, or more if `arrives` says so.
+const ADDED_HEADERS: u32 = 128;
+const ETHERNET_HEADER: usize = 14;
+
+/// The best value that any device could give for a result, which is the least loss or latency or the most rate.
+pub(super) struct Best {
+    value: Exact,
+    /// What stands in the way of better.
+    cause: String,
+    /// How the value follows from that, if the cause does not show it.
+    arithmetic: String,
+}
+
 /// A result that must be at most, or at least, a constant.
 struct Demand<'a> {
     result: &'a ResultRef,
@@ -20,30 +36,68 @@ struct Demand<'a> {
     limit: Exact,
 }
 
-pub(super) fn check(dut: &Dut, condition: &Expr, trials: &[Option<Sent>]) -> Vec<Problem> {
-    let warn = |Demand { result, at_most, limit }| {
-        let sent = trials.get(result.step)?.as_ref()?;
-        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
-        let mut streams = sent.streams(&result.subject);
-        streams.retain(|stream| stream.to.ports().iter().any(|&to| port.is_none_or(|port| port == to)));
-        // A capture's own timing has no one rate to reason from.
-        if streams.iter().any(|stream| stream.replay.is_some()) {
-            return None;
-        }
-        let asked = Asked { trial: &sent.trial, result, streams, port, limit };
-        let (label, help) = match (result.metric, at_most) {
-            _ if asked.streams.is_empty() => None,
-            (Metric::Lost | Metric::Loss, true) => asked.loss(dut),
-            (Metric::Latency(statistic), true) => asked.latency(statistic),
-            (Metric::Pps(Direction::Rx) | Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx), false) => {
-                asked.rate()
-            }
-            _ => None,
-        }?;
-        let message = format!("no device can meet this criterion on `{}`", result.text);
-        Some(Problem::warning(message).at(result.span, label).help(help))
-    };
+pub(super) fn check(dut: &Dut, condition: &Expr, trials: &[Option<Rc<Sent>>]) -> Vec<Problem> {
+    let warn = |demand: Demand<'_>| warning(dut, &demand, trials.get(demand.result.step)?.as_ref()?);
     demands(condition).into_iter().filter_map(warn).collect()
+}
+
+fn warning(dut: &Dut, demand: &Demand<'_>, sent: &Sent) -> Option<Problem> {
+    let Demand { result, at_most, limit } = *demand;
+    let less_is_better = match result.metric {
+        Metric::Lost | Metric::Loss | Metric::Latency(_) => true,
+        Metric::Pps(Direction::Rx) | Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx) => false,
+        _ => return None,
+    };
+    if at_most != less_is_better {
+        return None;
+    }
+    let mut known = sent.best.borrow_mut();
+    let best = known.entry(key_of(result)).or_insert_with(|| best_possible(dut, result, sent)).as_ref()?;
+    let can_be_met = if at_most { best.value <= limit } else { best.value >= limit };
+    if can_be_met {
+        return None;
+    }
+    let show = |value| Quantity::new(value, result.metric.unit());
+    let problem = Problem::warning(format!("no device can meet this criterion on `{}`", result.text));
+    Some(match result.metric {
+        Metric::Lost | Metric::Loss => problem.at(result.span, &best.cause).help(&best.arithmetic),
+        Metric::Latency(_) => {
+            problem.at(result.span, format!("{} is less than {}", show(limit), best.cause)).help(&best.arithmetic)
+        }
+        _ => {
+            let help = format!("{} is {} more than that; ask for less", show(limit), show(limit - best.value));
+            problem.at(result.span, &best.cause).help(help)
+        }
+    })
+}
+
+fn best_possible(dut: &Dut, result: &ResultRef, sent: &Sent) -> Option<Best> {
+    let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
+    let mut streams = sent.streams(&result.subject);
+    streams.retain(|stream| stream.to.ports().iter().any(|&to| port.is_none_or(|port| port == to)));
+    // A capture's own timing has no one rate to reason from.
+    if streams.is_empty() || streams.iter().any(|stream| stream.replay.is_some()) {
+        return None;
+    }
+    let asked = Asked { trial: &sent.trial, result, streams, port };
+    match result.metric {
+        Metric::Lost | Metric::Loss => asked.loss(dut),
+        Metric::Latency(statistic) => asked.latency(statistic),
+        _ => asked.rate(),
+    }
+}
+
+/// The least that a frame of this size can be when it leaves a device that takes off its tags, labels and tunnels.
+fn smallest_on_arrival(stream: &Stream, size: Exact) -> Exact {
+    let ip_headers = stream.packet.placed().filter(|(_, layer)| layer.protocol().is_some_and(Protocol::is_ip));
+    let kept_from = ip_headers.last().map_or(stream.packet.header_len(), |(start, _)| start);
+    (size - kept_from.saturating_sub(ETHERNET_HEADER).into()).max(MIN_FRAME.into())
+}
+
+/// The most bytes that a device is taken to add to each frame.
+fn added_bytes(stream: &Stream) -> u32 {
+    let declared = stream.arrives.as_ref().map_or(0, |arrives| arrives.header_len());
+    ADDED_HEADERS.max(declared as u32)
 }
 
 /// What must hold for the condition to hold, as far as it is plain to see.
@@ -68,13 +122,12 @@ fn demands(condition: &Expr) -> Vec<Demand<'_>> {
     }
 }
 
-/// A demand on the streams that its result is about. Each method gives a label and the arithmetic, if it must fail.
+/// A result, and the streams that it is about.
 struct Asked<'a> {
     trial: &'a Trial,
     result: &'a ResultRef,
     streams: Vec<&'a Stream>,
     port: Option<PortId>,
-    limit: Exact,
 }
 
 impl Asked<'_> {
@@ -93,77 +146,88 @@ impl Asked<'_> {
     }
 
     /// Other traffic is left out, since a device may favour this.
-    fn loss(&self, dut: &Dut) -> Option<(String, String)> {
+    fn loss(&self, dut: &Dut) -> Option<Best> {
         let mut by_port: BTreeMap<PortId, Vec<&Stream>> = BTreeMap::new();
         for &stream in self.streams.iter().filter(|s| matches!(s.to, Destination::Each(_)) && self.is_whole(s)) {
             self.ports(stream).for_each(|port| by_port.entry(port).or_default().push(stream));
         }
         let sent: Exact = self.streams.iter().map(|stream| self.copies(stream) * stream.count.into()).sum();
-        let allowed = if self.result.metric == Metric::Loss { self.limit * sent } else { self.limit };
-        by_port.into_iter().find_map(|(port, streams)| {
+        let losses = by_port.into_iter().filter_map(|(port, streams)| {
             let (name, speed) = (&self.trial.port(port).name, self.trial.port(port).speed);
             // With the preambles and gaps of the smallest frames, stored bytes stand for 84/64 as many.
             let declared = Exact::from(dut.buffer) * dut.queues.len().into() * Exact::ratio(8 * 84, 64);
             let buffer = Time::millis(DEEPEST_BUFFER).max(Time(declared / speed.0));
-            let loads = streams.iter().map(|s| (s.start, s.end(), s.bit_rate().0.floor()));
+            let loads = streams.iter().map(|stream| {
+                let on_wire = smallest_on_arrival(stream, stream.mean_size()) + FRAME_OVERHEAD.into();
+                (stream.start, stream.end(), (stream.frame_rate().0 * on_wire * 8.into()).floor())
+            });
             let backlog = Time(greatest_backlog(loads, speed.0) / speed.0);
             let largest = streams.iter().map(|stream| stream.sizes.max()).max()?;
             let lost = ((backlog - buffer).0 / speed.wire_time(largest).0).floor();
             let offered = Peak::load(streams).bit_rate();
-            (lost.is_positive() && lost > allowed).then(|| {
-                let help = format!(
+            lost.is_positive().then(|| {
+                let arithmetic = format!(
                     "the excess adds up to {backlog} of the port's time; even a buffer of {buffer} loses {} frames. \
                      Lower the rates, or allow for the loss",
                     Quantity::number(lost)
                 );
-                (format!("port `{name}` is offered {offered} and carries {speed}"), help)
+                let value = if self.result.metric == Metric::Loss { lost / sent } else { lost };
+                Best { value, cause: format!("port `{name}` is offered {offered} and carries {speed}"), arithmetic }
             })
-        })
+        });
+        losses.max_by_key(|best| best.value)
     }
 
     /// Even a cut-through device needs the frame's time on the slower of its two links.
-    fn latency(&self, statistic: Statistic) -> Option<(String, String)> {
+    fn latency(&self, statistic: Statistic) -> Option<Best> {
         let floors = self.streams.iter().filter_map(|stream| {
             let out = self.ports(stream).map(|port| self.trial.port(port).speed).max()?;
-            let speed = out.min(self.trial.port(stream.from).speed);
-            let (least, mean) = (stream.sizes.min().into(), stream.mean_size().floor());
-            let size = if statistic == Statistic::Max && self.is_whole(stream) { mean } else { least };
-            Some((speed.wire_time(size), size, speed))
+            let is_of_largest = statistic == Statistic::Max && self.is_whole(stream);
+            let size = if is_of_largest { stream.mean_size().floor() } else { stream.sizes.min().into() };
+            let on_link = |size, speed: BitRate| (speed.wire_time(size), size, speed);
+            let inward = on_link(size, self.trial.port(stream.from).speed);
+            Some(inward.max(on_link(smallest_on_arrival(stream, size), out)))
         });
         let (time, size, speed) = if statistic == Statistic::Max { floors.max() } else { floors.min() }?;
-        (self.limit < time.0).then(|| {
-            let help = format!(
-                "latency runs from the first bit out to the last bit in, and ({size}B + 20B) * 8 / {speed} = {time}; \
-                 raise the bound"
-            );
-            (format!("{} is less than the frame's time on the wire", Time(self.limit)), help)
-        })
+        let arithmetic = format!(
+            "latency runs from the first bit out to the last bit in, and ({size}B + 20B) * 8 / {speed} = {time}; \
+             raise the bound"
+        );
+        Some(Best { value: time.0, cause: "the frame's time on the wire".to_owned(), arithmetic })
     }
 
-    fn rate(&self) -> Option<(String, String)> {
+    fn rate(&self) -> Option<Best> {
         let metric = self.result.metric;
         let amount = |frames: Exact, bytes: Exact| match metric {
             Metric::Pps(_) => frames,
-            Metric::Bps(_) => (bytes + frames * trafspec_wire::FRAME_OVERHEAD.into()) * 8.into(),
+            Metric::Bps(_) => (bytes + frames * FRAME_OVERHEAD.into()) * 8.into(),
             _ => bytes * 8.into(),
         };
         let sent = Peak::of(self.streams.iter().map(|stream| {
-            let total = amount(stream.count.into(), stream.sizes.total(stream.count).into()) * self.copies(stream);
+            let frames = Exact::from(stream.count);
+            let bytes = Exact::from(stream.sizes.total(stream.count)) + frames * added_bytes(stream).into();
+            let total = amount(frames, bytes) * self.copies(stream);
             (stream.start, stream.end(), total / stream.window.0)
         }));
         let ports: BTreeMap<_, _> =
             self.streams.iter().flat_map(|s| self.ports(s)).map(|port| (port, self.trial.port(port).speed)).collect();
         let speed: BitRate = ports.into_values().sum();
-        let full = |size: u32| amount(Exact::ONE, size.into()) * speed.line_rate(size).0;
-        let carried = self.streams.iter().flat_map(|s| [s.sizes.min(), s.sizes.max()]).map(full).max()?;
+        let full = |size: Exact| amount(Exact::ONE, size) * speed.line_rate(size).0;
+        let extreme_sizes = |stream: &&Stream| {
+            [smallest_on_arrival(stream, stream.sizes.min().into()), (stream.sizes.max() + added_bytes(stream)).into()]
+        };
+        let carried = self.streams.iter().flat_map(extreme_sizes).map(full).max()?;
         let show = |value| Quantity::new(value, metric.unit());
         // The peak is rounded down.
-        let (most, why) = match sent.value * Exact::ratio(1_000_000_001, 1_000_000_000) {
-            most if most <= carried => (most, format!("at most {} is sent", show(sent.value))),
-            _ => (carried, format!("a speed of {speed} carries at most {}", show(carried))),
+        let most_sent = sent.value * Exact::ratio(1_000_000_001, 1_000_000_000);
+        let cause = if most_sent > carried {
+            format!("a speed of {speed} carries at most {}", show(carried))
+        } else if matches!(metric, Metric::Pps(_)) {
+            format!("at most {} is sent", show(sent.value))
+        } else {
+            format!("what is sent comes to at most {}, even if the device adds a tunnel", show(sent.value))
         };
-        (self.limit > most)
-            .then(|| (why, format!("{} is {} more than that; ask for less", show(self.limit), show(self.limit - most))))
+        Some(Best { value: most_sent.min(carried), cause, arithmetic: String::new() })
     }
 }
 
