@@ -1,14 +1,14 @@
 //! Runs a test's steps on a back end, and gives its verdict.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use trafspec_ir::program::{Measure, Metric, Program, Step, Test};
+use trafspec_ir::program::{Measure, Metric, Program, Step, Test, TrafficId};
 use trafspec_ir::source::Problem;
-use trafspec_ir::trial::{MeasureTraffic, Trial};
+use trafspec_ir::trial::{MeasureTraffic, Stream, Trial};
 
 use crate::actions::Commands;
 use crate::backend::{Backend, Control, run_trial};
-use crate::judge::{self, Bounds, TestOutcome, TrialOutcome};
+use crate::judge::{Judge, TestOutcome, TrialOutcome};
 use crate::procedures;
 
 /// Runs the steps in order, and stops sending at the first problem.
@@ -19,13 +19,14 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
     outcome.problems = refusals(program, test, backend);
     outcome.problems.extend(command_refusals(control.commands, test, backend));
     outcome.notes.extend(control.commands.skipped(test));
+    outcome.notes.extend(skipped_probes(control.commands, test, backend));
     let has_begun = outcome.problems.is_empty() && !control.stopped();
-    let bounds = Bounds::new(program, test, backend.ports());
+    let mut judge = Judge::new(program, test, backend.ports());
 
     backend.begin_test(test);
     for (index, step) in test.steps.iter().enumerate() {
         if let Step::Expect(criterion) = step {
-            outcome.checks.push(judge::judge(criterion, &outcome, &bounds));
+            outcome.checks.push(judge.judge(criterion, &outcome));
         } else if !outcome.problems.is_empty() {
             continue;
         } else if control.stopped() {
@@ -54,7 +55,11 @@ fn run_step(
     match &test.steps[index] {
         Step::Trial(spec) => {
             let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
-            let results = run_trial(&label, &Trial::new(program, backend.ports(), spec)?, backend, control)?;
+            let trial = Trial::new(program, backend.ports(), spec)?;
+            let mut results = run_trial(&label, &trial, backend, control)?;
+            if trial.first_steps().next().is_some() && asks_for_cps(test, index) {
+                results.repeated_tuples = repeated_tuples(program, test, &trial);
+            }
             let in_doubt = !spec.actions.is_empty() && results.tester.has_faults();
             outcome.trials.push(TrialOutcome { step: index, name: spec.name.clone(), results });
             // An action that may not have been done would have later trials blame the device.
@@ -64,7 +69,7 @@ fn run_step(
             }
         }
         Step::Measure(measure) => {
-            let basis = outcome.measures.iter().find(|earlier| Some(earlier.step) == measure.at);
+            let basis = measure.at.and_then(|step| outcome.measure(step));
             let (found, problems) = procedures::run(program, test, (index, measure), basis, backend, control);
             outcome.measures.push(found);
             if !problems.is_empty() {
@@ -76,6 +81,28 @@ fn run_step(
         Step::Expect(_) => {}
     }
     Ok(())
+}
+
+fn asks_for_cps(test: &Test, step: usize) -> bool {
+    let mut results = test.criteria().flat_map(|criterion| criterion.condition.results());
+    results.any(|result| result.step == step && result.metric == Metric::Cps)
+}
+
+/// For each flow of a trial, how many conversations begin on a tuple that is still open.
+fn repeated_tuples(program: &Program, test: &Test, trial: &Trial) -> HashMap<TrafficId, u64> {
+    // Unless the spec says how long an idle entry lasts, a conversation is taken to end with its last step.
+    let aging = test.dut.connections.and_then(|table| table.aging).unwrap_or_default();
+    let mut flows = Vec::new();
+    for stream in trial.first_steps() {
+        if let Some(flow) = &program.traffic(stream.traffic).flow {
+            flows.push((stream, procedures::lifetime(flow, Some(aging))));
+        }
+    }
+    let mut repeated = HashMap::new();
+    for ((stream, _), repeats) in flows.iter().zip(Stream::repeated_tuples(&flows)) {
+        *repeated.entry(stream.traffic).or_default() += repeats;
+    }
+    repeated
 }
 
 /// Everything that would stop the test, found before any of it is sent.
@@ -142,13 +169,27 @@ fn command_refusals(commands: &Commands, test: &Test, backend: &dyn Backend) -> 
         }
         if backend.runs_commands() {
             problems.extend(commands.bindings.probe(watch).err());
-        } else {
+        } else if !commands.skip_actions {
             problems.push(
                 Problem::error(format!("the {} has no probe `{}`", backend.name(), watch.probe))
                     .at(watch.span, "here")
-                    .help("use a lab file that has ports, and a command for it under [probes]"),
+                    .help("use a lab file that has ports, and a command for it under [probes], or run with `--skip-actions`"),
             );
         }
     }
     problems
+}
+
+/// What a report must say if `--skip-actions` leaves out probes that this back end cannot read.
+fn skipped_probes(commands: &Commands, test: &Test, backend: &dyn Backend) -> Option<String> {
+    if !commands.skip_actions || backend.runs_commands() {
+        return None;
+    }
+    let watched = test.trials().flat_map(|(_, trial)| &trial.watches).map(|watch| watch.probe.as_str());
+    let skipped: BTreeSet<&str> = watched.filter(|probe| !backend.has_probe(probe)).collect();
+    if skipped.is_empty() {
+        return None;
+    }
+    let names = Vec::from_iter(skipped).join(", ");
+    Some(format!("these probes were skipped (--skip-actions), so criteria on them are invalid: {names}"))
 }

@@ -14,7 +14,7 @@ pub enum Verdict {
     /// There were no criteria.
     Measured,
     Pass,
-    /// The tester is at fault, so there is no verdict on the device.
+    /// The tester is at fault, or the test gave no evidence, so there is no verdict on the device.
     Invalid,
     Fail,
 }
@@ -48,6 +48,8 @@ pub struct Check {
     pub verdict: Verdict,
     /// The measured side of the comparison that decided it.
     pub observed: Option<Value>,
+    /// That value in words, with enough digits to tell it from the bound.
+    pub observed_text: Option<String>,
     /// The other side, with its operator: `< 200us`.
     pub bound: Option<String>,
     /// Each result that it reads, by name.
@@ -68,10 +70,25 @@ impl TestOutcome {
         }
     }
 
+    /// The trial with this index in `Test::steps`, if it was run.
+    pub(crate) fn trial(&self, step: usize) -> Option<&TrialOutcome> {
+        let place = self.trials.binary_search_by_key(&step, |trial| trial.step).ok()?;
+        Some(&self.trials[place])
+    }
+
+    /// The measure with this index in `Test::steps`, if it was run.
+    pub(crate) fn measure(&self, step: usize) -> Option<&MeasureOutcome> {
+        let place = self.measures.binary_search_by_key(&step, |measure| measure.step).ok()?;
+        Some(&self.measures[place])
+    }
+
+    /// The worst verdict of its criteria. A test in which anything went wrong on the tester's side cannot pass, even if
+    /// no criterion reads that step.
     pub fn verdict(&self) -> Verdict {
-        let sound = self.problems.is_empty() && self.trials.iter().all(|trial| !trial.results.tester.has_faults());
-        let sound = sound && self.measures.iter().all(|measure| measure.invalid.is_none());
-        let run = if sound { Verdict::Measured } else { Verdict::Invalid };
-        self.checks.iter().map(|check| check.verdict).fold(run, Verdict::max)
+        let has_faulty_trial = self.trials.iter().any(|trial| trial.results.tester.has_faults());
+        let has_invalid_measure = self.measures.iter().any(|measure| measure.invalid.is_some());
+        let is_sound = self.problems.is_empty() && !has_faulty_trial && !has_invalid_measure;
+        let of_the_run = if is_sound { Verdict::Measured } else { Verdict::Invalid };
+        self.checks.iter().map(|check| check.verdict).fold(of_the_run, Verdict::max)
     }
 }

@@ -6,8 +6,8 @@ use trafspec_ir::program::{Figure, Measure, Metric};
 use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
 
-use super::Row;
-use super::search::{Attempt, highest};
+use super::outcome::{Bound, Row, UNBOUNDED};
+use super::search::{Attempt, Search};
 use super::session::{Answer, Session, Stop, TrialRequest};
 use crate::results::TrialResults;
 
@@ -31,20 +31,18 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
     let members = rates.len();
     // For the whole and then each member, the figure of each repeat.
     let mut found = vec![Vec::new(); members + 1];
+    // For the whole and then each member, whether a repeat lost nothing in the longest burst that was allowed.
+    let mut reached_limit = vec![false; members + 1];
     for _ in 0..session.repeats(trials) {
         let mut tried = HashMap::new();
         let mut shortest = Exact::ONE;
         for member in 0..members {
             let share = longest_burst(session, &rates, member, &mut tried)?;
-            if share == Exact::ONE {
-                session.note(format!(
-                    "the longest burst allowed, {}, lost nothing: the figure is that limit and not a buffer",
-                    session.measure.duration()
-                ));
-            }
+            reached_limit[member + 1] |= share == Exact::ONE;
             shortest = shortest.min(share);
-            found[member + 1].push(counts(session.measure, &rates, share)[member]);
+            found[member + 1].push(frames_in_burst(session.measure, rates[member], share));
         }
+        reached_limit[0] |= shortest == Exact::ONE;
         found[0].push(counts(session.measure, &rates, shortest).into_iter().sum());
     }
 
@@ -61,6 +59,18 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
             row.set(Figure::BufferFrames, buffered);
             row.set(Figure::BufferTime, buffered / total(&rates, at));
         }
+        if reached_limit[at] {
+            let why = format!(
+                "the longest burst allowed, {}, lost nothing: the figure is that limit and not a buffer; raise \
+                 `duration`, or send more than the device forwards",
+                session.measure.duration()
+            );
+            session.note(why.clone());
+            for figure in [Figure::Frames, Figure::BufferFrames, Figure::BufferTime] {
+                row.bounds
+                    .push((Metric::Figure(figure), Bound { above: UNBOUNDED, why: why.clone(), is_line_rate: false }));
+            }
+        }
         session.outcome.rows.push(row);
     }
     session.note(spread(&found[0]));
@@ -68,7 +78,11 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
 }
 
 fn counts(measure: &Measure, rates: &[Exact], share: Exact) -> Vec<u64> {
-    rates.iter().map(|&rate| (rate * measure.duration().0 * share).floor_u64()).collect()
+    rates.iter().map(|&rate| frames_in_burst(measure, rate, share)).collect()
+}
+
+fn frames_in_burst(measure: &Measure, rate: Exact, share: Exact) -> u64 {
+    (rate * measure.duration().0 * share).floor_u64()
 }
 
 /// As a share of the limit. `tried` holds which members each burst left whole, for the other members' searches.
@@ -78,7 +92,8 @@ fn longest_burst(
     member: usize,
     tried: &mut HashMap<Vec<u64>, Vec<bool>>,
 ) -> Result<Exact, Stop> {
-    highest(resolution(session.traffic, session.measure), |share| {
+    let longest = rates[member] * session.measure.duration().0;
+    let found = Search::for_count(resolution(session.traffic, session.measure), longest).run(|share| {
         let counts = counts(session.measure, rates, share);
         if counts[member] == 0 {
             return Ok(Attempt::Passed);
@@ -86,20 +101,26 @@ fn longest_burst(
         if !tried.contains_key(&counts) {
             let trial = session.traffic.counted_trial(rates, &counts)?;
             let request = TrialRequest { member: Some(member), flaw: stretched, ..TrialRequest::lossless(rates) };
-            let (passed, results) = match session.run_trial(&trial, request)? {
-                Answer::Valid { passed, results } => (passed, results),
+            let (passed, failed_outright, results) = match session.run_trial(&trial, request)? {
+                Answer::Valid { passed, failed_outright, results, .. } => (passed, failed_outright, results),
                 beyond => return Ok(beyond.into()),
             };
+            if failed_outright {
+                return Ok(Attempt::FailedOutright);
+            }
             // A trial that leaves a doubt either way answers only the question that was asked of it.
             if results.tester.has_doubts() || stretched(&trial, &results).is_some() {
                 return Ok(if passed { Attempt::Passed } else { Attempt::Failed });
             }
-            let lost = |at| results.summary(&session.subject(Some(at)), None).get(Metric::Lost).value();
-            let whole = |at| if at == member { passed } else { lost(at).is_some_and(|lost| lost.value.is_zero()) };
+            let whole = |at| {
+                let summary = results.summary(&session.subject(Some(at)), None);
+                summary.get(Metric::Lost).value().is_some_and(|lost| lost.value.is_zero())
+            };
             tried.insert(counts.clone(), (0..rates.len()).map(whole).collect());
         }
         Ok(if tried[&counts][member] { Attempt::Passed } else { Attempt::Failed })
-    })
+    })?;
+    Ok(found.share)
 }
 
 /// The statistics that RFC 9004 asks a report to give.

@@ -1,4 +1,4 @@
-//! RFC 2544 26.3: loss at each step down from a full port, until two steps in a row lose nothing.
+//! RFC 2544 26.3: loss at each step down from a full port, until two steps in a row are clean and lose nothing.
 
 use trafspec_ir::units::Exact;
 
@@ -9,7 +9,8 @@ pub(super) fn run(session: &mut Session<'_, '_>, basis: Option<Vec<Exact>>, step
     let proportions = basis.filter(|rates| rates.iter().any(|rate| rate.is_positive()));
     let most =
         session.traffic.scaled_to_line_rate(&proportions.unwrap_or_else(|| session.traffic.declared_rates()), true);
-    let (mut load, mut lossless_in_a_row) = (Exact::ONE, 0);
+    let mut load = Exact::ONE;
+    let mut lossless_in_a_row = 0;
     while load.is_positive() && lossless_in_a_row < 2 {
         let rates: Vec<Exact> = most.iter().map(|&rate| rate * load).collect();
         let trial = session.traffic.trial(&rates)?;
@@ -19,6 +20,7 @@ pub(super) fn run(session: &mut Session<'_, '_>, basis: Option<Vec<Exact>>, step
         let (lossless, results) = session.run_required(&trial, TrialRequest::lossless(&rates))?;
         let mut rows = session.rate_rows(&rates);
         session.summarise(&mut rows, &results);
+        session.mark_untested(&mut rows, &rates);
         rows.iter_mut().for_each(|row| row.load = Some(load));
         session.outcome.rows.extend(rows);
         lossless_in_a_row = if lossless { lossless_in_a_row + 1 } else { 0 };

@@ -22,7 +22,8 @@ pub(super) fn run(
     let mut rows = session.rate_rows(&rates);
     // For each row, the tagged frames' latency and jitter.
     let mut samples = vec![[Histogram::default(), Histogram::default()]; rows.len()];
-    for _ in 0..if trial.streams.is_empty() { 0 } else { session.repeats(trials) } {
+    let repeats = if trial.streams.is_empty() { 0 } else { session.repeats(trials) };
+    for _ in 0..repeats {
         // Loss does not end this procedure, so a late tester casts doubt on it but does not repeat the trial.
         let request = TrialRequest { allowed_loss: Exact::ONE, ..TrialRequest::lossless(&rates) };
         let (_, results) = session.run_required(&trial, request)?;
@@ -41,6 +42,17 @@ pub(super) fn run(
             }
         }
     }
+    // The whole's tagged figures are a mean over members, in which those that arrived must not stand in for the rest.
+    let in_whole = if tagged.is_empty() { rates.len() } else { tagged.len() };
+    let (whole, members) = samples.split_at_mut(1);
+    for (member, rate) in members.iter().zip(&rates).take(in_whole) {
+        for (of_whole, of_member) in whole[0].iter_mut().zip(member) {
+            if rate.is_positive() && of_member.count() == 0 {
+                *of_whole = Histogram::default();
+            }
+        }
+    }
+    session.mark_untested(&mut rows, &rates);
     for (row, samples) in rows.iter_mut().zip(samples) {
         row.summary.get_or_insert_default();
         for (figure, histogram) in [Figure::TaggedLatency, Figure::TaggedJitter].into_iter().zip(samples) {

@@ -10,7 +10,9 @@ mod search;
 mod session;
 mod throughput;
 
+pub(crate) use connections::lifetime;
 pub use outcome::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
+pub(crate) use outcome::{UNBOUNDED, Untested};
 use trafspec_ir::program::{Measure, Procedure, Program, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::MeasureTraffic;
@@ -57,7 +59,7 @@ pub(crate) fn run(
     (outcome, problems)
 }
 
-/// How many trials a procedure takes at most, if none has to be repeated.
+/// How many trials a procedure takes at most, if none has to be repeated and the device takes a tenth of the most.
 pub(crate) fn most_trials(traffic: &MeasureTraffic<'_>, measure: &Measure, simulated: bool) -> u32 {
     let members = traffic.members.len() as u32;
     let repeats = |trials| if simulated { 1 } else { trials };

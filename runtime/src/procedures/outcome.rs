@@ -1,10 +1,25 @@
 //! What a procedure found, and how it got there.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use trafspec_ir::program::{Figure, Measure, Metric, Procedure, Subject, TrafficId};
 use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
 use crate::results::{Reading, Summary};
+
+/// Stands for "any amount". It is far beyond every real figure, and small enough to calculate with.
+pub(crate) const UNBOUNDED: Exact = Exact::whole(1_000_000_000_000_000_000);
+
+/// The figures for which that of several members is the sum of their own.
+const ADDITIVE: [Metric; 5] = [
+    Metric::Cps,
+    Metric::Figure(Figure::Pps),
+    Metric::Figure(Figure::Bps),
+    Metric::Figure(Figure::Share),
+    Metric::Figure(Figure::Frames),
+];
 
 #[derive(Clone, Debug)]
 pub struct MeasureOutcome {
@@ -41,6 +56,30 @@ pub struct Row {
     pub(super) figures: Vec<(Metric, Reading)>,
     /// Over all its trials, for `latency` and `frame_loss`.
     pub summary: Option<Summary>,
+    /// The figures that are not the device's own limit, because the search could not reach it.
+    pub(super) bounds: Vec<(Metric, Bound)>,
+    /// This is set if frames that the row is about were never sent or never arrived. No criterion on it can then pass.
+    pub(crate) untested: Option<Untested>,
+}
+
+/// Says that the device's limit is at least a row's figure, and may be more.
+#[derive(Clone, Debug)]
+pub(crate) struct Bound {
+    /// How much more it may be.
+    pub above: Exact,
+    pub why: String,
+    /// Whether the search ended because a port was full.
+    pub is_line_rate: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Untested {
+    /// The rate came from a search in which the device passed none.
+    NoThroughput,
+    /// This member's rate came to less than one frame in a trial.
+    TooSlow(TrafficId),
+    /// Not one frame of this member arrived in any trial.
+    NeverArrived(TrafficId),
 }
 
 #[derive(Clone, Debug)]
@@ -62,13 +101,15 @@ pub enum TrialEnd {
     /// Loss was within the procedure's bound.
     Passed,
     Lossy,
+    /// Frames arrived that should not have, whatever was lost. Holds them in words.
+    Unclean(String),
     /// With the reason. Nothing was concluded from it.
     Invalid(String),
 }
 
 impl Row {
     pub(super) fn new(traffic: Option<TrafficId>) -> Self {
-        Self { load: None, traffic, figures: Vec::new(), summary: None }
+        Self { load: None, traffic, figures: Vec::new(), summary: None, bounds: Vec::new(), untested: None }
     }
 
     pub(super) fn set(&mut self, figure: Figure, value: Exact) {
@@ -83,6 +124,50 @@ impl Row {
         let figure = self.figures.iter().find(|(figure, _)| *figure == metric);
         let reading = figure.map(|(_, reading)| reading.clone()).or_else(|| Some(self.summary.as_ref()?.get(metric)));
         reading.unwrap_or_else(|| Reading::Unmeasured("the procedure did not find this".to_owned()))
+    }
+
+    pub(crate) fn bound(&self, metric: Metric) -> Option<&Bound> {
+        self.bounds.iter().find(|(bounded, _)| *bounded == metric).map(|(_, bound)| bound)
+    }
+
+    /// The bounds on the sums of these rows' figures.
+    ///
+    /// Streams share the device, so where one of them met the device's limit, their total rate met it too. Bursts are
+    /// searched one stream at a time, so one bound is enough to make their sum a bound.
+    pub(super) fn summed_bounds(rows: &[&Self]) -> Vec<(Metric, Bound)> {
+        let mut summed = Vec::new();
+        for metric in ADDITIVE {
+            let bounds: Vec<&Bound> = rows.iter().filter_map(|row| row.bound(metric)).collect();
+            let Some(&first) = bounds.first() else { continue };
+            let are_alike = bounds.iter().all(|bound| bound.is_line_rate == first.is_line_rate);
+            if (bounds.len() == rows.len() && are_alike) || metric == Metric::Figure(Figure::Frames) {
+                let above = bounds.iter().map(|bound| bound.above).sum::<Exact>().min(UNBOUNDED);
+                summed.push((metric, Bound { above, ..first.clone() }));
+            }
+        }
+        summed
+    }
+
+    /// One row for several members. `results` are those that their procedure gives.
+    fn combined(rows: &[&Self], results: &[Metric]) -> Self {
+        let mut total = Self::new(None);
+        for &metric in results {
+            if ADDITIVE.contains(&metric) {
+                let values: Option<Exact> = rows.iter().map(|row| Some(row.get(metric).value()?.value)).sum();
+                match values {
+                    Some(sum) => total.set_result(metric, sum),
+                    None => total.figures.push((metric, Reading::NothingArrived)),
+                }
+            } else if matches!(metric, Metric::Figure(_)) {
+                total.figures.push((metric, Reading::Unmeasured("ask for the whole, or for one stream".to_owned())));
+            }
+        }
+        for summary in rows.iter().filter_map(|row| row.summary.as_ref()) {
+            total.summary.get_or_insert_default().add_beside(summary);
+        }
+        total.bounds = Self::summed_bounds(rows);
+        total.untested = rows.iter().find_map(|row| row.untested);
+        total
     }
 }
 
@@ -112,37 +197,28 @@ impl MeasureOutcome {
 
     /// The rates that this search found, as the same bit rates in the frames of `traffic`.
     pub(super) fn rates_for(&self, traffic: &MeasureTraffic<'_>) -> Result<Vec<Exact>, String> {
-        let rate = |member: &trafspec_ir::trial::MeasuredStream| {
-            let bits = self.read(None, &Subject::Traffic(vec![member.id]), Metric::Figure(Figure::Bps)).value()?;
-            Some(bits.value / member.bits_per_frame)
-        };
-        traffic
-            .members
-            .iter()
-            .map(rate)
-            .collect::<Option<_>>()
-            .ok_or_else(|| format!("`{}` found no rate to run at", self.name))
+        let mut rates = Vec::new();
+        // Both measures have the same members in the same order, and the first row is the whole's.
+        for (index, member) in traffic.members.iter().enumerate() {
+            let bits = self.rows.get(index + 1).and_then(|row| row.get(Metric::Figure(Figure::Bps)).value());
+            let bits = bits.ok_or_else(|| format!("`{}` found no rate to run at", self.name))?;
+            rates.push(bits.value / member.bits_per_frame);
+        }
+        Ok(rates)
     }
 
-    pub fn read(&self, load: Option<Exact>, subject: &Subject, metric: Metric) -> Reading {
-        let chosen = |row: &&Row| match subject {
-            Subject::Traffic(ids) => row.traffic.is_some_and(|id| ids.contains(&id)),
-            _ => row.traffic.is_none(),
+    /// The figures of a subject, at one step of a `frame_loss`. The error says why there are none.
+    pub(crate) fn row(&self, load: Option<Exact>, subject: &Subject) -> Result<Cow<'_, Row>, String> {
+        let wanted: BTreeSet<Option<TrafficId>> = match subject {
+            Subject::Traffic(ids) => ids.iter().copied().map(Some).collect(),
+            _ => BTreeSet::from([None]),
         };
-        let rows: Vec<&Row> = self.rows.iter().filter(|row| row.load == load).filter(chosen).collect();
-        match (&rows[..], metric) {
-            ([], _) => Reading::Unmeasured(self.invalid.clone().unwrap_or_else(|| "that step was not run".to_owned())),
-            ([row], _) => row.get(metric),
-            (_, Metric::Cps | Metric::Figure(Figure::Pps | Figure::Bps | Figure::Share | Figure::Frames)) => {
-                let values = rows.iter().filter_map(|row| row.get(metric).value());
-                Reading::Value(Quantity::new(values.map(|found| found.value).sum::<Exact>(), metric.unit()))
-            }
-            (_, Metric::Figure(_)) => Reading::Unmeasured("ask for the whole, or for one stream".to_owned()),
-            _ => {
-                let mut total = Summary::default();
-                rows.iter().filter_map(|row| row.summary.as_ref()).for_each(|summary| total.add_beside(summary));
-                total.get(metric)
-            }
+        let rows: Vec<&Row> =
+            self.rows.iter().filter(|row| row.load == load && wanted.contains(&row.traffic)).collect();
+        match rows[..] {
+            [] => Err(self.invalid.clone().unwrap_or_else(|| "that step was not run".to_owned())),
+            [row] => Ok(Cow::Borrowed(row)),
+            _ => Ok(Cow::Owned(Row::combined(&rows, &self.procedure.results()))),
         }
     }
 }

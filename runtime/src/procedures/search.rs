@@ -7,9 +7,24 @@ use super::session::{Answer, Stop};
 /// A search gives up once the device has passed within this ratio of what the tester could not offer.
 const NEAR_TESTERS_LIMIT: (i128, i128) = (7, 8);
 
+/// A figure is found to within this many times the resolution, as a share of the figure itself.
+const OWN_RESOLUTION: u64 = 10;
+
+/// A trial of fewer frames shows too little to measure a rate by, since a small buffer holds all of it.
+const FEWEST_FRAMES_OF_A_RATE: u64 = 100;
+
+/// What one step of a search showed.
 pub(super) enum Attempt {
     Passed,
+    /// Too much was lost, and less may not be.
     Failed,
+    /// Nothing arrived, or frames arrived that should not have. Neither comes of too much load.
+    FailedOutright,
+    /// The trial would hold no frame, so it was not sent.
+    TooSmall,
+    /// The traffic as written cannot test so much, as when a flow has too few tuples. Holds what to change.
+    BeyondTraffic(String),
+    /// The tester failed to offer it. Holds the reason.
     BeyondTester(String),
 }
 
@@ -17,33 +32,91 @@ impl From<Answer> for Attempt {
     fn from(answer: Answer) -> Self {
         match answer {
             Answer::Valid { passed: true, .. } => Self::Passed,
-            Answer::Valid { passed: false, .. } => Self::Failed,
+            Answer::Valid { failed_outright: true, .. } => Self::FailedOutright,
+            Answer::Valid { .. } => Self::Failed,
             Answer::BeyondTester(why) => Self::BeyondTester(why),
         }
     }
 }
 
+/// Where a search ended. Shares are of the most that it could try.
+pub(super) struct Found {
+    /// The highest share that passed, or 0.
+    pub share: Exact,
+    pub end: SearchEnd,
+}
+
+pub(super) enum SearchEnd {
+    /// The device failed just above the share, so that is its figure.
+    DeviceLimit,
+    /// The device passed at the most that could be tried, so its own limit is not known.
+    Top,
+    /// The traffic could test no more, so the device's limit lies from the share up to where it failed, if it did.
+    TrafficLimit { why: String, failed_at: Option<Exact> },
+    /// Nothing passed, and the trials became too small to go on. The device's limit lies below where it failed.
+    Bottom { failed_at: Exact },
+}
+
+/// How many trials a search takes to reach its resolution. A figure under a tenth of the most takes a few more.
 pub(super) fn most_trials(resolution: Exact) -> u32 {
     1 + (Exact::ONE / resolution).ceil().floor_u64().next_power_of_two().ilog2()
 }
 
-/// The highest share of the most that passes, to within `resolution`; 0 if none does.
-pub(super) fn highest(
+pub(super) struct Search {
+    /// As a share of the most.
     resolution: Exact,
-    mut attempt: impl FnMut(Exact) -> Result<Attempt, Stop>,
-) -> Result<Exact, Stop> {
-    let (mut passed, mut ceiling, mut share) = (Exact::ZERO, Exact::ONE, Exact::ONE);
-    // Why the ceiling is the tester's, until the device fails below it.
-    let mut testers = None;
-    loop {
-        match attempt(share)? {
-            Attempt::Passed => passed = share,
-            Attempt::Failed => (ceiling, testers) = (share, None),
-            Attempt::BeyondTester(why) => (ceiling, testers) = (share, Some(why)),
+    /// How many frames, or conversations, a trial of the most holds.
+    frames: Exact,
+    /// The search goes beyond its resolution only with trials of at least so many frames.
+    fewest_frames: Exact,
+}
+
+impl Search {
+    /// A search for a rate, at the top of which a trial holds so many frames.
+    pub fn for_rate(resolution: Exact, frames: Exact) -> Self {
+        Self { resolution, frames, fewest_frames: FEWEST_FRAMES_OF_A_RATE.into() }
+    }
+
+    /// A search for a number of frames or connections, up to `most`.
+    pub fn for_count(resolution: Exact, most: Exact) -> Self {
+        Self { resolution, frames: most, fewest_frames: Exact::ONE }
+    }
+
+    /// Tries the most first, and then bisects between the highest share that passed and the lowest that did not.
+    ///
+    /// A device that forwards 60% is tried at 100%, 50%, 75%, 62.5%, 56.25% and so on, until those two shares are
+    /// within the resolution of each other.
+    pub fn run(&self, mut attempt: impl FnMut(Exact) -> Result<Attempt, Stop>) -> Result<Found, Stop> {
+        let mut passed = Exact::ZERO;
+        let mut ceiling = Exact::ONE;
+        // What the attempt at the ceiling showed.
+        let mut at_ceiling = Attempt::TooSmall;
+        let mut failed_at = None;
+        let mut share = Exact::ONE;
+        loop {
+            match attempt(share)? {
+                Attempt::Passed if share == Exact::ONE => return Ok(Found { share, end: SearchEnd::Top }),
+                Attempt::Passed => passed = share,
+                // This shows nothing of the device, so the attempt above it still explains the ceiling.
+                Attempt::TooSmall => ceiling = share,
+                other => {
+                    if matches!(other, Attempt::Failed | Attempt::FailedOutright) {
+                        failed_at = Some(share);
+                    }
+                    ceiling = share;
+                    at_ceiling = other;
+                }
+            }
+            let is_near_testers_limit = matches!(at_ceiling, Attempt::BeyondTester(_))
+                && passed >= ceiling * Exact::ratio(NEAR_TESTERS_LIMIT.0, NEAR_TESTERS_LIMIT.1);
+            if is_near_testers_limit || self.is_close_enough(passed, ceiling) {
+                break;
+            }
+            share = (passed + ceiling) / 2.into();
         }
-        let near = passed >= ceiling * Exact::ratio(NEAR_TESTERS_LIMIT.0, NEAR_TESTERS_LIMIT.1);
-        match testers {
-            Some(why) if near || ceiling - passed <= resolution => {
+
+        let end = match at_ceiling {
+            Attempt::BeyondTester(why) => {
                 let percent = |share| Quantity::new(share, Unit::Ratio);
                 return Err(Stop::Invalid(format!(
                     "the search reached the tester's own limit before the device's: the device passed at {} of the \
@@ -52,8 +125,31 @@ pub(super) fn highest(
                     percent(ceiling)
                 )));
             }
-            None if ceiling - passed <= resolution => return Ok(passed),
-            _ => share = (passed + ceiling) / 2.into(),
+            Attempt::TooSmall => {
+                let why = "not one frame fits in a trial at the most that the ports have room for; raise `duration`";
+                return Err(Stop::Invalid(why.to_owned()));
+            }
+            Attempt::BeyondTraffic(why) if passed.is_zero() => return Err(Stop::Invalid(why)),
+            Attempt::BeyondTraffic(why) => SearchEnd::TrafficLimit { why, failed_at },
+            Attempt::Failed if passed.is_zero() => SearchEnd::Bottom { failed_at: failed_at.unwrap_or(ceiling) },
+            Attempt::Passed | Attempt::Failed | Attempt::FailedOutright => SearchEnd::DeviceLimit,
+        };
+        Ok(Found { share: passed, end })
+    }
+
+    /// Whether the figure is known well enough, both as a share of the most and as a share of itself.
+    ///
+    /// On a 10Gbps port, 0.1% of the most is 14,880pps. A device that forwards 10kpps has passed nothing by then, so
+    /// the search goes on until the two shares are within 1% of the one that passed.
+    fn is_close_enough(&self, passed: Exact, ceiling: Exact) -> bool {
+        let gap = ceiling - passed;
+        if gap > self.resolution {
+            return false;
         }
+        let next = (passed + ceiling) / 2.into();
+        let is_within_own_resolution = gap <= passed * self.resolution * OWN_RESOLUTION.into();
+        let next_is_too_small = next * self.frames < self.fewest_frames;
+        let is_within_one_frame = gap * self.frames <= Exact::ONE;
+        is_within_own_resolution || next_is_too_small || is_within_one_frame
     }
 }

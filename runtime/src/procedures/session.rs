@@ -1,16 +1,21 @@
 //! The trials of one procedure: their phases (RFC 2544 section 23), their retries and their log.
 
-use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, Subject, Test};
+use std::collections::HashSet;
+
+use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, Subject, Test, TrafficId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Trial};
-use trafspec_ir::units::{Exact, Time};
+use trafspec_ir::units::{Exact, Quantity, Time};
 
-use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
+use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd, Untested};
 use crate::backend::{Backend, Control, run_trial};
-use crate::results::{Reading, Remark, TrialResults};
+use crate::results::{Reading, Remark, Summary, Tally, TrialResults};
 
 /// A trial that is invalid this many times over is beyond the tester.
 const ATTEMPTS: u32 = 4;
+
+const UNCLEAN_TRIALS: &str = "a trial in which frames are misdirected, duplicated, corrupted or altered does not pass; \
+                              if a switch floods until it has learned its addresses, send learning frames in `before`";
 
 pub(super) enum Stop {
     /// The procedure has no result, but the test can go on.
@@ -42,7 +47,15 @@ impl<'a> TrialRequest<'a> {
 }
 
 pub(super) enum Answer {
-    Valid { passed: bool, results: Box<TrialResults> },
+    Valid {
+        /// The trial was clean, and its loss was allowed.
+        passed: bool,
+        /// The trial was not clean, or nothing arrived in it.
+        failed_outright: bool,
+        /// How many more frames, or conversations, were lost than were allowed to be.
+        excess_loss: Exact,
+        results: Box<TrialResults>,
+    },
     BeyondTester(String),
 }
 
@@ -57,6 +70,9 @@ pub(super) struct Session<'a, 'c> {
     control: &'a mut Control<'c>,
     expected: u32,
     done: u32,
+    members: HashSet<TrafficId>,
+    /// The traffic of which a frame has been received in any trial.
+    delivered: HashSet<TrafficId>,
 }
 
 impl<'a, 'c> Session<'a, 'c> {
@@ -71,7 +87,21 @@ impl<'a, 'c> Session<'a, 'c> {
     ) -> Self {
         let expected = super::most_trials(traffic, measure, backend.simulated());
         let label = format!("{}.{}", test.name, measure.name);
-        Self { program, test, traffic, measure, outcome, label, backend, control, expected, done: 0 }
+        let members = measure.traffic.iter().copied().collect();
+        Self {
+            program,
+            test,
+            traffic,
+            measure,
+            outcome,
+            label,
+            backend,
+            control,
+            expected,
+            done: 0,
+            members,
+            delivered: HashSet::new(),
+        }
     }
 
     /// The simulator gives the same result every time, so it is asked once.
@@ -91,53 +121,106 @@ impl<'a, 'c> Session<'a, 'c> {
         Subject::Traffic(member.map_or_else(|| self.measure.traffic.clone(), |at| vec![self.measure.traffic[at]]))
     }
 
+    /// Whether the loss of this traffic counts in a trial for one member, or with `None` for all of them.
+    pub fn is_judged(&self, traffic: TrafficId, member: Option<usize>) -> bool {
+        match member {
+            Some(member) => self.measure.traffic[member] == traffic,
+            None => self.members.contains(&traffic),
+        }
+    }
+
     /// Runs a trial, and again while it is invalid.
     pub fn run_trial(&mut self, trial: &Trial, request: TrialRequest<'_>) -> Result<Answer, Stop> {
-        let mut why = String::new();
+        let mut why_invalid = String::new();
         for _ in 0..ATTEMPTS {
             self.control.observer.procedure_progress(&self.label, self.done, self.expected.max(self.done + 1));
             let results = self.attempt(trial)?;
             let summary = results.summary(&self.subject(request.member), None);
-            let count = |metric| summary.get(metric).value().map_or(0, |count| count.value.floor_u64());
-            let (sent, lost) = match self.measure.procedure.is_of_flows() {
-                true => (count(Metric::Started), count(Metric::Started).saturating_sub(count(Metric::Completed))),
-                false => (count(Metric::Sent), count(Metric::Lost)),
+            let (sent, lost) = self.sent_and_lost(&summary);
+            let excess_loss = Exact::from(lost) - request.allowed_loss * sent.into();
+            let mut end = match uncleanness(&results) {
+                Some(what) => TrialEnd::Unclean(what),
+                None if excess_loss.is_positive() => TrialEnd::Lossy,
+                None => TrialEnd::Passed,
             };
-            let passed = Exact::from(lost) <= request.allowed_loss * sent.into();
-            let tester = &results.tester;
-            let uncounted = if let Reading::Unmeasured(why) = summary.get(Metric::Lost) { Some(why) } else { None };
-            let invalid = (tester.faults().chain(tester.doubts().filter(|_| !passed)).next().map(Remark::to_string))
-                .or(uncounted)
-                .or_else(|| (request.flaw)(trial, &results).filter(|_| passed));
-            let judged = if passed { TrialEnd::Passed } else { TrialEnd::Lossy };
+            if let Some(why) = self.invalidity(trial, &results, &summary, request, &end) {
+                end = TrialEnd::Invalid(why);
+            }
             self.outcome.log.push(LoggedTrial {
-                traffic: request.member.map(|at| self.measure.traffic[at]),
+                traffic: request.member.map(|member| self.measure.traffic[member]),
                 load: self.traffic.load(request.rates),
-                pps: request.member.map_or_else(|| request.rates.iter().copied().sum(), |at| request.rates[at]),
+                pps: request.member.map_or_else(|| request.rates.iter().copied().sum(), |member| request.rates[member]),
                 sent,
                 lost,
-                max_lateness: tester.max_lateness,
-                end: invalid.clone().map_or(judged, TrialEnd::Invalid),
+                max_lateness: results.tester.max_lateness,
+                end: end.clone(),
             });
             if self.control.stopped() {
                 return Err(Stop::Invalid("interrupted".to_owned()));
             }
-            tester.notes().for_each(|note| self.note(note.to_string()));
-            match invalid {
-                Some(reason) => why = reason,
-                None => {
-                    self.done += 1;
-                    return Ok(Answer::Valid { passed, results: Box::new(results) });
-                }
+            for note in results.tester.notes() {
+                self.note(note.to_string());
             }
+            if let TrialEnd::Invalid(why) = end {
+                why_invalid = why;
+                continue;
+            }
+
+            self.done += 1;
+            let delivered = results.streams.iter().filter(|stream| stream.total(Tally::received) > 0);
+            self.delivered.extend(delivered.map(|stream| stream.traffic));
+            let is_unclean = matches!(end, TrialEnd::Unclean(_));
+            if is_unclean {
+                self.note(UNCLEAN_TRIALS.to_owned());
+            }
+            return Ok(Answer::Valid {
+                passed: end == TrialEnd::Passed,
+                failed_outright: is_unclean || count(&summary, Metric::Received) == 0,
+                excess_loss,
+                results: Box::new(results),
+            });
         }
-        Ok(Answer::BeyondTester(why))
+        Ok(Answer::BeyondTester(why_invalid))
+    }
+
+    /// For flows these are the conversations that were begun, and those that were not completed.
+    fn sent_and_lost(&self, summary: &Summary) -> (u64, u64) {
+        if self.measure.procedure.is_of_flows() {
+            let started = count(summary, Metric::Started);
+            return (started, started.saturating_sub(count(summary, Metric::Completed)));
+        }
+        (count(summary, Metric::Sent), count(summary, Metric::Lost))
+    }
+
+    /// Why nothing can be concluded from a trial that ended so.
+    fn invalidity(
+        &self,
+        trial: &Trial,
+        results: &TrialResults,
+        summary: &Summary,
+        request: TrialRequest<'_>,
+        end: &TrialEnd,
+    ) -> Option<String> {
+        if let Some(fault) = results.tester.faults().next() {
+            return Some(fault.to_string());
+        }
+        // A tester that is late, or drops frames, can cause a loss. It cannot cause a pass or an unclean trial.
+        if *end == TrialEnd::Lossy
+            && let Some(doubt) = results.tester.doubts().next()
+        {
+            return Some(doubt.to_string());
+        }
+        let counted = if self.measure.procedure.is_of_flows() { Metric::Completed } else { Metric::Lost };
+        if let Reading::Unmeasured(why) = summary.get(counted) {
+            return Some(why);
+        }
+        if *end == TrialEnd::Passed { (request.flaw)(trial, results) } else { None }
     }
 
     /// For a trial that the procedure cannot do without.
     pub fn run_required(&mut self, trial: &Trial, request: TrialRequest<'_>) -> Result<(bool, TrialResults), Stop> {
         match self.run_trial(trial, request)? {
-            Answer::Valid { passed, results } => {
+            Answer::Valid { passed, results, .. } => {
                 self.outcome.doubts.extend(results.tester.doubts().map(Remark::to_string));
                 Ok((passed, *results))
             }
@@ -178,22 +261,25 @@ impl<'a, 'c> Session<'a, 'c> {
 
     /// A row for the whole and one for each member, with what these rates come to.
     pub fn rate_rows(&self, rates: &[Exact]) -> Vec<Row> {
-        let bits =
-            |rates: &[Exact]| self.traffic.members.iter().zip(rates).map(|(m, &rate)| m.bits_per_frame * rate).sum();
-        let total: Exact = bits(rates);
-        let row = |traffic, rates: &[Exact]| {
+        let members = &self.traffic.members;
+        let total_bits: Exact = members.iter().zip(rates).map(|(member, &rate)| member.bits_per_frame * rate).sum();
+        let row = |traffic, pps, bits: Exact, load| {
             let mut row = Row::new(traffic);
-            row.set(Figure::Pps, rates.iter().copied().sum());
-            row.set(Figure::Bps, bits(rates));
-            row.set(Figure::Load, self.traffic.load(rates));
-            row.set(Figure::Share, bits(rates) / total);
+            row.set(Figure::Pps, pps);
+            row.set(Figure::Bps, bits);
+            row.set(Figure::Load, load);
+            if total_bits.is_zero() {
+                row.figures.push((Metric::Figure(Figure::Share), Reading::NothingArrived));
+            } else {
+                row.set(Figure::Share, bits / total_bits);
+            }
             row
         };
-        let members = self.traffic.members.iter().enumerate().map(|(at, member)| {
-            let alone: Vec<Exact> = std::iter::repeat_n(Exact::ZERO, at).chain([rates[at]]).collect();
-            row(Some(member.id), &alone)
-        });
-        std::iter::once(row(None, rates)).chain(members).collect()
+        let mut rows = vec![row(None, rates.iter().copied().sum(), total_bits, self.traffic.load(rates))];
+        for (index, (member, &rate)) in members.iter().zip(rates).enumerate() {
+            rows.push(row(Some(member.id), rate, member.bits_per_frame * rate, self.traffic.load_of(index, rate)));
+        }
+        rows
     }
 
     /// Adds a trial's counts to such rows.
@@ -202,4 +288,61 @@ impl<'a, 'c> Session<'a, 'c> {
             row.summary.get_or_insert_default().add_after(&results.summary(&self.subject(at.checked_sub(1)), None));
         }
     }
+
+    /// Marks the rows of trials at these rates that are about frames that were never sent. Those are the rows of the
+    /// members that are too slow to send one, and the row of the whole, which includes them.
+    pub fn mark_untested(&self, rows: &mut [Row], rates: &[Exact]) {
+        for (member, &rate) in rates.iter().enumerate() {
+            if !self.traffic.sends_a_frame(member, rate) {
+                let too_slow = Untested::TooSlow(self.measure.traffic[member]);
+                rows[member + 1].untested = Some(if rate.is_zero() { Untested::NoThroughput } else { too_slow });
+                rows[0].untested.get_or_insert(too_slow);
+            }
+        }
+        if rates.iter().all(|rate| rate.is_zero()) {
+            rows[0].untested = Some(Untested::NoThroughput);
+        }
+    }
+
+    /// The same for the rates that a search found, where a member may also have been sent and never delivered.
+    ///
+    /// The whole keeps its figure if faster trials showed that the device delivers the members that were left out. If
+    /// none did, the search may have passed only by leaving them out.
+    pub fn mark_untested_in_search(&self, rows: &mut [Row], rates: &[Exact]) {
+        for (member, &rate) in rates.iter().enumerate() {
+            if rate.is_zero() {
+                continue;
+            }
+            let id = self.measure.traffic[member];
+            let was_delivered = self.delivered.contains(&id);
+            if !self.traffic.sends_a_frame(member, rate) {
+                rows[member + 1].untested = Some(Untested::TooSlow(id));
+                if !was_delivered {
+                    rows[0].untested.get_or_insert(Untested::TooSlow(id));
+                }
+            } else if !was_delivered {
+                // All of a small member can be lost within the loss that the search allows.
+                rows[member + 1].untested = Some(Untested::NeverArrived(id));
+                rows[0].untested = Some(Untested::NeverArrived(id));
+            }
+        }
+    }
+}
+
+/// A count that is not measured is taken as 0.
+fn count(summary: &Summary, metric: Metric) -> u64 {
+    summary.get(metric).value().map_or(0, |count| count.value.floor_u64())
+}
+
+/// The frames that arrived and should not have, or not as they did, in words. `None` means that the trial is clean.
+///
+/// Every stream of the trial counts, so a firewall that lets denied `background` through under load does not pass.
+fn uncleanness(results: &TrialResults) -> Option<String> {
+    let summary = results.summary(&Subject::All, None);
+    let mut kinds = Vec::from_iter(summary.describe_strays());
+    let altered = count(&summary, Metric::Altered);
+    if altered > 0 {
+        kinds.push(format!("{} altered", Quantity::number(altered)));
+    }
+    if kinds.is_empty() { None } else { Some(kinds.join(", ")) }
 }

@@ -1,48 +1,120 @@
 //! RFC 2544 26.1, and the same for one class at a time.
 
-use trafspec_ir::program::Subject;
-use trafspec_ir::units::Exact;
+use trafspec_ir::program::{Figure, Metric};
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Exact, Quantity, Unit};
 
-use super::search::{Attempt, highest};
+use super::outcome::{Bound, Row, UNBOUNDED};
+use super::search::{Attempt, Found, Search, SearchEnd};
 use super::session::{Session, Stop, TrialRequest};
 
-pub(super) fn attempt(session: &mut Session<'_, '_>, request: TrialRequest<'_>) -> Result<Attempt, Stop> {
+/// The figures that rise in proportion with a rate.
+const RATE_FIGURES: [Metric; 4] =
+    [Metric::Figure(Figure::Pps), Metric::Figure(Figure::Bps), Metric::Figure(Figure::Load), Metric::Cps];
+
+pub(super) fn scaled(rates: &[Exact], share: Exact) -> Vec<Exact> {
+    rates.iter().map(|&rate| rate * share).collect()
+}
+
+/// A search up to these rates, which are those of the members whose loss counts.
+pub(super) fn search_up_to(session: &Session<'_, '_>, most: &[Exact]) -> Search {
+    let frames = most.iter().copied().sum::<Exact>() * session.measure.duration().0;
+    Search::for_rate(session.measure.resolution(), frames)
+}
+
+/// Whether the trial has no frame whose loss counts. It would then pass on any device.
+pub(super) fn is_too_small(session: &Session<'_, '_>, trial: &Trial, member: Option<usize>) -> bool {
+    !trial.streams.iter().any(|stream| session.is_judged(stream.traffic, member))
+}
+
+fn attempt(session: &mut Session<'_, '_>, request: TrialRequest<'_>) -> Result<Attempt, Stop> {
     let trial = session.traffic.trial(request.rates)?;
-    let Subject::Traffic(judged) = session.subject(request.member) else { return Ok(Attempt::Failed) };
-    // A trial too slow to hold a frame would pass on any device.
-    if !trial.streams.iter().any(|stream| judged.contains(&stream.traffic)) {
-        return Ok(Attempt::Failed);
+    if is_too_small(session, &trial, request.member) {
+        return Ok(Attempt::TooSmall);
     }
     session.run_trial(&trial, request).map(Attempt::from)
 }
 
 pub(super) fn whole(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result<(), Stop> {
     let most = session.traffic.first_rates();
-    let rates = |share: Exact| most.iter().map(|&rate| rate * share).collect::<Vec<_>>();
-    let found = highest(session.measure.resolution(), |share| {
-        attempt(session, TrialRequest { allowed_loss, ..TrialRequest::lossless(&rates(share)) })
+    let found = search_up_to(session, &most).run(|share| {
+        attempt(session, TrialRequest { allowed_loss, ..TrialRequest::lossless(&scaled(&most, share)) })
     })?;
-    conclude(session, &rates(found));
+    let rates = scaled(&most, found.share);
+    let mut rows = session.rate_rows(&rates);
+    for (row, top) in rows.iter_mut().zip(session.rate_rows(&most)) {
+        bound_rates(session, row, &top, &found);
+    }
+    session.mark_untested_in_search(&mut rows, &rates);
+    conclude(session, rows, &rates);
     Ok(())
 }
 
 /// Earlier classes run at their result, and later ones at their own rate.
 pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result<(), Stop> {
     let mut rates = session.traffic.declared_rates();
+    let mut tops = Vec::new();
+    let mut searches = Vec::new();
     for class in 0..rates.len() {
         let most = session.traffic.room_for(class, &rates);
-        let found = highest(session.measure.resolution(), |share| {
+        let found = search_up_to(session, &[most]).run(|share| {
             rates[class] = most * share;
             attempt(session, TrialRequest { member: Some(class), allowed_loss, ..TrialRequest::lossless(&rates) })
         })?;
-        rates[class] = most * found;
+        rates[class] = most * found.share;
+        tops.push(most);
+        searches.push(found);
     }
-    conclude(session, &rates);
+
+    let mut rows = session.rate_rows(&rates);
+    let top_rows = session.rate_rows(&tops);
+    for (class, found) in searches.iter().enumerate() {
+        bound_rates(session, &mut rows[class + 1], &top_rows[class + 1], found);
+    }
+    let members: Vec<&Row> = rows[1..].iter().collect();
+    let bounds = Row::summed_bounds(&members);
+    rows[0].bounds = bounds;
+    conclude(session, rows, &rates);
     Ok(())
 }
 
-fn conclude(session: &mut Session<'_, '_>, rates: &[Exact]) {
-    session.outcome.rows = session.rate_rows(rates);
+/// Marks a row's rates as bounds, if the search did not end at the device's limit. `top` is the row at a share of 1.
+pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Row, found: &Found) {
+    let (failed_at, why) = match &found.end {
+        SearchEnd::DeviceLimit => return,
+        SearchEnd::Top => {
+            let why = "the device kept up with all that the ports can offer, so its own limit is not known; use \
+                       faster ports or smaller frames, or ask only for at least this figure";
+            (None, why.to_owned())
+        }
+        SearchEnd::TrafficLimit { why, failed_at } => (*failed_at, format!("the figure is only a lower bound: {why}")),
+        SearchEnd::Bottom { failed_at } => {
+            let why = format!(
+                "no rate passed, and none under {} of the most was tried, so the figure is below that and may not \
+                 be 0; raise `duration` to search lower",
+                Quantity::new(*failed_at, Unit::Ratio)
+            );
+            (Some(*failed_at), why)
+        }
+    };
+    let is_line_rate = matches!(found.end, SearchEnd::Top);
+    if !is_line_rate {
+        session.note(why.clone());
+    }
+    for metric in RATE_FIGURES {
+        let (Some(figure), Some(at_top)) = (row.get(metric).value(), top.get(metric).value()) else { continue };
+        let most = match failed_at {
+            Some(share) => at_top.value * share,
+            // No device takes more than the whole of a port.
+            None if metric == Metric::Figure(Figure::Load) => Exact::ONE,
+            None => UNBOUNDED,
+        };
+        row.bounds.push((metric, Bound { above: most - figure.value, why: why.clone(), is_line_rate }));
+    }
+}
+
+fn conclude(session: &mut Session<'_, '_>, rows: Vec<Row>, rates: &[Exact]) {
+    session.outcome.rows = rows;
     if session.traffic.scaled_to_line_rate(rates, true).iter().zip(rates).any(|(most, rate)| rate > most) {
         let note = "this is more than a receiving port can keep up: buffers held the excess until the trial ended";
         session.note(note.to_owned());

@@ -115,10 +115,11 @@ pub(super) fn heading(measure: &MeasureOutcome) -> String {
     format!("{} = {}{of}", measure.name, measure.procedure.name())
 }
 
-/// How a trial ended, and why if it was invalid.
+/// How a trial ended, and why if it was invalid or not clean.
 pub(super) fn ending(trial: &LoggedTrial) -> (&'static str, Option<&str>) {
     match &trial.end {
         TrialEnd::Passed => ("passed", None),
+        TrialEnd::Unclean(what) => ("lossy", Some(what)),
         TrialEnd::Lossy => ("lossy", None),
         TrialEnd::Invalid(why) => ("invalid", Some(why)),
     }

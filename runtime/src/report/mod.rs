@@ -91,14 +91,15 @@ impl<'a> Report<'a> {
 
 const PROBE_FIGURES: [Metric; 3] =
     [Metric::Figure(Figure::Min), Metric::Figure(Figure::Max), Metric::Figure(Figure::Last)];
-const TESTER_AT_FAULT: &str = "the tester or the lab is at fault, so there is no verdict on the device";
+const TESTER_AT_FAULT: &str =
+    "the tester or the lab is at fault, or the evidence is missing, so there is no verdict on the device";
 
 fn trial_prefix(trial: &TrialOutcome) -> String {
     trial.name.as_ref().map(|name| format!("trial {name}: ")).unwrap_or_default()
 }
 
 fn comparison(check: &Check) -> Option<String> {
-    let observed = check.observed.map(|observed| format!("observed {observed}"));
+    let observed = check.observed_text.as_ref().map(|observed| format!("observed {observed}"));
     let bound = check.bound.as_ref().map(|bound| format!("expected {bound}"));
     observed.into_iter().chain(bound).reduce(|observed, bound| format!("{observed}, {bound}"))
 }

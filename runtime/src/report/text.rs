@@ -168,6 +168,7 @@ fn logged(measure: &MeasureOutcome, trial: &LoggedTrial) -> String {
         TrialEnd::Invalid(why) => format!("{offered} invalid ({why})"),
         TrialEnd::Passed if trial.lost == 0 => format!("{offered} ok"),
         TrialEnd::Passed => format!("{offered} ok with {} lost", count(trial.lost)),
+        TrialEnd::Unclean(what) => format!("{offered} not clean ({what})"),
         TrialEnd::Lossy => format!("{offered} lost {}", count(trial.lost)),
     }
 }

@@ -21,6 +21,7 @@ pub use histogram::Histogram;
 pub(crate) use margin::Margin;
 pub use provided::Provided;
 pub use remark::{Remark, RemarkKind, Severity};
+pub(crate) use summary::MissingEvidence;
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub use tester::TesterReport;
@@ -33,6 +34,8 @@ pub struct TrialResults {
     /// What the back end observed of this trial.
     pub(crate) provided: Provided,
     pub(crate) margins: Vec<Margin>,
+    /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
+    pub(crate) repeated_tuples: HashMap<TrafficId, u64>,
     pub tester: TesterReport,
     /// Frames that arrived and were no part of this trial.
     pub foreign: u64,
@@ -121,7 +124,16 @@ impl TrialResults {
         let mut by_traffic: HashMap<_, Vec<_>> = HashMap::new();
         streams.iter().enumerate().for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
         let provided = Provided::by_analyser();
-        Self { streams, by_traffic, provided, margins: Vec::new(), tester, foreign, probes: Vec::new() }
+        Self {
+            streams,
+            by_traffic,
+            provided,
+            margins: Vec::new(),
+            repeated_tuples: HashMap::new(),
+            tester,
+            foreign,
+            probes: Vec::new(),
+        }
     }
 
     /// What the trial sent, in the order of `send`.

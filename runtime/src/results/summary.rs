@@ -1,11 +1,15 @@
 //! The results of one subject: a stream, a family, a class, a port or the whole trial.
 
+mod evidence;
+
 use std::collections::BTreeSet;
 
 use trafspec_ir::program::{Destination, Direction, Metric, Need, PortId, Statistic, Subject, TrafficId};
 use trafspec_ir::units::{Exact, Quantity, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
+pub(crate) use self::evidence::MissingEvidence;
+use self::evidence::Silence;
 use super::{ClassResults, Histogram, Provided, StreamResults, Tally, TrialResults};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,20 +40,30 @@ pub struct Summary {
     /// A frame that is sent to several ports counts once for each.
     sent: u64,
     sent_bytes: u64,
+    /// The frames sent that should arrive, which are all but those with `to = none`.
+    due: u64,
+    /// The subject's frames, whichever port they were sent to.
+    sent_anywhere: u64,
     lost: u64,
     arrived: Tally,
     /// The time during which any of the frames were being sent.
     window: Time,
-    /// If all the frames are steps of flows, this is how long one step was sent for. It is shorter than `window`,
+    /// The same for the frames that should arrive.
+    due_window: Time,
+    /// If all of those are steps of flows, this is how long one step was sent for. It is shorter than `due_window`,
     /// because each step starts and ends later than the one before.
     step_window: Option<Time>,
     /// Whether any of the streams has an `arrives`.
     checks_arrival: bool,
-    /// Whether nothing at all was received of some stream that should have arrived.
-    silent_stream: bool,
+    /// The frames that were received and compared with an `arrives`.
+    compared: u64,
+    silence: Silence,
+    /// Whether some stream was still being lost when it ended.
+    ends_in_outage: bool,
     /// What was observed of every one of the streams.
     provided: Provided,
     started: u64,
+    repeated_tuples: u64,
     /// This is `None` if the subject has no flow.
     completed: Option<Conversations>,
     /// This is `None` if the subject has no flow with a request and a response.
@@ -117,21 +131,28 @@ impl TrialResults {
                 if dscp.is_some() && class.dscp != dscp {
                     continue;
                 }
+                summary.sent_anywhere += class.frames;
                 let arrivals = summary.add_arrivals(class, port);
                 if port.is_none_or(|port| stream.to.ports().contains(&port)) {
                     summary.add_sent(stream, class, port, &arrivals);
+                    summary.note_silence(stream, class, port, &arrivals);
                     sending.push(stream);
                 }
             }
         }
         summary.window = time_covered(&sending);
+        sending.retain(|stream| stream.to != Destination::None);
+        summary.due_window = time_covered(&sending);
         if sending.iter().all(|stream| stream.step.is_some()) {
             summary.step_window = sending.iter().map(|stream| stream.window).max();
         }
         // A conversation has no one port, class or step.
         if port.is_none() && matches!(subject, Subject::Traffic(_) | Subject::All) {
             let first_steps = streams.iter().filter(|stream| stream.completed.is_some());
-            summary.started = first_steps.flat_map(|stream| &stream.classes).map(|class| class.frames).sum();
+            for stream in first_steps {
+                summary.started += stream.classes.iter().map(|class| class.frames).sum::<u64>();
+                summary.repeated_tuples += self.repeated_tuples.get(&stream.traffic).unwrap_or(&0);
+            }
             summary.completed = Conversations::total(&streams, |stream| stream.completed);
             summary.transactions = Conversations::total(&streams, |stream| stream.transactions);
         }
@@ -192,19 +213,19 @@ impl Summary {
         let lost = (class.frames * copies_due).saturating_sub(arrivals.received);
         self.sent += class.frames * copies_sent;
         self.sent_bytes += class.bytes * copies_sent;
+        self.due += class.frames * copies_due;
         self.lost += lost;
-        self.checks_arrival |= stream.checks_arrival;
-
-        let device_chooses_port = matches!(stream.to, Destination::Any(_));
-        let may_have_gone_elsewhere = device_chooses_port && port.is_some();
-        if arrivals.received == 0 && lost > 0 && !may_have_gone_elsewhere {
-            self.silent_stream = true;
+        self.ends_in_outage |= lost > 0 && stream.ends_in_outage();
+        if stream.checks_arrival {
+            self.checks_arrival = true;
+            self.compared += arrivals.received;
         }
 
+        let device_chooses_port = matches!(stream.to, Destination::Any(_));
         for &(need, why) in &stream.unmeasured {
             self.provided.remove(need, why);
         }
-        if may_have_gone_elsewhere {
+        if device_chooses_port && port.is_some() {
             self.provided.remove(Need::Sent, "the device chooses how many frames go to each port of `any`");
         }
         if device_chooses_port && arrivals.ports_used > 1 {
@@ -225,15 +246,53 @@ impl Summary {
         }
     }
 
+    /// Records whether a class that should have arrived left no evidence.
+    fn note_silence(
+        &mut self,
+        stream: &StreamResults,
+        class: &ClassResults,
+        port: Option<PortId>,
+        arrivals: &ClassArrivals,
+    ) {
+        if class.frames == 0 {
+            return;
+        }
+        let mut note = |received: u64, corrupted: u64| {
+            if received == 0 {
+                self.silence.merge(Silence {
+                    unreceived: Some(stream.traffic),
+                    uncompared: stream.checks_arrival.then_some(stream.traffic),
+                    uninspected: (corrupted == 0).then_some(stream.traffic),
+                });
+            }
+        };
+        match &stream.to {
+            Destination::Each(ports) if port.is_none() && ports.len() > 1 => {
+                for copy_to in ports {
+                    match class.arrivals.iter().find(|(arrived_on, _)| arrived_on == copy_to) {
+                        Some((_, tally)) => note(tally.received(), tally.corrupted),
+                        None => note(0, 0),
+                    }
+                }
+            }
+            // The device may rightly have sent all of it to another port.
+            Destination::Any(_) if port.is_some() => {}
+            Destination::Each(_) | Destination::Any(_) => note(arrivals.received, arrivals.corrupted),
+            Destination::None => {}
+        }
+    }
+
     /// Takes in other traffic of the same trials.
     pub(crate) fn add_beside(&mut self, other: &Self) {
         self.window = self.window.max(other.window);
+        self.due_window = self.due_window.max(other.due_window);
         self.add_counts(other);
     }
 
     /// Takes in another trial of the same traffic.
     pub(crate) fn add_after(&mut self, other: &Self) {
         self.window = self.window + other.window;
+        self.due_window = self.due_window + other.due_window;
         self.add_counts(other);
     }
 
@@ -243,7 +302,11 @@ impl Summary {
         self.lost += other.lost;
         self.arrived.merge(&other.arrived);
         self.checks_arrival |= other.checks_arrival;
-        self.silent_stream |= other.silent_stream;
+        self.due += other.due;
+        self.sent_anywhere += other.sent_anywhere;
+        self.compared += other.compared;
+        self.ends_in_outage |= other.ends_in_outage;
+        self.silence.merge(other.silence);
         self.provided.intersect(&other.provided);
     }
 
@@ -271,7 +334,7 @@ impl Summary {
             Metric::Sent => Ok(self.sent.into()),
             Metric::Received => Ok(self.arrived.received().into()),
             Metric::Lost => Ok(self.lost.into()),
-            Metric::Loss => divide(self.lost.into(), self.sent.into()),
+            Metric::Loss => self.loss(),
             Metric::Duplicates => Ok(self.arrived.duplicates.into()),
             Metric::Reordered => Ok(self.arrived.reordered.into()),
             Metric::Misdirected => Ok(self.arrived.misdirected.into()),
@@ -279,15 +342,17 @@ impl Summary {
             Metric::Altered if self.checks_arrival => Ok(self.arrived.altered.into()),
             Metric::Altered => Err(Reading::unmeasured("there is no `arrives` to compare with")),
             Metric::Pps(direction) | Metric::Bps(direction) | Metric::L2Bps(direction) => match direction {
-                Direction::Tx => rate(metric, self.sent, self.sent_bytes, self.window),
-                Direction::Rx => rate(metric, self.arrived.received(), self.arrived.bytes, self.window),
+                Direction::Tx => rate(metric, self.sent.into(), self.sent_bytes.into(), self.window),
+                Direction::Rx => {
+                    rate(metric, self.arrived.received().into(), self.arrived.bytes.into(), self.receiving_window())
+                }
             },
             Metric::Latency(statistic) => self.time(&self.arrived.latency, statistic),
             Metric::Jitter(statistic) => self.time(&self.arrived.jitter, statistic),
             Metric::Outage => {
                 // At a steady rate, losing a tenth of the frames means being down for a tenth of the time.
-                let sending_time = self.step_window.unwrap_or(self.window);
-                divide(sending_time.0 * self.lost.into(), self.sent.into())
+                let sending_time = self.step_window.unwrap_or(self.due_window);
+                Ok(sending_time.0 * self.loss()?)
             }
             Metric::Started => completed().map(|_| self.started.into()),
             Metric::Completed => Ok(completed()?.count.into()),
@@ -298,8 +363,19 @@ impl Summary {
         }
     }
 
+    /// Frames with `to = none` are never lost, so they are left out. Otherwise a flood of them would hide a real loss.
+    fn loss(&self) -> Result<Exact, Reading> {
+        let whole = if self.due > 0 { self.due } else { self.sent };
+        divide(self.lost.into(), whole.into())
+    }
+
+    /// The time by which `rx` rates divide. Frames with `to = none` do not lengthen it, unless they are all there is.
+    fn receiving_window(&self) -> Time {
+        if self.due > 0 { self.due_window } else { self.window }
+    }
+
     fn time(&self, times: &Histogram, statistic: Statistic) -> Result<Exact, Reading> {
-        if self.silent_stream || self.arrived.received() == 0 {
+        if self.silence.unreceived.is_some() || self.arrived.received() == 0 {
             return Err(Reading::NothingArrived);
         }
         match times.statistic(statistic) {
@@ -310,9 +386,7 @@ impl Summary {
 }
 
 /// The frame rate or bit rate, as `metric` says, of so many frames and bytes in this time.
-fn rate(metric: Metric, frames: u64, bytes: u64, time: Time) -> Result<Exact, Reading> {
-    let frames = Exact::from(frames);
-    let bytes = Exact::from(bytes);
+fn rate(metric: Metric, frames: Exact, bytes: Exact, time: Time) -> Result<Exact, Reading> {
     let amount = match metric {
         Metric::Bps(_) => (bytes + frames * FRAME_OVERHEAD.into()) * 8.into(),
         Metric::L2Bps(_) => bytes * 8.into(),

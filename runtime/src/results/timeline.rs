@@ -97,6 +97,18 @@ impl Timeline {
 }
 
 impl StreamResults {
+    /// Whether its frames stopped arriving, and had not begun again when it ended.
+    pub(super) fn ends_in_outage(&self) -> bool {
+        // The loss of the last few frames is as likely to be chance.
+        const FEWEST_FRAMES: f64 = 10.0;
+        let totals = &self.timeline.totals;
+        let received = self.total(super::Tally::received);
+        let Some(last_arrival) = totals.iter().position(|&(frames, _)| frames >= received) else { return false };
+        let silent_from = (last_arrival + 1) as f64 * self.timeline.interval as f64 / 1e9;
+        let sent_since = self.sent_before(f64::MAX)[0] - self.sent_before(silent_from)[0];
+        sent_since >= FEWEST_FRAMES && self.lost() as f64 >= sent_since
+    }
+
     /// Frames and bytes that were due before that many seconds. Each copy counts.
     fn sent_before(&self, seconds: f64) -> [f64; 2] {
         let frames: u64 = self.classes.iter().map(|class| class.frames).sum();

@@ -95,7 +95,7 @@ fn an_icmp_error_that_quotes_a_dropped_frame_is_not_that_frame() {
 fn frames_of_an_earlier_trial_are_foreign() {
     let text = spec("", "").replace("send s\n", "trial one { send s }\ntrial two { send s }\n");
     let text =
-        text.replace("trial two { send s }", "trial two { send s }\nexpect two.s.lost == 10 and two.s.corrupted == 0");
+        text.replace("trial two { send s }", "trial two { send s }\nexpect two.s.lost == 10 and two.s.received == 0");
     let mut held = Vec::new();
     let outcome = through(&text, |frames| std::mem::swap(frames, &mut held));
     assert_passes(&outcome);

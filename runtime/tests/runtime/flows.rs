@@ -155,10 +155,10 @@ fn connection_rate_finds_the_tables_rate() {
 }
 
 #[test]
-fn connection_rate_gives_no_figure_once_tuples_run_out() {
+fn connection_rate_says_so_once_tuples_run_out() {
     let few = "eth() / ipv4() / udp(src = inc(1024, count = 3000), dst = 53)";
     let outcome = simulate(&firewall("size = 1M, aging = 5s", few, "measure c = connection_rate(f, duration = 2s)"));
-    assert!(outcome.measures[0].invalid.as_ref().unwrap().contains("different tuples, and has 3,000"));
+    assert!(outcome.measures[0].notes[0].contains("different tuples, and has 3,000"));
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub struct Run {
     /// Let the simulator send more than 1G frames, queue more than 30M, or keep more than 10M connections
     #[arg(long)]
     force: bool,
-    /// Run without the spec's actions; the reports say so
+    /// Run without the spec's actions, and probes that the simulator lacks; the reports say so
     #[arg(long)]
     skip_actions: bool,
     /// With the `otg` driver, send the nearest thing to what it cannot; the reports list each difference

@@ -138,6 +138,14 @@ impl Metric {
         matches!(self, Self::Started | Self::Completed | Self::Cps | Self::Transactions | Self::Tps)
     }
 
+    /// Whether it says how much was received: `received`, or an `rx` rate.
+    pub fn counts_arrivals(self) -> bool {
+        matches!(
+            self,
+            Self::Received | Self::Pps(Direction::Rx) | Self::Bps(Direction::Rx) | Self::L2Bps(Direction::Rx)
+        )
+    }
+
     pub fn unit(self) -> Unit {
         match self {
             Self::Loss | Self::Figure(Figure::Load | Figure::Share) => Unit::Ratio,

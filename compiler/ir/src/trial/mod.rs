@@ -6,6 +6,7 @@ mod flow;
 mod instantiate;
 mod load;
 mod measure;
+mod repeated_tuples;
 mod replay;
 mod sizes;
 mod stream;

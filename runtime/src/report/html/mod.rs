@@ -92,7 +92,7 @@ impl Report<'_> {
                 "verdict": check.verdict,
                 "title": title(&check.source, check.binding.as_deref()),
                 "lines": self.explanation(check),
-                "observed": check.observed.map(|observed| observed.to_string()),
+                "observed": check.observed_text,
             })
         };
         json!({

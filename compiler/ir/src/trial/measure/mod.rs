@@ -2,7 +2,7 @@
 
 mod holding;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Peak, Stream, Trial};
@@ -111,7 +111,8 @@ impl<'a> MeasureTraffic<'a> {
             ]);
         }
         let trial = self.trial(&rates)?;
-        if let Some(idle) = self.members.iter().find(|member| trial.streams.iter().all(|s| s.traffic != member.id)) {
+        let sent: BTreeSet<TrafficId> = trial.streams.iter().map(|stream| stream.traffic).collect();
+        if let Some(idle) = self.members.iter().find(|member| !sent.contains(&member.id)) {
             let message = format!("not one frame of `{}` fits in {}", idle.traffic.name, self.measure.duration());
             return Err(vec![
                 Problem::error(message).at(self.measure.span, "in this measure").help("raise `duration`"),
@@ -157,6 +158,17 @@ impl<'a> MeasureTraffic<'a> {
     pub fn load(&self, rates: &[Exact]) -> Exact {
         let sending = self.loads(rates).into_iter().filter(|((_, way), _)| *way == Direction::Tx);
         sending.map(|((port, _), bits)| bits / self.ports[port.0].speed.0).max().unwrap_or_default()
+    }
+
+    /// The share of its busiest sending port that one member takes at this rate.
+    pub fn load_of(&self, member: usize, rate: Exact) -> Exact {
+        let sending = self.members[member].costs.iter().filter(|((_, way), _)| *way == Direction::Tx);
+        sending.map(|((port, _), &bits)| bits * rate / self.ports[port.0].speed.0).max().unwrap_or_default()
+    }
+
+    /// Whether a member sends at least one frame in a trial at this rate.
+    pub fn sends_a_frame(&self, member: usize, rate: Exact) -> bool {
+        self.members[member].fits_a_frame(rate, self.measure.duration())
     }
 
     fn loads(&self, rates: &[Exact]) -> BTreeMap<Link, Exact> {

@@ -1,0 +1,190 @@
+//! Decides a condition from results that may be missing or inexact.
+//!
+//! A condition is true, false or undecided. An undecided part stays undecided under `not`, so that a missing result can
+//! never be turned into a pass. It is outweighed only by `or` with a true part, or by `and` with a false one.
+
+use trafspec_ir::program::{Expr, Operator, ResultRef, Value};
+
+use super::Verdict;
+use super::estimate::{ArithmeticError, Estimate, apply_to, corners};
+use super::observations::{Observation, Observations};
+
+#[derive(Clone)]
+pub(super) enum Evaluated {
+    Truth(bool),
+    Number(Box<Estimate>),
+}
+
+impl Evaluated {
+    pub fn measured(&self) -> Value {
+        match self {
+            Self::Truth(truth) => Value::Bool(*truth),
+            Self::Number(estimate) => Value::Quantity(estimate.measured),
+        }
+    }
+}
+
+/// Why an expression has no value, and the verdict that follows if the criterion depends on it.
+#[derive(Clone)]
+pub(super) struct Undecided {
+    pub verdict: Verdict,
+    pub reason: String,
+}
+
+impl Undecided {
+    fn fail(reason: String) -> Self {
+        Self { verdict: Verdict::Fail, reason }
+    }
+
+    fn invalid(reason: String) -> Self {
+        Self { verdict: Verdict::Invalid, reason }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Evaluator<'a> {
+    observations: &'a Observations<'a>,
+    /// Whether the comparison that is being evaluated holds results to a fixed limit.
+    ///
+    /// A search that ended at line rate says nothing of a fixed limit beyond that rate. But it is the throughput
+    /// through these ports, so two such figures compare as they stand: `with_acl.pps >= 95% * plain.pps`.
+    against_fixed_limit: bool,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(observations: &'a Observations<'a>) -> Self {
+        Self { observations, against_fixed_limit: false }
+    }
+
+    /// Whether the condition is true, or `None` if it is undecided.
+    pub fn truth(self, condition: &'a Expr) -> Option<bool> {
+        truth_of(&self.evaluate(condition))
+    }
+
+    pub fn evaluate(mut self, expr: &'a Expr) -> Result<Evaluated, Undecided> {
+        match expr {
+            Expr::Value(Value::Bool(truth)) => Ok(Evaluated::Truth(*truth)),
+            Expr::Value(Value::Quantity(constant)) => Ok(Evaluated::Number(Box::new(Estimate::exact(*constant)))),
+            Expr::Result(result) => self.result(result),
+            Expr::Apply(operator, operands) => {
+                if operator.comparison().is_some() {
+                    self.against_fixed_limit = !relates_results(expr);
+                }
+                let values = operands.iter().map(|operand| self.evaluate(operand)).collect();
+                apply(*operator, values)
+            }
+        }
+    }
+
+    fn result(self, result: &'a ResultRef) -> Result<Evaluated, Undecided> {
+        let name = &result.text;
+        let mut estimate = match self.observations.get(result) {
+            Observation::Known(estimate) => estimate.clone(),
+            Observation::Unmeasured(why) => return Err(Undecided::invalid(format!("`{name}`: {why}"))),
+            Observation::NothingArrived(why) => {
+                return Err(Undecided::fail(format!("`{name}` has no value, because {why}")));
+            }
+        };
+        if !self.against_fixed_limit {
+            estimate.limits.take_if(|limits| limits.is_line_rate);
+        }
+        if let Some(limits) = &mut estimate.limits {
+            limits.why = format!("`{name}`: {}", limits.why);
+        }
+        if let Some(strays) = &mut estimate.strays {
+            strays.why = format!("`{name}`: {}", strays.why);
+        }
+        Ok(Evaluated::Number(estimate))
+    }
+}
+
+/// Whether results are set against each other anywhere in this, by a comparison, a difference or a ratio.
+fn relates_results(expr: &Expr) -> bool {
+    let Expr::Apply(operator, operands) = expr else { return false };
+    let relates = operator.comparison().is_some() || matches!(operator, Operator::Subtract | Operator::Divide);
+    if relates && operands.iter().filter(|operand| !operand.results().is_empty()).count() > 1 {
+        return true;
+    }
+    operands.iter().any(relates_results)
+}
+
+fn truth_of(value: &Result<Evaluated, Undecided>) -> Option<bool> {
+    if let Ok(Evaluated::Truth(truth)) = value { Some(*truth) } else { None }
+}
+
+fn apply(operator: Operator, operands: Vec<Result<Evaluated, Undecided>>) -> Result<Evaluated, Undecided> {
+    // These three can have a value although an operand has none.
+    let any_is = |truth: bool| operands.iter().any(|operand| truth_of(operand) == Some(truth));
+    match (operator, &operands[..]) {
+        (Operator::Or, _) if any_is(true) => return Ok(Evaluated::Truth(true)),
+        (Operator::And, _) if any_is(false) => return Ok(Evaluated::Truth(false)),
+        (Operator::If, [Ok(Evaluated::Truth(true)), chosen, _] | [Ok(Evaluated::Truth(false)), _, chosen]) => {
+            return chosen.clone();
+        }
+        _ => {}
+    }
+    // Where one operand would fail and another is invalid, the device gets the benefit of the doubt.
+    let undecided = operands.iter().filter_map(|operand| operand.as_ref().err());
+    if let Some(undecided) = undecided.min_by_key(|undecided| undecided.verdict) {
+        return Err(undecided.clone());
+    }
+
+    // The compiler has checked types and units, so what can still go wrong is a result of 0 used as a divisor.
+    let operands: Vec<Evaluated> = operands.into_iter().flatten().collect();
+    let measured: Vec<Value> = operands.iter().map(Evaluated::measured).collect();
+    let value = operator.apply(&measured).map_err(Undecided::fail)?;
+    let numbers = operands.into_iter().filter_map(|operand| match operand {
+        Evaluated::Number(estimate) => Some(*estimate),
+        Evaluated::Truth(_) => None,
+    });
+    let numbers: Vec<Estimate> = numbers.collect();
+    match value {
+        Value::Bool(holds) => {
+            check_strays(operator, &numbers, holds)?;
+            check_limits(operator, &numbers, holds)?;
+            Ok(Evaluated::Truth(holds))
+        }
+        Value::Quantity(_) => match Estimate::apply(operator, &numbers) {
+            Ok(estimate) => Ok(Evaluated::Number(Box::new(estimate))),
+            Err(ArithmeticError::Undefined(why)) => Err(Undecided::fail(why)),
+            Err(ArithmeticError::Inexact(why)) => Err(Undecided::invalid(why)),
+        },
+    }
+}
+
+/// Fails a comparison that comes out as it does only because frames that arrived are not counted as received.
+///
+/// Say that 10 frames are received, and 5 duplicates. `received <= 12` holds, and would hold if nothing had arrived, so
+/// it is a limit on what gets through. 15 frames got through, so it fails. `received == 10` would not hold if nothing
+/// had arrived, so it asks for sound frames, and stands. Likewise `c.received == 0` fails if frames stray to `c`.
+fn check_strays(comparison: Operator, sides: &[Estimate], holds: bool) -> Result<(), Undecided> {
+    let Some(strays) = sides.iter().find_map(|side| side.strays.as_ref()) else { return Ok(()) };
+    let is_unchanged =
+        |value: fn(&Estimate) -> _| apply_to(comparison, sides.iter().map(value)) == Ok(Value::Bool(holds));
+    if is_unchanged(Estimate::if_nothing_arrived) && !is_unchanged(Estimate::if_strays_counted) {
+        return Err(Undecided::fail(strays.why.clone()));
+    }
+    Ok(())
+}
+
+/// Makes a comparison invalid if values within the limits of its sides would give the other answer.
+///
+/// Say that a search shows only that a table holds at least 1,000 connections. Then `>= 500` is true and `< 500` is
+/// false, whatever the table holds. But `>= 2000`, `<= 2000` and `== 1000` are undecided.
+fn check_limits(comparison: Operator, sides: &[Estimate], holds: bool) -> Result<(), Undecided> {
+    let Some(limits) = sides.iter().find_map(|side| side.limits.as_ref()) else { return Ok(()) };
+    let tests_equality = matches!(comparison, Operator::Equal | Operator::NotEqual | Operator::Near);
+    let are_equal = if comparison == Operator::NotEqual { !holds } else { holds };
+    // `t.pps == line_rate(…)` asks whether the device keeps up with the port, and the search has shown that it does.
+    if limits.is_line_rate && tests_equality && are_equal {
+        return Ok(());
+    }
+    let corners = corners(sides);
+    let mut is_decided = corners.iter().all(|corner| apply_to(comparison, corner.clone()) == Ok(Value::Bool(holds)));
+    if tests_equality && !are_equal {
+        // The sides can differ at every corner and still meet in between, unless one of them is always the greater.
+        let first_is_greater = sides[0].measured.value > sides[1].measured.value;
+        is_decided &= corners.iter().all(|corner| (corner[0].value > corner[1].value) == first_is_greater);
+    }
+    if is_decided { Ok(()) } else { Err(Undecided::invalid(limits.why.clone())) }
+}

@@ -1,0 +1,207 @@
+//! Reads the results that criteria name, each with how far it can be trusted.
+
+use std::collections::HashMap;
+
+use trafspec_ir::program::{Metric, Port, PortId, Program, ResultRef, Subject, Test};
+use trafspec_ir::units::{Exact, Quantity};
+
+use super::TestOutcome;
+use super::estimate::{Estimate, Limits, Strays};
+use super::predictions::{Predictions, WORST_LATENCY};
+use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
+use crate::results::{MissingEvidence, Reading, Summary, TrialResults};
+
+const NOTHING_ARRIVED: &str = "nothing arrived of a stream or step that it covers";
+
+/// What is known of one result. The reasons in it do not name the result, since criteria may spell it differently.
+pub(super) enum Observation {
+    Known(Box<Estimate>),
+    /// The device left the result without a value, so a criterion that needs it fails. Holds the reason.
+    NothingArrived(String),
+    /// The test does not show the result, so a criterion that needs it is invalid. Holds the reason.
+    Unmeasured(String),
+}
+
+impl Observation {
+    fn of(reading: Reading) -> Self {
+        match reading {
+            Reading::Value(value) => Self::Known(Box::new(Estimate::exact(value))),
+            Reading::NothingArrived => Self::NothingArrived(NOTHING_ARRIVED.to_owned()),
+            Reading::Unmeasured(why) => Self::Unmeasured(why),
+        }
+    }
+
+    pub fn reading(&self) -> Reading {
+        match self {
+            Self::Known(estimate) => Reading::Value(estimate.measured),
+            Self::NothingArrived(_) => Reading::NothingArrived,
+            Self::Unmeasured(why) => Reading::Unmeasured(why.clone()),
+        }
+    }
+}
+
+/// The parts of a [`ResultRef`] that say which result it is.
+#[derive(PartialEq, Eq, Hash)]
+struct Key<'a> {
+    step: usize,
+    load: Option<Exact>,
+    subject: &'a Subject,
+    at: Option<PortId>,
+    metric: Metric,
+}
+
+impl<'a> Key<'a> {
+    fn of(result: &'a ResultRef) -> Self {
+        Self { step: result.step, load: result.load, subject: &result.subject, at: result.at, metric: result.metric }
+    }
+}
+
+/// Each result is worked out once, because thousands of criteria may each read the sum over thousands of streams.
+pub(super) struct Observations<'a> {
+    program: &'a Program,
+    predictions: Predictions,
+    known: HashMap<Key<'a>, Observation>,
+}
+
+impl<'a> Observations<'a> {
+    pub fn new(program: &'a Program, test: &Test, ports: &[Port]) -> Self {
+        Self { program, predictions: Predictions::new(program, test, ports), known: HashMap::new() }
+    }
+
+    pub fn read(&mut self, result: &'a ResultRef, outcome: &TestOutcome) {
+        if !self.known.contains_key(&Key::of(result)) {
+            let observation = self.observe(result, outcome);
+            self.known.insert(Key::of(result), observation);
+        }
+    }
+
+    /// The result must have been read.
+    pub fn get(&self, result: &'a ResultRef) -> &Observation {
+        &self.known[&Key::of(result)]
+    }
+
+    fn observe(&self, result: &ResultRef, outcome: &TestOutcome) -> Observation {
+        if result.metric == WORST_LATENCY {
+            return Observation::of(self.predictions.worst_latency(result));
+        }
+        if let Some(measure) = outcome.measure(result.step) {
+            return self.observe_measure(result, measure);
+        }
+        match (outcome.trial(result.step), &result.subject) {
+            (None, _) => Observation::Unmeasured("the step that gives it was not run".to_owned()),
+            (Some(trial), Subject::Probe(name)) => observe_probe(name, result.metric, &trial.results),
+            (Some(trial), _) => self.observe_traffic(result, &trial.results),
+        }
+    }
+
+    fn observe_measure(&self, result: &ResultRef, measure: &MeasureOutcome) -> Observation {
+        let row = match measure.row(result.load, &result.subject) {
+            Ok(row) => row,
+            Err(why) => return Observation::Unmeasured(why),
+        };
+        match &row.untested {
+            Some(Untested::NoThroughput) => {
+                let why = "the search that `at` names found no rate that passed, so nothing was sent";
+                return Observation::NothingArrived(why.to_owned());
+            }
+            Some(Untested::NeverArrived(id)) => {
+                let name = &self.program.traffic(*id).name;
+                return Observation::NothingArrived(format!("nothing arrived of `{name}` in any trial"));
+            }
+            Some(Untested::TooSlow(id)) => {
+                return Observation::Unmeasured(format!(
+                    "at this rate `{}` sends not one frame in a trial; raise `duration` or its share of the traffic, \
+                     or ask only about the others",
+                    self.program.traffic(*id).name
+                ));
+            }
+            None => {}
+        }
+        let mut observation = match &row.summary {
+            Some(summary) => self.with_evidence(row.get(result.metric), result.metric, summary),
+            None => Observation::of(row.get(result.metric)),
+        };
+        if let Observation::Known(estimate) = &mut observation
+            && let Some(bound) = row.bound(result.metric)
+        {
+            let least = estimate.measured;
+            let most = Quantity { value: least.value + bound.above, ..least };
+            estimate.limits = Some(Limits { least, most, why: bound.why.clone(), is_line_rate: bound.is_line_rate });
+        }
+        observation
+    }
+
+    fn observe_traffic(&self, result: &ResultRef, results: &TrialResults) -> Observation {
+        let summary = results.summary(&result.subject, result.at);
+        let mut observation = self.with_evidence(summary.get(result.metric), result.metric, &summary);
+        let Observation::Known(estimate) = &mut observation else { return observation };
+        let measured = estimate.measured;
+
+        if let Some(([least, most], why)) = results.limits(result, measured) {
+            estimate.widen(least.value, most.value, why);
+        }
+        if result.metric == Metric::Cps && summary.repeated_tuples_per_second().is_positive() {
+            let least = (measured.value - summary.repeated_tuples_per_second()).max(Exact::ZERO);
+            let why = "some conversations had a tuple that was still open, so they were not new connections; give \
+                       each its own tuple with `inc`";
+            estimate.widen(least, measured.value, why);
+        }
+        // Where nothing is due, whatever arrives is a stray. So the count of arrivals is no surer than that of strays.
+        if result.metric.counts_arrivals() && summary.expects_nothing() {
+            let misdirected = ResultRef { metric: Metric::Misdirected, ..result.clone() };
+            match summary.get(Metric::Misdirected) {
+                Reading::Unmeasured(why) => estimate.widen(measured.value, UNBOUNDED, &why),
+                reading => {
+                    if let Some(count) = reading.value()
+                        && let Some(([_, most], why)) = results.limits(&misdirected, count)
+                    {
+                        estimate.widen(measured.value, summary.with_extra_frames(result.metric, most.value), why);
+                    }
+                }
+            }
+        }
+        observation
+    }
+
+    /// Holds a reading to the frames behind it. A count of 0 reordered frames means nothing if no frame arrived.
+    fn with_evidence(&self, reading: Reading, metric: Metric, summary: &Summary) -> Observation {
+        match (summary.missing_evidence(metric), reading) {
+            (Some(MissingEvidence::NotTested(why)), _) => Observation::Unmeasured(why.to_owned()),
+            (_, Reading::Unmeasured(why)) => Observation::Unmeasured(why),
+            (Some(MissingEvidence::NothingArrived(traffic)), _) => {
+                let which = traffic.map(|id| format!(" (`{}`)", self.program.traffic(id).name)).unwrap_or_default();
+                Observation::NothingArrived(format!("{NOTHING_ARRIVED}{which}"))
+            }
+            (None, Reading::NothingArrived) => Observation::of(Reading::NothingArrived),
+            (None, Reading::Value(measured)) => {
+                let mut estimate = Estimate::exact(measured);
+                if metric == Metric::Outage && summary.ends_in_outage() {
+                    let why = "frames had not begun to arrive again when the trial ended, so the outage may be longer; \
+                               send for longer";
+                    estimate.widen(measured.value, UNBOUNDED, why);
+                }
+                if let Some(strays) = summary.describe_strays()
+                    && metric.counts_arrivals()
+                {
+                    let counted = summary.with_extra_frames(metric, summary.strays().into());
+                    estimate.strays = Some(Strays {
+                        if_counted: Quantity { value: counted, ..measured },
+                        if_nothing_arrived: Quantity { value: Exact::ZERO, ..measured },
+                        why: format!("frames that are not counted as received arrived too ({strays})"),
+                    });
+                }
+                Observation::Known(Box::new(estimate))
+            }
+        }
+    }
+}
+
+fn observe_probe(name: &str, metric: Metric, results: &TrialResults) -> Observation {
+    let samples = results.probes.iter().find(|probe| probe.name == name);
+    match samples.and_then(|samples| samples.figure(metric)) {
+        Some(value) => Observation::of(Reading::Value(value)),
+        None => Observation::Unmeasured(format!(
+            "the probe was not read; run on a lab that has ports, and a command for `{name}` under [probes]"
+        )),
+    }
+}

@@ -1,0 +1,130 @@
+//! Whether the frames behind a result are enough for a criterion to pass on it.
+//!
+//! A report shows `reordered` as 0 when no frame arrived. That is a true count, but it is no evidence that the device
+//! keeps frames in order, so the judge asks here before it uses a value.
+
+use trafspec_ir::program::{Figure, Metric, TrafficId};
+use trafspec_ir::units::{Exact, Quantity};
+
+use super::{Summary, rate};
+
+pub(crate) enum MissingEvidence {
+    /// The test never put the question to the device, so a criterion is invalid. Holds what to change.
+    NotTested(&'static str),
+    /// The device delivered none of the frames that would show it, so a criterion fails. Holds traffic of which nothing
+    /// arrived, if it is known.
+    NothingArrived(Option<TrafficId>),
+}
+
+const NOTHING_SENT: &str = "none of these frames was sent, since their share of the traffic comes to less than one \
+                            frame; send for longer, or raise that share";
+const NOTHING_DUE: &str = "these frames have `to = none`, so none is meant to arrive; to check that the device drops \
+                           them, write `misdirected == 0`";
+
+/// For each kind of evidence, the first stream that should have given some and gave none. A class of a stream, and each
+/// port that gets its own copy, is held to this separately, so that one cannot vouch for another.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Silence {
+    /// None of its frames was received.
+    pub unreceived: Option<TrafficId>,
+    /// None of its frames was received, and it has an `arrives` to compare them with.
+    pub uncompared: Option<TrafficId>,
+    /// None of its frames was received or corrupted.
+    pub uninspected: Option<TrafficId>,
+}
+
+impl Silence {
+    pub fn merge(&mut self, other: Self) {
+        self.unreceived = self.unreceived.or(other.unreceived);
+        self.uncompared = self.uncompared.or(other.uncompared);
+        self.uninspected = self.uninspected.or(other.uninspected);
+    }
+}
+
+impl Summary {
+    /// Whether none of these frames is meant to arrive, at least on the port that was asked about.
+    pub(crate) fn expects_nothing(&self) -> bool {
+        self.due == 0
+    }
+
+    pub(crate) fn missing_evidence(&self, metric: Metric) -> Option<MissingEvidence> {
+        // It is fair to ask what arrives on a port that nothing is sent to, as long as the frames were sent somewhere.
+        let asks_about_strays = metric.counts_arrivals() || metric == Metric::Misdirected;
+        let sent = if asks_about_strays { self.sent_anywhere } else { self.sent };
+        if sent == 0 {
+            return Some(MissingEvidence::NotTested(NOTHING_SENT));
+        }
+
+        let received = self.arrived.received();
+        let (frames_seen, silent) = match metric {
+            Metric::Sent | Metric::Received | Metric::Misdirected => return None,
+            Metric::Pps(_) | Metric::Bps(_) | Metric::L2Bps(_) => return None,
+            Metric::Started | Metric::Completed | Metric::Cps | Metric::Transactions | Metric::Tps => return None,
+            // Frames with `to = none` are never lost, so `lost == 0` would hide a leak of them.
+            Metric::Lost if self.expects_nothing() && self.arrived.misdirected > 0 => (0, None),
+            Metric::Loss if self.expects_nothing() => (0, None),
+            Metric::Lost | Metric::Loss => return None,
+            Metric::Corrupted => (received + self.arrived.corrupted, self.silence.uninspected),
+            Metric::Altered => (self.compared, self.silence.uncompared),
+            // One frame that is left of many is in no order.
+            Metric::Reordered if received == 1 && self.lost > 0 => (0, self.silence.unreceived),
+            Metric::Duplicates
+            | Metric::Reordered
+            | Metric::Latency(_)
+            | Metric::Jitter(_)
+            | Metric::Outage
+            | Metric::Figure(Figure::TaggedLatency | Figure::TaggedJitter) => (received, self.silence.unreceived),
+            Metric::Figure(_) => return None,
+        };
+        if self.expects_nothing() {
+            return Some(MissingEvidence::NotTested(NOTHING_DUE));
+        }
+        if frames_seen == 0 || silent.is_some() {
+            return Some(MissingEvidence::NothingArrived(silent));
+        }
+        None
+    }
+
+    /// Whether `outage` is only the part of an outage that the trial saw.
+    pub(crate) fn ends_in_outage(&self) -> bool {
+        self.ends_in_outage
+    }
+
+    /// Frames of ours that arrived and are not counted as received.
+    pub(crate) fn strays(&self) -> u64 {
+        self.arrived.misdirected + self.arrived.corrupted + self.arrived.duplicates
+    }
+
+    /// Those frames in words, such as `12 misdirected, 3 duplicated`, or `None` if there are none.
+    pub(crate) fn describe_strays(&self) -> Option<String> {
+        let kinds = [
+            (self.arrived.misdirected, "misdirected"),
+            (self.arrived.corrupted, "corrupted"),
+            (self.arrived.duplicates, "duplicated"),
+        ];
+        let seen = kinds.into_iter().filter(|&(frames, _)| frames > 0);
+        let words: Vec<String> = seen.map(|(frames, kind)| format!("{} {kind}", Quantity::number(frames))).collect();
+        if words.is_empty() { None } else { Some(words.join(", ")) }
+    }
+
+    /// What `received` or an `rx` rate would be if so many more frames had been received.
+    ///
+    /// The sizes of strays are not counted, so they are taken to have the mean size of the frames that were sent.
+    pub(crate) fn with_extra_frames(&self, metric: Metric, extra: Exact) -> Exact {
+        let frames = Exact::from(self.arrived.received()) + extra;
+        if metric == Metric::Received {
+            return frames;
+        }
+        let mean_size = Exact::from(self.sent_bytes) / self.sent.max(1).into();
+        let bytes = Exact::from(self.arrived.bytes) + extra * mean_size;
+        rate(metric, frames, bytes, self.receiving_window()).unwrap_or_default()
+    }
+
+    /// How many of the conversations begun in a second had a tuple that was still open.
+    pub(crate) fn repeated_tuples_per_second(&self) -> Exact {
+        match self.completed {
+            Some(completed) if self.repeated_tuples > 0 => Exact::from(self.repeated_tuples) / completed.window.0,
+            _ => Exact::ZERO,
+        }
+    }
+}

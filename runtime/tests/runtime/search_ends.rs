@@ -1,0 +1,236 @@
+//! What a search may conclude at its ceiling, at its floor, and from trials that are not clean.
+
+use trafspec_ir::program::PortId;
+use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
+use trafspec_runtime::procedures::TrialEnd;
+
+use crate::support::*;
+
+/// Stream `s` fills a 10Mbps port with 10kpps. Each criterion is given with the verdict that it should get.
+fn text(declarations: &str, measures: &str, criteria: &[(&str, Verdict)]) -> String {
+    let expects: String = criteria.iter().map(|(criterion, _)| format!("expect {criterion}\n")).collect();
+    format!(
+        "port a {{ speed = 10Mbps }}\nport b {{ speed = 10Mbps }}\nport c {{ speed = 10Mbps }}
+        stream s {{ from = a, to = b, packet = {UDP}, size = 105B, rate = 100% }}
+        {declarations}
+        test t {{ {measures}\n{expects} }}"
+    )
+}
+
+#[track_caller]
+fn assert_verdicts(outcome: &trafspec_runtime::judge::TestOutcome, criteria: &[(&str, Verdict)]) {
+    assert_eq!(outcome.checks.len(), criteria.len());
+    for (check, (_, expected)) in outcome.checks.iter().zip(criteria) {
+        assert_eq!(check.verdict, *expected, "{check:#?}");
+        assert!(check.verdict != Invalid || check.reason.is_some());
+    }
+}
+
+#[track_caller]
+fn assert_simulated(declarations: &str, measures: &str, criteria: &[(&str, Verdict)]) {
+    assert_verdicts(&simulate(&text(declarations, measures, criteria)), criteria);
+}
+
+const QUICK: &str = "duration = 100ms, rest = 0s";
+
+#[test]
+fn a_device_that_keeps_up_with_the_port_has_only_a_lower_bound() {
+    let criteria = [
+        ("m.bps >= 10Mbps", Pass),
+        ("m.pps == line_rate(10Mbps, 105B) and m.load == 100% and m.bps ~= 10Mbps within 1%", Pass),
+        ("m.pps >= 95% * other.pps", Pass),
+        ("m.bps < 10Mbps", Fail),
+        ("m.bps ~= 5Mbps within 10%", Fail),
+        ("m.bps <= 20Mbps", Invalid),
+        ("m.s.bps >= 20Mbps", Invalid),
+        ("not m.bps > 20Mbps", Invalid),
+        ("m.bps == 20Mbps", Invalid),
+        ("m.bps + other.bps <= 30Mbps", Invalid),
+        ("abs(m.bps - 20Mbps) > 1Mbps", Invalid),
+        ("m.bps <= 20Mbps or m.load == 100%", Pass),
+    ];
+    let measures = format!("measure m = throughput(s, {QUICK})\nmeasure other = class_throughput(s, {QUICK})");
+    assert_simulated("", &measures, &criteria);
+}
+
+#[test]
+fn background_traffic_lowers_the_ceiling_of_the_load() {
+    let measure = format!("measure m = throughput(s, background = other, {QUICK})");
+    let criteria = [("m.load >= 40%", Pass), ("m.load <= 50%", Invalid), ("m.load >= 50%", Invalid)];
+    assert_simulated("stream other like s { to = c, rate = 60% }", &measure, &criteria);
+}
+
+#[test]
+fn a_burst_that_lost_nothing_measures_no_buffer() {
+    let measures = format!("measure m = throughput(s, {QUICK})\nmeasure burst = back_to_back(at = m, {QUICK})");
+    let criteria = [
+        ("burst.frames >= 1000", Pass),
+        ("burst.frames < 1000", Fail),
+        ("burst.frames == 1000", Invalid),
+        ("burst.s.frames > 1000", Invalid),
+        ("burst.buffer_frames <= 100", Invalid),
+        ("burst.buffer_time < 1ms", Invalid),
+    ];
+    assert_simulated("", &measures, &criteria);
+}
+
+fn firewall(table: &str, transport: &str) -> String {
+    format!(
+        "dut d {{ connections = table({table}, aging = 30s) }}
+        flow f {{ from = a, to = b, packet = eth() / ipv4() / {transport}, rate = 1kcps }}"
+    )
+}
+
+#[test]
+fn a_search_that_runs_out_of_tuples_has_only_a_lower_bound() {
+    let declarations = firewall("size = 1M", "udp(src = inc(1024, count = 1000), dst = 80)");
+    let criteria = [
+        ("k.connections >= 1000", Pass),
+        ("k.connections < 500", Fail),
+        ("k.connections >= 100k", Invalid),
+        ("k.connections <= 5000", Invalid),
+        ("k.f.connections ~= 1000 within 1%", Invalid),
+        ("r.cps >= 900cps", Pass),
+        ("r.cps < 500cps", Fail),
+        ("r.cps >= 2kcps", Invalid),
+        ("r.cps <= 2kcps", Invalid),
+    ];
+    let measures = "measure k = connection_capacity(f)\nmeasure r = connection_rate(f, duration = 1s)";
+    assert_simulated(&declarations, measures, &criteria);
+}
+
+#[test]
+fn repeated_tuples_are_not_new_connections() {
+    let capacity = "measure k = connection_capacity(f, duration = 10s)";
+    let drawn = "udp(src = random(1, 3000), dst = 80)";
+    // 3,000 draws among 3,000 ports give about 1,900 different ones.
+    let criteria = [("k.connections >= 3000", Invalid), ("k.connections >= 1800", Pass)];
+    assert_simulated(&firewall("size = 2000", drawn), capacity, &criteria);
+    let criteria = [("k.connections ~= 1000 within 1%", Pass), ("k.connections > 1000", Fail)];
+    assert_simulated(&firewall("size = 1000", drawn), capacity, &criteria);
+    let listed = "udp(src = cycle([1, 1, 1, 2, 3]), dst = 80)";
+    assert_simulated(&firewall("size = 1", listed), capacity, &[("k.connections >= 3", Invalid)]);
+
+    // Two TCP conversations on one tuple spoil each other, which is no fault of the table.
+    let criteria = [("k.connections >= 2500", Invalid)];
+    assert_simulated(&firewall("size = 1M", &drawn.replace("udp", "tcp")), capacity, &criteria);
+}
+
+#[test]
+fn flows_that_share_their_tuples_open_each_connection_once() {
+    let twins =
+        firewall("size = 1M, rate = 500cps", "udp(src = inc(1, count = 60000), dst = 80)") + "\nflow g like f { }";
+    let criteria = [("r.cps >= 900cps", Fail), ("r.cps ~= 500cps within 5%", Pass)];
+    assert_simulated(&twins, "measure r = connection_rate([f, g], duration = 1s, resolution = 1%)", &criteria);
+    let criteria = [("all.cps >= 400cps", Invalid), ("all.cps >= 200cps", Pass)];
+    assert_simulated(&twins.replace("1kcps", "200cps"), "send f, g for 1s", &criteria);
+}
+
+#[test]
+fn a_slow_device_on_a_fast_port_is_measured_to_a_share_of_its_own_rate() {
+    let criteria = [("m.pps ~= 1kpps within 2%", Pass), ("m.pps > 1100pps", Fail)];
+    let text =
+        text("dut d { forwarding = 1kpps, buffer = 210B }", "measure m = throughput(s, duration = 200ms)", &criteria);
+    assert_verdicts(&simulate(&text.replace("10Mbps", "2Gbps")), &criteria);
+
+    let small_table = firewall("size = 7", "udp(src = inc(1, count = 10000), dst = 80)");
+    let measure = "measure k = connection_capacity(f, duration = 10s, resolution = 1%)";
+    assert_simulated(&small_table, measure, &[("k.connections == 7", Pass)]);
+}
+
+#[test]
+fn a_search_in_which_nothing_passed_shows_only_that_the_device_is_slower() {
+    let criteria = [
+        ("m.pps >= 1kpps", Fail),
+        ("m.pps < 1kpps", Pass),
+        ("m.pps >= 1pps", Invalid),
+        ("m.pps == 0", Invalid),
+        ("m.share <= 100%", Fail),
+        ("l.lost == 0", Fail),
+        ("l.s.misdirected == 0", Fail),
+        ("l.tagged_latency < 1s", Fail),
+    ];
+    let measures =
+        "measure m = throughput(s, duration = 1s, resolution = 1%)\nmeasure l = latency(at = m, duration = 1s)";
+    assert_simulated("dut d { forwarding = 2pps, buffer = 105B }", measures, &criteria);
+}
+
+#[test]
+fn a_black_hole_has_a_throughput_of_exactly_nothing() {
+    let criteria = [("m.pps > 0", Fail), ("l.altered + l.reordered == 0", Fail), ("f[100%].corrupted == 0", Fail)];
+    let measures = format!(
+        "measure m = throughput(x, {QUICK})\nmeasure l = latency(x, trials = 1, {QUICK})
+        measure f = frame_loss(x, step = 100%, {QUICK})"
+    );
+    let declarations = "stream x like s { arrives = eth() / ipv4() }";
+    assert_verdicts(&through(&text(declarations, &measures, &criteria), Vec::clear), &criteria);
+}
+
+#[test]
+fn a_trial_with_stray_or_changed_frames_is_not_clean() {
+    let measures = format!(
+        "measure m = throughput(x, loss = 50%, resolution = 10%, {QUICK})
+        measure each = class_throughput(x, resolution = 10%, {QUICK})
+        measure burst = back_to_back(x, trials = 1, duration = 2ms, rest = 0s)"
+    );
+    let criteria = [("m.pps > 0", Fail), ("each.pps > 0", Fail), ("burst.frames > 0", Fail)];
+    let text = text("stream x like s { arrives = eth() / ipv4(ttl = 64) }", &measures, &criteria);
+    assert_passes(&through(&text, |_| {}));
+    let faults: [fn(&mut Vec<Frame>); 4] = [
+        |frames| frames.push(Frame { port: PortId(2), ..frames[0].clone() }),
+        |frames| frames.push(frames[0].clone()),
+        |frames| frames[0].bytes[43] ^= 1,
+        |frames| route(&mut frames[0]),
+    ];
+    for fault in faults {
+        let outcome = through(&text, fault);
+        assert_verdicts(&outcome, &criteria);
+        assert!(matches!(outcome.measures[0].log[0].end, TrialEnd::Unclean(_)));
+    }
+}
+
+#[test]
+fn a_member_too_slow_to_send_a_frame_has_no_results() {
+    let declarations = "stream rare like s { rate = 10pps, packet = eth() / ipv4() / udp(src = 9) }
+        stream common like s { rate = 9990pps }";
+    let measures = format!(
+        "measure m = throughput([common, rare], {QUICK})\nmeasure l = latency(at = m, trials = 1, {QUICK})
+        measure f = frame_loss([common, rare], {QUICK})"
+    );
+    let criteria = [
+        ("m.pps >= 4kpps and l.common.lost == 0", Pass),
+        ("m.rare.pps > 0", Invalid),
+        ("l.rare.lost == 0", Invalid),
+        ("l.lost == 0", Invalid),
+        ("f[50%].rare.lost == 0", Invalid),
+    ];
+    let only_common = |frames: &mut Vec<Frame>| frames.retain(|frame| frame.departure.stream.0 == 0);
+    // The device is slow, but delivered `rare` in the first trial.
+    let slow = |frames: &mut Vec<Frame>| {
+        if frames.len() > 500 {
+            frames.remove(100);
+        }
+    };
+    assert_verdicts(&through(&text(declarations, &measures, &criteria), slow), &criteria);
+    // This one never delivers `rare`, and passes only the trials that leave it out.
+    let criteria = [("m.pps >= 4kpps", Invalid)];
+    assert_verdicts(&through(&text(declarations, &measures, &criteria), only_common), &criteria);
+}
+
+#[test]
+fn a_leak_of_denied_background_is_not_clean() {
+    let measure = format!("measure m = throughput(s, background = denied, resolution = 10%, {QUICK})");
+    let criteria = [("m.load >= 50%", Fail)];
+    let text = text("stream denied like s { from = c, to = none, rate = 1% }", &measure, &criteria);
+    assert_verdicts(&through(&text, |_| {}), &criteria);
+    assert_passes(&through(&text, |frames| frames.retain(|frame| frame.departure.stream.0 == 0)));
+}
+
+#[test]
+fn an_allowed_loss_does_not_excuse_a_member_that_never_arrives() {
+    let measure = format!("measure m = throughput([s, small], loss = 5%, {QUICK})");
+    let criteria = [("m.small.pps > 0", Fail), ("m.load == 100%", Fail), ("m.s.load >= 90%", Pass)];
+    let text = text("stream small like s { rate = 2% }", &measure, &criteria);
+    assert_passes(&through(&text, |_| {}));
+    assert_verdicts(&through(&text, |frames| frames.retain(|frame| frame.departure.stream.0 == 0)), &criteria);
+}
