@@ -13,7 +13,7 @@ mod throughput;
 pub(crate) use connections::lifetime;
 pub use outcome::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
 pub(crate) use outcome::{UNBOUNDED, Untested};
-use trafspec_ir::program::{Measure, Procedure, Program, Test};
+use trafspec_ir::program::{Dut, Measure, Procedure, Program, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::Exact;
@@ -57,6 +57,11 @@ pub(crate) fn run(
     outcome.rows.clear();
     outcome.invalid = Some(why);
     (outcome, problems)
+}
+
+/// How a measure differs from its standard, when a real tester runs it.
+pub fn deviations_from_standard(measure: &Measure, dut: &Dut) -> Vec<String> {
+    deviations::of(measure, dut, false)
 }
 
 /// How many trials a procedure takes at most, if none has to be repeated and the device takes a tenth of the most.

@@ -88,11 +88,15 @@ impl Export {
     pub fn execute(self) -> Result {
         let loaded = self.shared.load(&self.spec)?.with_tests()?;
         let trials = self.trials(&loaded)?;
-        let mut seen = HashSet::new();
-        let mut omitted: Vec<_> = loaded.program.tests.iter().flat_map(left_out).collect();
-        omitted.retain(|warning| seen.insert(warning.clone()));
-        terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &omitted));
-        if trials.is_empty() {
+        let whole_tests = matches!(self.to, Target::Ixexplorer) && !self.tester.config_only && self.trial.is_none();
+        if !matches!(self.to, Target::Ixexplorer) {
+            let mut seen = HashSet::new();
+            let mut omitted: Vec<_> = loaded.program.tests.iter().flat_map(left_out).collect();
+            omitted.retain(|warning| seen.insert(warning.clone()));
+            terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &omitted));
+        }
+        let has_measures = loaded.program.tests.iter().any(|test| test.measures().next().is_some());
+        if trials.is_empty() && !(whole_tests && has_measures) {
             return Err(Failure::new("these tests have no trial to export", "add `send STREAM for 1s` to one"));
         }
         let tester = match self.to {
@@ -111,7 +115,7 @@ impl Export {
             ("--config-only", config_only),
         ];
         refuse_flag(flags.into_iter().find(|&(_, given)| given).map(|(flag, _)| flag), tester.name())?;
-        self.tester.export(tester, &loaded, &trials, &self.output).map(|()| Exit::Done)
+        self.tester.export(tester, &loaded, &trials, whole_tests, &self.output).map(|()| Exit::Done)
     }
 
     fn captures(&self, loaded: &Loaded, trials: &[Chosen<'_>], format: Format) -> Result {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::source::Problem;
-use trafspec_targets::export::OutputPaths;
+use trafspec_runtime::procedures::deviations_from_standard;
 use trafspec_targets::export::tester::{Job, Templates, Tester};
+use trafspec_targets::export::{OutputPaths, TestJob};
 
 use super::Chosen;
 use crate::failure::{Failure, Result};
@@ -34,8 +35,15 @@ impl TesterFlags {
         flags.into_iter().find(|&(_, given)| given).map(|(flag, _)| flag)
     }
 
-    /// Nothing is written unless every trial can be exported.
-    pub fn export(&self, tester: Tester, loaded: &Loaded, trials: &[Chosen<'_>], folder: &Path) -> Result<()> {
+    /// Nothing is written unless every trial can be exported. With `whole_tests`, each test gets a script too.
+    pub fn export(
+        &self,
+        tester: Tester,
+        loaded: &Loaded,
+        trials: &[Chosen<'_>],
+        whole_tests: bool,
+        folder: &Path,
+    ) -> Result<()> {
         if output::is_stream(folder) {
             return Err(Failure::new("only a capture can be streamed", "give `-o` a folder"));
         }
@@ -46,6 +54,20 @@ impl TesterFlags {
             let job = Job { program, test, step: *step, spec, trial, lab, config_only: self.config_only };
             let below = layout.folder(test, spec).map_err(|problem| loaded.failure(&[problem]))?;
             let (written, found) = tester.export(&job, &templates, self.approximate, (&mut layout, &below));
+            files.extend(written);
+            problems.extend(found);
+        }
+        let ports = loaded.ports();
+        for test in if whole_tests { &loaded.program.tests[..] } else { &[] } {
+            let program = &loaded.program;
+            let job = TestJob {
+                program,
+                test,
+                ports: &ports,
+                lab: loaded.lab.as_ref(),
+                deviations: deviations_from_standard,
+            };
+            let (written, found) = job.export(&templates, self.approximate, trials.is_empty(), &mut layout);
             files.extend(written);
             problems.extend(found);
         }

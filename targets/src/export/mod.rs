@@ -8,4 +8,5 @@ pub mod tester;
 pub mod trex;
 mod xena;
 
+pub use ixexplorer::TestJob;
 pub use output_paths::OutputPaths;

@@ -30,7 +30,7 @@ impl OutputPaths {
         self.claim(&folder, &measure.name, format!("measure `{}`", measure.name), measure.span)
     }
 
-    fn test_folder(&mut self, test: &Test) -> Result<PathBuf, Problem> {
+    pub(crate) fn test_folder(&mut self, test: &Test) -> Result<PathBuf, Problem> {
         self.claim(Path::new(""), &test.slug, format!("test `{}`", test.name), test.span)
     }
 

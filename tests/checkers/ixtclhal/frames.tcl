@@ -42,13 +42,17 @@ proc hal::host {ip side n} {
     bytes [expr {$address & $mask | ($address + $moved) & ~$mask}] 4
 }
 
+proc hal::tagsOf {config} {
+    switch [dict get $config protocol enable802dot1qTag] {
+        vlanSingle { list [dict get $config vlan] }
+        vlanStacked { dict values [dict get $config stackedVlan] }
+    }
+}
+
 proc hal::linkHeaders {config n} {
     dict with config {}
     set frame [concat [mac $stream da $n] [mac $stream sa $n]]
-    set tags [switch [dict get $protocol enable802dot1qTag] {
-        vlanSingle { list $vlan } vlanStacked { dict values $stackedVlan }
-    }]
-    foreach tag $tags {
+    foreach tag [tagsOf $config] {
         dict with tag {}
         incr vlanID [travel [option $tag mode vIdle] $n [option $tag repeat 1] [option $tag step 1]]
         lappend frame {*}[bytes [number [string range $protocolTagId end-3 end]] 2]
@@ -95,6 +99,10 @@ proc hal::transportHeader {kind settings length} {
 proc hal::udfBytes {udf n} {
     dict with udf {}
     if {$counterMode eq "udfValueListMode"} { return [unhex [lindex $valueList [expr {$n % [llength $valueList]}]]] }
+    if {$counterMode eq "udfRandomMode"} {
+        set drawn [expr {($n + 1) * 0x9e3779b97f4a7c15 >> 24}]
+        return [bytes [expr {$drawn & ~[number $maskselect] | [number $maskval] & [number $maskselect]}] [expr {$udfSize / 8}]]
+    }
     if {$counterMode eq "udfCounterMode"} {
         set moved [expr {($updown eq "dddd" ? -1 : 1) * ($n % $repeat) * $step}]
     } else {
@@ -122,10 +130,13 @@ proc hal::frame {config n size} {
         if {$kind ne ""} { lappend frame {*}[transportHeader $kind [dict get $config $kind] [expr {$end - $transport}]] }
     }
     if {[flag $protocol enableProtocolPad]} { lappend frame {*}[unhex [dict get $protocolPad dataBytes]] }
-    if {[flag $packetGroup insertSignature]} {
+    set room [expr {$end - 6 * [flag $stream enableTimestamp] - 2 * [dict exists $config dataIntegrity]}]
+    if {[dict exists $config autoDetectInstrumentation]} {
+        if {[llength $frame] + 20 > $room} { reject "the automatic instrumentation overlaps" }
+    } elseif {[flag $packetGroup insertSignature]} {
         dict with packetGroup {}
         if {[llength $frame] > $sequenceNumberOffset || $sequenceNumberOffset + 4 > $signatureOffset
-            || $signatureOffset + 4 > $groupIdOffset || $groupIdOffset + 2 > $end - 6 * [flag $stream enableTimestamp]} { reject "the packet group overlaps" }
+            || $signatureOffset + 4 > $groupIdOffset || $groupIdOffset + 2 > $room} { reject "the packet group overlaps" }
     }
     set pattern [expr {[dict get $stream patternType] eq "repeat" ? [unhex [dict get $stream pattern]] : $hal::rising}]
     set frame [lrange [concat $frame [lrepeat [expr {$end / [llength $pattern] + 1}] {*}$pattern]] 0 $end-1]

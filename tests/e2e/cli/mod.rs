@@ -8,7 +8,7 @@ pub mod help_and_starters;
 mod plan;
 mod reports;
 mod run;
-mod schemas;
+pub mod schemas;
 
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::process::{Child, Stdio};

@@ -115,7 +115,7 @@ fn the_starter_exports_exactly_with_at_most_one_warning() {
 fn procedures_and_actions_are_named_when_they_are_left_out() {
     let statements = "do reset\nmeasure m = throughput(s)\nsend s for 1s";
     let scratch = Scratch::with_spec(&spec("").replace("send s for 60s", statements));
-    for target in TARGETS.into_iter().chain(["pcap"]) {
+    for target in ["otg", "trex", "xena", "pcap"] {
         let exported = scratch.trafspec(&format!("export spec.traf --to {target} -o out")).exits(0);
         exported.complains("`throughput` is not exported").complains("`reset` is not exported");
     }

@@ -1,5 +1,6 @@
 //! The IxExplorer script, run by tclsh against the stand-in in tests/checkers/ixtclhal.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -8,10 +9,10 @@ use trafspec_targets::export::tester::Tester;
 use super::{FLOWS, HOSTILE, Sent, assert_same_as_pcap, hold_to_pcap};
 use crate::support::{Finished, Scratch, finish, project, require};
 
-const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
-const EXPORT: &str = "export spec.traf --to ixexplorer -o out";
+pub(super) const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
+pub(super) const EXPORT: &str = "export spec.traf --to ixexplorer -o out";
 
-fn spec(attributes: &str, criteria: &str) -> Scratch {
+pub(super) fn spec(attributes: &str, criteria: &str) -> Scratch {
     let packet = if attributes.contains("packet") { "" } else { "packet = eth() / ipv4() / udp()," };
     Scratch::with_spec(&format!(
         "{PORTS}stream s {{ from = a, to = b, rate = 1000pps, count = 100, {packet} {attributes} }}
@@ -19,25 +20,28 @@ fn spec(attributes: &str, criteria: &str) -> Scratch {
     ))
 }
 
-fn exported(scratch: Scratch) -> Scratch {
+pub(super) fn exported(scratch: Scratch) -> Scratch {
     scratch.trafspec(EXPORT).exits(0);
     scratch
 }
 
 fn tclsh(scratch: &Scratch, test: &str) -> Command {
+    script(scratch, &format!("{test}/test.tcl"))
+}
+
+/// Runs a script below `out`, with three ports on the stand-in.
+pub(super) fn script(scratch: &Scratch, path: &str) -> Command {
     let mut command = scratch.command("tclsh");
-    command
-        .arg(format!("out/{test}/test.tcl"))
-        .env("TCLLIBPATH", format!("{{{}}}", project("tests/checkers").display()));
-    command.envs((1..=2).map(|port| (format!("TRAFSPEC_PORT_{port}"), format!("stand-in;1;{port}"))));
+    command.arg(format!("out/{path}")).env("TCLLIBPATH", format!("{{{}}}", project("tests/checkers").display()));
+    command.envs((1..=3).map(|port| (format!("TRAFSPEC_PORT_{port}"), format!("stand-in;1;{port}"))));
     command
 }
 
-fn run(scratch: &Scratch, faults: &str) -> Finished {
+pub(super) fn run(scratch: &Scratch, faults: &str) -> Finished {
     finish(tclsh(scratch, "t").env("IX_FAULTS", faults))
 }
 
-fn text(scratch: &Scratch, name: &str) -> String {
+pub(super) fn text(scratch: &Scratch, name: &str) -> String {
     String::from_utf8(scratch.read(&format!("out/{name}"))).unwrap()
 }
 
@@ -78,47 +82,43 @@ fn flows_bursts_and_unusual_headers_send_what_the_pcap_holds() {
 }
 
 #[test]
-fn the_counters_dictate_the_exit_code() {
+fn fields_that_share_a_byte_keep_their_own_bits() {
     if !require("tclsh") {
         return;
     }
-    let cases = [
-        ("s.lost == 0", "lost 1", 1),
-        ("s.lost == 0", "lost 1 duplicates 1", 3),
-        ("s.lost == 0", "lost 1 reversed 1", 1),
-        ("s.lost == 0", "reversed 1", 3),
-        ("s.lost == 0", "unsent 1", 3),
-        ("s.lost == 0", "duration 200000000", 3),
-        ("s.loss <= 1% and b.received > 0", "lost 2", 1),
-        ("s.duplicates == 0", "duplicates 1", 1),
-        ("s.reordered == 0", "reversed 1", 3),
-        ("all.misdirected == 0", "astray 1", 1),
-        ("s.rx.pps ~= 1000pps within 1%", "lost 2", 1),
-        ("class(be).rx.bps >= 672kbps", "lost 1", 1),
-        ("s.latency.max < 7us", "latency 6000", 1),
-        ("s.latency.mean - s.latency.min < 2us", "lost 100", 1),
+    let headers = [
+        "vlan(id = inc(250, count = 10), pcp = inc(0, count = 8, every = 10)) / ipv4()",
+        "vlan(id = inc(1, count = 7), pcp = inc(0, count = 3), dei = cycle([false, true])) / ipv4()",
+        "vlan(id = dec(513, count = 3), dei = cycle([false, true])) / vlan(id = inc(0, count = 5, step = 256)) / ipv4()",
+        "mpls(label = inc(14, count = 5), tc = inc(0, count = 3)) / ipv4()",
+        "mpls(label = inc(16, count = 5, step = 16), tc = inc(0, count = 3)) / ipv4()",
+        "ipv4(dscp = inc(8, count = 5), ecn = inc(0, count = 3), df = cycle([false, true]))",
+        "ipv6(dscp = inc(2, count = 5), ecn = inc(0, count = 3), flow_label = inc(65534, count = 7))",
+        "ipv6(dst = inc(2001:2:0:fe::1, count = 5, step = 0:0:0:1::))",
     ];
-    for (criterion, faults, code) in cases {
-        let scratch = exported(spec("", &format!("expect {criterion}")));
-        run(&scratch, "").exits(0).prints("Verdict: pass");
-        run(&scratch, faults).exits(code);
+    for headers in headers {
+        let scratch = exported(spec(&format!("packet = eth() / {headers} / udp(), size = 128B"), ""));
+        assert_same_as_pcap(&scratch, &frames(&scratch), 20e-6);
     }
 }
 
 #[test]
-fn what_is_not_judged_is_named_and_is_no_pass() {
+fn a_long_random_field_is_left_to_the_card_and_stays_in_its_range() {
     if !require("tclsh") {
         return;
     }
-    let scratch = spec("", "expect s.lost == 0\n expect s.latency.p99 < 1ms");
-    scratch.trafspec(EXPORT).exits(0).complains("`s.latency.p99 < 1ms` is not judged");
-    run(&scratch, "").exits(3).prints("NOT JUDGED  s.latency.p99");
-    run(&scratch, "lost 1").exits(1);
-    let short = exported(spec("packet = eth() / ipv4() / tcp()", "expect s.lost == 0\n expect s.latency.max < 1ms"));
-    run(&short, "").exits(3).prints("PASS  s.lost").prints("no room for its timestamp");
-    let unsigned = exported(spec("signature = false", "expect s.lost == 0"));
-    run(&unsigned, "").exits(3).prints("NOT JUDGED");
-    run(&unsigned, "lost 1").exits(1);
+    let scratch = Scratch::with_spec(&format!(
+        "{PORTS}stream s {{ from = a, to = b, rate = 1Mpps, packet = eth() / vlan(id = random(100, 700), pcp = 5) / ipv4() / udp() }}
+         test t {{ send s for 1s }}"
+    ));
+    scratch.trafspec(EXPORT).exits(2).complains("random values");
+    scratch.trafspec(&format!("{EXPORT} --approximate")).exits(0).complains("from 256 to 511");
+    let script = text(&scratch, "t/test.tcl");
+    assert!(script.lines().count() < 150, "{script}");
+    scratch.write("out/t/test.tcl", script.replace(" 1000000\n", " 200\n").replace("frames 1000000", "frames 200"));
+    let tags: BTreeSet<u16> =
+        frames(&scratch).iter().map(|it| u16::from_be_bytes([it.bytes[14], it.bytes[15]])).collect();
+    assert!(tags.len() > 100 && tags.iter().all(|tag| (0xa100..=0xa1ff).contains(tag)), "{tags:x?}");
 }
 
 #[test]
@@ -128,9 +128,16 @@ fn every_failed_call_releases_the_ports() {
     }
     // The stand-in exits with 9 while it has an owner.
     let scratch = exported(spec("", "expect s.lost == 0"));
-    for call in
-        ["ixTakeOwnership*2*", "ixCheckLinkState*", "udp set *", "stream set *", "ixCheckTransmitDone*", "stat get *"]
-    {
+    for call in [
+        "ixTakeOwnership*2*",
+        "ixCheckLinkState*",
+        "udp set *",
+        "stream set *",
+        "ixStartTransmit*",
+        "ixStopPacketGroups*",
+        "stat get *",
+        "ixWriteConfig*-noP*",
+    ] {
         run(&scratch, &format!("refuse {{{call}}}")).exits(3).complains("returned 1");
     }
     finish(tclsh(&scratch, "t").env_remove("TRAFSPEC_PORT_2")).exits(2).complains("port b needs a location");
@@ -144,17 +151,23 @@ fn the_stand_in_rejects_unknown_words_and_wrong_order() {
         return;
     }
     let scratch = exported(spec("", ""));
-    let script = text(&scratch, "t/test.tcl");
-    for (right, wrong) in [
-        ("-framesize", "-frameSize"),
-        ("stopStream", "stop"),
-        ("check udp set", "check udp write"),
-        ("check ixCheckLinkState", "#"),
-        ("check stream set", "check packetGroup setTx"),
-        ("atEnd ixClearOwnership", "#"),
+    for (file, right, wrong, why) in [
+        ("test", "-framesize", "-frameSize", "has no -frameSize"),
+        ("test", "stopStream", "stop", "cannot be stop"),
+        ("test", "check udp set", "check udp write", "has no write"),
+        ("trafspec", "onPorts ixCheckLinkState", "#", "must come first"),
+        ("trafspec", "check stream set", "check packetGroup setTx", "before its stream"),
+        ("trafspec", "atEnd ixClearOwnership", "#", "still owned"),
+        ("trafspec", "udf config -continuousCount true", "", "does not simply count"),
+        ("trafspec", "waitUntil [largest $end 1]", "onPorts ixCheckTransmitDone 0", "first second"),
+        ("trafspec", "[portNumbers] -noProtocolServer", "{}", "not written"),
     ] {
-        scratch.write("out/t/test.tcl", script.replace(right, wrong));
-        run(&scratch, "").exits(9).complains("REJECTED");
+        let path = format!("t/{file}.tcl");
+        let sound = text(&scratch, &path);
+        assert!(sound.contains(right), "{right}");
+        scratch.write(&format!("out/{path}"), sound.replace(right, wrong));
+        run(&scratch, "").exits(9).complains("REJECTED").complains(why);
+        scratch.write(&format!("out/{path}"), sound);
     }
 }
 
@@ -220,7 +233,11 @@ fn hostile_names_stay_text() {
     }
     scratch.write("ir.json", program);
     scratch.trafspec("export ir.json --to ixexplorer -o out").exits(0);
-    run(&scratch, "").exits(0).prints("PASS  a\"; exit 9; [exit 8] $x {\\\n");
+    let ran = finish(&mut script(&scratch, "t/run.tcl")).exits(0).prints("PASS  a\"; exit 9; [exit 8] $x {\\\n");
+    assert!(!ran.stdout.contains('\r'));
+    let test = &scratch.json("out/t/results.json")["tests"][0];
+    assert_eq!([&test["name"], &test["checks"][0]["source"]], [HOSTILE; 2]);
+    assert_eq!(test["trials"][0]["traffic"][HOSTILE]["sent"], 100);
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod common;
 mod compare;
 mod draw;
 mod ixexplorer;
+mod ixexplorer_verdicts;
+mod ixexplorer_whole_tests;
 mod otg;
 mod otg_driver;
 mod random;

@@ -20,7 +20,7 @@ use crate::units::{Exact, Quantity, Time, Unit};
 
 const LINUX_KEYS: &[&str] = &["interface"];
 const DPDK_KEYS: &[&str] = &["device", "queues"];
-const TESTER_KEYS: &[&str] = &["location", "udfs"];
+const TESTER_KEYS: &[&str] = &["location", "udfs", "reset"];
 const TESTERS: &[&str] = &["otg", "ixexplorer", "trex", "xena"];
 const PORT_KEYS: &[&str] = &["driver", "mac", "address", "gateway", "allow_host_interface"];
 /// The most that a `cpu_set_t` holds.
@@ -213,6 +213,7 @@ fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
                 kind: tester.to_owned(),
                 location: location.map(|location| location.text().map(str::to_owned)).transpose()?,
                 udfs: table.get("udfs", "5").map(|udfs| udfs.number(1..65)).transpose()?.map(|udfs| udfs as u8),
+                reset: table.get("reset", "false").map_or(Ok(true), Entry::switch)?,
             };
             let keys = if tester == "ixexplorer" { TESTER_KEYS } else { &TESTER_KEYS[..1] };
             (Driver::Tester(port), location.unwrap_or(kind), keys)

@@ -56,6 +56,8 @@ pub struct TesterPort {
     pub location: Option<String>,
     /// IxExplorer: the user-defined fields that the port's card has.
     pub udfs: Option<u8>,
+    /// Whether an exported script sets the port's speed, FEC and autonegotiation, or leaves them as it finds them.
+    pub reset: bool,
 }
 
 /// How far the tester itself may stray before a trial is invalid.

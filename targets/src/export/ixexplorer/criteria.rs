@@ -1,153 +1,222 @@
-//! Criteria as Tcl commands, which judge.tcl evaluates on the least and the most that the counters allow.
+//! Criteria as the nested lists that library/judge.tcl evaluates.
 
-use serde_json::{Value as Json, json};
+use std::collections::{BTreeSet, HashMap};
+
 use trafspec_ir::program::{
-    Criterion, Destination, Direction, Expr, Metric, Operator, ResultRef, Statistic, Step, Subject, Value,
+    Criterion, Destination, Direction, Expr, Figure, Metric, Operator, PortId, ResultRef, Step, Subject, Value,
 };
-use trafspec_ir::trial::Stream;
-use trafspec_ir::units::Time;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Unit;
 
-use super::Groups;
-use crate::export::tester::{Findings, Job};
+use super::TestJob;
+use super::instrumentation::{Instrumentation, Mode};
+use super::tcl::{self, Dictionary};
+use crate::export::tester::{Findings, file_name};
 
 /// The error says what IxExplorer lacks.
 type Translated<T = String> = Result<T, String>;
 
-const NO_GROUP: &str = "cannot put a packet group in every stream that this reads";
+/// What a script runs, by the index in `Test::steps`.
+#[derive(Default)]
+pub(super) struct Sources<'a> {
+    pub trials: HashMap<usize, (&'a Trial, Instrumentation)>,
+    pub measures: BTreeSet<usize>,
+}
 
-pub(super) fn all(job: &Job<'_>, groups: &Groups, findings: &mut Findings) -> Vec<Json> {
-    let of_another_trial = |result: &&ResultRef| {
-        result.step != job.step && matches!(job.test.steps.get(result.step), Some(Step::Trial(_)))
-    };
-    let ours = |criterion: &&Criterion| {
-        let results = criterion.condition.results();
-        results.is_empty() || !results.iter().all(of_another_trial)
-    };
-    let entries = job.test.criteria().filter(ours).map(|criterion| {
-        let mut translator = Translator { job, groups, partial: false };
-        let command = translator.expression(&criterion.condition);
-        match &command {
-            Err(limit) => findings.omit(criterion, limit),
-            Ok(_) if translator.partial => findings.omit(criterion, format!("{NO_GROUP} (port counters can only fail it)")),
-            Ok(_) => {}
-        }
-        let binding = criterion.binding.as_ref().map(|binding| format!(" ({binding})")).unwrap_or_default();
-        json!({ "source": criterion.source.clone() + &binding, "command": command.as_ref().ok(), "limit": command.as_ref().err() })
-    });
-    let mut entries: Vec<Json> = entries.collect();
-    if !job.trial.actions.is_empty() {
-        entries.push(json!({ "source": "the trial as written", "command": null, "limit": "does not run its actions" }));
+pub(super) fn settings(
+    criterion: &Criterion,
+    job: &TestJob<'_>,
+    sources: &Sources<'_>,
+    mode: Mode,
+    findings: &mut Findings,
+) -> String {
+    let mut translator = Translator { criterion, job, sources, mode, findings, is_omitted: false };
+    let condition = translator.expression(&criterion.condition);
+    let line = criterion.span.line(&job.program.sources);
+    let mut settings = Dictionary::default().with("source", tcl::text(&criterion.source));
+    if let Some(binding) = &criterion.binding {
+        settings.put("binding", tcl::text(binding));
     }
-    entries
+    if let Some(line) = line {
+        settings.put("file", tcl::text(&file_name(line.file)));
+        settings.put("line", line.number);
+    }
+    if let Expr::Apply(operator, operands) = &criterion.condition
+        && let [Expr::Result(result), Expr::Value(bound)] = &operands[..]
+        && let Some(sign) = operator.comparison()
+    {
+        settings.put("observed", tcl::text(&result.text));
+        settings.put("bound", tcl::text(&format!("{sign} {bound}")));
+    }
+    settings.with("condition", condition).word()
+}
+
+/// Whether a frame that strays to any port could overturn the criterion, so that the script must watch them all.
+pub(super) fn needs_every_port(criterion: &Criterion) -> bool {
+    let asks_for_enough = matches!(
+        &criterion.condition,
+        Expr::Apply(Operator::Greater | Operator::GreaterOrEqual, operands) if matches!(operands[..], [Expr::Result(_), Expr::Value(_)])
+    );
+    criterion.condition.results().into_iter().any(|result| {
+        let counts_strays = result.metric == Metric::Misdirected || counts_arrivals(result.metric) && !asks_for_enough;
+        counts_strays && port_of(result).is_none()
+    })
+}
+
+pub(super) fn port_of(result: &ResultRef) -> Option<PortId> {
+    if let Subject::Port(port) = result.subject { Some(port) } else { result.at }
+}
+
+fn counts_arrivals(metric: Metric) -> bool {
+    use Direction::Rx;
+    matches!(metric, Metric::Received | Metric::Pps(Rx) | Metric::Bps(Rx) | Metric::L2Bps(Rx))
+}
+
+/// Whether library/summary.tcl works this out from a trial's counters.
+fn is_counted(metric: Metric) -> bool {
+    use Metric::{Bps, Corrupted, Duplicates, Jitter, L2Bps, Latency, Loss, Lost, Misdirected, Outage, Pps};
+    let of_frames = matches!(metric, Metric::Sent | Metric::Received | Metric::Reordered | Lost | Loss | Outage);
+    of_frames
+        || matches!(metric, Duplicates | Misdirected | Corrupted | Pps(_) | Bps(_) | L2Bps(_) | Latency(_) | Jitter(_))
 }
 
 struct Translator<'a> {
-    job: &'a Job<'a>,
-    groups: &'a Groups,
-    /// Whether some arrivals are known only from the counters of whole ports.
-    partial: bool,
+    criterion: &'a Criterion,
+    job: &'a TestJob<'a>,
+    sources: &'a Sources<'a>,
+    mode: Mode,
+    findings: &'a mut Findings,
+    /// One warning is enough for a criterion.
+    is_omitted: bool,
 }
 
 impl Translator<'_> {
-    /// One Tcl word.
-    fn expression(&mut self, expression: &Expr) -> Translated {
-        let (operator, operands) = match expression {
-            Expr::Value(Value::Bool(truth)) => return Ok(format!("[exactly {}]", u8::from(*truth))),
-            Expr::Value(Value::Quantity(quantity)) => return Ok(format!("[exactly {:?}]", quantity.value.to_f64())),
-            Expr::Result(result) => return self.result(result),
-            Expr::Apply(operator, operands) => (operator, operands),
+    /// Gives one Tcl word. A part that the script cannot work out is named, and leaves the criterion without a verdict.
+    fn expression(&mut self, expression: &Expr) -> String {
+        let translated = match expression {
+            Expr::Value(Value::Bool(truth)) => Ok(format!("{{number {}}}", u8::from(*truth))),
+            Expr::Value(Value::Quantity(quantity)) => Ok(format!("{{number {}}}", quantity.value)),
+            Expr::Result(result) => self.result(result),
+            Expr::Apply(operator, operands) => self.operation(*operator, operands),
         };
-        let name = match (operator, operands.last()) {
-            (Operator::Near, Some(Expr::Value(Value::Quantity(it)))) if it.unit == trafspec_ir::units::Unit::Ratio => {
-                "nearShare"
+        translated.unwrap_or_else(|limit| {
+            let not_measured = tcl::list(["notMeasured".to_owned(), tcl::text(&format!("IxExplorer {limit}"))]);
+            if !std::mem::replace(&mut self.is_omitted, true) {
+                self.findings.omit(self.criterion, limit);
             }
-            (Operator::Near, Some(Expr::Value(_))) => "near",
-            (Operator::Add, _) => "add",
-            (Operator::Subtract, _) => "subtract",
-            (Operator::Multiply, _) => "multiply",
-            (Operator::Divide, _) => "divide",
-            (Operator::Negate, _) => "negate",
-            (Operator::Equal, _) => "equal",
-            (Operator::NotEqual, _) => "unequal",
-            (Operator::Less, _) => "less",
-            (Operator::LessOrEqual, _) => "atMost",
-            (Operator::Greater, _) => "greater",
-            (Operator::GreaterOrEqual, _) => "atLeast",
-            (Operator::And | Operator::Min, _) => "least",
-            (Operator::Or | Operator::Max, _) => "most",
-            (Operator::Not, _) => "not",
-            (Operator::Abs, _) => "magnitude",
-            _ => return Err("has no such operation on results in its script".to_owned()),
-        };
-        let operands = operands.iter().map(|operand| self.expression(operand)).collect::<Translated<Vec<_>>>()?;
-        Ok(format!("[{name} {}]", operands.join(" ")))
+            not_measured
+        })
     }
 
-    fn streams(&self, subject: &Subject) -> Translated<Vec<(usize, &Stream)>> {
-        let mut chosen = Vec::new();
-        for (group, stream) in self.job.trial.streams.iter().enumerate() {
-            let belongs = match subject {
-                Subject::Traffic(ids) => ids.contains(&stream.traffic),
-                Subject::Step(flow, number) => {
-                    stream.traffic == *flow && stream.step.as_ref().is_some_and(|step| step.number == *number)
-                }
-                Subject::Class(code) => match stream.dscp().map(|dscp| dscp.constant()) {
-                    Some(None) => return Err("does not count the classes of one stream apart".to_owned()),
-                    dscp => dscp.flatten() == Some((*code).into()),
-                },
-                Subject::Port(_) | Subject::All => true,
-                Subject::Probe(_) => return Err("has no probes".to_owned()),
-            };
-            chosen.extend(belongs.then_some((group, stream)));
-        }
-        Ok(chosen)
+    fn operation(&mut self, operator: Operator, operands: &[Expr]) -> Translated {
+        let name = match (operator, operands.last()) {
+            (Operator::Near, Some(Expr::Value(Value::Quantity(it)))) if it.unit == Unit::Ratio => Some("nearShare"),
+            (Operator::Near, Some(Expr::Value(_))) => Some("near"),
+            (Operator::Near, _) => None,
+            (Operator::Add, _) => Some("add"),
+            (Operator::Subtract, _) => Some("subtract"),
+            (Operator::Multiply, _) => Some("multiply"),
+            (Operator::Divide, _) => Some("divide"),
+            (Operator::Negate, _) => Some("negate"),
+            (Operator::And, _) => Some("and"),
+            (Operator::Or, _) => Some("or"),
+            (Operator::Not, _) => Some("not"),
+            (Operator::If, _) => Some("if"),
+            (Operator::Min, _) => Some("min"),
+            (Operator::Max, _) => Some("max"),
+            (Operator::Abs, _) => Some("abs"),
+            _ => operator.comparison(),
+        };
+        let name = name.ok_or("has no such operation on results in its script")?;
+        let operands = operands.iter().map(|operand| self.expression(operand));
+        Ok(tcl::list([name.to_owned()].into_iter().chain(operands)))
     }
 
     fn result(&mut self, result: &ResultRef) -> Translated {
-        use Metric::{Bps, Duplicates, L2Bps, Latency, Loss, Lost, Misdirected, Pps, Received, Reordered, Sent};
-        if result.step != self.job.step {
-            return Err("runs one trial at a time, and no procedure".to_owned());
+        // Every field is named, so that a new way to select frames cannot be passed over.
+        let ResultRef { step, load, subject, at: _, metric, text, span: _ } = result;
+        let start = |command: &str| format!("{command} {} {step} {}", tcl::text(text), metric.name());
+        let is_figure = matches!(metric, Metric::Figure(figure) if *figure != Figure::WorstLatency);
+        if matches!(subject, Subject::Probe(_)) {
+            return Err("has no probes".to_owned());
         }
-        let (metric, mut streams) = (result.metric, self.streams(&result.subject)?);
-        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
-        if metric != Misdirected {
-            streams.retain(|(_, stream)| port.is_none_or(|port| stream.to.ports().contains(&port)));
-        }
-        let offered = matches!(metric, Sent | Pps(Direction::Tx) | Bps(Direction::Tx) | L2Bps(Direction::Tx));
-        let counted = matches!(metric, Received | Lost | Loss | Pps(_) | Bps(_) | L2Bps(_));
-        let timed = matches!(metric, Latency(Statistic::Min | Statistic::Mean | Statistic::Max));
-        let any = |test: fn(&Stream) -> bool| streams.iter().any(|(_, stream)| test(stream));
-        let shared = any(|stream| matches!(stream.to, Destination::Any(_)));
-        let ungrouped = !offered && streams.iter().any(|&(group, _)| !self.groups.members[group]);
-        if !(offered || counted || timed || matches!(metric, Duplicates | Reordered | Misdirected)) {
+        if !is_counted(*metric) && !is_figure {
             return Err(format!("does not measure `{}`", metric.name()));
-        } else if shared
-            && (port.is_some() && (offered || matches!(metric, Lost | Loss))
-                || matches!(metric, Duplicates | Reordered))
-        {
-            return Err("cannot compare what the ports of `any` receive".to_owned());
-        } else if matches!(metric, Bps(_) | L2Bps(_)) && any(|stream| stream.sizes.fixed().is_none()) {
-            return Err("does not tell the sizes of the frames that count".to_owned());
-        } else if ungrouped && !counted {
-            return Err(NO_GROUP.to_owned());
-        } else if timed && streams.iter().any(|&(group, stream)| !self.groups.is_timed(group, stream)) {
-            return Err("has no room for its timestamp in frames this short".to_owned());
         }
-        let groups: Vec<String> = streams.iter().map(|(group, _)| group.to_string()).collect();
-        let seconds = covered(streams.iter().map(|(_, stream)| (stream.start, stream.end())).collect());
-        self.partial |= ungrouped;
-        let port = port.map_or("any".to_owned(), |port| port.0.to_string());
-        Ok(format!("[resultOf {} {{{}}} {port} {:?}]", metric.name(), groups.join(" "), seconds.0.to_f64()))
+        if let Some((trial, instrumentation)) = self.sources.trials.get(step) {
+            let groups = groups_of(trial, subject)?;
+            self.warn_if_uncounted(result, trial, instrumentation, &groups);
+            let port = port_of(result).map_or("any".to_owned(), |port| port.0.to_string());
+            return Ok(format!("{{{} {} {port}}}", start("trialResult"), tcl::list(groups)));
+        }
+        let measure = match self.job.test.steps.get(*step) {
+            Some(Step::Measure(measure)) if self.sources.measures.contains(step) => measure,
+            _ => return Ok(format!("{{notMeasured {}}}", tcl::text("it reads a step that only run.tcl runs"))),
+        };
+        let members = match subject {
+            Subject::Traffic(ids) => {
+                tcl::list(measure.traffic.iter().enumerate().filter(|(_, id)| ids.contains(id)).map(|(at, _)| at))
+            }
+            _ => "all".to_owned(),
+        };
+        let load = load.map_or(tcl::text(""), |load| load.to_string());
+        Ok(format!("{{{} {members} {load}}}", start("measureResult")))
+    }
+
+    /// The script finds these limits itself. The warning comes early enough for the user to mend the spec.
+    fn warn_if_uncounted(&mut self, result: &ResultRef, trial: &Trial, added: &Instrumentation, groups: &[usize]) {
+        use Metric::{Corrupted, Duplicates, Jitter, Latency, Loss, Lost, Outage, Reordered};
+        let metric = result.metric;
+        let port = port_of(result);
+        let is_due = |group: &usize| {
+            let receivers = trial.streams[*group].to.ports();
+            port.map_or(!receivers.is_empty(), |port| receivers.contains(&port))
+        };
+        let due: Vec<usize> = groups.iter().copied().filter(is_due).collect();
+        let is_timing = matches!(metric, Latency(_) | Jitter(_));
+        let is_loss = matches!(metric, Lost | Loss | Outage);
+        let is_order = matches!(metric, Duplicates | Reordered);
+        let needs_group = is_timing || is_loss || is_order || metric == Corrupted || counts_arrivals(metric);
+        let is_shared = due.iter().any(|&group| matches!(trial.streams[group].to, Destination::Any(_)));
+        let lack = if is_shared && (is_order || is_loss && port.is_some()) {
+            return self.findings.omit(self.criterion, "cannot compare what the ports of `any` receive");
+        } else if needs_group && due.iter().any(|&group| !added.grouped[group]) {
+            "a packet group"
+        } else if is_timing && due.iter().any(|&group| !added.timed[group]) {
+            "its timestamp"
+        } else if metric == Corrupted && !added.data_integrity {
+            "its check of the payload"
+        } else {
+            return;
+        };
+        let size = Instrumentation::roomy_size(&trial.streams, self.mode);
+        self.findings.warn(
+            self.criterion.span,
+            format!("cannot put {lack} in every frame, so `{}` cannot pass", self.criterion.source),
+            format!("send frames of {size}B or more, with a signature, and with `checksum = 0` on UDP inside a tunnel"),
+        );
     }
 }
 
-/// The time during which any of these windows is open.
-fn covered(mut windows: Vec<(Time, Time)>) -> Time {
-    windows.sort_unstable();
-    let (mut total, mut until) = (Time::ZERO, Time::ZERO);
-    for (start, end) in windows {
-        total = total + (end.max(until) - start.max(until));
-        until = until.max(end);
+/// The packet groups of a subject are the places of its streams in the trial.
+fn groups_of(trial: &Trial, subject: &Subject) -> Translated<Vec<usize>> {
+    let mut groups = Vec::new();
+    for (group, stream) in trial.streams.iter().enumerate() {
+        let belongs = match subject {
+            Subject::Traffic(ids) => ids.contains(&stream.traffic),
+            Subject::Step(flow, number) => {
+                stream.traffic == *flow && stream.step.as_ref().is_some_and(|step| step.number == *number)
+            }
+            Subject::Class(code) => match stream.dscp().map(|dscp| dscp.constant()) {
+                Some(None) => return Err("does not count the classes of one stream apart".to_owned()),
+                dscp => dscp.flatten() == Some((*code).into()),
+            },
+            Subject::Port(_) | Subject::All => true,
+            Subject::Probe(_) => false,
+        };
+        if belongs {
+            groups.push(group);
+        }
     }
-    total
+    Ok(groups)
 }

@@ -34,6 +34,12 @@ impl Object {
         self.options.push((option.to_owned(), value.to_string()));
     }
 
+    pub fn replace(&mut self, option: &str, value: &str) {
+        for (_, old) in self.options.iter_mut().filter(|(name, _)| name == option) {
+            value.clone_into(old);
+        }
+    }
+
     pub fn with(mut self, option: &str, value: impl ToString) -> Self {
         self.put(option, value);
         self

@@ -13,25 +13,43 @@ use crate::export::tester::Findings;
 const WEIGHTS: u64 = 2048;
 const GAP_BYTES: f64 = 12.0;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Timing {
+    AsWritten {
+        has_port_to_itself: bool,
+    },
+    /// The script sets the rate, the count and the start for each trial.
+    ByProcedure,
+}
+
 /// Returns the pairs of size and weight, if sizes are drawn from those.
 pub(super) fn configure(
     object: &mut Object,
     stream: &Stream,
     speed: BitRate,
-    alone: bool,
+    timing: Timing,
     findings: &mut Findings,
 ) -> Vec<(u32, u64)> {
     object.put("dma", "stopStream");
     if stream.count > u32::MAX.into() {
         findings.refuse(stream.spans.send, "counts a stream's frames in 32 bits", "send it for a shorter time");
     }
-    if !bursts(object, stream, speed, alone, findings) {
-        rate(object, stream, speed, findings);
-    }
     if stream.start.0.is_positive() {
         findings.assume(stream.spans.send, "`startTxDelayUnit 0` means nanoseconds");
-        object.put("startTxDelayUnit", 0);
-        object.put("startTxDelay", format!("{:.3}", stream.start.0.to_f64() * 1e9));
+    }
+    if let Timing::AsWritten { has_port_to_itself } = timing {
+        if !bursts(object, stream, speed, has_port_to_itself, findings) {
+            rate(object, stream, speed, findings);
+        }
+        if stream.start.0.is_positive() {
+            object.put("startTxDelayUnit", 0);
+            object.put("startTxDelay", format!("{:.3}", stream.start.0.to_f64() * 1e9));
+        }
+    } else {
+        object.put("numBursts", 1);
+        if stream.burst > 1 {
+            findings.differ(stream.spans.burst, "sends no bursts in a procedure", "the frames are evenly spaced");
+        }
     }
     payload(object, stream, findings);
     sizes(object, stream, findings)
@@ -94,6 +112,12 @@ fn payload(object: &mut Object, stream: &Stream, findings: &mut Findings) {
     object.put("dataPattern", "userpattern");
     // The bytes after a bare TCP segment are padding.
     object.put("pattern", hex(if stream.is_empty_tcp() { &[0] } else { pattern }));
+}
+
+/// Whether the card draws the sizes, so that their order and their sum are not known.
+pub(super) fn draws_sizes(stream: &Stream) -> bool {
+    let rises = matches!(stream.sizes.generator(), Generator::Counter { every: 1, down: false, .. });
+    stream.sizes.fixed().is_none() && stream.count > 1 && !rises
 }
 
 fn sizes(object: &mut Object, stream: &Stream, findings: &mut Findings) -> Vec<(u32, u64)> {

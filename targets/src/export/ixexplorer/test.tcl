@@ -8,133 +8,39 @@
 {% endfor %}
 ##############################################################
 
-proc setting {variable otherwise} {
-    if {[info exists ::env($variable)]} { return $::env($variable) }
-    return $otherwise
-}
+source [file join [file dirname [info script]] trafspec.tcl]
 
-# Each port is "chassis;card;port". Write it here, or set the environment variable.
+######### The lab #########
+# Numbers are exact: 3/4 is a fraction. Times are in seconds.
+
+# TRAFSPEC_USER and TRAFSPEC_TCL_SERVER win over these. With no server, the first port's chassis is used.
+trafspec::defineTest {user trafspec tclServer ""}
+
+# TRAFSPEC_RESULTS wins over this. With no file, no results are written.
+{% if results %}
+trafspec::defineTest [list results [file join [file dirname [info script]] {{ results }}]]
+{% else %}
+trafspec::defineTest {results ""}
+{% endif %}
+
+# A location is "chassis;card;port". TRAFSPEC_PORT_1 wins over that of port 0, and so on.
 {% for port in ports %}
-set portName({{ port.number }}) {{ port.name|tcl }}
-set location({{ port.number }}) [setting {{ port.variable }} {{ port.location|tcl }}]
+trafspec::definePort {{ port.number }} {{ port.settings }}
 {% endfor %}
-# On Unix; when empty, the first port's chassis.
-set tclServer [setting TRAFSPEC_TCL_SERVER ""]
-set userName  [setting TRAFSPEC_USER trafspec]
+{% if actions %}
 
-set portNumbers [list {{ ports|map(attribute="number")|join(" ") }}]
-set hosts {}
-foreach number $portNumbers {
-    if {![regexp {^([^;\s]+);0*(\d+);0*(\d+)$} $location($number) -> host card port]} {
-        puts stderr "error: port $portName($number) needs a location of the form chassis;card;port, not '$location($number)'"
-        puts stderr "Give it in the lab file, at the top of this script, or in TRAFSPEC_PORT_[expr {$number + 1}]."
-        exit 2
-    }
-    set place($number) [list $host $card $port]
-    if {$host ni $hosts} { lappend hosts $host }
-}
-
-# IxTclHal reports a failure by what it returns.
-proc check {args} {
-    set code [uplevel 1 $args]
-    if {$code ne "" && $code != 0} {
-        set detail [expr {[info exists ::ixErrorInfo] ? $::ixErrorInfo : ""}]
-        error "[string range $args 0 99] returned $code. $detail"
-    }
-}
-
-proc usePort {number} {
-    uplevel 1 [list lassign $::address($number) chassis card port]
-}
-
-# Registers a command for the end of the script, however that comes. The latest runs first.
-set undoing {}
-proc atEnd {args} {
-    set ::undoing [linsert $::undoing 0 $args]
-}
-
-proc connect {} {
-    if {[isUNIX]} {
-        set server [expr {$::tclServer eq "" ? [lindex $::hosts 0] : $::tclServer}]
-        check ixConnectToTclServer $server
-        atEnd ixDisconnectTclServer $server
-    }
-    check ixConnectToChassis $::hosts
-    atEnd ixDisconnectFromChassis $::hosts
-    check ixLogin $::userName
-    atEnd ixLogout
-    set ::portList {}
-    foreach number $::portNumbers {
-        lassign $::place($number) host card port
-        check chassis get $host
-        set address [list [chassis cget -id] $card $port]
-        if {$address in $::portList} { error "two ports are at $::location($number)" }
-        check ixTakeOwnership [list $address]
-        atEnd ixClearOwnership [list $address]
-        set ::address($number) $address
-        lappend ::portList $address
-    }
-}
-
-proc requireUdfs {number needed} {
-    usePort $number
-    set present [expr {[port isValidFeature $chassis $card $port $::portFeatureUdf5] ? 5 : 4}]
-    if {$needed > $present} {
-        regexp {(\d+)\D*$} [port getFeature $chassis $card $port maximumUdfCount] -> present
-    }
-    if {$needed > $present} {
-        error "port $::portName($number) has $present UDFs, and its streams need $needed. Export again with udfs = $present in the lab file."
-    }
-}
-
-proc groupOffsets {} {
-    packetGroup config -sequenceNumberOffset     {{ group_offset }}
-    packetGroup config -signatureOffset          {{ group_offset + 4 }}
-    packetGroup config -signature                {08 71 18 05}
-    packetGroup config -groupIdOffset            {{ group_offset + 8 }}
-}
-
-proc configurePorts {} {
-{% for port in ports %}
-    ######### Port {{ port.name|plain }} #########
-    usePort {{ port.number }}
-    requireUdfs {{ port.number }} {{ port.udfs }}
-    check port setFactoryDefaults $chassis $card $port
-    port config -speed                           {{ port.megabits }}
-    port config -flowControl                     false
-    port config -transmitMode                    portTxModeAdvancedScheduler
-    port config -receiveMode                     [expr {$::portRxModeWidePacketGroup | $::portRxSequenceChecking}]
-    check port set $chassis $card $port
-    packetGroup setDefault
-    groupOffsets
-    packetGroup config -latencyControl           firstInLastOut
-    packetGroup config -sequenceCheckingMode     seqThreshold
-    packetGroup config -sequenceErrorThreshold   1
-    check packetGroup setRx $chassis $card $port
-
+# An action has a time-out, and a program with its arguments, which runs in the working directory.
+{% for action in actions %}
+trafspec::defineAction {{ action.name|tcl }} {{ action.timeout }} {{ action.command }}
 {% endfor %}
-    check ixWritePortsToHardware ::portList
-    check ixCheckLinkState ::portList
-{% for port in ports %}
-    if {[stat getLineSpeed {*}$::address({{ port.number }})] != {{ port.megabits }}} {
-        error "port $::portName({{ port.number }}) does not run at {{ port.megabits }} Mbit/s"
-    }
-{% endfor %}
-}
+{% endif %}
 
-proc configureStreams {} {
-{% for port in ports %}
-    ######### Port {{ port.name|plain }} #########
-    usePort {{ port.number }}
-    check port reset $chassis $card $port
-{% if port.streams %}
-    check streamRegion get $chassis $card $port
-    check streamRegion enableGenerateWarningList $chassis $card $port 0
-{% for stream in port.streams %}
+######### The streams #########
+# Each has a plan, to which the counters are held, and then its settings as ScriptGen would write them.
+{% for stream in streams %}
 
-    # Stream {{ stream.id }}: {{ stream.name|plain }}{{ (" (" ~ stream.step|plain ~ ")") if stream.step else "" }}
-    set streamId {{ stream.id }}
-    check port resetStreamProtocolStack $chassis $card $port
+# {{ stream.name|plain }}{{ (" (" ~ stream.step|plain ~ ")") if stream.step else "" }}, from port {{ stream.port|plain }}{{ ". A procedure sets its rate and count." if stream.paced else "" }}
+trafspec::defineStream {{ loop.index0 }} {{ stream.plan }} {
 {% for object in stream.objects %}
 {% if object.fresh %}
     {{ object.command }} setDefault
@@ -143,7 +49,7 @@ proc configureStreams {} {
     stream config -name                          {{ stream.name|tcl }}
 {% endif %}
 {% for name, value in object.options %}
-    {{ "%-44s"|format(object.command ~ " config -" ~ name) }} {{ value }}
+    {{ "%-44s"|format(object.command ~ " config -" ~ name) }} {{ value|indent(4) }}
 {% endfor %}
 {% for call in object.calls %}
     check {{ object.command }} {{ call }}
@@ -161,16 +67,10 @@ proc configureStreams {} {
     tableUdfColumn config -formatType            formatTypeHex
     check tableUdf addColumn
 {% endfor %}
-{% for row in stream.table.rows %}
-    check tableUdf addRow [list {{ row }}]
-{% endfor %}
+    foreach row {{ stream.table.rows|indent(4) }} { check tableUdf addRow $row }
     check tableUdf set $chassis $card $port
 {% else %}
-    if {[port isValidFeature $chassis $card $port $::portFeatureTableUdf]} {
-        tableUdf setDefault
-        tableUdf clearColumns
-        check tableUdf set $chassis $card $port
-    }
+    noTableUdf $chassis $card $port
 {% endif %}
 {% if stream.weights %}
     weightedRandomFramesize setDefault
@@ -180,97 +80,16 @@ proc configureStreams {} {
 {% endfor %}
     check weightedRandomFramesize set $chassis $card $port
 {% else %}
-    if {[port isValidFeature $chassis $card $port $::portFeatureRandomFrameSizeWeightedPair]} {
-        weightedRandomFramesize setDefault
-        check weightedRandomFramesize set $chassis $card $port
-    }
+    noSizeWeights $chassis $card $port
 {% endif %}
-    check stream set $chassis $card $port $streamId
-    packetGroup setDefault
-{% if stream.grouped %}
-    groupOffsets
-    packetGroup config -insertSignature          true
-    packetGroup config -insertSequenceSignature  true
-    packetGroup config -groupId                  {{ stream.group }}
-{% endif %}
-    check packetGroup setTx $chassis $card $port $streamId
-{# A UDF would stay set for the streams that follow. #}
-{% for object in stream.objects if object.command == "udf" %}
-    udf setDefault
-    check udf set {{ loop.index }}
-{% endfor %}
-{% endfor %}
-    check streamRegion generateWarningList $chassis $card $port
-{% endif %}
-
-{% endfor %}
-    check ixWriteConfigToHardware ::portList -noProtocolServer
 }
-
-{% if not config_only %}
-# By packet group: where each stream is, what it should send, and to which ports.
-{% for port in ports %}
-{% for stream in port.streams %}
-set plan({{ stream.group }}) [dict create name {{ stream.name|tcl }} from {{ port.number }} id {{ stream.id }} count {{ stream.count }} size {{ stream.size }} to [list {{ stream.to|join(" ") }}] shared {{ stream.shared|int }} grouped {{ stream.grouped|int }}]
-{% endfor %}
 {% endfor %}
 
-proc runTrial {} {
-    set ::txList {}
-{% for port in ports if port.streams %}
-    lappend ::txList $::address({{ port.number }})
+######### The test #########
+
+trafspec::defineTest {{ about }}
+{% for kind, settings in steps %}
+trafspec::step {{ kind }} {{ settings }}
 {% endfor %}
-    check ixClearStats ::portList
-    check ixClearPerStreamTxStats ::txList
-    check ixClearPacketGroups ::portList
-    check ixClearTimeStamp ::portList
-    check ixStartPacketGroups ::portList
-    atEnd ixStopTransmit ::txList
-    check ixStartTransmit ::txList
-    check ixCheckTransmitDone ::txList
-    after {{ settle_ms }}
-    check ixStopPacketGroups ::portList
-    readCounters {{ longest_ns }}
-}
 
-{% include "ixexplorer/judge.tcl" %}
-
-proc judge {} {
-    set verdicts {}
-{% for criterion in criteria %}
-{% if criterion.command %}
-    lappend verdicts [criterion {{ criterion.source|tcl }} { {{ criterion.command }} }]
-{% else %}
-    lappend verdicts [notJudged {{ criterion.source|tcl }} {{ ("IxExplorer " ~ criterion.limit)|tcl }}]
-{% endif %}
-{% endfor %}
-    return [conclude $verdicts]
-}
-
-{% endif %}
-# Plain Tcl cannot catch Ctrl-C; TclX turns it into an error, after which the ports are released.
-if {![catch {package require Tclx}]} { signal error {SIGINT SIGTERM} }
-
-if {[catch {
-    package req IxTclHal
-    connect
-    configurePorts
-    configureStreams
-{% if config_only %}
-    puts "The streams are loaded. Nothing was sent or judged."
-    set status 0
-{% else %}
-    runTrial
-    set status [judge]
-{% endif %}
-} message]} {
-    catch {puts stderr "INVALID: $message"}
-    set status 3
-}
-foreach command $undoing {
-    if {[catch {check {*}$command} message]} {
-        catch {puts stderr "error while cleaning up: $message"}
-        if {$status == 0} { set status 3 }
-    }
-}
-exit $status
+exit [trafspec::{{ "loadOnly" if config_only else "run" }}]

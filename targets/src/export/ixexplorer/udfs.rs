@@ -7,10 +7,11 @@ use serde_json::{Value as Json, json};
 use trafspec_ir::program::{Generator, Payload};
 use trafspec_ir::source::Span;
 use trafspec_ir::trial::Stream;
-use trafspec_wire::Protocol;
+use trafspec_wire::{FieldKind, Protocol, bits};
 
 use super::headers::Headers;
 use super::object::{Object, hex};
+use super::tcl;
 use crate::export::tester::{Blueprint, Findings, Variation};
 
 /// The most values in a list, or rows in a table.
@@ -30,7 +31,19 @@ struct Patch {
     /// After how many frames they repeat, or the stream ends.
     period: u64,
     counter: Option<Counter>,
+    /// This is set if all that varies in these bytes is one `random` field.
+    random: Option<Random>,
     span: Span,
+}
+
+/// The card draws single bits, so it can fill only a range whose length is a power of two, and which starts at a
+/// multiple of that.
+struct Random {
+    kind: FieldKind,
+    first: u128,
+    drawn_bits: u32,
+    /// The bits of the frame that hold the whole field.
+    field: Range<usize>,
 }
 
 struct Counter {
@@ -51,13 +64,27 @@ pub(super) fn in_reachable_order(stream: &Stream, findings: &mut Findings) -> St
 
 pub(super) fn assign(blueprint: &Blueprint<'_>, headers: &mut Headers, most: usize, findings: &mut Findings) -> Fields {
     let stream = blueprint.stream;
-    let uncounted = blueprint.variations.iter().filter(|field| !headers.count(blueprint, field));
-    let mut patches: Vec<Patch> = uncounted.map(|field| Patch::of(blueprint, field)).collect();
+    let mut patches = Vec::new();
+    for field in &blueprint.variations {
+        // A UDF writes whole bytes over a header's counter, so fields that change the same byte must share one patch.
+        let others = || blueprint.variations.iter().filter(|other| other.offset != field.offset);
+        let is_clear = |bytes: &Range<usize>| others().all(|other| !overlap(bytes, &changing_bytes(other)));
+        let changing = changing_bytes(field);
+        if is_clear(&changing) && headers.count(blueprint, field) {
+            continue;
+        }
+        // A UDF is easier to read if it holds the whole field.
+        let whole = field.offset / 8..(field.offset + field.width as usize).div_ceil(8);
+        let is_alone = others().all(|other| !overlap(&whole, &(other.offset / 8..changing_bytes(other).end)));
+        let bytes = if whole.len() <= UDF_BYTES && is_alone { whole } else { changing };
+        patches.push(Patch::of(blueprint, field, bytes));
+    }
     let fixed = |name: &str, at: usize, period| Patch {
         name: name.to_owned(),
         bytes: at..at + 2,
         period,
         counter: None,
+        random: None,
         span: stream.spans.packet,
     };
     patches.extend(headers.odd_tag_types.iter().map(|&at| fixed("vlan.tpid", at, 1)));
@@ -94,14 +121,33 @@ pub(super) fn assign(blueprint: &Blueprint<'_>, headers: &mut Headers, most: usi
     // The longest patches get the UDFs, so that the table stays short.
     let mut patches = merged(patches, stream.count);
     patches.sort_by_key(|patch| Reverse(patch.period));
-    let (mut udfs, mut columns) = (Vec::new(), Vec::new());
+    let mut udfs = Vec::new();
+    let mut columns = Vec::new();
+    let mut ran_out = false;
     for patch in patches {
-        match if udfs.len() < most { patch.udf(blueprint, findings) } else { None } {
-            Some(udf) => udfs.push(udf.then(format!("set {}", udfs.len() + 1))),
-            None => columns.push(patch),
+        if udfs.len() == most {
+            ran_out = true;
+            columns.push(patch);
+        } else if let Some(udf) = patch.udf(blueprint, findings) {
+            udfs.push(udf.then(format!("set {}", udfs.len() + 1)));
+        } else {
+            columns.push(patch);
         }
     }
-    Fields { udfs, table: (!columns.is_empty()).then(|| table(blueprint, columns, findings)) }
+    Fields { udfs, table: (!columns.is_empty()).then(|| table(blueprint, columns, ran_out, findings)) }
+}
+
+fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+/// The bytes in which a field's frames differ. A counter leaves alone the bits below its step.
+fn changing_bytes(field: &Variation<'_>) -> Range<usize> {
+    let mut bits = field.changing();
+    if let Generator::Counter { step, .. } = field.generator {
+        bits.end -= (step.trailing_zeros() as usize).min(bits.len().saturating_sub(1));
+    }
+    bits.start.min(bits.end - 1) / 8..bits.end.div_ceil(8)
 }
 
 fn period(blueprint: &Blueprint<'_>, field: &Variation<'_>) -> u64 {
@@ -123,6 +169,7 @@ fn merged(mut patches: Vec<Patch>, count: u64) -> Vec<Patch> {
             kept.bytes.end = kept.bytes.end.max(next.bytes.end);
             kept.period = common_period([kept.period, next.period].into_iter(), count);
             kept.counter = None;
+            kept.random = None;
         }
         overlaps
     });
@@ -130,17 +177,16 @@ fn merged(mut patches: Vec<Patch>, count: u64) -> Vec<Patch> {
 }
 
 impl Patch {
-    fn of(blueprint: &Blueprint<'_>, field: &Variation<'_>) -> Self {
-        let (mut bits, stream) = (field.changing(), blueprint.stream);
-        if field.width as usize <= UDF_BYTES * 8 {
-            bits.start = field.offset;
-        }
-        let bytes = bits.start.min(bits.end - 1) / 8..bits.end.div_ceil(8);
-        let shift = bytes.end * 8 - bits.end;
+    fn of(blueprint: &Blueprint<'_>, field: &Variation<'_>, bytes: Range<usize>) -> Self {
+        let stream = blueprint.stream;
+        let bits = field.offset..field.offset + field.width as usize;
+        // The bytes may end after the field, or before those of its bits that never change.
+        let in_bytes =
+            |step: u128| step >> bits.end.saturating_sub(bytes.end * 8) << (bytes.end * 8).saturating_sub(bits.end);
         let counter = match field.generator {
             _ if blueprint.is_shuffled(field) => None,
             Generator::Counter { step, count, every, down, .. } => {
-                Some(Counter { step: step << shift, count: count.min(stream.count), every, down })
+                Some(Counter { step: in_bytes(step), count: count.min(stream.count), every, down })
             }
             Generator::Sequence { step, .. } => Some(Counter {
                 step: (step as i32).unsigned_abs().into(),
@@ -150,8 +196,13 @@ impl Patch {
             }),
             _ => None,
         };
-        let name = format!("{}.{}", stream.packet.layers[field.layer].header.name(), field.name);
-        Self { name, bytes, period: period(blueprint, field), counter, span: field.span }
+        let header = &stream.packet.layers[field.layer].header;
+        let random = match (&field.generator, header.place(field.name)) {
+            (&Generator::Random { min, max, .. }, Some(place)) => Some(Random::within(min, max, place.kind, bits)),
+            _ => None,
+        };
+        let name = format!("{}.{}", header.name(), field.name);
+        Self { name, bytes, period: period(blueprint, field), counter, random, span: field.span }
     }
 
     fn udf(&self, blueprint: &Blueprint<'_>, findings: &mut Findings) -> Option<Object> {
@@ -177,31 +228,59 @@ impl Patch {
                 let nested = counting(udf, "udfNestedCounterMode", counter);
                 Some(nested.with("innerRepeat", counter.every).with("innerStep", 1).with("innerLoop", 1))
             }
-            _ => (self.period <= LISTED).then(|| {
-                let values: Vec<String> = (0..self.period).map(value).collect();
-                udf.with("counterMode", "udfValueListMode").with("valueList", format!("{{{}}}", values.join(" ")))
-            }),
+            _ if self.period <= LISTED => {
+                let values = tcl::wrapped((0..self.period).map(value));
+                Some(udf.with("counterMode", "udfValueListMode").with("valueList", values))
+            }
+            _ => self.random.as_ref().map(|random| self.drawn(udf, random, blueprint, findings)),
         }
+    }
+
+    fn drawn(&self, udf: Object, random: &Random, blueprint: &Blueprint<'_>, findings: &mut Findings) -> Object {
+        let Random { kind, first, drawn_bits, ref field } = *random;
+        let last = first | bits::max_value(drawn_bits);
+        let instead = format!("the card draws its own, from {} to {}", kind.show(first), kind.show(last));
+        findings.differ(self.span, format!("lists at most {LISTED} of our random values"), instead);
+        let mut values = blueprint.frame(0);
+        bits::write(&mut values, field.start, field.len() as u32, first);
+        let mut pinned = vec![0xff; values.len()];
+        bits::write(&mut pinned, field.end - drawn_bits as usize, drawn_bits, 0);
+        udf.with("counterMode", "udfRandomMode")
+            .with("maskselect", hex(&pinned[self.bytes.clone()]))
+            .with("maskval", hex(&values[self.bytes.clone()]))
     }
 }
 
-fn table(blueprint: &Blueprint<'_>, mut columns: Vec<Patch>, findings: &mut Findings) -> Json {
+impl Random {
+    /// The longest range that the card can fill between these values.
+    fn within(min: u128, max: u128, kind: FieldKind, field: Range<usize>) -> Self {
+        let start_of = |drawn_bits: u32| {
+            let low_bits = bits::max_value(drawn_bits);
+            let first = min.checked_add(low_bits)? & !low_bits;
+            (first | low_bits <= max).then_some((first, drawn_bits))
+        };
+        let (first, drawn_bits) = (1..=field.len() as u32).rev().find_map(start_of).unwrap_or((min, 0));
+        Self { kind, first, drawn_bits, field }
+    }
+}
+
+fn table(blueprint: &Blueprint<'_>, mut columns: Vec<Patch>, ran_out: bool, findings: &mut Findings) -> Json {
     columns.sort_by_key(|column| column.bytes.start);
     findings.assume(blueprint.stream.spans.packet, "the table UDF takes none of the card's other UDFs");
     let period = common_period(columns.iter().map(|column| column.period), blueprint.stream.count);
     for column in columns.iter().filter(|column| period > LISTED && !LISTED.is_multiple_of(column.period)) {
-        findings.differ(
-            column.span,
-            format!(
-                "has no UDF left that can count this field (see `udfs` in the lab file), and lists {LISTED} values"
-            ),
-            format!("it starts again after {LISTED} frames"),
-        );
+        let limit = if ran_out {
+            format!("has no UDF left for this field (see `udfs` in the lab file), and lists at most {LISTED} values")
+        } else {
+            format!("cannot count this field with a UDF, and lists at most {LISTED} values")
+        };
+        findings.differ(column.span, limit, format!("it starts again after {LISTED} frames"));
     }
     let row = |index| {
         let frame = blueprint.frame(index);
-        columns.iter().map(|column| hex(&frame[column.bytes.clone()])).collect::<Vec<_>>().join(" ")
+        tcl::list(columns.iter().map(|column| hex(&frame[column.bytes.clone()])))
     };
     let heads = columns.iter().map(|it| json!({ "name": it.name, "offset": it.bytes.start, "size": it.bytes.len() }));
-    json!({ "columns": heads.collect::<Vec<_>>(), "rows": (0..period.min(LISTED)).map(row).collect::<Vec<_>>() })
+    let length = period.min(LISTED);
+    json!({ "columns": heads.collect::<Vec<_>>(), "length": length, "rows": tcl::wrapped((0..length).map(row)) })
 }

@@ -36,7 +36,7 @@ pub struct Findings {
     left_out: Vec<Problem>,
 }
 
-pub(super) fn file_name(path: &str) -> String {
+pub(crate) fn file_name(path: &str) -> String {
     Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
@@ -79,9 +79,9 @@ impl Findings {
     }
 
     pub(super) fn of_any_tester(&mut self, job: &Job<'_>) {
-        self.left_out = left_out(job.test);
-        if self.tester == Tester::IxExplorer {
-            self.unresolved_gateways(job.trial);
+        // IxExplorer's scripts run procedures and actions.
+        if self.tester != Tester::IxExplorer {
+            self.left_out = left_out(job.test);
         }
     }
 
@@ -92,18 +92,6 @@ impl Findings {
         let replays: Vec<_> = trial.streams.iter().filter(|stream| stream.replay.is_some()).collect();
         replays.iter().for_each(|replay| self.refuse(replay.spans.name, "cannot be given a replay", way_out));
         !replays.is_empty()
-    }
-
-    pub(crate) fn unresolved_gateways(&mut self, trial: &trafspec_ir::trial::Trial) {
-        for (stream, gateway) in trial.streams.iter().filter_map(|stream| Some((stream, stream.next_hop?))) {
-            self.differ(
-                trial.port(stream.from).span,
-                format!(
-                    "is not told to resolve the gateway {gateway}; give its MAC as the port's `gateway` in the lab file"
-                ),
-                "frames go to the receiving port's MAC",
-            );
-        }
     }
 
     fn sentence(&self, finding: &Finding) -> String {

@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use blueprint::{Blueprint, ChecksumMode, ChecksumPlace, Variation};
 pub use findings::Findings;
+pub(crate) use findings::file_name;
 pub use network::{HostRange, Interface, Network, Vlan};
 use serde_json::{Value as Json, json};
 pub use templates::Templates;
+pub(crate) use templates::tcl as tcl_text;
 use trafspec_ir::lab::{Driver, Lab, TesterPort};
 use trafspec_ir::program::{Criterion, PortId, Program, Step, Test, TrialSpec};
 use trafspec_ir::source::Problem;
@@ -55,6 +57,27 @@ pub(crate) enum FileName {
     OfPort(PortId, &'static str),
     /// A port's file, under a name that the target has chosen.
     ForPort(PortId, String),
+}
+
+impl Document {
+    pub(crate) fn render(mut self, templates: &Templates, heading: &Json) -> Result<String, Problem> {
+        if let (Some(context), Some(heading)) = (self.context.as_object_mut(), heading.as_object()) {
+            context.extend(heading.clone());
+        }
+        templates.render(self.template, &self.context)
+    }
+}
+
+/// The variables that every template gets.
+pub(crate) fn heading(program: &Program, test: &Test, trial: Option<&str>, findings: &Findings) -> Json {
+    json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        // Only the file's own name, so that the bytes do not depend on where the command ran.
+        "spec": program.sources.first().map(|source| file_name(&source.name)),
+        "test": test.name,
+        "trial": trial,
+        "notes": findings.notes(&program.sources),
+    })
 }
 
 impl Job<'_> {
@@ -116,24 +139,14 @@ impl Tester {
         if problems.iter().any(Problem::is_error) {
             return (Vec::new(), problems);
         }
-        let shared = json!({
-            "version": env!("CARGO_PKG_VERSION"),
-            // Only the file's own name, so that the bytes do not depend on where the command ran.
-            "spec": job.program.sources.first().map(|source| findings::file_name(&source.name)),
-            "test": job.test.name,
-            "trial": job.spec.name,
-            "notes": findings.notes(&job.program.sources),
-        });
-        let files = documents.into_iter().map(|Document { name, template, mut context }| {
-            if let (Some(context), Some(shared)) = (context.as_object_mut(), shared.as_object()) {
-                context.extend(shared.clone());
-            }
-            let path = match name {
+        let heading = heading(job.program, job.test, job.spec.name.as_deref(), &findings);
+        let files = documents.into_iter().map(|document| {
+            let path = match document.name {
                 FileName::Fixed(name) => folder.join(name),
                 FileName::OfPort(port, extension) => layout.port_file(folder, job.trial.port(port), extension)?,
-                FileName::ForPort(port, name) => layout.named_port_file(folder, job.trial.port(port), &name)?,
+                FileName::ForPort(port, ref name) => layout.named_port_file(folder, job.trial.port(port), name)?,
             };
-            Ok((path, templates.render(template, &context)?))
+            Ok((path, document.render(templates, &heading)?))
         });
         let files = files.collect::<Result<_, Problem>>().unwrap_or_else(|problem| {
             problems.push(problem);
@@ -143,7 +156,7 @@ impl Tester {
     }
 }
 
-/// A warning for each of a test's procedures and actions, which no export can carry.
+/// A warning for each of a test's procedures and actions, which only IxExplorer's scripts carry.
 pub fn left_out(test: &Test) -> Vec<Problem> {
     let run = "`trafspec run` does this; an export holds only trials that are written out with `send`";
     let measures = test.measures().map(|(_, measure)| {

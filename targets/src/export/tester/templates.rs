@@ -56,7 +56,7 @@ impl Templates {
 }
 
 /// One Tcl word in ASCII that substitutes nothing, and that is safe inside braces too.
-fn tcl(text: &str) -> String {
+pub(crate) fn tcl(text: &str) -> String {
     let mut word = String::from('"');
     for unit in text.encode_utf16() {
         match u8::try_from(unit).map(char::from) {

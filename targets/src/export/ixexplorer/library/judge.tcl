@@ -1,0 +1,207 @@
+######### Judging criteria #########
+# A condition is a list of an operator and its operands. False is 0 and true is 1, so a comparison of ranges is a range
+# too, and a criterion passes only if it is true whatever the counters leave open.
+
+# Gives the criterion with its `verdict`, its `reason` and the `results` that it read.
+proc judge {criterion} {
+    variable readings {}
+    variable doubts {}
+    variable stepFaults {}
+    variable straysDecide 0
+    set criterion [dict merge {binding "" file "" line null observed "" bound ""} $criterion]
+    set reading [evaluate [dict get $criterion condition]]
+    set reason ""
+    if {[llength $stepFaults]} {
+        set reading [list invalid [lindex $stepFaults 0]]
+    }
+    switch -glob $reading {
+        "value 1 1" { set verdict pass }
+        "value 0 0" {
+            set verdict fail
+            if {$straysDecide} { set reason "misdirected, corrupted and repeated frames have arrived too" }
+        }
+        "value *" {
+            set verdict invalid
+            set reason [join [linsert [lsort -unique $doubts] 0 "the counters leave it open"] "; "]
+        }
+        default { lassign $reading verdict reason }
+    }
+    dict replace $criterion verdict $verdict reason $reason results $readings
+}
+
+# `wanted` is the truth at which this part helps the criterion to pass. `view` says how results are read: as
+# `measured`, with `nothing` received, with `strays` received too, or with a search's `ceiling` as a mere bound.
+proc evaluate {expression {wanted 1} {view measured}} {
+    set operands [lassign $expression operator]
+    switch $operator {
+        number { return [value [exactly [lindex $operands 0]]] }
+        notMeasured { return [list invalid [lindex $operands 0]] }
+        trialResult - measureResult {
+            set reading [$operator $view {*}[lassign $operands text]]
+            if {$view eq "measured"} { dict set ::trafspec::readings $text [list [lindex $operands 2] $reading] }
+            return $reading
+        }
+        not { set wanted [expr {!$wanted}] }
+    }
+    set reading [applyOperator $operator $operands $wanted $view]
+    if {$view ne "measured" || $operator ni {< > <= >= == != near nearShare}} { return $reading }
+
+    set results [resultsIn $expression]
+    set isMet [expr {$operator in {== near nearShare} && $reading eq {value 1 1}}]
+    if {[lsearch -index 0 $results measureResult] >= 0 && !$isMet && ![setsResultsAgainstEachOther $expression]} {
+        set reading [applyOperator $operator $operands $wanted ceiling]
+    }
+    # A comparison that would hold if nothing had come is a limit, against which a frame counts however it comes.
+    set helpful [value [exactly $wanted]]
+    if {$reading ne $helpful || [lsearch -regexp -index 3 $results {^(received|rx\..*)$}] < 0} { return $reading }
+    if {[applyOperator $operator $operands $wanted nothing] ne $helpful} { return $reading }
+    set reading [applyOperator $operator $operands $wanted strays]
+    if {$reading ne $helpful} { set ::trafspec::straysDecide 1 }
+    return $reading
+}
+
+# Two searches that both reached line rate are equal, and are then compared by their figures.
+proc setsResultsAgainstEachOther {expression} {
+    set operands [lassign $expression operator]
+    if {$operator in {number notMeasured trialResult measureResult}} { return 0 }
+    if {$operator in {< > <= >= == != near nearShare subtract divide}
+        && [llength [resultsIn [lindex $operands 0]]] && [llength [resultsIn [lindex $operands 1]]]} { return 1 }
+    foreach operand $operands { if {[setsResultsAgainstEachOther $operand]} { return 1 } }
+    return 0
+}
+
+proc resultsIn {expression} {
+    switch [lindex $expression 0] {
+        number - notMeasured { return {} }
+        trialResult - measureResult { return [list $expression] }
+    }
+    set results {}
+    foreach operand [lrange $expression 1 end] { lappend results {*}[resultsIn $operand] }
+    return $results
+}
+
+proc applyOperator {operator operands wanted view} {
+    set readings {}
+    foreach operand $operands { lappend readings [evaluate $operand $wanted $view] }
+    set true {value 1 1}
+    set false {value 0 0}
+    if {$operator eq "or" && $true in $readings} { return $true }
+    if {$operator eq "and" && $false in $readings} { return $false }
+    if {$operator eq "if" && [lindex $readings 0] eq $true} { return [lindex $readings 1] }
+    if {$operator eq "if" && [lindex $readings 0] eq $false} { return [lindex $readings 2] }
+    set invalid [lsearch -inline -exact -index 0 $readings invalid]
+    if {$invalid ne ""} { return $invalid }
+    set failed [lsearch -inline -exact -index 0 $readings fail]
+    if {$failed ne ""} {
+        # What is still open might have made the failed operand needless.
+        if {$operator in {or if} && {value 0 1} in $readings} { return {value 0 1} }
+        return $failed
+    }
+    set ranges {}
+    foreach reading $readings { lappend ranges [lrange $reading 1 2] }
+    if {$operator eq "divide"} {
+        set divisor [lindex $ranges 1]
+        if {$divisor eq {0 0}} { return {fail "it divides by zero"} }
+        if {![isBelow 0 [low $divisor]] && ![isBelow [high $divisor] 0]} { return {invalid "it may divide by zero"} }
+    }
+    value [operate $operator {*}$ranges]
+}
+
+proc operate {operator args} {
+    lassign $args a b c
+    switch $operator {
+        add { rangeSum {*}$args }
+        subtract { atCorners minus $a $b }
+        multiply { atCorners times $a $b }
+        divide { atCorners over $a $b }
+        negate { atCorners minus {0 0} $a }
+        abs { atEnds largest [list $a [operate negate $a] {0 0}] }
+        min - and { atEnds smallest $args }
+        max - or { atEnds largest $args }
+        not { atCorners minus {1 1} $a }
+        if { list [smallest [low $b] [low $c]] [largest [high $b] [high $c]] }
+        < { list [isBelow [high $a] [low $b]] [isBelow [low $a] [high $b]] }
+        > { operate < $b $a }
+        >= { operate not [operate < $a $b] }
+        <= { operate not [operate < $b $a] }
+        == { operate and [operate >= $a $b] [operate <= $a $b] }
+        != { operate not [operate == $a $b] }
+        near { operate <= [operate abs [operate subtract $a $b]] $c }
+        nearShare { operate near $a $b [operate multiply $c [operate abs $b]] }
+        default { error "there is no operator `$operator`" }
+    }
+}
+
+# Reads a result of these packet groups of the trial at `step`, at one port or at `any`.
+proc trialResult {view step metric groups at} {
+    variable trials
+    if {![dict exists $trials $step]} { return {invalid "the step that gives it was not run"} }
+    set trial [dict get $trials $step]
+    lappend ::trafspec::stepFaults {*}[dict get $trial faults]
+    if {![llength $groups]} { return {invalid "nothing was sent"} }
+    set summary [summarise $trial $groups $at]
+    lappend ::trafspec::doubts {*}[doubtsOf $summary $metric]
+    readingOf [inView $view $summary $metric] $metric
+}
+
+proc inView {view summary metric} {
+    if {$metric ne "received" && ![string match rx.* $metric]} { return $summary }
+    switch $view {
+        nothing { dict replace $summary received {0 0} rxBytes {0 0} }
+        strays { withStrays $summary }
+        default { return $summary }
+    }
+}
+
+# Reads a result of the measure at `step`: of these members, or of `all`. `load` is a step of `frame_loss`.
+proc measureResult {view step metric members load} {
+    variable measures
+    if {![dict exists $measures $step]} { return {invalid "the step that gives it was not run"} }
+    set outcome [dict get $measures $step]
+    if {[dict get $outcome invalid] ne ""} {
+        lappend ::trafspec::stepFaults [dict get $outcome invalid]
+        return [list invalid [dict get $outcome invalid]]
+    }
+    if {![dict exists $outcome rows $load]} { return {invalid "that step was not run"} }
+    if {![llength $members]} { return {invalid "nothing was sent"} }
+    set rows {}
+    foreach member $members { lappend rows [dict get $outcome rows $load $member] }
+    set row [lindex $rows 0]
+    if {[llength $rows] > 1} { set row [joinRows $rows] }
+    if {[dict exists $row summary]} {
+        lappend ::trafspec::doubts {*}[doubtsOf [dict get $row summary] $metric]
+        dict set row summary [inView $view [dict get $row summary] $metric]
+    }
+    if {[dict exists $row doubt $metric]} { lappend ::trafspec::doubts [dict get $row doubt $metric] }
+    set reading [rowReading $row $metric]
+    if {$view eq "ceiling" && [dict exists $row ceiling $metric] && [lindex $reading 0] eq "value"} {
+        lset reading 2 [dict get $row ceiling $metric]
+    }
+    return $reading
+}
+
+proc joinRows {rows} {
+    foreach row $rows { if {[dict exists $row noValue]} { return $row } }
+    set joined [lindex $rows 0]
+    foreach metric {load tagged_latency tagged_jitter buffer_frames buffer_time} {
+        dict set joined figures $metric {invalid "ask for the whole, or for one stream"}
+    }
+    foreach row [lrange $rows 1 end] {
+        foreach metric {pps bps share frames} {
+            if {[lindex [rowReading $row $metric] 0] ne "value"} continue
+            set sum [lrange [dict get $joined figures $metric] 1 2]
+            dict set joined figures $metric [value [rangeSum $sum [lrange [dict get $row figures $metric] 1 2]]]
+        }
+        if {[dict exists $row summary]} {
+            dict set joined summary [joinSummaries [dict get $joined summary] [dict get $row summary] largest]
+        }
+    }
+    return $joined
+}
+
+proc rowReading {row metric} {
+    if {[dict exists $row noValue]} { return [dict get $row noValue] }
+    if {[dict exists $row figures $metric]} { return [dict get $row figures $metric] }
+    if {[dict exists $row summary]} { return [readingOf [dict get $row summary] $metric] }
+    return {invalid "the procedure did not find this"}
+}

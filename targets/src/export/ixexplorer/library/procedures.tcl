@@ -1,0 +1,361 @@
+######### The procedures of RFC 2544 #########
+# They choose the same trials as `trafspec run`.
+
+# The measure that is being run, and what it has found: `rows` by load and member, the `log` of its trials, `notes`,
+# and why it is `invalid`.
+variable measure {}
+variable outcome {}
+
+variable tooSlow {invalid "a stream sends no frame at this rate; raise `duration`"}
+
+proc runMeasure {settings} {
+    variable measure $settings
+    variable outcome [dict create measure $settings rows {} log {} notes {} invalid "" share 0]
+    set procedures {throughput throughput latency latency frame_loss frameLoss back_to_back backToBack}
+    set failed [catch {
+        if {[dict exists $measure leftOut]} { noResult [dict get $measure leftOut] }
+        [dict get $procedures [dict get $measure procedure]]
+    } why options]
+    if {$failed} {
+        # A figure from half a procedure would pass for the device's.
+        dict set outcome rows {}
+        dict set outcome invalid $why
+    }
+    dict set ::trafspec::measures [dict get $measure step] $outcome
+    if {$failed && [dict get $options -errorcode] ne "NO_RESULT"} { error $why }
+    return $outcome
+}
+
+# Ends the procedure, but not the test.
+proc noResult {why} { error $why "" NO_RESULT }
+
+proc measureSetting {name} { dict get $::trafspec::measure $name }
+
+proc measureNote {note} {
+    variable outcome
+    if {$note ni [dict get $outcome notes]} { dict lappend outcome notes $note }
+}
+
+# The share of its most that the search named by `at` found, or nothing without `at`.
+proc basisShare {} {
+    if {[measureSetting at] eq ""} return
+    set basis [dict get $::trafspec::measures [measureSetting at]]
+    if {[dict get $basis invalid] ne ""} { noResult "`[dict get $basis measure name]` found no rate to run at" }
+    dict get $basis share
+}
+
+# Gives a row for the whole and one for each member, with what these rates come to.
+proc rateRows {rates} {
+    set total [bitRate $rates]
+    foreach member [memberNames] {
+        set own [only $member $rates]
+        set share 0
+        if {$total ne 0} { set share [over [bitRate $own] $total] }
+        foreach {metric figure} [list pps [plus {*}$own] bps [bitRate $own] load [loadOf $own] share $share] {
+            dict set rows $member figures $metric [value [exactly $figure]]
+        }
+    }
+    return $rows
+}
+
+proc addTrialToRows {rowsName trial} {
+    upvar 1 $rowsName rows
+    foreach member [memberNames] {
+        set summary [summarise $trial [memberGroups $trial $member]]
+        if {[dict exists $rows $member summary]} {
+            set summary [joinSummaries [dict get $rows $member summary] $summary plus]
+        }
+        dict set rows $member summary $summary
+        if {$member ne "all" && [dict get $summary sent] == 0} {
+            foreach row [list $member all] { dict set rows $row noValue $::trafspec::tooSlow }
+        }
+    }
+}
+
+######### 26.1: throughput #########
+
+# Whether the last trial delivered frames and harmed none, and the members of which any trial delivered a frame.
+variable mayPassSlower 1
+variable delivered {}
+
+proc throughput {} {
+    variable outcome
+    variable mayPassSlower 1
+    variable delivered {}
+    set most [measureSetting most]
+    lassign [highest tryShare [times [plus {*}$most] [measureSetting duration]] 100] share failed
+    set rows [rateRows [scaled $most $share]]
+    if {$share eq 1} { markLineRate rows }
+    if {$share eq 0} { markNothingPassed rows [rateRows [scaled $most $failed]] }
+    foreach member [lrange [memberNames] 1 end] rate [scaled $most $share] {
+        if {$rate eq 0} continue
+        if {$member ni $delivered} {
+            # The search passed only because this member's loss was allowed, or because it was too slow to be sent.
+            foreach row [list $member all] {
+                dict set rows $row noValue {fail "nothing arrived of a stream in any trial"}
+            }
+        } elseif {[isBelow [times $rate [measureSetting duration]] 1]} {
+            dict set rows $member noValue $::trafspec::tooSlow
+        }
+    }
+    dict set outcome share $share
+    dict set outcome rows "" $rows
+    if {[isBelow [measureSetting receivableShare] $share]} {
+        measureNote "this is more than a receiving port can keep up: buffers held the excess until the trial ended"
+    }
+}
+
+proc tryShare {share} {
+    variable delivered
+    set rates [scaled [measureSetting most] $share]
+    set plans [timedPlans $rates]
+    # A trial too slow to hold a frame would pass on any device.
+    if {![llength $plans]} { return tooSmall }
+    lassign [ask [withBackground $plans] $rates all [measureSetting loss] rate] end trial
+    if {$end eq "invalid"} { return [list $end $trial] }
+    foreach member [memberNames] {
+        set groups [memberGroups $trial $member]
+        set hasArrived [expr {[high [dict get [summarise $trial $groups] received]] > 0}]
+        if {$hasArrived && $member ni $delivered} { lappend delivered $member }
+        if {$member eq "all"} { variable mayPassSlower [expr {$hasArrived && [dict get $trial harm] eq ""}] }
+    }
+    return $end
+}
+
+# The device kept up with the ports, so each figure may be as high as its `ceiling`.
+proc markLineRate {rowsName} {
+    upvar 1 $rowsName rows
+    foreach member [memberNames] {
+        foreach {metric most} [list pps $::trafspec::unbounded bps $::trafspec::unbounded load 1] {
+            dict set rows $member ceiling $metric $most
+            dict set rows $member doubt $metric "the device kept up with the ports, so its own limit is not known"
+        }
+    }
+}
+
+# The figures lie somewhere below those of the slowest trial, unless that failed in a way that no lower rate mends.
+proc markNothingPassed {rowsName failedRows} {
+    upvar 1 $rowsName rows
+    foreach member [memberNames] {
+        dict set rows $member figures share {fail "no trial passed"}
+        if {!$::trafspec::mayPassSlower} continue
+        foreach metric {pps bps load} {
+            dict set rows $member figures $metric [lreplace [dict get $failedRows $member figures $metric] 1 1 0]
+            dict set rows $member isBound $metric 1
+            dict set rows $member doubt $metric "no trial passed, but a slower one might; raise `duration`"
+        }
+    }
+}
+
+######### 26.2: latency #########
+
+proc latency {} {
+    variable outcome
+    set share [basisShare]
+    if {$share eq ""} { set share 1 }
+    set rates [scaled [measureSetting basis] [smallest $share [measureSetting sendableShare]]]
+    set plans [timedPlans $rates]
+    if {$share eq 0} {
+        foreach member [memberNames] {
+            dict set outcome rows "" $member noValue {fail "the throughput is 0, so nothing was sent"}
+        }
+        return
+    }
+    if {![llength $plans]} { noResult "the rate is too low to send a frame" }
+    # The card times no single frame of a stream, so each of the two tagged frames is a stream of its own.
+    set halfway [plus [measureSetting warmup] [over [measureSetting duration] 2]]
+    foreach number [measureSetting tagged] rate $rates {
+        if {$number eq "" || $rate eq 0} continue
+        set slot [over 1 $rate]
+        lappend plans [paced $number $rate 1 $halfway $slot] [paced $number $rate 1 [plus $halfway $slot] $slot]
+    }
+    set rows [rateRows $rates]
+    set samples {}
+    for {set repeat 0} {$repeat < [measureSetting trials]} {incr repeat} {
+        set trial [lindex [requireTrial [withBackground $plans] $rates 1 timing] 1]
+        addTrialToRows rows $trial
+        addTaggedSamples samples $trial
+    }
+    foreach member [memberNames] {
+        foreach metric {tagged_latency tagged_jitter} {
+            set reading {fail "no tagged frame arrived"}
+            if {[dict exists $samples $metric,$member]} {
+                set reading [meanReading [dict get $samples $metric,$member]]
+            }
+            dict set rows $member figures $metric $reading
+            # In the whole's mean, the members that arrived must not stand in for one that did not.
+            if {[lindex $reading 0] eq "fail" && [isInWhole $member]} { dict set rows all figures $metric $reading }
+            dict set rows $member doubt $metric "the card times a single frame only with `tagged`"
+        }
+    }
+    set lost [low [lostFrames [dict get $rows all summary]]]
+    if {$lost > 0} { measureNote "$lost frames were lost at this rate, and their latency is unknown" }
+    dict set outcome rows "" $rows
+}
+
+# With `tagged`, the whole's tagged figures are those of the members that have a tagged stream.
+proc isInWhole {member} {
+    set tagged [llength [measureSetting tagged]]
+    expr {$member eq "all" || $tagged == 0 || $member < $tagged}
+}
+
+proc addTaggedSamples {samplesName trial} {
+    upvar 1 $samplesName samples
+    set tagged [plansOf [measureSetting tagged]]
+    foreach member [lrange [memberNames] 1 end] {
+        set groups [memberGroups $trial $member]
+        if {![llength $groups]} continue
+        if {$member < [llength $tagged]} {
+            lassign [groupsOf $trial [dict get [lindex $tagged $member] traffic]] first second
+            set latency [readingOf [summarise $trial $first] latency.mean]
+            set jitter [readingOf [summarise $trial $second] latency.mean]
+            if {[lindex $latency 0] ne "value"} {
+                set jitter $latency
+            } elseif {[lindex $jitter 0] eq "value"} {
+                set jitter [value [operate abs [operate subtract [lrange $latency 1 2] [lrange $jitter 1 2]]]]
+            }
+        } else {
+            # Any one frame's latency is known as well as a percentile is.
+            set summary [summarise $trial $groups]
+            set latency [readingOf $summary latency.p50]
+            set jitter [readingOf $summary jitter.max]
+            measureNote "the card times no single frame of a stream, so `tagged_latency` needs `tagged`;\
+                use `latency.mean`"
+        }
+        set rows $member
+        if {[isInWhole $member]} { lappend rows all }
+        if {[lindex $latency 0] eq "fail"} {
+            measureNote "a tagged frame was lost, and is left out of `tagged_latency`"
+        }
+        foreach {metric reading} [list tagged_latency $latency tagged_jitter $jitter] {
+            if {[lindex $reading 0] eq "fail"} continue
+            foreach row $rows { dict lappend samples $metric,$row $reading }
+        }
+    }
+}
+
+proc meanReading {readings} {
+    set sum {0 0}
+    foreach reading $readings {
+        if {[lindex $reading 0] ne "value"} { return $reading }
+        set sum [rangeSum $sum [lrange $reading 1 2]]
+    }
+    value [scaled $sum 1/[llength $readings]]
+}
+
+######### 26.3: frame loss #########
+
+proc frameLoss {} {
+    variable outcome
+    set most [measureSetting most]
+    # A throughput of nothing gives no proportions.
+    if {[basisShare] ni {"" 0}} { set most [measureSetting mostOfBasis] }
+    set losslessInARow 0
+    for {set load 1} {[isBelow 0 $load] && $losslessInARow < 2} {set load [minus $load [measureSetting loadStep]]} {
+        set rates [scaled $most $load]
+        set plans [timedPlans $rates]
+        if {![llength $plans]} break
+        lassign [requireTrial [withBackground $plans] $rates 0 rate] end trial
+        set rows [rateRows $rates]
+        addTrialToRows rows $trial
+        dict set outcome rows $load $rows
+        set losslessInARow [expr {$end eq "passed" ? $losslessInARow + 1 : 0}]
+    }
+}
+
+######### 26.4: back-to-back frames, as RFC 9004 updates it #########
+
+# For each burst of this repeat, by its counts: how it ended for each member.
+variable bursts {}
+
+proc backToBack {} {
+    variable outcome
+    set basisShare [basisShare]
+    set most [measureSetting most]
+    set keptUp {}
+    for {set repeat 0} {$repeat < [measureSetting trials]} {incr repeat} {
+        variable bursts {}
+        set shortest 1
+        foreach member [lrange [memberNames] 1 end] {
+            lassign [highest [list tryBurst $member] [times [lindex $most $member] [measureSetting duration]] 1] share
+            if {$share eq 1} {
+                lappend keptUp $member
+                measureNote "the longest burst allowed, [decimal [measureSetting duration]]s, lost nothing: the figure\
+                    is that limit and not a buffer"
+            }
+            set shortest [smallest $shortest $share]
+            dict lappend found $member [lindex [burstCounts $share] $member]
+        }
+        if {$shortest eq 1} { lappend keptUp all }
+        dict lappend found all [plus {*}[burstCounts $shortest]]
+    }
+    foreach member [memberNames] {
+        set mean [over [plus {*}[dict get $found $member]] [measureSetting trials]]
+        set figures [list frames $mean]
+        if {$basisShare ne ""} {
+            # The device forwards at its throughput all through the burst, and only the excess was buffered.
+            set offered [plus {*}[only $member $most]]
+            set forwarded [times $basisShare [plus {*}[only $member [measureSetting basis]]]]
+            set buffered [times $mean [largest 0 [minus 1 [over $forwarded $offered]]]]
+            lappend figures buffer_frames $buffered buffer_time [over $buffered $offered]
+        }
+        set row {}
+        foreach {metric figure} $figures {
+            dict set row figures $metric [value [exactly $figure]]
+            if {$member ni $keptUp} continue
+            dict set row figures $metric [list value $figure $::trafspec::unbounded]
+            dict set row isBound $metric 1
+            dict set row doubt $metric "the longest burst allowed lost nothing; raise `duration`"
+        }
+        dict set outcome rows "" $member $row
+    }
+    measureNote [spreadOf [dict get $found all]]
+}
+
+proc burstCounts {share} {
+    set counts {}
+    foreach rate [measureSetting most] { lappend counts [roundDown [times $rate [measureSetting duration] $share]] }
+    return $counts
+}
+
+proc tryBurst {member share} {
+    variable bursts
+    set counts [burstCounts $share]
+    if {[lindex $counts $member] == 0} { return passed }
+    if {[dict exists $bursts $counts $member]} { return [dict get $bursts $counts $member] }
+    set plans {}
+    foreach number [measureSetting members] rate [measureSetting most] frames $counts {
+        if {$frames > 0} { lappend plans [paced $number $rate $frames [measureSetting warmup] [over $frames $rate]] }
+    }
+    set answer [ask [withBackground $plans] [measureSetting most] $member 0 burst]
+    lassign $answer end trial
+    if {$end eq "invalid" || [stretched $trial] ne ""} { return $answer }
+    # The other members' searches need not send this burst again.
+    foreach other [lrange [memberNames] 1 end] {
+        set groups [memberGroups $trial $other]
+        set ending [lindex [endOf $trial $groups 0] 0]
+        if {[dict get $trial harm] ne ""} { set ending lossy }
+        if {$ending ne "invalid"} { dict set bursts $counts $other $ending }
+    }
+    return $end
+}
+
+# A sender that pauses lets the queue drain, so a burst that passed counts only if it was nearly unbroken.
+proc stretched {trial} {
+    foreach stream [dict get $trial streams] { lappend windows [dict get $stream window] }
+    set burst [smallest {*}$windows]
+    set late [dict get $trial lateness]
+    if {[isBelow [plus [over $burst 10] 1/5000] $late]} {
+        return "the tester stretched a burst of [decimal $burst]s by [decimal $late]s"
+    }
+}
+
+# Gives the statistics that RFC 9004 asks a report to have.
+proc spreadOf {repeats} {
+    set count [llength $repeats]
+    set mean [expr {double([plus {*}$repeats]) / $count}]
+    set squares 0
+    foreach frames $repeats { set squares [expr {$squares + ($frames - $mean) ** 2}] }
+    format "binary searches: %s; least %s frames, most %s, standard deviation %.1f" $count [smallest {*}$repeats] \
+        [largest {*}$repeats] [expr {sqrt($squares / double($count))}]
+}
