@@ -1,24 +1,43 @@
-//! Ctrl-C and its kin.
+//! Ctrl-C, `kill`, and a terminal that hangs up.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::{io, mem, ptr};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 
 use crate::failure::{Exit, Failure, Result};
 
-/// From now on a signal sets the returned flag instead of ending the process. A second one ends it at once.
+/// From now on a signal sets the returned flag instead of ending the process. A second Ctrl-C ends it at once.
 pub fn stop_flag() -> Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
-    let register = || {
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_shutdown(signal, Exit::Invalid as i32, stop.clone())?;
-            flag::register(signal, stop.clone())?;
-        }
-        // With this one caught, passing `ulimit -f` is a write error like a full disk, and is cleaned up like one.
-        flag::register(SIGXFSZ, Arc::default())
-    };
-    register().map_err(|cause| Failure::new(format!("cannot catch signals: {cause}"), "try again").invalid())?;
+    register(&stop).map_err(|cause| Failure::new(format!("cannot catch signals: {cause}"), "try again").invalid())?;
     Ok(stop)
+}
+
+fn register(stop: &Arc<AtomicBool>) -> io::Result<()> {
+    // Only a person repeats a signal on purpose. A hang-up comes from both the kernel and the shell, and `timeout`
+    // sends SIGTERM twice, so a second one of those must not cut `finally` and the reports short.
+    let had_ctrl_c = Arc::new(AtomicBool::new(false));
+    flag::register_conditional_shutdown(SIGINT, Exit::Invalid as i32, had_ctrl_c.clone())?;
+    flag::register(SIGINT, had_ctrl_c)?;
+    flag::register(SIGINT, stop.clone())?;
+    flag::register(SIGTERM, stop.clone())?;
+    // `nohup` ignores this signal so that the run outlives its terminal.
+    if !is_ignored(SIGHUP) {
+        flag::register(SIGHUP, stop.clone())?;
+    }
+    // With this one caught, passing `ulimit -f` is a write error like a full disk, and is cleaned up like one.
+    flag::register(SIGXFSZ, Arc::default())?;
+    Ok(())
+}
+
+#[allow(unsafe_code)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with a null action the call only reads the current one into it.
+    unsafe {
+        let mut current: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+    }
 }

@@ -1,7 +1,9 @@
 //! Standard output and standard error. Nothing here panics when one of them is closed.
 
 use std::fmt::Display;
+use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -19,7 +21,16 @@ pub fn has_colour(stream: &impl IsTerminal) -> bool {
 pub fn print(text: impl Display) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let written = write!(out, "{text}").and_then(|()| out.flush());
-    written.map_err(|cause| Failure::cannot_write(Path::new("standard output"), &cause))
+    written.map_err(|cause| {
+        let cause = if has_hung_up(&cause) { io::ErrorKind::BrokenPipe.into() } else { cause };
+        Failure::cannot_write(Path::new("standard output"), &cause)
+    })
+}
+
+/// Whether standard output was a terminal that has since closed. Like a closed pipe, that is no failure of the command.
+fn has_hung_up(cause: &io::Error) -> bool {
+    let is_device = || fs::metadata("/dev/stdout").is_ok_and(|found| found.file_type().is_char_device());
+    cause.raw_os_error() == Some(libc::EIO) && is_device()
 }
 
 /// Writes to standard error. If that fails, there is nowhere left to say so.

@@ -9,6 +9,7 @@ mod plan;
 mod reports;
 mod run;
 pub mod schemas;
+mod signals;
 
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::process::{Child, Stdio};
