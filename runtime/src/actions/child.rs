@@ -13,7 +13,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use trafspec_ir::lab::Command;
 
-const KEPT_BYTES: usize = 2048;
+pub(super) const KEPT_BYTES: usize = 2048;
 const SHOWN_LINES: usize = 10;
 const STOP_POLL_MILLIS: u8 = 2;
 /// The most that a process can make a pipe hold without privileges.
@@ -25,11 +25,20 @@ struct Tail {
     /// `None` once it has been closed.
     pipe: Option<File>,
     bytes: Vec<u8>,
+    /// Whether its start has been thrown away.
+    is_cut: bool,
+}
+
+/// What a command wrote to one of its outputs.
+pub(super) struct Printed {
+    pub text: String,
+    /// Whether `text` is only the end of a longer output.
+    pub is_cut: bool,
 }
 
 impl Tail {
     fn of(pipe: Option<impl Into<OwnedFd>>) -> Self {
-        Self { pipe: pipe.map(|pipe| File::from(pipe.into())), bytes: Vec::new() }
+        Self { pipe: pipe.map(|pipe| File::from(pipe.into())), bytes: Vec::new(), is_cut: false }
     }
 
     /// Reads once if that will not block, and says whether there may be more.
@@ -40,14 +49,15 @@ impl Tail {
             Ok(0) | Err(_) => self.pipe = None,
             Ok(length) => self.bytes.extend(&chunk[..length]),
         }
+        self.is_cut |= self.bytes.len() > KEPT_BYTES;
         self.bytes.drain(..self.bytes.len().saturating_sub(KEPT_BYTES));
         true
     }
 
     /// Does not wait for the pipe to close, since a daemon that the command started may hold it for ever.
-    fn finish(mut self) -> String {
+    fn finish(mut self) -> Printed {
         (0..PIPE_BYTES / READ_BYTES).take_while(|_| self.read()).for_each(drop);
-        String::from_utf8_lossy(&self.bytes).into_owned()
+        Printed { text: String::from_utf8_lossy(&self.bytes).into_owned(), is_cut: self.is_cut }
     }
 }
 
@@ -57,7 +67,7 @@ fn readable<'a>(pipes: impl IntoIterator<Item = &'a File>, millis: u8) -> bool {
 }
 
 /// Gives its standard output, or why it failed.
-pub(super) fn run(command: &Command, folder: &Path) -> Result<String, String> {
+pub(super) fn run(command: &Command, folder: &Path) -> Result<Printed, String> {
     let name = &command.program;
     let mut child = process::Command::new(if name.contains('/') { folder.join(name) } else { name.into() })
         .args(&command.arguments)
@@ -78,7 +88,7 @@ pub(super) fn run(command: &Command, folder: &Path) -> Result<String, String> {
         Ok(None) => format!("`{name}` timed out after {}", command.timeout),
         Err(cause) => format!("cannot wait for `{name}`: {cause}"),
     };
-    Err(format!("{how}{}", quoted(&format!("{stdout}\n{stderr}"))))
+    Err(format!("{how}{}", quoted(&format!("{}\n{}", stdout.text, stderr.text))))
 }
 
 /// `None` if it timed out.

@@ -142,7 +142,11 @@ impl Commands {
 
     fn sample(&self, watch: &Watch) -> Result<Exact, String> {
         let printed = child::run(self.bindings.probe(watch).map_err(|problem| problem.message)?, &self.folder)?;
-        number(printed.trim()).ok_or_else(|| format!("it did not print one number{}", child::quoted(&printed)))
+        if printed.is_cut {
+            return Err(format!("it printed over {} bytes, and must print only one number", child::KEPT_BYTES));
+        }
+        number(printed.text.trim())
+            .ok_or_else(|| format!("it did not print one number{}", child::quoted(&printed.text)))
     }
 }
 

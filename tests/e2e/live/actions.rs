@@ -38,11 +38,13 @@ fn a_timed_action_changes_the_device_while_a_probe_watches(driver: &str) {
 #[test]
 fn a_command_that_fails_or_misses_its_turn_leaves_no_verdict() {
     let commands = "[actions]\nbad = ['false']\nfine = ['true']\nslow = ['sleep', '0.6']
-        [probes]\nwordy = ['echo', '12 entries']\n[tolerance]";
+        [probes]\nwordy = ['echo', '12 entries']
+        long = ['printf', 'error%3000s', '7']\n[tolerance]";
     for (statement, words) in [
         ("do bad after 10ms", "the action `bad` failed"),
         ("do slow every 100ms", "ended first"),
         ("watch wordy every 50ms", "12 entries"),
+        ("watch long every 50ms", "it printed over 2048 bytes"),
         ("watch wordie every 50ms", "did you mean `wordy`?"),
     ] {
         let test = format!(
