@@ -16,8 +16,7 @@ use crate::procedures;
 /// Whatever goes wrong, the outcome holds what was measured until then, and a verdict for every criterion.
 pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, control: &mut Control<'_>) -> TestOutcome {
     let mut outcome = TestOutcome::new(test);
-    outcome.problems = refusals(program, test, backend);
-    outcome.problems.extend(command_refusals(control.commands, test, backend));
+    outcome.problems = reasons_not_to_run(program, test, backend, control.commands);
     outcome.notes.extend(control.commands.skipped(test));
     outcome.notes.extend(skipped_probes(control.commands, test, backend));
     let has_begun = outcome.problems.is_empty() && !control.stopped();
@@ -106,6 +105,13 @@ fn repeated_tuples(program: &Program, test: &Test, trial: &Trial) -> HashMap<Tra
 }
 
 /// Everything that would stop the test, found before any of it is sent.
+pub fn reasons_not_to_run(program: &Program, test: &Test, backend: &dyn Backend, commands: &Commands) -> Vec<Problem> {
+    let mut problems = refusals(program, test, backend);
+    problems.extend(command_refusals(commands, test, backend));
+    problems
+}
+
+/// The test's trials that could not be sent on this back end, and its results that could not be measured.
 fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Problem> {
     let written = test.trials().map(|(step, spec)| (step, Trial::new(program, backend.ports(), spec)));
     let searched = test.measures().map(|(step, measure)| (step, heaviest_trial(program, measure, backend)));

@@ -67,7 +67,7 @@ impl<'a> Report<'a> {
                 _ => None,
             }));
         }
-        lines.extend(check.reason.clone());
+        lines.extend(check.reason.iter().flat_map(|reason| reason.lines()).map(str::to_owned));
         lines
     }
 

@@ -4,6 +4,7 @@ use trafspec_ir::program::{Metric, PortId, ResultRef, Subject};
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::TrialResults;
+use super::stalls::STALLED;
 
 /// How far the truth may be from what was measured. A criterion that this could overturn is invalid.
 #[derive(Clone, Debug)]
@@ -31,6 +32,9 @@ impl Margin {
 impl TrialResults {
     /// The least and the most that a result may be, and why it is not exact.
     pub(crate) fn limits(&self, result: &ResultRef, measured: Quantity) -> Option<([Quantity; 2], &str)> {
+        if let Some(least) = self.least_without_stalls(result, measured) {
+            return Some(([least, measured], STALLED));
+        }
         let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
         let margins = self.margins.iter().filter(|margin| {
             (margin.metrics)(result.metric) && margin.port.zip(port).is_none_or(|(one, other)| one == other)

@@ -5,6 +5,7 @@
 //! Users' scripts read the codes, so a released code keeps its spelling and its severity. The wording may change.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use trafspec_ir::units::{Quantity, Time};
 
@@ -135,13 +136,46 @@ remarks! {
     Fault "send_failed" SendFailed { name: String, error: String } => "port `{name}` could not send: {error}";
     /// The tester dropped frames that had arrived
     Fault "rx_dropped" RxDropped { frames: u64, port: String } =>
-        "the tester dropped {frames} frames that arrived on {port}";
+        "the tester dropped {frames} frames that arrived on {port}\n\
+         lower the rate, give the tester idle CPUs, or enlarge the NIC's receive ring";
     /// The tester dropped frames that it had counted as sent
     Fault "tx_dropped" TxDropped { frames: u64, port: String } =>
-        "the tester dropped {frames} frames that should have left {port}";
-    /// The qdisc of the tester's interface dropped or held frames
-    Doubt "qdisc_dropped" QdiscDropped { frames: u64, port: String } =>
-        "the qdisc of {port} dropped or held back {frames} frames, so loss may be the tester's";
+        "the tester dropped {frames} frames that should have left {port}\n\
+         look for an egress filter (`tc filter`, `nft list ruleset`) and at the driver's counters (`ethtool -S`)";
+    /// A qdisc of the tester dropped frames
+    Fault "qdisc_dropped" QdiscDropped { frames: u64, port: String, interface: String } =>
+        "a qdisc of {port} dropped {frames} frames before they left the tester\n\
+         find it with `tc -s qdisc`, and remove it, as in `tc qdisc del dev {interface} root`";
+    /// A qdisc of the tester still held frames when the trial ended
+    Fault "qdisc_held" QdiscHeld { frames: u64, port: String, interface: String } =>
+        "a qdisc of {port} still held {frames} frames when the trial ended, so the device never got them\n\
+         find it with `tc -s qdisc`, and remove it, as in `tc qdisc del dev {interface} root`";
+    /// A qdisc of the tester shaped the traffic
+    Fault "qdisc_delayed" QdiscDelayed { port: String, interface: String } =>
+        "a qdisc of {port} held frames back, so the device did not get them at the planned pace\n\
+         find it with `tc -s qdisc`, and remove it, as in `tc qdisc del dev {interface} root`";
+    /// A qdisc of the tester was full, and frames left only when they were sent again
+    Doubt "qdisc_full" QdiscFull { frames: u64, port: String, interface: String } =>
+        "the qdisc of {port} was full {frames} times, so frames waited in the tester\n\
+         lower the rate, or run `tc qdisc replace dev {interface} root pfifo limit 10000`";
+    /// The tester's kernel refused frames, which were offered again
+    Note "kernel_refused" KernelRefused { port: String } =>
+        "the kernel refused frames on {port}, which held up the sender; \
+         look for a qdisc or an egress filter there, or for a smaller MTU at the other end of a veth";
+    /// An XDP program on the tester's interface may have taken arrivals
+    Fault "xdp_attached" XdpAttached { port: String, interface: String } =>
+        "an XDP program on {port} may have taken frames before the tester saw them\n\
+         remove it, as in `ip link set dev {interface} xdp off`";
+    /// A gateway did not answer on a VLAN that frames should get through on
+    Doubt "gateway_silent_on_vlan" GatewaySilentOnVlan { gateway: IpAddr, name: String, vlan: String } =>
+        "gateway {gateway} of port `{name}` did not answer on {vlan}, so frames there went to its MAC on another VLAN\n\
+         check the device's VLANs and the port's `address`, or give `gateway` as a MAC";
+    /// A gateway did not answer on a VLAN whose frames should be dropped
+    Note "gateway_silent_on_denied_vlan" GatewaySilentOnDeniedVlan { gateway: IpAddr, name: String, vlan: String } =>
+        "gateway {gateway} of port `{name}` did not answer on {vlan}, so frames there went to its MAC on another VLAN";
+    /// A gateway has several MACs, and a stream has too many VLANs to ask on each
+    Doubt "too_many_vlans" TooManyVlans { gateway: IpAddr, stream: String } =>
+        "gateway {gateway} has several MACs, and was not asked on every VLAN of `{stream}`; split it into smaller streams";
     /// A port's driver does not count the frames that it drops
     Doubt "drops_unknown" DropsUnknown { port: String } =>
         "{port} does not count its own drops, so loss may be the tester's";

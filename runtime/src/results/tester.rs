@@ -2,7 +2,7 @@
 
 use trafspec_ir::units::Nanos;
 
-use super::{Remark, Severity};
+use super::{Remark, Severity, Stalls};
 
 #[derive(Clone, Debug, Default)]
 pub struct TesterReport {
@@ -16,6 +16,8 @@ pub struct TesterReport {
     pub dropped: Option<u64>,
     /// With software timestamps, the longest time between two polls, by which a latency may be too high.
     pub longest_poll_gap: Option<Nanos>,
+    /// The times that the tester's threads were held up while frames were being timed.
+    pub stalls: Stalls,
 }
 
 impl TesterReport {
@@ -33,12 +35,12 @@ impl TesterReport {
         self.remarks.iter().filter(|remark| remark.severity() == Severity::Doubt)
     }
 
-    /// Facts that change no verdict. Doubts about drops are listed here too, because a procedure reports the notes of
+    /// Facts that change no verdict. The doubt about unknown drops is listed too, because a procedure reports the notes of
     /// all its trials, but the doubts only of those that gave its figure.
     pub fn notes(&self) -> impl Iterator<Item = &Remark> {
-        let is_about_drops =
-            |remark: &Remark| matches!(remark, Remark::QdiscDropped { .. } | Remark::DropsUnknown { .. });
-        self.remarks.iter().filter(move |remark| remark.severity() == Severity::Note || is_about_drops(remark))
+        let is_note =
+            |remark: &&Remark| remark.severity() == Severity::Note || matches!(remark, Remark::DropsUnknown { .. });
+        self.remarks.iter().filter(is_note)
     }
 
     pub fn has_faults(&self) -> bool {

@@ -13,5 +13,6 @@ mod reference_sender;
 mod replay;
 mod search_ends;
 mod simulator;
+mod stalls;
 mod support;
 mod traps;

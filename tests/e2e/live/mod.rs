@@ -6,6 +6,8 @@ mod cores;
 mod evidence;
 mod failures;
 mod flows;
+mod gateways;
+mod host;
 mod procedures;
 mod replay;
 mod tester;

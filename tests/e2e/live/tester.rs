@@ -97,10 +97,3 @@ fn net_null_takes_a_stream_that_goes_nowhere() {
         test t { send s for 200ms\n settle 1ms\n expect s.misdirected == 0 }";
     assert_eq!(Lab::of_file(lab).run(spec).exits(0).count("s", "sent"), 200_000);
 }
-
-#[test]
-fn what_the_testers_own_qdisc_drops_is_not_the_devices_loss() {
-    let script = "tc qdisc add dev t0 root handle 1: tbf rate 100kbit burst 2k latency 1s
-        tc qdisc add dev t0 parent 1:1 pfifo_head_drop limit 5; run";
-    invalid(Lab::new("linux").script(script).run(&spec("1000pps", "300ms"))).says("qdisc");
-}

@@ -5,6 +5,7 @@ use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::{FCS_LEN, Protocol};
 
+use super::drivers::device::Capabilities;
 use super::open_ports::OpenPort;
 use crate::results::Remark;
 
@@ -45,14 +46,22 @@ pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
             return Some(Problem::error(message).at(stream.spans.size, "too large").help(&capabilities.mtu_help));
         }
     }
-    let mut receivers = stream.to.ports().iter().map(|to| &ports[to.0].capabilities);
-    let capabilities = receivers
-        .find(|capabilities| capabilities.merges_tcp && (stream.replay.is_some() || has(stream, Protocol::Tcp)))?;
-    Some(
-        Problem::error(format!("{} may merge the TCP segments of `{}`", capabilities.name, stream.name))
-            .at(stream.spans.packet, "these would be miscounted")
-            .help(format!("run `ethtool -K {} gro off lro off`", capabilities.name)),
-    )
+    let may_hold = |protocol| stream.replay.is_some() || has(stream, protocol);
+    for to in stream.to.ports() {
+        let Capabilities { name, merges_tcp, merges_udp, .. } = &ports[to.0].capabilities;
+        for (protocol, what, offloads) in
+            [(Protocol::Tcp, "TCP segments", merges_tcp), (Protocol::Udp, "UDP datagrams", merges_udp)]
+        {
+            if may_hold(protocol) && !offloads.is_empty() {
+                return Some(
+                    Problem::error(format!("{name} may merge the {what} of `{}`", stream.name))
+                        .at(stream.spans.packet, "these would be miscounted")
+                        .help(format!("run `ethtool -K {name} {} off`", offloads.join(" off "))),
+                );
+            }
+        }
+    }
+    None
 }
 
 /// What the reader of this trial's results should know about its ports.

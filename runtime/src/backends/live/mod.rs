@@ -4,16 +4,19 @@ mod clock;
 mod cores;
 mod counter_delta;
 mod drivers;
+mod gateways;
 mod host;
 mod limits;
 mod mailbox;
 mod open_ports;
+mod own_reordering;
 mod port_queues;
 mod queue_assignment;
 mod send;
 pub mod shards;
 mod supervisor;
 mod trial;
+mod unopened;
 mod workers;
 
 use std::collections::BTreeSet;
@@ -26,7 +29,9 @@ use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_wire::signature::TrialTag;
 
+use self::gateways::Resolver;
 use self::open_ports::OpenPorts;
+pub use self::unopened::unopened;
 use crate::backend::{Backend, BackendError, Control};
 use crate::results::{Provided, TrialResults};
 
@@ -34,6 +39,7 @@ struct Live {
     name: String,
     ports: Vec<Port>,
     open_ports: OpenPorts,
+    resolver: Resolver,
     tolerance: Tolerance,
     tag: TrialTag,
 }
@@ -52,7 +58,7 @@ pub fn open(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, BackendErr
     let open_ports = OpenPorts::open(lab, &sections, program, &ports)?;
     // Frames of the run before this one may still be in the device.
     let tag = TrialTag::new(RandomState::new().hash_one(()));
-    Ok(Box::new(Live { name, ports, open_ports, tolerance: lab.tolerance, tag }))
+    Ok(Box::new(Live { name, ports, open_ports, resolver: Resolver::default(), tolerance: lab.tolerance, tag }))
 }
 
 impl Backend for Live {
@@ -85,8 +91,8 @@ impl Backend for Live {
         if self.tag == trial.free_tag(TrialTag::default()) {
             self.tag = trial.free_tag(self.tag.next());
         }
-        let OpenPorts { ports, responder, cores } = &mut self.open_ports;
-        let run = trial::Run { ports, cores, tolerance: self.tolerance, tag: self.tag };
+        let OpenPorts { ports, responder, cores, .. } = &mut self.open_ports;
+        let run = trial::Run { ports, cores, resolver: &mut self.resolver, tolerance: self.tolerance, tag: self.tag };
         responder.pause(|port_queues| run.run(port_queues, trial.clone(), control)).map_err(BackendError::Failed)
     }
 }

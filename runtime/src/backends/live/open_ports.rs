@@ -9,9 +9,10 @@ use trafspec_ir::program::{Port, Program};
 use trafspec_ir::source::Problem;
 
 use super::cores::Cores;
+use super::counter_delta::missing_frames;
 use super::drivers::device::{Capabilities, Device, Monitor, Status};
 use super::drivers::linux;
-use super::host::{Host, Interface};
+use super::host::{Host, Interface, Locks, Steering};
 use super::port_queues::{IdleResponder, PortQueues};
 use crate::backend::BackendError::{self, Failed, Refused};
 use crate::backends::neighbour::Neighbour;
@@ -19,6 +20,7 @@ use crate::backends::neighbour::Neighbour;
 /// Copper links may take 9s to negotiate.
 const LINK_WAIT: Duration = Duration::from_secs(10);
 const LINK_POLL: Duration = Duration::from_millis(20);
+const COUNTER_POLL: Duration = Duration::from_millis(5);
 
 /// The part of an open port that the supervising thread keeps. Its queues go to the workers.
 pub(super) struct OpenPort {
@@ -29,10 +31,31 @@ pub(super) struct OpenPort {
 
 impl OpenPort {
     pub fn status(&mut self) -> Result<Status, Problem> {
-        self.monitor.status().map_err(|error| {
-            Problem::error(format!("cannot read the state of port `{}`: {error}", self.name))
-                .help("see `trafspec ports`")
-        })
+        self.monitor.status().map_err(|error| self.unreadable(&error))
+    }
+
+    fn unreadable(&self, error: &io::Error) -> Problem {
+        Problem::error(format!("cannot read the state of port `{}`: {error}", self.name)).help("see `trafspec ports`")
+    }
+
+    /// Brings the transmit counters of `after` up to date, if they do not yet show all the `sent` frames.
+    /// The rest stays as it was when the trial ended, so that frames which leave a qdisc later do not count as in time.
+    pub fn await_counters(&mut self, before: &Status, after: &mut Status, sent: u64) -> Result<(), Problem> {
+        let deadline = Instant::now() + self.capabilities.counter_lag;
+        while missing_frames(before, after, sent) > 0 && after.qdiscs.backlog == 0 && Instant::now() < deadline {
+            thread::sleep(COUNTER_POLL);
+            let later = self.status()?;
+            after.transmitted = later.transmitted;
+            after.tx_drops = later.tx_drops;
+        }
+        Ok(())
+    }
+
+    pub fn steering(&self) -> Result<Steering, Problem> {
+        match self.monitor.interface() {
+            Some(interface) => Steering::of(interface).map_err(|error| self.unreadable(&error)),
+            None => Ok(Steering::default()),
+        }
     }
 
     /// Waits for the link, and checks that it is as fast as the spec says.
@@ -64,6 +87,8 @@ pub(super) struct OpenPorts {
     pub ports: Vec<OpenPort>,
     pub responder: IdleResponder,
     pub cores: Cores,
+    /// This comes last, so that it is dropped after the ports have closed.
+    _locks: Locks,
 }
 
 enum Checked<'a> {
@@ -82,18 +107,39 @@ impl Checked<'_> {
     }
 }
 
-fn check<'a>(host: &'a Host, port: &'a LabPort) -> Result<Checked<'a>, Problem> {
+/// Refuses a section that is wrong on any host.
+fn check_driver(port: &LabPort) -> Result<(), Problem> {
     match &port.driver {
-        Driver::Tester(tester) => Err(Problem::error(format!("`run` cannot use the `{}` driver here", tester.kind))
-            .help("`ixexplorer`, `trex` and `xena` are for `export`; `otg` must be the driver of every port")),
-        Driver::Linux { interface } => host.usable(interface, port.allow_host_interface).map(Checked::Linux),
+        Driver::Linux { .. } => Ok(()),
+        #[cfg(feature = "dpdk")]
+        Driver::Dpdk { device, .. } => super::drivers::dpdk::check_options(device),
+        other => Err(unusable(other)),
+    }
+}
+
+/// Why this build cannot open a port with this driver.
+fn unusable(driver: &Driver) -> Problem {
+    if let Driver::Tester(tester) = driver {
+        return Problem::error(format!("`run` cannot use the `{}` driver here", tester.kind))
+            .help("`ixexplorer`, `trex` and `xena` are for `export`; `otg` must be the driver of every port");
+    }
+    Problem::error("this trafspec was built without DPDK")
+        .help("install libdpdk-dev and build with `--features dpdk`, or use `driver = \"linux\"`")
+}
+
+/// Refuses a port that the host or another run is using, and otherwise locks it.
+fn check<'a>(host: &'a Host, locks: &mut Locks, port: &'a LabPort) -> Result<Checked<'a>, Problem> {
+    match &port.driver {
+        Driver::Linux { interface } => {
+            let interface = host.usable(interface, port.allow_host_interface)?;
+            locks.take_interface(host, interface)?;
+            Ok(Checked::Linux(interface))
+        }
         #[cfg(feature = "dpdk")]
         Driver::Dpdk { device, queues } => {
-            super::drivers::dpdk::check(host, device, *queues, port.allow_host_interface).map(Checked::Dpdk)
+            super::drivers::dpdk::check(host, locks, device, *queues, port.allow_host_interface).map(Checked::Dpdk)
         }
-        #[cfg(not(feature = "dpdk"))]
-        Driver::Dpdk { .. } => Err(Problem::error("this trafspec was built without DPDK")
-            .help("install libdpdk-dev and build with `--features dpdk`, or use `driver = \"linux\"`")),
+        other => Err(unusable(other)),
     }
 }
 
@@ -119,7 +165,11 @@ pub(super) fn sections<'a>(lab: &'a Lab, program: &Program) -> Result<Vec<&'a La
                 .help(format!("add a section [ports.{key}] with its `driver`"))
         })
     };
-    program.ports.iter().map(section).collect()
+    let sections: Vec<&LabPort> = program.ports.iter().map(section).collect::<Result<_, _>>()?;
+    for section in &sections {
+        check_driver(section).map_err(of_port(&section.name))?;
+    }
+    Ok(sections)
 }
 
 impl OpenPorts {
@@ -130,7 +180,8 @@ impl OpenPorts {
                 Problem::error(format!("cannot list the host's interfaces: {error}")).help("allow netlink sockets")
             })
             .map_err(Failed)?;
-        let checked = sections.iter().map(|port| check(&host, port).map_err(of_port(&port.name)));
+        let mut locks = Locks::default();
+        let checked = sections.iter().map(|port| check(&host, &mut locks, port).map_err(of_port(&port.name)));
         let checked: Vec<Checked<'_>> = checked.collect::<Result<_, _>>().map_err(Refused)?;
         for (checked, port) in checked.iter().zip(sections) {
             checked.interface().map_or(Ok(()), Interface::require_up).map_err(of_port(&port.name)).map_err(Failed)?;
@@ -166,6 +217,6 @@ impl OpenPorts {
         {
             cores.eal = dpdk.eal;
         }
-        Ok(Self { ports, responder: IdleResponder::start(port_queues), cores })
+        Ok(Self { ports, responder: IdleResponder::start(port_queues), cores, _locks: locks })
     }
 }

@@ -1,42 +1,37 @@
 //! The transmit and receive queues of every port. Through them a port acts as a host on its link: it answers ARP and
-//! neighbour solicitations at all times, and finds its gateway.
+//! neighbour solicitations at all times, and asks for the MAC of its gateway.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use trafspec_ir::frames::FrameBuilder;
 use trafspec_ir::program::PortId;
-use trafspec_ir::source::Problem;
-use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
-use trafspec_wire::MacAddr;
-use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::clock::Clock;
 use super::drivers::device::{QueuePair, Receive, Transmit};
+use super::gateways::GatewayMacs;
 use crate::analyser::Arrival;
-use crate::backends::neighbour::{Message, Neighbour, gateways, split};
+use crate::backends::neighbour::{Message, Neighbour};
 
 /// Answers that may wait for the sender. Beyond this they are dropped, and the neighbour asks again.
 const WAITING_ANSWERS: usize = 4096;
 /// Enough bursts to empty any ring, and few enough to end on a port that never falls silent.
 pub(super) const DRAIN_POLLS: usize = 1024;
 const IDLE_SLEEP: Duration = Duration::from_millis(1);
-const ASK_EVERY: Duration = Duration::from_millis(250);
-const ASK_FOR: Duration = Duration::from_secs(5);
-/// A stream's first frames show the VLANs that it uses.
-const SAMPLED_FRAMES: u64 = 8;
 
 /// A transmit queue.
 pub(super) struct TxPath {
     pub port: PortId,
     pub transmit: Box<dyn Transmit>,
+    /// This is set for a trial in which the gateway's MAC must be chosen for each frame.
+    pub gateway_macs: Option<GatewayMacs>,
+    /// How many requests and answers of ARP and neighbour discovery the driver has taken in this trial.
+    pub neighbour_frames: u64,
     /// The answers to neighbours that wait to be sent. Only a port's first queue sends them.
     answers: Option<Receiver<Vec<u8>>>,
 }
@@ -51,7 +46,7 @@ impl TxPath {
     fn send(&mut self, frame: &[u8]) {
         if let Some(buffer) = self.transmit.buffers().first_mut().and_then(|buffer| buffer.get_mut(..frame.len())) {
             buffer.copy_from_slice(frame);
-            let _ = self.transmit.send(&[frame.len() as u16]);
+            self.neighbour_frames += self.transmit.send(&[frame.len() as u16]).unwrap_or(0) as u64;
         }
     }
 }
@@ -105,7 +100,7 @@ impl PortQueues {
         let halves = (0..).zip(queues).map(|(queue, (transmit, receive))| {
             let (neighbour, answers) = (neighbour.clone(), sender.clone());
             let rx_path = RxPath { port, queue, is_only_queue, receive, neighbour, answers };
-            (TxPath { port, transmit, answers: receiver.take() }, rx_path)
+            (TxPath { port, transmit, gateway_macs: None, neighbour_frames: 0, answers: receiver.take() }, rx_path)
         });
         let (tx_paths, rx_paths) = halves.unzip();
         self.tx_paths.push(tx_paths);
@@ -127,64 +122,9 @@ impl PortQueues {
         }
     }
 
-    /// Gives every stream its gateway's MAC. Ports that only receive ask too, so that a router knows them in time.
-    pub fn resolve(&mut self, trial: &mut Trial, stop: &AtomicBool) -> Result<(), Problem> {
-        let mut questions: BTreeSet<(PortId, IpAddr, Vec<u8>)> = BTreeSet::new();
-        for (at, port) in trial.ports.iter().enumerate() {
-            questions.extend(gateways(port).map(|gateway| (PortId(at), gateway, Vec::new())));
-        }
-        for (id, stream) in trial.numbered() {
-            let Some(gateway) = stream.next_hop.filter(|_| stream.packet.outer_tags().next().is_some()) else {
-                continue;
-            };
-            let builder = FrameBuilder::new(id, stream);
-            for index in 0..stream.count.min(SAMPLED_FRAMES) {
-                let frame = builder.frame(index, Stamp::new(TrialTag::default(), 0));
-                questions.extend(split(&frame).map(|(tags, ..)| (stream.from, gateway, tags.to_vec())));
-            }
-        }
-        let asked: BTreeSet<_> = questions.iter().map(|&(port, gateway, _)| (port, gateway)).collect();
-        let (clock, started) = (Clock::starting_now(), Instant::now());
-        let mut known: BTreeMap<(PortId, IpAddr), MacAddr> = BTreeMap::new();
-        let mut rounds = 0;
-        loop {
-            if started.elapsed() >= ASK_EVERY * rounds {
-                rounds += 1;
-                for (port, gateway, tags) in
-                    questions.iter().filter(|(port, gateway, _)| !known.contains_key(&(*port, *gateway)))
-                {
-                    self.tx_paths[port.0][0].send(&self.rx_paths[port.0][0].neighbour.ask(tags, *gateway));
-                }
-            }
-            thread::sleep(IDLE_SLEEP);
-            self.serve(&clock, |port, frame| {
-                if let Some(Message::Answer { address, mac }) = Message::read(frame)
-                    && asked.contains(&(port, address))
-                {
-                    known.insert((port, address), mac);
-                }
-            });
-            for stream in &mut trial.streams {
-                if let Some(&mac) = stream.next_hop.and_then(|gateway| known.get(&(stream.from, gateway))) {
-                    stream.set_next_hop(mac);
-                }
-            }
-            let waiting = trial.streams.iter().find_map(|stream| Some((trial.port(stream.from), stream.next_hop?)));
-            match waiting {
-                // The stop flag keeps the trial from sending anything.
-                Some(_) if stop.load(Relaxed) => return Ok(()),
-                Some((port, gateway)) if started.elapsed() > ASK_FOR => {
-                    return Err(Problem::error(format!(
-                        "gateway {gateway} of port `{}` did not answer in {ASK_FOR:?}",
-                        port.name
-                    ))
-                    .at(port.span, "this port asked")
-                    .help("check the cable, the VLAN and the port's `address`, or give `gateway` as a MAC"));
-                }
-                Some(_) => {}
-                None => return Ok(()),
-            }
-        }
+    /// Asks once, with these VLAN tags, who has an address.
+    pub fn request_mac(&mut self, port: PortId, tags: &[u8], address: IpAddr) {
+        self.tx_paths[port.0][0].send(&self.rx_paths[port.0][0].neighbour.ask(tags, address));
     }
 }
 

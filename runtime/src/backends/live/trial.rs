@@ -1,7 +1,6 @@
 //! One live trial, from waiting for the links to the tester's report on its own work.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 use std::time::Duration;
 
 use trafspec_ir::frames::{SendLog, Sender};
@@ -16,7 +15,7 @@ use super::clock::Clock;
 use super::cores::Cores;
 use super::counter_delta::CounterDelta;
 use super::drivers::device::Status;
-use super::limits;
+use super::gateways::Resolver;
 use super::open_ports::OpenPort;
 use super::port_queues::PortQueues;
 use super::queue_assignment::QueueAssignment;
@@ -26,16 +25,15 @@ use super::send::reply_order::ReplyOrder;
 use super::shards::Shard;
 use super::supervisor::supervise;
 use super::workers::{Receiving, Sending, Shared};
+use super::{limits, own_reordering};
 use crate::backend::{Control, Progress};
 use crate::evidence::Recorder;
-use crate::results::{Remark, TesterReport, TrialResults};
-
-/// Time for a NIC to empty its transmit ring, if the trial did not settle for that long.
-const FLUSH: Duration = Duration::from_millis(20);
+use crate::results::{Remark, Stalls, TesterReport, TrialResults};
 
 pub(super) struct Run<'a> {
     pub ports: &'a mut [OpenPort],
     pub cores: &'a Cores,
+    pub resolver: &'a mut Resolver,
     pub tolerance: Tolerance,
     pub tag: TrialTag,
 }
@@ -52,7 +50,7 @@ impl Run<'_> {
         for (open, port) in self.ports.iter_mut().zip(trial.ports.iter()) {
             open.await_link(port, stopped)?;
         }
-        port_queues.resolve(&mut trial, stop)?;
+        let gateway_remarks = self.resolver.resolve(port_queues, &mut trial, stop)?;
 
         let timestamps = self.ports.iter().all(|port| port.capabilities.timestamps);
         let (sender_count, receiver_count) = self.cores.senders_and_receivers();
@@ -65,6 +63,10 @@ impl Run<'_> {
         let pacers = self.pacers(&trial, &assignment, &Shard::send_log(&shards));
         port_queues.serve(&Clock::starting_now(), |_, _| {});
         let before: Vec<Status> = self.ports.iter_mut().map(OpenPort::status).collect::<Result<_, _>>()?;
+
+        for tx_path in port_queues.tx_paths.iter_mut().flatten() {
+            tx_path.neighbour_frames = 0;
+        }
 
         let shared = Shared::new(trial.settle.nanos(), sender_count, receiver_count);
         let mut reply_order = ReplyOrder::of(&trial);
@@ -87,17 +89,23 @@ impl Run<'_> {
         let action_results = control.commands.run_during(&trial, self.tolerance.lateness, stop, now, || {
             supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, check_links);
         });
+        let after: Vec<Result<Status, Problem>> = self.ports.iter_mut().map(OpenPort::status).collect();
         let failure = senders.iter_mut().find_map(|sending| sending.failure.take());
+        let mut sent_by_port = vec![0; self.ports.len()];
+        for (tx_path, pacer) in senders.iter().flat_map(|sending| &sending.queues) {
+            sent_by_port[tx_path.port.0] += tx_path.neighbour_frames + pacer.as_ref().map_or(0, |pacer| pacer.frames);
+        }
         let queues = senders.into_iter().flat_map(|sending| sending.queues);
         let mut pacers: Vec<(PortId, Pacer)> =
             queues.filter_map(|(tx_path, pacer)| Some((tx_path.port, pacer?))).collect();
         pacers.iter_mut().for_each(|(_, pacer)| pacer.stop());
         let longest_gap = receivers.iter().map(|receiving| receiving.longest_gap).max();
+        let mut stalls = Stalls::of_threads(pacers.iter().map(|(_, pacer)| pacer.stalls));
+        if self.ports.iter().any(|port| !port.capabilities.timestamps) {
+            stalls = stalls.then(Stalls::of_threads(receivers.iter().map(|receiving| receiving.stalls)));
+        }
         let mut shards: Vec<_> = receivers.into_iter().map(|receiving| receiving.shard).collect();
         let mut recorder = Shard::take_recorder(&mut shards);
-        if before.iter().any(|status| status.transmitted.is_some()) {
-            thread::sleep(FLUSH);
-        }
 
         let max_lateness = pacers.iter().map(|(_, pacer)| pacer.lateness).max().unwrap_or_default();
         let mut tester = TesterReport {
@@ -106,18 +114,24 @@ impl Run<'_> {
             late: max_lateness > self.tolerance.lateness.nanos(),
             dropped: Some(0),
             longest_poll_gap: longest_gap.filter(|_| !timestamps),
+            stalls,
         };
+        tester.remarks.extend(gateway_remarks);
         for &port in &assignment.unspread {
             tester.add(Remark::OneTxQueue { name: trial.port(port).name.clone() });
         }
         if stopped() {
             tester.add(Remark::Interrupted);
         }
-        for (at, (port, before)) in self.ports.iter_mut().zip(&before).enumerate() {
-            let sent = pacers.iter().filter(|(port, _)| port.0 == at).map(|(_, pacer)| pacer.frames).sum();
-            match port.status() {
-                Ok(after) => {
-                    let mut counters = CounterDelta::between(before, &after, sent);
+
+        for (at, (port, after)) in self.ports.iter_mut().zip(after).enumerate() {
+            let sent = sent_by_port[at];
+            let counters = after.and_then(|mut after| {
+                port.await_counters(&before[at], &mut after, sent)?;
+                Ok(CounterDelta::between(&before[at], &after, sent))
+            });
+            match counters {
+                Ok(mut counters) => {
                     counters.lost_link |= seen_down == Some(at);
                     if let Some(recorder) = &mut recorder {
                         recorder.dropped(PortId(at), counters.rx_drops);
@@ -137,6 +151,9 @@ impl Run<'_> {
         }
         let offered = pacers.iter().flat_map(|(_, pacer)| pacer.sender.offered());
         let mut results = Shard::finish(shards, offered, tester);
+        if let Err(problem) = own_reordering::mark_unmeasured(&trial, self.ports, &mut results) {
+            results.tester.add(Remark::PortUnreadable { why: problem.message });
+        }
         action_results.add_to(&mut results);
         if let Some(recorder) = recorder {
             control.observer.captured(recorder.finish(&trial, &results.tester));
@@ -161,24 +178,12 @@ impl Run<'_> {
 
 fn report(port: &OpenPort, counters: &CounterDelta, tester: &mut TesterReport) {
     let name = format!("port `{}` ({})", port.name, port.capabilities.name);
-    let &CounterDelta { rx_drops, tx_drops, rx_errors, qdisc_drops, lost_link } = counters;
-    if lost_link {
-        tester.add(Remark::LinkLost { port: name.clone() });
-    }
-    if rx_drops > 0 {
-        tester.add(Remark::RxDropped { frames: rx_drops, port: name.clone() });
-    }
-    if tx_drops > 0 {
-        tester.add(Remark::TxDropped { frames: tx_drops, port: name.clone() });
-    }
-    if qdisc_drops > 0 {
-        tester.add(Remark::QdiscDropped { frames: qdisc_drops, port: name.clone() });
-    }
-    if rx_errors > 0 {
-        tester.add(Remark::RxErrors { frames: rx_errors, port: name.clone() });
+    tester.remarks.extend(counters.remarks(&name, &port.capabilities.name));
+    if counters.kernel_refused {
+        tester.add(Remark::KernelRefused { port: name.clone() });
     }
     if !port.capabilities.knows_drops {
         tester.add(Remark::DropsUnknown { port: name });
     }
-    tester.dropped = tester.dropped.filter(|_| port.capabilities.knows_drops).map(|total| total + rx_drops);
+    tester.dropped = tester.dropped.filter(|_| port.capabilities.knows_drops).map(|total| total + counters.rx_drops);
 }

@@ -11,11 +11,13 @@ use trafspec_ir::program::PortId;
 use trafspec_ir::units::{Nanos, Picos};
 
 use super::clock::Clock;
-use super::drivers::device::BURST;
+use super::drivers::device::{BURST, Transmit};
+use super::gateways::Readdressing;
 use super::port_queues::{DRAIN_POLLS, RxPath, TxPath};
 use super::send::pacer::Pacer;
 use super::send::reply_order::ReplyOrder;
 use super::shards::Shard;
+use crate::results::Stalls;
 
 /// A sleep overruns by about this much, so the last of a wait is spun.
 const SPIN: Nanos = Nanos(120_000);
@@ -94,7 +96,15 @@ impl Sending<'_> {
                 now = clock.now();
             }
             let before = pacer.frames;
-            match pacer.step(now, horizon, &mut *tx_path.transmit) {
+            let mut readdressing;
+            let transmit: &mut dyn Transmit = match &tx_path.gateway_macs {
+                None => &mut *tx_path.transmit,
+                Some(macs) => {
+                    readdressing = Readdressing { macs, transmit: &mut *tx_path.transmit };
+                    &mut readdressing
+                }
+            };
+            match pacer.step(now, horizon, transmit) {
                 Ok(due) => next = next.min(due),
                 Err(error) => {
                     self.failure.get_or_insert((tx_path.port, error));
@@ -156,19 +166,35 @@ pub(super) struct Receiving<'a> {
     last_poll: Nanos,
     /// An arrival without a timestamp may have been timed this much too late.
     pub longest_gap: Nanos,
+    /// The arrivals that waited in a ring while this thread was held up.
+    pub stalls: Stalls,
+    /// The stall whose arrivals have not all been taken from the rings yet.
+    recovering_from: Option<Nanos>,
+    frames_of_last_turn: u64,
 }
 
 impl<'a> Receiving<'a> {
     pub fn new(number: usize, may_sleep: bool, shard: Shard<'a>) -> Self {
-        Self { number, rx_paths: Vec::new(), shard, may_sleep, last_poll: Nanos(0), longest_gap: Nanos(0) }
+        Self {
+            number,
+            rx_paths: Vec::new(),
+            shard,
+            may_sleep,
+            last_poll: Nanos(0),
+            longest_gap: Nanos(0),
+            stalls: Stalls::default(),
+            recovering_from: None,
+            frames_of_last_turn: 0,
+        }
     }
 
     /// Polls every queue, and returns whether all were empty.
     #[inline]
     fn turn(&mut self, now: Nanos, clock: &Clock) -> bool {
-        let mut empty = true;
+        let gap = Nanos(now.0.saturating_sub(self.last_poll.0));
+        let mut polled = 0;
         for rx_path in &mut self.rx_paths {
-            self.longest_gap = self.longest_gap.max(Nanos(now.0.saturating_sub(self.last_poll.0)));
+            self.longest_gap = self.longest_gap.max(gap);
             for _ in 0..POLLS_IN_A_TURN {
                 let (queue, is_only_queue) = (rx_path.queue, rx_path.is_only_queue);
                 let (frames, arrival) = rx_path.poll(clock);
@@ -176,15 +202,30 @@ impl<'a> Receiving<'a> {
                     Some(analyser) => analyser.frames(frames, arrival),
                     None => (0..frames).for_each(|at| self.shard.frame(queue, arrival(at))),
                 }
-                empty &= frames == 0;
+                polled += frames as u64;
                 // Some drivers never return more than half a burst.
                 if frames < BURST / 2 {
                     break;
                 }
             }
         }
+        if gap > Stalls::SHORTEST || self.recovering_from.is_some() {
+            self.count_stall(gap, polled);
+        }
         self.last_poll = now;
-        empty
+        self.frames_of_last_turn = polled;
+        polled == 0
+    }
+
+    #[cold]
+    fn count_stall(&mut self, gap: Nanos, polled: u64) {
+        // The stall may have come before the last turn read the clock for its frames.
+        if gap > Stalls::SHORTEST {
+            self.stalls.add(gap, self.frames_of_last_turn);
+        }
+        let length = self.recovering_from.map_or(gap, |earlier| earlier.max(gap));
+        self.stalls.add(length, polled);
+        self.recovering_from = if polled > 0 { Some(length) } else { None };
     }
 
     /// Receives until the trial has settled. With `sending`, does that too.

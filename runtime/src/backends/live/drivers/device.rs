@@ -1,7 +1,9 @@
 //! The one interface, a burst at a time, behind which both drivers stand.
 
 use std::io::{self, IoSlice, IoSliceMut};
+use std::time::Duration;
 
+use crate::backends::live::host::{Interface, QdiscCounters};
 use crate::results::Remark;
 
 /// The most frames that one call moves.
@@ -46,6 +48,11 @@ pub(crate) trait Receive: Send {
 
 pub(crate) trait Monitor: Send {
     fn status(&mut self) -> io::Result<Status>;
+
+    /// The kernel interface through which the port's frames pass, if there is one.
+    fn interface(&self) -> Option<&Interface> {
+        None
+    }
 }
 
 /// A port's state, and its totals since some time before it was opened.
@@ -65,10 +72,17 @@ pub(crate) struct Status {
     pub rx_errors: u64,
     /// Frames that the driver took and did not send.
     pub tx_drops: u64,
-    /// Frames that the host's qdisc dropped. Those that it refused at once count too, though they were sent again.
-    pub qdisc_drops: u64,
-    /// Frames that a NIC says that it has sent.
+    /// The times that the kernel would not take a frame, which was then offered again.
+    pub tx_refusals: u64,
+    pub qdiscs: QdiscCounters,
+    /// Frames that the NIC or interface says that it has sent.
     pub transmitted: Option<u64>,
+    /// Whether an XDP program gets the arrivals before the tester does.
+    pub has_xdp: bool,
+    /// Frames that reached the interface, if it counts them before XDP.
+    pub rx_packets: Option<u64>,
+    /// Frames that reached the tester's socket.
+    pub rx_seen: u64,
 }
 
 /// What a port can do, and what it hides.
@@ -84,7 +98,11 @@ pub(crate) struct Capabilities {
     /// The NUMA node of a NIC that DPDK drives.
     pub node: Option<u32>,
     pub knows_drops: bool,
-    pub merges_tcp: bool,
+    /// How long after a frame was sent `Status::transmitted` may still lack it.
+    pub counter_lag: Duration,
+    /// The offloads that may merge arriving segments, by the names that `ethtool -K` takes.
+    pub merges_tcp: Vec<&'static str>,
+    pub merges_udp: Vec<&'static str>,
     /// An outer 802.1ad tag arrives as 802.1Q, and IPv4 fragments arrive reassembled.
     pub alters_arrivals: bool,
     /// What the reader of any result should know.

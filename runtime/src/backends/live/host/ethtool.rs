@@ -9,15 +9,26 @@ use std::os::unix::net::UnixDatagram;
 const GET_SETTINGS: u32 = 0x01;
 const GET_DRIVER: u32 = 0x03;
 const GET_PAUSE: u32 = 0x12;
-const GET_FLAGS: u32 = 0x25;
-const GET_GRO: u32 = 0x2b;
-const FLAG_LRO: u32 = 1 << 15;
+const GET_STRINGS: u32 = 0x1b;
+const GET_FEATURES: u32 = 0x3a;
+const FEATURE_NAMES: u32 = 4;
+const NAME_BYTES: usize = 32;
+/// The kernel keeps its features in 64 bits. There is room here for four times as many.
+const MOST_FEATURES: usize = 256;
+/// The longest reply is the list of the features' names, after three words.
+const REPLY_WORDS: usize = 3 + MOST_FEATURES * NAME_BYTES / 4;
 
 /// The reply as words, of which the first is the command.
-fn ask(interface: &str, command: u32) -> Option<[u32; 64]> {
+fn ask(interface: &str, command: u32) -> Option<Vec<u32>> {
+    ask_with(interface, command, 0)
+}
+
+/// As [`ask`], for a command that takes a word after it.
+fn ask_with(interface: &str, command: u32, argument: u32) -> Option<Vec<u32>> {
     let socket = UnixDatagram::unbound().ok()?;
-    let mut reply = [0; 64];
+    let mut reply = vec![0; REPLY_WORDS];
     reply[0] = command;
+    reply[1] = argument;
     let mut request = libc::ifreq {
         ifr_name: [0; libc::IFNAMSIZ],
         ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: reply.as_mut_ptr().cast() },
@@ -25,11 +36,11 @@ fn ask(interface: &str, command: u32) -> Option<[u32; 64]> {
     for (to, from) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(interface.bytes()) {
         *to = from as libc::c_char;
     }
-    // SAFETY: the name is terminated, and the longest reply to the commands above has 196 bytes.
+    // SAFETY: the name is terminated, and there is room for the longest reply to the commands above.
     (unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &mut request) } == 0).then_some(reply)
 }
 
-fn reply_bytes(reply: [u32; 64]) -> Vec<u8> {
+fn reply_bytes(reply: Vec<u32>) -> Vec<u8> {
     reply.iter().flat_map(|word| word.to_ne_bytes()).collect()
 }
 
@@ -51,8 +62,17 @@ pub(crate) fn pauses(interface: &str) -> bool {
     ask(interface, GET_PAUSE).is_some_and(|reply| reply[2] != 0 || reply[3] != 0)
 }
 
-/// Whether received TCP segments may be merged before a packet socket sees them.
-pub(crate) fn merges(interface: &str) -> bool {
-    ask(interface, GET_GRO).is_some_and(|reply| reply[1] != 0)
-        || ask(interface, GET_FLAGS).is_some_and(|reply| reply[1] & FLAG_LRO != 0)
+/// The names of the features that are on, as the kernel spells them.
+pub(crate) fn active_features(interface: &str) -> Option<Vec<String>> {
+    let names = reply_bytes(ask_with(interface, GET_STRINGS, FEATURE_NAMES)?);
+    let states = ask_with(interface, GET_FEATURES, (MOST_FEATURES / 32) as u32)?;
+    let mut active = Vec::new();
+    for (feature, name) in names[12..].chunks_exact(NAME_BYTES).enumerate() {
+        // After two words, each 32 features have four: available, requested, active and never changed.
+        let active_bits = states[2 + 4 * (feature / 32) + 2];
+        if active_bits >> (feature % 32) & 1 == 1 {
+            active.push(String::from_utf8_lossy(name).trim_end_matches('\0').to_owned());
+        }
+    }
+    Some(active)
 }

@@ -2,16 +2,22 @@
 
 pub(super) mod ethtool;
 mod listing;
+mod lock;
 mod netlink;
 mod pci;
+mod qdisc;
 mod readiness;
+mod steering;
 
 use std::io;
 
 pub use listing::{HostPort, host_ports};
+pub(super) use lock::Locks;
+pub(super) use netlink::Interface;
 use netlink::Network;
-pub(super) use netlink::{Interface, qdisc_drops};
+pub(super) use qdisc::{QdiscCounters, QdiscWatch};
 pub use readiness::{MissingPrerequisite, missing_prerequisites};
+pub(super) use steering::Steering;
 use trafspec_ir::source::Problem;
 
 use super::drivers::device::Status;
@@ -94,8 +100,39 @@ impl Interface {
         found.ok_or_else(|| io::Error::other(format!("{} has been removed", self.name)))
     }
 
+    /// This interface, and those that carry its frames: the trunk of a VLAN or macvlan, and the members of a bond.
+    fn with_those_beneath(&self, all: &[Interface]) -> Vec<Interface> {
+        let mut stack = vec![self.clone()];
+        let mut next = 0;
+        while let Some(upper) = stack.get(next).cloned() {
+            for other in all {
+                // The ports of a bridge are left out, because the bridge may be the device under test.
+                let is_member = other.master == Some(upper.index) && matches!(upper.kind.as_str(), "bond" | "team");
+                let is_beneath = is_member || upper.lower == Some(other.index);
+                if is_beneath && stack.iter().all(|seen| seen.index != other.index) {
+                    stack.push(other.clone());
+                }
+            }
+            next += 1;
+        }
+        stack
+    }
+
+    /// Whether it is a NIC, real or emulated. Only an interface that software made has a kind.
+    pub fn is_physical(&self) -> bool {
+        self.kind.is_empty()
+    }
+
     pub(super) fn status(&self) -> Status {
+        let is_nic = self.is_physical();
         Status {
+            // A tap counts a frame only once the device has read it, so a shortfall there is the device's.
+            transmitted: (self.kind != "tun").then_some(self.tx_packets),
+            // A virtual interface also counts the frames that it refused, which the `linux` driver sends again.
+            tx_drops: if is_nic { self.tx_dropped + self.tx_errors } else { 0 },
+            has_xdp: self.has_xdp,
+            // Many NICs leave out of this count the frames that XDP took.
+            rx_packets: (!is_nic).then_some(self.rx_packets),
             up: self.enabled && self.carrier,
             link_changes: self.carrier_changes,
             rx_drops: self.rx_missed,

@@ -14,11 +14,20 @@ const LINK_HEADER: usize = 16;
 const ADDRESS_HEADER: usize = 8;
 const ROUTE_HEADER: usize = 12;
 const NEXT_HOP_HEADER: usize = 8;
+const TC_HEADER: usize = 20;
+
+// From linux/if_link.h and linux/pkt_sched.h.
+const IFLA_XDP_ATTACHED: u16 = 2;
+const TCA_FQ_FLOW_MAX_RATE: u16 = 7;
+const ROOT_FILTERS: u32 = 0;
+const CLSACT_EGRESS_FILTERS: u32 = 0xffff_fff3;
 
 /// The start of `rtnl_link_stats64`.
 #[repr(C)]
 struct Statistics {
-    packets_and_bytes: [u64; 4],
+    rx_packets: u64,
+    tx_packets: u64,
+    bytes: [u64; 2],
     rx_errors: u64,
     tx_errors: u64,
     rx_dropped: u64,
@@ -35,6 +44,8 @@ struct Statistics {
 pub(crate) struct Interface {
     pub index: u32,
     pub name: String,
+    /// The type of a virtual interface, such as `veth`. It is empty for a NIC.
+    pub kind: String,
     pub ethernet: bool,
     pub enabled: bool,
     pub carrier: bool,
@@ -49,8 +60,27 @@ pub(crate) struct Interface {
     /// Frames for which the NIC had no room.
     pub rx_missed: u64,
     pub rx_errors: u64,
-    #[cfg_attr(not(feature = "dpdk"), expect(dead_code, reason = "our own ring shows what the kernel refused"))]
+    pub rx_packets: u64,
+    pub tx_packets: u64,
     pub tx_dropped: u64,
+    pub tx_errors: u64,
+    pub has_xdp: bool,
+}
+
+/// One qdisc, at any depth, with its counters.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Qdisc {
+    pub interface: u32,
+    pub handle: u32,
+    pub parent: u32,
+    pub kind: String,
+    pub packets: u32,
+    pub drops: u32,
+    pub overlimits: u32,
+    /// The frames that it holds.
+    pub backlog: u32,
+    /// Whether it is an `fq` that limits the rate of each flow.
+    pub has_max_rate: bool,
 }
 
 /// An address or a route, with the interface that it uses.
@@ -89,17 +119,28 @@ fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
         .map(|record| &record[4..])
 }
 
+fn text(data: &[u8]) -> String {
+    String::from_utf8_lossy(data).trim_end_matches('\0').to_owned()
+}
+
 fn ip_address(data: &[u8]) -> Option<IpAddr> {
     <[u8; 4]>::try_from(data).map(IpAddr::from).or(<[u8; 16]>::try_from(data).map(IpAddr::from)).ok()
 }
 
 /// Asks for a whole table, and visits the fixed part and the attributes of each entry.
-fn dump(request: u16, header: usize, mut visit: impl FnMut(&[u8], &[u8])) -> io::Result<()> {
+fn dump(request: u16, header: usize, visit: impl FnMut(&[u8], &[u8])) -> io::Result<()> {
+    dump_matching(request, &vec![0; header], visit)
+}
+
+/// As [`dump`], for the entries that match the fixed part of the request.
+fn dump_matching(request: u16, fixed: &[u8], mut visit: impl FnMut(&[u8], &[u8])) -> io::Result<()> {
+    let header = fixed.len();
     let socket = socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkRoute)?;
     let mut message = vec![0; MESSAGE_HEADER + header];
     message[..4].copy_from_slice(&((MESSAGE_HEADER + header) as u32).to_ne_bytes());
     message[4..6].copy_from_slice(&request.to_ne_bytes());
     message[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
+    message[MESSAGE_HEADER..].copy_from_slice(fixed);
     send(socket.as_raw_fd(), &message, MsgFlags::empty())?;
     let mut buffer = vec![0; 1 << 16];
     loop {
@@ -122,14 +163,15 @@ pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
     dump(libc::RTM_GETLINK, LINK_HEADER, |fixed, attributes| {
         let get = |kind| attribute(attributes, kind);
         let number = |kind| get(kind).map(|data| word(data, 0));
-        let text = |data| String::from_utf8_lossy(data).trim_end_matches('\0').to_owned();
         let counter = |at| u64::from_ne_bytes(bytes(get(libc::IFLA_STATS64).unwrap_or_default(), at));
         let kind = get(libc::IFLA_LINKINFO).and_then(|info| attribute(info, libc::IFLA_INFO_KIND)).map(text);
         // A veth names its peer here, and a link may lie in another namespace.
         let stacked = kind.as_deref() != Some("veth") && get(libc::IFLA_LINK_NETNSID).is_none();
+        let xdp_mode = get(libc::IFLA_XDP).and_then(|xdp| attribute(xdp, IFLA_XDP_ATTACHED));
         all.push(Interface {
             index: word(fixed, 4),
             name: get(libc::IFLA_IFNAME).map(text).unwrap_or_default(),
+            kind: kind.unwrap_or_default(),
             ethernet: half_word(fixed, 2) == libc::ARPHRD_ETHER,
             enabled: word(fixed, 8) & libc::IFF_UP as u32 != 0,
             carrier: word(fixed, 8) & libc::IFF_LOWER_UP as u32 != 0,
@@ -142,7 +184,11 @@ pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
                 .max(counter(offset_of!(Statistics, rx_fifo_errors)))
                 .max(counter(offset_of!(Statistics, rx_over_errors))),
             rx_errors: counter(offset_of!(Statistics, rx_errors)),
+            rx_packets: counter(offset_of!(Statistics, rx_packets)),
+            tx_packets: counter(offset_of!(Statistics, tx_packets)),
             tx_dropped: counter(offset_of!(Statistics, tx_dropped)),
+            tx_errors: counter(offset_of!(Statistics, tx_errors)),
+            has_xdp: xdp_mode.is_some_and(|mode| mode != [0]),
         });
     })?;
     Ok(all)
@@ -181,15 +227,39 @@ pub(crate) fn routes() -> io::Result<Vec<Network>> {
     Ok(all)
 }
 
-/// The frames that an interface's root qdisc has dropped or refused.
-pub(crate) fn qdisc_drops(interface: u32) -> io::Result<u64> {
-    const QDISC_HEADER: usize = 20;
-    const ROOT: u32 = u32::MAX;
-    let mut drops = 0;
-    dump(libc::RTM_GETQDISC, QDISC_HEADER, |fixed, attributes| {
-        if (word(fixed, 4), word(fixed, 12)) == (interface, ROOT) {
-            drops = attribute(attributes, libc::TCA_STATS).map_or(0, |statistics| word(statistics, 12));
-        }
+/// The qdiscs of every interface.
+pub(super) fn qdiscs() -> io::Result<Vec<Qdisc>> {
+    let mut all = Vec::new();
+    dump(libc::RTM_GETQDISC, TC_HEADER, |fixed, attributes| {
+        let kind = attribute(attributes, libc::TCA_KIND).map(text).unwrap_or_default();
+        let options = attribute(attributes, libc::TCA_OPTIONS).unwrap_or_default();
+        let has_max_rate =
+            kind == "fq" && attribute(options, TCA_FQ_FLOW_MAX_RATE).is_some_and(|rate| word(rate, 0) != u32::MAX);
+        // The offsets are those of `tcmsg` and `tc_stats`.
+        let statistics = attribute(attributes, libc::TCA_STATS).unwrap_or_default();
+        all.push(Qdisc {
+            interface: word(fixed, 4),
+            handle: word(fixed, 8),
+            parent: word(fixed, 12),
+            kind,
+            packets: word(statistics, 8),
+            drops: word(statistics, 12),
+            overlimits: word(statistics, 16),
+            backlog: word(statistics, 28),
+            has_max_rate,
+        });
     })?;
-    Ok(drops.into())
+    Ok(all)
+}
+
+/// Whether `tc` has any filter for the frames that leave this interface.
+pub(super) fn has_egress_filters(interface: u32) -> io::Result<bool> {
+    let mut found = false;
+    for parent in [ROOT_FILTERS, CLSACT_EGRESS_FILTERS] {
+        let mut request = [0; TC_HEADER];
+        request[4..8].copy_from_slice(&interface.to_ne_bytes());
+        request[12..16].copy_from_slice(&parent.to_ne_bytes());
+        dump_matching(libc::RTM_GETTFILTER, &request, |_, _| found = true)?;
+    }
+    Ok(found)
 }

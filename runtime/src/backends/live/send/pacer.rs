@@ -12,6 +12,7 @@ use trafspec_wire::FRAME_OVERHEAD;
 
 use super::link_budget::LinkBudget;
 use crate::backends::live::drivers::device::{BURST, Transmit};
+use crate::results::Stalls;
 
 struct Buffers<'a, 'b> {
     buffers: &'a mut [IoSliceMut<'b>],
@@ -52,6 +53,10 @@ pub(crate) struct Pacer {
     /// No frame left longer after its planned start than this.
     pub lateness: Nanos,
     pub frames: u64,
+    /// The time written in the frames that the device last took, and their number.
+    last_burst: (Nanos, u64),
+    /// The frames that were held up after their time was written in them.
+    pub stalls: Stalls,
 }
 
 impl Pacer {
@@ -73,6 +78,8 @@ impl Pacer {
             stopped: false,
             lateness: Nanos(0),
             frames: 0,
+            last_burst: (Nanos(0), 0),
+            stalls: Stalls::default(),
         }
     }
 
@@ -98,6 +105,11 @@ impl Pacer {
         // A stall inside the last call delayed its frames, which only this later reading can show.
         if let Some(start) = self.unchecked.take() {
             self.lateness = self.lateness.max(Nanos(now.0.saturating_sub(start.nanos().0)));
+            let (stamped, frames) = self.last_burst;
+            let took = Nanos(now.0.saturating_sub(stamped.0));
+            if took > Stalls::SHORTEST {
+                self.stalls.add(took, frames);
+            }
         }
         if planned == Picos::NEVER {
             return Ok(Picos::NEVER);
@@ -119,6 +131,7 @@ impl Pacer {
             let taken = device.send(&self.lengths[self.waiting.clone()])?;
             self.waiting.start += taken;
             self.frames += taken as u64;
+            self.last_burst = (now, taken as u64);
         }
         Ok(time)
     }

@@ -34,9 +34,9 @@ fn slot_size(interface: &Interface) -> usize {
     (watch::room(watch::capabilities(interface).mtu) + SLOT_OVERHEAD).next_power_of_two()
 }
 
-pub(super) fn check(device: &DpdkDevice, interface: Option<&Interface>) -> Result<(), Problem> {
+pub(super) fn check_options(device: &DpdkDevice) -> Result<(), Problem> {
     let name = device.name();
-    if interface.is_none() {
+    if device.interfaces().next().is_none() {
         return Err(Problem::error(format!("{name} names no interface")).help(format!("write `{name},iface=NAME`")));
     }
     // More queues would go unread, and smaller slots would cut frames short unnoticed.
@@ -187,9 +187,14 @@ impl Monitor for Watching {
             // Every watch counts the interface's drops as well as its socket's.
             status.rx_drops += theirs.rx_drops - other.interface.status().rx_drops;
             status.unclaimed += theirs.unclaimed;
+            status.rx_seen += theirs.rx_seen;
         }
         // The driver counts as sent the frames that the kernel refuses.
         status.tx_drops = driver.tx_drops + self.watch.interface.tx_dropped;
         Ok(status)
+    }
+
+    fn interface(&self) -> Option<&Interface> {
+        self.watch.interface()
     }
 }

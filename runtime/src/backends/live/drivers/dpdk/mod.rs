@@ -5,6 +5,7 @@ mod af_packet;
 use std::io::{self, IoSliceMut};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
@@ -16,7 +17,7 @@ use trafspec_wire::MAX_FRAME;
 
 use super::device::{Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, Receive, Status, Transmit};
 use super::linux::watch::room;
-use crate::backends::live::host::{Host, Interface, guard};
+use crate::backends::live::host::{Host, Interface, Locks, guard};
 use crate::backends::live::limits::mtu_for;
 use crate::results::Remark;
 
@@ -28,6 +29,8 @@ const STANDARD_MTU: usize = 1500;
 const RX_RING: u16 = 4096;
 /// Time that a frame spends here looks like the device's latency, so it is kept short.
 const TX_RING: u16 = 1024;
+/// Time for a NIC to empty its transmit ring, if the trial did not settle for that long.
+const FLUSH: Duration = Duration::from_millis(20);
 
 /// A device that has passed the guard.
 pub(crate) struct Checked<'a> {
@@ -37,8 +40,17 @@ pub(crate) struct Checked<'a> {
     pub interface: Option<&'a Interface>,
 }
 
+/// Refuses the options that are wrong on any host.
+pub(crate) fn check_options(device: &DpdkDevice) -> Result<(), Problem> {
+    if device.is_virtual("af_packet") {
+        af_packet::check_options(device)?;
+    }
+    Ok(())
+}
+
 pub(crate) fn check<'a>(
     host: &'a Host,
+    locks: &mut Locks,
     device: &'a DpdkDevice,
     queues: u16,
     allow_host_interface: bool,
@@ -47,14 +59,14 @@ pub(crate) fn check<'a>(
     for name in device.interfaces() {
         let makes_interface = device.is_virtual("tap") || device.is_virtual("virtio_user");
         if !makes_interface || host.find(name).is_some() {
-            interface = Some(host.usable(name, allow_host_interface)?);
+            let usable = host.usable(name, allow_host_interface)?;
+            locks.take_interface(host, usable)?;
+            interface = Some(usable);
         }
     }
     if device.is_pci() {
         guard(device.name(), host.use_of_pci(device.name()), allow_host_interface)?;
-    }
-    if device.is_virtual("af_packet") {
-        af_packet::check(device, interface)?;
+        locks.take_pci_device(device.name())?;
     }
     Ok(Checked { device, queues, interface })
 }
@@ -148,6 +160,7 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
         mtu_help: "raise the MTU of the interface beneath it, or send smaller frames".to_owned(),
         // These either count their drops or make the far end wait.
         knows_drops: device.is_pci() || ["null", "memif", "ring", "af_xdp"].iter().any(|kind| device.is_virtual(kind)),
+        counter_lag: FLUSH,
         node: port.node().filter(|_| device.is_pci()),
         ..Capabilities::default()
     };

@@ -30,9 +30,9 @@ const ADDRESSES: usize = 12;
 pub(crate) fn open(interface: &Interface) -> io::Result<Device> {
     let capabilities = watch::capabilities(interface);
     let room = watch::room(capabilities.mtu);
-    let tx = Transmitter::open(interface.index, room)?;
     let rx = Ring::open(interface.index, RX_RING, room)?;
     let watch = Watch::new(interface, rx.socket().try_clone_to_owned()?);
+    let tx = Transmitter::open(interface.index, room, watch.tx_refusals.clone())?;
     let frames = [IoSlice::new(&[]); BURST];
     Ok(Device {
         queues: vec![(

@@ -30,8 +30,8 @@ pub(crate) fn join_promiscuous(socket: BorrowedFd<'_>, interface: u32) -> io::Re
     })
 }
 
-/// The frames that found the socket's ring full since the last call.
-pub(crate) fn take_drops(socket: BorrowedFd<'_>) -> io::Result<u64> {
+/// The frames that reached the socket since the last call, and how many of them found its ring full.
+pub(crate) fn take_statistics(socket: BorrowedFd<'_>) -> io::Result<libc::tpacket_stats> {
     let mut statistics = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
     let mut size = size_of_val(&statistics) as libc::socklen_t;
     let value = (&raw mut statistics).cast();
@@ -39,7 +39,7 @@ pub(crate) fn take_drops(socket: BorrowedFd<'_>) -> io::Result<u64> {
     Errno::result(unsafe {
         libc::getsockopt(socket.as_raw_fd(), libc::SOL_PACKET, libc::PACKET_STATISTICS, value, &mut size)
     })?;
-    Ok(statistics.tp_drops.into())
+    Ok(statistics)
 }
 
 /// With no protocol until it is bound, the socket never hears other interfaces.

@@ -7,6 +7,9 @@
 
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{array, mem, slice};
 
 use nix::errno::Errno;
@@ -20,18 +23,25 @@ pub(super) struct Transmitter {
     frames: [Vec<u8>; BURST],
     /// Meaningful only during a borrow from `buffers`, which rewrites them.
     lent: [IoSliceMut<'static>; BURST],
+    /// The times that a qdisc, a filter or the driver refused a frame.
+    refusals: Arc<AtomicU64>,
 }
 
 impl Transmitter {
     /// `room` is the size of each buffer.
-    pub fn open(interface: u32, room: usize) -> io::Result<Self> {
+    pub fn open(interface: u32, room: usize, refusals: Arc<AtomicU64>) -> io::Result<Self> {
         let socket = packet_socket()?;
         bind(socket.as_fd(), interface, 0)?;
-        Ok(Self::on(socket, room))
+        Ok(Self { refusals, ..Self::on(socket, room) })
     }
 
     fn on(socket: OwnedFd, room: usize) -> Self {
-        Self { socket, frames: array::from_fn(|_| vec![0; room]), lent: array::from_fn(|_| IoSliceMut::new(&mut [])) }
+        Self {
+            socket,
+            frames: array::from_fn(|_| vec![0; room]),
+            lent: array::from_fn(|_| IoSliceMut::new(&mut [])),
+            refusals: Arc::default(),
+        }
     }
 }
 
@@ -61,7 +71,11 @@ impl Transmit for Transmitter {
         // The kernel stops at the first frame that it cannot send. A lasting error comes again on the next call.
         let taken = match Errno::result(result) {
             Ok(taken) => taken as usize,
-            Err(Errno::EAGAIN | Errno::ENOBUFS | Errno::EINTR) => 0,
+            Err(Errno::EAGAIN | Errno::EINTR) => 0,
+            Err(Errno::ENOBUFS) => {
+                self.refusals.fetch_add(1, Relaxed);
+                0
+            }
             Err(error) => return Err(error.into()),
         };
         self.frames[..lengths.len()].rotate_left(taken);

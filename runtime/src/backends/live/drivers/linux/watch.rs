@@ -1,19 +1,25 @@
-//! Counts a packet socket's drops, whether the socket is ours or DPDK's.
+//! Counts what the host drops or holds up around a packet socket, whether the socket is ours or DPDK's.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use trafspec_ir::frames::SLACK;
 use trafspec_wire::MAX_FRAME;
 
-use super::ring::take_drops;
+use super::ring::take_statistics;
 use crate::backends::live::drivers::device::{Capabilities, Monitor, Status};
-use crate::backends::live::host::{Interface, ethtool, qdisc_drops};
+use crate::backends::live::host::{Interface, QdiscWatch, ethtool};
 use crate::backends::neighbour::is_unclaimed;
 use crate::results::Remark;
+
+/// Some NICs' drivers fetch their counters only every 2s.
+const NIC_COUNTER_LAG: Duration = Duration::from_millis(2500);
+/// A veth whose peer polls counts a frame when the peer has taken it.
+const VIRTUAL_COUNTER_LAG: Duration = Duration::from_millis(50);
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
 pub(crate) fn room(mtu: usize) -> usize {
@@ -23,6 +29,11 @@ pub(crate) fn room(mtu: usize) -> usize {
 pub(crate) fn capabilities(interface: &Interface) -> Capabilities {
     let name = &interface.name;
     let pauses = Remark::PauseFramesOn { interface: name.clone() };
+    let features = ethtool::active_features(name).unwrap_or_default();
+    let is_on = |feature: &str| features.iter().any(|active| active == feature);
+    let tcp_offloads = [("rx-gro", "gro"), ("rx-lro", "lro"), ("rx-gro-hw", "rx-gro-hw")];
+    let mut merges_udp = vec!["rx-udp-gro-forwarding", "rx-gro-list"];
+    merges_udp.retain(|feature| is_on(feature) && is_on("rx-gro"));
     Capabilities {
         name: name.clone(),
         mtu: MAX_FRAME.min(interface.mtu as usize),
@@ -30,7 +41,9 @@ pub(crate) fn capabilities(interface: &Interface) -> Capabilities {
         timestamps: true,
         node: None,
         knows_drops: true,
-        merges_tcp: ethtool::merges(name),
+        counter_lag: if interface.is_physical() { NIC_COUNTER_LAG } else { VIRTUAL_COUNTER_LAG },
+        merges_tcp: tcp_offloads.into_iter().filter(|(feature, _)| is_on(feature)).map(|(_, flag)| flag).collect(),
+        merges_udp,
         alters_arrivals: false,
         caveats: ethtool::pauses(name).then_some(pauses).into_iter().collect(),
     }
@@ -56,14 +69,27 @@ pub(crate) struct Watch {
     pub interface: Interface,
     mbps: Option<u32>,
     socket: OwnedFd,
-    /// Reading the socket's count resets it.
+    /// Reading the socket's counts resets them.
+    socket_frames: u64,
     socket_drops: u64,
+    qdiscs: QdiscWatch,
+    /// The `linux` driver's sender counts here the times that the kernel refused a frame.
+    pub tx_refusals: Arc<AtomicU64>,
     tally: Arc<ReceiverCounts>,
 }
 
 impl Watch {
     pub fn new(interface: &Interface, socket: OwnedFd) -> Self {
-        Self { interface: interface.clone(), mbps: None, socket, socket_drops: 0, tally: Arc::default() }
+        Self {
+            interface: interface.clone(),
+            mbps: None,
+            socket,
+            socket_frames: 0,
+            socket_drops: 0,
+            qdiscs: QdiscWatch::default(),
+            tx_refusals: Arc::default(),
+            tally: Arc::default(),
+        }
     }
 
     pub fn tally(&self) -> Arc<ReceiverCounts> {
@@ -78,12 +104,20 @@ impl Monitor for Watch {
         if self.mbps.is_none() || before != self.interface.carrier_changes {
             self.mbps = self.interface.physical_mbps();
         }
-        self.socket_drops += take_drops(self.socket.as_fd())?;
+        let statistics = take_statistics(self.socket.as_fd())?;
+        self.socket_frames += u64::from(statistics.tp_packets);
+        self.socket_drops += u64::from(statistics.tp_drops);
         let mut status = self.interface.status();
         status.mbps = self.mbps;
-        status.qdisc_drops = qdisc_drops(self.interface.index)?;
+        status.qdiscs = self.qdiscs.read(&self.interface)?;
+        status.tx_refusals = self.tx_refusals.load(Relaxed);
+        status.rx_seen = self.socket_frames;
         status.rx_drops += self.socket_drops + self.tally.truncated.load(Relaxed);
         status.unclaimed = self.tally.unclaimed.load(Relaxed);
         Ok(status)
+    }
+
+    fn interface(&self) -> Option<&Interface> {
+        Some(&self.interface)
     }
 }
