@@ -1,5 +1,6 @@
 //! `run`: sends each test on a back end, and reports its verdict.
 
+mod check_lab;
 mod evidence;
 mod live_rates;
 
@@ -17,6 +18,7 @@ use trafspec_runtime::judge::TestOutcome;
 use trafspec_runtime::report::Report;
 use trafspec_runtime::runner::run_test;
 
+pub use self::check_lab::check_lab;
 use super::run::evidence::CaptureFlags;
 use super::run::live_rates::LiveRates;
 use crate::failure::{Exit, Failure, Result};

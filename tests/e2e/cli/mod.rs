@@ -1,6 +1,7 @@
 //! The commands as a user meets them: output, files and exit codes.
 
 mod actions;
+mod check_lab;
 mod export;
 mod failures;
 mod formats;
