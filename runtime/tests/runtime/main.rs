@@ -1,6 +1,7 @@
 //! From spec text to verdicts, with no driver.
 
 mod analyser;
+mod broken_devices;
 mod criteria;
 mod fast_paths;
 mod flows;

@@ -1,6 +1,7 @@
 //! Both live drivers judge a Linux router: what it does right, and what it is made to do wrong.
 
 mod actions;
+mod broken_devices;
 #[cfg(feature = "dpdk")]
 mod cores;
 mod evidence;

@@ -1,0 +1,218 @@
+//! Each shipped spec passes a sound device, and fails one that mishandles its frames.
+//!
+//! These specs ask for speeds or features that Linux on a busy host lacks, so their devices are closures over the real
+//! frames. The other specs, and the guard that every spec has such a test, are in tests/e2e/live/broken_devices.rs.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+
+use trafspec_compiler::Input;
+use trafspec_ir::program::Port;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Exact, Nanos, Time};
+use trafspec_runtime::actions::Commands;
+use trafspec_runtime::backend::{Backend, BackendError, Control};
+use trafspec_runtime::judge::{TestOutcome, Verdict};
+use trafspec_runtime::results::{ProbeSamples, Provided, TrialResults};
+use trafspec_runtime::runner::run_test;
+
+use crate::support::{FakeDevice, Frame, assert_passes};
+
+const MILLISECOND: u64 = 1_000_000;
+
+/// What a device's probe `connections` read during a trial.
+type Samples = Vec<(Time, Exact)>;
+
+/// A fake device that has a probe, and takes no real time to rest.
+struct Lab<'a, F> {
+    device: FakeDevice<F>,
+    samples: &'a RefCell<Samples>,
+}
+
+impl<F: FnMut(&mut Vec<Frame>)> Backend for Lab<'_, F> {
+    fn name(&self) -> String {
+        self.device.name()
+    }
+
+    fn ports(&self) -> &[Port] {
+        self.device.ports()
+    }
+
+    fn provides(&self, trial: &Trial) -> Provided {
+        self.device.provides(trial)
+    }
+
+    fn has_probe(&self, _: &str) -> bool {
+        true
+    }
+
+    fn wait(&mut self, _: Time, _: &mut Control<'_>) {}
+
+    fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
+        let mut results = self.device.run(trial, control)?;
+        results.probes.push(ProbeSamples { name: "connections".to_owned(), samples: self.samples.take() });
+        Ok(results)
+    }
+}
+
+/// Runs the last test of a family, with parameters as in `--set`. The device gets the frames in order of arrival.
+fn run(spec: &str, family: &str, sets: &str, mut device: impl FnMut(&mut Vec<Frame>, &mut Samples)) -> TestOutcome {
+    let sets = sets.split_whitespace().map(|set| set.split_once('=').unwrap());
+    let sets: Vec<_> = sets.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let input = Input { name: "spec", text: spec, sets: &sets, load: &|_| Ok(String::new()) };
+    let compiled = trafspec_compiler::compile(&input);
+    let program = compiled.program.unwrap_or_else(|| panic!("{:#?}", compiled.diagnostics));
+    let test = program.tests.iter().rfind(|test| test.family == family).unwrap();
+
+    let samples = RefCell::default();
+    let in_order = |frames: &mut Vec<Frame>| {
+        frames.sort_by_key(|frame| frame.arrival);
+        device(frames, &mut samples.borrow_mut());
+    };
+    let mut lab = Lab { device: FakeDevice::new(&program, in_order), samples: &samples };
+    let commands = Commands { skip_actions: true, ..Commands::default() };
+    let mut control = Control { stop: &AtomicBool::new(false), observer: &mut (), commands: &commands };
+    run_test(&program, test, &mut lab, &mut control)
+}
+
+#[track_caller]
+fn assert_fails(outcome: &TestOutcome, criterion: &str) {
+    assert_eq!(outcome.verdict(), Verdict::Fail, "{:#?} {:?}", outcome.checks, outcome.problems);
+    let mut failed = outcome.checks.iter().filter(|check| check.verdict == Verdict::Fail);
+    assert!(failed.any(|check| check.source.contains(criterion)), "{:#?}", outcome.checks);
+}
+
+/// Sends frames on through queues of a fixed speed. `queue_of` gives a frame's queue and that queue's bits per second.
+/// A frame that would wait longer than `buffer` nanoseconds is dropped.
+fn forward(frames: &mut Vec<Frame>, buffer: u64, queue_of: impl Fn(&Frame) -> (usize, u64)) {
+    let mut free_at: HashMap<usize, u64> = HashMap::new();
+    frames.retain_mut(|frame| {
+        let (queue, bits_per_second) = queue_of(frame);
+        let free_at = free_at.entry(queue).or_default();
+        if *free_at > frame.arrival + buffer {
+            return false;
+        }
+        let wire_bits = 8 * (u64::from(frame.departure.size) + 20);
+        *free_at = frame.arrival.max(*free_at) + wire_bits * 1_000_000_000 / bits_per_second;
+        frame.arrival = *free_at;
+        true
+    });
+    frames.sort_by_key(|frame| frame.arrival);
+}
+
+/// A switch with one queue for each port.
+fn switch(bits_per_second: u64, buffer: u64) -> impl FnMut(&mut Vec<Frame>, &mut Samples) {
+    move |frames, _| forward(frames, buffer, |frame| (frame.port.0, bits_per_second))
+}
+
+#[test]
+fn quickstart_fails_a_switch_whose_egress_is_too_slow() {
+    let spec = include_str!("../../../specs/quickstart.traf");
+    let through = |speed| run(spec, "voice_under_load", "bulk_load=10%", switch(speed, MILLISECOND));
+    assert_passes(&through(1_000_000_000));
+    let slow = through(150_000_000);
+    assert_fails(&slow, "all.lost == 0");
+    assert_fails(&slow, "voice.latency.p99");
+}
+
+#[test]
+fn switch_latency_fails_a_switch_that_queues_control_frames_behind_video() {
+    let spec = include_str!("../../../specs/switch-latency.traf");
+    let through = |speed| run(spec, "in_time", "duration=500ms", switch(speed, 1000 * MILLISECOND));
+    assert_passes(&through(100_000_000));
+    assert_fails(&through(50_000_000), "control.latency.max");
+}
+
+#[test]
+fn rfc2544_fails_a_half_speed_router_once_it_has_a_pass_mark() {
+    let spec = include_str!("../../../specs/rfc2544.traf");
+    let sets = "speed=2Mbps versions=4 ipv4_sizes=1518B duration=1s latency_duration=1s latency_trials=1 burst=200ms \
+        burst_trials=1 resolution=5% loss_step=25%";
+    let through = |spec: &str, speed| run(spec, "rfc2544", sets, switch(speed, 20 * MILLISECOND));
+    // The RFC sets no pass mark, so as it is shipped the spec only measures.
+    assert_eq!(through(spec, 1_000_000).verdict(), Verdict::Measured);
+    let with_pass_mark = format!("{}\n expect t.load >= 99% }}", spec.trim_end().strip_suffix('}').unwrap());
+    assert_passes(&through(&with_pass_mark, 2_000_000));
+    assert_fails(&through(&with_pass_mark, 1_000_000), "t.load");
+}
+
+#[test]
+fn diffserv_fails_a_router_that_swaps_or_starves_a_class() {
+    let spec = include_str!("../../../specs/diffserv.traf");
+    let sets = "speed=10Mbps sizes=1518B classes=af41 duration=1s latency_duration=1s latency_trials=1 burst=100ms \
+        burst_trials=1 resolution=1% loss_step=25%";
+    let through = |marked: u64, best_effort: u64| {
+        let class = |frame: &Frame| if frame.bytes[15] >> 2 == 0 { (0, best_effort) } else { (1, marked) };
+        run(spec, "two_classes", sets, |frames, _| forward(frames, 10 * MILLISECOND, class))
+    };
+    assert_passes(&through(7_000_000, 3_000_000));
+    assert_fails(&through(3_000_000, 7_000_000), "t.preferred.pps");
+    assert_fails(&through(9_700_000, 300_000), "t.best_effort.share");
+}
+
+/// A connection table for the inner packets of VXLAN frames.
+struct Table {
+    size: usize,
+    /// In nanoseconds.
+    aging: u64,
+}
+
+#[derive(Default)]
+struct Entry {
+    last_used: u64,
+    fins: u8,
+}
+
+impl Table {
+    fn carry(&self, frames: &mut Vec<Frame>, samples: &mut Samples) {
+        const INNER_IP: usize = 64;
+        const TCP: u8 = 6;
+        const FIN: u8 = 1;
+        const SYN: u8 = 2;
+        let mut entries = HashMap::new();
+        let mut sample = |entries: &mut HashMap<_, Entry>, now: u64| {
+            entries.retain(|_, entry| now <= entry.last_used + self.aging);
+            samples.push((Nanos(now).time(), Exact::from(entries.len() as u64)));
+        };
+        let mut now = 0;
+        let mut next_sample = 0;
+        frames.retain(|frame| {
+            now = frame.arrival;
+            if now >= next_sample {
+                sample(&mut entries, now);
+                next_sample = now + 100 * MILLISECOND;
+            }
+            let packet = &frame.bytes[INNER_IP..];
+            let end = |address: usize, port: usize| [&packet[address..address + 4], &packet[port..port + 2]].concat();
+            let mut ends = [end(12, 20), end(16, 22)];
+            ends.sort();
+            let key = (packet[9], ends);
+            let flags = if packet[9] == TCP { packet[33] } else { SYN };
+            if !entries.contains_key(&key) && (flags & SYN == 0 || entries.len() == self.size) {
+                return false;
+            }
+            let entry = entries.entry(key.clone()).or_default();
+            // The frame after both FINs is the last ACK.
+            let is_closed = entry.fins == 2;
+            entry.last_used = now;
+            entry.fins += flags & FIN;
+            if is_closed {
+                entries.remove(&key);
+            }
+            true
+        });
+        // The spec lets the trial settle for a second longer than its `aging`.
+        sample(&mut entries, now + 2000 * MILLISECOND);
+    }
+}
+
+#[test]
+fn hero_fails_a_table_that_is_too_small_or_never_ages() {
+    let spec = include_str!("../../../specs/hero.traf");
+    let sets = "scale=20Mbps held=250 aging=1s duration=1s";
+    let through = |table: Table| run(spec, "hero", sets, |frames, samples| table.carry(frames, samples));
+    assert_passes(&through(Table { size: 1000, aging: 1000 * MILLISECOND }));
+    assert_fails(&through(Table { size: 450, aging: 1000 * MILLISECOND }), "all.lost == 0");
+    assert_fails(&through(Table { size: 1000, aging: 3_600_000 * MILLISECOND }), "connections.last == 0");
+}

@@ -1,0 +1,135 @@
+//! Each shipped spec passes a sound Linux device, and fails the same device with a fault planted in it.
+//!
+//! Specs that need a device faster or richer than Linux on a busy host are in runtime/tests/runtime/broken_devices.rs.
+
+use std::fs;
+
+use crate::support::lab::{Lab, example};
+use crate::support::{project, project_files};
+
+#[test]
+fn every_shipped_spec_has_a_test_with_a_broken_device() {
+    let files = ["tests/e2e/live/broken_devices.rs", "runtime/tests/runtime/broken_devices.rs"];
+    let tests = files.map(|file| fs::read_to_string(project(file)).unwrap()).concat();
+    for spec in project_files("specs", "traf") {
+        let name = spec.file_stem().unwrap().to_str().unwrap().replace('-', "_");
+        let test = format!("#[test]\nfn {name}_fails_");
+        assert!(tests.contains(&test), "{} needs a test `{name}_fails_…` in one of {files:?}", spec.display());
+    }
+}
+
+/// A shipped spec that waits less long after each trial than the default of 2s.
+fn without_long_settling(name: &str) -> String {
+    example(name).replace(" for duration\n", " for duration\n settle 250ms\n")
+}
+
+fn router(flags: &str) -> Lab {
+    Lab::new("linux").script(&format!("run {flags}"))
+}
+
+/// Rules that the device applies to what it routes, or with the `bridge` family to what it switches.
+fn forwarding(family: &str, rules: &str) -> String {
+    // A bridge that hands IP to netfilter skips its own chains of priority 0.
+    format!("table {family} planted {{ chain forward {{ type filter hook forward priority -200\n{rules}\n}}; }}")
+}
+
+#[track_caller]
+fn fails(lab: Lab, spec: &str, criterion: &str) {
+    lab.run(spec).exits(1).says(&format!("FAIL {criterion}"));
+}
+
+#[test]
+fn router_fails_one_that_loses_or_remarks_frames() {
+    let spec = example("router.traf");
+    let lab = || router("--set duration=100ms --set settle_time=250ms");
+    lab().run(&spec).exits(0);
+    fails(lab().with("--nft", &forwarding("ip6", "numgen inc mod 100 == 50 drop")), &spec, "all.lost == 0");
+    fails(lab().with("--nft", &forwarding("ip", "ip dscp set cs0")), &spec, "all.altered == 0");
+}
+
+#[test]
+fn acl_fails_a_rule_that_is_off_by_one() {
+    let spec = without_long_settling("acl.traf");
+    let lab = |last_port: u16| {
+        let rules =
+            format!("ip saddr 198.18.0.128/25 drop; tcp dport 443 accept; udp dport 5000-{last_port} accept; drop");
+        router("--set duration=150ms").with("--nft", &forwarding("ip", &rules))
+    };
+    lab(5099).run(&spec).exits(0);
+    fails(lab(5100), &spec, "each.misdirected == 0");
+    fails(lab(5098), &spec, "each.lost == 0");
+}
+
+#[test]
+fn ecmp_fails_an_uneven_hash_and_a_router_that_sprays_a_flow() {
+    let spec = without_long_settling("ecmp.traf");
+    // Linux seeds its hash at random. Of 2,000 flows, a share is 15% off less than once in a billion runs.
+    let lab = |weight: u8| {
+        let routes = format!(
+            "echo 1 >/proc/sys/net/ipv4/fib_multipath_hash_policy
+             ip route add 198.19.0.0/16 nexthop via 198.18.1.2 weight {weight} nexthop via 198.18.2.2"
+        );
+        router("--set duration=200ms --set tolerance=15%").with("--device", &routes)
+    };
+    lab(1).with("--device", KNOWS_NEXT_HOPS).run(&spec).exits(0);
+    fails(lab(3), &spec, "many_flows.at(path).received");
+
+    let marks = "table ip planted { chain in { type filter hook prerouting priority -150
+        meta mark set numgen inc mod 2 offset 1; }; }";
+    let by_mark =
+        "for n in 1 2; do ip rule add fwmark $n table $n; ip route add default via 198.18.$n.2 table $n; done";
+    fails(lab(1).with("--nft", marks).with("--device", by_mark), &spec, "max(one_flow.at(b).received");
+}
+
+/// The router holds few frames while it resolves a next hop, which a busy host may take long to answer.
+const KNOWS_NEXT_HOPS: &str =
+    "for n in 1 2; do ip neighbour replace 198.18.$n.2 lladdr 02:00:00:00:00:0$((n + 1)) dev r$n; done";
+
+#[test]
+fn failover_fails_a_router_that_is_slow_to_find_its_backup() {
+    let spec = without_long_settling("failover.traf");
+    let route = |via: u8| format!("ip route replace 198.19.0.0/16 via 198.18.{via}.2");
+    let lab = |fail_primary: &str| {
+        let action = |command: &str| format!("['labs/device.sh', 'sh', '-ec', '{command}']");
+        let mut lab = router("--set duration=1s --set rate=1000pps").with("--device", &route(1));
+        lab.file +=
+            &format!("[actions]\nfail_primary = {}\nrestore_primary = {}", action(fail_primary), action(&route(1)));
+        lab.with("--device", KNOWS_NEXT_HOPS)
+    };
+    lab(&route(2)).run(&spec).exits(0);
+    let slowly = format!("ip route replace blackhole 198.19.0.0/16; sleep 0.25; {}", route(2));
+    fails(lab(&slowly), &spec, "probe.outage <= max_outage");
+}
+
+#[test]
+fn firewall_fails_one_that_cuts_long_connections_short() {
+    let spec = example("firewall.traf");
+    // The host is too busy for the spec's bound on latency.
+    let flags =
+        "--test transactions --set duration=100ms --set settle_time=250ms --set web_rate=200cps --set slowest=1s";
+    let lab = || Lab::firewall("linux").script(&format!("run {flags}"));
+    lab().run(&spec).exits(0);
+    let broken = lab().with("--device", "echo 1 >/proc/sys/net/netfilter/nf_conntrack_acct");
+    fails(broken.with("--nft", &forwarding("inet", "ct packets > 12 drop")), &spec, "web.completed == web.started");
+}
+
+#[test]
+fn vxlan_fails_a_gateway_that_rewrites_the_tenants_frames() {
+    let spec = example("vxlan.traf");
+    let lab = || Lab::vxlan("linux").script("run --set duration=100ms --set settle_time=250ms");
+    lab().run(&spec).exits(0);
+    let rewrites = forwarding("bridge", "ether saddr set 02:00:00:00:00:99");
+    fails(lab().with("--nft", &rewrites), &spec, "web.altered == 0");
+    fails(lab().with("--nft", &forwarding("bridge", "iifname vx1 drop")), &spec, "web.completed == web.started");
+}
+
+#[test]
+fn packets_per_second_fails_a_switch_that_is_slower_than_the_wire() {
+    let spec = without_long_settling("packets-per-second.traf");
+    let bridge = "ip link add name br0 up type bridge mcast_snooping 0
+        for n in 0 1; do ip address flush dev r$n; ip link set dev r$n master br0; done";
+    let lab = || router("--set speed=10Mbps --set duration=100ms").with("--device", bridge);
+    lab().run(&spec).exits(0);
+    let slow = forwarding("bridge", "limit rate over 100/second drop");
+    fails(lab().with("--nft", &slow), &spec, "smallest.lost == 0");
+}
