@@ -26,6 +26,16 @@ pub(crate) struct Identity {
     pub end: usize,
     /// The frame was recognised by its content, and some of its bytes are not as they were sent.
     pub is_damaged: bool,
+    /// Unsigned frames that are identical have the same value here.
+    pub content: u64,
+}
+
+impl Identity {
+    /// `low_time` is the send time as the signature gives it.
+    #[inline]
+    pub(super) fn signed(index: u64, low_time: u64, end: usize) -> Self {
+        Self { index, left: SendTime::Signed(low_time), end, is_damaged: false, content: 0 }
+    }
 }
 
 /// When a frame left, on the trial's clock.

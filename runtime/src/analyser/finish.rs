@@ -5,12 +5,13 @@ use trafspec_ir::units::{Nanos, Quantity};
 
 use super::Analyser;
 use super::count::tracker::Tracker;
-use super::identify::doubts::mark_lookalikes_unmeasured;
+use super::identify::lookalikes::{doubt_among_identical_steps, doubt_of_copies, mark_lookalikes_unmeasured};
 use crate::results::{Remark, TesterReport, TrialResults, count_conversations};
 
 impl Analyser<'_> {
     /// `offered` is what the senders report. A stream that it leaves out was not sent at all.
-    pub fn finish(self, offered: impl IntoIterator<Item = Offered>, mut tester: TesterReport) -> TrialResults {
+    pub fn finish(mut self, offered: impl IntoIterator<Item = Offered>, mut tester: TesterReport) -> TrialResults {
+        self.salvage_remaining_fragments();
         let nothing_sent = self.trial.numbered().map(|(stream, _)| Offered { stream, frames: 0, lateness: Nanos(0) });
         let mut by_stream: Vec<Offered> = nothing_sent.collect();
         for sent in offered {
@@ -28,8 +29,21 @@ impl Analyser<'_> {
         }
         count_conversations(&self.trial.streams, &missing, &mut streams);
         mark_lookalikes_unmeasured(&lookalikes, &mut streams);
+
+        let mut uncertain = self.salvager.take_uncertainties();
+        for (steps, was_ambiguous) in self.empty_tcp.identical_steps() {
+            uncertain.extend(doubt_among_identical_steps(steps, was_ambiguous, &mut streams));
+        }
+        if let Some(copies) = &self.copies {
+            for ((id, _), stream) in self.trial.numbered().zip(&mut streams) {
+                let frames = copies.possible_copies(id, stream.lost(), stream.total(|tally| tally.duplicates));
+                if frames > 0 {
+                    uncertain.push(doubt_of_copies(id, frames, stream));
+                }
+            }
+        }
         let mut results = TrialResults::new(streams, tester, self.foreign);
-        results.margins.extend(self.leaks.margin());
+        results.uncertain = uncertain;
         results
     }
 

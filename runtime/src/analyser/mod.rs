@@ -5,6 +5,8 @@
 //! 1. `identify` finds which frame of which stream it is: by its signature, its TCP sequence numbers or its content.
 //! 2. `inspect` decides whether it is intact, and whether its headers are as `arrives` asks.
 //! 3. `count` adds it to its stream's counters.
+//!
+//! A frame that cannot be identified goes to `salvage`, which looks for ours among the cut, fragmented and damaged.
 
 mod arrival;
 mod count;
@@ -12,21 +14,25 @@ mod finish;
 mod identify;
 mod inspect;
 mod offline;
+mod salvage;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use trafspec_ir::frames::{SendLog, SentFrame};
+use trafspec_ir::program::{PortId, Side};
 use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_wire::signature::{Signature, TrialTag};
 
 pub use self::arrival::{Arrival, Flaw, Flawed};
 pub(crate) use self::arrival::{Identity, SendTime};
-use self::count::tracker::Tracker;
+use self::count::tracker::{Counted, Tracker};
 use self::identify::by_content::ContentMatcher;
 use self::identify::by_signature::signatures;
-use self::identify::doubts::Leaks;
+use self::identify::copies::CopyDetector;
+pub(crate) use self::identify::copies::Timing;
 use self::identify::empty_tcp::EmptyTcpMatcher;
 pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
+use self::salvage::Salvager;
 use crate::results::Timeline;
 
 /// Counts the frames that arrive in one trial.
@@ -40,7 +46,9 @@ pub struct Analyser<'a> {
     inbox: VecDeque<SentFrame>,
     empty_tcp: EmptyTcpMatcher<'a>,
     by_content: ContentMatcher,
-    leaks: Leaks,
+    /// This is `None` if the device is known to make no copies.
+    copies: Option<CopyDetector>,
+    salvager: Salvager,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
     /// These are the stream and the index of the last frame that was counted.
@@ -50,19 +58,36 @@ pub struct Analyser<'a> {
 impl<'a> Analyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let timeline = Timeline::new(trial);
+        let mut replies = HashMap::new();
+        for stream in &trial.streams {
+            if stream.step.as_ref().is_some_and(|step| step.side == Side::Server) {
+                replies.entry(stream.traffic).or_insert(stream);
+            }
+        }
+        let mut trackers = Vec::new();
+        for stream in &trial.streams {
+            trackers.push(Tracker::new(stream, replies.get(&stream.traffic).copied(), timeline.clone()));
+        }
         Self {
             trial,
             tag,
-            trackers: trial.streams.iter().map(|stream| Tracker::new(stream, timeline.clone())).collect(),
+            trackers,
             log: SendLog::default(),
             inbox: VecDeque::new(),
             empty_tcp: EmptyTcpMatcher::new(trial, tag),
             by_content: ContentMatcher::new(trial),
-            leaks: Leaks::new(trial),
+            copies: Some(CopyDetector::new(trial)),
+            salvager: Salvager::new(trial),
             recognised: 0,
             foreign: 0,
             last: (StreamId(0), None),
         }
+    }
+
+    /// Says that the device never repeats a frame, as a simulated one does not. Identical frames that arrive close
+    /// together then raise no doubt.
+    pub(crate) fn assume_no_copies(&mut self) {
+        self.copies = None;
     }
 
     /// Returns the log in which each of the trial's senders must record its unsigned frames.
@@ -86,7 +111,13 @@ impl<'a> Analyser<'a> {
     #[inline]
     pub fn frame(&mut self, arrival: Arrival<'_>) -> bool {
         let is_ours = match self.identify(arrival) {
-            Some((stream, identity)) => self.count(stream, arrival, identity),
+            Some((stream, identity)) => {
+                if let SendTime::Logged(left) = identity.left {
+                    let timing = Timing { left: left.0 as i64, arrived: arrival.time.0 as i64 };
+                    self.note_timing(stream, identity, arrival.port, timing);
+                }
+                self.count(stream, arrival, identity)
+            }
             None => self.salvage(arrival),
         };
         if is_ours {
@@ -133,7 +164,24 @@ impl<'a> Analyser<'a> {
     #[inline(always)]
     pub(crate) fn count(&mut self, stream: StreamId, arrival: Arrival<'_>, identity: Identity) -> bool {
         self.last = (stream, Some(identity.index));
-        self.trackers[stream.index()].count(arrival, identity)
+        match self.trackers[stream.index()].count(arrival, identity) {
+            Counted::Undamaged => true,
+            Counted::Flawed => {
+                self.note_counted(arrival);
+                true
+            }
+            Counted::NotOurs => false,
+        }
+    }
+
+    /// Takes the times of an unsigned frame that is about to be counted, by which a copy may be told from a new frame.
+    #[inline]
+    pub(crate) fn note_timing(&mut self, stream: StreamId, identity: Identity, port: PortId, timing: Timing) {
+        if let Some(copies) = &mut self.copies
+            && self.trackers[stream.index()].awaits(identity.index, port)
+        {
+            copies.note(stream, port, identity.content, timing);
+        }
     }
 
     /// Identifies a frame by a signature that ends at `end`, if that names a frame of this trial.
@@ -144,14 +192,14 @@ impl<'a> Analyser<'a> {
         }
         let tracker = self.trackers.get(usize::from(signature.stream))?;
         let index = tracker.index_of(signature.index, arrival.time)?;
-        let left = SendTime::Signed(signature.departure);
-        Some((StreamId(signature.stream), Identity { index, left, end, is_damaged: false }))
+        Some((StreamId(signature.stream), Identity::signed(index, signature.departure, end)))
     }
 
     /// Identifies a frame that does not end in a signature of this trial.
     #[inline(never)]
     fn identify_slowly(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
         self.read_send_log();
+        self.salvager.now = arrival.time;
         if let Some(found) = self.empty_tcp.identify(arrival, &mut self.trackers) {
             return Some(found);
         }
@@ -166,29 +214,10 @@ impl<'a> Analyser<'a> {
         self.log.take(&mut self.inbox);
         for sent in self.inbox.drain(..) {
             if self.trial.stream(sent.stream).is_empty_tcp() {
-                self.empty_tcp.note_sent(sent);
+                self.empty_tcp.note_sent(sent, &self.trackers[sent.stream.index()]);
             } else {
                 self.by_content.note_sent(sent);
             }
         }
-    }
-
-    /// Counts a frame that was not identified, if it is the trial's with a damaged signature.
-    #[inline(never)]
-    pub(crate) fn salvage(&mut self, arrival: Arrival<'_>) -> bool {
-        // A whole signature that was not identified is another trial's.
-        if Signature::at_end(arrival.bytes).is_some() {
-            return false;
-        }
-        self.leaks.note_unknown(arrival);
-        for stream in Signature::salvage(arrival.bytes, self.tag) {
-            self.last = (StreamId(stream), None);
-            if let Some(tracker) = self.trackers.get_mut(usize::from(stream))
-                && tracker.count_damaged(arrival)
-            {
-                return true;
-            }
-        }
-        false
     }
 }

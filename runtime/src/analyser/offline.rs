@@ -4,27 +4,50 @@ use trafspec_ir::program::PortId;
 use trafspec_ir::trial::StreamId;
 use trafspec_wire::signature::TrialTag;
 
+use super::count::tracker::Tracker;
 use super::identify::by_signature::signatures;
-use super::{Analyser, Arrival, Identity, SendTime};
+use super::{Analyser, Arrival, Identity};
 
 impl Analyser<'_> {
     /// Gives the trial this tag for the frames that follow.
     pub(crate) fn retag(&mut self, tag: TrialTag) {
         self.tag = tag;
+        self.salvager.tag_is_unknown = false;
         self.empty_tcp.retag(tag);
+    }
+
+    /// Says that no frame has shown the trial's tag, until [`Self::retag`] gives it.
+    pub(crate) fn forget_tag(&mut self) {
+        self.salvager.tag_is_unknown = true;
     }
 
     /// Returns the tag under which this would be a sound frame of the trial.
     pub(crate) fn tag_of(&mut self, arrival: Arrival<'_>) -> Option<TrialTag> {
+        let signed = self.signed_tag(arrival, |tracker, identity| tracker.is_sound(arrival, identity));
+        signed.or_else(|| self.empty_tcp.tag_of(arrival.bytes))
+    }
+
+    /// Returns the tag under which this would be a frame of the trial that is damaged outside its signature.
+    pub(crate) fn tag_of_damaged(&mut self, arrival: Arrival<'_>) -> Option<TrialTag> {
+        self.signed_tag(arrival, |tracker, identity| {
+            tracker.resembles(&arrival.bytes[..identity.end]) && !tracker.is_quoted_in(arrival.bytes, identity)
+        })
+    }
+
+    /// Returns the tag of a signature that names a frame of the trial, if the arrival `fits` that frame.
+    fn signed_tag(
+        &mut self,
+        arrival: Arrival<'_>,
+        fits: impl Fn(&mut Tracker<'_>, Identity) -> bool,
+    ) -> Option<TrialTag> {
         for (signature, end) in signatures(arrival.bytes) {
             let Some(tracker) = self.trackers.get_mut(usize::from(signature.stream)) else { continue };
             let Some(index) = tracker.index_of(signature.index, arrival.time) else { continue };
-            let identity = Identity { index, left: SendTime::Signed(signature.departure), end, is_damaged: false };
-            if tracker.is_sound(arrival, identity) {
+            if fits(tracker, Identity::signed(index, signature.departure, end)) {
                 return Some(signature.trial);
             }
         }
-        self.empty_tcp.tag_of(arrival.bytes)
+        None
     }
 
     /// Returns the index that should arrive next on this port, and the latency of the last frame that did.

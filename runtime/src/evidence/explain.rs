@@ -8,6 +8,7 @@ use trafspec_ir::program::{Destination, PortId};
 use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_wire::bits::hex;
 use trafspec_wire::signature::{self, Stamp, TrialTag};
+use trafspec_wire::{FCS_LEN, dissect};
 
 use super::comparison::Comparison;
 use super::{damage, stack};
@@ -30,10 +31,7 @@ impl<'a> Explainer<'a> {
             (Flaw::Misdirected, _) => {
                 ("misdirected", vec![difference("port", self.destination(&stream.to), &self.trial.port(port).name)])
             }
-            (_, None) => {
-                let signature = &got[got.len().saturating_sub(signature::LEN)..];
-                ("corrupted", vec![difference("signature", "one that passes its check", hex(signature))])
-            }
+            (_, None) => ("corrupted", vec![why_unnumbered(got, stream.signed)]),
             (flaw, Some(index)) => {
                 let new = || FrameBuilder::in_trial(flawed.stream, stream, self.tag);
                 let sent = self.builders.entry(flawed.stream).or_insert_with(new).frame(index, Stamp::new(self.tag, 0));
@@ -59,6 +57,22 @@ impl<'a> Explainer<'a> {
             _ => format!("[{}]", names.join(", ")),
         }
     }
+}
+
+/// Says what is wrong with a frame that is too damaged to tell its index.
+fn why_unnumbered(got: &[u8], is_signed: bool) -> String {
+    if dissect::headers(got).any(|header| header.fragment) {
+        return difference("packet", "a whole one", "an IP fragment");
+    }
+    let declared_end = dissect::headers(got).find_map(|header| header.declared_end).unwrap_or(0);
+    if declared_end > got.len() {
+        return difference("size", format!("{}B", declared_end + FCS_LEN), format!("{}B", got.len() + FCS_LEN));
+    }
+    if !is_signed {
+        return difference("content", "that of a frame which was sent", "other bytes behind the stream's headers");
+    }
+    let signature = &got[got.len().saturating_sub(signature::LEN)..];
+    difference("signature", "one that passes its check", hex(signature))
 }
 
 pub(super) fn difference(what: impl Display, expected: impl Display, got: impl Display) -> String {

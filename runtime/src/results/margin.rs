@@ -5,6 +5,7 @@ use trafspec_ir::units::{Exact, Quantity};
 
 use super::TrialResults;
 use super::stalls::STALLED;
+use super::uncertain::Spread;
 
 /// How far the truth may be from what was measured. A criterion that this could overturn is invalid.
 #[derive(Clone, Debug)]
@@ -39,9 +40,11 @@ impl TrialResults {
         let margins = self.margins.iter().filter(|margin| {
             (margin.metrics)(result.metric) && margin.port.zip(port).is_none_or(|(one, other)| one == other)
         });
-        let why = &margins.clone().next()?.why;
-        let (below, above) =
-            (margins.clone().map(|margin| margin.below).sum(), margins.map(|margin| margin.above).sum());
+        let mut spreads = self.spreads(result, measured.value);
+        spreads.extend(margins.map(|margin| Spread { below: margin.below, above: margin.above, why: &margin.why }));
+        let why = spreads.first()?.why;
+        let below: Exact = spreads.iter().map(|spread| spread.below).sum();
+        let above: Exact = spreads.iter().map(|spread| spread.above).sum();
         let limits = [(measured.value - below).max(Exact::ZERO), measured.value + above];
         Some((limits.map(|value| Quantity { value, ..measured }), why))
     }

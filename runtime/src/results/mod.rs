@@ -10,6 +10,7 @@ mod summary;
 mod tally;
 mod tester;
 mod timeline;
+mod uncertain;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -28,6 +29,7 @@ pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub use tester::TesterReport;
 pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
+pub(crate) use uncertain::{Doubt, Uncertainty};
 
 #[derive(Clone, Debug)]
 pub struct TrialResults {
@@ -36,6 +38,8 @@ pub struct TrialResults {
     /// What the back end observed of this trial.
     pub(crate) provided: Provided,
     pub(crate) margins: Vec<Margin>,
+    /// The analyser could not tell what these frames were.
+    pub(crate) uncertain: Vec<Uncertainty>,
     /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
     pub(crate) repeated_tuples: HashMap<TrafficId, u64>,
     pub tester: TesterReport,
@@ -131,6 +135,7 @@ impl TrialResults {
             by_traffic,
             provided,
             margins: Vec::new(),
+            uncertain: Vec::new(),
             repeated_tuples: HashMap::new(),
             tester,
             foreign,

@@ -41,6 +41,7 @@ impl Provided {
             Need::SharedClock,
             Need::FrameTimes,
             Need::Conversations,
+            Need::Replies,
         ])
     }
 

@@ -33,6 +33,8 @@ pub enum Need {
     FrameTimes,
     /// Which conversation of a flow each arrival belongs to.
     Conversations,
+    /// That each reply of a flow answers its request as that arrived, which behind a NAT it does not.
+    Replies,
 }
 
 impl Need {
@@ -53,6 +55,7 @@ impl Need {
             Self::SharedClock => "departures and arrivals on one clock",
             Self::FrameTimes => "the latency of each frame",
             Self::Conversations => "which conversation a frame belongs to",
+            Self::Replies => "whether a reply answers the request as it arrived",
         }
     }
 }
@@ -63,7 +66,7 @@ impl Metric {
     /// The match has no wildcard, so that a new result does not compile until it says what it needs.
     pub fn needs(self) -> &'static [Need] {
         use Need::{
-            Arrivals, Content, Conversations, Counts, Duration, FrameTimes, Headers, Identity, Order, Sent,
+            Arrivals, Content, Conversations, Counts, Duration, FrameTimes, Headers, Identity, Order, Replies, Sent,
             SharedClock, Sizes, Strays, Timestamps,
         };
         match self {
@@ -85,8 +88,8 @@ impl Metric {
             Self::Latency(Statistic::PerMille(_)) => &[Arrivals, Counts, Timestamps, SharedClock, FrameTimes],
             Self::Jitter(_) => &[Arrivals, Counts, Timestamps, FrameTimes, Order],
             Self::Started => &[Conversations],
-            Self::Completed | Self::Transactions => &[Arrivals, Counts, Conversations],
-            Self::Cps | Self::Tps => &[Arrivals, Counts, Conversations, Duration],
+            Self::Completed | Self::Transactions => &[Arrivals, Counts, Conversations, Replies],
+            Self::Cps | Self::Tps => &[Arrivals, Counts, Conversations, Replies, Duration],
             Self::Figure(figure) => match figure {
                 Figure::Pps
                 | Figure::Bps

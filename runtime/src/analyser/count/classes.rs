@@ -26,17 +26,36 @@ impl Classes {
         if self.all.len() == 1 { 0 } else { self.all.binary_search(&self.dscps.at(index)).unwrap_or(0) }
     }
 
-    /// Returns the totals of each class among the stream's first `frames` frames.
-    pub fn totals(&self, stream: &Stream, frames: u64) -> Vec<ClassTotal> {
+    /// Returns the totals of each class among the stream's first `frames` frames, or `None` if that would mean
+    /// visiting more than `most_visits` frames.
+    ///
+    /// For example, two DSCPs and twelve sizes repeat together every twelve frames. The totals of a billion frames are
+    /// 83,333,333 times those of the first twelve, and those of the first four once more.
+    pub fn totals(&self, stream: &Stream, frames: u64, most_visits: u64) -> Option<Vec<ClassTotal>> {
         if self.all.len() == 1 {
-            return vec![ClassTotal { frames, bytes: stream.sizes.total(frames) }];
+            return Some(vec![ClassTotal { frames, bytes: stream.sizes.total(frames) }]);
         }
+        let period = period(stream).unwrap_or(u64::MAX).min(frames.max(1));
+        if period > most_visits {
+            return None;
+        }
+        let rounds = frames / period;
+        let rest = frames % period;
         let mut totals = vec![ClassTotal::default(); self.all.len()];
-        for index in 0..frames {
+        for index in 0..period {
+            let times = rounds + u64::from(index < rest);
             let total = &mut totals[self.of(index)];
-            total.frames += 1;
-            total.bytes += u64::from(stream.sizes.at(index));
+            total.frames += times;
+            total.bytes += times * u64::from(stream.sizes.at(index));
         }
-        totals
+        Some(totals)
     }
+}
+
+/// Returns a number of frames after which the stream's DSCPs and sizes both repeat, if one is known.
+fn period(stream: &Stream) -> Option<u64> {
+    if stream.replay.is_some() || stream.shuffle.is_some() {
+        return None;
+    }
+    stream.dscp()?.period()?.checked_mul(stream.sizes.generator().period()?)
 }

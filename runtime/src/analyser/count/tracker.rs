@@ -46,6 +46,16 @@ pub(crate) struct Tracker<'a> {
     missing: Option<Missing>,
 }
 
+/// What [`Tracker::count`] made of a frame.
+pub(crate) enum Counted {
+    /// The frame was received, or was a duplicate.
+    Undamaged,
+    /// The frame was corrupted or misdirected.
+    Flawed,
+    /// The frame is only an ICMP error that quotes one of ours.
+    NotOurs,
+}
+
 /// What has arrived of the stream on one port.
 struct Path {
     port: PortId,
@@ -58,10 +68,11 @@ struct Path {
 }
 
 impl<'a> Tracker<'a> {
-    pub fn new(stream: &'a Stream, timeline: Timeline) -> Self {
+    /// If the stream is a step of a flow, `reply` is a step that the flow's server sends.
+    pub fn new(stream: &'a Stream, reply: Option<&Stream>, timeline: Timeline) -> Self {
         let mut tracker = Self {
             stream,
-            inspector: Inspector::new(stream),
+            inspector: Inspector::new(stream, reply),
             paths: Vec::new(),
             destinations: stream.to.ports().len(),
             windows: vec![Window::new(stream.count); stream.to.copies() as usize],
@@ -119,17 +130,23 @@ impl<'a> Tracker<'a> {
         self.windows[self.window_number(number)].status(index) == Admission::First
     }
 
-    /// Returns the index that should arrive next on this port, and the latency of the last frame that did.
-    pub fn progress(&self, port: PortId) -> (u64, Option<u64>) {
-        match self.paths.iter().find(|path| path.port == port) {
-            Some(path) => (path.next_expected, path.last_latency),
-            None => (0, None),
-        }
+    /// Returns whether this frame should still arrive on any port.
+    pub fn awaits_anywhere(&self, index: u64) -> bool {
+        self.windows.iter().any(|window| window.status(index) == Admission::First)
     }
 
-    /// Counts an identified frame. Returns false if it is only an ICMP error that quotes that frame.
+    /// Returns the index that should arrive next on this port, and the latency of the last frame that did.
+    pub fn progress(&self, port: PortId) -> (u64, Option<u64>) {
+        let Some(number) = self.paths[..self.destinations].iter().position(|path| path.port == port) else {
+            return (0, None);
+        };
+        // With `to = any(…)`, the frames that came on the other ports will not come here.
+        (self.windows[self.window_number(number)].next(), self.paths[number].last_latency)
+    }
+
+    /// Counts an identified frame.
     #[inline(always)]
-    pub fn count(&mut self, arrival: Arrival<'_>, identity: Identity) -> bool {
+    pub fn count(&mut self, arrival: Arrival<'_>, identity: Identity) -> Counted {
         let number = self.path_number(arrival.port);
         let class = self.classes.of(identity.index);
         if number >= self.destinations {
@@ -138,7 +155,7 @@ impl<'a> Tracker<'a> {
         let flaw = match self.inspector.inspect(arrival, identity) {
             Condition::Intact => {
                 self.receive(arrival, identity, number, class, false);
-                return true;
+                return Counted::Undamaged;
             }
             Condition::Wrapped => None,
             Condition::Altered => Some(Flaw::Altered),
@@ -149,9 +166,9 @@ impl<'a> Tracker<'a> {
 
     /// Counts a frame that has a flaw or, if `flaw` is `None`, is inside headers that are not known.
     #[inline(never)]
-    fn count_not_intact(&mut self, arrival: Arrival<'_>, identity: Identity, flaw: Option<Flaw>) -> bool {
-        if self.inspector.is_quoted_in(arrival.bytes) {
-            return false;
+    fn count_not_intact(&mut self, arrival: Arrival<'_>, identity: Identity, flaw: Option<Flaw>) -> Counted {
+        if self.is_quoted_in(arrival.bytes, identity) {
+            return Counted::NotOurs;
         }
         let number = self.path_number(arrival.port);
         let class = self.classes.of(identity.index);
@@ -162,7 +179,7 @@ impl<'a> Tracker<'a> {
             Some(Flaw::Altered) => self.receive(arrival, identity, number, class, true),
             None => self.receive(arrival, identity, number, class, false),
         }
-        true
+        if matches!(flaw, Some(Flaw::Misdirected | Flaw::Corrupted)) { Counted::Flawed } else { Counted::Undamaged }
     }
 
     /// Counts an undamaged frame at one of its destinations, as received or as a duplicate.
@@ -228,21 +245,36 @@ impl<'a> Tracker<'a> {
         (frames, bytes)
     }
 
-    /// Counts a frame whose signature is damaged, if the rest of it looks like this stream's.
-    pub fn count_damaged(&mut self, arrival: Arrival<'_>) -> bool {
-        let is_ours = self.stream.signed
-            && !self.inspector.is_quoted_in(arrival.bytes)
-            && self.inspector.resembles(arrival.bytes);
-        if is_ours {
-            self.count_corrupted(0, arrival.port);
-        }
-        is_ours
+    /// Returns whether a frame that was identified as this stream's is only an ICMP error that quotes it.
+    pub fn is_quoted_in(&self, frame: &[u8], identity: Identity) -> bool {
+        self.inspector.is_quoted_in(frame, identity)
+    }
+
+    /// Returns whether a frame that ends in a signature, whole or not, is built like this stream's.
+    pub fn resembles(&self, frame: &[u8]) -> bool {
+        self.stream.signed && self.inspector.resembles(frame)
+    }
+
+    pub fn has_several_classes(&self) -> bool {
+        self.classes.all.len() > 1
     }
 
     /// Counts a damaged frame: as corrupted at a destination, and as misdirected on any other port.
     pub fn count_corrupted(&mut self, index: u64, port: PortId) {
+        self.count_damaged(self.classes.of(index), port);
+    }
+
+    /// Counts a damaged frame whose index is not known, in the class of the DSCP that it arrived with if the stream
+    /// has that class. Returns the class in which it was counted.
+    pub fn count_unnumbered(&mut self, dscp: Option<u8>, port: PortId) -> Option<u8> {
+        let class = self.classes.all.binary_search(&dscp).unwrap_or(0);
+        self.count_damaged(class, port);
+        self.classes.all[class]
+    }
+
+    fn count_damaged(&mut self, class: usize, port: PortId) {
         let number = self.path_number(port);
-        let tally = &mut self.paths[number].tallies[self.classes.of(index)];
+        let tally = &mut self.paths[number].tallies[class];
         if number < self.destinations {
             tally.corrupted += 1;
             self.flaw = Some(Flaw::Corrupted);
@@ -254,7 +286,7 @@ impl<'a> Tracker<'a> {
 
     /// Returns whether the frame could be counted as this one and not be corrupted. It counts nothing.
     pub fn is_sound(&mut self, arrival: Arrival<'_>, identity: Identity) -> bool {
-        self.inspector.inspect(arrival, identity) != Condition::Corrupted && !self.inspector.is_quoted_in(arrival.bytes)
+        self.inspector.inspect(arrival, identity) != Condition::Corrupted && !self.is_quoted_in(arrival.bytes, identity)
     }
 
     /// Returns whether a frame was received whose index the sender never reached.

@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 
+use foldhash::HashSet;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use trafspec_ir::frames::{FrameBuilder, SLACK, SentFrame};
@@ -12,7 +13,7 @@ use trafspec_ir::units::Nanos;
 use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
 
-use super::fingerprint::{EXACT, Fingerprint, ROUTED};
+use super::fingerprint::{EXACT, Fingerprint, ROUTED, hash_of_addresses};
 use super::sent_frames::{NEVER, Sent, SentFrames};
 use crate::analyser::count::tracker::Tracker;
 use crate::analyser::{Arrival, Identity, SendTime};
@@ -43,6 +44,10 @@ pub(crate) struct ContentMatcher {
 struct UnsignedStream {
     builder: FrameBuilder,
     sent: SentFrames,
+    /// These are the hashes of the addresses of its frames. They are gathered only when an unknown frame arrives.
+    addresses: HashSet<u64>,
+    /// The addresses of the frames before this one have been gathered.
+    gathered_until: u64,
 }
 
 /// A stream's latest frame with one key.
@@ -63,7 +68,12 @@ impl ContentMatcher {
                 continue;
             }
             let builder = FrameBuilder::new(id, stream);
-            streams.push(Some(Box::new(UnsignedStream { builder, sent: SentFrames::default() })));
+            streams.push(Some(Box::new(UnsignedStream {
+                builder,
+                sent: SentFrames::default(),
+                addresses: HashSet::default(),
+                gathered_until: 0,
+            })));
             frames = frames.saturating_add(stream.count);
         }
         // A table that is over half full grows as keys come and go, so it starts at its final size.
@@ -114,7 +124,7 @@ impl ContentMatcher {
         }
         let len = unsigned.builder.len(index);
         unsigned.builder.write(index, len, Stamp::new(TrialTag::default(), 0), &mut self.buffer);
-        let (fingerprint, _) = Fingerprint::of(&self.buffer[..len]);
+        let (fingerprint, _) = Fingerprint::of(&self.buffer[..len], false);
 
         // The frame becomes the latest with each of its keys, and is linked to the one that it replaces.
         let mut previous_identical = [index; 2];
@@ -160,7 +170,7 @@ impl ContentMatcher {
             return None;
         }
         self.catch_up(arrival.time);
-        let (fingerprint, routed_end) = Fingerprint::of(arrival.bytes);
+        let (fingerprint, routed_end) = Fingerprint::of(arrival.bytes, arrival.checksum_pending);
         for kind in [EXACT, ROUTED] {
             let key = fingerprint.keys[kind];
             let Some((stream, sent)) = self.best_match(kind, key, arrival, trackers) else { continue };
@@ -169,14 +179,37 @@ impl ContentMatcher {
             let identity = Identity {
                 index: sent.index,
                 left: SendTime::Logged(sent.at),
-                end: if kind == EXACT { arrival.bytes.len() } else { routed_end },
-                is_damaged: sent.fingerprint.is_sound && !fingerprint.is_sound,
+                end: if kind == EXACT {
+                    arrival.bytes.len()
+                } else {
+                    routed_end - fingerprint.padding_beyond(&sent.fingerprint)
+                },
+                is_damaged: fingerprint.is_damaged_form_of(&sent.fingerprint),
+                content: fingerprint.keys[ROUTED],
             };
             return Some((stream, identity));
         }
         let (stream, sent) = self.damaged_replay(fingerprint.headers?, arrival, trackers)?;
         let left = SendTime::Logged(sent.at);
-        Some((stream, Identity { index: sent.index, left, end: routed_end, is_damaged: true }))
+        Some((
+            stream,
+            Identity { index: sent.index, left, end: routed_end, is_damaged: true, content: fingerprint.keys[ROUTED] },
+        ))
+    }
+
+    /// Returns whether a stream has lately sent a frame with these IP addresses or, if it was not IP, these MACs.
+    pub fn has_sent_between(&mut self, stream: StreamId, addresses: &[u8]) -> bool {
+        let Some(unsigned) = &mut self.streams[stream.index()] else { return false };
+        if unsigned.addresses.len() > 2 * REMEMBERED {
+            unsigned.addresses.clear();
+            unsigned.gathered_until = 0;
+        }
+        let gathered_until = unsigned.gathered_until;
+        for sent in unsigned.sent.frames.iter().rev().take_while(|sent| sent.index >= gathered_until) {
+            unsigned.addresses.insert(sent.fingerprint.addresses);
+            unsigned.gathered_until = unsigned.gathered_until.max(sent.index + 1);
+        }
+        unsigned.addresses.contains(&hash_of_addresses(addresses))
     }
 
     /// Returns the latest frame with this key of each stream that has sent one.

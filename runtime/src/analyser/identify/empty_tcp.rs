@@ -30,6 +30,8 @@ pub(crate) struct EmptyTcpMatcher<'a> {
     /// Each group holds the steps of one flow whose frames are identical, as repeated ACKs are, in order of time.
     /// Most groups have one step.
     groups: Vec<Vec<StreamId>>,
+    /// For each group, this says whether a frame arrived while two of its steps were on their way.
+    was_ambiguous: Vec<bool>,
     /// This finds positions in `groups` by the flags and `seq + ack`.
     candidates: HashMap<(u8, u32), Vec<usize>>,
 }
@@ -37,6 +39,7 @@ pub(crate) struct EmptyTcpMatcher<'a> {
 /// The frame of one group that an arrival would be.
 #[derive(Clone, Copy)]
 struct Match {
+    group: usize,
     stream: StreamId,
     index: u64,
     is_awaited: bool,
@@ -58,7 +61,8 @@ impl<'a> EmptyTcpMatcher<'a> {
             }
             groups[number].push(id);
         }
-        let mut matcher = Self { tag, steps, groups, candidates: HashMap::new() };
+        let mut matcher =
+            Self { tag, steps, was_ambiguous: vec![false; groups.len()], groups, candidates: HashMap::new() };
         matcher.retag(tag);
         matcher
     }
@@ -87,10 +91,16 @@ impl<'a> EmptyTcpMatcher<'a> {
         steps.find_map(|step| (0..TAGS).map(TrialTag::new).find(|&tag| step.shows_tag(tag, &segment)))
     }
 
+    /// Returns each group of several identical steps, and whether two of them were ever on their way together.
+    pub fn identical_steps(&self) -> impl Iterator<Item = (&[StreamId], bool)> {
+        let groups = self.groups.iter().map(Vec::as_slice).zip(self.was_ambiguous.iter().copied());
+        groups.filter(|(steps, _)| steps.len() > 1)
+    }
+
     /// Takes an entry of the send log.
-    pub fn note_sent(&mut self, sent: SentFrame) {
+    pub fn note_sent(&mut self, sent: SentFrame, tracker: &Tracker<'_>) {
         if let Some(step) = &mut self.steps[sent.stream.index()] {
-            step.note_sent(sent);
+            step.note_sent(sent, tracker);
         }
     }
 
@@ -102,32 +112,32 @@ impl<'a> EmptyTcpMatcher<'a> {
         let candidates = self.candidates.get(&(segment.flags, segment.sum))?;
         let mut best: Option<Match> = None;
         for &number in candidates {
-            let group = &self.groups[number];
-            let is_only_step = candidates.len() == 1 && group.len() == 1;
-            let Some(found) = self.match_in(group, &segment, is_only_step, arrival, trackers) else { continue };
+            let is_only_step = candidates.len() == 1 && self.groups[number].len() == 1;
+            let Some(found) = self.match_in(number, &segment, is_only_step, arrival, trackers) else { continue };
             let rank = |it: &Match| (it.is_awaited, trackers[it.stream.index()].expects(arrival.port));
             match &mut best {
                 Some(best) if rank(best) >= rank(&found) => best.is_ambiguous |= found.is_awaited,
                 _ => best = Some(found),
             }
         }
-        let Match { stream, index, is_ambiguous, .. } = best?;
+        let Match { group, stream, index, is_ambiguous, .. } = best?;
         trackers[stream.index()].ambiguous |= is_ambiguous;
-        let step = self.steps[stream.index()].as_mut()?;
-        let left = SendTime::Logged(step.send_time(index));
-        step.forget(index);
-        Some((stream, Identity { index, left, end: segment.end, is_damaged: false }))
+        self.was_ambiguous[group] |= is_ambiguous;
+        let left = SendTime::Logged(self.step(stream).send_time(index));
+        let content = (group as u64) << 48 ^ index;
+        Some((stream, Identity { index, left, end: segment.end, is_damaged: false, content }))
     }
 
     /// Takes an arrival for the first step of a group that has left and is still awaited, or else for a duplicate.
     fn match_in(
         &self,
-        group: &[StreamId],
+        number: usize,
         segment: &EmptySegment,
         is_only_step: bool,
         arrival: Arrival<'_>,
         trackers: &[Tracker<'_>],
     ) -> Option<Match> {
+        let group = &self.groups[number];
         let index = self.step(group[0]).conversation(self.tag, segment)?;
         let has_left = |stream: StreamId| {
             let step = self.step(stream);
@@ -139,9 +149,13 @@ impl<'a> EmptyTcpMatcher<'a> {
         match group.get(received) {
             Some(&stream) if has_left(stream) => {
                 let is_ambiguous = group.get(received + 1).is_some_and(|&next| has_left(next));
-                Some(Match { stream, index, is_awaited: true, is_ambiguous })
+                Some(Match { group: number, stream, index, is_awaited: true, is_ambiguous })
             }
-            _ => Some(Match { stream: group[0], index, is_awaited: false, is_ambiguous: false }),
+            _ => {
+                // A duplicate or a stray is most likely the last step that has left.
+                let stream = group[group.partition_point(|&stream| has_left(stream)).saturating_sub(1)];
+                Some(Match { group: number, stream, index, is_awaited: false, is_ambiguous: false })
+            }
         }
     }
 }

@@ -13,6 +13,10 @@ pub(super) const EXACT: usize = 0;
 pub(super) const ROUTED: usize = 1;
 
 const DONT_FRAGMENT: u8 = 0x40;
+const GRE_CHECKSUM: u8 = 0x80;
+const MACS: usize = 12;
+/// Content of up to this many bytes may end in padding, which a device that adds a tag is free to drop.
+const MOST_PADDED_CONTENT: u16 = 46;
 /// This much of an IP packet's content counts among its headers. It holds the ports.
 const TRANSPORT_BYTES: usize = 8;
 
@@ -30,45 +34,92 @@ pub(super) struct Fingerprint {
     pub keys: [u64; 2],
     /// An IP packet whose payload is damaged is still known by this.
     pub headers: Option<u64>,
-    /// Every IPv4 header's checksum is right.
-    pub is_sound: bool,
+    /// This is the hash of the IP addresses or, in a frame that is not IP, of the MACs.
+    pub addresses: u64,
+    /// This many checksums and lengths are wrong, among those that the keys do not cover.
+    faults: u8,
+    /// In a frame that is not IP, this many bytes follow the headers. The keys do not count zeros at its end.
+    unmeasured_len: u16,
+}
+
+pub(super) fn hash_of_addresses(addresses: &[u8]) -> u64 {
+    FixedState::default().hash_one(addresses)
+}
+
+/// Returns whether a tunnel's UDP or GRE header has a checksum that is wrong.
+#[cold]
+fn has_wrong_checksum(frame: &[u8], ip: &HeaderSpan, tunnel: &HeaderSpan) -> bool {
+    let has_checksum = match tunnel.protocol {
+        Protocol::Udp => frame[tunnel.start + 6..][..2] != [0, 0],
+        _ => frame[tunnel.start] & GRE_CHECKSUM != 0,
+    };
+    let end = ip.declared_end.unwrap_or(0).clamp(tunnel.end(), frame.len());
+    has_checksum && !ip.source_routed && !ip.fragment && !tunnel.checksum_holds(frame, ip, end)
 }
 
 impl Fingerprint {
-    /// Also returns where the part that a router leaves alone ends.
-    pub fn of(frame: &[u8]) -> (Self, usize) {
+    /// Also returns where the part that a router leaves alone ends. With `checksum_pending`, the outermost transport
+    /// checksum is not checked.
+    pub fn of(frame: &[u8], mut checksum_pending: bool) -> (Self, usize) {
         let hasher = FixedState::default();
         // This is the innermost header that a device forwards by. Whatever is outside it may change on the way.
-        let mut inner = None;
-        let mut is_sound = true;
+        let mut inner: Option<HeaderSpan> = None;
+        // A UDP or GRE header turns out to be a tunnel's if another such header follows it.
+        let mut transport: Option<HeaderSpan> = None;
+        let mut faults = 0;
         for found in dissect::headers(frame) {
-            if found.protocol == Protocol::Ipv4 {
-                is_sound &= sum(&frame[found.start..found.end()]) == 0xffff;
-            }
-            if found.protocol.is_ip() || matches!(found.protocol, Protocol::Eth | Protocol::Vlan | Protocol::Mpls) {
-                inner = Some(found);
+            match found.protocol {
+                Protocol::Udp | Protocol::Gre => transport = Some(found),
+                Protocol::Eth | Protocol::Vlan | Protocol::Mpls | Protocol::Ipv4 | Protocol::Ipv6 => {
+                    if let (Some(ip), Some(tunnel)) = (&inner, transport.take()) {
+                        let is_pending = std::mem::take(&mut checksum_pending);
+                        faults += u8::from(!is_pending && has_wrong_checksum(frame, ip, &tunnel));
+                    }
+                    if found.protocol == Protocol::Ipv4 {
+                        faults += u8::from(sum(&frame[found.start..found.end()]) != 0xffff);
+                    }
+                    faults += u8::from(found.declared_end.is_some_and(|end| end > frame.len()));
+                    inner = Some(found);
+                }
+                _ => {}
             }
         }
         let Some(inner) = inner else {
-            return (Self { keys: [hasher.hash_one(frame); 2], headers: None, is_sound }, frame.len());
+            let hash = hasher.hash_one(frame);
+            return (Self { keys: [hash; 2], headers: None, addresses: hash, faults, unmeasured_len: 0 }, frame.len());
         };
 
         let end = inner.declared_end.map_or(frame.len(), |end| end.clamp(inner.end(), frame.len()));
         let header = &frame[inner.start..inner.end()];
         let mut content = &frame[inner.end()..end];
-        if !inner.protocol.is_ip() {
+        let is_ip = inner.protocol.is_ip();
+        let unmeasured_len = if is_ip { 0 } else { content.len() as u16 };
+        if !is_ip {
             // Without a length field, padding cannot be told from content that ends in zeros.
             let len = content.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
             content = &content[..len];
         }
         let (transport, payload) = content.split_at(content.len().min(TRANSPORT_BYTES));
-        let addresses = &header[inner.protocol.addresses()];
+        let addresses = hash_of_addresses(if is_ip { &header[inner.protocol.addresses()] } else { &frame[..MACS] });
+        // A router changes the MACs of the frames that it forwards by their labels.
+        let forwarded_by = if is_ip { addresses } else { 0 };
         let padding = &frame[inner.end() + content.len()..];
 
-        let headers = hasher.hash_one((addresses, unchanging_fields(&inner, header), transport, content.len()));
+        let headers = hasher.hash_one((forwarded_by, unchanging_fields(&inner, header), transport, content.len()));
         let routed = hasher.hash_one((headers, payload));
         let exact = hasher.hash_one((routed, &frame[..inner.end()], padding));
-        (Self { keys: [exact, routed], headers: inner.protocol.is_ip().then_some(headers), is_sound }, end)
+        (Self { keys: [exact, routed], headers: is_ip.then_some(headers), addresses, faults, unmeasured_len }, end)
+    }
+
+    /// Returns how many zeros have been added to the frame that was sent, if it has no length field to say so.
+    pub fn padding_beyond(&self, sent: &Self) -> usize {
+        self.unmeasured_len.saturating_sub(sent.unmeasured_len).into()
+    }
+
+    /// Returns whether this frame is damaged, given that it has one of the keys of the frame that was sent.
+    pub fn is_damaged_form_of(&self, sent: &Self) -> bool {
+        let is_cut = self.unmeasured_len < sent.unmeasured_len && sent.unmeasured_len > MOST_PADDED_CONTENT;
+        is_cut || self.faults > sent.faults
     }
 }
 

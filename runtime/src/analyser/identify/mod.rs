@@ -2,9 +2,10 @@
 
 pub(super) mod by_content;
 pub(super) mod by_signature;
-pub(super) mod doubts;
+pub(super) mod copies;
 pub(super) mod empty_tcp;
 mod fingerprint;
+pub(super) mod lookalikes;
 mod segment;
 mod sent_frames;
 mod tcp_step;

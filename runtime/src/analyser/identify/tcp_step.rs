@@ -10,9 +10,12 @@ use trafspec_ir::values::{Shuffle, Values};
 use trafspec_wire::signature::TrialTag;
 
 use super::segment::EmptySegment;
+use crate::analyser::count::tracker::Tracker;
 
 /// This many send times are kept for a step whose frames do not arrive.
 const REMEMBERED: usize = 1 << 20;
+/// This many are kept even after their frames have arrived, for any copies that follow.
+const KEPT_FOR_COPIES: usize = 64;
 /// A SYN whose two ports are right shows a trial's tag only if it is among the first so many conversations. Further on,
 /// the sequence numbers of different tags overlap.
 const SYNS_THAT_SHOW_THE_TAG: u64 = 1 << 16;
@@ -148,22 +151,18 @@ impl<'a> TcpStep<'a> {
         logged.copied().unwrap_or_else(|| self.stream.due(index).nanos())
     }
 
-    /// Takes an entry of the send log.
-    pub fn note_sent(&mut self, sent: SentFrame) {
+    /// Takes an entry of the send log, and forgets the oldest frames if they have arrived.
+    pub fn note_sent(&mut self, sent: SentFrame, tracker: &Tracker<'_>) {
         if sent.index != self.logged() {
             // The log overflowed while nothing arrived.
             self.send_times.clear();
             self.oldest = sent.index;
         }
         self.send_times.push_back(sent.at);
-        if self.send_times.len() > REMEMBERED {
-            self.forget(self.oldest);
-        }
-    }
-
-    /// Forgets a send time if it is the oldest, so that frames which arrive in order take no memory.
-    pub fn forget(&mut self, index: u64) {
-        if index == self.oldest && self.send_times.pop_front().is_some() {
+        while self.send_times.len() > REMEMBERED
+            || (self.send_times.len() > KEPT_FOR_COPIES && !tracker.awaits_anywhere(self.oldest))
+        {
+            self.send_times.pop_front();
             self.oldest += 1;
         }
     }

@@ -84,6 +84,12 @@ fn is_announced<V>(previous: Option<&Layer<V>>, layer: &Layer<V>, is_as_sent: bo
     is_usual && !(is_overridden && override_counts)
 }
 
+/// Returns whether the spec sets a field that can make a packet a fragment.
+fn names_fragments<V>(packet: &Packet<V>) -> bool {
+    let ip_layers = packet.layers.iter().filter(|layer| layer.protocol().is_some_and(Protocol::is_ip));
+    ip_layers.flat_map(|layer| &layer.fields).any(|field| matches!(&*field.name, "mf" | "offset" | "next_header"))
+}
+
 fn hints<V>(packet: &Packet<V>, is_as_sent: bool) -> Vec<Hint<'_>> {
     let mut hints = Vec::new();
     let mut previous = None;
@@ -157,6 +163,21 @@ impl<'a> ExpectedHeaders<'a> {
             next = Some(ip);
         }
         Some(parts)
+    }
+
+    /// Returns false if these headers cannot be a whole frame of the stream, though each could be read.
+    pub(super) fn allows(&self, parts: &[Part<'_>]) -> bool {
+        let known = || parts.iter().filter_map(Part::known);
+        // A garbled EtherType can make an IP packet read as ARP, or as a stack of labels.
+        let has_opaque = parts.iter().any(|part| matches!(part, Part::Opaque(..)));
+        if self.inner_ip().is_some() && !has_opaque && !known().any(|found| found.protocol.is_ip()) {
+            return false;
+        }
+        // The last fragment of a frame can hold all of its payload.
+        let is_fragment = known().any(|found| found.fragment);
+        !is_fragment
+            || names_fragments(&self.stream.packet)
+            || self.stream.arrives.as_ref().is_some_and(names_fragments)
     }
 
     /// Returns whether the spec gives this header's checksum a value, which may be wrong on purpose.

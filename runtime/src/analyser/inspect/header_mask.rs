@@ -10,7 +10,9 @@ use trafspec_ir::program::{Expected, Header, Packet};
 use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{Protocol, bits};
 
+use super::ether_type;
 use super::expected_headers::{ExpectedHeaders, Part};
+use super::tuple::TuplePlace;
 
 const WORD: usize = 8;
 
@@ -25,6 +27,8 @@ pub(super) struct HeaderMask {
     /// These are the IPv4 headers whose checksums must be right.
     pub ipv4_headers: Vec<Range<usize>>,
     pub transports: Vec<Transport>,
+    /// This is where the innermost TCP or UDP header has its ports, and its IP header the addresses.
+    pub tuple: Option<TuplePlace>,
     /// Some headers could not be read.
     pub is_wrapped: bool,
     /// This is `None` if the stream has no `arrives`, or if the headers are not the ones that it asks for.
@@ -81,6 +85,11 @@ fn field_start(found: &HeaderSpan, name: &str) -> Option<usize> {
     found.protocol.field(name).map(|field| found.start + field.offset as usize / 8)
 }
 
+fn addresses_of(ip: &HeaderSpan) -> Range<usize> {
+    let within_header = ip.protocol.addresses();
+    ip.start + within_header.start..ip.start + within_header.end
+}
+
 impl HeaderMask {
     /// Dissects a frame whose payload starts at `head_len` and whose signature ends at `end`.
     /// Returns `None` if its headers are broken, or disagree with its length.
@@ -89,6 +98,11 @@ impl HeaderMask {
         let head = &frame[..head_len];
         let parts = expected.walk(head)?;
         let known: Vec<HeaderSpan> = parts.iter().filter_map(Part::known).collect();
+        if !expected.allows(&parts) || known.iter().any(|found| ether_type::is_garbled(expected.stream, head, found)) {
+            return None;
+        }
+        // The last header announces only the payload. A port there may vary, but a constant EtherType may not.
+        let last_selector_may_vary = !ether_type::ends_in_constant_type(&expected.stream.packet);
         let inner_ip = known.iter().rposition(|found| found.protocol.is_ip()).unwrap_or(0);
         let mut mask = Self {
             head_len,
@@ -102,7 +116,7 @@ impl HeaderMask {
         let mut covered_trailer = 0;
         for (number, found) in known.iter().enumerate() {
             let is_tunnel = number < inner_ip;
-            mark_structure(&mut structure_bits, found, found.end() == head_len);
+            mark_structure(&mut structure_bits, found, found.end() == head_len && last_selector_may_vary);
             if !expected.sets_length
                 && let Some(declared_end) = found.declared_end
                 && let Some(at) = field_start(found, "length")
@@ -117,6 +131,9 @@ impl HeaderMask {
             }
             if found.protocol.is_ip() {
                 last_ip = Some(found);
+            }
+            if let (Protocol::Tcp | Protocol::Udp, Some(ip)) = (found.protocol, last_ip) {
+                mask.tuple = Some(TuplePlace { addresses: addresses_of(ip), ports: found.start });
             }
             if !expected.sets_checksum(found, head_len) {
                 mask.add_checksum(found, last_ip, covered_trailer, is_tunnel);
@@ -142,12 +159,11 @@ impl HeaderMask {
         }
         // With a routing header, the destination in the pseudo-header is not the one in the IP header.
         let Some(ip) = ip.filter(|ip| !ip.source_routed) else { return };
-        let addresses = ip.protocol.addresses();
         self.transports.push(Transport {
             protocol: found.protocol,
             start: found.start,
             checksum_at,
-            addresses: ip.start + addresses.start..ip.start + addresses.end,
+            addresses: addresses_of(ip),
             trailer,
             is_outermost: self.transports.is_empty(),
             // RFC 768 allows this over IPv4, and RFC 6935 for tunnels over IPv6.
@@ -214,10 +230,10 @@ impl NamedFields {
 }
 
 /// Marks the bits of a header that dissection depends on, which are all but its ordinary fields.
-fn mark_structure(mask: &mut [u8], found: &HeaderSpan, is_innermost: bool) {
+fn mark_structure(mask: &mut [u8], found: &HeaderSpan, selector_may_vary: bool) {
     mask[found.start..found.end()].fill(0xff);
     for field in found.protocol.fields() {
-        let selects_next_header = Some(field.name) == found.protocol.selector() && !is_innermost;
+        let selects_next_header = Some(field.name) == found.protocol.selector() && !selector_may_vary;
         let marks_fragment = matches!(field.name, "mf" | "offset");
         let is_inside = field.offset >= 0 && field.offset as usize + field.width as usize <= found.len * 8;
         if is_inside && !selects_next_header && !marks_fragment {

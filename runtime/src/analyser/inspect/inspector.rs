@@ -16,6 +16,7 @@ use super::expected_headers::ExpectedHeaders;
 use super::header_mask::{HeaderMask, NamedFields, Transport};
 use super::icmp_error;
 use super::masked_compare::{MaskSpec, MaskedCompare};
+use super::tuple::AnsweredTuples;
 use crate::analyser::{Arrival, Identity};
 
 /// A masked compare takes as long to make as many inspections, so this many frames must first have had the same headers.
@@ -41,6 +42,9 @@ pub(crate) struct Inspector<'a> {
     expected_headers: ExpectedHeaders<'a>,
     /// There is one of these for each field of `arrives`, in order.
     expected_values: Vec<Expectation<'a>>,
+    /// A client's step is held to these, until a frame arrives with another tuple.
+    tuples: Option<Box<AnsweredTuples>>,
+    saw_translation: bool,
     shuffle: Shuffle,
     /// This is the mask of the last frame, which the next is very likely to fit.
     header_mask: Option<HeaderMask>,
@@ -69,7 +73,8 @@ fn raw_payload(stream: &Stream) -> Vec<u8> {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(stream: &'a Stream) -> Self {
+    /// If the stream is a step of a flow, `reply` is a step that the flow's server sends.
+    pub fn new(stream: &'a Stream, reply: Option<&Stream>) -> Self {
         let signature_len = if stream.signed { signature::LEN } else { 0 };
         let overhead = if stream.is_empty_tcp() {
             // Whatever follows the headers of such a frame is padding.
@@ -90,6 +95,8 @@ impl<'a> Inspector<'a> {
             raw_payload: raw_payload(stream),
             expected_headers: ExpectedHeaders::new(stream),
             expected_values: expected_values.collect(),
+            tuples: AnsweredTuples::of(stream, reply),
+            saw_translation: false,
             shuffle: stream.shuffled_order(),
             header_mask: None,
             masked_compare: None,
@@ -111,7 +118,7 @@ impl<'a> Inspector<'a> {
     #[inline(always)]
     pub fn quick_check(&self) -> Option<impl Fn(&[u8], u64) -> bool> {
         let masked_compare = self.masked_compare.as_ref()?;
-        let any_headers_will_do = self.stream.arrives.is_none();
+        let any_headers_will_do = self.stream.arrives.is_none() && self.tuples.is_none();
         let end_of_payload = |len: usize| {
             let whole = self.payload.bytes(0, self.payload_len(0));
             &whole[whole.len() - len..]
@@ -120,7 +127,8 @@ impl<'a> Inspector<'a> {
             #[inline(always)]
             move |frame: &[u8], index| {
                 masked_compare.holds(frame, end_of_payload)
-                    && (any_headers_will_do || self.judge_headers(frame, index) == Condition::Intact)
+                    && (any_headers_will_do
+                        || (self.judge_headers(frame, index) == Condition::Intact && self.is_answered(frame, index)))
             },
         )
     }
@@ -175,7 +183,24 @@ impl<'a> Inspector<'a> {
         if self.frames_alike == FRAMES_BEFORE_MASKED_COMPARE && end == frame.len() && !arrival.checksum_pending {
             self.masked_compare = self.masked_compare_for(frame, mask, payload);
         }
+        if !self.is_answered(head, index) {
+            self.saw_translation = true;
+            self.tuples = None;
+        }
         self.judge_headers(head, index)
+    }
+
+    /// Returns false for a request, which fits `header_mask`, whose tuple is not one that the flow's replies answer.
+    #[inline]
+    fn is_answered(&self, frame: &[u8], index: u64) -> bool {
+        let Some(tuples) = &self.tuples else { return true };
+        let Some(place) = self.header_mask.as_ref().and_then(|mask| mask.tuple.as_ref()) else { return true };
+        tuples.include(frame, place, index, self.shuffle.at(index))
+    }
+
+    /// Returns whether a request has arrived with a tuple that the flow's replies do not answer.
+    pub fn saw_translation(&self) -> bool {
+        self.saw_translation
     }
 
     /// Judges a frame that is not corrupted, and that fits `header_mask`.
@@ -254,8 +279,12 @@ impl<'a> Inspector<'a> {
     }
 
     /// Returns whether a frame that seems to be this stream's is only an ICMP error that quotes one.
-    pub fn is_quoted_in(&self, frame: &[u8]) -> bool {
-        icmp_error::is_quote(self.stream, frame)
+    pub fn is_quoted_in(&self, frame: &[u8], identity: Identity) -> bool {
+        // A replayed frame is known by all its bytes, and may be such an error itself.
+        if self.stream.replay.is_some() {
+            return false;
+        }
+        icmp_error::is_quote(self.stream, frame, self.payload_len(identity.index) + self.signature_len, identity.end)
     }
 
     /// Returns whether a frame has this stream's innermost known header, followed by as many bytes as the stream sends.

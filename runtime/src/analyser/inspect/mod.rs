@@ -1,7 +1,9 @@
 //! Decides whether an identified frame is intact, and whether its headers are as `arrives` asks.
 
+mod ether_type;
 pub(super) mod expected_headers;
 mod header_mask;
-mod icmp_error;
+pub(super) mod icmp_error;
 pub(super) mod inspector;
 mod masked_compare;
+mod tuple;

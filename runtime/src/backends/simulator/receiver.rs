@@ -30,8 +30,10 @@ pub(super) struct Receiver<'a> {
 impl<'a> Receiver<'a> {
     pub fn new(trial: &'a Trial, latency: FinePicos, capture_limit: Option<usize>) -> Self {
         let tag = trial.free_tag(TrialTag::default());
+        let mut analyser = Analyser::new(trial, tag);
+        analyser.assume_no_copies();
         Self {
-            analyser: Analyser::new(trial, tag),
+            analyser,
             recorder: capture_limit.map(|limit| Recorder::new(trial, tag, limit)),
             tag,
             trial,

@@ -1,10 +1,20 @@
 //! Turns one stream's counters into its results.
 
 use trafspec_ir::frames::Offered;
+use trafspec_ir::program::Need;
 use trafspec_ir::units::Time;
 
 use super::Tracker;
-use crate::results::{Cadence, ClassResults, Missing, StreamResults};
+use crate::analyser::count::classes::ClassTotal;
+use crate::results::{Cadence, ClassResults, Missing, StreamResults, Tally};
+
+/// To total the classes of a stream that never repeats, this many frames are visited, and more for each that arrived.
+/// So the short capture of a long plan is soon judged.
+const FREE_VISITS: u64 = 1 << 26;
+const VISITS_FOR_AN_ARRIVAL: u64 = 1 << 10;
+
+const TRANSLATED: &str = "its requests arrived with other addresses or ports, which its replies do not answer; \
+                          send it past the address translation, or write a `reply` for the translated tuple";
 
 impl Tracker<'_> {
     /// `late` says whether the tester was late beyond its tolerance. A step of a flow also gives what it is missing.
@@ -12,13 +22,19 @@ impl Tracker<'_> {
         let stream = self.stream;
         self.timeline.finish(self.received());
         self.explain_very_late_frames(sent.frames);
-        let results = StreamResults {
+        let (received, _) = self.received();
+        let most_visits = received.saturating_mul(VISITS_FOR_AN_ARRIVAL).saturating_add(FREE_VISITS);
+        let (classes, pooled_classes) = match self.classes.totals(stream, sent.frames, most_visits) {
+            Some(totals) => (self.take_classes(&totals), None),
+            None => (vec![self.pool_classes(sent.frames)], Some(0..=u8::MAX)),
+        };
+        let mut results = StreamResults {
             traffic: stream.traffic,
             to: stream.to.clone(),
             start: stream.start,
             window: self.time_spent_sending(sent, late),
-            classes: self.take_classes(sent.frames),
-            pooled_classes: None,
+            classes,
+            pooled_classes,
             unmeasured: Vec::new(),
             checks_arrival: stream.arrives.is_some(),
             signed: stream.signed || stream.is_empty_tcp(),
@@ -31,6 +47,9 @@ impl Tracker<'_> {
             completed: None,
             transactions: None,
         };
+        if self.inspector.saw_translation() {
+            results.mark_unmeasured(Need::Replies, TRANSLATED);
+        }
         (results, self.missing.unwrap_or_default())
     }
 
@@ -57,10 +76,13 @@ impl Tracker<'_> {
     }
 
     /// Returns the results of each class that was sent. The first is always there, so that every stream has one.
-    fn take_classes(&mut self, frames_sent: u64) -> Vec<ClassResults> {
+    fn take_classes(&mut self, totals: &[ClassTotal]) -> Vec<ClassResults> {
         let mut classes = Vec::new();
-        for (class, total) in self.classes.totals(self.stream, frames_sent).into_iter().enumerate() {
-            if total.frames == 0 && class > 0 {
+        for (class, total) in totals.iter().enumerate() {
+            // A damaged frame may have been counted in a class that was never sent, and must not vanish with it.
+            let has_damage =
+                self.paths.iter().any(|it| it.tallies[class].corrupted + it.tallies[class].misdirected > 0);
+            if total.frames == 0 && class > 0 && !has_damage {
                 continue;
             }
             let arrivals = self.paths.iter_mut().map(|path| (path.port, std::mem::take(&mut path.tallies[class])));
@@ -72,5 +94,18 @@ impl Tracker<'_> {
             });
         }
         classes
+    }
+
+    /// Returns the results of all classes as one.
+    fn pool_classes(&self, frames_sent: u64) -> ClassResults {
+        let mut arrivals = Vec::new();
+        for path in &self.paths {
+            let mut pooled = Tally::default();
+            for tally in &path.tallies {
+                pooled.merge(tally);
+            }
+            arrivals.push((path.port, pooled));
+        }
+        ClassResults { dscp: None, frames: frames_sent, bytes: self.stream.sizes.total(frames_sent), arrivals }
     }
 }

@@ -28,6 +28,7 @@ use super::delays::Delay;
 use super::frame::{Frame, Role};
 use super::observed::Observed;
 use super::send_times::SendTimes;
+use crate::analyser::Timing;
 
 /// A first frame that takes more nanoseconds than this, and longer than the trial settles, shows that two clocks differ.
 const LONGEST_LATENCY: u64 = 10_000_000_000;
@@ -293,6 +294,13 @@ impl<'a> Pass<'a> {
         delays.note_place(frame, identified.identity.index, stream.count);
         self.after_settling += u64::from(identified.sent_at.saturating_add_signed(delay.since_sent) > self.settled_at);
         if !stream.signed {
+            if let Some(left) = sent_at
+                && frame.has_timestamp
+            {
+                let port = stream.to.ports()[destination];
+                let timing = Timing { left, arrived: frame.time };
+                self.arrivals.analyser.note_timing(identified.stream, identified.identity, port, timing);
+            }
             // No jitter is kept without a signature, and a latency with no bias helps to tell identical frames apart.
             delay.latency = delay.since_sent.max(0) as u64;
         }

@@ -48,11 +48,21 @@ impl Pass<'_> {
         }
     }
 
-    /// Counts the frames that are still held as foreign, since no tag was found.
+    /// Takes the tag from a damaged frame, since no sound one has shown it. If there is none of those either, the
+    /// frames that are still held are known only by their headers.
     pub(super) fn give_up_on_tag(&mut self) {
+        let mut tags = self
+            .held_for_tag
+            .iter()
+            .filter_map(|(frame, role)| self.arrivals.analyser.tag_of_damaged(frame.arrival(role.port, Nanos(0))));
+        if let Some(tag) = tags.find(|&tag| self.trial.free_tag(tag) == tag) {
+            self.set_tag(tag);
+            self.count_waiting_arrivals(0);
+        }
         while !self.held_for_tag.is_empty() {
             self.drop_oldest_held();
         }
+        self.arrived += u64::from(self.arrivals.analyser.salvage_remaining_fragments());
     }
 
     /// The tag under which this would be a sound frame of the trial. None is looked for if the user gave one.
@@ -67,8 +77,12 @@ impl Pass<'_> {
     }
 
     fn drop_oldest_held(&mut self) {
-        if let Some((_, role)) = self.held_for_tag.pop_front() {
-            self.foreign += u64::from(role.receives);
+        if let Some((frame, role)) = self.held_for_tag.pop_front()
+            && role.receives
+        {
+            self.arrivals.analyser.forget_tag();
+            let is_ours = self.arrivals.analyser.salvage(frame.arrival(role.port, Nanos(0)));
+            self.add_to_totals(is_ours);
         }
     }
 }

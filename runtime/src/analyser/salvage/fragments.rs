@@ -1,0 +1,192 @@
+//! Gathers the IP fragments that arrive, so that the frame which they were made from is known, and counts once.
+//!
+//! A stream's frames often share one IP identification, so a datagram also ends when one of its offsets comes again.
+//! For example, fragments arrive with the offsets 0, 1480, 0, 0 and 1480. The first two are one whole datagram, the
+//! third is all that came of another, and the last two are a third.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use hashlink::LinkedHashMap;
+use trafspec_ir::program::PortId;
+use trafspec_wire::Protocol;
+use trafspec_wire::checksum::sum;
+use trafspec_wire::dissect::{self, HeaderSpan};
+
+/// Beyond this many bytes of waiting fragments, the oldest datagram is given up.
+const MOST_BYTES: usize = 4 << 20;
+const IPV6_HEADER: usize = 40;
+const IPV6_FRAGMENT: u8 = 44;
+const IPV6_FRAGMENT_HEADER: usize = 8;
+
+/// The port, the IP addresses and the identification.
+type Key = (PortId, Vec<u8>, u32);
+
+/// A frame that holds a fragment.
+struct Fragment {
+    frame: Vec<u8>,
+    ip: HeaderSpan,
+    /// This is where the headers that every fragment repeats end. IPv6 has its fragment header here.
+    headers_end: usize,
+    /// In IPv6, this byte announces the fragment header.
+    announced_at: usize,
+    data_start: usize,
+    identification: u32,
+    offset: usize,
+    is_last: bool,
+}
+
+impl Fragment {
+    /// Reads the outermost IP header of a frame that says it is a fragment's.
+    fn of(frame: &[u8]) -> Option<Self> {
+        let ip = dissect::headers(frame).find(|found| found.fragment)?;
+        let word = |at: usize| u16::from_be_bytes([frame[at], frame[at + 1]]);
+        let mut fragment = Self {
+            frame: frame.to_vec(),
+            ip,
+            headers_end: ip.end(),
+            announced_at: ip.start + 6,
+            data_start: ip.end(),
+            identification: 0,
+            offset: 0,
+            is_last: false,
+        };
+        if ip.protocol == Protocol::Ipv4 {
+            // The protocol is part of what tells IPv4 datagrams apart (RFC 791).
+            fragment.identification = u32::from(word(ip.start + 4)) << 8 | u32::from(frame[ip.start + 9]);
+            fragment.offset = usize::from(word(ip.start + 6) & 0x1fff) * 8;
+            fragment.is_last = word(ip.start + 6) & 0x2000 == 0;
+            return Some(fragment);
+        }
+        // The dissector has found these extension headers whole, and the fragment header among them.
+        let mut at = ip.start + IPV6_HEADER;
+        while frame[fragment.announced_at] != IPV6_FRAGMENT {
+            fragment.announced_at = at;
+            at += usize::from(frame[at + 1]) * 8 + 8;
+        }
+        fragment.headers_end = at;
+        fragment.data_start = at + IPV6_FRAGMENT_HEADER;
+        fragment.identification = u32::from(word(at + 4)) << 16 | u32::from(word(at + 6));
+        fragment.offset = usize::from(word(at + 2) & 0xfff8);
+        fragment.is_last = word(at + 2) & 1 == 0;
+        Some(fragment)
+    }
+
+    fn data(&self) -> &[u8] {
+        let end = self.ip.declared_end.unwrap_or(self.frame.len());
+        &self.frame[self.data_start..end.clamp(self.data_start, self.frame.len())]
+    }
+}
+
+/// The fragments of one IP packet.
+pub(super) struct Datagram {
+    pub port: PortId,
+    /// One of the fragments held a signature, by which the frame has already been counted.
+    pub is_counted: bool,
+    /// The fragments are kept by their offsets. There is at least one.
+    fragments: BTreeMap<usize, Fragment>,
+    data_len: usize,
+}
+
+impl Datagram {
+    fn is_whole(&self) -> bool {
+        let Some((_, last)) = self.fragments.last_key_value() else { return false };
+        last.is_last && self.fragments.contains_key(&0) && self.data_len == last.offset + last.data().len()
+    }
+
+    fn frame_bytes(&self) -> usize {
+        self.fragments.values().map(|fragment| fragment.frame.len()).sum()
+    }
+
+    /// Returns the frame with the lowest offset, which says most about the packet.
+    pub fn first_fragment(&self) -> &[u8] {
+        self.fragments.values().next().map_or(&[], |fragment| &fragment.frame)
+    }
+
+    /// Returns the frame as it was before it was fragmented. The lengths of any tunnel around it are not mended.
+    pub fn reassemble(&self) -> Option<Vec<u8>> {
+        if !self.is_whole() {
+            return None;
+        }
+        let first = self.fragments.get(&0)?;
+        let mut frame = first.frame[..first.headers_end].to_vec();
+        for fragment in self.fragments.values() {
+            frame.extend_from_slice(fragment.data());
+        }
+        let start = first.ip.start;
+        if first.ip.protocol == Protocol::Ipv4 {
+            let length = u16::try_from(frame.len() - start).ok()?;
+            frame[start + 2..][..2].copy_from_slice(&length.to_be_bytes());
+            frame[start + 6..][..2].fill(0);
+            frame[start + 10..][..2].fill(0);
+            let checksum = !sum(&frame[start..first.headers_end]);
+            frame[start + 10..][..2].copy_from_slice(&checksum.to_be_bytes());
+        } else {
+            let length = u16::try_from(frame.len() - start - IPV6_HEADER).ok()?;
+            frame[start + 4..][..2].copy_from_slice(&length.to_be_bytes());
+            frame[first.announced_at] = first.frame[first.headers_end];
+        }
+        Some(frame)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reassembler {
+    /// These datagrams lack fragments. The oldest comes first.
+    waiting: LinkedHashMap<Key, Datagram>,
+    waiting_bytes: usize,
+    /// These datagrams are whole, or have been given up.
+    finished: VecDeque<Datagram>,
+}
+
+impl Reassembler {
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// Keeps a frame if it is a fragment, and returns whether it is.
+    pub fn add(&mut self, port: PortId, frame: &[u8], is_counted: bool) -> bool {
+        let Some(fragment) = Fragment::of(frame) else { return false };
+        let addresses = frame[fragment.ip.start..][fragment.ip.protocol.addresses()].to_vec();
+        let key = (port, addresses, fragment.identification);
+        if self.waiting.get(&key).is_some_and(|datagram| datagram.fragments.contains_key(&fragment.offset)) {
+            self.finish(&key);
+        }
+        let empty = || Datagram { port, is_counted: false, fragments: BTreeMap::new(), data_len: 0 };
+        let datagram = self.waiting.entry(key.clone()).or_insert_with(empty);
+        datagram.is_counted |= is_counted;
+        datagram.data_len += fragment.data().len();
+        datagram.fragments.insert(fragment.offset, fragment);
+        self.waiting_bytes += frame.len();
+        if datagram.is_whole() {
+            self.finish(&key);
+        }
+        while self.waiting_bytes > MOST_BYTES {
+            self.give_up_oldest();
+        }
+        true
+    }
+
+    fn finish(&mut self, key: &Key) {
+        if let Some(datagram) = self.waiting.remove(key) {
+            self.waiting_bytes -= datagram.frame_bytes();
+            self.finished.push_back(datagram);
+        }
+    }
+
+    fn give_up_oldest(&mut self) {
+        if let Some((key, _)) = self.waiting.front() {
+            self.finish(&key.clone());
+        }
+    }
+
+    /// Stops waiting for any more fragments.
+    pub fn give_up(&mut self) {
+        while !self.waiting.is_empty() {
+            self.give_up_oldest();
+        }
+    }
+
+    pub fn pop_finished(&mut self) -> Option<Datagram> {
+        self.finished.pop_front()
+    }
+}

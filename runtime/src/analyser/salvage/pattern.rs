@@ -1,0 +1,233 @@
+//! The headers that a stream sends, as ranges of values that an unknown frame can be held against.
+
+use std::ops::RangeInclusive;
+
+use trafspec_ir::frames::PayloadSource;
+use trafspec_ir::program::Layer;
+use trafspec_ir::trial::Stream;
+use trafspec_wire::{FCS_LEN, Protocol, bits, signature, tcp_flags};
+
+use super::packet::{Packet, UnknownFrame};
+
+/// This much of the start of a payload is compared.
+const PAYLOAD_START: usize = 8;
+
+type Bounds = RangeInclusive<u128>;
+
+/// How surely an unknown frame is a stream's, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Evidence {
+    #[default]
+    None,
+    /// A device could have made it from one of the stream's frames.
+    Weak,
+    /// It has the stream's headers, but so may a frame of an earlier trial, or one that a proxy made.
+    Headers,
+    Certain,
+}
+
+pub(super) struct StreamPattern {
+    source_mac: Bounds,
+    destination_mac: Bounds,
+    /// This is the EtherType behind any VLAN tags.
+    ether_type: Bounds,
+    /// There is one of these for each IP header, outermost first.
+    packets: Vec<PacketPattern>,
+    is_signed: bool,
+    sends_arp: bool,
+    sends_resets: bool,
+    /// Every payload starts with these bytes. There are none if payloads are random.
+    payload_start: Vec<u8>,
+}
+
+struct PacketPattern {
+    address_len: usize,
+    source: Bounds,
+    destination: Bounds,
+    /// This is `None` where the spec leaves it open what the dissector will find after the IP header.
+    transport: Option<Protocol>,
+    /// These are the source ports and the destination ports. ICMP has its types in both.
+    ports: Option<[Bounds; 2]>,
+    /// This many bytes follow the IP header.
+    len: RangeInclusive<usize>,
+}
+
+/// Returns the least and the greatest value of a field. `next` is the layer that follows, which may decide it.
+fn bounds(layer: &Layer, name: &str, next: Option<&Layer>) -> Bounds {
+    if let Some((least, most)) = layer.get(name).and_then(|generator| generator.bounds()) {
+        return least..=most;
+    }
+    let value = match (layer.protocol(), layer.header.place(name)) {
+        (Some(protocol), _) if protocol.selector() == Some(name) => {
+            protocol.selector_for(next.and_then(Layer::protocol)).into()
+        }
+        (_, Some(place)) => bits::read(&layer.blank(), place.within(0), place.width),
+        _ => return 0..=u128::MAX,
+    };
+    value..=value
+}
+
+/// Reads a MAC or an IP address.
+fn number(bytes: &[u8]) -> u128 {
+    bytes.iter().fold(0, |number, &byte| number << 8 | u128::from(byte))
+}
+
+impl PacketPattern {
+    /// `layers` starts with the IP header, which ends at byte `end` of the frame.
+    fn of(stream: &Stream, layers: &[Layer], end: usize) -> Self {
+        let ip = &layers[0];
+        let is_overridden = ["proto", "next_header", "offset"].iter().any(|name| ip.get(name).is_some());
+        let transport = if is_overridden { None } else { layers.get(1).and_then(Layer::protocol) };
+        let field = |name| bounds(&layers[1], name, layers.get(2));
+        let ports = match transport {
+            Some(Protocol::Tcp | Protocol::Udp) => Some([field("src"), field("dst")]),
+            Some(Protocol::Icmp | Protocol::Icmpv6) => Some([field("type"), field("type")]),
+            _ => None,
+        };
+        let len_at = |size: u32| {
+            let unpadded = if stream.is_empty_tcp() { stream.packet.header_len() } else { size as usize - FCS_LEN };
+            unpadded.saturating_sub(end)
+        };
+        Self {
+            address_len: if ip.protocol() == Some(Protocol::Ipv4) { 4 } else { 16 },
+            source: bounds(ip, "src", None),
+            destination: bounds(ip, "dst", None),
+            transport,
+            ports,
+            len: len_at(stream.sizes.min())..=len_at(stream.sizes.max()),
+        }
+    }
+
+    /// Returns whether the packet's source is this pattern's, and whether its destination is, each with its port.
+    fn matching_ends(&self, packet: &Packet<'_>) -> [bool; 2] {
+        let is_later_fragment = packet.is_fragment && packet.transport.is_none();
+        let has_transport = self.transport.is_none() || self.transport == packet.transport || is_later_fragment;
+        if packet.addresses.len() != 2 * self.address_len || !has_transport {
+            return [false; 2];
+        }
+        let (source, destination) = packet.addresses.split_at(self.address_len);
+        let has_port = |end: usize| match (&self.ports, packet.ports) {
+            (Some(sent), Some(arrived)) => sent[end].contains(&arrived[end].into()),
+            _ => true,
+        };
+        [
+            self.source.contains(&number(source)) && has_port(0),
+            self.destination.contains(&number(destination)) && has_port(1),
+        ]
+    }
+}
+
+impl StreamPattern {
+    /// Returns `None` for a replay.
+    pub fn of(stream: &Stream) -> Option<Self> {
+        if stream.replay.is_some() {
+            return None;
+        }
+        let layers = &stream.packet.layers;
+        let eth = layers.first()?;
+        let tags = stream.packet.outer_tags().count();
+        let mut packets = Vec::new();
+        for (at, (start, layer)) in stream.packet.placed().enumerate() {
+            if layer.protocol().is_some_and(Protocol::is_ip) {
+                packets.push(PacketPattern::of(stream, &layers[at..], start + layer.size()));
+            }
+        }
+        let sends_resets = |layer: &Layer| {
+            let flags = bounds(layer, "flags", None);
+            let may_reset = flags.start() != flags.end() || flags.start() & u128::from(tcp_flags::RST) != 0;
+            layer.protocol() == Some(Protocol::Tcp) && may_reset
+        };
+        let payload = PayloadSource::new(stream);
+        let overhead = stream.packet.header_len() + signature::LEN + FCS_LEN;
+        let shortest_payload = (stream.sizes.min() as usize).saturating_sub(overhead);
+        let known_bytes = if payload.is_constant() { shortest_payload.min(PAYLOAD_START) } else { 0 };
+        Some(Self {
+            source_mac: bounds(eth, "src", None),
+            destination_mac: bounds(eth, "dst", None),
+            ether_type: bounds(&layers[tags], "type", layers.get(tags + 1)),
+            packets,
+            is_signed: stream.signed,
+            sends_arp: layers.iter().any(|layer| layer.protocol() == Some(Protocol::Arp)),
+            sends_resets: layers.iter().any(sends_resets),
+            payload_start: payload.bytes(0, known_bytes).to_vec(),
+        })
+    }
+
+    pub fn evidence(&self, frame: &UnknownFrame<'_>) -> Evidence {
+        let mut evidence = self.evidence_of_macs(frame);
+        for packet in &frame.packets {
+            for (depth, pattern) in self.packets.iter().enumerate() {
+                let is_innermost = depth + 1 == self.packets.len();
+                // A tunnel's own packets have the same outer headers as ours, so those matter only if they are broken.
+                if is_innermost || packet.is_mangled {
+                    evidence = evidence.max(self.evidence_of_packet(pattern, packet));
+                }
+            }
+        }
+        evidence
+    }
+
+    fn evidence_of_packet(&self, pattern: &PacketPattern, packet: &Packet<'_>) -> Evidence {
+        if packet.is_reset && !self.sends_resets {
+            return Evidence::None;
+        }
+        match pattern.matching_ends(packet) {
+            [true, true] if packet.is_in_unknown_header => Evidence::Headers,
+            [true, true] if packet.is_broken() || self.has_lost_its_signature(pattern, packet) => Evidence::Certain,
+            [true, true] => Evidence::Headers,
+            // Address translation changes one end, and leaves the other.
+            [true, false] | [false, true] if packet.ports.is_some() && !packet.is_in_unknown_header => Evidence::Weak,
+            _ => Evidence::None,
+        }
+    }
+
+    /// Returns whether a sound packet with the stream's headers also has its payload or its one length.
+    fn has_lost_its_signature(&self, pattern: &PacketPattern, packet: &Packet<'_>) -> bool {
+        let compared = packet.payload.len().min(self.payload_start.len());
+        let has_payload = compared > 0 && packet.payload[..compared] == self.payload_start[..compared];
+        let has_length = pattern.len == (packet.declared_len..=packet.declared_len);
+        self.is_signed && (has_payload || has_length)
+    }
+
+    /// A switch leaves the MACs alone, and a stream with no IP header has nothing else to be known by.
+    fn evidence_of_macs(&self, frame: &UnknownFrame<'_>) -> Evidence {
+        let Some(macs) = frame.macs else { return Evidence::None };
+        // The tester's own ARP has the MAC of its port too.
+        if frame.is_arp && !self.sends_arp {
+            return Evidence::None;
+        }
+        let (destination, source) = macs.split_at(6);
+        let has_source = self.source_mac.contains(&number(source));
+        let has_destination = self.destination_mac.contains(&number(destination));
+        if !self.packets.is_empty() {
+            return if has_source && has_destination && !frame.is_multicast() {
+                Evidence::Weak
+            } else {
+                Evidence::None
+            };
+        }
+        let has_type = frame.ether_type.is_some_and(|found| self.ether_type.contains(&found.into()));
+        if has_source && has_destination && has_type && self.is_signed && !frame.is_arp {
+            Evidence::Certain
+        } else if has_source && has_type {
+            Evidence::Headers
+        } else if has_source && has_destination {
+            Evidence::Weak
+        } else {
+            Evidence::None
+        }
+    }
+
+    /// Returns whether an IP header of the frame gives a length that this stream sends.
+    pub fn has_length_of(&self, frame: &UnknownFrame<'_>) -> bool {
+        let is_sent = |packet: &Packet<'_>| self.packets.iter().any(|sent| sent.len.contains(&packet.declared_len));
+        frame.packets.iter().any(|packet| packet.is_fragment || is_sent(packet))
+    }
+
+    /// Returns whether a device that rewrites addresses and ports could make this packet from one of the stream's.
+    pub fn could_become(&self, packet: &Packet<'_>) -> bool {
+        let Some(innermost) = self.packets.last() else { return false };
+        let has_transport = innermost.transport.is_none() || innermost.transport == packet.transport;
+        has_transport && (self.sends_resets || !packet.is_reset)
+    }
+}

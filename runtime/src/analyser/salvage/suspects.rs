@@ -1,0 +1,134 @@
+//! Weighs the evidence that an unknown frame is one of ours, stream by stream.
+//!
+//! For example, a stream sends UDP from 10.0.0.1 port 5 to 10.0.1.1 port 23, and one of these arrives:
+//!
+//! | Frame | Evidence |
+//! |---|---|
+//! | Those addresses and ports, but shorter than its IP header says | Certain |
+//! | Those addresses and ports, and a sound packet with other content | Headers |
+//! | Another source, but to 10.0.1.1 port 23, as a NAT would leave it | Weak |
+//! | Any unicast packet that is cut, or a fragment that cannot be reassembled | Weak |
+//! | ARP, neighbour discovery, LLDP, or an ICMP error that quotes the stream | None |
+
+use trafspec_ir::trial::{Stream, StreamId};
+use trafspec_wire::Protocol;
+use trafspec_wire::signature::Signature;
+
+use super::packet::UnknownFrame;
+use super::pattern::Evidence;
+use crate::analyser::{Analyser, Arrival};
+
+/// The streams for which the evidence is strongest.
+#[derive(Default)]
+pub(super) struct Suspects {
+    pub evidence: Evidence,
+    pub streams: Vec<StreamId>,
+}
+
+impl Suspects {
+    fn add(&mut self, stream: StreamId, evidence: Evidence) {
+        if evidence > self.evidence {
+            self.evidence = evidence;
+            self.streams.clear();
+        }
+        if evidence == self.evidence && evidence != Evidence::None {
+            self.streams.push(stream);
+        }
+    }
+
+    /// Keeps the streams that pass a test, unless none does.
+    fn narrow(&mut self, passes: impl Fn(StreamId) -> bool) {
+        if self.streams.iter().any(|&stream| passes(stream)) {
+            self.streams.retain(|&stream| passes(stream));
+        }
+    }
+}
+
+impl Analyser<'_> {
+    pub(super) fn suspects(&mut self, arrival: Arrival<'_>, frame: &UnknownFrame<'_>) -> Suspects {
+        let is_of_another_trial = self.is_of_another_trial(arrival.bytes, frame.is_mangled);
+        let mut suspects = Suspects::default();
+        for (id, stream) in self.trial.numbered() {
+            let evidence = match &self.salvager.patterns[id.index()] {
+                Some(_) if is_of_another_trial => continue,
+                Some(pattern) => pattern.evidence(frame),
+                // A capture that is replayed may hold old signatures.
+                None => self.evidence_of_replay(id, frame),
+            };
+            let may_be_changed = !is_of_another_trial && self.may_be_changed_beyond_knowing(id, stream, arrival, frame);
+            suspects.add(id, evidence.max(if may_be_changed { Evidence::Weak } else { Evidence::None }));
+        }
+        if is_of_another_trial {
+            return suspects;
+        }
+
+        let mut named = self.named_by_damaged_signature(arrival.bytes, frame);
+        if suspects.evidence >= Evidence::Headers {
+            // Damage can turn one stream's number into another's, so the headers count for more.
+            named.retain(|stream| suspects.streams.contains(stream));
+        }
+        if !named.is_empty() {
+            suspects = Suspects { evidence: Evidence::Certain, streams: named };
+        }
+        if suspects.evidence == Evidence::Certain {
+            let patterns = &self.salvager.patterns;
+            suspects.narrow(|id| patterns[id.index()].as_ref().is_none_or(|pattern| pattern.has_length_of(frame)));
+        }
+        suspects
+    }
+
+    /// Returns the streams that a damaged signature at the end of the frame may have named, the likeliest first.
+    fn named_by_damaged_signature(&self, bytes: &[u8], frame: &UnknownFrame<'_>) -> Vec<StreamId> {
+        if frame.is_icmp_error {
+            return Vec::new();
+        }
+        let resembles = |&stream: &u16| self.trackers.get(usize::from(stream)).is_some_and(|it| it.resembles(bytes));
+        let mut named: Vec<_> = Signature::salvage(bytes, self.tag).filter(resembles).map(StreamId).collect();
+        named.dedup();
+        named
+    }
+
+    fn evidence_of_replay(&mut self, stream: StreamId, frame: &UnknownFrame<'_>) -> Evidence {
+        // Hosts answer and ask for each other's addresses, whatever is being replayed.
+        if frame.is_arp {
+            return Evidence::None;
+        }
+        let mut evidence = Evidence::None;
+        for packet in &frame.packets {
+            if self.by_content.has_sent_between(stream, packet.addresses) {
+                let is_certain = packet.is_broken() && !packet.is_in_unknown_header && !packet.is_reset;
+                evidence = evidence.max(if is_certain { Evidence::Certain } else { Evidence::Headers });
+            }
+        }
+        if frame.macs.is_some_and(|macs| self.by_content.has_sent_between(stream, macs)) {
+            evidence = evidence.max(Evidence::Headers);
+        }
+        evidence
+    }
+
+    /// Returns whether the frame could be this stream's though none of its headers says so.
+    fn may_be_changed_beyond_knowing(
+        &self,
+        id: StreamId,
+        stream: &Stream,
+        arrival: Arrival<'_>,
+        frame: &UnknownFrame<'_>,
+    ) -> bool {
+        // What a device sends of its own accord is whole, and is multicast or has no ports.
+        if frame.is_multicast() {
+            return false;
+        }
+        if frame.is_mangled {
+            return true;
+        }
+        // A whole frame that is signed would have been identified, and a device's refusals go back to the sender.
+        if stream.signed || stream.from == arrival.port {
+            return false;
+        }
+        let pattern = self.salvager.patterns[id.index()].as_ref();
+        frame.packets.iter().any(|packet| {
+            let has_ports = matches!(packet.transport, Some(Protocol::Tcp | Protocol::Udp));
+            has_ports && !packet.is_in_unknown_header && pattern.is_none_or(|pattern| pattern.could_become(packet))
+        })
+    }
+}

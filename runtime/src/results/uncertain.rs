@@ -1,0 +1,211 @@
+//! Frames of which the analyser could not tell what they were, and how far that can move each result.
+
+use trafspec_ir::program::{Direction, Metric, Need, PortId, ResultRef, Subject};
+use trafspec_ir::trial::StreamId;
+use trafspec_ir::units::Exact;
+
+use super::{StreamResults, TrialResults};
+
+/// One frame is taken to move a rate or a time by this much, which no criterion allows for.
+const UNBOUNDED: u64 = 1 << 40;
+
+/// What is not known about some frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Doubt {
+    /// Foreign frames arrived with the streams' own headers.
+    SameHeaders,
+    /// Foreign frames arrived that a device could have made from the streams' frames.
+    Resembles,
+    /// Damaged frames of ours were counted in this stream and class, but may be of another.
+    CountedAs { stream: StreamId, dscp: Option<u8> },
+    /// Frames were counted as received that may be copies of identical ones, in place of lost ones.
+    MayBeCopies,
+    /// The streams are steps with identical frames, and it is not known which of them had a fault.
+    WhichStep,
+}
+
+impl Doubt {
+    /// Says what is missing, and what to change.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::SameHeaders => {
+                "unknown frames arrived with the headers of this traffic, so they may be its frames, changed; \
+                 look at them with `--capture`, and raise `settle` if they are left from an earlier trial"
+            }
+            Self::Resembles => {
+                "unknown frames arrived that may be this traffic's, changed beyond recognition; \
+                 look at them with `--capture`, and keep other unicast traffic off the test ports"
+            }
+            Self::CountedAs { .. } => {
+                "damaged frames arrived whose stream or class cannot be told; \
+                 ask about all of them together, or give each its own stream and ports"
+            }
+            Self::MayBeCopies => {
+                "identical frames arrived as they would if one was lost and another came twice; \
+                 make them differ, as with `ipv4(id = inc(0, count = 65536))` or a `size` for each step"
+            }
+            Self::WhichStep => {
+                "several steps send identical frames, so it is not known which of them had the fault; \
+                 ask about the whole flow, or give each step a `size`"
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Uncertainty {
+    /// This is where the frames arrived, or `None` if the doubt is about every port.
+    pub port: Option<PortId>,
+    pub doubt: Doubt,
+    /// The frames may belong to any of these.
+    pub streams: Vec<StreamId>,
+    pub frames: u64,
+}
+
+/// How far below and above the measured value the truth may be.
+#[derive(Clone, Copy)]
+pub(super) struct Spread<'a> {
+    pub below: Exact,
+    pub above: Exact,
+    pub why: &'a str,
+}
+
+fn covers(subject: &Subject, stream: &StreamResults) -> bool {
+    match subject {
+        Subject::Traffic(ids) => ids.contains(&stream.traffic),
+        Subject::Step(flow, number) => {
+            stream.traffic == *flow && stream.step.as_ref().is_some_and(|step| step.number == *number)
+        }
+        Subject::Class(code) => stream.classes.iter().any(|class| class.dscp == Some(*code)),
+        Subject::Probe(_) => false,
+        _ => true,
+    }
+}
+
+/// Returns the result in which a damaged frame of this stream counts, on this port.
+fn counter_for_damage(stream: &StreamResults, port: Option<PortId>) -> Metric {
+    if port.is_some_and(|port| stream.to.ports().contains(&port)) { Metric::Corrupted } else { Metric::Misdirected }
+}
+
+fn is_amount_received(metric: Metric) -> bool {
+    use Metric::{Bps, L2Bps, Pps, Received};
+    matches!(metric, Received | Pps(Direction::Rx) | Bps(Direction::Rx) | L2Bps(Direction::Rx))
+}
+
+impl TrialResults {
+    /// Returns how far each of the trial's uncertainties can move a result, for those that can.
+    pub(super) fn spreads(&self, result: &ResultRef, measured: Exact) -> Vec<Spread<'_>> {
+        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
+        let mut spreads = Vec::new();
+        for uncertainty in &self.uncertain {
+            if port.is_some() && uncertainty.port.is_some() && port != uncertainty.port {
+                continue;
+            }
+            let (below, above) = match uncertainty.doubt {
+                Doubt::SameHeaders | Doubt::Resembles => (0, self.if_ours(uncertainty, result, port, measured)),
+                Doubt::CountedAs { stream, dscp } => {
+                    self.if_another_stream(uncertainty, stream, dscp, result, measured)
+                }
+                Doubt::MayBeCopies => self.if_copies(uncertainty, result),
+                Doubt::WhichStep => self.if_another_step(uncertainty, result),
+            };
+            if below > 0 || above > 0 {
+                let scale = self.worth_of_a_frame(result);
+                let why = uncertainty.doubt.reason();
+                spreads.push(Spread { below: scale * below.into(), above: scale * above.into(), why });
+            }
+        }
+        spreads
+    }
+
+    /// Returns the most by which one frame can move a result.
+    fn worth_of_a_frame(&self, result: &ResultRef) -> Exact {
+        use Metric::{Completed, Corrupted, Duplicates, Loss, Lost, Misdirected, Received, Transactions};
+        match result.metric {
+            Received | Lost | Duplicates | Misdirected | Corrupted | Completed | Transactions => Exact::ONE,
+            Loss => {
+                // A stream that must be dropped may share the subject, so the smallest stream gives the safe figure.
+                let covered = self.streams.iter().filter(|it| covers(&result.subject, it) && it.to.copies() > 0);
+                let classes = covered.flat_map(|stream| &stream.classes);
+                let fewest = classes.map(|class| class.frames).min().unwrap_or(1);
+                Exact::ONE / fewest.max(1).into()
+            }
+            _ => UNBOUNDED.into(),
+        }
+    }
+
+    fn suspects<'a>(&'a self, uncertainty: &'a Uncertainty) -> impl Iterator<Item = &'a StreamResults> {
+        uncertainty.streams.iter().map(|stream| &self.streams[stream.index()])
+    }
+
+    /// Returns how many frames a result would gain if some foreign frames were ours.
+    fn if_ours(&self, uncertainty: &Uncertainty, result: &ResultRef, port: Option<PortId>, measured: Exact) -> u64 {
+        let would_count = |stream: &StreamResults| {
+            let counter = counter_for_damage(stream, uncertainty.port);
+            // If every frame of a stream arrived where it should, an unknown one there is somebody else's.
+            if counter == Metric::Corrupted && stream.lost() == 0 {
+                return false;
+            }
+            if !is_amount_received(result.metric) {
+                return result.metric == counter;
+            }
+            // They could not add to what was received, but they could belie that nothing arrived.
+            match counter {
+                Metric::Misdirected => port.is_some() || measured.is_zero(),
+                _ => port.is_some() && measured.is_zero(),
+            }
+        };
+        let matters = self.suspects(uncertainty).any(|stream| covers(&result.subject, stream) && would_count(stream));
+        if matters { uncertainty.frames } else { 0 }
+    }
+
+    /// Returns how many frames a result would lose and gain if some damaged ones were of another stream or class.
+    fn if_another_stream(
+        &self,
+        uncertainty: &Uncertainty,
+        counted_in: StreamId,
+        dscp: Option<u8>,
+        result: &ResultRef,
+        measured: Exact,
+    ) -> (u64, u64) {
+        let denies_arrivals = is_amount_received(result.metric) && measured.is_zero();
+        let would_count = |stream: &StreamResults| {
+            covers(&result.subject, stream)
+                && (denies_arrivals || result.metric == counter_for_damage(stream, uncertainty.port))
+        };
+        let is_other_class = matches!(result.subject, Subject::Class(code) if dscp != Some(code));
+        let is_counted = would_count(&self.streams[counted_in.index()]) && !is_other_class;
+        if is_counted && !denies_arrivals && !self.suspects(uncertainty).all(would_count) {
+            (uncertainty.frames, 0)
+        } else if !is_counted && self.suspects(uncertainty).any(would_count) {
+            (0, uncertainty.frames)
+        } else {
+            (0, 0)
+        }
+    }
+
+    /// Returns how many frames a result would lose and gain if some that were received were copies.
+    fn if_copies(&self, uncertainty: &Uncertainty, result: &ResultRef) -> (u64, u64) {
+        use Metric::{Completed, Cps, Duplicates, Loss, Lost, Outage, Tps, Transactions};
+        if !self.suspects(uncertainty).any(|stream| covers(&result.subject, stream)) {
+            return (0, 0);
+        }
+        match result.metric {
+            Lost | Loss | Outage | Duplicates => (0, uncertainty.frames),
+            Completed | Cps | Transactions | Tps => (uncertainty.frames, 0),
+            metric if is_amount_received(metric) => (uncertainty.frames, 0),
+            _ => (0, 0),
+        }
+    }
+
+    /// Returns how many frames the result of one step would lose and gain if the faults were other steps'.
+    fn if_another_step(&self, uncertainty: &Uncertainty, result: &ResultRef) -> (u64, u64) {
+        let is_of_one_step = matches!(result.subject, Subject::Step(..));
+        let is_of_arrivals = result.metric.needs().iter().any(|need| matches!(need, Need::Arrivals | Need::Strays));
+        if is_of_one_step && is_of_arrivals && self.suspects(uncertainty).any(|it| covers(&result.subject, it)) {
+            (uncertainty.frames, uncertainty.frames)
+        } else {
+            (0, 0)
+        }
+    }
+}
