@@ -216,6 +216,10 @@ remarks! {
     Fault "off_pace" BehindPace { stream: String, at: Time, due: Time } =>
         "the tester was too slow: at {at} it had not finished the frames of `{stream}` that are due by {due}; \
          lower the rate or, if its counters lag, raise `tolerance.lateness`";
+    /// The tester's counters strayed from the planned pace for a while
+    Doubt "late" Drifted { stream: String, by: Time } =>
+        "the tester's count of `{stream}` strayed {by} from the planned pace; \
+         if its counters lag, raise `tolerance.lateness`";
     /// The tester's answers came too slowly to show that it kept the planned pace
     Fault "pace_unseen" PaceUnseen { stream: String, within: Time } =>
         "the tester answered so slowly that the timing of `{stream}` is known only to within {within}; \

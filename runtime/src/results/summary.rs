@@ -119,16 +119,16 @@ impl TrialResults {
         let mut summary = Summary { provided: self.provided.clone(), ..Summary::default() };
         let mut sending = Vec::new();
         for &stream in &streams {
-            if let Some(dscp) = dscp
-                && stream.pooled_classes.as_ref().is_some_and(|pooled| pooled.contains(&dscp))
-            {
+            let is_pooled =
+                dscp.zip(stream.pooled_classes.as_ref()).is_some_and(|(dscp, pooled)| pooled.contains(&dscp));
+            if is_pooled {
                 let why = "a stream has several classes, which this tester counts together";
                 for need in [Need::Sent, Need::Arrivals, Need::Strays] {
                     summary.provided.remove(need, why);
                 }
             }
             for class in &stream.classes {
-                if dscp.is_some() && class.dscp != dscp {
+                if dscp.is_some() && class.dscp != dscp && !is_pooled {
                     continue;
                 }
                 summary.sent_anywhere += class.frames;

@@ -165,6 +165,9 @@ fn figures_that_cannot_be_right_give_no_verdict() {
     for (behaviour, reason) in cases {
         mock.invalid(behaviour, CLEAN, reason, "config start stop");
     }
+    let large =
+        "stream large like s { size = 1000B }\ntest t { send large for 200ms\n settle 10ms\n expect large.lost == 0 }";
+    mock.invalid(json!({ "row": { "bytes_rx": "1000000" } }), large, "some were cut", "config start stop");
     let narrow =
         "stream fast like s { rate = 100% }\ntest t { send fast for 300ms\n settle 10ms\n expect fast.lost == 0 }";
     let mut command = mock.command(json!({}), narrow);
@@ -218,6 +221,8 @@ fn what_cannot_be_measured_is_refused_before_anything_is_sent() {
     for result in ["duplicates == 0", "reordered == 0", "misdirected == 0", "latency.p99 < 1s", "jitter.max < 1s"] {
         mock.invalid(json!({}), &CLEAN.replace("lost == 0", result), "cannot be measured", "");
     }
+    // No frame is sent to port a, so the flow's counters would not see one that leaked there.
+    mock.run(json!({}), &CLEAN.replace("s.lost == 0", "a.received == 0")).exits(3);
     mock.invalid(json!({}), "stream n like s { to = none }\ntest t { send n for 1s }", "OTG", "");
     let flow = "flow f { from = a, to = b, rate = 100cps, steps = [client(size = 128B), server(size = 128B)]
         packet = eth() / ipv4(src = inc(198.18.0.1, count = 60000), dst = 198.19.0.1) / udp(src = 1, dst = 2) }
@@ -254,7 +259,7 @@ fn ctrl_c_stops_the_traffic() {
     let Some(mock) = Mock::start() else { return };
     // A call may take an hour here, so the test ends only if the signal cuts the wait short.
     mock.lab("timeout = '3600s'");
-    for (behaviour, signal) in [(json!({}), "INT"), (json!({ "hang": "metrics" }), "INT"), (json!({}), "TERM")] {
+    for (behaviour, signal) in [(json!({}), "INT"), (json!({ "hang": "metrics" }), "INT"), (json!({}), "HUP")] {
         mock.interrupted(behaviour, "metrics", signal).exits(3).prints("interrupted");
         assert_eq!(mock.orders(), "config start stop");
     }

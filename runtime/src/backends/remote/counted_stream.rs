@@ -19,6 +19,8 @@ pub(crate) struct CountedStream<'a> {
     stream: &'a Stream,
     pub pace: PaceCheck<'a>,
     latest: Counters,
+    /// The latest value of each figure that any poll gave.
+    known: Counters,
     read_at: Moment,
     timeline: Timeline,
     /// The first thing in its counters that cannot be so.
@@ -33,6 +35,7 @@ impl<'a> CountedStream<'a> {
             stream,
             pace: PaceCheck::new(stream, tolerance),
             latest: Counters::default(),
+            known: Counters::default(),
             read_at: Moment::default(),
             timeline: timeline.clone(),
             impossible: None,
@@ -64,6 +67,7 @@ impl<'a> CountedStream<'a> {
         self.pace.observe(counters.sent, at);
         self.impossible = self.impossible.or_else(|| self.contradiction(&counters, at));
         let before = (self.read_at.trial_time().nanos(), self.received());
+        self.known = counters.or(&self.known);
         self.latest = counters;
         self.read_at = at;
         self.timeline.interpolate(before, (at.trial_time().nanos(), self.received()));
@@ -80,7 +84,7 @@ impl<'a> CountedStream<'a> {
                 return Some(why);
             }
         }
-        counters.contradict(&self.latest)
+        counters.contradict(&self.known)
     }
 
     fn report(&self, tester: &mut TesterReport) {

@@ -2,7 +2,7 @@
 
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::Stream;
-use trafspec_wire::{FCS_LEN, MIN_FRAME};
+use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol};
 
 /// A device may add tags or a tunnel's headers that `arrives` does not state, of up to so many bytes.
 const UNSTATED_HEADERS: u64 = 100;
@@ -38,6 +38,18 @@ pub(crate) struct Latency {
 }
 
 impl Counters {
+    /// These counters, with `earlier`'s figures where they have none, so that a poll without one hides no fall.
+    pub(super) fn or(&self, earlier: &Self) -> Self {
+        let mut known = self.clone();
+        for now in &mut known.arrivals {
+            if let Some(before) = earlier.arrivals.iter().find(|before| before.port == now.port) {
+                now.bytes = now.bytes.or(before.bytes);
+                now.latency = now.latency.or(before.latency);
+            }
+        }
+        known
+    }
+
     /// Why these cannot follow `earlier`, if they cannot.
     pub(super) fn contradict(&self, earlier: &Self) -> Option<&'static str> {
         if self.sent < earlier.sent {
@@ -76,12 +88,20 @@ impl PortCounters {
         let largest = u64::from(stream.sizes.max()) + stated as u64 + UNSTATED_HEADERS;
         if bytes > self.frames.saturating_mul(largest) {
             Some("it counts more bytes than the frames can hold; if the device adds headers, state them in `arrives`")
-        } else if bytes < self.frames.saturating_mul((MIN_FRAME - FCS_LEN) as u64) {
-            Some("it counts fewer bytes than the smallest frames hold")
+        } else if bytes < self.frames.saturating_mul(smallest_whole_frame(stream)) {
+            Some("it counts fewer bytes than whole frames hold, so some were cut, and it is not known how many")
         } else {
             None
         }
     }
+}
+
+/// The fewest bytes that a tester may count for one of the stream's frames that is not cut.
+///
+/// A device may take off or replace the headers, so only the payload and Ethernet's header are sure to be left.
+fn smallest_whole_frame(stream: &Stream) -> u64 {
+    let payload = (stream.sizes.min() as usize).saturating_sub(stream.packet.header_len() + FCS_LEN);
+    (Protocol::Eth.blank().len() + payload).max(MIN_FRAME - FCS_LEN) as u64
 }
 
 impl Latency {

@@ -5,8 +5,8 @@
 //! that is asked at 0.50s, is answered at 0.52s and shows 400 frames gives a lag of 0.10s to 0.12s.
 //!
 //! Two things are asked of these bounds:
-//! - They must not prove that the lag changed, between any two polls, by more than the tolerances allow. A stall of our
-//!   own only widens the bounds, so it can never prove this.
+//! - They must not prove that the stream ended off its time, or that the lag changed between any two polls, by more
+//!   than is tolerated. A stall of our own only widens the bounds, so it can never prove this.
 //! - They must be close enough to show that the pace was kept. Otherwise one slow answer would hide any fault.
 
 use trafspec_ir::lab::Tolerance;
@@ -22,6 +22,8 @@ const LONGEST_PAUSE: f64 = 0.2;
 const SHORTEST_PAUSE: f64 = 0.005;
 /// Calls and a busy host blur times by up to this many seconds, which leaves a trial valid whatever the tolerances.
 const NOISE: f64 = 0.25;
+/// Testers refresh their counters at least this often, in seconds.
+const LONGEST_REFRESH: f64 = 2.0;
 
 /// Times are in seconds on the `TrialClock`.
 pub(crate) struct PaceCheck<'a> {
@@ -45,6 +47,8 @@ pub(crate) struct PaceCheck<'a> {
     /// The longest part of the plan that was sent between two polls.
     longest_unseen: f64,
     greatest_lag: f64,
+    /// The most by which the lag is known to have changed between two polls, beyond what the rate's tolerance allows.
+    greatest_drift: f64,
     fault: Option<Remark>,
 }
 
@@ -77,6 +81,7 @@ impl<'a> PaceCheck<'a> {
             first_finished: None,
             longest_unseen: 0.0,
             greatest_lag: 0.0,
+            greatest_drift: 0.0,
             fault: None,
         }
     }
@@ -105,6 +110,12 @@ impl<'a> PaceCheck<'a> {
     /// How much of the stream's timing the polls may leave open.
     fn tolerated_blur(&self) -> f64 {
         seconds(self.stream.window) * self.rate + self.lateness.max(NOISE)
+    }
+
+    /// How far the lag may change within the stream. Counters that are refreshed only now and then look like a tester
+    /// that stalls and catches up, so a change below this leaves only a doubt.
+    fn tolerated_drift(&self) -> f64 {
+        (seconds(self.stream.window) * self.rate).min(LONGEST_REFRESH) + self.lateness.max(NOISE)
     }
 
     pub fn has_sent_all(&self) -> bool {
@@ -142,9 +153,13 @@ impl<'a> PaceCheck<'a> {
         let greatest_lag = if sent == 0 { f64::INFINITY } else { answered - self.opens(sent - 1) };
 
         let is_overdue = !is_finished && asked > seconds(at.started) + self.closes(self.last()) + self.tolerated();
-        let is_slow = least_lag - self.rate * answered - self.slow_reference > self.lateness;
-        let is_fast = self.fast_reference - (greatest_lag + self.rate * answered) > self.lateness;
-        if self.fault.is_none() && (is_overdue || is_slow || is_fast) {
+        let is_early = is_finished && greatest_lag < self.earliest_start - self.tolerated();
+        let fell_behind = least_lag - self.rate * answered - self.slow_reference;
+        let ran_ahead = self.fast_reference - (greatest_lag + self.rate * answered);
+        self.greatest_drift = self.greatest_drift.max(fell_behind).max(ran_ahead);
+        let is_slow = is_overdue || fell_behind > self.tolerated_drift();
+        let is_fast = is_early || ran_ahead > self.tolerated_drift();
+        if self.fault.is_none() && (is_slow || is_fast) {
             let stream = self.stream.name.clone();
             let time = shown(seconds(at.trial_time()));
             self.fault = Some(if is_fast {
@@ -214,6 +229,9 @@ impl<'a> PaceCheck<'a> {
             let unseen = if too_long_unseen { self.longest_unseen } else { 0.0 };
             let within = shown(self.blur_of_end().max(unseen));
             tester.add(Remark::PaceUnseen { stream: self.stream.name.clone(), within });
+        } else if self.greatest_drift > self.lateness {
+            tester.late = true;
+            tester.add(Remark::Drifted { stream: self.stream.name.clone(), by: shown(self.greatest_drift) });
         }
     }
 }

@@ -26,7 +26,7 @@ struct Model {
 
 const SOUND: Model = Model { begins: 0.001, start_takes: 0.002, progress: |time| time, poll_takes: |_| 0.002 };
 
-/// The code of the fault, if there is one, and whether rates are measured.
+/// The code of the fault or doubt, if there is one, and whether rates are measured.
 fn judge(trial: &Trial, model: Model) -> (Option<&'static str>, bool) {
     let stream = &trial.streams[0];
     let mut check = PaceCheck::new(stream, Tolerance::default());
@@ -44,7 +44,7 @@ fn judge(trial: &Trial, model: Model) -> (Option<&'static str>, bool) {
     }
     let mut tester = TesterReport::default();
     check.report(&mut tester);
-    (tester.faults().next().map(Remark::code), check.shows_rates())
+    (tester.remarks.first().map(Remark::code), check.shows_rates())
 }
 
 #[test]
@@ -87,6 +87,12 @@ fn a_tester_that_is_off_the_pace_at_any_time_is_found() {
         let slow_start = Model { progress, begins: 3.99, start_takes: 4.0, ..SOUND };
         assert!(judge(&trial, slow_start).0.is_some(), "fault {number}");
     }
+}
+
+#[test]
+fn counters_that_are_refreshed_now_and_then_leave_only_a_doubt() {
+    let trial = trial("rate = 10pps", "for 60s");
+    assert_eq!(judge(&trial, Model { progress: |time| (time * 2.0).floor() / 2.0, ..SOUND }), (Some("late"), true));
 }
 
 #[test]
