@@ -1,6 +1,6 @@
 //! One OTG flow as a stream.
 
-use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, signature};
+use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, MIN_FRAME, signature};
 
 use super::node::{Node, Read};
 use super::{Notes, Port};
@@ -44,7 +44,7 @@ pub(super) fn read(node: &Node, from: &Port, to: &[&Port], notes: &mut Notes) ->
     }
 
     let mut packet = Packet::read(&node.get("packet")?, count, notes)?;
-    let sizes = sizes(&node.get("size")?, packet.min_size(), notes)?;
+    let sizes = sizes(&node.get("size")?, MIN_FRAME.max(packet.header_len() + FCS_LEN), notes)?;
     let size = sizes.fixed.then_some(sizes.least);
     packet.mend_padded_checksum(sizes.least, count, &node.get("packet")?, notes);
     let defaults = Defaults { source_mac: from.mac, destination_mac: to.first().and_then(|port| port.mac), size };
