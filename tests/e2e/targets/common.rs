@@ -112,6 +112,15 @@ fn the_starter_exports_exactly_with_at_most_one_warning() {
 }
 
 #[test]
+fn the_router_example_exports_exactly() {
+    let scratch = Scratch::default();
+    scratch.write("spec.traf", scratch.trafspec("new router").exits(0).stdout);
+    for target in TARGETS {
+        scratch.trafspec(&format!("export spec.traf --to {target} -o {target}")).exits(0);
+    }
+}
+
+#[test]
 fn procedures_and_actions_are_named_when_they_are_left_out() {
     let statements = "do reset\nmeasure m = throughput(s)\nsend s for 1s";
     let scratch = Scratch::with_spec(&spec("").replace("send s for 60s", statements));

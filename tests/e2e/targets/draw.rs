@@ -9,7 +9,11 @@ const OWN_FIELDS: [(&str, u32); 4] = [("low", 3), ("odd", 10), ("bit", 1), ("wid
 /// These say how the frame is laid out, so a spec seldom sets them.
 const STRUCTURAL: [&str; 8] = ["type", "tpid", "bos", "proto", "next_header", "length", "checksum", "enable"];
 
-struct Dice(u64);
+struct Dice {
+    state: u64,
+    /// The spec uses only counters and fixed sizes, so that a tester that has no more gets its share of exact draws.
+    is_plain: bool,
+}
 
 /// A field of one of a packet's headers.
 struct Slot {
@@ -29,8 +33,8 @@ impl Slot {
 
 impl Dice {
     fn below(&mut self, bound: u128) -> u128 {
-        self.0 += 2;
-        (u128::from(scramble(self.0)) << 64 | u128::from(scramble(self.0 + 1))) % bound
+        self.state += 2;
+        (u128::from(scramble(self.state)) << 64 | u128::from(scramble(self.state + 1))) % bound
     }
 
     fn one_in(&mut self, times: u128) -> bool {
@@ -80,9 +84,9 @@ impl Dice {
     fn least(&mut self, width: u32, reach: u128) -> u128 {
         let room = bits::max_value(width) - reach;
         let anywhere = self.below(room.saturating_add(1));
-        let carry = self.pick(&[8, 8, 16, 32]).min(width - 1);
+        let carry = self.pick(&[8, 8, 8, 16, 32]).min(width - 1);
         let before_carry = (anywhere | bits::max_value(carry)).saturating_sub(reach / 2).min(room);
-        self.pick(&[anywhere, before_carry, before_carry, before_carry, 0, room])
+        self.pick(&[anywhere, before_carry, before_carry, before_carry, before_carry, 0, room])
     }
 
     fn generator(&mut self, slot: &Slot) -> String {
@@ -95,7 +99,7 @@ impl Dice {
         let reach = step * (count - 1);
         let least = self.least(slot.width, reach);
         let (low, high) = (show(least), show(least + reach));
-        match self.below(12) {
+        match self.below(if self.is_plain { 9 } else { 12 }) {
             0..7 => format!("inc({low}, count = {count}, step = {step}, every = {every})"),
             7..9 => format!("dec({high}, count = {count}, step = {step}, every = {every})"),
             9 => format!("cycle([{high}, {low}, {}], every = {every})", show(self.least(slot.width, 0))),
@@ -131,12 +135,17 @@ impl Dice {
 
         let mut varying: Vec<usize> = (0..self.pick(&[0, 1, 1, 1, 2, 2, 3, 5])).map(|_| self.pick(&ordinary)).collect();
         if !sharing.is_empty() && !self.one_in(3) {
-            let at = self.below(sharing.len() as u128) as usize;
-            varying.extend(sharing[at..].iter().take(self.pick(&[1, 2, 2, 3])));
+            let chosen = self.pick(&sharing);
+            let is_near = |at: usize| slots[at].layer == slots[chosen].layer && at.abs_diff(chosen) <= 2;
+            varying.extend(sharing.iter().filter(|&&at| at == chosen || is_near(at) && !self.one_in(4)));
         }
         for &at in &ordinary {
+            let is_echo = matches!(stack[slots[at].layer], Some(Protocol::Icmp | Protocol::Icmpv6));
             if varying.contains(&at) {
                 slots[at].value = Some(self.generator(&slots[at]));
+            } else if is_echo && slots[at].name == "id" {
+                // Without this, the sum is often 0, for which 0x0000 and 0xffff are both right checksums.
+                slots[at].value = Some((1 + self.below(0xfffe)).to_string());
             } else if self.one_in(if matches!(slots[at].name, "mf" | "offset" | "key") { 12 } else { 2 }) {
                 slots[at].value = Some(self.constant(&slots[at]));
             }
@@ -144,6 +153,13 @@ impl Dice {
         if self.one_in(4) {
             let at = self.pick(&structural);
             slots[at].value = Some(if self.one_in(4) { self.generator(&slots[at]) } else { self.constant(&slots[at]) });
+        }
+        // Each tester spoils a checksum in its own way, and the comparison cannot find a checksum inside a fragment.
+        let first_fragment = slots.iter().position(|slot| matches!(slot.name, "mf" | "offset") && slot.value.is_some());
+        if let Some(layer) = first_fragment.map(|at| slots[at].layer) {
+            for slot in slots.iter_mut().filter(|slot| slot.layer > layer && slot.value.as_deref() == Some("bad")) {
+                slot.value = None;
+            }
         }
 
         let header = |(layer, protocol): (usize, &Option<Protocol>)| {
@@ -158,7 +174,7 @@ impl Dice {
     fn size(&mut self) -> String {
         // Every size leaves room for the signature.
         let least = format!("min_size(packet) + {}B", self.pick(&[14, 14, 15, 20, 33, 64]));
-        match self.below(40) {
+        match self.below(if self.is_plain { 32 } else { 40 }) {
             0..31 => least,
             31 => self.pick(&["1518B", "2001B"]).to_owned(),
             32..36 => format!("inc({least}, count = 5, step = {})", self.pick(&[1, 1, 1, 7])),
@@ -173,8 +189,11 @@ impl Dice {
         let packet = self.packet();
         let size = self.size().replace("packet", &format!("packet{number}"));
         let burst = if self.one_in(5) { self.pick(&[2, 3, 4, 5, 50]) } else { 1 };
-        let payload =
-            if self.one_in(4) { self.pick(&["incrementing", "\"a5 5a\"", "\"010203\"", "random"]) } else { "zeros" };
+        let payload = if !self.is_plain && self.one_in(3) {
+            self.pick(&["incrementing", "\"a5 5a\"", "\"010203\"", "random"])
+        } else {
+            "zeros"
+        };
         format!(
             "let packet{number} = {packet}
 stream s{number} {{ {}, packet = packet{number}, size = {size}
@@ -182,14 +201,15 @@ stream s{number} {{ {}, packet = packet{number}, size = {size}
             self.pick(&["from = a, to = b", "from = a, to = b", "from = b, to = a"]),
             self.pick(&["1000pps", "1000pps", "250pps", "0.1%", "1Mbps", "l2(500kbps)", "333.5pps"]),
             self.pick(&[1, 12, 24, 24, 36, 36]),
-            if self.one_in(12) { "shuffled" } else { "sequential" },
+            if !self.is_plain && self.one_in(8) { "shuffled" } else { "sequential" },
         )
     }
 }
 
 /// A spec with one test, `t`. A few are not valid, such as one whose addresses reach into the multicast range.
 pub fn random_spec(seed: u64) -> String {
-    let dice = &mut Dice(seed << 20);
+    let dice = &mut Dice { state: seed << 20, is_plain: false };
+    dice.is_plain = dice.one_in(2);
     let count = dice.pick(&[1, 1, 1, 1, 1, 1, 2, 3]);
     let streams: String = (0..count).map(|number| dice.stream(number)).collect();
     let sends: String =

@@ -153,7 +153,7 @@ pub fn hold_to_pcap(tester: Tester, draws: u64, least_percent: u64, interpret: i
     }
     // The test harness would hide `eprintln!`.
     let summary = format!("{}: {exported} of {} draws exact, {} wrong", tester.name(), seeds.len(), failures.len());
-    writeln!(std::io::stderr(), "{summary}").unwrap();
+    std::io::stderr().write_all(format!("{summary}\n").as_bytes()).unwrap();
     failures.sort_by_key(String::len);
     failures.truncate(setting("TRAFSPEC_EXPORT_FAILURES", FAILURES_SHOWN as u64) as usize);
     assert!(failures.is_empty(), "{summary}; the shortest:\n\n{}", failures.join("\n\n"));

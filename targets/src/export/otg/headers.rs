@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 use trafspec_ir::program::{Generator, Layer};
 use trafspec_ir::trial::Stream;
-use trafspec_wire::{FieldKind, Protocol, bits};
+use trafspec_wire::{FCS_LEN, FieldKind, Protocol, bits};
 
 use super::union;
 use crate::common::hex;
@@ -70,6 +70,20 @@ impl<'a> Headers<'a> {
         self.blueprint.variations.iter().filter(overlaps).filter(|_| self.blueprint.stream.count > 1).collect()
     }
 
+    /// Whether the spec gives the header at `start`, or the IP header around it, a length that is not the true one.
+    fn has_odd_length(&self, start: usize) -> bool {
+        let stream = self.blueprint.stream;
+        let headers: Vec<_> =
+            stream.packet.placed().filter(|(at, it)| *at <= start && it.protocol().is_some()).collect();
+        let is_odd = |&(at, layer): &(usize, &Layer)| {
+            let excluded = layer.protocol().and_then(Protocol::length_excludes).unwrap_or(0);
+            let actual = stream.sizes.fixed().and_then(|size| (size as usize).checked_sub(FCS_LEN + at + excluded));
+            layer.get("length").is_some_and(|length| actual.is_none_or(|it| length.constant() != Some(it as u128)))
+        };
+        // A flow's empty segment has a length that leaves out its padding, as any host's would.
+        !stream.is_empty_tcp() && headers.iter().rev().take(2).any(is_odd)
+    }
+
     /// `None` leaves the field to the tester.
     fn pattern(&mut self, start: usize, layer: &Layer, protocol: Protocol, member: &Member) -> Option<Json> {
         let (stream, offset, field) = (self.blueprint.stream, start * 8 + member.offset, member.field(protocol));
@@ -79,6 +93,13 @@ impl<'a> Headers<'a> {
         if member.unset == Unset::Checksum {
             if let Some(variation) = varying.first() {
                 self.findings.refuse(variation.span, "takes one value for a checksum", "use a constant, or `bad`");
+            }
+            if written.is_none() && protocol != Protocol::Ipv4 && self.has_odd_length(start) {
+                if self.blueprint.checksums.iter().any(|sum| sum.start == start && !sum.varies) {
+                    return Some(union("custom", show(None, value)));
+                }
+                let limit = "does not say what a checksum covers when a `length` is not the frame's own";
+                self.findings.differ(layer.span, limit, "the tester computes it in its own way");
             }
             return written.map(|written| match written {
                 Generator::BadChecksum => union("generated", json!("bad")),
