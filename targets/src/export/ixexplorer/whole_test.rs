@@ -13,6 +13,9 @@ use super::{TestJob, library};
 use crate::export::OutputPaths;
 use crate::export::tester::{Document, FileName, Findings, Templates, Tester, heading};
 
+/// The path and the text of each file.
+type Files = Vec<(PathBuf, String)>;
+
 impl<'a> TestJob<'a> {
     /// The test's own files, and all that differs from the spec. There are no files if anything is refused.
     ///
@@ -24,7 +27,7 @@ impl<'a> TestJob<'a> {
         approximate: bool,
         needs_measures: bool,
         paths: &mut OutputPaths,
-    ) -> (Vec<(PathBuf, String)>, Vec<Problem>) {
+    ) -> (Files, Vec<Problem>) {
         self.files(templates, approximate, needs_measures, paths).unwrap_or_else(|errors| (Vec::new(), errors))
     }
 
@@ -34,7 +37,7 @@ impl<'a> TestJob<'a> {
         approximate: bool,
         needs_measures: bool,
         paths: &mut OutputPaths,
-    ) -> Result<(Vec<(PathBuf, String)>, Vec<Problem>), Vec<Problem>> {
+    ) -> Result<(Files, Vec<Problem>), Vec<Problem>> {
         let mut trials = BTreeMap::new();
         for (step, spec) in self.test.trials() {
             trials.insert(step, Trial::new(self.program, self.ports, spec)?);
