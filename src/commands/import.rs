@@ -15,7 +15,7 @@ const CONFIG_MIB: u64 = 64;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A capture (pcap or pcapng, plain or gzip) or an OTG config in JSON or YAML; `-` is standard input
+    /// A capture (pcap or pcapng, plain or compressed) or an OTG config in JSON or YAML; `-` is standard input
     file: PathBuf,
 }
 

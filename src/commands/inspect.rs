@@ -12,7 +12,7 @@ const FORMAT: u32 = 1;
 
 #[derive(clap::Args)]
 pub struct Inspect {
-    /// pcap or pcapng files, which may be gzipped; `-` is standard input
+    /// pcap or pcapng files, which may be compressed; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Print JSON instead of text
@@ -123,7 +123,7 @@ impl Contents {
             "file": name,
             "format": reader.format().to_string(),
             "byte_order": self.byte_order(),
-            "compression": reader.is_compressed().then_some("gzip"),
+            "compression": reader.compression().map(|compression| compression.to_string()),
             "sections": (reader.format() == Format::Pcapng).then(|| reader.sections()),
             "interfaces": interfaces.collect::<Vec<_>>(),
             "packets": counts.packets,
@@ -144,8 +144,8 @@ impl Contents {
 impl fmt::Display for Contents {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { name, reader, counts } = self;
-        let gzip = if reader.is_compressed() { ", gzip" } else { "" };
-        writeln!(out, "{name}: {}, {}-endian{gzip}", reader.format(), self.byte_order())?;
+        let compression = reader.compression().map(|compression| format!(", {compression}")).unwrap_or_default();
+        writeln!(out, "{name}: {}, {}-endian{compression}", reader.format(), self.byte_order())?;
         let mut row = |label: &str, value: &dyn fmt::Display| writeln!(out, "  {label:<16} {value}");
         if reader.format() == Format::Pcapng {
             row("sections", &reader.sections())?;

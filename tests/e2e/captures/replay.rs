@@ -7,7 +7,7 @@ use pcap_file::pcap::{PcapHeader, PcapPacket, PcapReader, PcapTsResolution, Pcap
 use trafspec_wire::MacAddr;
 
 use super::tshark::dissect;
-use crate::support::{Scratch, public_captures, require};
+use crate::support::{Scratch, finish, public_captures, require};
 
 const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
 
@@ -313,4 +313,22 @@ fn a_replay_that_ends_before_its_time_gets_a_warning() {
     let warned = replaying(&file, "", "send r for 950ms").trafspec("run spec.traf").exits(0);
     warned.complains("`r` ends after 100ms, so it is not sent for 950ms").complains("`loops = 10`");
     assert_eq!(replaying(&file, "loops = 10", "send r for 950ms").trafspec("check spec.traf").exits(0).stderr, "");
+}
+
+#[test]
+fn every_command_reads_compressed_captures() {
+    for tool in ["gzip", "zstd", "lz4"] {
+        if !require(tool) {
+            continue;
+        }
+        let scratch = replaying(&conversations(), "", "send r\nexpect r.received == 24");
+        let plain = exported(&scratch);
+        let compress = |path: &str| finish(scratch.command(tool).args(["-c", path])).exits(0).bytes;
+        scratch.write("in.pcap", compress("in.pcap"));
+        scratch.write("rx", compress("out/t/a.pcap"));
+        assert_eq!(exported(&scratch), plain, "{tool}");
+        scratch.trafspec("verify spec.traf --rx b=rx").exits(0);
+        scratch.trafspec("import in.pcap").exits(0).prints("10.0.0.1");
+        assert_eq!(scratch.trafspec("inspect --json rx").exits(0).json()["files"][0]["compression"], tool);
+    }
 }

@@ -2,12 +2,14 @@
 
 use std::io;
 
+use super::Compression;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}, at byte {offset}{}", if *.compressed { " of the decompressed data" } else { "" })]
 pub struct ReadError {
     pub cause: Cause,
     pub offset: u64,
-    /// Whether `offset` counts the bytes that came out of gzip.
+    /// Whether `offset` counts the bytes after decompression.
     pub compressed: bool,
 }
 
@@ -15,8 +17,8 @@ pub struct ReadError {
 pub enum Cause {
     #[error("{0}")]
     Io(io::Error),
-    #[error("the gzip data is damaged ({0})")]
-    Gzip(io::Error),
+    #[error("the {0} data is damaged ({1})")]
+    Damaged(Compression, io::Error),
     #[error("the file is empty")]
     Empty,
     #[error("the file ends inside its header")]
@@ -56,11 +58,11 @@ const CONVERT: &str = "convert it with `editcap -F pcapng FILE NEW`";
 const RECAPTURE: &str = "save the packets themselves, as `tcpdump -w FILE` does; `text2pcap` converts a hex dump";
 
 const FOREIGN: &[(&[u8], &str, &str)] = &[
-    (b"\x28\xb5\x2f\xfd", "zstd data", "decompress it with `zstd -d`"),
+    (b"\x28\xb5\x2f\xfd", "zstd data within compressed data", "decompress it once with `zstd -d`"),
     (b"\xfd7zX", "xz data", "decompress it with `xz -d`"),
-    (b"\x04\x22\x4d\x18", "lz4 data", "decompress it with `lz4 -d`"),
+    (b"\x04\x22\x4d\x18", "lz4 data within compressed data", "decompress it once with `lz4 -d`"),
     (b"BZh", "bzip2 data", "decompress it with `bzip2 -d`"),
-    (b"\x1f\x8b", "gzip data within gzip data", "decompress it once with `gzip -d`"),
+    (b"\x1f\x8b", "gzip data within compressed data", "decompress it once with `gzip -d`"),
     (b"PK\x03\x04", "a zip archive", "take the capture out with `unzip`"),
     (b"7z\xbc\xaf", "a 7-Zip archive", "take the capture out with `7z x`"),
     (b"snoo", "a snoop capture", CONVERT),

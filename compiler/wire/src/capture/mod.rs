@@ -1,6 +1,7 @@
 //! Capture files. Those that we write are Ethernet, little-endian and with nanosecond times, so that every machine
 //! writes the same bytes. [`Reader`] takes them as other tools write them.
 
+mod compression;
 mod error;
 mod link;
 mod pcap;
@@ -15,6 +16,7 @@ mod window;
 
 use std::io::{self, Write};
 
+pub use compression::Compression;
 pub use error::{Cause, Foreign, ReadError};
 pub use link::Ethernet;
 pub use pcap::PcapEncoder;

@@ -8,8 +8,8 @@ use std::io::Read;
 use std::ops::Range;
 
 use super::error::{Cause, ReadError};
-use super::window::{GZIP_MAGIC, Window};
-use super::{CaptureInterface, Direction, Record, Timestamp, read_pcap, read_pcapng};
+use super::window::Window;
+use super::{CaptureInterface, Compression, Direction, Record, Timestamp, read_pcap, read_pcapng};
 
 /// Twice the largest packet that Linux joins segments into.
 pub const MAX_PACKET: usize = 1 << 20;
@@ -159,7 +159,7 @@ impl Reader {
         }))
     }
 
-    /// After the end: the offset of a last record that was not whole, or at which a gzip stream broke off.
+    /// After the end: the offset of a last record that was not whole, or at which compressed data broke off.
     pub fn cut_short(&self) -> Option<u64> {
         self.cut_short
     }
@@ -189,7 +189,11 @@ impl Reader {
     }
 
     pub fn is_compressed(&self) -> bool {
-        self.window.is_compressed()
+        self.compression().is_some()
+    }
+
+    pub fn compression(&self) -> Option<Compression> {
+        self.window.compression()
     }
 
     /// Those met so far. A pcap file counts as one.
@@ -203,9 +207,9 @@ impl Reader {
     }
 }
 
-/// Whether a file that starts with these bytes (four are enough) is pcap, pcapng or gzip.
+/// Whether a file that starts with these bytes (four are enough) is pcap, pcapng or compressed.
 pub fn is_capture(first_bytes: &[u8]) -> bool {
-    first_bytes.starts_with(GZIP_MAGIC)
+    Compression::of(first_bytes).is_some()
         || first_bytes.starts_with(&read_pcapng::MAGIC)
         || read_pcap::flavour(first_bytes).is_some()
 }

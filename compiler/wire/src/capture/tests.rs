@@ -2,7 +2,6 @@
 
 use std::io::{self, Cursor, Read, Write};
 
-use flate2::Compression;
 use flate2::write::GzEncoder;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -97,10 +96,26 @@ fn samples() -> Vec<File> {
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
+
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.include_checksum(true).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn lz4(bytes: &[u8]) -> Vec<u8> {
+    let with_checksum = lz4_flex::frame::FrameInfo::new().content_checksum(true);
+    let mut encoder = lz4_flex::frame::FrameEncoder::with_frame_info(with_checksum, Vec::new());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+const COMPRESSORS: [fn(&[u8]) -> Vec<u8>; 3] = [gzip, zstd, lz4];
 
 type Packets = Vec<(Option<i128>, u32, Vec<u8>)>;
 
@@ -158,9 +173,10 @@ fn every_truncation_gives_the_whole_packets_and_says_where_it_fell() {
 }
 
 #[test]
-fn gzip_that_ends_early_never_passes_for_whole() {
-    for file in samples() {
-        let (all, packed) = (read(&file.bytes).unwrap().0, gzip(&file.bytes));
+fn compressed_data_that_ends_early_never_passes_for_whole() {
+    for (file, compress) in samples().iter().flat_map(|file| COMPRESSORS.map(|compress| (file, compress))) {
+        let all = read(&file.bytes).unwrap().0;
+        let packed = compress(&file.bytes);
         for (packets, reader) in (0..packed.len()).filter_map(|len| read(&packed[..len]).ok()) {
             assert!(all.starts_with(&packets) && reader.cut_short().is_some());
         }
@@ -169,7 +185,7 @@ fn gzip_that_ends_early_never_passes_for_whole() {
 }
 
 #[test]
-fn short_reads_and_gzip_members_change_nothing() {
+fn short_reads_and_joined_compressed_files_change_nothing() {
     struct Trickle(Cursor<Vec<u8>>, bool);
     impl Read for Trickle {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -178,7 +194,8 @@ fn short_reads_and_gzip_members_change_nothing() {
         }
     }
     for File { bytes, .. } in samples() {
-        for form in [bytes.clone(), [gzip(&bytes[..50]), gzip(&bytes[50..])].concat()] {
+        let joined = COMPRESSORS.map(|compress| [compress(&bytes[..50]), compress(&bytes[50..])].concat());
+        for form in joined.into_iter().chain([bytes.clone()]) {
             let (packets, reader) = read_from(Trickle(Cursor::new(form), false)).unwrap();
             assert_eq!((packets, reader.cut_short()), (read(&bytes).unwrap().0, None));
         }
@@ -201,7 +218,10 @@ fn errors_name_the_cause_and_the_offset() {
     let packed = gzip(&samples()[0].bytes);
     let cases = [
         (Vec::new(), "is empty, at byte 0"),
-        (b"\x28\xb5\x2f\xfd\0".to_vec(), "but zstd data, at byte 0"),
+        (b"\xfd7zXZ\0".to_vec(), "but xz data, at byte 0"),
+        (gzip(&zstd(b"twice")), "but zstd data within compressed data"),
+        (spoiled(zstd(&samples()[0].bytes), 30), "the zstd data is damaged"),
+        (spoiled(lz4(&samples()[0].bytes), 6), "the lz4 data is damaged"),
         (b"12:00:01 IP 10.0.0.1 > 10.0.0.2\n".to_vec(), "but text, at byte 0"),
         (gzip(b"\0\x01"), "starts with [00, 01], at byte 0 of the decompressed data"),
         (spoiled(packed.clone(), packed.len() - 6), "the gzip data is damaged"),

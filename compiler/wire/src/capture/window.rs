@@ -2,11 +2,9 @@
 
 use std::io::{Cursor, ErrorKind, Read};
 
-use flate2::read::MultiGzDecoder;
-
+use super::Compression;
 use super::error::{Cause, ReadError};
 
-pub(super) const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// Small enough to stay in a core's cache.
 const FIRST_SIZE: usize = 128 << 10;
 
@@ -17,25 +15,26 @@ pub(super) struct Window {
     end: usize,
     /// The place of `start` in the input.
     offset: u64,
-    compressed: bool,
+    compression: Option<Compression>,
     ended: bool,
     ended_early: bool,
 }
 
 impl Window {
     pub fn new(input: impl Read + Send + 'static) -> Result<Self, ReadError> {
-        let mut window = Self::over(Box::new(input), false);
-        window.fill(GZIP_MAGIC.len())?;
-        if window.bytes().starts_with(GZIP_MAGIC) {
-            let whole = Cursor::new(window.bytes().to_vec()).chain(window.input);
-            return Ok(Self::over(Box::new(MultiGzDecoder::new(whole)), true));
+        let mut window = Self::over(Box::new(input), None);
+        window.fill(Compression::MAGIC_LEN)?;
+        let Some(compression) = Compression::of(window.bytes()) else { return Ok(window) };
+        let whole = Cursor::new(window.bytes().to_vec()).chain(window.input);
+        match compression.decoder(whole) {
+            Ok(decoder) => Ok(Self::over(decoder, Some(compression))),
+            Err(error) => Err(ReadError { cause: Cause::Io(error), offset: 0, compressed: false }),
         }
-        Ok(window)
     }
 
-    fn over(input: Box<dyn Read + Send>, compressed: bool) -> Self {
+    fn over(input: Box<dyn Read + Send>, compression: Option<Compression>) -> Self {
         let buffer = vec![0; FIRST_SIZE];
-        Self { input, buffer, start: 0, end: 0, offset: 0, compressed, ended: false, ended_early: false }
+        Self { input, buffer, start: 0, end: 0, offset: 0, compression, ended: false, ended_early: false }
     }
 
     /// Brings `len` bytes into view, waiting for no more than those. False if the input ends first.
@@ -59,10 +58,14 @@ impl Window {
                 Err(error) => match error.kind() {
                     ErrorKind::Interrupted => {}
                     ErrorKind::UnexpectedEof => (self.ended, self.ended_early) = (true, true),
-                    ErrorKind::InvalidInput | ErrorKind::InvalidData if self.compressed => {
-                        return Err(self.error_at(self.offset + self.end as u64, Cause::Gzip(error)));
+                    _ => {
+                        let cause = match self.compression {
+                            // An error that does not come from the system is the decoder's.
+                            Some(compression) if error.raw_os_error().is_none() => Cause::Damaged(compression, error),
+                            _ => Cause::Io(error),
+                        };
+                        return Err(self.error_at(self.offset + self.end as u64, cause));
                     }
-                    _ => return Err(self.error_at(self.offset + self.end as u64, Cause::Io(error))),
                 },
             }
         }
@@ -95,8 +98,8 @@ impl Window {
         self.offset
     }
 
-    pub fn is_compressed(&self) -> bool {
-        self.compressed
+    pub fn compression(&self) -> Option<Compression> {
+        self.compression
     }
 
     /// At the end of the input: whether something was begun at or after `record` and not finished.
@@ -105,6 +108,6 @@ impl Window {
     }
 
     pub fn error_at(&self, offset: u64, cause: Cause) -> ReadError {
-        ReadError { cause, offset, compressed: self.compressed }
+        ReadError { cause, offset, compressed: self.compression.is_some() }
     }
 }
