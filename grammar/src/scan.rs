@@ -85,6 +85,8 @@ pub(crate) fn scan(text: &str) -> Result<Vec<Span>, SyntaxError> {
                 while open.pop() == Some(Open::Condition) {}
                 run = outer_runs.pop().unwrap_or_default();
             }
+            // It also ends at a comma, as in `expect a for i in l if c, expect b`.
+            "," if !open.contains(&Open::Bracket) => open.clear(),
             "if" => open.push(Open::Condition),
             "else" if previous != "." && open.last() == Some(&Open::Condition) => drop(open.pop()),
             "{" | "}" => {

@@ -149,3 +149,52 @@ fn nesting_is_limited_and_chains_are_not() {
     assert_eq!(parse(&nested("f([", "", 32)).1.len(), 1);
     assert!(parse(&"#".repeat((4 << 20) + 1)).1[0].message.contains("4MiB"));
 }
+
+#[test]
+fn a_comma_ends_any_statement_as_a_line_break_does() {
+    let statements = [
+        "send a",
+        "send a, b",
+        "send a for 1s",
+        "send [a, b]",
+        "send (a)",
+        "settle 1s",
+        "settle (2 * t)",
+        "wait t",
+        "expect a.lost == 0",
+        "expect (a.lost == 0)",
+        "expect -1 < a.lost",
+        "expect not x",
+        "expect all.lost == 0",
+        "expect i > 0 for i in 1..2",
+        "expect i > 0 for i in l if i > 1",
+        "watch used every 1s",
+        "do flap",
+        "do flap after 1s",
+        "finally do reset",
+        "let x = 1",
+        "measure m = throughput(a)",
+        "trial one { send a }",
+        "stream s { rate = 1% }",
+        "flow f like g {}",
+        "replay r {}",
+        "dut d {}",
+    ];
+    for first in statements {
+        for second in statements {
+            let [by_comma, by_line] =
+                [", ", "\n"].map(|joint| trafspec_grammar::format(&format!("test t {{\n{first}{joint}{second}\n}}")));
+            assert_eq!(by_comma.ok(), Some(by_line.unwrap()), "{first}, {second}");
+        }
+    }
+    let many = format!("test t {{ {} }}", "expect i > 0 for i in l if i > 1, ".repeat(100));
+    assert!(trafspec_grammar::parse(&many).1.is_empty());
+}
+
+#[test]
+fn a_stream_may_have_the_name_of_a_statement() {
+    for sent in ["settle", "wait for 1s", "do after 1s", "send[1]", "flow, trial, b", "expect(1)", "let # last"] {
+        let spec = format!("test t {{\n  send a, {sent}\n}}\n");
+        assert!(trafspec_grammar::format(&spec).unwrap().contains(&format!("send a, {}", &sent[..3])), "{sent}");
+    }
+}

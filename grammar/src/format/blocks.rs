@@ -81,7 +81,7 @@ impl Page<'_> {
         }
     }
 
-    /// `None` unless the block stays on one line. Statements never share one, since `send` would take the comma.
+    /// `None` unless the block stays on one line. Statements never share one.
     fn one_line_width(&self, entry: &Entry, body: &Body, indent: usize) -> Option<usize> {
         let whole = entry.head.start..body.close + 1;
         let width = self.width(whole.clone()) + body.entries.len().saturating_sub(1);
