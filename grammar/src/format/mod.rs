@@ -31,23 +31,30 @@ pub fn format(text: &str) -> Result<String, Vec<SyntaxError>> {
     page.file(&document.entries);
     let formatted = page.finish();
     if formatted != text {
-        same_meaning(&document, &formatted).map_err(|error| vec![error])?;
+        let fingerprint = document.fingerprint();
+        // The second parse needs as much memory as the first, so the two documents are not held together.
+        drop(document);
+        same_meaning(text, fingerprint, &formatted).map_err(|error| vec![error])?;
     }
     Ok(formatted)
 }
 
 /// Closing up a space can make one literal of several tokens, as `face . cafe . beef` becomes a MAC.
-fn same_meaning(document: &Document, formatted: &str) -> Result<(), SyntaxError> {
+fn same_meaning(text: &str, fingerprint: u64, formatted: &str) -> Result<(), SyntaxError> {
     if formatted.len() > MAX_SOURCE_BYTES {
         return Err(SyntaxError::new(Span::default(), "formatted, this file would be over the limit of 4MiB")
             .help("use families, or split it with `import`"));
     }
-    let changed = match read(formatted) {
-        Ok((pairs, comments)) => document.first_difference(&Document::new(formatted, pairs, &comments)),
-        Err(_) => Some(Span::default()),
+    let place = match document_of(formatted) {
+        Some(after) if after.fingerprint() == fingerprint => return Ok(()),
+        Some(after) => document_of(text).and_then(|before| before.first_difference(&after)),
+        None => None,
     };
-    changed.map_or(Ok(()), |span| {
-        Err(SyntaxError::new(span, "formatting would change what this means")
-            .help("put it in parentheses, or give it a name with `let`"))
-    })
+    Err(SyntaxError::new(place.unwrap_or_default(), "formatting would change what this means")
+        .help("put it in parentheses, or give it a name with `let`"))
+}
+
+fn document_of(text: &str) -> Option<Document<'_>> {
+    let (pairs, comments) = read(text).ok()?;
+    Some(Document::new(text, pairs, &comments))
 }

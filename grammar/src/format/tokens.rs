@@ -1,5 +1,7 @@
 //! A spec as a row of tokens, each with the comments before it, and the entries that group them.
 
+use std::borrow::Cow;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use pest::iterators::Pairs;
@@ -7,17 +9,18 @@ use pest::iterators::Pairs;
 use crate::tree::Span;
 use crate::{Pair, Rule, span_of};
 
+/// A spec may have four million of these, so a token borrows its text and is kept small.
 pub(super) struct Token<'a> {
     pub rule: Rule,
     /// The rule that holds it.
     pub parent: Rule,
-    pub text: String,
+    pub text: Cow<'a, str>,
     span: Span,
     /// A space parts it from the token before, when they share a line.
     pub spaced: bool,
     /// For an opening bracket, the index of the closing one. For any other token, its own.
     pub last: usize,
-    pub comments: Vec<Comment<'a>>,
+    pub comments: Box<[Comment<'a>]>,
     /// A blank line stands between it and the token or comment before.
     pub after_blank: bool,
 }
@@ -48,7 +51,7 @@ pub(super) struct Document<'a> {
     pub tokens: Vec<Token<'a>>,
     pub entries: Vec<Entry>,
     /// Each node of the parse tree in order, with its depth and the number of tokens before it.
-    shape: Vec<(Rule, usize, usize)>,
+    shape: Vec<(Rule, u16, u32)>,
 }
 
 impl<'a> Document<'a> {
@@ -59,6 +62,17 @@ impl<'a> Document<'a> {
         reader.document
     }
 
+    /// A hash of everything but layout.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.shape.hash(&mut hasher);
+        for token in &self.tokens {
+            token.text.hash(&mut hasher);
+            token.comment_texts().for_each(|comment| comment.hash(&mut hasher));
+        }
+        hasher.finish()
+    }
+
     /// The place in this document where another first differs in anything but layout.
     pub fn first_difference(&self, other: &Document) -> Option<Span> {
         let differ = |(ours, theirs): (&Token, &Token)| {
@@ -66,7 +80,7 @@ impl<'a> Document<'a> {
         };
         let token = self.tokens.iter().zip(&other.tokens).position(differ);
         let node = self.shape.iter().zip(&other.shape).find(|(ours, theirs)| ours != theirs).map(|(ours, _)| ours.2);
-        Some(self.tokens[token.or(node)?].span)
+        Some(self.tokens[token.or(node.map(|at| at as usize))?].span)
     }
 }
 
@@ -86,7 +100,7 @@ struct Reader<'a, 'c> {
 
 impl<'a> Reader<'a, '_> {
     /// Adds the tokens within a pair, and returns the entries among them.
-    fn children(&mut self, pair: Pair<'a>, depth: usize) -> Vec<Entry> {
+    fn children(&mut self, pair: Pair<'a>, depth: u16) -> Vec<Entry> {
         let (parent, first) = (pair.as_rule(), self.document.tokens.len());
         let mut entries = Vec::new();
         let mut operators = Vec::new();
@@ -99,7 +113,7 @@ impl<'a> Reader<'a, '_> {
                     self.document.tokens.pop_if(|token| token.rule == Rule::comma);
                     self.document.tokens[first].last = self.document.tokens.len();
                 }
-                _ => self.document.shape.push((rule, depth, start)),
+                _ => self.document.shape.push((rule, depth, start as u32)),
             }
             if rule == Rule::operator {
                 operators.push(start);
@@ -136,7 +150,7 @@ impl<'a> Reader<'a, '_> {
         let tokens = &mut self.document.tokens;
         for (nth, &at) in operators.iter().enumerate() {
             let mut near = operators.iter().skip(nth.saturating_sub(1)).take(if nth == 0 { 2 } else { 3 });
-            if tokens[at].text == ".." && !near.any(|&it| matches!(tokens[it].text.as_str(), "+" | "-" | "*" | "/")) {
+            if tokens[at].text == ".." && !near.any(|&it| matches!(&*tokens[it].text, "+" | "-" | "*" | "/")) {
                 tokens[at].spaced = false;
                 tokens[at + 1].spaced = false;
             }
@@ -148,13 +162,11 @@ impl<'a> Reader<'a, '_> {
         if rule == Rule::open_brace {
             span.start = span.end - 1;
         }
-        let text = match rule {
-            Rule::number => {
-                let parts: Vec<&str> = pair.clone().into_inner().map(|part| part.as_str()).collect();
-                parts.join(if parts.concat() == pair.as_str() { "" } else { " " })
-            }
-            _ => self.text[span.start..span.end].to_owned(),
-        };
+        let mut text = Cow::Borrowed(&self.text[span.start..span.end]);
+        if rule == Rule::number && text.contains([' ', '\t', '\u{a0}', '\u{202f}', '\u{feff}']) {
+            let parts: Vec<&str> = pair.clone().into_inner().map(|part| part.as_str()).collect();
+            text = parts.join(" ").into();
+        }
         let before = self.document.tokens.last().map(|token| token.rule);
         let spaced = !matches!(before, Some(Rule::open_paren | Rule::open_bracket | Rule::dot | Rule::minus))
             && match rule {
@@ -173,7 +185,16 @@ impl<'a> Reader<'a, '_> {
             after_blank = self.advance(span) > 1;
         }
         let last = self.document.tokens.len();
-        self.document.tokens.push(Token { rule, parent, text, span, spaced, last, comments, after_blank });
+        self.document.tokens.push(Token {
+            rule,
+            parent,
+            text,
+            span,
+            spaced,
+            last,
+            comments: comments.into(),
+            after_blank,
+        });
     }
 
     /// Moves past a token or comment, and counts the line breaks before it.

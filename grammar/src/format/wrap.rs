@@ -23,7 +23,7 @@ pub(super) struct Place {
 
 /// How tightly a token binds its two sides, if it stands between two. A line breaks at the loosest.
 fn binding(token: &Token) -> Option<u8> {
-    Some(match (token.rule, token.text.as_str()) {
+    Some(match (token.rule, &*token.text) {
         (Rule::kw_else, _) => 0,
         (Rule::kw_then, _) => 1,
         (Rule::operator, "or") => 2,
