@@ -104,6 +104,22 @@ pub(crate) fn scan(text: &str) -> Result<Vec<Span>, SyntaxError> {
     Ok(comments)
 }
 
+/// An expression's text without its comments and line breaks.
+pub fn on_one_line(expression: &str) -> String {
+    let mut line = String::new();
+    let mut rest = expression;
+    while !rest.is_empty() {
+        let token = token_at(rest);
+        rest = &rest[token.len()..];
+        if !token.starts_with('#') && !token.trim().is_empty() {
+            line += token;
+        } else if !line.ends_with(' ') {
+            line.push(' ');
+        }
+    }
+    line
+}
+
 pub(crate) fn is_word_char(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }

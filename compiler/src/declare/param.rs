@@ -66,10 +66,23 @@ impl<'a> Compiler<'a> {
             let span = declared.scope.span(declared.name.span);
             if let Ok(value) = self.force(id, span).and_then(|value| self.charge(value.weight(), span).map(|()| value))
             {
-                params.push(Param { name: name.to_owned(), value: value.to_string() });
+                params.push(Param {
+                    name: name.to_owned(),
+                    value: value.spelling().unwrap_or_else(|| self.as_written(id, name)),
+                });
             }
         }
         params
+    }
+
+    /// The expression that gave a `param` its value, on one line.
+    fn as_written(&self, id: DeclarationId, name: &str) -> String {
+        if let Some(setting) = self.files.settings.iter().rfind(|setting| setting.name == name) {
+            return self.files.sources[setting.file as usize].text.clone();
+        }
+        let declared = &self.declarations[id.0];
+        let Form::Param(definition) = declared.form else { return String::new() };
+        trafspec_grammar::on_one_line(self.files.text(declared.scope.span(definition.value.span)))
     }
 }
 
@@ -91,9 +104,13 @@ fn conform(new: &Value, default: &Value) -> Result<Value, (Value, Value)> {
     };
     let fits = match (default, unit(default), unit(new)) {
         (Value::List(defaults), ..) => {
-            let items = new.items().unwrap_or(std::slice::from_ref(new)).iter();
-            let item = |item| defaults.items.first().map_or(Ok(Value::clone(item)), |example| conform(item, example));
-            return items.map(item).collect::<Result<_, _>>().map(Value::list);
+            let items = new.items().unwrap_or(std::slice::from_ref(new)).iter().enumerate();
+            let conformed = items.map(|(at, item)| {
+                // A default of mixed kinds, such as `[64B, 7]`, must accept itself.
+                let counterpart = defaults.items.get(at).filter(|counterpart| counterpart.kind() == item.kind());
+                counterpart.or(defaults.items.first()).map_or(Ok(item.clone()), |example| conform(item, example))
+            });
+            return conformed.collect::<Result<_, _>>().map(Value::list);
         }
         (_, Some(unit), _) if matches!(new, Value::Quantity(zero) if *zero == Quantity::number(0)) => {
             return Ok(Value::Quantity(Quantity::new(0, unit)));

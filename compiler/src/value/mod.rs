@@ -5,6 +5,7 @@ mod member;
 mod pending;
 mod selection;
 mod sequence;
+mod spelling;
 pub(crate) mod steps;
 
 use std::fmt;

@@ -106,3 +106,40 @@ fn a_mix_takes_its_weights_as_they_are_published() {
     assert_one_error(compile("[50%, 50%, 0.00001%]"), "no round");
     assert_one_error(compile("[1s, 1, 1]"), "expected a weight");
 }
+
+#[test]
+fn set_takes_back_every_recorded_param_with_the_same_value() {
+    let recorded = |spec: &str, sets: &[(&str, &str)]| clean(compile_with(spec, sets, &[])).params[0].value.clone();
+    for (value, spelling) in [
+        ("90kpps", "90000pps"),
+        ("1500B", "1500B"),
+        ("15M", "15000000"),
+        ("1234567891bps", "1.234567891Gbps"),
+        ("line_rate(1Gbps, 64B)", "31250000pps / 21"),
+        ("100% / 3", "100% / 3"),
+        ("-1s / 3", "-1s / 3"),
+        ("-2.5ms", "-2.5ms"),
+        ("l2(1Gbps)", "l2(1Gbps)"),
+        ("5000 / 2s", "2500 / 1s"),
+    ] {
+        assert_eq!(recorded(&format!("param p = {value}"), &[]), spelling);
+        clean(compile_with(&format!("param p = 2 * ({value})\nexpect p == {value}"), &[("p", spelling)], &[]));
+    }
+    for (value, spelling) in [
+        ("[1kpps, 2kpps]", "[1000pps, 2000pps]"),
+        ("[[64B, 7], [1518B, 1]]", "[[64B, 7], [1518B, 1]]"),
+        ("[0, 10%]", "[0, 10%]"),
+        ("198.18.0.1/32", "198.18.0.1/32"),
+        ("fill(200% / 3)", "fill(200% / 3)"),
+        ("1..5000", "1..5000"),
+        ("(inc(64B, 10))", "(inc(64B, 10))"),
+        ("(eth() / ipv4()) / udp()", "(eth() / ipv4()) / udp()"),
+        ("eth() # outer\n  / ipv4(ttl = 9) / raw(\"01  02\")", "eth() / ipv4(ttl = 9) / raw(\"01  02\")"),
+    ] {
+        let spec = format!("param p = {value}");
+        assert_eq!(recorded(&spec, &[]), spelling);
+        assert_eq!(recorded(&spec, &[("p", spelling)]), spelling);
+    }
+    assert_eq!(recorded("param p = \"x\"", &[("p", "a\"b")]), "a\"b");
+    assert_eq!(recorded("param p = imix", &[("p", "random(64B, 99B)")]), "random(64B, 99B)");
+}
