@@ -69,12 +69,20 @@ impl SharedFlags {
             let named = |problem: Problem| Problem { message: format!("{name}: {}", problem.message), ..problem };
             let mut program = Program::from_json(text.trim_start_matches(BYTE_ORDER_MARK))
                 .map_err(|problem| Failure::from_problems(&[], &[named(problem)]))?;
-            program.captures_mut().for_each(|capture| *capture = spec.with_file_name("").join(&capture));
+            // An IR file names its captures from the folder that really holds it.
+            let real_file = if spec.is_symlink() { real_path(spec) } else { None };
+            let real_file = real_file.as_deref().unwrap_or(spec);
+            program.captures_mut().for_each(|capture| *capture = real_file.with_file_name(&capture));
             let diagnostics = Diagnostic::from_problems(&program.sources, &program.problems());
             (Some(program).filter(|_| !diagnostics.iter().any(Diagnostic::is_error)), diagnostics)
         } else {
-            let compiled =
-                trafspec_compiler::compile(&Input { name: &name, text: &text, sets: &self.sets, load: &read_source });
+            let compiled = trafspec_compiler::compile(&Input {
+                name: &name,
+                text: &text,
+                sets: &self.sets,
+                load: &read_source,
+                real_path,
+            });
             (compiled.program, compiled.diagnostics)
         };
         let Some(program) = program else { return Err(diagnostics.into()) };
@@ -131,8 +139,15 @@ impl Loaded {
     }
 }
 
+/// The path with every symbolic link followed, if it leads to a file.
+pub fn real_path(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().ok()
+}
+
+/// The folder that really holds a file, which may be named by a link.
 fn folder_of(file: &Path) -> Result<PathBuf> {
-    let mut folder = std::path::absolute(file).map_err(|cause| cannot_read(file, &cause))?;
+    let folder = file.canonicalize().or_else(|_| std::path::absolute(file));
+    let mut folder = folder.map_err(|cause| cannot_read(file, &cause))?;
     folder.pop();
     Ok(folder)
 }

@@ -23,6 +23,8 @@ pub(crate) struct Files {
     pub settings: Vec<Setting>,
     /// An import failed, so a name that is not found may well exist.
     pub incomplete: bool,
+    /// As in [`Input`]. It is unset for a lone expression, which names no files.
+    pub real_path: Option<fn(&Path) -> Option<PathBuf>>,
 }
 
 /// One `--set name=value`.
@@ -39,8 +41,12 @@ pub fn syntax_problem(file: u32, syntax: &SyntaxError) -> Problem {
 
 impl Files {
     pub(crate) fn load(input: &Input, report: &mut Report) -> Self {
-        let mut loader = Loader { input, report, files: Self::default(), paths: Vec::new(), open: Vec::new() };
-        loader.add(normalise(Path::new(input.name)), Source { name: input.name.into(), text: input.text.into() });
+        let files = Self { real_path: Some(input.real_path), ..Self::default() };
+        let mut loader = Loader { input, report, files, identities: Vec::new(), open: Vec::new() };
+        loader.add(
+            loader.files.identity(Path::new(input.name)),
+            Source { name: input.name.into(), text: input.text.into() },
+        );
         let mut files = loader.files;
         for (name, text) in input.sets {
             let file = files.sources.len() as u32;
@@ -48,6 +54,28 @@ impl Files {
             files.settings.push(Setting { name: name.clone(), file, value: trafspec_grammar::parse_expression(text) });
         }
         files
+    }
+
+    /// The file that `path` names when it is written in the source of this number.
+    ///
+    /// The path starts from the folder that really holds the source, so that a spec reads the same files by whichever
+    /// link it is named. The result keeps the user's spelling wherever that leads to the same file.
+    pub(crate) fn beside(&self, source: usize, path: &str) -> PathBuf {
+        let file = Path::new(&self.sources[source].name);
+        let as_spelled = normalise(&file.with_file_name(path));
+        let Some(real_file) = self.real_path(file) else { return as_spelled };
+        let meant = real_file.with_file_name(path);
+        let real = self.real_path(&meant);
+        if real == self.real_path(&as_spelled) { as_spelled } else { real.unwrap_or(meant) }
+    }
+
+    /// A path that is the same for every spelling of one file.
+    pub(crate) fn identity(&self, path: &Path) -> PathBuf {
+        self.real_path(path).unwrap_or_else(|| normalise(path))
+    }
+
+    fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        self.real_path?(path)
     }
 
     pub(crate) fn items(&self) -> impl Iterator<Item = (u32, &Item)> {
@@ -63,27 +91,27 @@ struct Loader<'a> {
     input: &'a Input<'a>,
     report: &'a mut Report,
     files: Files,
-    paths: Vec<PathBuf>,
+    identities: Vec<PathBuf>,
     /// The chain of imports that leads to the file being read.
     open: Vec<usize>,
 }
 
 impl Loader<'_> {
-    fn add(&mut self, path: PathBuf, source: Source) {
-        let file = self.paths.len();
+    fn add(&mut self, identity: PathBuf, source: Source) {
+        let file = self.identities.len();
         let (tree, errors) = trafspec_grammar::parse(&source.text);
         errors.iter().for_each(|syntax| self.report.add(syntax_problem(file as u32, syntax)));
         self.files.incomplete |= tree.items.is_empty() && !errors.is_empty();
         self.files.sources.push(source);
         self.files.trees.push(tree);
-        self.paths.push(path);
+        self.identities.push(identity);
         self.open.push(file);
         for at in 0..self.files.trees[file].items.len() {
             let item = &self.files.trees[file].items[at];
             let scope = Scope::of_file(file as u32);
             match &item.kind {
                 ItemKind::Import { path } => {
-                    let target = beside(&self.paths[file], &path.text);
+                    let target = self.files.beside(file, &path.text);
                     if let Err(problem) = self.import(target, scope.span(path.span)) {
                         self.report.add(problem);
                         self.files.incomplete = true;
@@ -101,13 +129,14 @@ impl Loader<'_> {
 
     fn import(&mut self, path: PathBuf, span: Span) -> Result<(), Problem> {
         let name = path.display().to_string();
-        if let Some(known) = self.paths.iter().position(|known| *known == path) {
+        let identity = self.files.identity(&path);
+        if let Some(known) = self.identities.iter().position(|known| *known == identity) {
             let Some(first) = self.open.iter().position(|open| *open == known) else { return Ok(()) };
             let chain: Vec<_> = self.open[first..].iter().map(|open| &*self.files.sources[*open].name).collect();
             return Err(error(span, format!("imports form a cycle: {} → {name}", chain.join(" → ")))
                 .help("move what the files share into one that imports neither"));
         }
-        if self.paths.len() == MAX_FILES {
+        if self.identities.len() == MAX_FILES {
             return Err(error(span, format!("a spec is limited to {MAX_FILES} files")));
         }
         let text = (self.input.load)(&path).map_err(|cause| {
@@ -117,14 +146,9 @@ impl Loader<'_> {
                 _ => "the path is relative to the file that imports it",
             })
         })?;
-        self.add(path, Source { name, text });
+        self.add(identity, Source { name, text });
         Ok(())
     }
-}
-
-/// The file that `path` names when it is written in `file`.
-pub(crate) fn beside(file: &Path, path: &str) -> PathBuf {
-    normalise(&file.parent().unwrap_or(Path::new("")).join(path))
 }
 
 fn normalise(path: &Path) -> PathBuf {

@@ -16,7 +16,7 @@ mod test_block;
 mod value;
 mod vocabulary;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use builtins::BUILTINS;
 pub use diagnostic::Diagnostic;
@@ -35,8 +35,10 @@ pub struct Input<'a> {
     pub text: &'a str,
     /// The name and value of each `--set`.
     pub sets: &'a [(String, String)],
-    /// Reads an import. The path is already joined to the importing file's folder and lexically normalised.
+    /// Reads an import. The path is already joined to the importing file's folder.
     pub load: &'a (dyn Fn(&Path) -> std::io::Result<String> + Sync),
+    /// Follows every symbolic link in a path. `None` means that there is no such file.
+    pub real_path: fn(&Path) -> Option<PathBuf>,
 }
 
 pub struct Compiled {

@@ -43,8 +43,13 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let [spec, frames] = &arguments[..] else { return eprintln!("usage: analyser SPEC FRAMES") };
     let (text, sets) = (std::fs::read_to_string(spec).expect("a spec"), [("frames".to_owned(), frames.clone())]);
-    let compiled =
-        compile(&Input { name: spec, text: &text, sets: &sets, load: &|path| std::fs::read_to_string(path) });
+    let compiled = compile(&Input {
+        name: spec,
+        text: &text,
+        sets: &sets,
+        load: &|path| std::fs::read_to_string(path),
+        real_path: |_| None,
+    });
     let program = compiled.program.expect("a spec that compiles, with a param `frames`");
     let (_, spec) = program.tests[0].trials().next().expect("a trial");
     let mut trial = Trial::new(&program, &program.ports, spec).expect("a trial that can be sent");

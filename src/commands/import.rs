@@ -72,7 +72,7 @@ impl Import {
     fn compile(&self, spec: &str) -> Compiled {
         let load = |_: &Path| Err(io::Error::from(ErrorKind::NotFound));
         let name = format!("the spec for {}", input::name(&self.file));
-        trafspec_compiler::compile(&Input { name: &name, text: spec, sets: &[], load: &load })
+        trafspec_compiler::compile(&Input { name: &name, text: spec, sets: &[], load: &load, real_path: |_| None })
     }
 
     fn named(&self, problem: Problem) -> Problem {

@@ -12,6 +12,7 @@ use trafspec_ir::source::{Problem, Source, Span};
 
 use super::documents::{Document, Documents, OUT_OF_SYNC};
 use super::{guarded, positions};
+use crate::input::real_path;
 
 /// The diagnostics of a spec and of each file that it imports, even if it has none.
 type ByFile = BTreeMap<PathBuf, Vec<Diagnostic>>;
@@ -30,9 +31,11 @@ impl Diagnostics {
 
     /// This file has changed, or was opened or closed.
     pub fn outdate(&mut self, path: &Path) {
+        let real = real_path(path).unwrap_or_else(|| path.to_owned());
+        let has_read = |files: &ByFile| files.contains_key(path) || files.contains_key(&real);
         // A file that no spec has read may be an import that was missing.
-        let is_known = self.compiled.values().any(|files| files.contains_key(path));
-        let importers = self.compiled.iter().filter(|(_, files)| !is_known || files.contains_key(path));
+        let is_known = self.compiled.values().any(has_read);
+        let importers = self.compiled.iter().filter(|(_, files)| !is_known || has_read(files));
         self.stale.extend(importers.map(|(spec, _)| spec.clone()).chain([path.to_owned()]));
     }
 

@@ -14,7 +14,7 @@ use trafspec_compiler::Input;
 use super::positions::char_index;
 use super::transport::{Refusal, typed};
 use super::uri;
-use crate::input::read_source;
+use crate::input::{read_source, real_path};
 
 pub const OUT_OF_SYNC: &str = "trafspec could not read one of the editor's changes; close this file and open it again";
 
@@ -113,11 +113,22 @@ impl Documents {
     /// Asks the compiler about a document, with its imports as the editor has them.
     pub fn ask<T>(&self, path: &Path, document: &Document, question: impl FnOnce(&Input) -> T) -> T {
         let load = |import: &Path| self.load(import);
-        question(&Input { name: &path.to_string_lossy(), text: &document.text.to_string(), sets: &[], load: &load })
+        question(&Input {
+            name: &path.to_string_lossy(),
+            text: &document.text.to_string(),
+            sets: &[],
+            load: &load,
+            real_path,
+        })
     }
 
     fn load(&self, path: &Path) -> io::Result<String> {
-        if let Some(document) = self.get(path) {
+        // The editor may have opened the file through a link.
+        let through_a_link = || {
+            let real = real_path(path)?;
+            self.get(self.paths().find(|open| real_path(open).as_ref() == Some(&real))?)
+        };
+        if let Some(document) = self.get(path).or_else(through_a_link) {
             return Ok(document.text.to_string());
         }
         // A pipe would hang the server, and standard input holds the editor's messages.

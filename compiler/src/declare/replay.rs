@@ -1,6 +1,5 @@
 //! Replays.
 
-use std::path::Path;
 use std::rc::Rc;
 
 use trafspec_ir::limits;
@@ -13,7 +12,7 @@ use super::stream::{rate, spanned};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
 use crate::value::{Given, Member, Value};
-use crate::{files, packet};
+use crate::packet;
 
 pub(super) fn default_attribute(name: &str) -> Option<Value> {
     match name {
@@ -32,8 +31,7 @@ impl Compiler<'_> {
         let to = self.required(replay, ("to", "b"), |this, given| Ok(spanned(given, this.destination(given)?)));
         let file = self.required(replay, ("file", "\"call.pcapng\""), |this, given| {
             let Value::Text(path) = &given.value else { return given.mismatch("a path in quotes").fail() };
-            let declared_in = Path::new(&this.files.sources[span.file as usize].name);
-            Ok(spanned(given, files::beside(declared_in, path)))
+            Ok(spanned(given, this.files.beside(span.file as usize, path)))
         });
         let speed = self.optional(replay, "speed", |_, given| Ok(spanned(given, RateSpec::Captured(speed(given)?))));
         let rate = self.optional(replay, "rate", |_, given| Ok(spanned(given, rate(given)?)));

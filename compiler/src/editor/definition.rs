@@ -9,7 +9,6 @@ use trafspec_ir::source::{Source, Span};
 use super::place::{Place, Target};
 use crate::Input;
 use crate::eval::Compiler;
-use crate::files::beside;
 use crate::scope::{DeclarationId, Form, Scope};
 use crate::value::{Value, is_probe_result};
 
@@ -39,8 +38,9 @@ impl<'a> Compiler<'a> {
             }
             Target::Member(base, steps) => self.member_declared(base, steps, place, scope),
             Target::Import(path) => {
-                let path = beside(Path::new(&self.files.sources[0].name), path);
-                let file = self.files.sources.iter().position(|source| Path::new(&source.name) == path)?;
+                let imported = self.files.identity(&self.files.beside(0, path));
+                let mut names = self.files.sources.iter().map(|source| Path::new(&source.name));
+                let file = names.position(|name| self.files.identity(name) == imported)?;
                 Some(Span { file: file as u32, start: 0, end: 0 })
             }
             Target::Attribute(_) | Target::Literal(_) => None,

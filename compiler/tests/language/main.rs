@@ -26,7 +26,7 @@ fn compile_with(text: &str, sets: &[(&str, &str)], files: &[(&str, &str)]) -> Co
         let file = files.iter().find(|(name, _)| Path::new(name) == path);
         file.map(|(_, text)| (*text).to_owned()).ok_or(std::io::ErrorKind::NotFound.into())
     };
-    compile(&Input { name: "spec.traf", text, sets: &sets, load: &load })
+    compile(&Input { name: "spec.traf", text, sets: &sets, load: &load, real_path: |_| None })
 }
 
 fn render(diagnostics: &[Diagnostic]) -> String {

@@ -26,7 +26,7 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
 
 pub fn try_compile(text: &str) -> Compiled {
     let load = |_: &std::path::Path| Err(std::io::ErrorKind::NotFound.into());
-    trafspec_compiler::compile(&Input { name: "test.traf", text, sets: &[], load: &load })
+    trafspec_compiler::compile(&Input { name: "test.traf", text, sets: &[], load: &load, real_path: |_| None })
 }
 
 pub fn compile(text: &str) -> Program {

@@ -311,7 +311,13 @@ fn no_damaged_config_makes_import_panic() {
             let mut config = handwritten();
             *config.pointer_mut(&pointer).unwrap() = value.clone();
             let Ok(imported) = trafspec_targets::import::otg::import(&config) else { continue };
-            let input = trafspec_compiler::Input { name: "x", text: &imported.spec, sets: &[], load: &|_| panic!() };
+            let input = trafspec_compiler::Input {
+                name: "x",
+                text: &imported.spec,
+                sets: &[],
+                load: &|_| panic!(),
+                real_path: |_| None,
+            };
             compiling += usize::from(trafspec_compiler::compile(&input).program.is_some());
         }
     }

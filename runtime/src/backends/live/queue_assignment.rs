@@ -92,7 +92,7 @@ mod tests {
         text.extend(streams.iter().enumerate().map(|(at, own)| format!("stream s{at} like base {{ {own} }}\n")));
         let names = Vec::from_iter((0..streams.len()).map(|at| format!("s{at}"))).join(", ");
         text += &format!("test t {{ send {names} for 10s }}");
-        let input = Input { name: "spec", text: &text, sets: &[], load: &|_| Ok(String::new()) };
+        let input = Input { name: "spec", text: &text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
         let program = compile(&input).program.unwrap();
         let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
         let queues = QueueAssignment::new(&trial, &[2], 2, 2).queues.remove(0);

@@ -195,7 +195,7 @@ mod tests {
         let text = "port a { speed = 100Mbps }
             stream s { from = a, to = none, packet = eth() / ipv4() / udp(), size = 105B, rate = 10kpps }
             test t { send s for 100ms }";
-        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()) };
+        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
         let program = compile(&input).program.unwrap();
         let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
         let sender = Sender::new(&trial, PortId(0), TrialTag::default(), None);
