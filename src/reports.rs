@@ -80,10 +80,10 @@ impl Reporting<'_> {
     }
 
     fn show(&mut self, text: String) {
-        match self.text_is_displaced {
-            true => terminal::note(text),
-            false if self.printed.is_ok() => self.printed = terminal::print(text),
-            false => {}
+        if self.text_is_displaced {
+            terminal::note_raw(&text);
+        } else if self.printed.is_ok() {
+            self.printed = terminal::print_raw(&text);
         }
     }
 }

@@ -1,14 +1,17 @@
 //! Standard output and standard error. Nothing here panics when one of them is closed.
+//!
+//! Text may come from a spec, a file name or a command's output, so its control characters are escaped on the way out.
 
 use std::fmt::Display;
 use std::fs;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use trafspec_compiler::Diagnostic;
+use trafspec_ir::source::printable;
 
 use crate::failure::{Exit, Failure, Result};
 
@@ -17,10 +20,20 @@ pub fn has_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && !declined && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-/// Writes results.
+/// Writes results for a person to read.
 pub fn print(text: impl Display) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    let written = write!(out, "{text}").and_then(|()| out.flush());
+    print_raw(&printable(&text.to_string()))
+}
+
+/// Writes the content of a file, which stays exact unless it goes to a terminal.
+pub fn print_file(text: &str) -> Result<()> {
+    if io::stdout().is_terminal() { print(text) } else { print_raw(text) }
+}
+
+/// Writes text that may hold our own colours. The caller has escaped every other part of it.
+pub fn print_raw(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
     written.map_err(|cause| {
         let cause = if has_hung_up(&cause) { io::ErrorKind::BrokenPipe.into() } else { cause };
         Failure::cannot_write(Path::new("standard output"), &cause)
@@ -35,7 +48,12 @@ fn has_hung_up(cause: &io::Error) -> bool {
 
 /// Writes to standard error. If that fails, there is nowhere left to say so.
 pub fn note(text: impl Display) {
-    let _ = io::stderr().write_all(text.to_string().as_bytes());
+    note_raw(&printable(&text.to_string()));
+}
+
+/// As [`print_raw`], for standard error.
+pub fn note_raw(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
 }
 
 pub fn diagnose(diagnostics: &[Diagnostic]) {
@@ -48,7 +66,7 @@ pub fn diagnose(diagnostics: &[Diagnostic]) {
     for diagnostic in diagnostics {
         let mut text = String::new();
         match handler.render_report(&mut text, diagnostic) {
-            Ok(()) => note(format_args!("{}\n", text.trim_start())),
+            Ok(()) => note_raw(&format!("{}\n", text.trim_start())),
             Err(_) => note(format_args!("{diagnostic}\n")),
         }
     }

@@ -43,14 +43,11 @@ impl Files {
     pub(crate) fn load(input: &Input, report: &mut Report) -> Self {
         let files = Self { real_path: Some(input.real_path), ..Self::default() };
         let mut loader = Loader { input, report, files, identities: Vec::new(), open: Vec::new() };
-        loader.add(
-            loader.files.identity(Path::new(input.name)),
-            Source { name: input.name.into(), text: input.text.into() },
-        );
+        loader.add(loader.files.identity(Path::new(input.name)), Source::new(input.name, input.text));
         let mut files = loader.files;
         for (name, text) in input.sets {
             let file = files.sources.len() as u32;
-            files.sources.push(Source { name: format!("--set {name}"), text: text.clone() });
+            files.sources.push(Source::new(format!("--set {name}"), text));
             files.settings.push(Setting { name: name.clone(), file, value: trafspec_grammar::parse_expression(text) });
         }
         files
@@ -146,7 +143,7 @@ impl Loader<'_> {
                 _ => "the path is relative to the file that imports it",
             })
         })?;
-        self.add(identity, Source { name, text });
+        self.add(identity, Source::new(name, text));
         Ok(())
     }
 }

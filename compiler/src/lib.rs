@@ -61,7 +61,7 @@ pub fn compile(input: &Input) -> Compiled {
 
 /// Evaluates one expression, and shows its value.
 pub fn calc(expression: &str) -> Result<String, Vec<Diagnostic>> {
-    let source = Source { name: "expression".to_owned(), text: expression.to_owned() };
+    let source = Source::new("expression", expression);
     let files = Files { sources: vec![source], ..Files::default() };
     let parsed = trafspec_grammar::parse_expression(expression);
     let mut compiler = Compiler::new(&files, BUILTINS, Report::default());

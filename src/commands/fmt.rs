@@ -44,7 +44,7 @@ impl Fmt {
             return Ok(Exit::Done);
         }
         if output::is_stream(spec) {
-            terminal::print(formatted)?;
+            terminal::print_file(&formatted)?;
         } else if formatted != text {
             output::write(spec, |out| out.write_all(formatted.as_bytes()))?;
         }
@@ -54,7 +54,7 @@ impl Fmt {
 
 fn refusal(name: &str, text: &str, errors: Vec<SyntaxError>) -> Failure {
     let problems: Vec<Problem> = errors.iter().map(|error| trafspec_compiler::syntax_problem(0, error)).collect();
-    Failure::from_problems(&[Source { name: name.to_owned(), text: text.to_owned() }], &problems)
+    Failure::from_problems(&[Source::new(name, text)], &problems)
 }
 
 /// A unified diff. What it could not show, because it is invisible, is said in words.

@@ -32,7 +32,7 @@ impl Import {
         if compiled.program.is_none() {
             return Err(compiled.diagnostics.into());
         }
-        terminal::print(imported.spec)?;
+        terminal::print_file(&imported.spec)?;
         Ok(Exit::Done)
     }
 

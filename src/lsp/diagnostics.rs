@@ -68,7 +68,7 @@ impl Diagnostics {
 
 fn diagnose(documents: &Documents, spec: &Path, document: &Document) -> (Vec<Source>, Vec<Problem>) {
     let only = |message: &str| {
-        let source = Source { name: spec.to_string_lossy().into_owned(), text: String::new() };
+        let source = Source::new(spec.to_string_lossy(), "");
         (vec![source], vec![Problem::error(message)])
     };
     if document.is_out_of_sync {

@@ -1,13 +1,57 @@
 //! Places in a spec, and what can be wrong at them.
 
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A file of a spec. The IR keeps its text, so that a failed criterion can show its line.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// The byte at which each line starts. A report asks for a line for each criterion, so the text is searched once.
+    #[serde(skip)]
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() }
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        let after_breaks = self.text.match_indices('\n').map(|(at, _)| at + 1);
+        self.line_starts.get_or_init(|| std::iter::once(0).chain(after_breaks).collect())
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.text == other.text
+    }
+}
+
+/// A user's text as it may be shown on a terminal, where a control character could rewrite or hide what is there.
+///
+/// Tabs and line endings stay. Every other control character, and each mark that reorders text, becomes an escape such
+/// as `\u001b`, which means the same character inside a JSON string.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_hidden = |&(at, letter): &(usize, char)| match letter {
+        '\t' | '\n' => false,
+        '\r' => !text[at..].starts_with("\r\n"),
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        _ => letter.is_control(),
+    };
+    let mut shown = String::new();
+    let mut copied = 0;
+    for (at, letter) in text.char_indices().filter(is_hidden) {
+        shown += &text[copied..at];
+        shown += &format!("\\u{:04x}", u32::from(letter));
+        copied = at + letter.len_utf8();
+    }
+    if copied == 0 { text.into() } else { (shown + &text[copied..]).into() }
 }
 
 /// A place in a spec: an index into the program's `sources`, the first byte, and the end.
@@ -44,9 +88,15 @@ impl Span {
     /// `None` if the span lies outside the sources, as it may in an edited IR file.
     pub fn line(self, sources: &[Source]) -> Option<SourceLine<'_>> {
         let source = sources.get(self.file as usize)?;
-        let before = source.text.get(..self.start as usize)?;
-        let text = source.text[before.rfind('\n').map_or(0, |at| at + 1)..].lines().next()?;
-        Some(SourceLine { file: &source.name, number: before.matches('\n').count() + 1, text })
+        let start = self.start as usize;
+        if !source.text.is_char_boundary(start) {
+            return None;
+        }
+        let starts = source.line_starts();
+        let number = starts.partition_point(|&line_start| line_start <= start);
+        let line = &source.text[starts[number - 1]..starts.get(number).copied().unwrap_or(source.text.len())];
+        let text = line.strip_suffix("\r\n").or_else(|| line.strip_suffix('\n')).unwrap_or(line);
+        (!line.is_empty()).then_some(SourceLine { file: &source.name, number, text })
     }
 }
 

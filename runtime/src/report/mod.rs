@@ -22,6 +22,8 @@ use crate::results::Reading;
 
 /// Of the JSON that plans and results are written as.
 pub(crate) const FORMAT: u32 = 1;
+/// A line is shown for each criterion on it that fails, so a longer one is cut.
+const LONGEST_LINE_SHOWN: usize = 500;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The tests of one run, as far as it has come.
@@ -54,7 +56,10 @@ impl<'a> Report<'a> {
 
     /// `file:line`, and that line.
     fn place(&self, span: Span) -> Option<String> {
-        span.line(&self.program.sources).map(|line| format!("{}:{}: {}", line.file, line.number, line.text.trim()))
+        let line = span.line(&self.program.sources)?;
+        let kept = line.text.floor_char_boundary(LONGEST_LINE_SHOWN);
+        let cut = if kept < line.text.len() { " …" } else { "" };
+        Some(format!("{}:{}: {}{cut}", line.file, line.number, line.text[..kept].trim()))
     }
 
     /// The lines that explain a criterion that did not pass.

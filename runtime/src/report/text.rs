@@ -1,8 +1,9 @@
-//! Results as text, one test at a time.
+//! Results as text, one test at a time. Only the verdicts' colours are control characters; any others are escaped.
 
 use std::collections::BTreeMap;
 
 use trafspec_ir::program::{Direction, Metric, Procedure, Statistic, Subject, TrafficId};
+use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, heading, offered, percent};
 use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, title};
@@ -35,8 +36,11 @@ impl Report<'_> {
 
     /// The last line of a run.
     pub fn closing_text(&self, colour: bool) -> String {
-        let on =
-            if self.simulated { "simulated: no device was tested".to_owned() } else { format!("on {}", self.backend) };
+        let on = if self.simulated {
+            "simulated: no device was tested".to_owned()
+        } else {
+            format!("on {}", printable(&self.backend))
+        };
         format!("{}: {} ({on})\n", shown(self.verdict(), 0, colour), self.tallies())
     }
 
@@ -60,11 +64,11 @@ impl Report<'_> {
     }
 
     pub(super) fn test_text(&self, test: &TestOutcome, colour: bool) -> String {
-        let mut text = format!("test {}: {}\n", self.marked(&test.name), shown(test.verdict(), 0, colour));
+        let mut text = format!("test {}: {}\n", printable(&self.marked(&test.name)), shown(test.verdict(), 0, colour));
         let trials = test.trials.iter().map(|trial| (trial.step, self.trial_text(trial)));
         let measures = test.measures.iter().map(|measure| (measure.step, self.measure_text(measure)));
         let steps: BTreeMap<usize, String> = trials.chain(measures).collect();
-        text.extend(steps.into_values());
+        text.extend(steps.values().map(|step| printable(step)));
         text.extend(telling_checks(test).map(|check| self.check_text(check, colour)));
         text.extend(self.faults(test).iter().map(|fault| labelled("tester", fault)));
         text.extend(test.notes.iter().map(|note| labelled("note", note)));
@@ -75,12 +79,13 @@ impl Report<'_> {
     }
 
     fn check_text(&self, check: &Check, colour: bool) -> String {
-        let head = format!("  {}  {}", shown(check.verdict, 7, colour), title(&check.source, check.binding.as_deref()));
-        match (check.verdict, check.observed) {
+        let head = title(&check.source, check.binding.as_deref());
+        let words = match (check.verdict, check.observed) {
             (Verdict::Pass, Some(observed)) => format!("{head}  ({observed})\n"),
             (Verdict::Pass, None) => head + "\n",
             _ => self.explanation(check).iter().fold(head, |text, line| text + "\n" + DETAIL + line) + "\n",
-        }
+        };
+        format!("  {}  {}", shown(check.verdict, 7, colour), printable(&words))
     }
 
     /// The streams that a table lists, and how many it leaves out.
@@ -191,7 +196,7 @@ fn is_seen(summary: &Summary, harm: Metric) -> bool {
 }
 
 fn labelled(label: &str, words: &str) -> String {
-    format!("  {label:<7}  {}\n", words.replace('\n', &format!("\n{DETAIL}")))
+    format!("  {label:<7}  {}\n", printable(words).replace('\n', &format!("\n{DETAIL}")))
 }
 
 fn shown(verdict: Verdict, width: usize, colour: bool) -> String {

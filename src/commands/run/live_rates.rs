@@ -48,6 +48,7 @@ impl LiveRates {
 
     fn open(&mut self, label: &str) {
         self.bar = terminal::progress_bar(STEPS, "{prefix} [{bar:12}] {wide_msg}");
+        let label = &*trafspec_ir::source::printable(label);
         self.bar.set_prefix(if self.simulated { format!("{label} (simulated)") } else { label.to_owned() });
     }
 

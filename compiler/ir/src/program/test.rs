@@ -84,6 +84,24 @@ pub struct Send {
     pub span: Span,
 }
 
+impl Step {
+    /// Every use of an action in this step.
+    pub fn actions(&self) -> Vec<&Action> {
+        match self {
+            Self::Do(action) => vec![action],
+            Self::Trial(trial) => trial.actions.iter().map(|timed| &timed.action).collect(),
+            Self::Measure(measure) => {
+                let actions = measure.before.iter().filter_map(|before| match before {
+                    super::Preparation::Do(action) => Some(action),
+                    super::Preparation::Send(_) => None,
+                });
+                actions.collect()
+            }
+            Self::Expect(_) | Self::Wait(_) => Vec::new(),
+        }
+    }
+}
+
 impl Test {
     /// The trials written in this test, each with its index in `steps`.
     pub fn trials(&self) -> impl Iterator<Item = (usize, &TrialSpec)> {
@@ -103,19 +121,7 @@ impl Test {
 
     /// Every use of an action, wherever it stands.
     pub fn actions(&self) -> Vec<&Action> {
-        let mut actions = Vec::new();
-        for step in &self.steps {
-            match step {
-                Step::Do(action) => actions.push(action),
-                Step::Trial(trial) => actions.extend(trial.actions.iter().map(|timed| &timed.action)),
-                Step::Measure(measure) => actions.extend(measure.before.iter().filter_map(|before| match before {
-                    super::Preparation::Do(action) => Some(action),
-                    super::Preparation::Send(_) => None,
-                })),
-                Step::Expect(_) | Step::Wait(_) => {}
-            }
-        }
-        actions.into_iter().chain(&self.finally).collect()
+        self.steps.iter().flat_map(Step::actions).chain(&self.finally).collect()
     }
 
     pub fn criteria(&self) -> impl Iterator<Item = &Criterion> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use trafspec_ir::program::Criterion;
 use trafspec_ir::source::{Problem, Source, Span};
 
-use super::{Job, Tester, left_out};
+use super::{Job, Tester, left_out_around};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Kind {
@@ -32,7 +32,7 @@ pub struct Findings {
     approximate: bool,
     all: Vec<Finding>,
     seen: HashSet<Finding>,
-    /// Reported once for the whole test, and repeated in each file.
+    /// Reported once for the whole test, and repeated in the files of the trials beside it.
     left_out: Vec<Problem>,
 }
 
@@ -81,7 +81,7 @@ impl Findings {
     pub(super) fn of_any_tester(&mut self, job: &Job<'_>) {
         // IxExplorer's scripts run procedures and actions.
         if self.tester != Tester::IxExplorer {
-            self.left_out = left_out(job.test);
+            self.left_out = left_out_around(job);
         }
     }
 

@@ -5,6 +5,7 @@ mod findings;
 mod network;
 mod templates;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 pub(crate) use blueprint::{Blueprint, ChecksumMode, ChecksumPlace, Variation};
@@ -158,18 +159,39 @@ impl Tester {
 
 /// A warning for each of a test's procedures and actions, which only IxExplorer's scripts carry.
 pub fn left_out(test: &Test) -> Vec<Problem> {
+    left_out_of(test, 0..test.steps.len())
+}
+
+/// As [`left_out`], from the trial before the job's to the trial after it. If each trial's files listed all that their
+/// test leaves out, a test of many trials would give files that grow with the square of its length.
+fn left_out_around(job: &Job<'_>) -> Vec<Problem> {
+    let steps = &job.test.steps;
+    let is_trial = |step: &Step| matches!(step, Step::Trial(_));
+    let start = steps[..job.step].iter().rposition(is_trial).map_or(0, |at| at + 1);
+    let end = steps[job.step + 1..].iter().position(is_trial).map_or(steps.len(), |at| job.step + 1 + at);
+    left_out_of(job.test, start..end)
+}
+
+fn left_out_of(test: &Test, steps: Range<usize>) -> Vec<Problem> {
     let run = "`trafspec run` does this; an export holds only trials that are written out with `send`";
-    let measures = test.measures().map(|(_, measure)| {
-        let message =
-            format!("the procedure `{}` is not exported, nor are the criteria on it", measure.procedure.name());
-        Problem::warning(message).at(measure.span, "left out").help(run)
-    });
-    let watches =
-        test.steps.iter().flat_map(|step| if let Step::Trial(trial) = step { &trial.watches[..] } else { &[] });
-    let watches = watches.map(|watch| (format!("the probe `{}` is not exported", watch.probe), watch.span));
-    let actions =
-        test.actions().into_iter().map(|action| (format!("the action `{}` is not exported", action.name), action.span));
-    let commands =
-        watches.chain(actions).map(|(message, span)| Problem::warning(message).at(span, "left out").help(run));
-    measures.chain(commands).collect()
+    let warning = |message: String, span| Problem::warning(message).at(span, "left out").help(run);
+    let finally = if steps.end == test.steps.len() { &test.finally[..] } else { &[] };
+    let steps = &test.steps[steps];
+    let mut procedures = Vec::new();
+    let mut probes = Vec::new();
+    for step in steps {
+        if let Step::Measure(measure) = step {
+            let name = measure.procedure.name();
+            let message = format!("the procedure `{name}` is not exported, nor are the criteria on it");
+            procedures.push(warning(message, measure.span));
+        } else if let Step::Trial(trial) = step {
+            let watches = trial.watches.iter();
+            probes.extend(
+                watches.map(|watch| warning(format!("the probe `{}` is not exported", watch.probe), watch.span)),
+            );
+        }
+    }
+    let actions = steps.iter().flat_map(Step::actions).chain(finally);
+    let actions = actions.map(|action| warning(format!("the action `{}` is not exported", action.name), action.span));
+    procedures.into_iter().chain(probes).chain(actions).collect()
 }
