@@ -2,24 +2,47 @@
 //!
 //! A failure is the device's; an error is the tester's.
 
+use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, percent};
 use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, title};
 use crate::judge::{TestOutcome, Verdict};
 
+/// How often each class and name has been asked for. CI servers merge cases that share both, and may keep only the pass.
+#[derive(Default)]
+struct CaseNames(HashMap<(String, String), usize>);
+
+impl CaseNames {
+    /// The name itself the first time, and then with ` (2)`, ` (3)` and so on.
+    fn unique(&mut self, class: &str, name: &str) -> String {
+        // XML cannot hold control characters, and dropping them could make two names alike.
+        let mut name = printable(name).into_owned();
+        loop {
+            let uses = self.0.entry((class.to_owned(), name.clone())).or_default();
+            *uses += 1;
+            if *uses == 1 {
+                return name;
+            }
+            name = format!("{name} ({uses})");
+        }
+    }
+}
+
 impl Report<'_> {
     pub fn to_junit(&self) -> io::Result<String> {
         let mut report = quick_junit::Report::new(self.marked(self.spec_name()));
         report.set_time(self.tests.iter().map(|(_, took)| took).sum());
-        report.add_test_suites(self.tests.iter().map(|(test, took)| self.suite(test, *took)));
+        let mut names = CaseNames::default();
+        report.add_test_suites(self.tests.iter().map(|(test, took)| self.suite(test, *took, &mut names)));
         report.to_string().map_err(io::Error::other)
     }
 
-    fn suite(&self, test: &TestOutcome, took: Duration) -> TestSuite {
+    fn suite(&self, test: &TestOutcome, took: Duration, names: &mut CaseNames) -> TestSuite {
         let mut suite = TestSuite::new(&test.name);
         let simulated = self.simulated.to_string();
         suite.set_time(took).set_system_out(self.test_text(test, false));
@@ -39,10 +62,11 @@ impl Report<'_> {
                 }
             }
         }
+        // Many viewers show only the class and the name.
+        let class = printable(&self.marked(&test.name)).into_owned();
         let mut add = |name: &str, status| {
-            let mut case = TestCase::new(name, status);
-            // Many viewers show only the class and the name.
-            case.set_classname(self.marked(&test.name));
+            let mut case = TestCase::new(names.unique(&class, name), status);
+            case.set_classname(&class);
             suite.add_test_case(case);
         };
         for check in &test.checks {

@@ -6,6 +6,7 @@ mod margin;
 mod provided;
 mod remark;
 mod stalls;
+mod smoothing;
 mod summary;
 mod tally;
 mod tester;

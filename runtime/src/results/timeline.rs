@@ -5,6 +5,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
 use trafspec_wire::FRAME_OVERHEAD;
 
+use super::smoothing::{Total, straighten};
 use super::{StreamResults, TrialResults};
 
 const INTERVALS: usize = 100;
@@ -119,6 +120,20 @@ impl StreamResults {
         let due = (bursts * burst).clamp(0.0, frames as f64) * self.to.copies().max(1) as f64;
         [due, due * bytes as f64 / frames.max(1) as f64]
     }
+
+    /// How far a steady stream's running total may stray from a straight line, when it is read every `width` seconds.
+    fn graininess(&self, width: f64) -> Total {
+        // One frame is the rounding, and the rest allows for jitter.
+        const STEPS: f64 = 1.5;
+        const LARGE_FRAME: f64 = 1518.0;
+        let burst = self.cadence.burst as f64;
+        // Bursts that are several intervals apart are the traffic's own shape, and are drawn.
+        let step = if burst / self.cadence.pps < 2.0 * width { burst } else { 1.0 };
+        let frames = STEPS * step * self.to.copies().max(1) as f64;
+        let [all_frames, all_bytes] = self.sent_before(f64::MAX);
+        // In a mix of sizes the bytes stray by the largest frame, not by the mean.
+        [frames, frames * LARGE_FRAME.max(all_bytes / all_frames.max(1.0))]
+    }
 }
 
 impl TrialResults {
@@ -136,22 +151,29 @@ impl TrialResults {
         let chosen: Vec<_> = self.streams.iter().filter(|stream| is_chosen(stream)).collect();
         let width = first.timeline.interval as f64 / 1e9;
         let count = self.streams.iter().map(|stream| stream.timeline.totals.len());
-        let interval = |at: usize| {
-            let rate = |by: &dyn Fn(&StreamResults, usize) -> [f64; 2]| {
-                let gained = |part: usize| -> f64 {
-                    chosen.iter().map(|stream| by(stream, at + 1)[part] - by(stream, at)[part]).sum()
-                };
-                let (frames, bytes) = (gained(0), gained(1));
-                Rate { pps: frames / width, bps: (frames * FRAME_OVERHEAD as f64 + bytes) * 8.0 / width }
-            };
-            Interval {
-                start: at as f64 * width,
-                end: (at + 1) as f64 * width,
-                sent: rate(&|stream, intervals| stream.sent_before(intervals as f64 * width)),
-                received: rate(&|stream, intervals| stream.timeline.received(intervals)),
+        let count = count.fold(first.timeline.most / 2, usize::max);
+        let rates = |total_by: &dyn Fn(&StreamResults, usize) -> Total| {
+            let mut rates = vec![Rate::default(); count];
+            for stream in &chosen {
+                let mut totals: Vec<Total> = (0..=count).map(|intervals| total_by(stream, intervals)).collect();
+                straighten(&mut totals, stream.graininess(width));
+                for (rate, pair) in rates.iter_mut().zip(totals.windows(2)) {
+                    let [frames, bytes] = [0, 1].map(|part| pair[1][part] - pair[0][part]);
+                    rate.pps += frames / width;
+                    rate.bps += (frames * FRAME_OVERHEAD as f64 + bytes) * 8.0 / width;
+                }
             }
+            rates
         };
-        (0..count.fold(first.timeline.most / 2, usize::max)).map(interval).collect()
+        let sent = rates(&|stream, intervals| stream.sent_before(intervals as f64 * width));
+        let received = rates(&|stream, intervals| stream.timeline.received(intervals));
+        let interval = |at: usize| Interval {
+            start: at as f64 * width,
+            end: (at + 1) as f64 * width,
+            sent: sent[at],
+            received: received[at],
+        };
+        (0..count).map(interval).collect()
     }
 }
 
