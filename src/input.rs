@@ -53,8 +53,10 @@ impl SharedFlags {
         let lab = self.lab.as_deref().map(read_lab).transpose()?;
         let captures: Vec<PathBuf> = program.captures_mut().map(|capture| capture.clone()).collect();
         let sources = program.sources.iter().map(|source| PathBuf::from(&source.name));
-        let files = sources.chain(captures).chain([spec.to_owned()]).chain(self.lab.clone()).collect();
         let lab_folder = self.lab.as_deref().map(folder_of).transpose()?.unwrap_or_default();
+        let mut files: Vec<PathBuf> =
+            sources.chain(captures).chain([spec.to_owned()]).chain(self.lab.clone()).collect();
+        files.extend(lab.as_ref().and_then(|lab| Some(lab_folder.join(lab.otg.as_ref()?.ca.as_ref()?))));
         Ok(Loaded { program, lab, lab_folder, files })
     }
 

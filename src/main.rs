@@ -9,14 +9,17 @@ mod lsp;
 mod output;
 mod reports;
 mod signals;
+mod stale_reports;
 mod terminal;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{calc, check, compile, export, fmt, import, inspect, plan, ports, run, verify};
 use commands::{completions, man, new, schema};
 use failure::Exit;
+use stale_reports::StaleReports;
 
 #[derive(Parser)]
 #[command(name = "trafspec", version, about, after_help = help::overview(), mut_subcommands = help::with_examples)]
@@ -62,7 +65,27 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let done = match Arguments::parse().command {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let parsed = Arguments::try_parse_from(&words);
+    // Asking for help is no run, and leaves the reports alone.
+    if let Err(help) = &parsed
+        && !help.use_stderr()
+    {
+        help.exit();
+    }
+    let _stale_reports = StaleReports::clear(&words);
+    let exit = match parsed {
+        Ok(arguments) => execute(arguments.command),
+        Err(mistake) => {
+            terminal::usage(&mistake, &words);
+            Exit::Wrong
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn execute(command: Command) -> Exit {
+    let done = match command {
         Command::New(new) => new.execute(),
         Command::Check(check) => check.execute(),
         Command::Fmt(fmt) => fmt.execute(),
@@ -80,6 +103,5 @@ fn main() -> ExitCode {
         Command::Completions(completions) => completions.execute(Arguments::command()),
         Command::Man => man::execute(Arguments::command()),
     };
-    let exit: Exit = done.unwrap_or_else(terminal::report);
-    ExitCode::from(exit as u8)
+    done.unwrap_or_else(terminal::report)
 }

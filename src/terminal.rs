@@ -2,6 +2,7 @@
 //!
 //! Text may come from a spec, a file name or a command's output, so its control characters are escaped on the way out.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs;
 use std::io::{self, IsTerminal, Write};
@@ -69,6 +70,16 @@ pub fn diagnose(diagnostics: &[Diagnostic]) {
             Ok(()) => note_raw(&format!("{}\n", text.trim_start())),
             Err(_) => note(format_args!("{diagnostic}\n")),
         }
+    }
+}
+
+/// Shows a mistake in the command line. Its text quotes the words, so it has no colours if they need escaping.
+pub fn usage(mistake: &clap::Error, words: &[OsString]) {
+    let mut words = words.iter().map(|word| word.to_string_lossy());
+    if words.all(|word| printable(&word) == word) {
+        let _ = mistake.print();
+    } else {
+        note(mistake.render());
     }
 }
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use crate::failure::{Exit, Result};
-use crate::input::SharedFlags;
+use crate::failure::{Exit, Failure, Result};
+use crate::input::{SharedFlags, real_path};
 use crate::{output, signals};
 
 #[derive(clap::Args)]
@@ -18,15 +18,20 @@ pub struct Compile {
 impl Compile {
     pub fn execute(self) -> Result {
         let mut loaded = self.shared.load(&self.spec)?;
-        // The write is short, so a signal lets it finish.
-        signals::stop_flag()?;
+        if !output::is_stream(&self.output) {
+            // The write is short, so a signal lets it finish.
+            signals::defer()?;
+        }
         output::check(&[&self.output], &loaded.files())?;
         // The IR names captures as a spec does, from its own folder, so that they can move together.
-        let folder = self.output.with_file_name(".").canonicalize().ok().filter(|_| !output::is_stream(&self.output));
-        for capture in loaded.program.captures_mut() {
-            let from_folder = |(path, folder)| pathdiff::diff_paths(path, folder);
-            *capture =
-                capture.canonicalize().ok().zip(folder.as_ref()).and_then(from_folder).unwrap_or(capture.clone());
+        if !output::is_stream(&self.output) {
+            let file = output::resolve(&self.output).map_err(|cause| Failure::cannot_write(&self.output, &cause))?;
+            for capture in loaded.program.captures_mut() {
+                let relative = real_path(capture).and_then(|real| pathdiff::diff_paths(real, file.parent()?));
+                if let Some(relative) = relative {
+                    *capture = relative;
+                }
+            }
         }
         output::write(&self.output, |out| {
             serde_json::to_writer_pretty(&mut *out, &loaded.program)?;

@@ -8,7 +8,7 @@ use trafspec_grammar::SyntaxError;
 use trafspec_ir::source::{Problem, Source};
 
 use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
-use crate::{input, output, terminal};
+use crate::{input, output, signals, terminal};
 
 /// After this, a diff settles for longer hunks.
 const DIFF_TIME: Duration = Duration::from_secs(1);
@@ -25,8 +25,17 @@ pub struct Fmt {
 
 impl Fmt {
     pub fn execute(self) -> Result {
-        let exits = self.specs.iter().map(|spec| self.format(spec).unwrap_or_else(terminal::report));
-        Ok(exits.max_by_key(|&exit| exit as u8).unwrap_or(Exit::Done))
+        let mut worst = Exit::Done;
+        for spec in &self.specs {
+            if signals::is_pending() {
+                return Err(
+                    Failure::new("`fmt` was interrupted", "each spec is either formatted or as it was").invalid()
+                );
+            }
+            let exit = self.format(spec).unwrap_or_else(terminal::report);
+            worst = std::cmp::max_by_key(worst, exit, |&exit| exit as u8);
+        }
+        Ok(worst)
     }
 
     fn format(&self, spec: &Path) -> Result {
@@ -46,7 +55,8 @@ impl Fmt {
         if output::is_stream(spec) {
             terminal::print_file(&formatted)?;
         } else if formatted != text {
-            output::write(spec, |out| out.write_all(formatted.as_bytes()))?;
+            signals::defer()?;
+            output::rewrite(spec, &formatted)?;
         }
         Ok(Exit::Done)
     }

@@ -5,7 +5,6 @@ mod text;
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use indicatif::{HumanBytes, HumanCount, ProgressBar};
 use trafspec_compiler::Diagnostic;
@@ -21,7 +20,7 @@ use trafspec_targets::export::tester::{Tester, left_out};
 use super::export::text::TesterFlags;
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
-use crate::output::{self, Folders};
+use crate::output::{self, Batch};
 use crate::{signals, terminal};
 
 #[derive(clap::Args)]
@@ -142,9 +141,10 @@ impl Export {
         let frames = files.iter().map(|(_, capture)| capture.frames()).fold(0, u64::saturating_add);
         let bar = terminal::progress_bar(frames, "[{bar:30}] {human_pos} of {human_len} frames, {eta} left");
         if self.is_streamed() {
+            output::check(&[&self.output], &loaded.files())?;
             stream(&self.output, &files[0].1, &bar)
         } else {
-            write_files(&self.output, &files, &bar)
+            write_files(&self.output, &files, &loaded.files(), &bar)
         }?;
         Ok(Exit::Done)
     }
@@ -229,28 +229,19 @@ fn stream(path: &Path, capture: &Capture, bar: &ProgressBar) -> Result<()> {
     })
 }
 
-/// No file takes its name until all are complete, so a folder never mixes two exports.
-fn write_files(folder: &Path, files: &[(PathBuf, Capture)], bar: &ProgressBar) -> Result<()> {
-    let stop = signals::stop_flag()?;
-    let stopped = || stop.load(Ordering::Relaxed);
+fn write_files(folder: &Path, files: &[(PathBuf, Capture)], inputs: &[&Path], bar: &ProgressBar) -> Result<()> {
     let mut progress = |frames| {
         bar.inc(frames);
-        if stopped() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+        if signals::is_pending() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
     };
-    let (mut folders, mut complete) = (Folders::default(), Vec::new());
+    let mut batch = Batch::new(inputs)?;
+    let mut listing = String::new();
     for (path, capture) in files {
         let path = folder.join(path);
-        let written = folders.stage(&path, |file| capture.write(file, &mut progress));
-        if stopped() {
-            return Err(Failure::new("the export was interrupted", "no file was written or changed").invalid());
-        }
-        complete.push((written.map_err(|cause| Failure::cannot_write(&path, &cause))?, path, capture.frames()));
+        batch.add(&path, |file| capture.write(file, &mut progress))?;
+        listing += &format!("{}: {} frames\n", path.display(), HumanCount(capture.frames()));
     }
     bar.finish_and_clear();
-    let mut listing = String::new();
-    for (staged, path, frames) in complete {
-        staged.commit().map_err(|cause| Failure::cannot_write(&path, &cause))?;
-        listing += &format!("{}: {} frames\n", path.display(), HumanCount(frames));
-    }
+    batch.commit()?;
     terminal::print(listing)
 }

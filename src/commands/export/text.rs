@@ -13,7 +13,7 @@ use trafspec_targets::export::{OutputPaths, TestJob};
 use super::Chosen;
 use crate::failure::{Failure, Result};
 use crate::input::Loaded;
-use crate::output::{self, Folders};
+use crate::output::{self, Batch};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -79,17 +79,17 @@ impl TesterFlags {
         }
         terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &warnings));
 
-        let mut folders = Folders::default();
-        let staged = files.iter().map(|(path, text)| {
-            let path = folder.join(path);
-            let staged = folders.stage(&path, |file| file.write_all(text.as_bytes()));
-            staged.map(|staged| (staged, path.clone())).map_err(|cause| Failure::cannot_write(&path, &cause))
-        });
+        let template_files = templates.files();
+        let inputs: Vec<&Path> =
+            loaded.files().into_iter().chain(template_files.iter().map(PathBuf::as_path)).collect();
+        let mut batch = Batch::new(&inputs)?;
         let mut listing = String::new();
-        for (staged, path) in staged.collect::<Result<Vec<_>>>()? {
-            staged.commit().map_err(|cause| Failure::cannot_write(&path, &cause))?;
+        for (path, text) in &files {
+            let path = folder.join(path);
+            batch.add(&path, |file| file.write_all(text.as_bytes()))?;
             listing += &format!("{}\n", path.display());
         }
+        batch.commit()?;
         terminal::print(listing)
     }
 }

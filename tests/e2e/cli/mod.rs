@@ -5,12 +5,15 @@ mod check_lab;
 mod export;
 mod failures;
 mod formats;
+mod growth;
 pub mod help_and_starters;
 mod plan;
 mod reports;
 mod run;
 pub mod schemas;
 mod signals;
+mod users_files;
+mod users_text;
 
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::process::{Child, Stdio};

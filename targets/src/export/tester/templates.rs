@@ -12,7 +12,10 @@ use trafspec_ir::source::Problem;
 
 use crate::export::{ixexplorer, otg, trex, xena};
 
-pub struct Templates(Environment<'static>);
+pub struct Templates {
+    environment: Environment<'static>,
+    folder: Option<PathBuf>,
+}
 
 fn built_in() -> impl Iterator<Item = &'static (&'static str, &'static str)> {
     [ixexplorer::TEMPLATES, otg::TEMPLATES, trex::TEMPLATES, xena::TEMPLATES].into_iter().flatten()
@@ -37,16 +40,23 @@ impl Templates {
         environment
             .add_filter("json", |value: minijinja::Value| serde_json::to_string_pretty(&value).unwrap_or_default());
         environment.add_filter("plain", plain);
-        let replaced = folder.map(minijinja::path_loader);
+        let replaced = folder.clone().map(minijinja::path_loader);
         environment.set_loader(move |name| {
             let own = replaced.as_ref().map(|load| load(name)).transpose()?.flatten();
             Ok(own.or_else(|| built_in().find(|(known, _)| *known == name).map(|(_, text)| (*text).to_owned().into())))
         });
-        Ok(Self(environment))
+        Ok(Self { environment, folder })
+    }
+
+    /// Where the user's own templates may lie: under each built-in name, and each name that has been included so far.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let Some(folder) = &self.folder else { return Vec::new() };
+        let loaded = self.environment.templates().map(|(name, _)| folder.join(name));
+        built_in().map(|(name, _)| folder.join(name)).chain(loaded).collect()
     }
 
     pub(super) fn render(&self, name: &str, context: &Json) -> Result<String, Problem> {
-        self.0.get_template(name).and_then(|template| template.render(Serde(context))).map_err(|error| {
+        self.environment.get_template(name).and_then(|template| template.render(Serde(context))).map_err(|error| {
             let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
             let causes: Vec<String> = causes.map(ToString::to_string).collect();
             Problem::error(format!("the template `{name}` failed: {}", causes.join(": ")))
