@@ -11,8 +11,8 @@ use trafspec_wire::Protocol;
 use super::stream::{rate, spanned};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
-use crate::value::{Given, Member, Value};
 use crate::packet;
+use crate::value::{Given, Member, Value};
 
 pub(super) fn default_attribute(name: &str) -> Option<Value> {
     match name {

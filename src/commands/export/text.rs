@@ -1,13 +1,13 @@
 //! `export` for other testers, whose files are text.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::source::Problem;
 use trafspec_runtime::procedures::deviations_from_standard;
-use trafspec_targets::export::tester::{Job, Templates, Tester};
+use trafspec_targets::export::tester::{Job, Templates, Tester, criteria_by_step};
 use trafspec_targets::export::{OutputPaths, TestJob};
 
 use super::Chosen;
@@ -49,9 +49,12 @@ impl TesterFlags {
         }
         let templates = Templates::new(self.template.clone()).map_err(|problem| loaded.failure(&[problem]))?;
         let (mut layout, mut files, mut problems) = (OutputPaths::default(), Vec::new(), Vec::new());
+        let mut criteria_by_test = HashMap::new();
         for Chosen { test, step, spec, trial } in trials {
+            let criteria =
+                &criteria_by_test.entry(std::ptr::from_ref(*test)).or_insert_with(|| criteria_by_step(test))[*step];
             let (program, lab) = (&loaded.program, loaded.lab.as_ref());
-            let job = Job { program, test, step: *step, spec, trial, lab, config_only: self.config_only };
+            let job = Job { program, test, step: *step, spec, trial, criteria, lab, config_only: self.config_only };
             let below = layout.folder(test, spec).map_err(|problem| loaded.failure(&[problem]))?;
             let (written, found) = tester.export(&job, &templates, self.approximate, (&mut layout, &below));
             files.extend(written);

@@ -5,6 +5,7 @@ mod findings;
 mod network;
 mod templates;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -39,6 +40,8 @@ pub struct Job<'a> {
     pub step: usize,
     pub spec: &'a TrialSpec,
     pub trial: &'a Trial,
+    /// The criteria that read this trial's results, whatever else they read.
+    pub criteria: &'a [&'a Criterion],
     pub lab: Option<&'a Lab>,
     /// The script stops after loading the streams.
     pub config_only: bool,
@@ -90,12 +93,23 @@ impl Job<'_> {
         }
     }
 
-    /// The criteria that read this trial's results, whatever else they read.
     pub(crate) fn criteria(&self) -> impl Iterator<Item = &Criterion> {
-        self.test
-            .criteria()
-            .filter(|criterion| criterion.condition.results().iter().any(|result| result.step == self.step))
+        self.criteria.iter().copied()
     }
+}
+
+/// For each step of a test, the criteria that read its results.
+pub fn criteria_by_step(test: &Test) -> Vec<Vec<&Criterion>> {
+    let mut by_step = vec![Vec::new(); test.steps.len()];
+    for criterion in test.criteria() {
+        let steps: BTreeSet<usize> = criterion.condition.results().iter().map(|result| result.step).collect();
+        for step in steps {
+            if let Some(criteria) = by_step.get_mut(step) {
+                criteria.push(criterion);
+            }
+        }
+    }
+    by_step
 }
 
 impl Tester {
