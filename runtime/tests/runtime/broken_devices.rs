@@ -60,7 +60,7 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for Lab<'_, F> {
 fn run(spec: &str, family: &str, sets: &str, mut device: impl FnMut(&mut Vec<Frame>, &mut Samples)) -> TestOutcome {
     let sets = sets.split_whitespace().map(|set| set.split_once('=').unwrap());
     let sets: Vec<_> = sets.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let input = Input { name: "spec", text: spec, sets: &sets, load: &|_| Ok(String::new()) };
+    let input = Input { name: "spec", text: spec, sets: &sets, load: &|_| Ok(String::new()), real_path: |_| None };
     let compiled = trafspec_compiler::compile(&input);
     let program = compiled.program.unwrap_or_else(|| panic!("{:#?}", compiled.diagnostics));
     let test = program.tests.iter().rfind(|test| test.family == family).unwrap();

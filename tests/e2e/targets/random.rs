@@ -42,7 +42,8 @@ struct Exact {
 }
 
 fn compile(text: &str) -> Option<Program> {
-    let input = trafspec_compiler::Input { name: "spec.traf", text, sets: &[], load: &|_| unreachable!() };
+    let input =
+        trafspec_compiler::Input { name: "spec.traf", text, sets: &[], load: &|_| unreachable!(), real_path: |_| None };
     trafspec_compiler::compile(&input).program
 }
 
@@ -59,7 +60,16 @@ fn export(tester: Tester, templates: &Templates, seed: u64) -> Option<(Exact, Sc
     let test = &program.tests[0];
     let (step, trial_spec) = test.trials().next().unwrap();
     let trial = Trial::new(&program, &program.ports, trial_spec).unwrap();
-    let job = Job { program: &program, test, step, spec: trial_spec, trial: &trial, lab: None, config_only: false };
+    let job = Job {
+        program: &program,
+        test,
+        step,
+        spec: trial_spec,
+        trial: &trial,
+        criteria: &[],
+        lab: None,
+        config_only: false,
+    };
     let (files, problems) = tester.export(&job, templates, false, (&mut OutputPaths::default(), "out/t".as_ref()));
     if files.is_empty() {
         let is_explained = problems.iter().all(|it| it.is_error() && !it.labels.is_empty() && it.help.is_some());

@@ -131,7 +131,7 @@ mod tests {
              stream s {{ from = a, to = none, packet = eth() / {tags} / ipv4() / udp(), rate = 1Mpps }}
              test t {{ send s for 100s }}"
         );
-        let input = Input { name: "spec", text: &text, sets: &[], load: &|_| Ok(String::new()) };
+        let input = Input { name: "spec", text: &text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
         let program = compile(&input).program.unwrap();
         let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
         StreamVlans::of(StreamId(0), &trial.streams[0])

@@ -7,7 +7,13 @@ fn trial(attributes: &str, send: &str) -> Trial {
         "port a {{ speed = 1Gbps }}\nport b {{ speed = 1Gbps }}
         stream s {{ from = a, to = b, packet = eth() / ipv4() / udp(), {attributes} }}\ntest t {{ send s {send} }}"
     );
-    let input = trafspec_compiler::Input { name: "spec", text: &text, sets: &[], load: &|_| unreachable!() };
+    let input = trafspec_compiler::Input {
+        name: "spec",
+        text: &text,
+        sets: &[],
+        load: &|_| unreachable!(),
+        real_path: |_| None,
+    };
     let program = trafspec_compiler::compile(&input).program.unwrap();
     let (_, spec) = program.tests[0].trials().next().unwrap();
     Trial::new(&program, &program.ports, spec).unwrap()
