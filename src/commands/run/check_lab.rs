@@ -41,5 +41,5 @@ fn unopened(loaded: &Loaded, lab: &Lab) -> std::result::Result<Box<dyn Backend>,
         return trafspec_runtime::backends::live::unopened(lab, &loaded.program);
     }
     // A remote tester hears nothing until the first trial. What `--approximate` would allow is no mistake of the lab.
-    super::open(loaded, &loaded.commands(true).folder, true)
+    super::open(loaded, &loaded.commands(true).folder, true, false)
 }
