@@ -55,6 +55,11 @@ pub trait Backend {
 
     /// Sends, receives until the trial has settled, and accounts for itself in the results.
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError>;
+
+    /// Gives back what it has taken on other machines, after the last test. Returns what it could not give back.
+    fn close(&mut self) -> Vec<Problem> {
+        Vec::new()
+    }
 }
 
 /// Runs a trial in the observer's sight, and marks what the back end cannot measure.

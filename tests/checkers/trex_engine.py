@@ -5,7 +5,7 @@ A refusal is an AssertionError. The rules are those of TRex v3.08.
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 FIRST_MARK = 0xFC00
 
@@ -116,8 +116,8 @@ class Variable:
         return self.turn == 0
 
 
-def frames(stream: dict, counter: int = 0) -> Iterator[bytearray]:
-    """`counter` is the number of the server's counter, for a stream that has statistics."""
+def frames(stream: dict, counter: int = 0, stamp: Callable[[], bytes] | None = None) -> Iterator[bytearray]:
+    """`counter` is the server's for a stream with statistics, and `stamp` gives the last 16 bytes of a latency stream."""
     assert len(json.dumps(stream)) < 999_700, "a request has at most 999,999 bytes"
     program, first = stream["vm"]["instructions"], template(stream, counter)
     random = draws(stream["random_seed"]) if stream.get("random_seed") else None
@@ -152,6 +152,8 @@ def frames(stream: dict, counter: int = 0) -> Iterator[bytearray]:
                 if frame[rule["l2_len"]] >> 4 == 4:
                     put(frame, rule["l2_len"] + 10, 2, 0)
                 late.append((rule["l2_len"], rule["l2_len"] + rule["l3_len"], rule["l4_type"]))
+        if stamp:
+            frame[-16:] = stamp()
         for job in late:
             offload(frame, *job)
         yield frame

@@ -7,3 +7,4 @@ mod neighbour;
 pub mod otg;
 mod remote;
 pub mod simulator;
+pub mod trex;

@@ -56,6 +56,17 @@ impl Histogram {
         self.add(bucket(value), 1);
     }
 
+    /// For a tester that gives a histogram of its own.
+    pub(crate) fn record_many(&mut self, Nanos(value): Nanos, count: u64) {
+        if count > 0 {
+            self.count = self.count.saturating_add(count);
+            self.sum += u128::from(value) * u128::from(count);
+            self.min = self.min.min(value);
+            self.max = self.max.max(value);
+            self.add(bucket(value), count);
+        }
+    }
+
     /// For a few values in nanoseconds, whose sum fits in 64 bits.
     #[inline]
     pub(crate) fn record_all(&mut self, values: impl ExactSizeIterator<Item = u64> + Clone) {

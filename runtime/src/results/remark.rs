@@ -246,6 +246,38 @@ remarks! {
 
     // The `trex` driver.
 
+    /// A frame left a TRex port earlier or later than planned
+    Fault "off_pace" FrameOffPace { stream: String, by: Time, early_or_late: &'static str } =>
+        "the tester did not offer the planned load: a frame of `{stream}` left {by} {early_or_late}";
+    /// A TRex port's card dropped frames that arrived, or found them damaged
+    Fault "rx_dropped" TrexRxErrors { frames: u64, port: String } =>
+        "{port} dropped or found damaged {frames} frames that arrived, and TRex does not say which";
+    /// TRex did not capture or count every frame
+    Fault "trex_missed_frames" TrexCaptureMissed { frames: u64 } =>
+        "TRex did not capture {frames} frames; send fewer, or lower `trex.capture_frames` so that it only counts them";
+    /// TRex had no group for some marked frames
+    Fault "trex_missed_frames" TrexUnattributed { frames: u64 } =>
+        "TRex could not tell to which stream {frames} frames belong; is other marked traffic reaching its ports?";
+    /// As many frames arrived without TRex's mark as a stream lost
+    Doubt "trex_unmarked_arrivals" TrexUnmarkedArrivals { frames: u64, stream: String } =>
+        "{frames} frames arrived that TRex could not tell apart, and they may be those that `{stream}` lacks; \
+         if the device changes their outer IP header, send few enough for them to be captured";
+    /// A TRex port cannot receive frames for another MAC than its own
+    Note "trex_not_promiscuous" TrexNotPromiscuous { port: String } =>
+        "{port} cannot be made promiscuous, so it receives only if the lab file gives its card's own `mac`";
+    /// A TRex port could not answer ARP or neighbour discovery during the trial
+    Note "trex_not_answering" TrexDeaf =>
+        "TRex's cards answer no ARP while they count streams, so the device needs entries that outlast the trial";
+    /// TRex captured the trial's frames, with timestamps from its software
+    Note "trex_captured" TrexCaptured => "TRex captured these frames, and their latency includes its own software path";
+    /// TRex counts frames without telling them apart
+    Note "counts_only" TrexCounted =>
+        "TRex counted these frames without telling them apart, so a duplicate can hide a loss, and a damaged frame \
+         may be counted";
+    /// The latency is from TRex's histogram, rounded up to one significant digit
+    Note "trex_latency_rounded" TrexLatencyRounded =>
+        "each frame's latency is rounded up to one significant digit, or to 10us, and includes TRex's software path";
+
     // Captures, through `verify`.
 
     /// The reading of the captures was interrupted

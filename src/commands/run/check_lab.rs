@@ -3,6 +3,7 @@
 use trafspec_ir::lab::{Bindings, Driver, Lab};
 use trafspec_ir::source::Problem;
 use trafspec_runtime::backend::{Backend, BackendError};
+use trafspec_runtime::backends::trex;
 use trafspec_runtime::runner::reasons_not_to_run;
 
 use crate::failure::Result;
@@ -18,7 +19,7 @@ pub fn check_lab(loaded: &Loaded, skip_actions: bool) -> Result<()> {
             let actions = loaded.program.tests.iter().flat_map(|test| test.actions());
             found.extend(actions.filter_map(|action| lab.bindings.action(action).err()));
         }
-    } else if !is_only_for_export(lab) {
+    } else if !is_only_for_export(lab) || trex::names_a_server(lab, &loaded.program) {
         let backend = unopened(loaded, lab).map_err(|error| loaded.failure(std::slice::from_ref(error.problem())))?;
         for test in &loaded.program.tests {
             found.extend(reasons_not_to_run(&loaded.program, test, &*backend, &commands));
@@ -30,12 +31,15 @@ pub fn check_lab(loaded: &Loaded, skip_actions: bool) -> Result<()> {
     if found.is_empty() { Ok(()) } else { Err(loaded.failure(&found)) }
 }
 
-/// Whether the lab only places ports on testers that `run` cannot drive.
+/// Whether the lab only places ports on testers that an export is written for.
 fn is_only_for_export(lab: &Lab) -> bool {
     lab.ports.iter().all(|port| matches!(&port.driver, Driver::Tester(tester) if tester.kind != "otg"))
 }
 
 fn unopened(loaded: &Loaded, lab: &Lab) -> std::result::Result<Box<dyn Backend>, BackendError> {
+    if trex::is_used(lab, &loaded.program) {
+        return trex::unopened(lab, &loaded.program);
+    }
     #[cfg(target_os = "linux")]
     if !trafspec_runtime::backends::otg::is_used(lab, &loaded.program) {
         return trafspec_runtime::backends::live::unopened(lab, &loaded.program);

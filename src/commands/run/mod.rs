@@ -7,13 +7,14 @@ mod live_rates;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use trafspec_compiler::Diagnostic;
 use trafspec_ir::limits;
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Quantity;
 use trafspec_runtime::backend::{Backend, BackendError, Control};
-use trafspec_runtime::backends::otg;
 use trafspec_runtime::backends::simulator::{self, Simulator};
+use trafspec_runtime::backends::{otg, trex};
 use trafspec_runtime::judge::TestOutcome;
 use trafspec_runtime::report::Report;
 use trafspec_runtime::runner::run_test;
@@ -40,7 +41,7 @@ pub struct Run {
     /// Run without the spec's actions, and probes that the simulator lacks; the reports say so
     #[arg(long)]
     skip_actions: bool,
-    /// With the `otg` driver, send the nearest thing to what it cannot; the reports list each difference
+    /// With the `otg` or `trex` driver, send the nearest thing to what it cannot; the reports list each difference
     #[arg(long)]
     approximate: bool,
     #[command(flatten)]
@@ -57,6 +58,12 @@ impl Run {
             return Err(Failure::new(
                 "`--capture` does not work with the `otg` driver, which reads counters, not frames",
                 "leave it out, or capture with the tester's own tools and give the files to `verify`",
+            ));
+        }
+        if self.captures.is_set() && loaded.live_lab().is_some_and(|lab| trex::is_used(lab, &loaded.program)) {
+            return Err(Failure::new(
+                "`--capture` does not work with the `trex` driver",
+                "leave it out, or use the `linux` or `dpdk` driver",
             ));
         }
         let stop = signals::stop_flag()?;
@@ -82,6 +89,7 @@ impl Run {
             reporting.add(|| run_test(&loaded.program, test, &mut *backend, &mut control));
             captures.test_ended(at);
         }
+        terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &backend.close()));
         drop(backend);
         let captured = captures.finish();
         // A missing capture must not hide what was found of the device.
@@ -99,6 +107,7 @@ fn open(
         None if force => Ok(Box::new(Simulator::new(&loaded.program.ports).without_memory_limit())),
         None => Ok(Box::new(Simulator::new(&loaded.program.ports))),
         Some(lab) if otg::is_used(lab, &loaded.program) => otg::open(lab, lab_folder, &loaded.program, approximate),
+        Some(lab) if trex::is_used(lab, &loaded.program) => trex::open(lab, &loaded.program, approximate),
         #[cfg(target_os = "linux")]
         Some(lab) => trafspec_runtime::backends::live::open(lab, &loaded.program),
         #[cfg(not(target_os = "linux"))]

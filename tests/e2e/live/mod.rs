@@ -12,6 +12,7 @@ mod host;
 mod procedures;
 mod replay;
 mod tester;
+mod trex;
 mod verify;
 
 use crate::support::lab::{Lab, example, on_both_drivers, on_router_ports};

@@ -180,7 +180,25 @@ fn a_routed_test_exports_with_a_script_and_takes_its_gateways_mac() {
     );
     let scratch = exported(&spec, "trex");
     assert!(text(&scratch, "a.py").contains("run start_traffic.py"));
-    assert!(text(&scratch, "start_traffic.py").contains(r#"gateways={"198.18.0.1%7": [[33024, 7]]}"#));
+    assert!(text(&scratch, "start_traffic.py").contains(r#"gateways={"198.18.0.1%7": ("198.18.0.2", [[33024, 7]])}"#));
     let loaded = interpret(command, &[scratch], &["--", "--gateway", "198.18.0.1%7=02:00:00:00:01:09"]);
     assert_eq!(sent(&loaded[0])[0].bytes[..6], [2, 0, 0, 0, 1, 9]);
+}
+
+#[test]
+fn check_finds_the_mistakes_of_a_trex_lab_without_a_server() {
+    let spec = one_stream("packet = eth() / ipv4() / udp(), rate = 1kpps, count = 9");
+    let scratch = Scratch::with_spec(&spec.replace("s.lost == 0", "s.latency.max < 1ms"));
+    let check = |a: &str, b: &str| {
+        scratch.write("lab.toml", format!("[ports.a]\ndriver = 'trex'\n{a}\n[ports.b]\ndriver = 'trex'\n{b}"));
+        scratch.trafspec("check spec.traf --lab lab.toml")
+    };
+    let first = "location = '127.0.0.1:4501;0'";
+    check(first, "location = '127.0.0.1;1'").exits(0);
+    check(first, "location = '127.0.0.1:4503;0'").exits(2).complains("latency.max` cannot be measured");
+    check(first, "location = '127.0.0.1;0'").exits(2).complains("same `location`");
+    check(first, "location = '127.0.0.1'").exits(2).complains("does not name a TRex");
+    check(first, "").exits(2).complains("has no `location`");
+    // A lab that serves only for `export` needs no servers.
+    check("", "").exits(0);
 }

@@ -121,7 +121,7 @@ fn check_driver(port: &LabPort) -> Result<(), Problem> {
 fn unusable(driver: &Driver) -> Problem {
     if let Driver::Tester(tester) = driver {
         return Problem::error(format!("`run` cannot use the `{}` driver here", tester.kind))
-            .help("`ixexplorer`, `trex` and `xena` are for `export`; `otg` must be the driver of every port");
+            .help("`ixexplorer` and `xena` are for `export`; `otg` or `trex` must be the driver of every port");
     }
     Problem::error("this trafspec was built without DPDK")
         .help("install libdpdk-dev and build with `--features dpdk`, or use `driver = \"linux\"`")

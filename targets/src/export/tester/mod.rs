@@ -127,7 +127,8 @@ impl Tester {
         match self {
             Self::IxExplorer => None,
             Self::Otg => Some("`trafspec run` judges them, on ports with `driver = \"otg\"`"),
-            Self::Trex | Self::Xena => Some("each file lists them, to be compared with the tester's counters"),
+            Self::Trex => Some("`trafspec run` judges them, on ports with `driver = \"trex\"`"),
+            Self::Xena => Some("each file lists them, to be compared with the tester's counters"),
         }
     }
 

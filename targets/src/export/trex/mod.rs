@@ -10,13 +10,13 @@ use serde_json::{Value as Json, json};
 pub use statistics::{Countable, countable};
 pub use stream::{Marking, TrexStream};
 use trafspec_ir::lab::TrexLocation;
-use trafspec_ir::program::{Port, PortId};
+use trafspec_ir::program::{Layer, Port, PortId};
 use trafspec_ir::trial::{Stream, StreamId};
-use trafspec_wire::bits;
+use trafspec_wire::{Protocol, bits};
 
 use self::instruction::Instruction;
 use self::stream::{Mode, Run};
-use super::tester::{Blueprint, Document, FileName, Findings, Job};
+use super::tester::{Blueprint, Document, FileName, Findings, Job, Network, Tester};
 
 const PROFILE: &str = "trex/profile.py";
 const SCRIPT: &str = "trex/start_traffic.py";
@@ -55,7 +55,9 @@ pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
         documents.push(Document { name: FileName::ForPort(id, profile_name(port)), template: PROFILE, context });
     }
     if has_script {
-        let ports: Vec<Json> = (0..trial.ports.len()).map(|at| describe_port(job, PortId(at))).collect();
+        // The script answers for whole prefixes on any VLAN, so what other testers must be told of those is no finding.
+        let network = Network::new(&[trial], &mut Findings::new(Tester::Trex, true));
+        let ports: Vec<Json> = (0..trial.ports.len()).map(|at| describe_port(job, &network, PortId(at))).collect();
         let context = json!({ "ports": ports, "settle": trial.settle.0.to_f64() });
         documents.push(Document { name: FileName::Fixed("start_traffic.py"), template: SCRIPT, context });
     }
@@ -77,7 +79,7 @@ fn profile_name(port: &Port) -> String {
 /// The VLAN tags of a stream's first frame, each as its TPID and id.
 fn vlan_tags(stream: &Stream) -> Vec<(u16, u16)> {
     let frame = Blueprint::new(stream).frame(0);
-    let is_vlan = |layer: &&trafspec_ir::program::Layer| layer.protocol() == Some(trafspec_wire::Protocol::Vlan);
+    let is_vlan = |layer: &&Layer| layer.protocol() == Some(Protocol::Vlan);
     let tag = |at: usize| (bits::read(&frame, 96 + 32 * at, 16) as u16, bits::read(&frame, 116 + 32 * at, 12) as u16);
     (0..stream.packet.outer_tags().take_while(is_vlan).count()).map(tag).collect()
 }
@@ -125,14 +127,15 @@ fn describe_run(run: &Run) -> Json {
 }
 
 /// A port as the script knows it. Without a `location`, ports are numbered in their order on a server on this host.
-fn describe_port(job: &Job<'_>, id: PortId) -> Json {
+fn describe_port(job: &Job<'_>, network: &Network, id: PortId) -> Json {
     let port = job.trial.port(id);
     let written = job.tester_port(id).and_then(|tester| tester.location.as_deref());
     let location = written.and_then(|text| text.parse::<TrexLocation>().ok());
     let mut gateways = serde_json::Map::new();
     for (_, stream) in job.trial.streams_from(id) {
         if let Some(name) = gateway_name(stream) {
-            gateways.insert(name, json!(vlan_tags(stream)));
+            let source = network.gateway_interface(stream).map(|at| network.interfaces(id)[at].address);
+            gateways.insert(name, json!({ "source": source, "tags": vlan_tags(stream) }));
         }
     }
     let own_gateways = [port.gateway.ipv4.map(|it| it.to_string()), port.gateway.ipv6.map(|it| it.to_string())];

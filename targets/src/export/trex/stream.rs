@@ -69,6 +69,12 @@ pub struct TrexStream {
 impl TrexStream {
     pub fn new(stream: &Stream, port: &Port, marking: Marking, findings: &mut Findings) -> Self {
         let mut stream = within_reach(stream, findings);
+        if let Marking::Signature(_, tag) = marking {
+            // The steps of a flow that have no room for a signature are known by their sequence numbers.
+            for field in stream.packet.layers.iter_mut().flat_map(|layer| &mut layer.fields) {
+                field.value = field.value.in_trial(tag).into_owned();
+            }
+        }
         let mut signature = None;
         if let Marking::Signature(id, tag) = marking
             && stream.signed
