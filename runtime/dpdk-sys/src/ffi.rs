@@ -32,6 +32,7 @@ pub(crate) struct Config {
 pub(crate) struct Opened {
     pub pairs: *mut c_void,
     pub step: *const c_char,
+    pub driver: *const c_char,
     pub node: c_int,
     pub id: u16,
     pub queues: u16,

@@ -79,6 +79,12 @@ impl Port {
         self.0.node.try_into().ok()
     }
 
+    /// The name of its driver, such as `net_ixgbe_vf`.
+    pub fn driver(&self) -> String {
+        // SAFETY: an open port has a driver, whose name is terminated and lasts as long as DPDK does.
+        unsafe { CStr::from_ptr(self.0.driver) }.to_string_lossy().into_owned()
+    }
+
     pub fn is_promiscuous(&self) -> bool {
         self.0.promiscuous
     }

@@ -31,6 +31,7 @@ struct ts_config {
 struct ts_opened {
 	struct ts_pair *pairs;
 	const char *step; /* what failed */
+	const char *driver;
 	int node;
 	uint16_t id, queues;
 	bool promiscuous;
@@ -152,6 +153,7 @@ int ts_port_open(const char *name, const struct ts_config *config, struct ts_ope
 	STEP("size the rings", rte_eth_dev_adjust_nb_rx_tx_desc(port, &rx_ring, &tx_ring));
 
 	int node = out->node = rte_eth_dev_socket_id(port);
+	out->driver = info.driver_name;
 	out->id = port;
 	out->queues = config->queues;
 	out->pairs = rte_calloc_socket(NULL, config->queues, sizeof *out->pairs, _Alignof(struct ts_pair), node);
@@ -214,6 +216,11 @@ int ts_port_counters(uint16_t port, struct ts_counters *out)
 	struct rte_eth_stats stats = {0};
 	int error = rte_eth_stats_get(port, &stats);
 	*out = (struct ts_counters){stats.imissed, stats.rx_nombuf, stats.ierrors, stats.opackets, stats.oerrors};
+	/* mlx5 counts the overflow of the port's own buffer apart from that of the rings. */
+	uint64_t id, discarded;
+	if (rte_eth_xstats_get_id_by_name(port, "rx_phy_discard_packets", &id) == 0 &&
+	    rte_eth_xstats_get_by_id(port, &id, &discarded, 1) == 1)
+		out->missed += discarded;
 	return error;
 }
 

@@ -1,7 +1,7 @@
 //! Everything that the tester can say about itself in a trial: its faults, doubts and notes.
 //!
 //! To add one, write an entry in the group of its area below, and hand it to [`TesterReport::add`](super::TesterReport::add).
-//! Then `TRAFSPEC_UPDATE_DOCS=1 tests/run --test e2e table` puts its doc comment into the manual's table of codes.
+//! Then `TRAFSPEC_UPDATE_DOCS=1 tests/run --test e2e tester_codes` freezes its code, and lists it in the manual.
 //! Users' scripts read the codes, so a released code keeps its spelling and its severity. The wording may change.
 
 use std::fmt;

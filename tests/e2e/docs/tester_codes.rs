@@ -1,7 +1,7 @@
 //! The codes of the tester's faults, doubts and notes are documented, and do not change.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::{env, fs};
 
 use trafspec_runtime::results::{Remark, RemarkKind};
 
@@ -27,9 +27,18 @@ fn the_table_of_tester_codes_is_that_of_the_code() {
 #[test]
 fn frozen_tester_codes_keep_their_spelling_and_severity() {
     let kinds = kinds_by_code();
-    for line in fs::read_to_string(project("tests/formats/tester-codes.txt")).unwrap().lines() {
+    let file = project("tests/formats/tester-codes.txt");
+    let frozen = fs::read_to_string(&file).unwrap();
+    for line in frozen.lines() {
         let (code, severity) = line.split_once(' ').unwrap();
         let kind = kinds.get(code).unwrap_or_else(|| panic!("`{code}` is gone, but users' scripts may read it"));
         assert_eq!(kind.severity.name(), severity, "{code}");
+    }
+    // The list may only grow, which the loop above has checked.
+    let all: String = kinds.values().map(|kind| format!("{} {}\n", kind.code, kind.severity.name())).collect();
+    if all != frozen {
+        let advice = "TRAFSPEC_UPDATE_DOCS=1 tests/run --test e2e tester_codes";
+        assert!(env::var_os("TRAFSPEC_UPDATE_DOCS").is_some(), "there are new codes; `{advice}` freezes them");
+        fs::write(file, all).unwrap();
     }
 }

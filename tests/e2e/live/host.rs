@@ -67,6 +67,16 @@ fn what_the_hosts_qdisc_drops_does_not_pass_for_the_devices_policing() {
     has_fault(lab("linux", setup).run(&policed), "qdisc_dropped").says("tc qdisc del dev t0 root");
 }
 
+#[cfg(feature = "dpdk")]
+#[test]
+fn the_qdisc_beneath_net_pcap_counts_too() {
+    let lab = lab("dpdk", "tc qdisc add dev t0 root tbf rate 8bit burst 300 limit 1000000");
+    has_fault(
+        lab.edit("net_af_packet0,iface=t0,qdisc_bypass=0", "net_pcap0,iface=t0").run(&spec(FIREWALL)),
+        "qdisc_held",
+    );
+}
+
 #[test]
 fn a_qdisc_beneath_the_interface_counts_too() {
     let setup =

@@ -17,7 +17,7 @@ use trafspec_wire::MAX_FRAME;
 
 use super::device::{Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, Receive, Status, Transmit};
 use super::linux::watch::room;
-use crate::backends::live::host::{Host, Interface, Locks, guard};
+use crate::backends::live::host::{Host, Interface, Locks, QdiscWatch, guard};
 use crate::backends::live::limits::mtu_for;
 use crate::results::Remark;
 
@@ -158,8 +158,7 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
         name: device.name().to_owned(),
         mtu: checked.interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),
         mtu_help: "raise the MTU of the interface beneath it, or send smaller frames".to_owned(),
-        // These either count their drops or make the far end wait.
-        knows_drops: device.is_pci() || ["null", "memif", "ring", "af_xdp"].iter().any(|kind| device.is_virtual(kind)),
+        knows_drops: knows_drops(device, &port.driver()),
         counter_lag: FLUSH,
         node: port.node().filter(|_| device.is_pci()),
         ..Capabilities::default()
@@ -171,9 +170,26 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
     if port.pause_may_be_on() {
         capabilities.caveats.push(Remark::PauseFramesStayOn { device: device.name().to_owned() });
     }
-    let monitor = Box::new(Counters { port, physical: device.is_pci() });
+    let counters = Counters { port, physical: device.is_pci() };
+    let monitor: Box<dyn Monitor> = match checked.interface {
+        Some(interface) if device.is_virtual("pcap") && device.option("iface").is_some() => {
+            Box::new(ThroughKernel { counters, interface: interface.clone(), qdiscs: QdiscWatch::default() })
+        }
+        _ => Box::new(counters),
+    };
     let queues = queues.into_iter().map(|(tx, rx)| -> QueuePair { (Box::new(tx), Box::new(rx)) }).collect();
     Ok(Device { queues, monitor, capabilities })
+}
+
+/// Whether every arrival that the device drops shows in its counters.
+fn knows_drops(device: &DpdkDevice, driver: &str) -> bool {
+    if device.is_pci() {
+        // These never set `imissed`, or, for ena, set it too late to tell the trial.
+        let uncounted = ["virtio", "mlx4", "mana", "gve", "ixgbe_vf", "igb_vf", "net_ena"];
+        return !uncounted.iter().any(|name| driver.ends_with(name));
+    }
+    // These either count their drops or make the far end wait. `net_af_xdp` leaves out those of a full ring.
+    ["null", "memif", "ring"].iter().any(|kind| device.is_virtual(kind))
 }
 
 fn buffer_size(bytes: usize) -> u16 {
@@ -230,6 +246,24 @@ impl Monitor for Counters {
     }
 }
 
+/// Watches `net_pcap`, whose frames leave through the qdiscs and filters of a kernel interface.
+struct ThroughKernel {
+    counters: Counters,
+    interface: Interface,
+    qdiscs: QdiscWatch,
+}
+
+impl Monitor for ThroughKernel {
+    fn status(&mut self) -> io::Result<Status> {
+        let transmitted = self.interface.again()?.status().transmitted;
+        Ok(Status { transmitted, qdiscs: self.qdiscs.read(&self.interface)?, ..self.counters.status()? })
+    }
+
+    fn interface(&self) -> Option<&Interface> {
+        Some(&self.interface)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -237,6 +271,13 @@ mod tests {
     fn arguments_for(device: &str) -> Vec<String> {
         let device = device.parse().unwrap();
         arguments(&DpdkSettings::default(), &[&Checked { device: &device, queues: 1, interface: None }], 0)
+    }
+
+    #[test]
+    fn a_nic_is_trusted_to_count_its_drops_only_if_its_driver_does() {
+        let nic = "3b:00.1".parse().unwrap();
+        assert!(["net_ixgbe", "net_i40e", "mlx5_pci"].iter().all(|driver| knows_drops(&nic, driver)));
+        assert!(!["net_virtio", "net_ixgbe_vf", "net_e1000_igb_vf"].iter().any(|driver| knows_drops(&nic, driver)));
     }
 
     #[test]
