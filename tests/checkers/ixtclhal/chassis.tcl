@@ -17,6 +17,7 @@ namespace eval hal {
         unsent 0        "frames of a port's first stream that are not sent"
         pace {}         "by port, the time that it takes as a multiple of the plan"
         report {}       "counters that have this value, whatever happened"
+        linkDown 0      "whether a link goes down once the ports have sent"
         signal ""       "a signal that this process gets while the ports send"
 
         routes {}       "by port, where its frames go; otherwise port 2 hears all others, and port 1 hears port 2"
@@ -99,6 +100,7 @@ proc hal::cache {port name settings} { dict set hal::cached [own $port] $name $s
 
 proc hal::call {command args} {
     if {[string match [fault refuse] "$command $args"]} { return 1 }
+    if {$command eq "ixCheckLinkState" && [fault linkDown] && "ixStartTransmit" in $hal::done} { return 1 }
     if {$command eq "isUNIX"} { return 1 }
     if {[string match ix* $command]} { procedure $command {*}$args; return 0 }
     variable words; variable scratch

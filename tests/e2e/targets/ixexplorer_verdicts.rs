@@ -1,7 +1,7 @@
 //! The IxExplorer script's verdicts, on a stand-in whose device and whose card can each be at fault.
 
 use super::ixexplorer::{EXPORT, PORTS, exported, run, script, spec};
-use crate::support::{Scratch, finish, require};
+use crate::support::{Scratch, finish, require, require_that};
 
 const PASS: i32 = 0;
 const FAIL: i32 = 1;
@@ -78,6 +78,7 @@ fn the_testers_word_is_taken_only_if_it_kept_the_plan_and_can_be_true() {
     let back = "stream back like s { from = b, to = a }";
     let faults = [
         ("unsent 1", "sent 999 of 1000"),
+        ("linkDown 1", "lost its link"),
         ("pace {1 9}", "port a sent more slowly"),
         ("pace {1 1.03}", "port a sent more slowly"),
         ("pace {2 1000000}", "port b sent more slowly"),
@@ -181,7 +182,12 @@ fn a_signal_stops_the_traffic_and_releases_the_ports() {
     if !require("tclsh") {
         return;
     }
-    // The stand-in exits with 9 if a port still sends or has an owner. Only TclX can catch a signal.
+    let probe = Scratch::default();
+    let has_tclx = finish(probe.command("tclsh").arg(probe.write("probe.tcl", "package require Tclx"))).code == Some(0);
+    if !require_that(has_tclx, "TclX, which catches signals, is not installed; tests/run does that") {
+        return;
+    }
+    // The stand-in exits with 9 if a port still sends or has an owner.
     let scratch = Scratch::with_spec(&format!("{PORTS}{STREAM}\ntest t {{ send s for 1h\n finally do mend }}"));
     scratch.write("lab.toml", "[actions]\nmend = ['touch', 'mended']");
     scratch.trafspec(&format!("{EXPORT} --lab lab.toml")).exits(0);

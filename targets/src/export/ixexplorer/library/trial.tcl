@@ -195,6 +195,9 @@ proc runTrial {trial} {
     onPorts ixStopPacketGroups [portNumbers]
     # The statistics lag by up to 400ms.
     waitUntil [plus [elapsed] 1/2]
+    # A port without a link sees no frames, so it would pass any criterion on leaks.
+    set portList [portAddresses [portNumbers]]
+    if {[ixCheckLinkState portList] != 0} { lappend faults "a port lost its link during the trial; check the cables" }
     readCounters [dict replace $trial faults $faults took [elapsed]]
 }
 
