@@ -108,21 +108,28 @@ fn one_trial<'a>(job: &Job<'a>, test_job: &'a TestJob<'a>) -> Script<'a> {
     if is_last {
         script.steps.extend(later.iter().filter_map(between_trials));
     }
-    script.steps.extend(job.test.criteria().filter(|criterion| concerns(job, criterion)).map(ScriptStep::Expect));
+    script.steps.extend(job.criteria.iter().copied().chain(criteria_on_no_trial(job)).map(ScriptStep::Expect));
     if first > 0 || !is_last {
         script.notes.push("this is one trial of the test, and run.tcl runs the whole".to_owned());
     }
-    script.earlier_action = all[..first].iter().find_map(|step| match step {
-        Step::Do(action) => Some(action),
-        Step::Trial(trial) => trial.actions.first().map(|timed| &timed.action),
-        _ => None,
-    });
+    script.earlier_action = all[..first].iter().flat_map(Step::actions).next();
     script
 }
 
-/// A trial's script has every criterion but those that belong wholly to the scripts of other trials.
-fn concerns(job: &Job<'_>, criterion: &Criterion) -> bool {
-    let is_another_trial = |step: usize| step != job.step && matches!(job.test.steps.get(step), Some(Step::Trial(_)));
-    let results = criterion.condition.results();
-    results.is_empty() || !results.iter().all(|result| is_another_trial(result.step))
+/// The criteria around a trial that belong to no trial's script, such as those on a measure. The script names them as
+/// not judged, so that it cannot pass for the whole test.
+fn criteria_on_no_trial<'a>(job: &Job<'a>) -> Vec<&'a Criterion> {
+    let all = &job.test.steps;
+    let is_trial = |step: &Step| matches!(step, Step::Trial(_));
+    let start = all[..job.step].iter().rposition(is_trial).unwrap_or(0);
+    let end = all[job.step + 1..].iter().position(is_trial).map_or(all.len(), |next| job.step + 1 + next);
+    let mut criteria = Vec::new();
+    for step in &all[start..end] {
+        if let Step::Expect(criterion) = step
+            && !criterion.condition.results().iter().any(|result| all.get(result.step).is_some_and(is_trial))
+        {
+            criteria.push(criterion);
+        }
+    }
+    criteria
 }
