@@ -155,7 +155,7 @@ for path in sys.argv[1:]:
     with open(path, encoding="utf-8") as file:
         text = file.read()
     # The first finds bad values, and the second unknown keys.
-    snappi.Config().deserialize(text).serialize()
+    snappi.Config().deserialize(json.loads(text)).serialize("dict")
     json_format.Parse(text, snappi.otg_pb2.Config())
     config = json.loads(text)
     drawn = any(flow["size"]["choice"] in ("random", "weight_pairs") for flow in config["flows"])

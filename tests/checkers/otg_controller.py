@@ -27,7 +27,7 @@ RESOLVED_AT = 3
 
 def validate(model, text):
     # The first drops unknown keys in silence, and the second knows no ranges.
-    getattr(snappi, model)().deserialize(text).serialize()
+    getattr(snappi, model)().deserialize(json.loads(text)).serialize("dict")
     json_format.Parse(text, getattr(otg_pb2, model)())
 
 
