@@ -3,8 +3,12 @@
 mod analyser;
 mod broken_devices;
 mod criteria;
+mod disguises;
 mod fast_paths;
+mod faulty_devices;
 mod flows;
+mod identical_frames;
+mod mangle;
 mod merge;
 mod no_evidence;
 mod prediction;

@@ -1,4 +1,4 @@
-//! A team of shards gives the results of one analyser, whichever queues the frames arrive on.
+//! Several shards give the results of one analyser, whichever queues the frames arrive on.
 
 use trafspec_ir::frames::Offered;
 use trafspec_ir::program::{Metric, Subject, scramble};
