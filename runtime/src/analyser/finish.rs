@@ -5,7 +5,9 @@ use trafspec_ir::units::{Nanos, Quantity};
 
 use super::Analyser;
 use super::count::tracker::Tracker;
-use super::identify::lookalikes::{doubt_among_identical_steps, doubt_of_copies, mark_lookalikes_unmeasured};
+use super::identify::lookalikes::{
+    doubt_among_identical_steps, doubt_of_copies, doubt_of_duplicates, mark_lookalikes_unmeasured,
+};
 use crate::results::{Remark, TesterReport, TrialResults, count_conversations};
 
 impl Analyser<'_> {
@@ -22,15 +24,19 @@ impl Analyser<'_> {
         let lookalikes: Vec<usize> = (0..self.trackers.len()).filter(|&at| self.trackers[at].has_lookalike).collect();
         let mut streams = Vec::new();
         let mut missing = Vec::new();
+        let mut uncertain = self.salvager.take_uncertainties();
         for (tracker, sent) in self.trackers.into_iter().zip(by_stream) {
+            let has_doubtful_duplicate = tracker.has_doubtful_duplicate;
             let (results, missing_steps) = tracker.finish(sent, tester.late);
+            if has_doubtful_duplicate {
+                uncertain.extend(doubt_of_duplicates(sent.stream, &results));
+            }
             streams.push(results);
             missing.push(missing_steps);
         }
         count_conversations(&self.trial.streams, &missing, &mut streams);
         mark_lookalikes_unmeasured(&lookalikes, &mut streams);
 
-        let mut uncertain = self.salvager.take_uncertainties();
         for (steps, was_ambiguous) in self.empty_tcp.identical_steps() {
             uncertain.extend(doubt_among_identical_steps(steps, was_ambiguous, &mut streams));
         }
@@ -44,6 +50,12 @@ impl Analyser<'_> {
         }
         let mut results = TrialResults::new(streams, tester, self.foreign);
         results.uncertain = uncertain;
+        for (stream, counted) in self.trial.streams.iter().zip(&results.streams) {
+            let sent_ip = counted.classes.iter().any(|class| class.dscp.is_some() && class.frames > 0);
+            if stream.replay.is_some() && sent_ip {
+                results.replays_with_ip.push(stream.traffic);
+            }
+        }
         results
     }
 

@@ -41,6 +41,8 @@ pub struct TrialResults {
     pub(crate) margins: Vec<Margin>,
     /// The analyser could not tell what these frames were.
     pub(crate) uncertain: Vec<Uncertainty>,
+    /// These replays send IP frames. Their other frames, such as ARP, need not arrive for them to have results.
+    pub(crate) replays_with_ip: Vec<TrafficId>,
     /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
     pub(crate) repeated_tuples: HashMap<TrafficId, u64>,
     pub tester: TesterReport,
@@ -137,6 +139,7 @@ impl TrialResults {
             provided,
             margins: Vec::new(),
             uncertain: Vec::new(),
+            replays_with_ip: Vec::new(),
             repeated_tuples: HashMap::new(),
             tester,
             foreign,

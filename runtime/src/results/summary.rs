@@ -135,7 +135,11 @@ impl TrialResults {
                 let arrivals = summary.add_arrivals(class, port);
                 if port.is_none_or(|port| stream.to.ports().contains(&port)) {
                     summary.add_sent(stream, class, port, &arrivals);
-                    summary.note_silence(stream, class, port, &arrivals);
+                    // No router forwards the ARP that a capture happens to hold.
+                    let is_incidental = class.dscp.is_none() && self.replays_with_ip.contains(&stream.traffic);
+                    if !is_incidental {
+                        summary.note_silence(stream, class, port, &arrivals);
+                    }
                     sending.push(stream);
                 }
             }

@@ -20,6 +20,8 @@ pub(crate) enum Doubt {
     CountedAs { stream: StreamId, dscp: Option<u8> },
     /// Frames were counted as received that may be copies of identical ones, in place of lost ones.
     MayBeCopies,
+    /// Frames were counted as duplicates that may be identical ones which came late, and were counted as lost.
+    MayBeLate,
     /// The streams are steps with identical frames, and it is not known which of them had a fault.
     WhichStep,
 }
@@ -43,6 +45,10 @@ impl Doubt {
             Self::MayBeCopies => {
                 "identical frames arrived as they would if one was lost and another came twice; \
                  make them differ, as with `ipv4(id = inc(0, count = 65536))` or a `size` for each step"
+            }
+            Self::MayBeLate => {
+                "identical frames arrived out of turn, so a late one cannot be told from a loss and a duplicate; \
+                 make them differ, as with `ipv4(id = inc(0, count = 65536))`"
             }
             Self::WhichStep => {
                 "several steps send identical frames, so it is not known which of them had the fault; \
@@ -107,6 +113,11 @@ impl TrialResults {
                     self.if_another_stream(uncertainty, stream, dscp, result, measured)
                 }
                 Doubt::MayBeCopies => self.if_copies(uncertainty, result),
+                Doubt::MayBeLate => {
+                    // This is the same mistake as with copies, made the other way round.
+                    let (below, above) = self.if_copies(uncertainty, result);
+                    (above, below)
+                }
                 Doubt::WhichStep => self.if_another_step(uncertainty, result),
             };
             if below > 0 || above > 0 {

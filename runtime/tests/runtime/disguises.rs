@@ -1,6 +1,10 @@
 //! A frame of ours has arrived, whatever the device has made of it. Each case is judged live and from captures.
 
-use trafspec_ir::program::PortId;
+use trafspec_ir::frames::Offered;
+use trafspec_ir::program::{Metric, PortId, Subject};
+use trafspec_ir::trial::StreamId;
+use trafspec_ir::units::Nanos;
+use trafspec_runtime::analyser::Analyser;
 use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
 
 use crate::faulty_devices::{pcap, run_and_verify, verify};
@@ -180,6 +184,32 @@ fn a_replayed_tunnel_is_corrupted_if_its_outer_checksum_goes_wrong() {
     );
     judged(&text, &[Fail], |frames| frames[4].bytes[40] ^= 2);
     judged(&text, &[Pass], in_place(|bytes| bytes[40..42].fill(0)));
+}
+
+#[test]
+fn a_replay_has_a_latency_though_a_router_drops_its_arp() {
+    let mut captured = vec![mangle::chatter().remove(0)];
+    captured.extend(frames(&first_trial(&compile(&spec("count = 3", "")))).into_iter().map(|frame| frame.bytes));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("arp.pcap");
+    std::fs::write(&path, pcap((0..).step_by(1_000_000).zip(captured.iter().map(Vec::as_slice)))).unwrap();
+    let text = format!(
+        "{PORTS}replay r {{ from = a, to = b, file = {path:?} }}
+        test t {{ send r\nexpect r.latency.max == 5us\nexpect r.lost == 0 }}"
+    );
+    let is_arp = |frame: &Frame| frame.bytes[12..14] == [8, 6];
+    judged(&text, &[Pass, Fail], |frames| frames.retain(|frame| !is_arp(frame)));
+    judged(&text, &[Fail, Fail], |frames| frames.retain(is_arp));
+}
+
+#[test]
+fn the_classes_of_a_long_plan_are_totalled_without_visiting_its_frames() {
+    let attributes = "packet = eth() / ipv4(dscp = mix([ef, be], [1, 4])) / udp(), rate = 50%, count = 5_000_000_003";
+    let trial = first_trial(&compile(&spec(&format!("{attributes}, size = cycle([64B, 100B])"), "")));
+    let offered = Offered { stream: StreamId(0), frames: trial.frames(), lateness: Nanos(0) };
+    let results = Analyser::new(&trial, Default::default()).finish([offered], Default::default());
+    let sent = |dscp| results.summary(&Subject::Class(dscp), None).get(Metric::Sent).value().unwrap().to_string();
+    assert_eq!([sent(46), sent(0)], ["1,000,000,001", "4,000,000,002"]);
 }
 
 #[test]

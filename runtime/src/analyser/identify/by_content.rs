@@ -175,7 +175,12 @@ impl ContentMatcher {
             let key = fingerprint.keys[kind];
             let Some((stream, sent)) = self.best_match(kind, key, arrival, trackers) else { continue };
             self.mark_lookalikes(kind, key, arrival, trackers);
-            trackers[stream.index()].ambiguous |= sent.next_identical_at[kind] <= arrival.time;
+            if sent.next_identical_at[kind] <= arrival.time {
+                let tracker = &mut trackers[stream.index()];
+                tracker.ambiguous = true;
+                tracker.has_doubtful_duplicate |=
+                    tracker.expects(arrival.port) && !tracker.awaits(sent.index, arrival.port);
+            }
             let identity = Identity {
                 index: sent.index,
                 left: SendTime::Logged(sent.at),

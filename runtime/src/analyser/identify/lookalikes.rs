@@ -57,3 +57,9 @@ pub(crate) fn doubt_of_copies(id: StreamId, frames: u64, stream: &mut StreamResu
     }
     Uncertainty { port: None, doubt: Doubt::MayBeCopies, streams: vec![id], frames }
 }
+
+/// Returns the doubt that arises if a stream's duplicates may be the identical frames that it seems to have lost.
+pub(crate) fn doubt_of_duplicates(id: StreamId, stream: &StreamResults) -> Option<Uncertainty> {
+    let frames = stream.lost().min(stream.total(|tally| tally.duplicates));
+    (frames > 0).then(|| Uncertainty { port: None, doubt: Doubt::MayBeLate, streams: vec![id], frames })
+}

@@ -34,7 +34,7 @@ pub(super) struct Salvager {
     uncertain: HashMap<(PortId, Doubt, Vec<StreamId>), u64>,
     /// This is the latest time for which a frame was looked up. A reassembled frame is looked up for the same.
     pub now: Nanos,
-    /// The trial's tag is not known yet, so no signature can show that a mangled frame is another trial's.
+    /// The trial's tag is not known yet, so no signature can show that a frame is another trial's.
     pub tag_is_unknown: bool,
 }
 
@@ -189,11 +189,9 @@ impl Analyser<'_> {
         }
     }
 
-    /// Returns whether a frame has a whole signature that some other trial wrote.
-    fn is_of_another_trial(&self, bytes: &[u8], is_mangled: bool) -> bool {
-        let is_others = |signature: Signature| {
-            if self.salvager.tag_is_unknown { !is_mangled } else { signature.trial != self.tag }
-        };
+    /// Returns whether a frame has a whole signature that some other trial wrote, or may have if the tag is unknown.
+    fn has_other_signature(&self, bytes: &[u8]) -> bool {
+        let is_others = |signature: Signature| self.salvager.tag_is_unknown || signature.trial != self.tag;
         // Other bytes pass for a signature once in 2^18 places, so one that does not end the frame needs more proof.
         let is_plausible = |signature: Signature, end: usize| {
             end == bytes.len() || self.trial.streams.get(usize::from(signature.stream)).is_some_and(|it| it.signed)

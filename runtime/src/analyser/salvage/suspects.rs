@@ -46,7 +46,8 @@ impl Suspects {
 
 impl Analyser<'_> {
     pub(super) fn suspects(&mut self, arrival: Arrival<'_>, frame: &UnknownFrame<'_>) -> Suspects {
-        let is_of_another_trial = self.is_of_another_trial(arrival.bytes, frame.is_mangled);
+        let has_other_signature = self.has_other_signature(arrival.bytes);
+        let is_of_another_trial = has_other_signature && !self.salvager.tag_is_unknown;
         let mut suspects = Suspects::default();
         for (id, stream) in self.trial.numbered() {
             let evidence = match &self.salvager.patterns[id.index()] {
@@ -59,6 +60,11 @@ impl Analyser<'_> {
             suspects.add(id, evidence.max(if may_be_changed { Evidence::Weak } else { Evidence::None }));
         }
         if is_of_another_trial {
+            return suspects;
+        }
+        if has_other_signature && !frame.packets.iter().any(|packet| packet.is_mangled) {
+            // It is no sound frame of this trial, but it may be a sound frame of another.
+            suspects.evidence = suspects.evidence.min(Evidence::Headers);
             return suspects;
         }
 

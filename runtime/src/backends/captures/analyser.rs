@@ -81,7 +81,11 @@ impl<'a> CaptureAnalyser<'a> {
             SendTime::Logged(Nanos(planned_at)) => planned_at,
             SendTime::Signed(low_bits) => self.whole_send_time(id, identity.index, low_bits),
         };
-        self.lookahead.saw(frame.time, sent_at);
+        // An unsigned stray is taken for the newest frame with its bytes, which may be far ahead in the plan.
+        let is_stray = !stream.to.ports().is_empty() && !stream.to.ports().contains(&port);
+        if stream.signed || !is_stray {
+            self.lookahead.saw(frame.time, sent_at);
+        }
         Some(Identified { stream: id, identity, sent_at })
     }
 

@@ -165,7 +165,7 @@ impl<'a> Model<'a> {
 
     /// Returns whether the device has disturbed identical frames, of which only time tells which is which.
     fn is_muddled(&self, number: usize, counts: &Counts) -> bool {
-        let is_uneven = counts.greatest_latency > self.spec.latency;
+        let is_uneven = self.deliveries.iter().any(|it| it.traffic == number && it.latency > self.spec.latency);
         self.spec.traffic[number].has_identical_frames && (is_uneven || counts.duplicates > 0)
     }
 
