@@ -26,9 +26,9 @@ impl Analyser<'_> {
         let mut missing = Vec::new();
         let mut uncertain = self.salvager.take_uncertainties();
         for (tracker, sent) in self.trackers.into_iter().zip(by_stream) {
-            let has_doubtful_duplicate = tracker.has_doubtful_duplicate;
+            let was_ever_ambiguous = tracker.was_ever_ambiguous;
             let (results, missing_steps) = tracker.finish(sent, tester.late);
-            if has_doubtful_duplicate {
+            if was_ever_ambiguous {
                 uncertain.extend(doubt_of_duplicates(sent.stream, &results));
             }
             streams.push(results);

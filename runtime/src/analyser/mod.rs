@@ -19,7 +19,7 @@ mod salvage;
 use std::collections::{HashMap, VecDeque};
 
 use trafspec_ir::frames::{SendLog, SentFrame};
-use trafspec_ir::program::{PortId, Side};
+use trafspec_ir::program::{Destination, PortId, Side};
 use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_wire::signature::{Signature, TrialTag};
 
@@ -31,7 +31,7 @@ use self::identify::by_signature::signatures;
 use self::identify::copies::CopyDetector;
 pub(crate) use self::identify::copies::Timing;
 use self::identify::empty_tcp::EmptyTcpMatcher;
-pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
+pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part, names_fragments};
 use self::salvage::Salvager;
 use crate::results::Timeline;
 
@@ -180,6 +180,11 @@ impl<'a> Analyser<'a> {
         if let Some(copies) = &mut self.copies
             && self.trackers[stream.index()].awaits(identity.index, port)
         {
+            // With `to = any(…)`, a copy on one port can stand in for a frame that was lost on another.
+            let port = match &self.trial.stream(stream).to {
+                Destination::Any(ports) => ports[0],
+                _ => port,
+            };
             copies.note(stream, port, identity.content, timing);
         }
     }

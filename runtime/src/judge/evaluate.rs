@@ -140,6 +140,10 @@ fn apply(operator: Operator, operands: Vec<Result<Evaluated, Undecided>>) -> Res
     let numbers: Vec<Estimate> = numbers.collect();
     match value {
         Value::Bool(holds) => {
+            if !holds {
+                // What seems to be missing may be among the frames that were taken for strays.
+                check_limits(operator, &numbers, holds)?;
+            }
             check_strays(operator, &numbers, holds)?;
             check_limits(operator, &numbers, holds)?;
             Ok(Evaluated::Truth(holds))

@@ -153,8 +153,12 @@ impl<'a> Observations<'a> {
                 Reading::Unmeasured(why) => estimate.widen(measured.value, UNBOUNDED, &why),
                 reading => {
                     if let Some(count) = reading.value()
-                        && let Some(([_, most], why)) = results.limits(&misdirected, count)
+                        && let Some(([least, most], why)) = results.limits(&misdirected, count)
                     {
+                        // If all the strays may be another stream's, then they decide nothing.
+                        if least.value.is_zero() {
+                            estimate.strays = None;
+                        }
                         estimate.widen(measured.value, summary.with_extra_frames(result.metric, most.value), why);
                     }
                 }

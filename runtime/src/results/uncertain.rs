@@ -203,6 +203,8 @@ impl TrialResults {
         }
         match result.metric {
             Lost | Loss | Outage | Duplicates => (0, uncertainty.frames),
+            // The frames that the copies stand in for may have come damaged beyond recognition.
+            Metric::Corrupted if uncertainty.doubt == Doubt::MayBeCopies => (0, uncertainty.frames),
             Completed | Cps | Transactions | Tps => (uncertainty.frames, 0),
             metric if is_amount_received(metric) => (uncertainty.frames, 0),
             _ => (0, 0),

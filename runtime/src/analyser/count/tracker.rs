@@ -35,8 +35,8 @@ pub(crate) struct Tracker<'a> {
     arrived_early: bool,
     /// An arrival could have been any of several identical frames.
     pub ambiguous: bool,
-    /// An arrival was taken for a duplicate, and could have been a later identical frame.
-    pub has_doubtful_duplicate: bool,
+    /// This is set with `ambiguous` for frames that are known by their content, and no caller clears it.
+    pub was_ever_ambiguous: bool,
     /// An arrival could have been this stream's or another's.
     pub has_lookalike: bool,
     /// This is what was wrong with the last arrival, until a caller takes it.
@@ -83,7 +83,7 @@ impl<'a> Tracker<'a> {
             beyond_window: 0,
             arrived_early: false,
             ambiguous: false,
-            has_doubtful_duplicate: false,
+            was_ever_ambiguous: false,
             has_lookalike: false,
             flaw: None,
             tagged: [None; 2],

@@ -178,8 +178,7 @@ impl ContentMatcher {
             if sent.next_identical_at[kind] <= arrival.time {
                 let tracker = &mut trackers[stream.index()];
                 tracker.ambiguous = true;
-                tracker.has_doubtful_duplicate |=
-                    tracker.expects(arrival.port) && !tracker.awaits(sent.index, arrival.port);
+                tracker.was_ever_ambiguous = true;
             }
             let identity = Identity {
                 index: sent.index,

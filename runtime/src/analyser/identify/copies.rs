@@ -131,5 +131,6 @@ fn fits_a_copy(previous: Last, this: Timing, gap: u64) -> bool {
     let is_early = !previous.is_bunched && previous.timing.latency().abs_diff(usual) <= gap / SMALL;
     // A sender that stalls sends two frames together too, but then the first arrives before the second has left.
     let is_possible = latency_after_loss >= 0 || usual < 0;
-    is_early || (is_possible && latency_after_loss.abs_diff(usual) <= gap / EXACT)
+    let follows_loss = previous.gaps_skipped > 0 || latency_after_loss.abs_diff(usual) <= gap / EXACT;
+    is_early || (is_possible && follows_loss)
 }

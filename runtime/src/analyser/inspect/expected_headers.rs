@@ -85,7 +85,7 @@ fn is_announced<V>(previous: Option<&Layer<V>>, layer: &Layer<V>, is_as_sent: bo
 }
 
 /// Returns whether the spec sets a field that can make a packet a fragment.
-fn names_fragments<V>(packet: &Packet<V>) -> bool {
+pub(crate) fn names_fragments<V>(packet: &Packet<V>) -> bool {
     let ip_layers = packet.layers.iter().filter(|layer| layer.protocol().is_some_and(Protocol::is_ip));
     ip_layers.flat_map(|layer| &layer.fields).any(|field| matches!(&*field.name, "mf" | "offset" | "next_header"))
 }

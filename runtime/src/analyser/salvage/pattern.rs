@@ -158,9 +158,11 @@ impl StreamPattern {
         for packet in &frame.packets {
             for (depth, pattern) in self.packets.iter().enumerate() {
                 let is_innermost = depth + 1 == self.packets.len();
-                // A tunnel's own packets have the same outer headers as ours, so those matter only if they are broken.
-                if is_innermost || packet.is_mangled {
+                // Other packets in the same tunnel have the same outer headers, so those can only raise a doubt.
+                if is_innermost {
                     evidence = evidence.max(self.evidence_of_packet(pattern, packet));
+                } else if packet.is_mangled {
+                    evidence = evidence.max(self.evidence_of_packet(pattern, packet).min(Evidence::Headers));
                 }
             }
         }
@@ -216,6 +218,12 @@ impl StreamPattern {
         } else {
             Evidence::None
         }
+    }
+
+    /// Returns whether the frame has a wrong checksum, and damage to one address or port could explain it.
+    pub fn could_be_damaged_into(&self, frame: &UnknownFrame<'_>) -> bool {
+        let Some(innermost) = self.packets.last() else { return false };
+        frame.packets.iter().any(|packet| packet.has_wrong_checksum && innermost.matching_ends(packet).contains(&true))
     }
 
     /// Returns whether an IP header of the frame gives a length that this stream sends.

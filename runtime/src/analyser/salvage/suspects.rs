@@ -75,12 +75,28 @@ impl Analyser<'_> {
         }
         if !named.is_empty() {
             suspects = Suspects { evidence: Evidence::Certain, streams: named };
+        } else if suspects.evidence == Evidence::Certain {
+            self.add_unsigned_neighbours(&mut suspects, frame);
         }
         if suspects.evidence == Evidence::Certain {
             let patterns = &self.salvager.patterns;
             suspects.narrow(|id| patterns[id.index()].as_ref().is_none_or(|pattern| pattern.has_length_of(frame)));
         }
         suspects
+    }
+
+    /// Damage to a port can give a frame the headers of another stream, and without a signature nothing belies them.
+    fn add_unsigned_neighbours(&self, suspects: &mut Suspects, frame: &UnknownFrame<'_>) {
+        for (id, stream) in self.trial.numbered() {
+            if let Some(pattern) = &self.salvager.patterns[id.index()]
+                && !stream.signed
+                && !stream.is_empty_tcp()
+                && pattern.could_be_damaged_into(frame)
+                && pattern.evidence(frame) != Evidence::Certain
+            {
+                suspects.streams.push(id);
+            }
+        }
     }
 
     /// Returns the streams that a damaged signature at the end of the frame may have named, the likeliest first.

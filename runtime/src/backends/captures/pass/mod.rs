@@ -15,10 +15,10 @@ mod waiting;
 use std::collections::{BTreeMap, VecDeque};
 
 use trafspec_ir::program::{Direction, PortId, Program};
-use trafspec_ir::trial::Trial;
+use trafspec_ir::trial::{Stream, Trial};
 use trafspec_ir::units::Nanos;
-use trafspec_wire::capture;
 use trafspec_wire::signature::TrialTag;
+use trafspec_wire::{capture, dissect};
 
 use self::waiting::{Waiting, WaitingArrival};
 use super::Tap;
@@ -28,7 +28,7 @@ use super::delays::Delay;
 use super::frame::{Frame, Role};
 use super::observed::Observed;
 use super::send_times::SendTimes;
-use crate::analyser::Timing;
+use crate::analyser::{Timing, names_fragments};
 
 /// A first frame that takes more nanoseconds than this, and longer than the trial settles, shows that two clocks differ.
 const LONGEST_LATENCY: u64 = 10_000_000_000;
@@ -72,6 +72,11 @@ pub(super) struct Pass<'a> {
     pub foreign: u64,
     /// How many frames a transmit capture holds more than once.
     pub transmitted_twice: u64,
+}
+
+/// Whether a frame is an IP fragment that the device made, and not one that the stream sends itself.
+fn is_fragment_of_signed_frame(frame: &Frame, stream: &Stream) -> bool {
+    stream.signed && !names_fragments(&stream.packet) && dissect::headers(&frame.bytes).any(|header| header.fragment)
 }
 
 impl<'a> Pass<'a> {
@@ -210,7 +215,9 @@ impl<'a> Pass<'a> {
         }
         let has_transmit_capture = self.send_times.ports[stream.from.0].is_some();
         // A frame also waits behind those that came before it, so that their order is kept.
-        if has_transmit_capture && !(self.waiting.is_empty() && self.was_seen_to_leave(identified)) {
+        // A fragment does not, because the other fragments of its frame are not queued, and they must count as one.
+        let may_go_first = || self.waiting.is_empty() || is_fragment_of_signed_frame(frame, stream);
+        if has_transmit_capture && !(self.was_seen_to_leave(identified) && may_go_first()) {
             self.waiting.push(WaitingArrival { frame: frame.clone(), port: role.port, identified });
             self.count_waiting_arrivals(waiting::MOST_BYTES);
         } else {
