@@ -60,13 +60,13 @@ pub(crate) struct DeclarationId(pub usize);
 
 pub(crate) struct Declaration<'a> {
     pub name: &'a Name,
-    pub form: Form<'a>,
+    pub form: DeclarationKind<'a>,
     pub scope: Scope<'a>,
     pub value: Lazy<Value>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Form<'a> {
+pub(crate) enum DeclarationKind<'a> {
     Let(&'a Definition),
     Function(&'a Definition),
     Param(&'a Definition),

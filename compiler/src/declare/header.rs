@@ -10,7 +10,7 @@ use trafspec_wire::bits;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error};
 use crate::packet::scalar_bits;
-use crate::scope::{Form, Scope};
+use crate::scope::{DeclarationKind, Scope};
 use crate::value::Value;
 
 const MAX_FIELDS: usize = 1024;
@@ -55,7 +55,7 @@ impl<'a> Compiler<'a> {
         let Some(like) = &block.like else { return Ok(Vec::new()) };
         let span = scope.span(like.span);
         let base = if let ExprKind::Name(name) = &like.kind { self.tables[0].functions.get(&**name) } else { None };
-        let base = base.copied().filter(|id| !matches!(self.declarations[id.0].form, Form::Function(_)));
+        let base = base.copied().filter(|id| !matches!(self.declarations[id.0].form, DeclarationKind::Function(_)));
         let base = base.ok_or_else(|| error(span, "expected the name of a `header` that this spec declares"))?;
         match self.deeper(span, |this| this.force(base, span))? {
             Value::Header(header) => self.charge(header.fields.len(), span).map(|()| header.fields.clone()),

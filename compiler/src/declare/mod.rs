@@ -22,7 +22,7 @@ use trafspec_ir::program::Program;
 
 use crate::eval::{Compiler, MAX_VARIABLES};
 use crate::failure::{Failure, Outcome, error};
-use crate::scope::{Declaration, DeclarationId, Form, Lazy, Scope};
+use crate::scope::{Declaration, DeclarationId, DeclarationKind, Lazy, Scope};
 use crate::value::Value;
 
 impl<'a> Compiler<'a> {
@@ -75,7 +75,9 @@ impl<'a> Compiler<'a> {
             let scope = Scope::of_file(file);
             match &item.kind {
                 ItemKind::Let(definition) => self.declare_let(definition, &scope),
-                ItemKind::Param(definition) => self.declare(&definition.name, Form::Param(definition), &scope),
+                ItemKind::Param(definition) => {
+                    self.declare(&definition.name, DeclarationKind::Param(definition), &scope)
+                }
                 ItemKind::Block(block) => self.declare_block(block, &scope),
                 ItemKind::Broken(Some(name)) => broken.push((name, scope)),
                 _ => {}
@@ -86,16 +88,16 @@ impl<'a> Compiler<'a> {
 
     pub(crate) fn declare_let(&mut self, definition: &'a Definition, scope: &Scope<'a>) {
         let Some(parameters) = &definition.parameters else {
-            return self.declare(&definition.name, Form::Let(definition), scope);
+            return self.declare(&definition.name, DeclarationKind::Let(definition), scope);
         };
         match self.check_variables(parameters.iter().map(|parameter| &parameter.name), scope) {
-            Ok(()) => self.declare(&definition.name, Form::Function(definition), scope),
+            Ok(()) => self.declare(&definition.name, DeclarationKind::Function(definition), scope),
             Err(_) => self.declare_failed(&definition.name, scope),
         }
     }
 
     pub(crate) fn declare_block(&mut self, block: &'a Block, scope: &Scope<'a>) {
-        self.declare(&block.name, Form::Block(block), scope);
+        self.declare(&block.name, DeclarationKind::Block(block), scope);
     }
 
     fn check_variables(&mut self, names: impl Iterator<Item = &'a Name>, scope: &Scope) -> Outcome<()> {
@@ -112,10 +114,13 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn declare(&mut self, name: &'a Name, form: Form<'a>, scope: &Scope<'a>) {
+    fn declare(&mut self, name: &'a Name, form: DeclarationKind<'a>, scope: &Scope<'a>) {
         let id = DeclarationId(self.declarations.len());
         let table = &mut self.tables[scope.table];
-        let is_function = matches!(form, Form::Function(_) | Form::Block(Block { kind: BlockKind::Header, .. }));
+        let is_function = matches!(
+            form,
+            DeclarationKind::Function(_) | DeclarationKind::Block(Block { kind: BlockKind::Header, .. })
+        );
         let first =
             *(if is_function { &mut table.functions } else { &mut table.values }).entry(&name.text).or_insert(id);
         if first == id {
@@ -126,14 +131,14 @@ impl<'a> Compiler<'a> {
             self.report
                 .add(problem.at(first.scope.span(first.name.span), "first declared here").help("rename one of them"));
             // Nobody knows which of the two a use means.
-            (first.form, first.value) = (Form::Given, Lazy::Done(Err(Failure::Reported)));
+            (first.form, first.value) = (DeclarationKind::Given, Lazy::Done(Err(Failure::Reported)));
         }
     }
 
     /// Declares a name whose value is known, such as a variable of a family of tests.
     pub(crate) fn declare_given(&mut self, name: &'a Name, value: Value, scope: &Scope<'a>) {
         let id = self.declarations.len();
-        self.declare(name, Form::Given, scope);
+        self.declare(name, DeclarationKind::Given, scope);
         if let Some(declaration) = self.declarations.get_mut(id) {
             declaration.value = Lazy::Done(Ok(value));
         }
@@ -142,7 +147,12 @@ impl<'a> Compiler<'a> {
     /// Makes every use of a name fail in silence, because its declaration has been reported.
     pub(crate) fn declare_failed(&mut self, name: &'a Name, scope: &Scope<'a>) {
         let id = DeclarationId(self.declarations.len());
-        self.declarations.push(Declaration { name, form: Form::Given, scope: scope.clone(), value: Lazy::Waiting });
+        self.declarations.push(Declaration {
+            name,
+            form: DeclarationKind::Given,
+            scope: scope.clone(),
+            value: Lazy::Waiting,
+        });
         let table = &mut self.tables[scope.table];
         table.values.entry(&name.text).or_insert(id);
         table.functions.entry(&name.text).or_insert(id);
@@ -154,7 +164,7 @@ impl<'a> Compiler<'a> {
             let declaration = &self.declarations[at];
             let (form, span) = (declaration.form, declaration.scope.span(declaration.name.span));
             let table = declaration.scope.table;
-            if let (Ok(value), Form::Block(_)) = (self.force(DeclarationId(at), span), form) {
+            if let (Ok(value), DeclarationKind::Block(_)) = (self.force(DeclarationId(at), span), form) {
                 for member in block::members_in(&value) {
                     match member.kind {
                         _ if self.has_given_up() => {}

@@ -8,7 +8,7 @@ use trafspec_ir::units::{Quantity, Unit};
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error, suggest};
 use crate::files::syntax_problem;
-use crate::scope::{DeclarationId, Form, Scope};
+use crate::scope::{DeclarationId, DeclarationKind, Scope};
 use crate::value::{AddressKind, Element, Value};
 
 impl<'a> Compiler<'a> {
@@ -38,8 +38,11 @@ impl<'a> Compiler<'a> {
     }
 
     fn declared_params(&self) -> Vec<(DeclarationId, &'a str)> {
-        let params =
-            self.declarations.iter().enumerate().filter(|(_, declared)| matches!(declared.form, Form::Param(_)));
+        let params = self
+            .declarations
+            .iter()
+            .enumerate()
+            .filter(|(_, declared)| matches!(declared.form, DeclarationKind::Param(_)));
         params.map(|(at, declared)| (DeclarationId(at), declared.name.text.as_str())).collect()
     }
 
@@ -50,7 +53,7 @@ impl<'a> Compiler<'a> {
             let problem = Problem::error(format!("cannot set `{name}`: the spec has no such `param`"));
             match self.tables[0].values.get(&**name).map(|id| &self.declarations[id.0]) {
                 None if !self.files.incomplete => self.report.add(problem.help(suggest(name, &names, "params"))),
-                Some(declared) if matches!(declared.form, Form::Let(_) | Form::Block(_)) => {
+                Some(declared) if matches!(declared.form, DeclarationKind::Let(_) | DeclarationKind::Block(_)) => {
                     let problem = problem.at(declared.scope.span(declared.name.span), "not a param");
                     self.report.add(problem.help("only a value declared with `param` can be set"));
                 }
@@ -81,7 +84,7 @@ impl<'a> Compiler<'a> {
             return self.files.sources[setting.file as usize].text.clone();
         }
         let declared = &self.declarations[id.0];
-        let Form::Param(definition) = declared.form else { return String::new() };
+        let DeclarationKind::Param(definition) = declared.form else { return String::new() };
         trafspec_grammar::on_one_line(self.files.text(declared.scope.span(definition.value.span)))
     }
 }

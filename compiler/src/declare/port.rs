@@ -12,7 +12,7 @@ use trafspec_wire::MacAddr;
 use super::block::members_in;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error};
-use crate::scope::{DeclarationId, Form};
+use crate::scope::{DeclarationId, DeclarationKind};
 use crate::value::{Address, AddressKind, Given, Member, Value};
 
 impl Compiler<'_> {
@@ -23,7 +23,7 @@ impl Compiler<'_> {
         }
         let mut ports = Vec::new();
         for at in 0..self.declarations.len() {
-            if let Form::Block(Block { kind: BlockKind::Port, .. }) = self.declarations[at].form {
+            if let DeclarationKind::Block(Block { kind: BlockKind::Port, .. }) = self.declarations[at].form {
                 match self.force(DeclarationId(at), span) {
                     Ok(declared) => ports.extend(members_in(&declared)),
                     Err(Failure::Reported) => {}

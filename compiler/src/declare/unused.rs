@@ -7,7 +7,7 @@ use trafspec_ir::program::Program;
 
 use crate::eval::Compiler;
 use crate::failure::warning;
-use crate::scope::Form;
+use crate::scope::DeclarationKind;
 
 impl Compiler<'_> {
     /// Goes by the text, because a use in a branch that these params do not take is still a use.
@@ -28,10 +28,12 @@ impl Compiler<'_> {
                 continue;
             }
             match declared.form {
-                Form::Param(_) => {
+                DeclarationKind::Param(_) => {
                     self.report.add(warning(span, format!("nothing uses `{name}`, so setting it has no effect")))
                 }
-                Form::Block(Block { kind: BlockKind::Stream | BlockKind::Flow | BlockKind::Replay, .. }) => {
+                DeclarationKind::Block(Block {
+                    kind: BlockKind::Stream | BlockKind::Flow | BlockKind::Replay, ..
+                }) => {
                     self.report.add(
                         warning(span, format!("no test sends `{name}`")).help(format!("add `send {name}` to a test")),
                     );

@@ -10,7 +10,7 @@ use super::signature::Signature;
 use super::typing::Typing;
 use crate::Input;
 use crate::eval::Compiler;
-use crate::scope::{Form, Scope};
+use crate::scope::{DeclarationKind, Scope};
 use crate::value::{EXCHANGES, Given, Origin, Owner, Selection, Value, words};
 use crate::vocabulary::{attributes_of, procedure_parameters};
 
@@ -140,16 +140,16 @@ impl<'a> Offer<'_, 'a> {
         }
     }
 
-    fn declared(&mut self, wanted: impl Fn(Form) -> bool) {
+    fn declared(&mut self, wanted: impl Fn(DeclarationKind) -> bool) {
         for table in [self.scope.table, 0] {
             let values = &self.compiler.tables[table].values;
             for name in sorted(values.keys()) {
                 let form = self.compiler.declarations[values[name].0].form;
                 let detail = match form {
-                    Form::Block(block) => Some(block.kind.keyword()),
-                    Form::Param(_) => Some("param"),
-                    Form::Let(_) => Some("let"),
-                    Form::Function(_) | Form::Given => None,
+                    DeclarationKind::Block(block) => Some(block.kind.keyword()),
+                    DeclarationKind::Param(_) => Some("param"),
+                    DeclarationKind::Let(_) => Some("let"),
+                    DeclarationKind::Function(_) | DeclarationKind::Given => None,
                 };
                 let (word, detail) = (name.to_owned(), detail.map(str::to_owned));
                 self.found.extend(wanted(form).then_some(Completion { word, kind: CompletionKind::Declared, detail }));
@@ -186,7 +186,7 @@ impl<'a> Offer<'_, 'a> {
         }
         match &selection.owner {
             None => {
-                self.declared(|form| matches!(form, Form::Block(block) if block.kind != BlockKind::Dut));
+                self.declared(|form| matches!(form, DeclarationKind::Block(block) if block.kind != BlockKind::Dut));
                 self.add(CompletionKind::Constant, ["all"]);
                 self.add(CompletionKind::Function, ["class"]);
                 let probes = sorted(self.compiler.tables[self.scope.table].probes.iter().filter(|_| is_trial));

@@ -9,7 +9,7 @@ use trafspec_ir::source::{Source, Span};
 use super::place::{Place, Target};
 use crate::Input;
 use crate::eval::Compiler;
-use crate::scope::{DeclarationId, Form, Scope};
+use crate::scope::{DeclarationId, DeclarationKind, Scope};
 use crate::value::{Value, is_probe_result};
 
 /// The file that declares the word at the offset, and the place in it.
@@ -30,8 +30,10 @@ impl<'a> Compiler<'a> {
             Target::Label(call, label, _) => {
                 let declaration = &self.declarations[self.find_function(&call.name.text, scope)?.0];
                 let names: Vec<&Name> = match declaration.form {
-                    Form::Function(function) => function.parameters.iter().flatten().map(|it| &it.name).collect(),
-                    Form::Block(header) => header.attributes.iter().map(|field| &field.name).collect(),
+                    DeclarationKind::Function(function) => {
+                        function.parameters.iter().flatten().map(|it| &it.name).collect()
+                    }
+                    DeclarationKind::Block(header) => header.attributes.iter().map(|field| &field.name).collect(),
                     _ => return None,
                 };
                 names.into_iter().find(|name| name.text == label.text).map(|name| declaration.scope.span(name.span))

@@ -7,7 +7,7 @@ use trafspec_ir::source::Span;
 use trafspec_wire::Protocol;
 
 use crate::eval::{Arguments, Compiler};
-use crate::scope::{Form, Scope};
+use crate::scope::{DeclarationKind, Scope};
 use crate::value::Value;
 use crate::vocabulary::procedure_parameters;
 
@@ -35,7 +35,7 @@ impl Signature {
 impl<'a> Compiler<'a> {
     pub(super) fn signature(&mut self, name: &str, scope: &Scope<'a>) -> Option<Signature> {
         if let Some(id) = self.find_function(name, scope) {
-            if let Form::Function(definition) = self.declarations[id.0].form {
+            if let DeclarationKind::Function(definition) = self.declarations[id.0].form {
                 let names = definition.parameters.iter().flatten().map(|parameter| parameter.name.text.clone());
                 return Some(Signature::Function(names.collect()));
             }

@@ -6,7 +6,7 @@ use trafspec_wire::Protocol;
 
 use super::{Arguments, Compiler};
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
-use crate::scope::{DeclarationId, Form, Scope};
+use crate::scope::{DeclarationId, DeclarationKind, Scope};
 use crate::value::{Value, exchange};
 use crate::vocabulary::is_procedure;
 
@@ -30,7 +30,7 @@ impl<'a> Compiler<'a> {
         if let Some(id) = self.find_function(name, scope) {
             let arguments = self.arguments(call, scope)?;
             return match self.declarations[id.0].form {
-                Form::Function(definition) => self.call_own(id, definition, &arguments),
+                DeclarationKind::Function(definition) => self.call_own(id, definition, &arguments),
                 _ => match self.force(id, span)? {
                     Value::Header(header) => self.layer(Header::Custom(header), &arguments),
                     _ => Err(Failure::Reported),

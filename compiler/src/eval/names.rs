@@ -4,7 +4,7 @@ use trafspec_ir::source::{Problem, Span};
 
 use super::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, nearest};
-use crate::scope::{DeclarationId, Form, Lazy, Scope};
+use crate::scope::{DeclarationId, DeclarationKind, Lazy, Scope};
 use crate::value::{EXCHANGES, Selection, Sequence, Value, exchange, is_reserved_result, words};
 
 impl<'a> Compiler<'a> {
@@ -74,10 +74,10 @@ impl<'a> Compiler<'a> {
             Lazy::Waiting => declaration.value = Lazy::Running,
         }
         let outcome = self.apart(|this| match form {
-            Form::Let(definition) => this.eval(&definition.value, &scope),
-            Form::Param(definition) => this.param(definition, &scope),
-            Form::Block(block) => this.block(block, &scope),
-            Form::Function(_) | Form::Given => Err(Failure::Reported),
+            DeclarationKind::Let(definition) => this.eval(&definition.value, &scope),
+            DeclarationKind::Param(definition) => this.param(definition, &scope),
+            DeclarationKind::Block(block) => this.block(block, &scope),
+            DeclarationKind::Function(_) | DeclarationKind::Given => Err(Failure::Reported),
         });
         self.declarations[id.0].value = Lazy::Done(outcome.clone());
         outcome

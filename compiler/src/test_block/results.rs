@@ -6,7 +6,7 @@ use trafspec_ir::source::Span;
 use super::measure;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
-use crate::scope::{Form, Scope};
+use crate::scope::{DeclarationKind, Scope};
 use crate::value::{Given, Origin, Owner, Selection, Value, hides_traffic};
 
 impl<'a> Compiler<'a> {
@@ -49,7 +49,7 @@ impl<'a> Compiler<'a> {
                             [scope.table, 0].into_iter().flat_map(|table| self.tables[table].values.keys().copied());
                         return selection.unknown(text, step_span, names.collect()).fail();
                     }
-                    Some(Form::Block(_)) => self.name(text, step_span, scope)?,
+                    Some(DeclarationKind::Block(_)) => self.name(text, step_span, scope)?,
                     _ if !is_measured && self.tables[scope.table].probes.contains(&**text) => Selection::probe(text),
                     _ => self.name(text, step_span, scope)?,
                 };

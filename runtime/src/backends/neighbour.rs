@@ -278,12 +278,12 @@ mod tests {
 
     #[test]
     fn questions_come_from_a_host_that_is_not_the_gateway() {
-        let bare = Neighbour::new(&port(1, &[], "", ""), &[]);
+        let unaddressed = Neighbour::new(&port(1, &[], "", ""), &[]);
         for (asker, target, source) in [
             (tester(), "198.18.0.1", "198.18.0.2"),
             (tester(), "2001:2::1", "2001:2::2"),
-            (bare.clone(), "198.18.0.1", "0.0.0.0"),
-            (bare, "2001:2::1", "fe80::ff:fe00:1"),
+            (unaddressed.clone(), "198.18.0.1", "0.0.0.0"),
+            (unaddressed, "2001:2::1", "fe80::ff:fe00:1"),
         ] {
             let frame = asker.ask(&[], target.parse().unwrap());
             let Some(Message::Request { from, .. }) = Message::read(&frame) else { panic!("{frame:?}") };

@@ -40,7 +40,7 @@ impl From<Answer> for Attempt {
 }
 
 /// Where a search ended. Shares are of the most that it could try.
-pub(super) struct Found {
+pub(super) struct SearchResult {
     /// The highest share that passed, or 0.
     pub share: Exact,
     pub end: SearchEnd,
@@ -86,7 +86,7 @@ impl Search {
     ///
     /// A device that forwards 60% is tried at 100%, 50%, 75%, 62.5%, 56.25% and so on, until those two shares are
     /// within the resolution of each other.
-    pub fn run(&self, mut attempt: impl FnMut(Exact) -> Result<Attempt, Stop>) -> Result<Found, Stop> {
+    pub fn run(&self, mut attempt: impl FnMut(Exact) -> Result<Attempt, Stop>) -> Result<SearchResult, Stop> {
         let mut passed = Exact::ZERO;
         let mut ceiling = Exact::ONE;
         // What the attempt at the ceiling showed.
@@ -95,7 +95,7 @@ impl Search {
         let mut share = Exact::ONE;
         loop {
             match attempt(share)? {
-                Attempt::Passed if share == Exact::ONE => return Ok(Found { share, end: SearchEnd::Top }),
+                Attempt::Passed if share == Exact::ONE => return Ok(SearchResult { share, end: SearchEnd::Top }),
                 Attempt::Passed => passed = share,
                 // This shows nothing of the device, so the attempt above it still explains the ceiling.
                 Attempt::TooSmall => ceiling = share,
@@ -134,7 +134,7 @@ impl Search {
             Attempt::Failed if passed.is_zero() => SearchEnd::Bottom { failed_at: failed_at.unwrap_or(ceiling) },
             Attempt::Passed | Attempt::Failed | Attempt::FailedOutright => SearchEnd::DeviceLimit,
         };
-        Ok(Found { share: passed, end })
+        Ok(SearchResult { share: passed, end })
     }
 
     /// Whether the figure is known well enough, both as a share of the most and as a share of itself.

@@ -5,7 +5,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::outcome::{Bound, Row, UNBOUNDED};
-use super::search::{Attempt, Found, Search, SearchEnd};
+use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Session, Stop, TrialRequest};
 
 /// The figures that rise in proportion with a rate.
@@ -79,7 +79,7 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
 }
 
 /// Marks a row's rates as bounds, if the search did not end at the device's limit. `top` is the row at a share of 1.
-pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Row, found: &Found) {
+pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Row, found: &SearchResult) {
     let (failed_at, why) = match &found.end {
         SearchEnd::DeviceLimit => return,
         SearchEnd::Top => {

@@ -118,12 +118,12 @@ fn repeated_tuples_are_not_new_connections() {
 
 #[test]
 fn flows_that_share_their_tuples_open_each_connection_once() {
-    let twins =
+    let same_tuples =
         firewall("size = 1M, rate = 500cps", "udp(src = inc(1, count = 60000), dst = 80)") + "\nflow g like f { }";
     let criteria = [("r.cps >= 900cps", Fail), ("r.cps ~= 500cps within 5%", Pass)];
-    assert_simulated(&twins, "measure r = connection_rate([f, g], duration = 1s, resolution = 1%)", &criteria);
+    assert_simulated(&same_tuples, "measure r = connection_rate([f, g], duration = 1s, resolution = 1%)", &criteria);
     let criteria = [("all.cps >= 400cps", Invalid), ("all.cps >= 200cps", Pass)];
-    assert_simulated(&twins.replace("1kcps", "200cps"), "send f, g for 1s", &criteria);
+    assert_simulated(&same_tuples.replace("1kcps", "200cps"), "send f, g for 1s", &criteria);
 }
 
 #[test]

@@ -16,7 +16,7 @@ const TRAFFIC: &str = "
 let ip = eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.2, id = inc(0, count = 65536))
 stream signed { from = a, to = b, packet = ip / udp(dst = 9), arrives = eth() / ipv4(dscp = 0), size = 128B, rate = 1kpps }
 stream plain { from = a, to = b, packet = ip / udp(dst = 10), size = 128B, rate = 1kpps, signature = false }
-flow bare { from = a, to = b, packet = ip / tcp(src = inc(1024, count = 1000), dst = 80), rate = 1kcps, steps = [handshake] }
+flow empty_tcp { from = a, to = b, packet = ip / tcp(src = inc(1024, count = 1000), dst = 80), rate = 1kcps, steps = [handshake] }
 test t {
   send SENT for 200ms
   settle 300ms
@@ -73,10 +73,10 @@ fn agrees_with_the_run(names: &[&str]) {
 
 #[test]
 fn streams_and_flows_are_counted_as_the_run_counted_them() {
-    agrees_with_the_run(&["signed", "plain", "bare"]);
+    agrees_with_the_run(&["signed", "plain", "empty_tcp"]);
 }
 
 #[test]
 fn the_tag_is_found_from_sequence_numbers_alone() {
-    agrees_with_the_run(&["bare"]);
+    agrees_with_the_run(&["empty_tcp"]);
 }

@@ -110,7 +110,7 @@ impl Recipe {
         let layers: Vec<(usize, &Layer)> = stream.packet.placed().collect();
         let head = stream.packet.layers.iter().flat_map(Layer::blank).collect();
         let mut recipe = Self { head, patches: Vec::new(), lengths: Vec::new(), checksums: Vec::new() };
-        // What fills a bare frame up to its size is padding, which no length counts.
+        // What fills an empty TCP segment up to its size is padding, which no length counts.
         let content = |size: u32| if stream.is_empty_tcp() { recipe.head.len() } else { size as usize - FCS_LEN };
         let fixed_len = stream.sizes.fixed().map(content);
         for (at, &(start, layer)) in layers.iter().enumerate() {

@@ -20,7 +20,7 @@ pub(super) struct Signatures<'a> {
 
 /// A whole signature, and the byte of the frame at which it starts.
 #[derive(Clone, Copy)]
-pub(super) struct Found {
+pub(super) struct LocatedSignature {
     pub stream: usize,
     pub index: u64,
     start: usize,
@@ -63,13 +63,13 @@ impl<'a> Signatures<'a> {
     }
 
     /// The device may have added or removed headers, so the signature is looked for everywhere.
-    pub fn find(&self, frame: &[u8]) -> Option<Found> {
+    pub fn find(&self, frame: &[u8]) -> Option<LocatedSignature> {
         let (start, bytes) = self.search(frame, 3)?;
         let stream = usize::from(u16::from_be_bytes([bytes[6], bytes[7]]));
-        Some(Found { stream, index: word(bytes, 8).into(), start })
+        Some(LocatedSignature { stream, index: word(bytes, 8).into(), start })
     }
 
-    pub fn move_to_end(&self, frame: &mut [u8], found: Found, left: Nanos) {
+    pub fn move_to_end(&self, frame: &mut [u8], found: LocatedSignature, left: Nanos) {
         let stream = &self.trial.streams[found.stream];
         let size = stream.sizes.at(found.index.min(stream.count - 1)) as usize;
         let end = (found.start + size - FCS_LEN - stream.packet.header_len()).min(frame.len());

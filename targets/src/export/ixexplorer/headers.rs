@@ -149,7 +149,7 @@ fn ipv4(ip: Placed<'_>, carried: &str) -> Object {
     for (option, bit) in [("delay", 4), ("throughput", 3), ("reliability", 2), ("cost", 1), ("reserved", 0)] {
         object.put(option, service >> bit & 1);
     }
-    // Ethernet pads a bare TCP segment, and the padding is no part of the datagram.
+    // Ethernet pads an empty TCP segment, and the padding is no part of the datagram.
     if ip.start + ip.read("length") as usize != ip.frame.len() {
         object.put("lengthOverride", true);
         object.put("totalLength", ip.read("length"));

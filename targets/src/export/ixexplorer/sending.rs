@@ -110,7 +110,7 @@ fn payload(object: &mut Object, stream: &Stream, findings: &mut Findings) {
     };
     object.put("patternType", "repeat");
     object.put("dataPattern", "userpattern");
-    // The bytes after a bare TCP segment are padding.
+    // The bytes after an empty TCP segment are padding.
     object.put("pattern", hex(if stream.is_empty_tcp() { &[0] } else { pattern }));
 }
 

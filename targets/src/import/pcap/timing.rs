@@ -162,7 +162,7 @@ impl Timing {
             let line = Line::new(frames, unit, burst);
             let Some(rate) = line.rate() else { continue };
             let Residue { latest, earliest, mean_delay: least_delay } = line.residue(rate);
-            let hopeless = earliest - latest > 4.0 * (longest_wait + link.tick);
+            let is_far_off = earliest - latest > 4.0 * (longest_wait + link.tick);
             // On a full link any delay has an excuse, so there is a bound on the mean.
             let bound = (span / 10.0).max(4.0 * mean_gap * burst as f64);
             if least_delay > bound {
@@ -170,7 +170,7 @@ impl Timing {
             }
             let mut steady = least_delay <= (mean_gap * burst as f64 / 4.0).max(span / 500.0);
             for digits in 1..=12 {
-                if hopeless && !steady {
+                if is_far_off && !steady {
                     break;
                 }
                 let rate = if unit == Unit::Period { 1.0 / round(1.0 / rate, digits) } else { round(rate, digits) };
