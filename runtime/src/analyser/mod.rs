@@ -58,15 +58,17 @@ pub struct Analyser<'a> {
 impl<'a> Analyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let timeline = Timeline::new(trial);
-        let mut replies = HashMap::new();
+        let mut first_steps = HashMap::new();
         for stream in &trial.streams {
-            if stream.step.as_ref().is_some_and(|step| step.side == Side::Server) {
-                replies.entry(stream.traffic).or_insert(stream);
+            if let Some(step) = &stream.step {
+                first_steps.entry((stream.traffic, step.side == Side::Server)).or_insert(stream);
             }
         }
         let mut trackers = Vec::new();
         for stream in &trial.streams {
-            trackers.push(Tracker::new(stream, replies.get(&stream.traffic).copied(), timeline.clone()));
+            let is_client = stream.step.as_ref().is_some_and(|step| step.side == Side::Client);
+            let opposite = first_steps.get(&(stream.traffic, is_client)).copied();
+            trackers.push(Tracker::new(stream, opposite, timeline.clone()));
         }
         Self {
             trial,

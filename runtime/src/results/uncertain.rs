@@ -151,11 +151,17 @@ impl TrialResults {
 
     /// Returns how many frames a result would gain if some foreign frames were ours.
     fn if_ours(&self, uncertainty: &Uncertainty, result: &ResultRef, port: Option<PortId>, measured: Exact) -> u64 {
+        // Frames with `to = none` are never lost, so `lost == 0` would hide a leak of them.
+        let lost_denies_leaks =
+            result.metric == Metric::Lost && self.summary(&result.subject, result.at).expects_nothing();
         let would_count = |stream: &StreamResults| {
             let counter = counter_for_damage(stream, uncertainty.port);
             // If every frame of a stream arrived where it should, an unknown one there is somebody else's.
             if counter == Metric::Corrupted && stream.lost() == 0 {
                 return false;
+            }
+            if lost_denies_leaks {
+                return counter == Metric::Misdirected;
             }
             if !is_amount_received(result.metric) {
                 return result.metric == counter;

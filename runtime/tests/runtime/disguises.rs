@@ -235,7 +235,82 @@ fn a_conversation_is_not_completed_through_a_nat_that_its_replies_do_not_answer(
     }
     let reply =
         ", reply = eth() / ipv4(src = 198.19.0.2, dst = 202.18.0.2) / udp(src = 80, dst = inc(1024, count = 99))";
-    judged(&flow("udp", reply), &[Pass; 3], nat(0));
+    let translate_back = |frames: &mut Vec<Frame>| {
+        for frame in frames.iter_mut().filter(|frame| frame.port == PortId(0)) {
+            frame.bytes[30] ^= 0x0c;
+            mangle::mend_checksums(&mut frame.bytes, 14);
+        }
+    };
+    judged(&flow("udp", reply), &[Pass; 3], |frames| {
+        nat(0)(frames);
+        translate_back(frames);
+    });
+    judged(&flow("udp", reply), &[Invalid, Invalid, Pass], |_| {});
+    judged(&flow("udp", reply), &[Invalid, Invalid, Pass], nat(0));
+    judged(&flow("udp", reply), &[Invalid, Invalid, Pass], translate_back);
+    judged(&flow("tcp", ""), &[Invalid, Invalid, Pass], translate_back);
+}
+
+#[test]
+fn a_conversation_with_default_addresses_and_ports_is_completed() {
+    for transport in ["udp(src = inc(1024, count = 99))", "tcp(src = inc(1024, count = 99))", "udp()"] {
+        let text = format!(
+            "{PORTS}flow f {{ from = a, to = b, rate = 10cps, count = 8, packet = eth() / ipv4() / {transport} }}
+            test t {{ send f\nexpect f.completed == 8 }}"
+        );
+        judged(&text, &[Pass], |_| {});
+    }
+}
+
+#[test]
+fn a_masqueraded_leak_without_a_signature_is_in_doubt_whatever_its_protocol() {
+    let criteria = "s.misdirected == 0\nb.received == 0\ns.lost == 0";
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("denied.pcap");
+    for packet in [
+        "ipv4(src = 198.18.0.1, dst = 198.19.0.1, proto = 50)",
+        "ipv4(src = 198.18.0.1, dst = 198.19.0.1) / gre()",
+        "ipv4(src = 198.18.0.1, dst = 198.19.0.1) / icmp(type = 8)",
+        "ipv4(src = 198.18.0.1, dst = 239.1.1.1) / udp()",
+    ] {
+        let text = spec(&format!("to = none, signature = false, packet = eth() / {packet}"), criteria);
+        let sent = frames(&first_trial(&compile(&text)));
+        std::fs::write(&path, pcap((0..).step_by(1_000_000).zip(sent.iter().map(|frame| &frame.bytes[..])))).unwrap();
+        let replay = format!(
+            "{PORTS}replay s {{ from = a, to = none, file = {path:?} }}\ntest t {{ send s\nexpect {} }}",
+            criteria.replace('\n', "\nexpect ")
+        );
+        for text in [text, replay] {
+            let masquerade = |bytes: &mut Vec<u8>| {
+                bytes[6..12].fill(2);
+                bytes[26] ^= 0x0c;
+                mend_ipv4(bytes, 14);
+                if bytes[23] == 17 {
+                    mangle::mend_checksums(bytes, 14);
+                }
+            };
+            judged(&text, &[Invalid; 3], in_place(masquerade));
+            let mut refuse = each(|bytes| {
+                let mut error = mangle::icmp_error(&bytes, 14);
+                error[30..34].copy_from_slice(&[198, 19, 0, 1]);
+                mend_ipv4(&mut error, 14);
+                [vec![error], mangle::chatter()].concat()
+            });
+            judged(&text, &[Pass; 3], |frames| {
+                refuse(frames);
+                frames.iter_mut().enumerate().for_each(|(at, frame)| frame.port = PortId(at % 3));
+            });
+        }
+    }
+}
+
+#[test]
+fn junk_where_an_ip_header_is_announced_is_corruption() {
+    for (packet, ip) in [(UDP, 14), (IPV6, 14), ("eth() / vlan(id = 3) / ipv4() / udp()", 18)] {
+        let text = spec(&format!("packet = {packet}, size = 128B"), "s.corrupted == 0\ns.lost == 0");
+        judged(&text, &[Pass, Pass], |_| {});
+        judged(&text, &[Fail, Fail], in_place(|bytes| drop(bytes.splice(ip..ip, [0xde, 0xad, 0xbe, 0xef]))));
+    }
 }
 
 #[test]

@@ -89,3 +89,35 @@ fn an_empty_segment_is_timed_from_when_it_left_and_not_from_when_it_was_due() {
     );
     run_and_verify(&text, |frames| frames.retain(|frame| frame.bytes.len() == 60)).iter().for_each(assert_passes);
 }
+
+fn twins(first: &str, second: &str) -> String {
+    format!(
+        "{PORTS}stream s {{ from = a, to = b, packet = eth() / {first} / udp(), size = 128B, rate = 1kpps, count = 8, signature = false }}
+        stream u like s {{ to = c, packet = eth() / {second} / udp() }}
+        test t {{ send s, u\nexpect all.lost == 0\nexpect all.misdirected == 0 }}"
+    )
+}
+
+#[test]
+fn unsigned_twins_do_not_pass_on_each_others_ports() {
+    let ip = |dscp| format!("ipv4(src = 198.18.0.1, dst = 198.19.0.1, dscp = {dscp})");
+    let tagged = |id| format!("vlan(id = {id}) / {}", ip("be"));
+    for text in [twins(&ip("ef"), &ip("be")), twins(&tagged(5), &tagged(6))] {
+        for (is_swapped, expected) in [(false, Pass), (true, Invalid)] {
+            let outcomes = run_and_verify(&text, |frames| {
+                for frame in frames {
+                    frame.bytes[6..12].fill(2);
+                    if is_swapped {
+                        frame.port = PortId(3 - frame.port.0);
+                    }
+                }
+            });
+            outcomes.iter().for_each(|outcome| assert_eq!(verdicts(outcome), [expected; 2], "{text}"));
+        }
+    }
+    // Without their tags, nothing shows which frames went where.
+    let untag = |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|frame| drop(frame.bytes.drain(12..16)));
+    for outcome in run_and_verify(&twins(&tagged(5), &tagged(6)), untag) {
+        assert_eq!(verdicts(&outcome), [Invalid; 2]);
+    }
+}

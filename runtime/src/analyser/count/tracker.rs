@@ -39,6 +39,8 @@ pub(crate) struct Tracker<'a> {
     pub was_ever_ambiguous: bool,
     /// An arrival could have been this stream's or another's.
     pub has_lookalike: bool,
+    /// A frame arrived that may as well be that of a stream with other destinations.
+    pub may_be_swapped: bool,
     /// This is what was wrong with the last arrival, until a caller takes it.
     pub flaw: Option<Flaw>,
     /// These are the latencies of the frame that `Stream::tagged` names, and of the next.
@@ -70,11 +72,11 @@ struct Path {
 }
 
 impl<'a> Tracker<'a> {
-    /// If the stream is a step of a flow, `reply` is a step that the flow's server sends.
-    pub fn new(stream: &'a Stream, reply: Option<&Stream>, timeline: Timeline) -> Self {
+    /// If the stream is a step of a flow, `opposite` is a step that the flow's other side sends.
+    pub fn new(stream: &'a Stream, opposite: Option<&Stream>, timeline: Timeline) -> Self {
         let mut tracker = Self {
             stream,
-            inspector: Inspector::new(stream, reply),
+            inspector: Inspector::new(stream, opposite),
             paths: Vec::new(),
             destinations: stream.to.ports().len(),
             windows: vec![Window::new(stream.count); stream.to.copies() as usize],
@@ -85,6 +87,7 @@ impl<'a> Tracker<'a> {
             ambiguous: false,
             was_ever_ambiguous: false,
             has_lookalike: false,
+            may_be_swapped: false,
             flaw: None,
             tagged: [None; 2],
             timeline,
@@ -289,7 +292,7 @@ impl<'a> Tracker<'a> {
 
     /// Returns whether the frame could be counted as this one and not be corrupted. It counts nothing.
     pub fn is_sound(&mut self, arrival: Arrival<'_>, identity: Identity) -> bool {
-        self.inspector.inspect(arrival, identity) != Condition::Corrupted && !self.is_quoted_in(arrival.bytes, identity)
+        !self.inspector.is_corrupted(arrival, identity) && !self.is_quoted_in(arrival.bytes, identity)
     }
 
     /// Returns whether a frame was received whose index the sender never reached.

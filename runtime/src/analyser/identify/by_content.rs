@@ -13,7 +13,7 @@ use trafspec_ir::units::Nanos;
 use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
 
-use super::fingerprint::{EXACT, Fingerprint, ROUTED, hash_of_addresses};
+use super::fingerprint::{EXACT, Fingerprint, ROUTED, hash_of_addresses, hashes_of_ends};
 use super::sent_frames::{NEVER, Sent, SentFrames};
 use crate::analyser::count::tracker::Tracker;
 use crate::analyser::{Arrival, Identity, SendTime};
@@ -175,6 +175,19 @@ impl ContentMatcher {
             let key = fingerprint.keys[kind];
             let Some((stream, sent)) = self.best_match(kind, key, arrival, trackers) else { continue };
             self.mark_lookalikes(kind, key, arrival, trackers);
+            if trackers[stream.index()].expects(arrival.port) {
+                // The frame is taken for this stream's because of its port, so it cannot show that the port is right.
+                for rival in self.latest_with(kind, key) {
+                    if !trackers[rival.stream.index()].may_claim(arrival.port)
+                        && let Some(unsigned) = &self.streams[rival.stream.index()]
+                        && let Some(twin) = unsigned.sent.get(rival.index)
+                        && !fingerprint.is_marked_as(&sent.fingerprint, &twin.fingerprint)
+                    {
+                        trackers[stream.index()].may_be_swapped = true;
+                        trackers[rival.stream.index()].may_be_swapped = true;
+                    }
+                }
+            }
             if sent.next_identical_at[kind] <= arrival.time {
                 let tracker = &mut trackers[stream.index()];
                 tracker.ambiguous = true;
@@ -203,17 +216,28 @@ impl ContentMatcher {
 
     /// Returns whether a stream has lately sent a frame with these IP addresses or, if it was not IP, these MACs.
     pub fn has_sent_between(&mut self, stream: StreamId, addresses: &[u8]) -> bool {
-        let Some(unsigned) = &mut self.streams[stream.index()] else { return false };
-        if unsigned.addresses.len() > 2 * REMEMBERED {
+        self.addresses_of(stream).is_some_and(|sent| sent.contains(&hash_of_addresses(addresses)))
+    }
+
+    /// Returns whether a stream has lately sent a packet from the first of these IP addresses, or to the second.
+    pub fn has_sent_from_or_to(&mut self, stream: StreamId, addresses: &[u8]) -> bool {
+        self.addresses_of(stream).is_some_and(|sent| hashes_of_ends(addresses).iter().any(|end| sent.contains(end)))
+    }
+
+    fn addresses_of(&mut self, stream: StreamId) -> Option<&HashSet<u64>> {
+        let unsigned = self.streams[stream.index()].as_mut()?;
+        // Each frame adds up to three hashes.
+        if unsigned.addresses.len() > 6 * REMEMBERED {
             unsigned.addresses.clear();
             unsigned.gathered_until = 0;
         }
         let gathered_until = unsigned.gathered_until;
         for sent in unsigned.sent.frames.iter().rev().take_while(|sent| sent.index >= gathered_until) {
             unsigned.addresses.insert(sent.fingerprint.addresses);
+            unsigned.addresses.extend(sent.fingerprint.ends);
             unsigned.gathered_until = unsigned.gathered_until.max(sent.index + 1);
         }
-        unsigned.addresses.contains(&hash_of_addresses(addresses))
+        Some(&unsigned.addresses)
     }
 
     /// Returns the latest frame with this key of each stream that has sent one.

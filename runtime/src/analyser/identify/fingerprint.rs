@@ -36,6 +36,11 @@ pub(super) struct Fingerprint {
     pub headers: Option<u64>,
     /// This is the hash of the IP addresses or, in a frame that is not IP, of the MACs.
     pub addresses: u64,
+    /// These are the hashes of the source and of the destination IP address, each on its own.
+    pub ends: [u64; 2],
+    /// These are the outermost DSCP and VLAN, which a device may keep or change.
+    dscp: Option<u8>,
+    vlan: Option<u16>,
     /// This many checksums and lengths are wrong, among those that the keys do not cover.
     faults: u8,
     /// In a frame that is not IP, this many bytes follow the headers. The keys do not count zeros at its end.
@@ -44,6 +49,12 @@ pub(super) struct Fingerprint {
 
 pub(super) fn hash_of_addresses(addresses: &[u8]) -> u64 {
     FixedState::default().hash_one(addresses)
+}
+
+/// `addresses` holds the source and then the destination.
+pub(super) fn hashes_of_ends(addresses: &[u8]) -> [u64; 2] {
+    let (source, destination) = addresses.split_at(addresses.len() / 2);
+    [(0u8, source), (1, destination)].map(|end| FixedState::default().hash_one(end))
 }
 
 /// Returns whether a tunnel's UDP or GRE header has a checksum that is wrong.
@@ -67,7 +78,16 @@ impl Fingerprint {
         // A UDP or GRE header turns out to be a tunnel's if another such header follows it.
         let mut transport: Option<HeaderSpan> = None;
         let mut faults = 0;
+        let mut dscp = None;
+        let mut vlan = None;
         for found in dissect::headers(frame) {
+            let first_word = || u16::from_be_bytes([frame[found.start], frame[found.start + 1]]);
+            match found.protocol {
+                Protocol::Ipv4 if dscp.is_none() => dscp = Some(frame[found.start + 1] >> 2),
+                Protocol::Ipv6 if dscp.is_none() => dscp = Some((first_word() >> 6) as u8 & 0x3f),
+                Protocol::Vlan if vlan.is_none() => vlan = Some(first_word() & 0xfff),
+                _ => {}
+            }
             match found.protocol {
                 Protocol::Udp | Protocol::Gre => transport = Some(found),
                 Protocol::Eth | Protocol::Vlan | Protocol::Mpls | Protocol::Ipv4 | Protocol::Ipv6 => {
@@ -86,7 +106,19 @@ impl Fingerprint {
         }
         let Some(inner) = inner else {
             let hash = hasher.hash_one(frame);
-            return (Self { keys: [hash; 2], headers: None, addresses: hash, faults, unmeasured_len: 0 }, frame.len());
+            return (
+                Self {
+                    keys: [hash; 2],
+                    headers: None,
+                    addresses: hash,
+                    ends: [hash; 2],
+                    dscp,
+                    vlan,
+                    faults,
+                    unmeasured_len: 0,
+                },
+                frame.len(),
+            );
         };
 
         let end = inner.declared_end.map_or(frame.len(), |end| end.clamp(inner.end(), frame.len()));
@@ -108,7 +140,27 @@ impl Fingerprint {
         let headers = hasher.hash_one((forwarded_by, unchanging_fields(&inner, header), transport, content.len()));
         let routed = hasher.hash_one((headers, payload));
         let exact = hasher.hash_one((routed, &frame[..inner.end()], padding));
-        (Self { keys: [exact, routed], headers: is_ip.then_some(headers), addresses, faults, unmeasured_len }, end)
+        let ends = if is_ip { hashes_of_ends(&header[inner.protocol.addresses()]) } else { [addresses; 2] };
+        (
+            Self {
+                keys: [exact, routed],
+                headers: is_ip.then_some(headers),
+                addresses,
+                ends,
+                dscp,
+                vlan,
+                faults,
+                unmeasured_len,
+            },
+            end,
+        )
+    }
+
+    /// Returns whether this frame has the DSCP or the VLAN with which `sent` left, and `rival` did not.
+    pub fn is_marked_as(&self, sent: &Self, rival: &Self) -> bool {
+        let by_dscp = self.dscp.is_some() && self.dscp == sent.dscp && self.dscp != rival.dscp;
+        let by_vlan = self.vlan.is_some() && self.vlan == sent.vlan && self.vlan != rival.vlan;
+        by_dscp || by_vlan
     }
 
     /// Returns how many zeros have been added to the frame that was sent, if it has no length field to say so.

@@ -121,6 +121,15 @@ impl<'a> ExpectedHeaders<'a> {
         known.filter(|(_, protocol)| protocol.is_ip()).last()
     }
 
+    /// Returns whether the stream has IP headers, and the spec sets no field that could make one unreadable.
+    fn sends_readable_ip(&self) -> bool {
+        let is_odd = |layer: &Layer| {
+            layer.protocol().is_some_and(Protocol::is_ip)
+                && ["version", "ihl"].iter().any(|name| layer.get(name).is_some())
+        };
+        self.inner_ip().is_some() && !self.stream.packet.layers.iter().any(is_odd)
+    }
+
     /// Divides `head`, which is all of a frame before its payload, into headers. Returns `None` if they are broken.
     pub fn walk(&self, head: &[u8]) -> Option<Vec<Part<'a>>> {
         let mut parts = Vec::new();
@@ -151,6 +160,12 @@ impl<'a> ExpectedHeaders<'a> {
                 at = found.end();
                 next = found.next;
                 continue;
+            }
+            // No host reads on if an IP header is announced and is not there. Behind a label, IP is only a guess.
+            let previous = parts.last().and_then(Part::known).map(|found| found.protocol);
+            let is_guess = matches!(previous, None | Some(Protocol::Mpls | Protocol::Gtpu));
+            if next.is_some_and(Protocol::is_ip) && !is_guess && self.sends_readable_ip() {
+                return None;
             }
             // The device may have wrapped the frame in something unknown. The IP header that was sent must still follow.
             parts.push(Part::Unknown);

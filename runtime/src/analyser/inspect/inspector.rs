@@ -42,7 +42,7 @@ pub(crate) struct Inspector<'a> {
     expected_headers: ExpectedHeaders<'a>,
     /// There is one of these for each field of `arrives`, in order.
     expected_values: Vec<Expectation<'a>>,
-    /// A client's step is held to these, until a frame arrives with another tuple.
+    /// A flow's step is held to these, until a frame arrives with another tuple.
     tuples: Option<Box<AnsweredTuples>>,
     saw_translation: bool,
     shuffle: Shuffle,
@@ -73,8 +73,8 @@ fn raw_payload(stream: &Stream) -> Vec<u8> {
 }
 
 impl<'a> Inspector<'a> {
-    /// If the stream is a step of a flow, `reply` is a step that the flow's server sends.
-    pub fn new(stream: &'a Stream, reply: Option<&Stream>) -> Self {
+    /// If the stream is a step of a flow, `opposite` is a step that the flow's other side sends.
+    pub fn new(stream: &'a Stream, opposite: Option<&Stream>) -> Self {
         let signature_len = if stream.signed { signature::LEN } else { 0 };
         let overhead = if stream.is_empty_tcp() {
             // Whatever follows the headers of such a frame is padding.
@@ -95,7 +95,7 @@ impl<'a> Inspector<'a> {
             raw_payload: raw_payload(stream),
             expected_headers: ExpectedHeaders::new(stream),
             expected_values: expected_values.collect(),
-            tuples: AnsweredTuples::of(stream, reply),
+            tuples: AnsweredTuples::of(stream, opposite),
             saw_translation: false,
             shuffle: stream.shuffled_order(),
             header_mask: None,
@@ -111,6 +111,14 @@ impl<'a> Inspector<'a> {
             return Condition::Intact;
         }
         self.inspect_in_full(arrival, identity)
+    }
+
+    /// Inspects a frame that is not being counted. It may be one on its way out, so its tuple says nothing of the device.
+    pub fn is_corrupted(&mut self, arrival: Arrival<'_>, identity: Identity) -> bool {
+        let tuples = self.tuples.take();
+        let condition = self.inspect(arrival, identity);
+        self.tuples = tuples;
+        condition == Condition::Corrupted
     }
 
     /// Returns a quick test of a frame and its index, once there is one. The frames that it passes are intact, have no
@@ -190,7 +198,7 @@ impl<'a> Inspector<'a> {
         self.judge_headers(head, index)
     }
 
-    /// Returns false for a request, which fits `header_mask`, whose tuple is not one that the flow's replies answer.
+    /// Returns false for a step, which fits `header_mask`, whose tuple is not the one that the other side uses.
     #[inline]
     fn is_answered(&self, frame: &[u8], index: u64) -> bool {
         let Some(tuples) = &self.tuples else { return true };
@@ -198,7 +206,7 @@ impl<'a> Inspector<'a> {
         tuples.include(frame, place, index, self.shuffle.at(index))
     }
 
-    /// Returns whether a request has arrived with a tuple that the flow's replies do not answer.
+    /// Returns whether a step has arrived with a tuple that the other side does not use.
     pub fn saw_translation(&self) -> bool {
         self.saw_translation
     }

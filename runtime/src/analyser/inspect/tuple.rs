@@ -1,11 +1,10 @@
-//! Notices when a flow's request arrives with other addresses or ports than its reply answers.
+//! Notices when a step of a flow arrives with other addresses or ports than the other side uses.
 //!
 //! A flow's replies are made from the spec, and not from what arrived. Behind a NAT they go to the client's private
 //! address, which no real server could know. Their arrival then says nothing about the way back through the NAT.
 
 use std::ops::Range;
 
-use trafspec_ir::program::Side;
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::Values;
 
@@ -19,25 +18,20 @@ pub(super) struct TuplePlace {
 /// The source and destination address, and the source and destination port, of each conversation.
 type Tuples = [Values; 4];
 
-/// The tuples with which a client's step may arrive.
-pub(super) struct AnsweredTuples {
-    as_sent: Tuples,
-    /// A spec can write its `reply` for a translation that it knows. This is that reply's tuple, turned round.
-    as_answered: Option<Tuples>,
-}
+/// The tuples with which a step must arrive, for the host there to know its conversation.
+pub(super) struct AnsweredTuples(Tuples);
 
 impl AnsweredTuples {
-    /// `reply` is a step that the server of the same flow sends. Returns `None` unless `stream` is a client's step.
-    pub fn of(stream: &Stream, reply: Option<&Stream>) -> Option<Box<Self>> {
-        if stream.step.as_ref()?.side != Side::Client {
-            return None;
-        }
-        let as_sent = stream.tuple()?.fields.map(Values::new);
-        let as_answered = reply.and_then(Stream::tuple).map(|tuple| {
+    /// `opposite` is a step that the other side of the same flow sends. Its tuple, turned round, is the one to expect,
+    /// which also holds if the spec writes its `reply` for a translation. Returns `None` unless `stream` is a step.
+    pub fn of(stream: &Stream, opposite: Option<&Stream>) -> Option<Box<Self>> {
+        stream.step.as_ref()?;
+        let as_sent = stream.tuple()?.fields;
+        let turned_round = opposite.and_then(Stream::tuple).map(|tuple| {
             let [source, destination, source_port, destination_port] = tuple.fields;
-            [destination, source, destination_port, source_port].map(Values::new)
+            [destination, source, destination_port, source_port]
         });
-        Some(Box::new(Self { as_sent, as_answered }))
+        Some(Box::new(Self(turned_round.unwrap_or(as_sent).map(Values::new))))
     }
 
     #[inline]
@@ -46,8 +40,7 @@ impl AnsweredTuples {
         let (source, destination) = addresses.split_at(addresses.len() / 2);
         let port = |at: usize| u128::from(u16::from_be_bytes([frame[at], frame[at + 1]]));
         let arrived = [address(source), address(destination), port(place.ports), port(place.ports + 2)];
-        let is_in = |tuples: &Tuples| tuples.iter().zip(arrived).all(|(sent, value)| sent.at(index, shuffled) == value);
-        is_in(&self.as_sent) || self.as_answered.as_ref().is_some_and(is_in)
+        self.0.iter().zip(arrived).all(|(expected, value)| expected.at(index, shuffled) == value)
     }
 }
 

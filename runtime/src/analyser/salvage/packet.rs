@@ -86,6 +86,18 @@ impl<'a> Packet<'a> {
         packet
     }
 
+    /// Returns whether a router sends such packets of its own accord: ICMP errors, neighbour discovery, MLD, and
+    /// whatever goes to a group that is never routed, such as IGMP reports and OSPF.
+    pub fn is_control_traffic(&self) -> bool {
+        let destination = &self.addresses[self.addresses.len() / 2..];
+        let is_to_local_group = matches!(destination, [224, 0, 0, _] | [0xff, 2, _, _, _, ..]);
+        let is_control_message = matches!(
+            (self.transport, self.ports),
+            (Some(Protocol::Icmp), Some([3..=5 | 9..=12, _])) | (Some(Protocol::Icmpv6), Some([1..=127 | 130..=137 | 143, _]))
+        );
+        is_to_local_group || is_control_message
+    }
+
     pub fn is_broken(&self) -> bool {
         self.is_mangled || self.has_wrong_checksum
     }

@@ -173,12 +173,14 @@ impl StreamPattern {
         if packet.is_reset && !self.sends_resets {
             return Evidence::None;
         }
+        // A pattern with no known transport fits every protocol, and so would fit what a router says to our address.
+        let is_routers_own = pattern.transport.is_none() && packet.is_control_traffic();
         match pattern.matching_ends(packet) {
             [true, true] if packet.is_in_unknown_header => Evidence::Headers,
             [true, true] if packet.is_broken() || self.has_lost_its_signature(pattern, packet) => Evidence::Certain,
             [true, true] => Evidence::Headers,
             // Address translation changes one end, and leaves the other.
-            [true, false] | [false, true] if packet.ports.is_some() && !packet.is_in_unknown_header => Evidence::Weak,
+            [true, false] | [false, true] if !is_routers_own && !packet.is_in_unknown_header => Evidence::Weak,
             _ => Evidence::None,
         }
     }

@@ -54,7 +54,7 @@ impl Analyser<'_> {
                 Some(_) if is_of_another_trial => continue,
                 Some(pattern) => pattern.evidence(frame),
                 // A capture that is replayed may hold old signatures.
-                None => self.evidence_of_replay(id, frame),
+                None => self.evidence_of_replay(id, stream.from == arrival.port, frame),
             };
             let may_be_changed = !is_of_another_trial && self.may_be_changed_beyond_knowing(id, stream, arrival, frame);
             suspects.add(id, evidence.max(if may_be_changed { Evidence::Weak } else { Evidence::None }));
@@ -110,7 +110,7 @@ impl Analyser<'_> {
         named
     }
 
-    fn evidence_of_replay(&mut self, stream: StreamId, frame: &UnknownFrame<'_>) -> Evidence {
+    fn evidence_of_replay(&mut self, stream: StreamId, is_at_sender: bool, frame: &UnknownFrame<'_>) -> Evidence {
         // Hosts answer and ask for each other's addresses, whatever is being replayed.
         if frame.is_arp {
             return Evidence::None;
@@ -120,6 +120,14 @@ impl Analyser<'_> {
             if self.by_content.has_sent_between(stream, packet.addresses) {
                 let is_certain = packet.is_broken() && !packet.is_in_unknown_header && !packet.is_reset;
                 evidence = evidence.max(if is_certain { Evidence::Certain } else { Evidence::Headers });
+            }
+            // Address translation changes one end, and leaves the other. A device's answers go back to the sender.
+            let is_devices_own = is_at_sender || packet.is_reset || packet.is_control_traffic();
+            if !is_devices_own
+                && !packet.is_in_unknown_header
+                && self.by_content.has_sent_from_or_to(stream, packet.addresses)
+            {
+                evidence = evidence.max(Evidence::Weak);
             }
         }
         if frame.macs.is_some_and(|macs| self.by_content.has_sent_between(stream, macs)) {

@@ -105,7 +105,7 @@ impl<'a> Model<'a> {
                 counts.reordered += u64::from(index < *next);
                 counts.altered += u64::from(delivery.has_lower_ttl && sent.checks_ttl);
                 counts.greatest_latency = counts.greatest_latency.max(delivery.latency);
-                counts.is_translated |= delivery.is_translated && !sent.steps[step];
+                counts.is_translated |= delivery.is_translated;
                 *next = (index + 1).max(*next);
                 silent.remove(&part(&frame));
             } else {

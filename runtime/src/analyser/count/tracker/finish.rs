@@ -13,8 +13,11 @@ use crate::results::{Cadence, ClassResults, Missing, StreamResults, Tally};
 const FREE_VISITS: u64 = 1 << 26;
 const VISITS_FOR_AN_ARRIVAL: u64 = 1 << 10;
 
-const TRANSLATED: &str = "its requests arrived with other addresses or ports, which its replies do not answer; \
-                          send it past the address translation, or write a `reply` for the translated tuple";
+const TRANSLATED: &str = "its steps arrived with other addresses or ports than the other side uses; \
+                          send it past the address translation, or write a `reply` for the translated tuple \
+                          and check that the device translates both ways";
+const SWAPPED: &str = "its unsigned frames arrive looking like those of a stream with another `to`; give each its own \
+                       payload or IP `id`";
 
 impl Tracker<'_> {
     /// `late` says whether the tester was late beyond its tolerance. A step of a flow also gives what it is missing.
@@ -47,6 +50,10 @@ impl Tracker<'_> {
             completed: None,
             transactions: None,
         };
+        if self.may_be_swapped {
+            results.mark_unmeasured(Need::Arrivals, SWAPPED);
+            results.mark_unmeasured(Need::Strays, SWAPPED);
+        }
         if self.inspector.saw_translation() {
             results.mark_unmeasured(Need::Replies, TRANSLATED);
         }
