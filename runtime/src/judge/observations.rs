@@ -104,6 +104,10 @@ impl<'a> Observations<'a> {
                 let why = "the search that `at` names found no rate that passed, so nothing was sent";
                 return Observation::NothingArrived(why.to_owned());
             }
+            Some(Untested::NothingPassed) => {
+                let why = "no trial of the search passed: even the smallest delivered nothing, or was not clean";
+                return Observation::NothingArrived(why.to_owned());
+            }
             Some(Untested::NeverArrived(id)) => {
                 let name = &self.program.traffic(*id).name;
                 return Observation::NothingArrived(format!("nothing arrived of `{name}` in any trial"));
@@ -127,6 +131,17 @@ impl<'a> Observations<'a> {
             let least = estimate.measured;
             let most = Quantity { value: least.value + bound.above, ..least };
             estimate.limits = Some(Limits { least, most, why: bound.why.clone(), is_line_rate: bound.is_line_rate });
+        }
+        if let Observation::Known(estimate) = &mut observation {
+            let measured = estimate.measured;
+            if let Some((_, why)) = row.in_doubt.iter().find(|(metric, _)| *metric == result.metric) {
+                estimate.widen(measured.value, UNBOUNDED, why);
+            }
+            if row.ended_unclean {
+                let why = "the search ended at a trial that was not clean, so the device may forward more; see that \
+                           trial in the report's log";
+                estimate.widen(measured.value, UNBOUNDED, why);
+            }
         }
         observation
     }

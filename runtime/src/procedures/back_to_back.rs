@@ -6,8 +6,8 @@ use trafspec_ir::program::{Figure, Measure, Metric};
 use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
 
-use super::outcome::{Bound, Row, UNBOUNDED};
-use super::search::{Attempt, Search};
+use super::outcome::{Bound, Row, UNBOUNDED, Untested};
+use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Answer, Session, Stop, TrialRequest};
 use crate::results::TrialResults;
 
@@ -33,11 +33,17 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
     let mut found = vec![Vec::new(); members + 1];
     // For the whole and then each member, whether a repeat lost nothing in the longest burst that was allowed.
     let mut reached_limit = vec![false; members + 1];
+    // Likewise, whether a trial that was not clean ended a search.
+    let mut ended_unclean = vec![false; members + 1];
     for _ in 0..session.repeats(trials) {
         let mut tried = HashMap::new();
         let mut shortest = Exact::ONE;
         for member in 0..members {
-            let share = longest_burst(session, &rates, member, &mut tried)?;
+            let SearchResult { share, end } = longest_burst(session, &rates, member, &mut tried)?;
+            if matches!(end, SearchEnd::Unclean) {
+                ended_unclean[0] = true;
+                ended_unclean[member + 1] = true;
+            }
             reached_limit[member + 1] |= share == Exact::ONE;
             shortest = shortest.min(share);
             found[member + 1].push(frames_in_burst(session.measure, rates[member], share));
@@ -53,6 +59,12 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
         let mean = repeats.iter().map(|&frames| Exact::from(frames)).sum::<Exact>() / repeats.len().into();
         let mut row = Row::new(traffic);
         row.set(Figure::Frames, mean);
+        row.ended_unclean = ended_unclean[at];
+        // The whole includes every member, so it has no figure if one of them has none.
+        let passed_nothing = |row: usize| !reached_limit[row] && found[row].iter().all(|&frames| frames == 0);
+        if passed_nothing(at) || (at == 0 && (1..=members).any(passed_nothing)) {
+            row.untested = Some(Untested::NothingPassed);
+        }
         if let Some(throughput) = &throughput {
             // The device forwards at its throughput all through the burst; only the excess was buffered.
             let buffered = mean * (Exact::ONE - total(throughput, at) / total(&rates, at)).max(Exact::ZERO);
@@ -91,9 +103,9 @@ fn longest_burst(
     rates: &[Exact],
     member: usize,
     tried: &mut HashMap<Vec<u64>, Vec<bool>>,
-) -> Result<Exact, Stop> {
+) -> Result<SearchResult, Stop> {
     let longest = rates[member] * session.measure.duration().0;
-    let found = Search::for_count(resolution(session.traffic, session.measure), longest).run(|share| {
+    Search::for_count(resolution(session.traffic, session.measure), longest).run(|share| {
         let counts = counts(session.measure, rates, share);
         if counts[member] == 0 {
             return Ok(Attempt::Passed);
@@ -101,13 +113,10 @@ fn longest_burst(
         if !tried.contains_key(&counts) {
             let trial = session.traffic.counted_trial(rates, &counts)?;
             let request = TrialRequest { member: Some(member), flaw: stretched, ..TrialRequest::lossless(rates) };
-            let (passed, failed_outright, results) = match session.run_trial(&trial, request)? {
-                Answer::Valid { passed, failed_outright, results, .. } => (passed, failed_outright, results),
-                beyond => return Ok(beyond.into()),
+            let (passed, results) = match session.run_trial(&trial, request)? {
+                Answer::Valid { passed, failed_outright: false, results, .. } => (passed, results),
+                other => return Ok(other.into()),
             };
-            if failed_outright {
-                return Ok(Attempt::FailedOutright);
-            }
             // A trial that leaves a doubt either way answers only the question that was asked of it.
             if results.tester.has_doubts() || stretched(&trial, &results).is_some() {
                 return Ok(if passed { Attempt::Passed } else { Attempt::Failed });
@@ -119,8 +128,7 @@ fn longest_burst(
             tried.insert(counts.clone(), (0..rates.len()).map(whole).collect());
         }
         Ok(if tried[&counts][member] { Attempt::Passed } else { Attempt::Failed })
-    })?;
-    Ok(found.share)
+    })
 }
 
 /// The statistics that RFC 9004 asks a report to give.

@@ -7,7 +7,7 @@ use trafspec_ir::program::{Figure, Flow, Metric};
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
 
-use super::outcome::{Bound, Row, UNBOUNDED};
+use super::outcome::{Bound, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd};
 use super::session::{Answer, Session, Stop, TrialRequest};
 use super::throughput::{bound_rates, is_too_small, scaled, search_up_to};
@@ -155,8 +155,9 @@ pub(super) fn capacity(session: &mut Session<'_, '_>) -> Result<(), Stop> {
         note_repeats(session, repeats);
         connections -= repeats;
     }
+    let ended_unclean = matches!(found.end, SearchEnd::Unclean);
     let bound = match found.end {
-        SearchEnd::DeviceLimit | SearchEnd::Bottom { .. } => None,
+        SearchEnd::DeviceLimit | SearchEnd::Unclean | SearchEnd::Bottom { .. } => None,
         SearchEnd::Top => {
             let why = format!(
                 "the device held all {} connections that the flow's tuples, `count` and `rate * duration` allow, so \
@@ -176,6 +177,10 @@ pub(super) fn capacity(session: &mut Session<'_, '_>) -> Result<(), Stop> {
     for traffic in [None, Some(session.measure.traffic[0])] {
         let mut row = Row::new(traffic);
         row.set(Figure::Connections, connections.into());
+        row.ended_unclean = ended_unclean;
+        if connections == 0 && bound.is_none() {
+            row.untested = Some(Untested::NothingPassed);
+        }
         row.bounds.extend(bound.clone().map(|bound| (Metric::Figure(Figure::Connections), bound)));
         session.outcome.rows.push(row);
     }

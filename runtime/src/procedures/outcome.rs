@@ -60,6 +60,10 @@ pub struct Row {
     pub(super) bounds: Vec<(Metric, Bound)>,
     /// This is set if frames that the row is about were never sent or never arrived. No criterion on it can then pass.
     pub(crate) untested: Option<Untested>,
+    /// Whether a trial that was not clean ended the search. Its figures then meet no upper limit.
+    pub(crate) ended_unclean: bool,
+    /// The counts that frames in doubt may raise, each with the reason.
+    pub(crate) in_doubt: Vec<(Metric, String)>,
 }
 
 /// Says that the device's limit is at least a row's figure, and may be more.
@@ -76,6 +80,8 @@ pub(crate) struct Bound {
 pub(crate) enum Untested {
     /// The rate came from a search in which the device passed none.
     NoThroughput,
+    /// The search's own figure is 0 because even its smallest trial delivered nothing, or was not clean.
+    NothingPassed,
     /// This member's rate came to less than one frame in a trial.
     TooSlow(TrafficId),
     /// Not one frame of this member arrived in any trial.
@@ -109,7 +115,16 @@ pub enum TrialEnd {
 
 impl Row {
     pub(super) fn new(traffic: Option<TrafficId>) -> Self {
-        Self { load: None, traffic, figures: Vec::new(), summary: None, bounds: Vec::new(), untested: None }
+        Self {
+            load: None,
+            traffic,
+            figures: Vec::new(),
+            summary: None,
+            bounds: Vec::new(),
+            untested: None,
+            ended_unclean: false,
+            in_doubt: Vec::new(),
+        }
     }
 
     pub(super) fn set(&mut self, figure: Figure, value: Exact) {
@@ -167,6 +182,8 @@ impl Row {
         }
         total.bounds = Self::summed_bounds(rows);
         total.untested = rows.iter().find_map(|row| row.untested);
+        total.ended_unclean = rows.iter().any(|row| row.ended_unclean);
+        total.in_doubt = rows.iter().flat_map(|row| row.in_doubt.iter().cloned()).collect();
         total
     }
 }

@@ -18,8 +18,10 @@ pub(super) enum Attempt {
     Passed,
     /// Too much was lost, and less may not be.
     Failed,
-    /// Nothing arrived, or frames arrived that should not have. Neither comes of too much load.
-    FailedOutright,
+    /// Not one of the frames arrived.
+    NothingArrived,
+    /// Frames arrived that should not have, so the trial shows no limit to what the device lets through.
+    Unclean,
     /// The trial would hold no frame, so it was not sent.
     TooSmall,
     /// The traffic as written cannot test so much, as when a flow has too few tuples. Holds what to change.
@@ -32,7 +34,8 @@ impl From<Answer> for Attempt {
     fn from(answer: Answer) -> Self {
         match answer {
             Answer::Valid { passed: true, .. } => Self::Passed,
-            Answer::Valid { failed_outright: true, .. } => Self::FailedOutright,
+            Answer::Valid { is_unclean: true, .. } => Self::Unclean,
+            Answer::Valid { failed_outright: true, .. } => Self::NothingArrived,
             Answer::Valid { .. } => Self::Failed,
             Answer::BeyondTester(why) => Self::BeyondTester(why),
         }
@@ -49,6 +52,8 @@ pub(super) struct SearchResult {
 pub(super) enum SearchEnd {
     /// The device failed just above the share, so that is its figure.
     DeviceLimit,
+    /// The trial just above the share was not clean, so the device may forward any amount more.
+    Unclean,
     /// The device passed at the most that could be tried, so its own limit is not known.
     Top,
     /// The traffic could test no more, so the device's limit lies from the share up to where it failed, if it did.
@@ -100,7 +105,7 @@ impl Search {
                 // This shows nothing of the device, so the attempt above it still explains the ceiling.
                 Attempt::TooSmall => ceiling = share,
                 other => {
-                    if matches!(other, Attempt::Failed | Attempt::FailedOutright) {
+                    if matches!(other, Attempt::Failed | Attempt::NothingArrived | Attempt::Unclean) {
                         failed_at = Some(share);
                     }
                     ceiling = share;
@@ -132,7 +137,8 @@ impl Search {
             Attempt::BeyondTraffic(why) if passed.is_zero() => return Err(Stop::Invalid(why)),
             Attempt::BeyondTraffic(why) => SearchEnd::TrafficLimit { why, failed_at },
             Attempt::Failed if passed.is_zero() => SearchEnd::Bottom { failed_at: failed_at.unwrap_or(ceiling) },
-            Attempt::Passed | Attempt::Failed | Attempt::FailedOutright => SearchEnd::DeviceLimit,
+            Attempt::Unclean => SearchEnd::Unclean,
+            Attempt::Passed | Attempt::Failed | Attempt::NothingArrived => SearchEnd::DeviceLimit,
         };
         Ok(SearchResult { share: passed, end })
     }

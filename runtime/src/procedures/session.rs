@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, Subject, Test, TrafficId};
+use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, ResultRef, Step, Subject, Test, TrafficId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
@@ -13,6 +13,9 @@ use crate::results::{Reading, Remark, Summary, Tally, TrialResults};
 
 /// A trial that is invalid this many times over is beyond the tester.
 const ATTEMPTS: u32 = 4;
+
+/// The counts of frames that arrived and are not received.
+const STRAYS: [Metric; 3] = [Metric::Misdirected, Metric::Corrupted, Metric::Duplicates];
 
 const UNCLEAN_TRIALS: &str = "a trial in which frames are misdirected, duplicated, corrupted or altered does not pass; \
                               if a switch floods until it has learned its addresses, send learning frames in `before`";
@@ -52,6 +55,7 @@ pub(super) enum Answer {
         passed: bool,
         /// The trial was not clean, or nothing arrived in it.
         failed_outright: bool,
+        is_unclean: bool,
         /// How many more frames, or conversations, were lost than were allowed to be.
         excess_loss: Exact,
         results: Box<TrialResults>,
@@ -121,6 +125,19 @@ impl<'a, 'c> Session<'a, 'c> {
         Subject::Traffic(member.map_or_else(|| self.measure.traffic.clone(), |at| vec![self.measure.traffic[at]]))
     }
 
+    /// The steps of this measure that the test's criteria name, such as 0.6 for `f[60%].loss`.
+    pub fn named_loads(&self) -> Vec<Exact> {
+        let mut loads = Vec::new();
+        for step in &self.test.steps {
+            if let Step::Expect(criterion) = step {
+                let results = criterion.condition.results().into_iter();
+                loads
+                    .extend(results.filter(|result| result.step == self.outcome.step).filter_map(|result| result.load));
+            }
+        }
+        loads
+    }
+
     /// Whether the loss of this traffic counts in a trial for one member, or with `None` for all of them.
     pub fn is_judged(&self, traffic: TrafficId, member: Option<usize>) -> bool {
         match member {
@@ -176,6 +193,7 @@ impl<'a, 'c> Session<'a, 'c> {
             return Ok(Answer::Valid {
                 passed: end == TrialEnd::Passed,
                 failed_outright: is_unclean || count(&summary, Metric::Received) == 0,
+                is_unclean,
                 excess_loss,
                 results: Box::new(results),
             });
@@ -214,7 +232,44 @@ impl<'a, 'c> Session<'a, 'c> {
         if let Reading::Unmeasured(why) = summary.get(counted) {
             return Some(why);
         }
-        if *end == TrialEnd::Passed { (request.flaw)(trial, results) } else { None }
+        if *end != TrialEnd::Passed {
+            return None;
+        }
+        self.doubt_of_pass(results, summary, request).or_else(|| (request.flaw)(trial, results))
+    }
+
+    /// Why a trial that passed would not have, if the frames in doubt were what they may be.
+    fn doubt_of_pass(&self, results: &TrialResults, summary: &Summary, request: TrialRequest<'_>) -> Option<String> {
+        for metric in STRAYS {
+            if let Some((_, why)) = self.worse_by(results, Subject::All, metric) {
+                return Some(why);
+            }
+        }
+        let counted = if self.measure.procedure.is_of_flows() { Metric::Completed } else { Metric::Lost };
+        let (more_lost, why) = self.worse_by(results, self.subject(request.member), counted)?;
+        let (sent, lost) = self.sent_and_lost(summary);
+        (Exact::from(lost) + more_lost > request.allowed_loss * sent.into()).then_some(why)
+    }
+
+    /// How much worse a result may be because of frames in doubt, and why. `None` means that it is no worse.
+    fn worse_by(&self, results: &TrialResults, subject: Subject, metric: Metric) -> Option<(Exact, String)> {
+        if results.uncertain.is_empty() {
+            return None;
+        }
+        let measured = results.summary(&subject, None).get(metric).value()?;
+        let result = ResultRef {
+            step: self.outcome.step,
+            load: None,
+            subject,
+            at: None,
+            metric,
+            text: String::new(),
+            span: self.test.span,
+        };
+        let ([least, most], why) = results.limits(&result, measured)?;
+        let amount =
+            if metric == Metric::Completed { measured.value - least.value } else { most.value - measured.value };
+        amount.is_positive().then(|| (amount, why.to_owned()))
     }
 
     /// For a trial that the procedure cannot do without.
@@ -285,7 +340,13 @@ impl<'a, 'c> Session<'a, 'c> {
     /// Adds a trial's counts to such rows.
     pub fn summarise(&self, rows: &mut [Row], results: &TrialResults) {
         for (at, row) in rows.iter_mut().enumerate() {
-            row.summary.get_or_insert_default().add_after(&results.summary(&self.subject(at.checked_sub(1)), None));
+            let subject = self.subject(at.checked_sub(1));
+            row.summary.get_or_insert_default().add_after(&results.summary(&subject, None));
+            for metric in STRAYS.into_iter().chain([Metric::Lost, Metric::Loss]) {
+                if let Some((_, why)) = self.worse_by(results, subject.clone(), metric) {
+                    row.in_doubt.push((metric, why));
+                }
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use trafspec_ir::program::{Figure, Metric};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Quantity, Unit};
 
-use super::outcome::{Bound, Row, UNBOUNDED};
+use super::outcome::{Bound, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Session, Stop, TrialRequest};
 
@@ -69,8 +69,16 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
     let mut rows = session.rate_rows(&rates);
     let top_rows = session.rate_rows(&tops);
     for (class, found) in searches.iter().enumerate() {
-        bound_rates(session, &mut rows[class + 1], &top_rows[class + 1], found);
+        let row = &mut rows[class + 1];
+        bound_rates(session, row, &top_rows[class + 1], found);
+        // A device that serves an earlier class may rightly leave nothing for this one.
+        let may_be_starved = rates[..class].iter().any(|rate| rate.is_positive());
+        if may_be_starved && !row.ended_unclean {
+            row.untested = None;
+        }
     }
+    rows[0].untested = rows[1..].iter().find_map(|row| row.untested);
+    rows[0].ended_unclean = rows[1..].iter().any(|row| row.ended_unclean);
     let members: Vec<&Row> = rows[1..].iter().collect();
     let bounds = Row::summed_bounds(&members);
     rows[0].bounds = bounds;
@@ -81,7 +89,13 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
 /// Marks a row's rates as bounds, if the search did not end at the device's limit. `top` is the row at a share of 1.
 pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Row, found: &SearchResult) {
     let (failed_at, why) = match &found.end {
-        SearchEnd::DeviceLimit => return,
+        SearchEnd::DeviceLimit | SearchEnd::Unclean => {
+            row.ended_unclean = matches!(found.end, SearchEnd::Unclean);
+            if found.share.is_zero() {
+                row.untested = Some(Untested::NothingPassed);
+            }
+            return;
+        }
         SearchEnd::Top => {
             let why = "the device kept up with all that the ports can offer, so its own limit is not known; use \
                        faster ports or smaller frames, or ask only for at least this figure";

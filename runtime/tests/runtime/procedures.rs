@@ -109,9 +109,11 @@ fn frame_loss_steps_down_until_two_steps_are_clean() {
         expect f[100%].pps == 10kpps and f[100%].loss ~= 25% within 1%
         expect f[80%].loss ~= 6.25% within 2% and f[70%].gold.lost == 0 and f[60%].loss == 0
         expect f[90%].loss == 0
-        expect f[50%].loss == 0",
+        expect f[30%].loss == 0",
     ));
-    assert_eq!(verdicts(&outcome), [Verdict::Pass, Verdict::Pass, Verdict::Fail, Verdict::Invalid]);
+    assert_eq!(verdicts(&outcome), [Verdict::Pass, Verdict::Pass, Verdict::Fail, Verdict::Pass]);
+    // Below 70% and 60%, only the step that a criterion names is run.
+    assert_eq!(outcome.measures[0].log.len(), 6);
 }
 
 #[test]

@@ -234,3 +234,70 @@ fn an_allowed_loss_does_not_excuse_a_member_that_never_arrives() {
     assert_passes(&through(&text, |_| {}));
     assert_verdicts(&through(&text, |frames| frames.retain(|frame| frame.departure.stream.0 == 0)), &criteria);
 }
+
+#[test]
+fn a_search_in_which_no_trial_passed_meets_no_limit_and_no_comparison() {
+    let measures = format!(
+        "measure m = throughput(s, resolution = 10%, {QUICK})
+        measure each = class_throughput(s, resolution = 10%, {QUICK})
+        measure burst = back_to_back(s, trials = 1, duration = 2ms, rest = 0s)"
+    );
+    let criteria = [
+        ("m.pps >= 95% * each.pps", Fail),
+        ("m.s.load <= 60%", Fail),
+        ("each.load <= 60%", Fail),
+        ("burst.frames <= 100", Fail),
+    ];
+    let text = text("", &measures, &criteria);
+    assert_verdicts(&through(&text, Vec::clear), &criteria);
+    assert_verdicts(&through(&text, flood), &criteria);
+    assert_passes(&through(&text, |frames| frames.truncate(if frames.len() > 20 { 500 } else { 10 })));
+}
+
+fn flood(frames: &mut Vec<Frame>) {
+    frames.push(Frame { port: PortId(2), ..frames[0].clone() });
+}
+
+#[test]
+fn a_search_that_ends_at_an_unclean_trial_meets_no_upper_limit() {
+    let measure = format!("measure m = throughput(s, resolution = 10%, {QUICK})");
+    let criteria = [("m.load <= 60%", Invalid), ("m.load >= 40%", Pass), ("m.load < 40%", Fail)];
+    let floods_under_load = |frames: &mut Vec<Frame>| {
+        if frames.len() > 500 {
+            flood(frames);
+        }
+    };
+    assert_verdicts(&through(&text("", &measure, &criteria), floods_under_load), &criteria);
+}
+
+#[test]
+fn a_trial_does_not_pass_while_unknown_frames_may_be_a_leak() {
+    let denied = "stream denied like s { to = none, rate = 1%, signature = false,
+        packet = eth() / ipv4(src = 198.18.0.1, dst = 198.19.0.1) / udp(src = 4000, dst = 23) }";
+    let measure = format!("measure m = throughput(s, background = denied, resolution = 25%, {QUICK})");
+    let criteria = [("m.load >= 50%", Invalid)];
+    let text = text(denied, &measure, &criteria);
+    let is_denied = |frame: &Frame| frame.bytes[37] == 23;
+    let masquerade = |frames: &mut Vec<Frame>| {
+        for frame in frames.iter_mut().filter(|frame| is_denied(frame)) {
+            frame.bytes[29] = 99;
+            frame.bytes[40..42].fill(0);
+            mend_ipv4(&mut frame.bytes, 14);
+        }
+    };
+    assert_verdicts(&through(&text, masquerade), &criteria);
+    assert_passes(&through(&text, |frames| frames.retain(|frame| !is_denied(frame))));
+}
+
+#[test]
+fn the_ecmp_spec_fails_a_router_that_floods_a_flow_to_both_paths() {
+    let spec = include_str!("../../../specs/ecmp.traf").replace("= 10s", "= 10ms");
+    let mut program = compile(&spec);
+    program.tests.remove(0);
+    assert_passes(&run_on(&program, &mut FakeDevice::new(&program, |_| {})));
+    let floods = |frames: &mut Vec<Frame>| {
+        let copies: Vec<Frame> = frames.iter().map(|frame| Frame { port: PortId(2), ..frame.clone() }).collect();
+        frames.extend(copies);
+    };
+    assert_eq!(run_on(&program, &mut FakeDevice::new(&program, floods)).verdict(), Fail);
+}

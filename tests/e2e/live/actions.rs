@@ -42,6 +42,7 @@ fn a_command_that_fails_or_misses_its_turn_leaves_no_verdict() {
         long = ['printf', 'error%3000s', '7']\n[tolerance]";
     for (statement, words) in [
         ("do bad after 10ms", "the action `bad` failed"),
+        ("do slow after 10ms", "its command was slow"),
         ("do slow every 100ms", "ended first"),
         ("watch wordy every 50ms", "12 entries"),
         ("watch long every 50ms", "it printed over 2048 bytes"),
