@@ -124,7 +124,7 @@ impl Commands {
             }
             // A command may take effect only as it ends. Later turns repeat what the traffic has already met.
             let is_first_turn = due == timed.after;
-            if is_first_turn && due < end && timeline.now().is_some_and(|now| now > end.max(due + lateness)) {
+            if is_first_turn && due < end && timeline.now().is_some_and(|now| now > end) {
                 return Err(missed("its command was slow, and the traffic"));
             }
             next = timed.every.map(|every| due + every).filter(|&due| due < end);

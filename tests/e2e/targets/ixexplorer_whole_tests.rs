@@ -209,7 +209,8 @@ fn a_search_that_ends_at_a_limit_decides_only_what_a_bound_can() {
         ("t.load >= 99%", "duplicates 1", 1),
         ("t.load >= 99%", "damaged 1", 1),
         ("t.load >= 1%", "pace {1 2}", 3),
-        ("t.pps == 0pps", "deny s", 0),
+        ("t.pps <= 1pps", "deny s", 1),
+        ("b.frames < 1000", "deny s", 1),
         ("t.pps == 0pps", "lost 1", 3),
     ] {
         let searches = "measure t = throughput(s, duration = 1s, resolution = 5%)

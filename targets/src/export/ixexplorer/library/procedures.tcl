@@ -138,7 +138,10 @@ proc markNothingPassed {rowsName failedRows} {
     upvar 1 $rowsName rows
     foreach member [memberNames] {
         dict set rows $member figures share {fail "no trial passed"}
-        if {!$::trafspec::mayPassSlower} continue
+        if {!$::trafspec::mayPassSlower} {
+            dict set rows $member noValue {fail "no trial of the search passed"}
+            continue
+        }
         foreach metric {pps bps load} {
             dict set rows $member figures $metric [lreplace [dict get $failedRows $member figures $metric] 1 1 0]
             dict set rows $member isBound $metric 1
@@ -300,6 +303,7 @@ proc backToBack {} {
             lappend figures buffer_frames $buffered buffer_time [over $buffered $offered]
         }
         set row {}
+        if {$mean eq 0 && $member ni $keptUp} { dict set row noValue {fail "no trial of the search passed"} }
         foreach {metric figure} $figures {
             dict set row figures $metric [value [exactly $figure]]
             if {$member ni $keptUp} continue
