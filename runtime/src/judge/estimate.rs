@@ -10,7 +10,7 @@ pub(super) struct Estimate {
     pub measured: Quantity,
     /// This is `None` if the value is exact.
     pub limits: Option<Limits>,
-    /// This is set if the value counts received frames, and other frames of ours arrived beside those.
+    /// This is set if the value counts received or lost frames, and other frames of ours arrived beside those.
     pub strays: Option<Strays>,
 }
 
@@ -28,8 +28,14 @@ pub(super) struct Limits {
 #[derive(Clone)]
 pub(super) struct Strays {
     pub if_counted: Quantity,
-    /// The value if the results that have such frames were 0.
+    /// The value if no frame had arrived of the results that have such frames.
     pub if_nothing_arrived: Quantity,
+    /// The least and the most that it could be if such frames counted in some of its results and not in others.
+    pub range: [Quantity; 2],
+    /// Whether it counts all that reaches a port, or frames that must not arrive. An equality is then a limit too.
+    pub forbids_extras: bool,
+    /// Whether the results that have such frames are all `lost` or `loss`.
+    pub is_loss: bool,
     pub why: String,
 }
 
@@ -62,6 +68,15 @@ impl Estimate {
         self.strays.as_ref().map_or(self.measured, |strays| strays.if_nothing_arrived)
     }
 
+    /// The same value, with the range that its strays give in place of its limits.
+    pub fn limited_by_strays(&self) -> Self {
+        let limits = self.strays.as_ref().map(|strays| {
+            let [least, most] = strays.range;
+            Limits { least, most, why: String::new(), is_line_rate: false }
+        });
+        Self { measured: self.measured, limits, strays: None }
+    }
+
     /// Lets the true value lie from `least` to `most` as well. The first reason is kept.
     pub fn widen(&mut self, least: Exact, most: Exact, why: &str) {
         let least = Quantity { value: least.min(self.least().value), ..self.measured };
@@ -86,14 +101,24 @@ impl Estimate {
             let what_if = |value: fn(&Self) -> Quantity| {
                 calculate(operator, operands.iter().map(value)).unwrap_or(estimate.measured)
             };
+            let if_counted = what_if(Self::if_strays_counted);
+            let limited: Vec<Self> = operands.iter().map(Self::limited_by_strays).collect();
+            let all_strays = || operands.iter().filter_map(|operand| operand.strays.as_ref());
             estimate.strays = Some(Strays {
-                if_counted: what_if(Self::if_strays_counted),
+                if_counted,
+                range: range(operator, &limited).unwrap_or_else(|| in_order(estimate.measured, if_counted)),
+                forbids_extras: all_strays().any(|strays| strays.forbids_extras),
+                is_loss: all_strays().all(|strays| strays.is_loss),
                 if_nothing_arrived: what_if(Self::if_nothing_arrived),
                 why: strays.why.clone(),
             });
         }
         Ok(estimate)
     }
+}
+
+pub(super) fn in_order(one: Quantity, other: Quantity) -> [Quantity; 2] {
+    if one.value <= other.value { [one, other] } else { [other, one] }
 }
 
 pub(super) fn apply_to(operator: Operator, operands: impl IntoIterator<Item = Quantity>) -> Result<Value, String> {

@@ -49,11 +49,13 @@ pub(super) struct Evaluator<'a> {
     /// A search that ended at line rate says nothing of a fixed limit beyond that rate. But it is the throughput
     /// through these ports, so two such figures compare as they stand: `with_acl.pps >= 95% * plain.pps`.
     against_fixed_limit: bool,
+    /// Whether the criterion could pass because this part of it is false, as it can under `not` or `if`.
+    may_be_inverted: bool,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(observations: &'a Observations<'a>) -> Self {
-        Self { observations, against_fixed_limit: false }
+        Self { observations, against_fixed_limit: false, may_be_inverted: false }
     }
 
     /// Whether the condition is true, or `None` if it is undecided.
@@ -70,8 +72,10 @@ impl<'a> Evaluator<'a> {
                 if operator.comparison().is_some() {
                     self.against_fixed_limit = !relates_results(expr);
                 }
+                let may_be_inverted = self.may_be_inverted;
+                self.may_be_inverted |= !matches!(operator, Operator::And | Operator::Or);
                 let values = operands.iter().map(|operand| self.evaluate(operand)).collect();
-                apply(*operator, values)
+                apply(*operator, values, may_be_inverted)
             }
         }
     }
@@ -112,7 +116,11 @@ fn truth_of(value: &Result<Evaluated, Undecided>) -> Option<bool> {
     if let Ok(Evaluated::Truth(truth)) = value { Some(*truth) } else { None }
 }
 
-fn apply(operator: Operator, operands: Vec<Result<Evaluated, Undecided>>) -> Result<Evaluated, Undecided> {
+fn apply(
+    operator: Operator,
+    operands: Vec<Result<Evaluated, Undecided>>,
+    may_be_inverted: bool,
+) -> Result<Evaluated, Undecided> {
     // These three can have a value although an operand has none.
     let any_is = |truth: bool| operands.iter().any(|operand| truth_of(operand) == Some(truth));
     match (operator, &operands[..]) {
@@ -144,7 +152,11 @@ fn apply(operator: Operator, operands: Vec<Result<Evaluated, Undecided>>) -> Res
                 // What seems to be missing may be among the frames that were taken for strays.
                 check_limits(operator, &numbers, holds)?;
             }
-            check_strays(operator, &numbers, holds)?;
+            // A plain `lost == 0` that is false needs no other reason to fail.
+            let is_loss = numbers.iter().filter_map(|side| side.strays.as_ref()).all(|strays| strays.is_loss);
+            if holds || may_be_inverted || !is_loss {
+                check_strays(operator, &numbers, holds)?;
+            }
             check_limits(operator, &numbers, holds)?;
             Ok(Evaluated::Truth(holds))
         }
@@ -158,17 +170,26 @@ fn apply(operator: Operator, operands: Vec<Result<Evaluated, Undecided>>) -> Res
 
 /// Fails a comparison that comes out as it does only because frames that arrived are not counted as received.
 ///
-/// Say that 10 frames are received, and 5 duplicates. `received <= 12` holds, and would hold if nothing had arrived, so
-/// it is a limit on what gets through. 15 frames got through, so it fails. `received == 10` would not hold if nothing
-/// had arrived, so it asks for sound frames, and stands. Likewise `c.received == 0` fails if frames stray to `c`.
+/// Say that 10 frames are received, and 5 duplicates. `received <= 12` holds, but 15 frames got through, so it fails.
+/// The strays of each result are tried apart from the others', so that those on one side cannot excuse the other side.
+///
+/// `s.received == 10` would not hold if nothing had arrived, so it asks for sound frames, and stands. An equality is a
+/// limit if it would hold then, as `s.lost == s.sent` would, if it is a `~=`, or if it is about a port or `all`.
 fn check_strays(comparison: Operator, sides: &[Estimate], holds: bool) -> Result<(), Undecided> {
-    let Some(strays) = sides.iter().find_map(|side| side.strays.as_ref()) else { return Ok(()) };
-    let is_unchanged =
-        |value: fn(&Estimate) -> _| apply_to(comparison, sides.iter().map(value)) == Ok(Value::Bool(holds));
-    if is_unchanged(Estimate::if_nothing_arrived) && !is_unchanged(Estimate::if_strays_counted) {
-        return Err(Undecided::fail(strays.why.clone()));
-    }
-    Ok(())
+    let all_strays = || sides.iter().filter_map(|side| side.strays.as_ref());
+    let Some(strays) = all_strays().next() else { return Ok(()) };
+    let stands = if matches!(comparison, Operator::Equal | Operator::NotEqual | Operator::Near) {
+        let is_unchanged =
+            |value: fn(&Estimate) -> _| apply_to(comparison, sides.iter().map(value)) == Ok(Value::Bool(holds));
+        let are_equal = if comparison == Operator::NotEqual { !holds } else { holds };
+        let forbids_extras = comparison == Operator::Near || all_strays().any(|strays| strays.forbids_extras);
+        let is_limit = (are_equal && forbids_extras) || is_unchanged(Estimate::if_nothing_arrived);
+        !is_limit || is_unchanged(Estimate::if_strays_counted)
+    } else {
+        let limited: Vec<Estimate> = sides.iter().map(Estimate::limited_by_strays).collect();
+        corners(&limited).into_iter().all(|corner| apply_to(comparison, corner) == Ok(Value::Bool(holds)))
+    };
+    if stands { Ok(()) } else { Err(Undecided::fail(strays.why.clone())) }
 }
 
 /// Makes a comparison invalid if values within the limits of its sides would give the other answer.

@@ -6,7 +6,7 @@ use trafspec_ir::program::{Metric, Port, PortId, Program, ResultRef, Subject, Te
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::TestOutcome;
-use super::estimate::{Estimate, Limits, Strays};
+use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::predictions::{Predictions, WORST_LATENCY};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
 use crate::results::{MissingEvidence, Reading, Summary, TrialResults};
@@ -122,7 +122,7 @@ impl<'a> Observations<'a> {
             None => {}
         }
         let mut observation = match &row.summary {
-            Some(summary) => self.with_evidence(row.get(result.metric), result.metric, summary),
+            Some(summary) => self.with_evidence(row.get(result.metric), result, summary),
             None => Observation::of(row.get(result.metric)),
         };
         if let Observation::Known(estimate) = &mut observation
@@ -148,7 +148,7 @@ impl<'a> Observations<'a> {
 
     fn observe_traffic(&self, result: &ResultRef, results: &TrialResults) -> Observation {
         let summary = results.summary(&result.subject, result.at);
-        let mut observation = self.with_evidence(summary.get(result.metric), result.metric, &summary);
+        let mut observation = self.with_evidence(summary.get(result.metric), result, &summary);
         let Observation::Known(estimate) = &mut observation else { return observation };
         let measured = estimate.measured;
 
@@ -183,7 +183,8 @@ impl<'a> Observations<'a> {
     }
 
     /// Holds a reading to the frames behind it. A count of 0 reordered frames means nothing if no frame arrived.
-    fn with_evidence(&self, reading: Reading, metric: Metric, summary: &Summary) -> Observation {
+    fn with_evidence(&self, reading: Reading, result: &ResultRef, summary: &Summary) -> Observation {
+        let metric = result.metric;
         match (summary.missing_evidence(metric), reading) {
             (Some(MissingEvidence::NotTested(why)), _) => Observation::Unmeasured(why.to_owned()),
             (_, Reading::Unmeasured(why)) => Observation::Unmeasured(why),
@@ -199,20 +200,34 @@ impl<'a> Observations<'a> {
                                send for longer";
                     estimate.widen(measured.value, UNBOUNDED, why);
                 }
-                if let Some(strays) = summary.describe_strays()
-                    && metric.counts_arrivals()
-                {
-                    let counted = summary.with_extra_frames(metric, summary.strays().into());
-                    estimate.strays = Some(Strays {
-                        if_counted: Quantity { value: counted, ..measured },
-                        if_nothing_arrived: Quantity { value: Exact::ZERO, ..measured },
-                        why: format!("frames that are not counted as received arrived too ({strays})"),
-                    });
-                }
+                estimate.strays = strays_of(result, measured, summary);
                 Observation::Known(Box::new(estimate))
             }
         }
     }
+}
+
+/// What a result would be if the frames that arrived and were not received counted too.
+fn strays_of(result: &ResultRef, measured: Quantity, summary: &Summary) -> Option<Strays> {
+    let strays = summary.describe_strays()?;
+    let is_loss = matches!(result.metric, Metric::Lost | Metric::Loss);
+    let values = if is_loss {
+        summary.loss_factors()?.map(|factor| measured.value * factor)
+    } else if result.metric.counts_arrivals() {
+        [summary.with_extra_frames(result.metric, summary.strays().into()), Exact::ZERO]
+    } else {
+        return None;
+    };
+    let [if_counted, if_nothing_arrived] = values.map(|value| Quantity { value, ..measured });
+    let counts_everything = matches!(result.subject, Subject::Port(_) | Subject::All);
+    Some(Strays {
+        if_counted,
+        if_nothing_arrived,
+        range: in_order(measured, if_counted),
+        forbids_extras: !is_loss && (counts_everything || summary.expects_nothing()),
+        is_loss,
+        why: format!("frames that are not counted as received arrived too ({strays})"),
+    })
 }
 
 fn observe_probe(name: &str, metric: Metric, results: &TrialResults) -> Observation {

@@ -1,6 +1,7 @@
 //! The results of one subject: a stream, a family, a class, a port or the whole trial.
 
 mod evidence;
+mod outage;
 
 use std::collections::BTreeSet;
 
@@ -10,6 +11,7 @@ use trafspec_wire::FRAME_OVERHEAD;
 
 pub(crate) use self::evidence::MissingEvidence;
 use self::evidence::Silence;
+use self::outage::Outage;
 use super::{ClassResults, Histogram, Provided, StreamResults, Tally, TrialResults};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,16 +52,12 @@ pub struct Summary {
     window: Time,
     /// The same for the frames that should arrive.
     due_window: Time,
-    /// If all of those are steps of flows, this is how long one step was sent for. It is shorter than `due_window`,
-    /// because each step starts and ends later than the one before.
-    step_window: Option<Time>,
     /// Whether any of the streams has an `arrives`.
     checks_arrival: bool,
     /// The frames that were received and compared with an `arrives`.
     compared: u64,
     silence: Silence,
-    /// Whether some stream was still being lost when it ended.
-    ends_in_outage: bool,
+    outage: Outage,
     /// What was observed of every one of the streams.
     provided: Provided,
     started: u64,
@@ -147,9 +145,9 @@ impl TrialResults {
         summary.window = time_covered(&sending);
         sending.retain(|stream| stream.to != Destination::None);
         summary.due_window = time_covered(&sending);
-        if sending.iter().all(|stream| stream.step.is_some()) {
-            summary.step_window = sending.iter().map(|stream| stream.window).max();
-        }
+        // A stream is listed once for each of its classes.
+        sending.dedup_by(|one, other| std::ptr::eq(*one, *other));
+        summary.outage = Outage::worst(&sending, port, dscp);
         // A conversation has no one port, class or step.
         if port.is_none() && matches!(subject, Subject::Traffic(_) | Subject::All) {
             let first_steps = streams.iter().filter(|stream| stream.completed.is_some());
@@ -219,7 +217,6 @@ impl Summary {
         self.sent_bytes += class.bytes * copies_sent;
         self.due += class.frames * copies_due;
         self.lost += lost;
-        self.ends_in_outage |= lost > 0 && stream.ends_in_outage();
         if stream.checks_arrival {
             self.checks_arrival = true;
             self.compared += arrivals.received;
@@ -267,7 +264,10 @@ impl Summary {
                     unreceived: Some(stream.traffic),
                     uncompared: stream.checks_arrival.then_some(stream.traffic),
                     uninspected: (corrupted == 0).then_some(stream.traffic),
+                    unpaired: None,
                 });
+            } else if received == 1 && class.frames > 1 {
+                self.silence.merge(Silence { unpaired: Some(stream.traffic), ..Silence::default() });
             }
         };
         match &stream.to {
@@ -290,6 +290,7 @@ impl Summary {
     pub(crate) fn add_beside(&mut self, other: &Self) {
         self.window = self.window.max(other.window);
         self.due_window = self.due_window.max(other.due_window);
+        self.outage.length = self.outage.length.max(other.outage.length);
         self.add_counts(other);
     }
 
@@ -297,6 +298,7 @@ impl Summary {
     pub(crate) fn add_after(&mut self, other: &Self) {
         self.window = self.window + other.window;
         self.due_window = self.due_window + other.due_window;
+        self.outage.length = self.outage.length + other.outage.length;
         self.add_counts(other);
     }
 
@@ -309,7 +311,7 @@ impl Summary {
         self.due += other.due;
         self.sent_anywhere += other.sent_anywhere;
         self.compared += other.compared;
-        self.ends_in_outage |= other.ends_in_outage;
+        self.outage.is_unfinished |= other.outage.is_unfinished;
         self.silence.merge(other.silence);
         self.provided.intersect(&other.provided);
     }
@@ -353,11 +355,7 @@ impl Summary {
             },
             Metric::Latency(statistic) => self.time(&self.arrived.latency, statistic),
             Metric::Jitter(statistic) => self.time(&self.arrived.jitter, statistic),
-            Metric::Outage => {
-                // At a steady rate, losing a tenth of the frames means being down for a tenth of the time.
-                let sending_time = self.step_window.unwrap_or(self.due_window);
-                Ok(sending_time.0 * self.loss()?)
-            }
+            Metric::Outage => self.loss().map(|_| self.outage.length.0),
             Metric::Started => completed().map(|_| self.started.into()),
             Metric::Completed => Ok(completed()?.count.into()),
             Metric::Cps => per_second(completed()?),

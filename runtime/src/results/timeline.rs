@@ -1,6 +1,6 @@
 //! Frames sent and received in each interval of a trial.
 
-use trafspec_ir::program::TrafficId;
+use trafspec_ir::program::{Statistic, TrafficId};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
 use trafspec_wire::FRAME_OVERHEAD;
@@ -11,6 +11,8 @@ use super::{StreamResults, TrialResults};
 const INTERVALS: usize = 100;
 /// For all of a trial's streams together, which leaves 4 to each of the most that a trial can have.
 const INTERVALS_IN_ALL: usize = 1 << 18;
+/// The loss of fewer frames than this at the end of a trial is as likely to be chance.
+pub(super) const FEWEST_FRAMES_OF_OUTAGE: f64 = 10.0;
 
 /// A stream's running totals of frames and bytes received, as they stood at the end of each interval.
 ///
@@ -98,16 +100,39 @@ impl Timeline {
 }
 
 impl StreamResults {
-    /// Whether its frames stopped arriving, and had not begun again when it ended.
-    pub(super) fn ends_in_outage(&self) -> bool {
-        // The loss of the last few frames is as likely to be chance.
-        const FEWEST_FRAMES: f64 = 10.0;
+    /// How many frames were sent after the last arrival, if they are a run of losses that lasted to its end.
+    pub(super) fn frames_missing_at_end(&self) -> f64 {
         let totals = &self.timeline.totals;
         let received = self.total(super::Tally::received);
-        let Some(last_arrival) = totals.iter().position(|&(frames, _)| frames >= received) else { return false };
+        let Some(last_arrival) = totals.iter().position(|&(frames, _)| frames >= received) else { return 0.0 };
         let silent_from = (last_arrival + 1) as f64 * self.timeline.interval as f64 / 1e9;
         let sent_since = self.sent_before(f64::MAX)[0] - self.sent_before(silent_from)[0];
-        sent_since >= FEWEST_FRAMES && self.lost() as f64 >= sent_since
+        // One frame is no run, or else the loss of a flow's last conversation would be taken for an outage.
+        if sent_since > 1.0 && self.lost() as f64 >= sent_since { sent_since } else { 0.0 }
+    }
+
+    /// Whether losses kept their pace until it ended, as they do when one copy, class or route never comes back.
+    ///
+    /// If a frame is lost every 40ms to the end, the last 3 losses take about as long as the 3 before them. If the
+    /// losses stopped earlier, the last 3 reach much further back from the end.
+    pub(super) fn is_still_losing(&self) -> bool {
+        let width = self.timeline.interval as f64 / 1e9;
+        let end = (self.start + self.window).0.to_f64();
+        let last = ((end / width - 1e-6).ceil() as usize).saturating_sub(1).min(self.timeline.most);
+        let tallies = self.classes.iter().flat_map(|class| &class.arrivals);
+        let delay = tallies.filter_map(|(_, tally)| tally.latency.statistic(Statistic::Min)).min();
+        let delay = delay.unwrap_or_default().0.to_f64();
+        let missing_by = |intervals: usize| {
+            self.sent_before(intervals as f64 * width - delay)[0] - self.timeline.received(intervals)[0]
+        };
+        // Frames that were only waiting in a queue are not lost.
+        let lost = missing_by(last).min(self.lost() as f64);
+        let start_of_last = |frames: f64| (0..last).rev().find(|&intervals| lost - missing_by(intervals) >= frames);
+        let [Some(three), Some(six), Some(all)] = [3.0, 6.0, FEWEST_FRAMES_OF_OUTAGE].map(start_of_last) else {
+            return false;
+        };
+        let expected = (2 * (three - six)).min(three - all);
+        lost >= FEWEST_FRAMES_OF_OUTAGE && last - three <= expected + 1
     }
 
     /// Frames and bytes that were due before that many seconds. Each copy counts.

@@ -70,7 +70,7 @@ fn fragments_are_followed_into_a_tunnel_and_through_a_nat() {
 
 #[test]
 fn a_last_fragment_that_holds_the_whole_payload_is_not_the_frame() {
-    let text = spec("size = 256B", "s.lost == 10 and s.corrupted == 10");
+    let text = spec("size = 256B", "s.corrupted == 10");
     judged(&text, &[Pass], each(|bytes| mangle::fragment(&bytes, 14, 8)));
 }
 

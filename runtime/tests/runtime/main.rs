@@ -21,3 +21,4 @@ mod simulator;
 mod stalls;
 mod support;
 mod traps;
+mod verdict_holes;

@@ -31,6 +31,8 @@ pub(super) struct Silence {
     pub uncompared: Option<TrafficId>,
     /// None of its frames was received or corrupted.
     pub uninspected: Option<TrafficId>,
+    /// Only one of its frames was received, and others were lost.
+    pub unpaired: Option<TrafficId>,
 }
 
 impl Silence {
@@ -38,6 +40,7 @@ impl Silence {
         self.unreceived = self.unreceived.or(other.unreceived);
         self.uncompared = self.uncompared.or(other.uncompared);
         self.uninspected = self.uninspected.or(other.uninspected);
+        self.unpaired = self.unpaired.or(other.unpaired);
     }
 }
 
@@ -68,10 +71,9 @@ impl Summary {
             Metric::Altered => (self.compared, self.silence.uncompared),
             // One frame that is left of many is in no order.
             Metric::Reordered if received == 1 && self.lost > 0 => (0, self.silence.unreceived),
+            Metric::Reordered | Metric::Jitter(_) => (received, self.silence.unreceived.or(self.silence.unpaired)),
             Metric::Duplicates
-            | Metric::Reordered
             | Metric::Latency(_)
-            | Metric::Jitter(_)
             | Metric::Outage
             | Metric::Figure(Figure::TaggedLatency | Figure::TaggedJitter) => (received, self.silence.unreceived),
             Metric::Figure(_) => return None,
@@ -87,12 +89,22 @@ impl Summary {
 
     /// Whether `outage` is only the part of an outage that the trial saw.
     pub(crate) fn ends_in_outage(&self) -> bool {
-        self.ends_in_outage
+        self.outage.is_unfinished
     }
 
     /// Frames of ours that arrived and are not counted as received.
     pub(crate) fn strays(&self) -> u64 {
         self.arrived.misdirected + self.arrived.corrupted + self.arrived.duplicates
+    }
+
+    /// By how much `lost` and `loss` would be multiplied if misdirected and corrupted frames were not lost, and if
+    /// nothing had arrived. This is `None` if no such frame can be among the lost.
+    pub(crate) fn loss_factors(&self) -> Option<[Exact; 2]> {
+        let got_through = self.lost.min(self.arrived.misdirected + self.arrived.corrupted);
+        if got_through == 0 {
+            return None;
+        }
+        Some([self.lost - got_through, self.due].map(|frames| Exact::from(frames) / Exact::from(self.lost)))
     }
 
     /// Those frames in words, such as `12 misdirected, 3 duplicated`, or `None` if there are none.

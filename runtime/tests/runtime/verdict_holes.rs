@@ -1,0 +1,103 @@
+//! Sound frames, strays and means must not hide what a broken device did to other frames.
+
+use trafspec_ir::program::PortId;
+use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
+
+use crate::support::*;
+
+const C: PortId = PortId(2);
+
+/// Streams `s` and `u` of 1,000 frames each in one second. The first goes to `b`.
+fn pair(u_to: &str, criteria: &str) -> String {
+    let expects: String = criteria.lines().map(|line| format!("expect {line}\n")).collect();
+    format!(
+        "{PORTS}stream s {{ from = a, to = b, packet = {UDP}, rate = 1000pps, count = 1000 }}
+        stream u like s {{ to = {u_to} }}
+        test t {{ send s, u\n{expects} }}"
+    )
+}
+
+/// A device that drops the frames of `u` with these indices.
+fn drops(indices: std::ops::Range<u64>) -> impl FnMut(&mut Vec<Frame>) {
+    move |frames| frames.retain(|frame| frame.departure.stream.0 == 0 || !indices.contains(&frame.departure.index))
+}
+
+#[test]
+fn a_stray_on_one_side_does_not_excuse_a_leak_on_the_other() {
+    let text =
+        pair("none", "u.received < s.received / 10\nu.received < 1% * all.received\nu.received / s.received < 10%");
+    let with_duplicate = |leaked: u64| {
+        through(&text, |frames| {
+            drops(leaked..1000)(frames);
+            let first = frames.iter().position(|frame| frame.departure.stream.0 == 0).unwrap();
+            frames.insert(first, frames[first].clone());
+        })
+    };
+    assert_passes(&with_duplicate(0));
+    assert_eq!(verdicts(&with_duplicate(1000)), [Fail; 3]);
+}
+
+#[test]
+fn an_equality_on_a_port_or_on_all_sees_a_leak() {
+    let text = pair("none", "b.received == s.sent\nb.received - s.received == 0\nall.received == s.received");
+    assert_passes(&through(&text, drops(0..1000)));
+    assert_eq!(verdicts(&through(&text, |_| {})), [Fail; 3]);
+}
+
+#[test]
+fn frames_that_went_astray_were_not_dropped() {
+    let policed = "s.rx.pps ~= 500pps within 5%\ns.loss >= 45%\nnot s.loss < 45%";
+    for (criteria, kept) in [(policed, 5), ("s.lost == s.sent\ns.loss == 100%\ns.lost > 9", 0)] {
+        let text = spec("", criteria);
+        assert_passes(&through(&text, |frames| frames.truncate(kept)));
+        let misdirected = through(&text, |frames| frames[kept..].iter_mut().for_each(|frame| frame.port = C));
+        assert_eq!(verdicts(&misdirected), [Fail; 3]);
+        let damaged = through(&text, |frames| frames[kept..].iter_mut().for_each(|frame| frame.bytes[43] ^= 1));
+        assert_eq!(verdicts(&damaged), [Fail; 3]);
+    }
+}
+
+#[test]
+fn one_frame_of_a_member_shows_no_order_or_jitter() {
+    let text = pair("b", "all.reordered == 0\nall.jitter.max < 1ms");
+    assert_passes(&through(&text, |_| {}));
+    assert_eq!(verdicts(&through(&text, drops(1..1000))), [Fail; 2]);
+}
+
+#[test]
+fn an_outage_is_that_of_the_worst_stream() {
+    let text = pair("b", "all.outage <= 300ms");
+    assert_passes(&through(&text, drops(200..500)));
+    assert_eq!(verdicts(&through(&text, drops(200..700))), [Fail]);
+}
+
+#[test]
+fn an_outage_is_that_of_the_worst_copy_and_must_end() {
+    let text = spec("to = [b, c], count = 1000", "s.outage <= 300ms\ns.at(c).outage <= 300ms\ns.at(b).outage == 0s");
+    let with_c_down = |down: std::ops::Range<u64>| {
+        verdicts(&through(&text, |frames| {
+            let copied = frames.iter().filter(|frame| !down.contains(&frame.departure.index));
+            let copies: Vec<Frame> = copied.map(|frame| Frame { port: C, ..frame.clone() }).collect();
+            frames.extend(copies);
+            frames.sort_by_key(|frame| frame.arrival);
+        }))
+    };
+    assert_eq!(with_c_down(500..750), [Pass; 3]);
+    assert_eq!(with_c_down(250..750), [Fail, Fail, Pass]);
+    assert_eq!(with_c_down(750..1000), [Invalid, Invalid, Pass]);
+}
+
+#[test]
+fn a_class_or_a_route_that_never_comes_back_leaves_the_outage_open() {
+    for (field, period, criterion) in [
+        ("dscp = cycle([ef, be])", 2, "class(ef).outage <= 800ms"),
+        ("dst = inc(198.19.0.1, count = 20)", 20, "s.outage <= 50ms"),
+    ] {
+        let text = spec(&format!("packet = eth() / ipv4({field}) / udp(), count = 1000"), criterion);
+        for (back_at, verdict) in [(750, Pass), (1000, Invalid)] {
+            let is_lost = |index: u64| index.is_multiple_of(period) && (250..back_at).contains(&index);
+            let outcome = through(&text, |frames| frames.retain(|frame| !is_lost(frame.departure.index)));
+            assert_eq!(verdicts(&outcome), [verdict], "{field}");
+        }
+    }
+}
