@@ -101,3 +101,19 @@ fn a_class_or_a_route_that_never_comes_back_leaves_the_outage_open() {
         }
     }
 }
+
+#[test]
+fn a_slow_flow_that_never_comes_back_leaves_the_outage_open() {
+    let text = format!(
+        "{PORTS}flow f {{ from = a, to = b, rate = 20cps, count = 20, steps = [handshake, teardown]
+          packet = eth() / ipv4(src = 198.18.0.2, dst = 198.19.0.2) / tcp(src = inc(1024, count = 99), dst = 80) }}
+        test t {{ send f\nexpect f.outage <= 400ms }}"
+    );
+    for (down, verdict) in [(5..12, Pass), (13..20, Invalid)] {
+        let outcome = through(&text, |frames| {
+            frames.sort_by_key(|frame| frame.arrival);
+            frames.retain(|frame| !down.contains(&frame.departure.index));
+        });
+        assert_eq!(verdicts(&outcome), [verdict]);
+    }
+}

@@ -32,6 +32,8 @@ struct Counts {
     arrived: u64,
     /// Some step, class or copy should have arrived, and none of it was received.
     is_partly_silent: bool,
+    /// Of some step, class or copy, one frame was received and others were lost.
+    has_lone_frame: bool,
     is_translated: bool,
 }
 
@@ -84,6 +86,7 @@ impl<'a> Model<'a> {
         let mut silent: HashSet<_> = awaited.iter().map(part).collect();
         counts.due = awaited.len() as u64;
 
+        let mut received_of = HashMap::new();
         let mut next_expected = HashMap::new();
         for delivery in self.deliveries {
             let &Delivery { traffic, step, index, port, .. } = delivery;
@@ -108,6 +111,7 @@ impl<'a> Model<'a> {
                 counts.is_translated |= delivery.is_translated;
                 *next = (index + 1).max(*next);
                 silent.remove(&part(&frame));
+                *received_of.entry(part(&frame)).or_insert(0) += 1;
             } else {
                 counts.duplicates += 1;
             }
@@ -116,6 +120,7 @@ impl<'a> Model<'a> {
         let has_identical_steps = |traffic: &Traffic| traffic.is_flow() && traffic.has_identical_frames;
         let may_seem_silent = awaited.iter().any(|&(traffic, ..)| has_identical_steps(&self.spec.traffic[traffic]));
         counts.is_partly_silent = may_seem_silent || !silent.is_empty();
+        counts.has_lone_frame = awaited.iter().any(|frame| received_of.get(&part(frame)) == Some(&1));
         counts
     }
 
@@ -136,7 +141,8 @@ impl<'a> Model<'a> {
                     | Question::NoneAltered
                     | Question::NoneLate
             );
-            let too_few_for_order = question == Question::NoneReordered && counts.received < 2;
+            let too_few_for_order =
+                question == Question::NoneReordered && (counts.received < 2 || counts.has_lone_frame);
             let is_right = match check.verdict {
                 Verdict::Pass => holds && !(needs_frames && counts.received == 0),
                 Verdict::Fail => !holds || (needs_frames && (counts.is_partly_silent || too_few_for_order)),
