@@ -46,7 +46,10 @@ fn assert_kept(then: &Value, now: &Value, path: &str) {
 #[test]
 fn the_spec_and_the_ir_give_the_stored_results() {
     for file in ["spec.traf", "ir.json"] {
-        let results = trafspec(&format!("run {file} --skip-actions --json -")).exits(3).json();
+        let mut results = trafspec(&format!("run {file} --skip-actions --json -")).exits(3).json();
+        // The stored run refused the test with a probe. With the probe skipped it is sent, and is still invalid.
+        let probed_trials = results["tests"][3]["trials"].as_array_mut().unwrap();
+        assert_eq!(std::mem::take(probed_trials).len(), 1);
         assert_kept(&stored_results(), &results, file);
     }
 }

@@ -2,10 +2,10 @@
 
 use crate::support::{BINARY, Finished, Scratch, finish, require};
 
-/// Each action marks its start, and then waits for a file that the test makes.
+/// Each action marks its start, and then waits for a file that the test makes, or for its folder to go.
 const LAB: &str = "[actions]
-    hold = { run = ['sh', '-c', 'touch holding; until [ -e go ]; do sleep 0.02; done'], timeout = '30s' }
-    tidy = { run = ['sh', '-c', 'touch tidying; until [ -e end ]; do sleep 0.02; done; touch tidied'], timeout = '30s' }";
+    hold = { run = ['sh', '-c', 'touch holding; until [ -e go -o ! -e holding ]; do sleep 0.02; done'], timeout = '30s' }
+    tidy = { run = ['sh', '-c', 'touch tidying; until [ -e end -o ! -e tidying ]; do sleep 0.02; done; touch tidied'], timeout = '30s' }";
 const SPEC: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
     stream s { from = a, to = b, packet = eth() / ipv4() / udp(), rate = 1000pps, count = 10 }
     test t { finally do tidy\n do hold\n send s\n expect s.lost == 0 }";

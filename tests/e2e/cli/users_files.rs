@@ -25,6 +25,7 @@ fn no_command_writes_to_a_file_that_it_reads() {
     scratch.write("named.traf", "port profile { speed = 1Gbps }\nport b { speed = 1Gbps }\nstream s { from = profile, to = b, packet = eth(), rate = 1pps }\ntest trex { send s for 1s }");
     shell(&scratch, "ln -s out linked; ln spec.traf hard; mkdir -p text/t; ln -s ../../lab.toml text/t/a.py").exits(0);
     shell(&scratch, "mkdir -p kept/t; ln -s ../../out/t/a.pcap kept/t/arrived.pcapng").exits(0);
+    shell(&scratch, "ln -s profile.py own/trex/port_profile.py").exits(0);
     let state = || shell(&scratch, "find . | sort; find . -type f | sort | xargs cksum").stdout;
     let before = state();
     for line in [

@@ -115,7 +115,8 @@ fn lz4(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-const COMPRESSORS: [fn(&[u8]) -> Vec<u8>; 3] = [gzip, zstd, lz4];
+type Compressor = fn(&[u8]) -> Vec<u8>;
+const COMPRESSORS: [Compressor; 3] = [gzip, zstd, lz4];
 
 type Packets = Vec<(Option<i128>, u32, Vec<u8>)>;
 
