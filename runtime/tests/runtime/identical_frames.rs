@@ -121,3 +121,24 @@ fn unsigned_twins_do_not_pass_on_each_others_ports() {
         assert_eq!(verdicts(&outcome), [Invalid; 2]);
     }
 }
+
+#[test]
+fn a_copy_is_not_hidden_among_more_losses() {
+    let outcomes = run_and_verify(&spec("signature = false, count = 8", "s.duplicates == 0"), |frames| {
+        frames.push(Frame { arrival: frames[4].arrival + 700, ..frames[4].clone() });
+        frames.drain(..4);
+        frames[0].arrival += 300;
+    });
+    for outcome in outcomes {
+        assert_ne!(verdicts(&outcome), [Pass]);
+    }
+}
+
+#[test]
+fn a_frame_that_its_twin_overtook_is_not_called_lost() {
+    let packet = "packet = eth() / ipv4(id = inc(0, count = 4)) / udp()";
+    let text = spec(&format!("signature = false, count = 8, {packet}"), "s.lost == 0");
+    for outcome in run_and_verify(&text, |frames| frames[2].arrival += 6_500_000) {
+        assert_ne!(verdicts(&outcome), [Fail]);
+    }
+}

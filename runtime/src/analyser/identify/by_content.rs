@@ -193,6 +193,15 @@ impl ContentMatcher {
                 tracker.ambiguous = true;
                 tracker.was_ever_ambiguous = true;
             }
+            // What seems to be a duplicate may be the same frame of an earlier loop, overtaken by this loop's.
+            let tracker = &mut trackers[stream.index()];
+            if !tracker.awaits(sent.index, arrival.port)
+                && let Some(unsigned) = &self.streams[stream.index()]
+                && unsigned.sent.awaits_earlier_twin(sent, kind, arrival.port, tracker)
+            {
+                tracker.ambiguous = true;
+                tracker.was_ever_ambiguous = true;
+            }
             let identity = Identity {
                 index: sent.index,
                 left: SendTime::Logged(sent.at),

@@ -60,18 +60,31 @@ struct Signs {
 
 pub(crate) struct CopyDetector {
     by_port: Vec<Option<Last>>,
+    /// Another stream's frame may come between a frame and its copy, so each stream's last frame is kept too.
+    last_of_stream: Vec<Option<(PortId, Last)>>,
     by_stream: Vec<Signs>,
 }
 
 impl CopyDetector {
     pub fn new(trial: &Trial) -> Self {
-        Self { by_port: vec![None; trial.ports.len()], by_stream: vec![Signs::default(); trial.streams.len()] }
+        Self {
+            by_port: vec![None; trial.ports.len()],
+            last_of_stream: vec![None; trial.streams.len()],
+            by_stream: vec![Signs::default(); trial.streams.len()],
+        }
     }
 
     /// Takes an unsigned frame that is about to be counted as received. Identical frames have the same `content`.
     #[inline]
     pub fn note(&mut self, stream: StreamId, port: PortId, content: u64, timing: Timing) {
-        let previous = self.by_port[port.0];
+        let mut previous = self.by_port[port.0];
+        if previous.is_some_and(|previous| previous.content != content)
+            && let Some((its_port, own)) = self.last_of_stream[stream.index()]
+            && its_port == port
+            && own.content == content
+        {
+            previous = Some(own);
+        }
         let usual_latency = previous.map(|previous| previous.timing.latency());
         let mut this = Last { content, timing, usual_latency, is_bunched: false, gaps_skipped: 0 };
         if let Some(previous) = previous
@@ -81,14 +94,15 @@ impl CopyDetector {
             self.by_stream[stream.index()].compare(previous, &mut this);
         }
         self.by_port[port.0] = Some(this);
+        self.last_of_stream[stream.index()] = Some((port, this));
     }
 
     /// Returns how many of a stream's received frames may be copies, given its counts.
     pub fn possible_copies(&self, stream: StreamId, lost: u64, duplicates: u64) -> u64 {
         let signs = self.by_stream[stream.index()];
         let suspicious = signs.copies.max(signs.skipped.saturating_sub(lost));
-        // A device that is known to repeat frames gets no benefit of the doubt.
-        if duplicates > 0 {
+        // A device that is known to repeat or lose frames gets no benefit of the doubt.
+        if duplicates > 0 || lost > 0 {
             suspicious + signs.stalls
         } else if suspicious > signs.stalls {
             suspicious

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use trafspec_ir::program::PortId;
 use trafspec_ir::units::Nanos;
 
 use super::fingerprint::Fingerprint;
@@ -10,6 +11,8 @@ use crate::analyser::count::tracker::Tracker;
 
 /// This stands for the time of a frame that has not been sent.
 pub(super) const NEVER: Nanos = Nanos(u64::MAX);
+/// A frame is not expected to come later than this many identical ones, which bounds the work for each duplicate.
+const TWINS_SEARCHED: usize = 16;
 
 /// A frame that was sent. Each pair has one entry for each key of the fingerprint.
 pub(super) struct Sent {
@@ -48,6 +51,12 @@ impl SentFrames {
     fn previous_identical(&self, sent: &Sent, kind: usize) -> Option<&Sent> {
         let index = sent.previous_identical[kind];
         if index == sent.index { None } else { self.get(index) }
+    }
+
+    /// Returns whether one of the last few identical frames before this one has yet to arrive on a port.
+    pub fn awaits_earlier_twin(&self, sent: &Sent, kind: usize, port: PortId, tracker: &Tracker<'_>) -> bool {
+        let earlier = std::iter::successors(Some(sent), |sent| self.previous_identical(sent, kind)).skip(1);
+        earlier.take(TWINS_SEARCHED).any(|twin| tracker.awaits(twin.index, port))
     }
 
     /// Chooses which frame an arrival is, among frame `latest` and the identical frames before it.
