@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, ResultRef, Step, Subject, Test, TrafficId};
+use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, ResultRef, Subject, Test, TrafficId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
@@ -127,15 +127,7 @@ impl<'a, 'c> Session<'a, 'c> {
 
     /// The steps of this measure that the test's criteria name, such as 0.6 for `f[60%].loss`.
     pub fn named_loads(&self) -> Vec<Exact> {
-        let mut loads = Vec::new();
-        for step in &self.test.steps {
-            if let Step::Expect(criterion) = step {
-                let results = criterion.condition.results().into_iter();
-                loads
-                    .extend(results.filter(|result| result.step == self.outcome.step).filter_map(|result| result.load));
-            }
-        }
-        loads
+        self.test.named_loads(self.outcome.step)
     }
 
     /// Whether the loss of this traffic counts in a trial for one member, or with `None` for all of them.

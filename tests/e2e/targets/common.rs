@@ -142,3 +142,14 @@ fn a_lab_can_replace_a_template_and_hears_of_its_mistakes() {
     export().exits(0);
     assert_eq!(scratch.read("out/t/a.py"), b"name = \"t\"\n");
 }
+
+#[test]
+fn an_ixexplorer_template_can_list_each_ports_streams() {
+    let scratch = Scratch::with_spec(&spec(""));
+    let listing = "{% for port in ports %}{% for stream in port.streams %}\
+        {{ port.name }} {{ port.variable }} {{ stream.id }} {{ stream.group }} {{ stream.to }} {{ group_offset }}\
+        {% endfor %}{% endfor %}";
+    scratch.write("mine/ixexplorer/streams.txt", listing);
+    scratch.trafspec("export spec.traf --to ixexplorer -o out --template mine").exits(0);
+    assert_eq!(String::from_utf8(scratch.read("out/t/streams.txt")).unwrap(), "a TRAFSPEC_PORT_1 1 0 [1] 42");
+}

@@ -196,3 +196,24 @@ fn a_signal_stops_the_traffic_and_releases_the_ports() {
         std::fs::remove_file(scratch.path("mended")).unwrap();
     }
 }
+
+#[test]
+fn strays_and_means_do_not_hide_a_broken_device() {
+    if !require("tclsh") {
+        return;
+    }
+    let declarations = format!(
+        "port c {{ speed = 1Gbps }}\n{STREAM}
+         stream other like s {{ rate = 9000pps, packet = eth() / ipv4() / udp(dst = 1) }}"
+    );
+    let cases = [
+        ("all.outage < 20ms", "lost 100", FAIL, "outage 0.1"),
+        ("all.reordered == 0", "lost 999", FAIL, "only one frame"),
+        ("s.rx.pps ~= 1000pps within 1%", "floods 1", FAIL, "have arrived too"),
+        ("all.received == 10000", "floods 1", FAIL, "have arrived too"),
+        ("other.received >= 9 * s.received", "floods 1", FAIL, "have arrived too"),
+    ];
+    assert_verdicts(&declarations, "send s, other for 1s", "", &cases);
+    let policed = [("s.loss >= 50%", "floods 1", FAIL, "have arrived too")];
+    assert_verdicts(&declarations, "send s for 1s", "lost 600", &policed);
+}

@@ -217,6 +217,9 @@ fn a_search_that_ends_at_a_limit_decides_only_what_a_bound_can() {
             measure b = back_to_back(s, duration = 1ms, trials = 1, resolution = 50%)";
         run(&measured(&format!("{searches}\n expect {criterion}")), "t", faults).exits(code);
     }
+    // Two lossless steps end the procedure, apart from the steps that criteria name.
+    let named = measured("measure f = frame_loss(s, step = 10%, duration = 1s)\n expect f[30%].lost == 0");
+    run(&named, "t", "").exits(0);
     let one_lost = measured(
         "stream rare like s { rate = 1pps, packet = eth() / ipv4() / udp(dst = 1) }
          measure t = throughput([s, rare], loss = 1%)\n expect t.load >= 99%",

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Criterion, Dut, Measure, TrafficId};
 use crate::source::Span;
-use crate::units::Time;
+use crate::units::{Exact, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Test {
@@ -103,6 +103,18 @@ impl Step {
 }
 
 impl Test {
+    /// The loads that criteria ask about, of the `frame_loss` at this step.
+    pub fn named_loads(&self, measure_step: usize) -> Vec<Exact> {
+        let mut loads = Vec::new();
+        for step in &self.steps {
+            if let Step::Expect(criterion) = step {
+                let results = criterion.condition.results().into_iter();
+                loads.extend(results.filter(|result| result.step == measure_step).filter_map(|result| result.load));
+            }
+        }
+        loads
+    }
+
     /// The trials written in this test, each with its index in `steps`.
     pub fn trials(&self) -> impl Iterator<Item = (usize, &TrialSpec)> {
         self.steps.iter().enumerate().filter_map(|(at, step)| match step {

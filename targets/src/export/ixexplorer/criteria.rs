@@ -1,4 +1,4 @@
-//! Criteria as the nested lists that library/judge.tcl evaluates.
+//! Criteria as the nested lists that library/criteria.tcl evaluates.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -53,14 +53,36 @@ pub(super) fn settings(
 
 /// Whether a frame that strays to any port could overturn the criterion, so that the script must watch them all.
 pub(super) fn needs_every_port(criterion: &Criterion) -> bool {
-    let asks_for_enough = matches!(
-        &criterion.condition,
-        Expr::Apply(Operator::Greater | Operator::GreaterOrEqual, operands) if matches!(operands[..], [Expr::Result(_), Expr::Value(_)])
-    );
-    criterion.condition.results().into_iter().any(|result| {
-        let counts_strays = result.metric == Metric::Misdirected || counts_arrivals(result.metric) && !asks_for_enough;
+    strays_could_overturn(&criterion.condition)
+}
+
+fn strays_could_overturn(condition: &Expr) -> bool {
+    use Operator::{And, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, Or};
+    if let Expr::Apply(operator, operands) = condition {
+        // A limit that asks for enough frames, or for few enough losses, can only be helped by strays.
+        match (operator, &operands[..]) {
+            (And | Or, _) => return operands.iter().any(strays_could_overturn),
+            (Greater | GreaterOrEqual, [Expr::Result(result), Expr::Value(_)]) if counts_arrivals(result.metric) => {
+                return false;
+            }
+            (Less | LessOrEqual, [Expr::Result(result), Expr::Value(_)]) if is_loss(result.metric) => return false,
+            (Equal, [Expr::Result(result), Expr::Value(Value::Quantity(bound))])
+                if is_loss(result.metric) && bound.value.is_zero() =>
+            {
+                return false;
+            }
+            _ => {}
+        }
+    }
+    condition.results().into_iter().any(|result| {
+        let metric = result.metric;
+        let counts_strays = metric == Metric::Misdirected || counts_arrivals(metric) || is_loss(metric);
         counts_strays && port_of(result).is_none()
     })
+}
+
+fn is_loss(metric: Metric) -> bool {
+    matches!(metric, Metric::Lost | Metric::Loss)
 }
 
 pub(super) fn port_of(result: &ResultRef) -> Option<PortId> {
@@ -136,6 +158,8 @@ impl Translator<'_> {
         // Every field is named, so that a new way to select frames cannot be passed over.
         let ResultRef { step, load, subject, at: _, metric, text, span: _ } = result;
         let start = |command: &str| format!("{command} {} {step} {}", tcl::text(text), metric.name());
+        let counts_everything = counts_arrivals(*metric) && matches!(subject, Subject::Port(_) | Subject::All);
+        let mark = if counts_everything { " everything" } else { "" };
         let is_figure = matches!(metric, Metric::Figure(figure) if *figure != Figure::WorstLatency);
         if matches!(subject, Subject::Probe(_)) {
             return Err("has no probes".to_owned());
@@ -147,7 +171,7 @@ impl Translator<'_> {
             let groups = groups_of(trial, subject)?;
             self.warn_if_uncounted(result, trial, instrumentation, &groups);
             let port = port_of(result).map_or("any".to_owned(), |port| port.0.to_string());
-            return Ok(format!("{{{} {} {port}}}", start("trialResult"), tcl::list(groups)));
+            return Ok(format!("{{{} {} {port}{mark}}}", start("trialResult"), tcl::list(groups)));
         }
         let measure = match self.job.test.steps.get(*step) {
             Some(Step::Measure(measure)) if self.sources.measures.contains(step) => measure,
@@ -160,7 +184,7 @@ impl Translator<'_> {
             _ => "all".to_owned(),
         };
         let load = load.map_or(tcl::text(""), |load| load.to_string());
-        Ok(format!("{{{} {members} {load}}}", start("measureResult")))
+        Ok(format!("{{{} {members} {load}{mark}}}", start("measureResult")))
     }
 
     /// The script finds these limits itself. The warning comes early enough for the user to mend the spec.

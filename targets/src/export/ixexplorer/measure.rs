@@ -92,7 +92,7 @@ impl<'a> PlannedMeasure<'a> {
     pub fn settings(&self, job: &TestJob<'_>, streams: &mut Streams<'_>, findings: &mut Findings) -> Dictionary {
         let measure = self.measure;
         let mut settings = self.description(job);
-        let Some(tagged) = self.put_procedure(&mut settings) else {
+        let Some(tagged) = self.put_procedure(job, &mut settings) else {
             let limit = format!("has no `{}` in its script", measure.procedure.name());
             findings.refuse(measure.span, limit, "use `trafspec run` for it");
             return settings;
@@ -141,7 +141,7 @@ impl<'a> PlannedMeasure<'a> {
     }
 
     /// Adds what is particular to the procedure, and gives its tagged streams. `None` if the script lacks it.
-    fn put_procedure(&self, settings: &mut Dictionary) -> Option<&'a [TrafficId]> {
+    fn put_procedure(&self, job: &TestJob<'_>, settings: &mut Dictionary) -> Option<&'a [TrafficId]> {
         let traffic = &self.traffic;
         let first_rates = traffic.first_rates();
         match &self.measure.procedure {
@@ -163,6 +163,7 @@ impl<'a> PlannedMeasure<'a> {
                 settings.put("most", tcl::list(traffic.scaled_to_line_rate(&first_rates, true)));
                 settings.put("mostOfBasis", tcl::list(traffic.scaled_to_line_rate(&self.basis, true)));
                 settings.put("loadStep", step);
+                settings.put("namedLoads", tcl::list(job.test.named_loads(self.step)));
             }
             Procedure::BackToBack { trials } => {
                 // By default the search ends at half a frame, so that rounding down cannot lose the last one.

@@ -35,7 +35,7 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = &[
     ("ixexplorer/trial.tcl", include_str!("library/trial.tcl")),
     ("ixexplorer/counters.tcl", include_str!("library/counters.tcl")),
     ("ixexplorer/summary.tcl", include_str!("library/summary.tcl")),
-    ("ixexplorer/judge.tcl", include_str!("library/judge.tcl")),
+    ("ixexplorer/criteria.tcl", include_str!("library/criteria.tcl")),
     ("ixexplorer/search.tcl", include_str!("library/search.tcl")),
     ("ixexplorer/procedures.tcl", include_str!("library/procedures.tcl")),
     ("ixexplorer/report.tcl", include_str!("library/report.tcl")),

@@ -72,7 +72,7 @@ impl Script<'_> {
         trials
     }
 
-    /// The variables of test.tcl and streams.txt.
+    /// The variables of test.tcl and streams.txt. Some are there only for users' own templates.
     pub fn context(&self, findings: &mut Findings) -> Json {
         let job = self.job;
         let trials = self.trials();
@@ -84,6 +84,8 @@ impl Script<'_> {
         let mut sources = Sources::default();
         let mut steps = Vec::new();
         let mut listed = Vec::new();
+        let mut group_offset = None;
+        let mut settle_ms = None;
         let mut actions: Vec<&Action> = Vec::new();
         for step in &self.steps {
             steps.push(match step {
@@ -91,6 +93,8 @@ impl Script<'_> {
                     let defined = streams.define(trial, |_| false, findings);
                     if self.kind != Kind::WholeTest {
                         listed = streams.listing(trial, &defined);
+                        group_offset = Some(defined.instrumentation.offset);
+                        settle_ms = Some((trial.settle.0.to_f64() * 1e3).ceil() as u64);
                     }
                     let settings = defined.settings.with("streams", tcl::list(defined.numbers));
                     sources.trials.insert(step, (trial, defined.instrumentation));
@@ -124,12 +128,17 @@ impl Script<'_> {
         }
 
         let taken = self.ports_to_take(&trials);
-        let ports: Vec<Json> = taken.iter().map(|&id| self.port(id, &network, &streams.udfs, findings)).collect();
+        let mut ports: Vec<Json> = taken.iter().map(|&id| self.port(id, &network, &streams.udfs, findings)).collect();
+        for port in &mut ports {
+            port["streams"] = listed.iter().filter(|stream| stream["port"] == port["name"]).cloned().collect();
+        }
         json!({
             "ports": ports,
             "actions": self.bindings(&actions, findings),
             "streams": streams.definitions,
             "listed": listed,
+            "group_offset": group_offset,
+            "settle_ms": settle_ms,
             "about": self.about(&trials, mode, taken.len() == job.ports.len(), findings),
             "steps": steps,
             "results": (self.kind == Kind::WholeTest).then_some("results.json"),
@@ -173,15 +182,25 @@ impl Script<'_> {
     fn port(&self, id: PortId, network: &Network, udfs: &BTreeMap<PortId, usize>, findings: &mut Findings) -> Json {
         let port = &self.job.ports[id.0];
         let lab = self.job.tester_port(id);
+        let location = lab.and_then(|it| it.location.as_deref()).unwrap_or_default();
+        let udfs = udfs.get(&id).copied().unwrap_or_default();
         let settings = Dictionary::default()
             .with("name", tcl::text(&port.name))
-            .with("location", tcl::text(lab.and_then(|it| it.location.as_deref()).unwrap_or_default()))
+            .with("location", tcl::text(location))
             .with_flag("reset", lab.is_none_or(|it| it.reset))
             .with("bitsPerSecond", port.speed.0)
-            .with("udfs", udfs.get(&id).copied().unwrap_or_default())
+            .with("udfs", udfs)
             .with("mac", hex(&port.mac.0))
             .with("interfaces", interfaces::of_port(port, network.interfaces(id), findings));
-        json!({ "number": id.0, "settings": settings.word() })
+        json!({
+            "name": port.name,
+            "number": id.0,
+            "variable": format!("TRAFSPEC_PORT_{}", id.0 + 1),
+            "location": location,
+            "megabits": (port.speed.0.to_f64() / 1e6).round() as u64,
+            "udfs": udfs,
+            "settings": settings.word(),
+        })
     }
 
     /// Each action once, with the command that the lab file gives it.

@@ -202,7 +202,13 @@ impl<'a> Streams<'a> {
                 let mut entry = self.definitions[number].clone();
                 entry["id"] = json!(id);
                 entry["view"] = view::first_frame(&Blueprint::new(stream));
-                entry["group"] = json!(match self.mode {
+                entry["group"] = json!(group.index());
+                entry["grouped"] = json!(defined.instrumentation.grouped[group.index()]);
+                entry["count"] = json!(stream.count);
+                entry["size"] = json!(stream.mean_size().to_f64());
+                entry["to"] = stream.to.ports().iter().map(|port| port.0).collect();
+                entry["shared"] = json!(matches!(stream.to, Destination::Any(_)));
+                entry["packet_group"] = json!(match self.mode {
                     _ if !defined.instrumentation.grouped[group.index()] => "none".to_owned(),
                     Mode::FixedOffset => format!("{}, from byte {}", group.index(), defined.instrumentation.offset),
                     Mode::AutoDetect => format!("{}, in automatic instrumentation", group.index()),

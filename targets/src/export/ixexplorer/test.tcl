@@ -67,7 +67,7 @@ trafspec::defineStream {{ loop.index0 }} {{ stream.plan }} {
     tableUdfColumn config -formatType            formatTypeHex
     check tableUdf addColumn
 {% endfor %}
-    foreach row {{ stream.table.rows|indent(4) }} { check tableUdf addRow $row }
+    foreach row {{ stream.table.row_list|indent(4) }} { check tableUdf addRow $row }
     check tableUdf set $chassis $card $port
 {% else %}
     noTableUdf $chassis $card $port

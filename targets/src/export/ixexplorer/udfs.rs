@@ -278,9 +278,12 @@ fn table(blueprint: &Blueprint<'_>, mut columns: Vec<Patch>, ran_out: bool, find
     }
     let row = |index| {
         let frame = blueprint.frame(index);
-        tcl::list(columns.iter().map(|column| hex(&frame[column.bytes.clone()])))
+        let cells: Vec<String> = columns.iter().map(|column| hex(&frame[column.bytes.clone()])).collect();
+        cells.join(" ")
     };
     let heads = columns.iter().map(|it| json!({ "name": it.name, "offset": it.bytes.start, "size": it.bytes.len() }));
     let length = period.min(LISTED);
-    json!({ "columns": heads.collect::<Vec<_>>(), "length": length, "rows": tcl::wrapped((0..length).map(row)) })
+    let rows: Vec<String> = (0..length).map(row).collect();
+    let words = tcl::wrapped(rows.iter().map(|row| tcl::list([row])));
+    json!({ "columns": heads.collect::<Vec<_>>(), "rows": rows, "row_list": words })
 }

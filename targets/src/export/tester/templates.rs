@@ -59,8 +59,9 @@ impl Templates {
         self.environment.get_template(name).and_then(|template| template.render(Serde(context))).map_err(|error| {
             let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
             let causes: Vec<String> = causes.map(ToString::to_string).collect();
-            Problem::error(format!("the template `{name}` failed: {}", causes.join(": ")))
-                .help("mend it, or remove it from the `--template` folder")
+            Problem::error(format!("the template `{name}` failed: {}", causes.join(": "))).help(
+                "mend it, copy it again from this release's built-in one, or remove it from the `--template` folder",
+            )
         })
     }
 }

@@ -83,8 +83,9 @@ proc throughput {} {
     variable mayPassSlower 1
     variable delivered {}
     set most [measureSetting most]
-    lassign [highest tryShare [times [plus {*}$most] [measureSetting duration]] 100] share failed
+    lassign [highest tryShare [times [plus {*}$most] [measureSetting duration]] 100] share failed isUnclean
     set rows [rateRows [scaled $most $share]]
+    if {$isUnclean} { foreach member [memberNames] { dict set rows $member endedUnclean 1 } }
     if {$share eq 1} { markLineRate rows }
     if {$share eq 0} { markNothingPassed rows [rateRows [scaled $most $failed]] }
     foreach member [lrange [memberNames] 1 end] rate [scaled $most $share] {
@@ -119,7 +120,7 @@ proc tryShare {share} {
         if {$hasArrived && $member ni $delivered} { lappend delivered $member }
         if {$member eq "all"} { variable mayPassSlower [expr {$hasArrived && [dict get $trial harm] eq ""}] }
     }
-    return $end
+    list $end [dict get $trial harm]
 }
 
 # The device kept up with the ports, so each figure may be as high as its `ceiling`.
@@ -254,7 +255,10 @@ proc frameLoss {} {
     # A throughput of nothing gives no proportions.
     if {[basisShare] ni {"" 0}} { set most [measureSetting mostOfBasis] }
     set losslessInARow 0
-    for {set load 1} {[isBelow 0 $load] && $losslessInARow < 2} {set load [minus $load [measureSetting loadStep]]} {
+    for {set load 1} {[isBelow 0 $load]} {set load [minus $load [measureSetting loadStep]]} {
+        # Below two lossless steps in a row, only those that criteria name are run.
+        set isFinished [expr {$losslessInARow >= 2}]
+        if {$isFinished && $load ni [measureSetting namedLoads]} continue
         set rates [scaled $most $load]
         set plans [timedPlans $rates]
         if {![llength $plans]} break
@@ -262,7 +266,7 @@ proc frameLoss {} {
         set rows [rateRows $rates]
         addTrialToRows rows $trial
         dict set outcome rows $load $rows
-        set losslessInARow [expr {$end eq "passed" ? $losslessInARow + 1 : 0}]
+        if {!$isFinished} { set losslessInARow [expr {$end eq "passed" ? $losslessInARow + 1 : 0}] }
     }
 }
 
@@ -276,11 +280,14 @@ proc backToBack {} {
     set basisShare [basisShare]
     set most [measureSetting most]
     set keptUp {}
+    set endedUnclean {}
     for {set repeat 0} {$repeat < [measureSetting trials]} {incr repeat} {
         variable bursts {}
         set shortest 1
         foreach member [lrange [memberNames] 1 end] {
-            lassign [highest [list tryBurst $member] [times [lindex $most $member] [measureSetting duration]] 1] share
+            set longest [times [lindex $most $member] [measureSetting duration]]
+            lassign [highest [list tryBurst $member] $longest 1] share - isUnclean
+            if {$isUnclean} { lappend endedUnclean all $member }
             if {$share eq 1} {
                 lappend keptUp $member
                 measureNote "the longest burst allowed, [decimal [measureSetting duration]]s, lost nothing: the figure\
@@ -303,6 +310,7 @@ proc backToBack {} {
             lappend figures buffer_frames $buffered buffer_time [over $buffered $offered]
         }
         set row {}
+        if {$member in $endedUnclean} { dict set row endedUnclean 1 }
         if {$mean eq 0 && $member ni $keptUp} { dict set row noValue {fail "no trial of the search passed"} }
         foreach {metric figure} $figures {
             dict set row figures $metric [value [exactly $figure]]
@@ -333,15 +341,17 @@ proc tryBurst {member share} {
     }
     set answer [ask [withBackground $plans] [measureSetting most] $member 0 burst]
     lassign $answer end trial
-    if {$end eq "invalid" || [stretched $trial] ne ""} { return $answer }
+    if {$end eq "invalid"} { return $answer }
+    set harm [dict get $trial harm]
+    if {[stretched $trial] ne ""} { return [list $end $harm] }
     # The other members' searches need not send this burst again.
     foreach other [lrange [memberNames] 1 end] {
         set groups [memberGroups $trial $other]
         set ending [lindex [endOf $trial $groups 0] 0]
-        if {[dict get $trial harm] ne ""} { set ending lossy }
-        if {$ending ne "invalid"} { dict set bursts $counts $other $ending }
+        if {$harm ne ""} { set ending lossy }
+        if {$ending ne "invalid"} { dict set bursts $counts $other [list $ending $harm] }
     }
-    return $end
+    list $end $harm
 }
 
 # A sender that pauses lets the queue drain, so a burst that passed counts only if it was nearly unbroken.

@@ -153,7 +153,8 @@ proc requireTrial {plan rates allowedLoss kind} {
 }
 
 # Finds the highest share of the most at which `command` gives `passed`, and never takes the tester's limit for the
-# device's. Gives that share, and the lowest that failed. A trial of the most holds `frames`.
+# device's. Gives that share, the lowest that failed, and whether that trial was unclean.
+# `command` gives `lossy` and the harm for an unclean trial. A trial of the most holds `frames`.
 proc highest {command frames fewestFrames} {
     set resolution [measureSetting resolution]
     set passed 0
@@ -162,12 +163,14 @@ proc highest {command frames fewestFrames} {
     set share 1
     # Why the ceiling is the tester's, until the device fails below it.
     set testers ""
+    set isUnclean 0
     while 1 {
         lassign [{*}$command $share] end why
         if {$end eq "passed"} { set passed $share } else { set ceiling $share }
         if {$end eq "invalid"} { set testers $why }
         if {$end eq "lossy"} {
             set failed $share
+            set isUnclean [expr {$why ne ""}]
             set testers ""
         }
         set gap [minus $ceiling $passed]
@@ -180,6 +183,6 @@ proc highest {command frames fewestFrames} {
             noResult "the search reached the tester's own limit before the device's: the device passed at\
                 [percent $passed] of the most that the ports allow, and at [percent $ceiling] $testers"
         }
-        if {$isFine} { return [list $passed $failed] }
+        if {$isFine} { return [list $passed $failed $isUnclean] }
     }
 }

@@ -5,7 +5,7 @@
 variable summedRanges {txBytes received rxBytes duplicates reordered misdirected corrupted}
 
 proc emptySummary {} {
-    set summary {sent 0 due 0 unknown 0 window 0 dueWindow 0 latencies {} silent 0 unmeasured {} doubts {}}
+    set summary {sent 0 due 0 unknown 0 window 0 dueWindow 0 latencies {} silent 0 lone 0 unmeasured {} doubts {}}
     foreach name $::trafspec::summedRanges { dict set summary $name {0 0} }
     return $summary
 }
@@ -85,6 +85,11 @@ proc addStream {summaryName lanesName trial group stream isAtOnePort} {
         set change [sizeChange $stream $counters]
         dict incr lane frames $total
         if {$total == 0} { dict incr lane unseen $frames }
+        # One port's copy cannot vouch for another's.
+        if {[dict get $stream grouped] && ![dict get $stream shared] && [dict get $trial counted $number unknown] == 0} {
+            if {$total == 0} { dict set summary silent 1 }
+            if {$total == 1 && $frames > 1} { dict set summary lone 1 }
+        }
         if {$change eq "shorter"} { dict incr lane shorter }
         if {$change ne "none"} {
             dict incr lane resized $total
@@ -200,20 +205,55 @@ proc timeCovered {windows} {
 # Joins two summaries. `joinWindows` is `plus` for trials in turn, and `largest` for streams of the same trials.
 proc joinSummaries {one other joinWindows} {
     foreach name $::trafspec::summedRanges { addTo one $name [dict get $other $name] }
-    foreach name {sent due silent unknown} { dict incr one $name [dict get $other $name] }
+    foreach name {sent due silent lone unknown} { dict incr one $name [dict get $other $name] }
     foreach name {unmeasured doubts} { dict set one $name [dict merge [dict get $one $name] [dict get $other $name]] }
     dict lappend one latencies {*}[dict get $other latencies]
     foreach name {window dueWindow} { dict set one $name [$joinWindows [dict get $one $name] [dict get $other $name]] }
     dict merge $other $one
 }
 
-# Counts as received, too, all else of these streams that came or may have come.
-proc withStrays {summary} {
+# Counts as received, too, all else of these streams that came. criteria.tcl describes each `view`.
+proc withStrays {summary view isLoss} {
     dict with summary {}
+    # A duplicate never makes up for a loss.
+    if {$isLoss} { set duplicates {0 0} }
     set strays [rangeSum $misdirected $corrupted $duplicates [list 0 $unknown]]
+    # The sizes of strays are not counted, so sure ones are taken to have the mean size of the frames that were sent.
+    set bytes [scaled $txBytes [over [low $strays] [largest $sent 1]]]
+    switch $view {
+        strays { set bytes [list [low $strays] [times [high $strays] 65535]] }
+        sureStrays { set strays [exactly [low $strays]] }
+        either {
+            set strays [list 0 [low $strays]]
+            set bytes [list 0 [high $bytes]]
+        }
+    }
     addTo summary received $strays
-    addTo summary rxBytes [list [low $strays] [times [high $strays] 65535]]
+    addTo summary rxBytes $bytes
+    if {$isLoss} { dict set summary received [atEnds smallest [list [dict get $summary received] [exactly $due]]] }
     return $summary
+}
+
+# Takes the worst stream, flow or copy, since a mean would let those that stayed up hide one that did not.
+proc worstOutage {trial groups at} {
+    set deliveries {}
+    foreach group $groups {
+        set stream [lindex [dict get $trial streams] $group]
+        set ports $at
+        if {$at eq "any" && ![dict get $stream shared] && [llength [dict get $stream to]] > 1} {
+            set ports [dict get $stream to]
+        }
+        foreach port $ports { dict lappend deliveries [list [dict get $stream traffic] $port] $group }
+    }
+    set outages {}
+    dict for {delivery members} $deliveries {
+        set summary [summarise $trial $members [lindex $delivery 1]]
+        if {[dict get $summary due] == 0} continue
+        set reading [readingOf $summary outage]
+        if {[lindex $reading 0] ne "value"} { return $reading }
+        lappend outages [lrange $reading 1 2]
+    }
+    value [atEnds largest $outages]
 }
 
 proc value {range} { linsert $range 0 value }
@@ -229,6 +269,7 @@ proc readingOf {summary metric} {
     if {$kind in {duplicates reordered corrupted latency jitter outage} && $silent} {
         return {fail "nothing arrived of a stream that it covers"}
     }
+    if {$kind in {reordered jitter} && $lone} { return {fail "only one frame arrived of a stream that it covers"} }
     set lost [lostFrames $summary]
     if {$due == 0} { set dueWindow $window }
     switch $kind {

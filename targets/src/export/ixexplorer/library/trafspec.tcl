@@ -16,7 +16,7 @@ namespace eval trafspec {
 
 {% include "ixexplorer/summary.tcl" %}
 
-{% include "ixexplorer/judge.tcl" %}
+{% include "ixexplorer/criteria.tcl" %}
 
 {% include "ixexplorer/search.tcl" %}
 

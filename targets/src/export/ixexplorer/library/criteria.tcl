@@ -29,15 +29,21 @@ proc judge {criterion} {
     dict replace $criterion verdict $verdict reason $reason results $readings
 }
 
-# `wanted` is the truth at which this part helps the criterion to pass. `view` says how results are read: as
-# `measured`, with `nothing` received, with `strays` received too, or with a search's `ceiling` as a mere bound.
+# `wanted` is the truth at which this part helps the criterion to pass. `view` says how results are read:
+#
+#   measured    as the counters give them
+#   nothing     as if no frame had arrived
+#   strays      as if all else that came, or may have come, had been received too
+#   sureStrays  the same, without the frames in doubt
+#   either      anywhere from `measured` to `sureStrays`
+#   ceiling     with a search's ceiling as a mere bound
 proc evaluate {expression {wanted 1} {view measured}} {
     set operands [lassign $expression operator]
     switch $operator {
         number { return [value [exactly [lindex $operands 0]]] }
         notMeasured { return [list invalid [lindex $operands 0]] }
         trialResult - measureResult {
-            set reading [$operator $view {*}[lassign $operands text]]
+            set reading [$operator $view {*}[lassign [lrange $operands 0 4] text]]
             if {$view eq "measured"} { dict set ::trafspec::readings $text [list [lindex $operands 2] $reading] }
             return $reading
         }
@@ -51,13 +57,33 @@ proc evaluate {expression {wanted 1} {view measured}} {
     if {[lsearch -index 0 $results measureResult] >= 0 && !$isMet && ![setsResultsAgainstEachOther $expression]} {
         set reading [applyOperator $operator $operands $wanted ceiling]
     }
-    # A comparison that would hold if nothing had come is a limit, against which a frame counts however it comes.
     set helpful [value [exactly $wanted]]
-    if {$reading ne $helpful || [lsearch -regexp -index 3 $results {^(received|rx\..*)$}] < 0} { return $reading }
-    if {[applyOperator $operator $operands $wanted nothing] ne $helpful} { return $reading }
-    set reading [applyOperator $operator $operands $wanted strays]
+    if {$reading ne $helpful || [lsearch -regexp -index 3 $results {^(received|rx\..*|lost|loss)$}] < 0} {
+        return $reading
+    }
+    # A comparison that would hold if nothing had come is a limit, against which a frame counts however it comes.
+    if {[applyOperator $operator $operands $wanted nothing] eq $helpful} {
+        set reading [applyOperator $operator $operands $wanted strays]
+    }
+    if {$reading eq $helpful && $operator in {< > <= >=}} {
+        # Each result is tried with and without its own strays, so that those of one cannot excuse another's.
+        if {[applyOperator $operator $operands $wanted either] ne $helpful} {
+            set reading [value [exactly [expr {!$wanted}]]]
+        }
+    } elseif {$reading eq $helpful && [forbidsExtras $operator $results $wanted]} {
+        set reading [applyOperator $operator $operands $wanted sureStrays]
+    }
     if {$reading ne $helpful} { set ::trafspec::straysDecide 1 }
     return $reading
+}
+
+# `s.received == 10` asks for sound frames. A `~=`, or an equality about a port or `all`, also limits what else comes.
+proc forbidsExtras {operator results wanted} {
+    set asksForEqual [expr {$operator eq "!=" ? !$wanted : $wanted}]
+    if {!$asksForEqual} { return 0 }
+    if {$operator in {near nearShare}} { return 1 }
+    foreach result $results { if {[lindex $result 6] eq "everything"} { return 1 } }
+    return 0
 }
 
 # Two searches that both reached line rate are equal, and are then compared by their figures.
@@ -141,14 +167,17 @@ proc trialResult {view step metric groups at} {
     if {![llength $groups]} { return {invalid "nothing was sent"} }
     set summary [summarise $trial $groups $at]
     lappend ::trafspec::doubts {*}[doubtsOf $summary $metric]
-    readingOf [inView $view $summary $metric] $metric
+    set reading [readingOf [inView $view $summary $metric] $metric]
+    if {$metric eq "outage" && [lindex $reading 0] eq "value"} { return [worstOutage $trial $groups $at] }
+    return $reading
 }
 
 proc inView {view summary metric} {
-    if {$metric ne "received" && ![string match rx.* $metric]} { return $summary }
+    set isLoss [expr {$metric in {lost loss}}]
+    if {!$isLoss && $metric ne "received" && ![string match rx.* $metric]} { return $summary }
     switch $view {
         nothing { dict replace $summary received {0 0} rxBytes {0 0} }
-        strays { withStrays $summary }
+        strays - sureStrays - either { withStrays $summary $view $isLoss }
         default { return $summary }
     }
 }
@@ -174,6 +203,10 @@ proc measureResult {view step metric members load} {
     }
     if {[dict exists $row doubt $metric]} { lappend ::trafspec::doubts [dict get $row doubt $metric] }
     set reading [rowReading $row $metric]
+    if {[dict exists $row endedUnclean] && [lindex $reading 0] eq "value" && [dict exists $row figures $metric]} {
+        lappend ::trafspec::doubts "the search ended at a trial that was not clean, so the device may forward more"
+        lset reading 2 $::trafspec::unbounded
+    }
     if {$view eq "ceiling" && [dict exists $row ceiling $metric] && [lindex $reading 0] eq "value"} {
         lset reading 2 [dict get $row ceiling $metric]
     }
@@ -187,6 +220,7 @@ proc joinRows {rows} {
         dict set joined figures $metric {invalid "ask for the whole, or for one stream"}
     }
     foreach row [lrange $rows 1 end] {
+        if {[dict exists $row endedUnclean]} { dict set joined endedUnclean 1 }
         foreach metric {pps bps share frames} {
             if {[lindex [rowReading $row $metric] 0] ne "value"} continue
             set sum [lrange [dict get $joined figures $metric] 1 2]
