@@ -197,7 +197,7 @@ impl ContentMatcher {
             let tracker = &mut trackers[stream.index()];
             if !tracker.awaits(sent.index, arrival.port)
                 && let Some(unsigned) = &self.streams[stream.index()]
-                && unsigned.sent.awaits_earlier_twin(sent, kind, arrival.port, tracker)
+                && unsigned.sent.may_be_earlier_twin(sent, kind, arrival, tracker)
             {
                 tracker.ambiguous = true;
                 tracker.was_ever_ambiguous = true;
@@ -213,6 +213,9 @@ impl ContentMatcher {
                 is_damaged: fingerprint.is_damaged_form_of(&sent.fingerprint),
                 content: fingerprint.keys[ROUTED],
             };
+            if let Some(unsigned) = &mut self.streams[stream.index()] {
+                unsigned.sent.last_arrival = Some((identity.index, arrival.time));
+            }
             return Some((stream, identity));
         }
         let (stream, sent) = self.damaged_replay(fingerprint.headers?, arrival, trackers)?;

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use trafspec_ir::program::PortId;
 use trafspec_ir::units::Nanos;
 
 use super::fingerprint::Fingerprint;
@@ -13,6 +12,8 @@ use crate::analyser::count::tracker::Tracker;
 pub(super) const NEVER: Nanos = Nanos(u64::MAX);
 /// A frame is not expected to come later than this many identical ones, which bounds the work for each duplicate.
 const TWINS_SEARCHED: usize = 16;
+/// A frame is right behind another if it follows within this fraction of the time between two identical frames.
+const RIGHT_BEHIND: u64 = 256;
 
 /// A frame that was sent. Each pair has one entry for each key of the fingerprint.
 pub(super) struct Sent {
@@ -29,6 +30,8 @@ pub(super) struct Sent {
 #[derive(Default)]
 pub(super) struct SentFrames {
     pub frames: VecDeque<Sent>,
+    /// This is the index of the frame that arrived last, and when it did.
+    pub last_arrival: Option<(u64, Nanos)>,
 }
 
 impl SentFrames {
@@ -53,10 +56,18 @@ impl SentFrames {
         if index == sent.index { None } else { self.get(index) }
     }
 
-    /// Returns whether one of the last few identical frames before this one has yet to arrive on a port.
-    pub fn awaits_earlier_twin(&self, sent: &Sent, kind: usize, port: PortId, tracker: &Tracker<'_>) -> bool {
-        let earlier = std::iter::successors(Some(sent), |sent| self.previous_identical(sent, kind)).skip(1);
-        earlier.take(TWINS_SEARCHED).any(|twin| tracker.awaits(twin.index, port))
+    /// Returns whether what seems a second arrival of `sent` may be an identical frame that left before it.
+    pub fn may_be_earlier_twin(&self, sent: &Sent, kind: usize, arrival: Arrival<'_>, tracker: &Tracker<'_>) -> bool {
+        let Some(previous) = self.previous_identical(sent, kind) else { return false };
+        // A copy comes right behind its original, where a late frame would come only by a rare chance.
+        if let Some((index, time)) = self.last_arrival
+            && index == sent.index
+            && arrival.time.0.abs_diff(time.0) <= sent.at.0.abs_diff(previous.at.0) / RIGHT_BEHIND
+        {
+            return false;
+        }
+        let earlier = std::iter::successors(Some(previous), |sent| self.previous_identical(sent, kind));
+        earlier.take(TWINS_SEARCHED).any(|twin| tracker.awaits(twin.index, arrival.port))
     }
 
     /// Chooses which frame an arrival is, among frame `latest` and the identical frames before it.
