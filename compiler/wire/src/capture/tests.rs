@@ -187,17 +187,17 @@ fn compressed_data_that_ends_early_never_passes_for_whole() {
 
 #[test]
 fn short_reads_and_joined_compressed_files_change_nothing() {
-    struct Trickle(Cursor<Vec<u8>>, bool);
+    struct Trickle(Cursor<Vec<u8>>, u64);
     impl Read for Trickle {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-            self.1 = !self.1;
-            if self.1 { Err(io::ErrorKind::Interrupted.into()) } else { self.0.read(&mut buffer[..1]) }
+            self.1 += 1;
+            if self.1 % 3 == 1 { Err(io::ErrorKind::Interrupted.into()) } else { self.0.read(&mut buffer[..1]) }
         }
     }
     for File { bytes, .. } in samples() {
         let joined = COMPRESSORS.map(|compress| [compress(&bytes[..50]), compress(&bytes[50..])].concat());
         for form in joined.into_iter().chain([bytes.clone()]) {
-            let (packets, reader) = read_from(Trickle(Cursor::new(form), false)).unwrap();
+            let (packets, reader) = read_from(Trickle(Cursor::new(form), 0)).unwrap();
             assert_eq!((packets, reader.cut_short()), (read(&bytes).unwrap().0, None));
         }
     }
