@@ -16,6 +16,9 @@ const LOSSLESS: &str = "send v4, v6\n settle 200ms\n expect all.lost == 0";
 const RELEASED: &str = "owner '', IDLE, service False, 0 captures";
 /// Every trial is counted by TRex, and none is captured.
 const COUNTED: &str = "capture_frames = 0";
+/// A new router announces its groups for a second or two, and TRex's counters cannot tell that from a rewritten frame.
+const NO_GROUP_REPORTS: &str =
+    "table ip6 quiet { chain out { type filter hook output priority 0; icmpv6 type mld2-listener-report drop; }; }";
 
 #[derive(Clone, Copy)]
 enum Servers {
@@ -46,7 +49,7 @@ fn lab(servers: Servers, settings: &str, script: &str) -> Option<Lab> {
          export -f run device sending answers scenario
          PYTHONDONTWRITEBYTECODE=1 exec {python} {launcher} {arguments} -- bash -ec scenario"
     );
-    Some(Lab::of_file(&format!("{sections}[trex]\n{settings}")).script(&script))
+    Some(Lab::of_file(&format!("{sections}[trex]\n{settings}")).with("--nft", NO_GROUP_REPORTS).script(&script))
 }
 
 fn spec(test: &str) -> String {
