@@ -12,6 +12,8 @@ pub(super) struct Estimate {
     pub limits: Option<Limits>,
     /// This is set if the value counts received or lost frames, and other frames of ours arrived beside those.
     pub strays: Option<Strays>,
+    /// Whether this is a result that counts received or lost frames, of which not one was received.
+    pub is_of_no_arrivals: bool,
 }
 
 /// The true value lies somewhere from `least` to `most`.
@@ -49,7 +51,7 @@ pub(super) enum ArithmeticError {
 
 impl Estimate {
     pub fn exact(measured: Quantity) -> Self {
-        Self { measured, limits: None, strays: None }
+        Self { measured, limits: None, strays: None, is_of_no_arrivals: false }
     }
 
     pub fn least(&self) -> Quantity {
@@ -74,7 +76,7 @@ impl Estimate {
             let [least, most] = strays.range;
             Limits { least, most, why: String::new(), is_line_rate: false }
         });
-        Self { measured: self.measured, limits, strays: None }
+        Self { limits, ..Self::exact(self.measured) }
     }
 
     /// Lets the true value lie from `least` to `most` as well. The first reason is kept.

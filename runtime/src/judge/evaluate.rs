@@ -71,6 +71,9 @@ impl<'a> Evaluator<'a> {
             Expr::Apply(operator, operands) => {
                 if operator.comparison().is_some() {
                     self.against_fixed_limit = !relates_results(expr);
+                    if !self.against_fixed_limit {
+                        self.check_something_arrived(expr)?;
+                    }
                 }
                 let may_be_inverted = self.may_be_inverted;
                 self.may_be_inverted |= !matches!(operator, Operator::And | Operator::Or);
@@ -78,6 +81,24 @@ impl<'a> Evaluator<'a> {
                 apply(*operator, values, may_be_inverted)
             }
         }
+    }
+
+    /// `b.received ~= c.received` and `gold.loss <= bronze.loss` hold on a device that drops everything. They ask how it
+    /// shares out what it forwards, so they need a frame that it forwarded.
+    fn check_something_arrived(self, comparison: &'a Expr) -> Result<(), Undecided> {
+        let mut limits = None;
+        for result in comparison.results() {
+            match self.observations.get(result) {
+                Observation::Known(estimate) if estimate.is_of_no_arrivals => {
+                    limits = limits.or(estimate.limits.as_ref());
+                }
+                _ => return Ok(()),
+            }
+        }
+        Err(match limits {
+            Some(limits) => Undecided::invalid(limits.why.clone()),
+            None => Undecided::fail("nothing arrived of any of the results that it compares".to_owned()),
+        })
     }
 
     fn result(self, result: &'a ResultRef) -> Result<Evaluated, Undecided> {

@@ -201,6 +201,10 @@ impl<'a> Observations<'a> {
                     estimate.widen(measured.value, UNBOUNDED, why);
                 }
                 estimate.strays = strays_of(result, measured, summary);
+                if metric.counts_arrivals() || matches!(metric, Metric::Lost | Metric::Loss) {
+                    let received = summary.get(Metric::Received).value();
+                    estimate.is_of_no_arrivals = received.is_some_and(|frames| frames.value.is_zero());
+                }
                 Observation::Known(Box::new(estimate))
             }
         }

@@ -198,3 +198,17 @@ fn long_flows_in_many_tests_are_checked_once_or_refused_at_once() {
     let refused = try_compile(&tests("i * 1ms"));
     assert!(refused.diagnostics.iter().any(|error| error.to_string().contains("1,048,576 streams in all")));
 }
+
+#[test]
+fn results_that_are_equal_only_because_nothing_arrived_do_not_pass() {
+    let text = family(
+        "s[1].received ~= s[2].received within 10%
+        s[1].loss <= s[2].loss
+        abs(s[1].rx.bps - s[2].rx.bps) < 1kbps
+        not (s[1].lost > s[2].lost)",
+    );
+    assert_passes(&through(&text, forwards(2)));
+    assert_eq!(verdicts(&through(&text, forwards(0))), [Fail; 4]);
+    // These ask that nothing arrives, and what was sent is their evidence.
+    assert_passes(&through(&family("s[1].lost == s[1].sent\ns[1].received + s[2].received == 0"), forwards(0)));
+}

@@ -53,6 +53,9 @@ proc evaluate {expression {wanted 1} {view measured}} {
     if {$view ne "measured" || $operator ni {< > <= >= == != near nearShare}} { return $reading }
 
     set results [resultsIn $expression]
+    if {[lindex $reading 0] eq "value" && [setsResultsAgainstEachOther $expression] && [areOfNoArrivals $results]} {
+        return {fail "nothing arrived of any of the results that it compares"}
+    }
     set isMet [expr {$operator in {== near nearShare} && $reading eq {value 1 1}}]
     if {[lsearch -index 0 $results measureResult] >= 0 && !$isMet && ![setsResultsAgainstEachOther $expression]} {
         set reading [applyOperator $operator $operands $wanted ceiling]
@@ -75,6 +78,15 @@ proc evaluate {expression {wanted 1} {view measured}} {
     }
     if {$reading ne $helpful} { set ::trafspec::straysDecide 1 }
     return $reading
+}
+
+# Results that count received or lost frames are all alike on a device that drops everything, which proves nothing.
+proc areOfNoArrivals {results} {
+    foreach result $results {
+        if {![regexp {^(received|rx\..*|lost|loss)$} [lindex $result 3]]} { return 0 }
+        if {[evaluate [lreplace $result 3 3 received] 1 ceiling] ne {value 0 0}} { return 0 }
+    }
+    return 1
 }
 
 # `s.received == 10` asks for sound frames. A `~=`, or an equality about a port or `all`, also limits what else comes.
