@@ -6,7 +6,8 @@ use trafspec_ir::units::{Nanos, Quantity};
 use super::Analyser;
 use super::count::tracker::Tracker;
 use super::identify::lookalikes::{
-    doubt_among_identical_steps, doubt_of_copies, doubt_of_duplicates, mark_lookalikes_unmeasured,
+    doubt_among_identical_steps, doubt_of_copies, doubt_of_damaged_twins, doubt_of_duplicates,
+    mark_lookalikes_unmeasured,
 };
 use crate::results::{Remark, TesterReport, TrialResults, count_conversations};
 
@@ -30,6 +31,7 @@ impl Analyser<'_> {
             let (results, missing_steps) = tracker.finish(sent, tester.late);
             if was_ever_ambiguous {
                 uncertain.extend(doubt_of_duplicates(sent.stream, &results));
+                uncertain.extend(doubt_of_damaged_twins(sent.stream, &results));
             }
             streams.push(results);
             missing.push(missing_steps);

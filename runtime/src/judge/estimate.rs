@@ -12,6 +12,8 @@ pub(super) struct Estimate {
     pub limits: Option<Limits>,
     /// This is set if the value counts received or lost frames, and other frames of ours arrived beside those.
     pub strays: Option<Strays>,
+    /// This is what `strays` would be if the frames in doubt were such frames too. Only a result has it.
+    pub possible_strays: Option<Strays>,
     /// Whether this is a result that counts received or lost frames, of which not one was received.
     pub is_of_no_arrivals: bool,
 }
@@ -51,7 +53,7 @@ pub(super) enum ArithmeticError {
 
 impl Estimate {
     pub fn exact(measured: Quantity) -> Self {
-        Self { measured, limits: None, strays: None, is_of_no_arrivals: false }
+        Self { measured, limits: None, strays: None, possible_strays: None, is_of_no_arrivals: false }
     }
 
     pub fn least(&self) -> Quantity {

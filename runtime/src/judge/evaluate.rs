@@ -51,11 +51,19 @@ pub(super) struct Evaluator<'a> {
     against_fixed_limit: bool,
     /// Whether the criterion could pass because this part of it is false, as it can under `not` or `if`.
     may_be_inverted: bool,
+    /// Whether frames in doubt are taken for strays.
+    assumes_worst: bool,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(observations: &'a Observations<'a>) -> Self {
-        Self { observations, against_fixed_limit: false, may_be_inverted: false }
+        Self { observations, against_fixed_limit: false, may_be_inverted: false, assumes_worst: false }
+    }
+
+    /// Why a condition that is true would not be if the frames in doubt were strays, or `None` if it still would.
+    pub fn doubt_of_pass(self, condition: &'a Expr) -> Option<String> {
+        let worst = Self { assumes_worst: true, ..self };
+        worst.evaluate(condition).err().map(|undecided| undecided.reason)
     }
 
     /// Whether the condition is true, or `None` if it is undecided.
@@ -115,6 +123,9 @@ impl<'a> Evaluator<'a> {
         }
         if let Some(limits) = &mut estimate.limits {
             limits.why = format!("`{name}`: {}", limits.why);
+        }
+        if self.assumes_worst && estimate.possible_strays.is_some() {
+            estimate.strays = estimate.possible_strays.take();
         }
         if let Some(strays) = &mut estimate.strays {
             strays.why = format!("`{name}`: {}", strays.why);

@@ -35,7 +35,10 @@ impl<'a> Judge<'a> {
         }
         let evaluator = Evaluator::new(&self.observations);
         let (mut verdict, mut reason) = match evaluator.evaluate(&criterion.condition) {
-            Ok(Evaluated::Truth(true)) => (Verdict::Pass, None),
+            Ok(Evaluated::Truth(true)) => match evaluator.doubt_of_pass(&criterion.condition) {
+                None => (Verdict::Pass, None),
+                Some(why) => (Verdict::Invalid, Some(why)),
+            },
             Ok(_) => (Verdict::Fail, None),
             Err(undecided) => (undecided.verdict, Some(undecided.reason)),
         };

@@ -110,7 +110,9 @@ impl<'a> Observations<'a> {
             }
             Some(Untested::NeverArrived(id)) => {
                 let name = &self.program.traffic(*id).name;
-                return Observation::NothingArrived(format!("nothing arrived of `{name}` in any trial"));
+                return Observation::NothingArrived(format!(
+                    "nothing arrived of `{name}` in any trial, or no whole conversation"
+                ));
             }
             Some(Untested::TooSlow(id)) => {
                 return Observation::Unmeasured(format!(
@@ -137,6 +139,9 @@ impl<'a> Observations<'a> {
             if let Some((_, why)) = row.in_doubt.iter().find(|(metric, _)| *metric == result.metric) {
                 estimate.widen(measured.value, UNBOUNDED, why);
             }
+            if let Some(summary) = &row.summary {
+                estimate.possible_strays = possible_strays_of(result, measured, summary, row.possible_strays);
+            }
             if row.ended_unclean {
                 let why = "the search ended at a trial that was not clean, so the device may forward more; see that \
                            trial in the report's log";
@@ -152,6 +157,8 @@ impl<'a> Observations<'a> {
         let Observation::Known(estimate) = &mut observation else { return observation };
         let measured = estimate.measured;
 
+        let possible_strays = results.possible_strays(&result.subject, result.at);
+        estimate.possible_strays = possible_strays_of(result, measured, &summary, possible_strays);
         if let Some(([least, most], why)) = results.limits(result, measured) {
             estimate.widen(least.value, most.value, why);
         }
@@ -160,6 +167,13 @@ impl<'a> Observations<'a> {
             let why = "some conversations had a tuple that was still open, so they were not new connections; give \
                        each its own tuple with `inc`";
             estimate.widen(least, measured.value, why);
+        }
+        // Frames with `to = none` are never lost, so `lost == 0` would hide a leak of them.
+        if result.metric == Metric::Lost
+            && summary.expects_nothing()
+            && let Some((_, why)) = possible_strays
+        {
+            estimate.widen(measured.value, UNBOUNDED, why);
         }
         // Where nothing is due, whatever arrives is a stray. So the count of arrivals is no surer than that of strays.
         if result.metric.counts_arrivals() && summary.expects_nothing() {
@@ -232,6 +246,18 @@ fn strays_of(result: &ResultRef, measured: Quantity, summary: &Summary) -> Optio
         is_loss,
         why: format!("frames that are not counted as received arrived too ({strays})"),
     })
+}
+
+/// The same, if the frames in doubt were strays as well. `in_doubt` has their number, and what to do about them.
+fn possible_strays_of(
+    result: &ResultRef,
+    measured: Quantity,
+    summary: &Summary,
+    in_doubt: Option<(u64, &str)>,
+) -> Option<Strays> {
+    let (frames, why) = in_doubt?;
+    let strays = strays_of(result, measured, &summary.with_more_strays(frames))?;
+    Some(Strays { why: why.to_owned(), ..strays })
 }
 
 fn observe_probe(name: &str, metric: Metric, results: &TrialResults) -> Observation {

@@ -9,7 +9,10 @@ use trafspec_ir::units::{Exact, Quantity, Time};
 use super::outcome::{Bound, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Answer, Session, Stop, TrialRequest};
-use crate::results::TrialResults;
+use crate::results::{Reading, TrialResults};
+
+const THROUGHPUT_UNKNOWN: &str = "a buffer is worked out from the device's throughput in frames of the same size, which \
+                                  the search that `at` names did not find; give both the same `size`, and see how it ended";
 
 /// One frame of the longest burst, unless the spec says otherwise.
 pub(super) fn resolution(traffic: &MeasureTraffic<'_>, measure: &Measure) -> Exact {
@@ -70,6 +73,10 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
             let buffered = mean * (Exact::ONE - total(throughput, at) / total(&rates, at)).max(Exact::ZERO);
             row.set(Figure::BufferFrames, buffered);
             row.set(Figure::BufferTime, buffered / total(&rates, at));
+        } else if session.measure.at.is_some() {
+            for figure in [Figure::BufferFrames, Figure::BufferTime] {
+                row.figures.push((Metric::Figure(figure), Reading::Unmeasured(THROUGHPUT_UNKNOWN.to_owned())));
+            }
         }
         if reached_limit[at] {
             let why = format!(

@@ -35,6 +35,7 @@ pub(crate) fn run(
     let ended = MeasureTraffic::new(program, &ports, measure).map_err(Stop::Broken).and_then(|traffic| {
         outcome.describe(&traffic);
         outcome.deviations = deviations::of(measure, &test.dut, backend.simulated());
+        let is_throughput_known = basis.is_some_and(MeasureOutcome::found_a_limit) && test.keeps_size_of_basis(measure);
         let basis = basis.map(|basis| basis.rates_for(&traffic)).transpose().map_err(Stop::Invalid)?;
         let mut session = Session::new(program, test, &traffic, measure, backend, control, &mut outcome);
         match &measure.procedure {
@@ -42,7 +43,9 @@ pub(crate) fn run(
             Procedure::ClassThroughput { loss } => throughput::by_class(&mut session, *loss),
             Procedure::Latency { trials, tagged } => latency::run(&mut session, basis, *trials, tagged),
             Procedure::FrameLoss { step } => frame_loss::run(&mut session, basis, *step),
-            Procedure::BackToBack { trials } => back_to_back::run(&mut session, basis, *trials),
+            Procedure::BackToBack { trials } => {
+                back_to_back::run(&mut session, basis.filter(|_| is_throughput_known), *trials)
+            }
             Procedure::ConnectionRate { loss } => connections::rate(&mut session, *loss),
             Procedure::ConnectionCapacity => connections::capacity(&mut session),
         }

@@ -64,6 +64,8 @@ pub struct Row {
     pub(crate) ended_unclean: bool,
     /// The counts that frames in doubt may raise, each with the reason.
     pub(crate) in_doubt: Vec<(Metric, String)>,
+    /// How many frames in doubt may be misdirected, corrupted or repeated ones of this row, and why.
+    pub(crate) possible_strays: Option<(u64, &'static str)>,
 }
 
 /// Says that the device's limit is at least a row's figure, and may be more.
@@ -84,7 +86,7 @@ pub(crate) enum Untested {
     NothingPassed,
     /// This member's rate came to less than one frame in a trial.
     TooSlow(TrafficId),
-    /// Not one frame of this member arrived in any trial.
+    /// Not one frame of this member arrived in any trial, or for a flow, not one whole conversation.
     NeverArrived(TrafficId),
 }
 
@@ -124,6 +126,13 @@ impl Row {
             untested: None,
             ended_unclean: false,
             in_doubt: Vec::new(),
+            possible_strays: None,
+        }
+    }
+
+    pub(super) fn add_possible_strays(&mut self, more: Option<(u64, &'static str)>) {
+        if let Some((frames, why)) = more {
+            self.possible_strays.get_or_insert((0, why)).0 += frames;
         }
     }
 
@@ -184,6 +193,9 @@ impl Row {
         total.untested = rows.iter().find_map(|row| row.untested);
         total.ended_unclean = rows.iter().any(|row| row.ended_unclean);
         total.in_doubt = rows.iter().flat_map(|row| row.in_doubt.iter().cloned()).collect();
+        for row in rows {
+            total.add_possible_strays(row.possible_strays);
+        }
         total
     }
 }
@@ -222,6 +234,12 @@ impl MeasureOutcome {
             rates.push(bits.value / member.bits_per_frame);
         }
         Ok(rates)
+    }
+
+    /// Whether this search found the device's own limit, or else that it keeps up with a full port.
+    pub(super) fn found_a_limit(&self) -> bool {
+        let is_open = |row: &Row| row.ended_unclean || row.bounds.iter().any(|(_, bound)| !bound.is_line_rate);
+        !self.rows.iter().any(is_open)
     }
 
     /// The figures of a subject, at one step of a `frame_loss`. The error says why there are none.

@@ -75,7 +75,7 @@ pub(super) struct Session<'a, 'c> {
     expected: u32,
     done: u32,
     members: HashSet<TrafficId>,
-    /// The traffic of which a frame has been received in any trial.
+    /// The traffic of which a frame has been received in any trial, or for flows, a conversation completed.
     delivered: HashSet<TrafficId>,
 }
 
@@ -176,8 +176,7 @@ impl<'a, 'c> Session<'a, 'c> {
             }
 
             self.done += 1;
-            let delivered = results.streams.iter().filter(|stream| stream.total(Tally::received) > 0);
-            self.delivered.extend(delivered.map(|stream| stream.traffic));
+            self.note_deliveries(&results);
             let is_unclean = matches!(end, TrialEnd::Unclean(_));
             if is_unclean {
                 self.note(UNCLEAN_TRIALS.to_owned());
@@ -191,6 +190,19 @@ impl<'a, 'c> Session<'a, 'c> {
             });
         }
         Ok(Answer::BeyondTester(why_invalid))
+    }
+
+    fn note_deliveries(&mut self, results: &TrialResults) {
+        for stream in &results.streams {
+            let is_delivered = if self.measure.procedure.is_of_flows() {
+                stream.completed.is_some_and(|completed| completed > 0)
+            } else {
+                stream.total(Tally::received) > 0
+            };
+            if is_delivered {
+                self.delivered.insert(stream.traffic);
+            }
+        }
     }
 
     /// For flows these are the conversations that were begun, and those that were not completed.
@@ -248,7 +260,8 @@ impl<'a, 'c> Session<'a, 'c> {
         if results.uncertain.is_empty() {
             return None;
         }
-        let measured = results.summary(&subject, None).get(metric).value()?;
+        // Frames in doubt are the very reason why `corrupted` may be unmeasured, so they must still be weighed.
+        let measured = Quantity::new(count_exactly(&results.summary(&subject, None), metric), metric.unit());
         let result = ResultRef {
             step: self.outcome.step,
             load: None,
@@ -334,6 +347,7 @@ impl<'a, 'c> Session<'a, 'c> {
         for (at, row) in rows.iter_mut().enumerate() {
             let subject = self.subject(at.checked_sub(1));
             row.summary.get_or_insert_default().add_after(&results.summary(&subject, None));
+            row.add_possible_strays(results.possible_strays(&subject, None));
             for metric in STRAYS.into_iter().chain([Metric::Lost, Metric::Loss]) {
                 if let Some((_, why)) = self.worse_by(results, subject.clone(), metric) {
                     row.in_doubt.push((metric, why));
@@ -384,7 +398,11 @@ impl<'a, 'c> Session<'a, 'c> {
 
 /// A count that is not measured is taken as 0.
 fn count(summary: &Summary, metric: Metric) -> u64 {
-    summary.get(metric).value().map_or(0, |count| count.value.floor_u64())
+    count_exactly(summary, metric).floor_u64()
+}
+
+fn count_exactly(summary: &Summary, metric: Metric) -> Exact {
+    summary.get(metric).value().map_or(Exact::ZERO, |count| count.value)
 }
 
 /// The frames that arrived and should not have, or not as they did, in words. `None` means that the trial is clean.

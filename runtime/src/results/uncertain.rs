@@ -24,6 +24,8 @@ pub(crate) enum Doubt {
     MayBeLate,
     /// The streams are steps with identical frames, and it is not known which of them had a fault.
     WhichStep,
+    /// A capture lacks frames, or has only their start.
+    NotCaptured,
 }
 
 impl Doubt {
@@ -53,6 +55,10 @@ impl Doubt {
             Self::WhichStep => {
                 "several steps send identical frames, so it is not known which of them had the fault; \
                  ask about the whole flow, or give each step a `size`"
+            }
+            Self::NotCaptured => {
+                "a capture lacks frames or has only their start, and they may be this traffic's; \
+                 capture with `-s 0` and a larger buffer"
             }
         }
     }
@@ -93,6 +99,11 @@ fn counter_for_damage(stream: &StreamResults, port: Option<PortId>) -> Metric {
     if port.is_some_and(|port| stream.to.ports().contains(&port)) { Metric::Corrupted } else { Metric::Misdirected }
 }
 
+/// If every frame of a stream arrived where it should, an unknown one there is somebody else's.
+fn may_own(stream: &StreamResults, port: Option<PortId>) -> bool {
+    counter_for_damage(stream, port) == Metric::Misdirected || stream.lost() > 0
+}
+
 fn is_amount_received(metric: Metric) -> bool {
     use Metric::{Bps, L2Bps, Pps, Received};
     matches!(metric, Received | Pps(Direction::Rx) | Bps(Direction::Rx) | L2Bps(Direction::Rx))
@@ -119,6 +130,8 @@ impl TrialResults {
                     (above, below)
                 }
                 Doubt::WhichStep => self.if_another_step(uncertainty, result),
+                // The margins of the captures allow for these, and name the file.
+                Doubt::NotCaptured => (0, 0),
             };
             if below > 0 || above > 0 {
                 let scale = self.worth_of_a_frame(result);
@@ -127,6 +140,33 @@ impl TrialResults {
             }
         }
         spreads
+    }
+
+    /// Returns how many frames in doubt may be misdirected, corrupted or repeated ones of a subject, and why.
+    pub(crate) fn possible_strays(&self, subject: &Subject, at: Option<PortId>) -> Option<(u64, &'static str)> {
+        let port = if let Subject::Port(port) = subject { Some(*port) } else { at };
+        let mut found: Option<(u64, &'static str)> = None;
+        for uncertainty in &self.uncertain {
+            if port.is_some() && uncertainty.port.is_some() && port != uncertainty.port {
+                continue;
+            }
+            let mut suspects = self.suspects(uncertainty).filter(|stream| covers(subject, stream));
+            let may_be_strays = match uncertainty.doubt {
+                Doubt::SameHeaders | Doubt::Resembles => suspects.any(|stream| may_own(stream, uncertainty.port)),
+                Doubt::CountedAs { stream, dscp } => {
+                    let is_other_class = matches!(subject, Subject::Class(code) if dscp != Some(*code));
+                    let is_counted = covers(subject, &self.streams[stream.index()]) && !is_other_class;
+                    !is_counted && suspects.next().is_some()
+                }
+                Doubt::NotCaptured => suspects.next().is_some(),
+                Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep => false,
+            };
+            if may_be_strays {
+                let (frames, _) = found.get_or_insert((0, uncertainty.doubt.reason()));
+                *frames = frames.saturating_add(uncertainty.frames).min(UNBOUNDED);
+            }
+        }
+        found
     }
 
     /// Returns the most by which one frame can move a result.
@@ -151,17 +191,10 @@ impl TrialResults {
 
     /// Returns how many frames a result would gain if some foreign frames were ours.
     fn if_ours(&self, uncertainty: &Uncertainty, result: &ResultRef, port: Option<PortId>, measured: Exact) -> u64 {
-        // Frames with `to = none` are never lost, so `lost == 0` would hide a leak of them.
-        let lost_denies_leaks =
-            result.metric == Metric::Lost && self.summary(&result.subject, result.at).expects_nothing();
         let would_count = |stream: &StreamResults| {
             let counter = counter_for_damage(stream, uncertainty.port);
-            // If every frame of a stream arrived where it should, an unknown one there is somebody else's.
-            if counter == Metric::Corrupted && stream.lost() == 0 {
+            if !may_own(stream, uncertainty.port) {
                 return false;
-            }
-            if lost_denies_leaks {
-                return counter == Metric::Misdirected;
             }
             if !is_amount_received(result.metric) {
                 return result.metric == counter;
@@ -204,7 +237,9 @@ impl TrialResults {
     /// Returns how many frames a result would lose and gain if some that were received were copies.
     fn if_copies(&self, uncertainty: &Uncertainty, result: &ResultRef) -> (u64, u64) {
         use Metric::{Completed, Cps, Duplicates, Loss, Lost, Outage, Tps, Transactions};
-        if !self.suspects(uncertainty).any(|stream| covers(&result.subject, stream)) {
+        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
+        let is_due = |stream: &StreamResults| port.is_none_or(|port| stream.to.ports().contains(&port));
+        if !self.suspects(uncertainty).any(|stream| covers(&result.subject, stream) && is_due(stream)) {
             return (0, 0);
         }
         match result.metric {

@@ -132,9 +132,10 @@ fn neither_another_flows_frames_nor_an_earlier_trials_stand_in_for_lost_ones() {
     let text = flow("", "").replace("send f\n", "send f, base\nexpect f.received == 0 and base.completed == 20");
     assert_passes(&through(&text, in_time_order(|frames| frames.retain(|frame| frame.departure.stream.0 >= 6))));
 
-    let trials = "trial one { send f }\ntrial two { send f }\nexpect two.f.received == 0";
+    let trials = "trial one { send f }\ntrial two { send f }\nexpect two.f.received > 0";
     let mut held = Vec::new();
-    assert_passes(&through(&flow("", "").replace("send f\n", trials), |frames| std::mem::swap(frames, &mut held)));
+    let outcome = through(&flow("", "").replace("send f\n", trials), |frames| std::mem::swap(frames, &mut held));
+    assert_eq!(verdicts(&outcome), [Verdict::Fail]);
 }
 
 fn firewall(table: &str, packet: &str, statements: &str) -> String {

@@ -7,6 +7,7 @@ mod disguises;
 mod fast_paths;
 mod faulty_devices;
 mod flows;
+mod frames_in_doubt;
 mod identical_frames;
 mod mangle;
 mod merge;

@@ -301,3 +301,27 @@ fn the_ecmp_spec_fails_a_router_that_floods_a_flow_to_both_paths() {
     };
     assert_eq!(run_on(&program, &mut FakeDevice::new(&program, floods)).verdict(), Fail);
 }
+
+#[test]
+fn a_buffer_is_not_worked_out_from_the_throughput_of_other_frames() {
+    let device = "dut d { forwarding = 2kpps, buffer = 8KiB }";
+    let measures = |size: &str| {
+        format!(
+            "measure t = throughput(s, size = {size}, duration = 2s, rest = 0s)
+            measure m = back_to_back(at = t, size = 64B, {QUICK})"
+        )
+    };
+    assert_simulated(device, &measures("1518B"), &[("m.buffer_time < 1ms", Invalid), ("m.frames > 100", Pass)]);
+    assert_simulated(device, &measures("64B"), &[("m.buffer_time < 1ms", Fail)]);
+}
+
+#[test]
+fn a_flow_of_which_no_conversation_completed_has_no_rate() {
+    let flows = "flow f { from = a, to = b, rate = 1kcps
+          packet = eth() / ipv4() / tcp(src = inc(1024, count = 60000)) }
+        flow g like f { rate = 10cps, packet = eth() / ipv4(src = 1.1.1.3) / tcp(src = inc(1024, count = 60000))
+          steps = [client(syn), server(rst), client(size = 100B)] }
+        dut d { connections = table() }";
+    let measure = "measure m = connection_rate([f, g], loss = 2%, duration = 1s, rest = 0s)";
+    assert_simulated(flows, measure, &[("m.g.cps > 10cps", Fail), ("m.f.cps > 10cps", Pass)]);
+}

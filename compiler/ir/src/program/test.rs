@@ -115,6 +115,13 @@ impl Test {
         loads
     }
 
+    /// Whether a measure sends frames of the same size as the one that its `at` names.
+    pub fn keeps_size_of_basis(&self, measure: &Measure) -> bool {
+        let Some(Step::Measure(basis)) = measure.at.and_then(|step| self.steps.get(step)) else { return false };
+        let [own, of_basis] = [measure, basis].map(|it| it.size.as_ref().map(|size| &size.value));
+        own == of_basis
+    }
+
     /// The trials written in this test, each with its index in `steps`.
     pub fn trials(&self) -> impl Iterator<Item = (usize, &TrialSpec)> {
         self.steps.iter().enumerate().filter_map(|(at, step)| match step {

@@ -63,3 +63,16 @@ pub(crate) fn doubt_of_duplicates(id: StreamId, stream: &StreamResults) -> Optio
     let frames = stream.lost().min(stream.total(|tally| tally.duplicates));
     (frames > 0).then(|| Uncertainty { port: None, doubt: Doubt::MayBeLate, streams: vec![id], frames })
 }
+
+/// Returns the doubt that arises if a stream's device repeats frames, and a copy may have been taken for an identical
+/// frame that came damaged.
+pub(crate) fn doubt_of_damaged_twins(id: StreamId, stream: &StreamResults) -> Option<Uncertainty> {
+    let frames = stream.total(|tally| tally.corrupted);
+    let repeats_frames = stream.total(|tally| tally.duplicates) > 0;
+    (frames > 0 && repeats_frames).then(|| Uncertainty {
+        port: None,
+        doubt: Doubt::MayBeCopies,
+        streams: vec![id],
+        frames,
+    })
+}

@@ -97,6 +97,13 @@ impl Summary {
         self.arrived.misdirected + self.arrived.corrupted + self.arrived.duplicates
     }
 
+    /// What this would be if so many frames in doubt were damaged ones of its own.
+    pub(crate) fn with_more_strays(&self, frames: u64) -> Self {
+        let mut summary = self.clone();
+        summary.arrived.corrupted += frames;
+        summary
+    }
+
     /// By how much `lost` and `loss` would be multiplied if misdirected and corrupted frames were not lost, and if
     /// nothing had arrived. This is `None` if no such frame can be among the lost.
     pub(crate) fn loss_factors(&self) -> Option<[Exact; 2]> {

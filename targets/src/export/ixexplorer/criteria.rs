@@ -177,6 +177,10 @@ impl Translator<'_> {
             Some(Step::Measure(measure)) if self.sources.measures.contains(step) => measure,
             _ => return Ok(format!("{{notMeasured {}}}", tcl::text("it reads a step that only run.tcl runs"))),
         };
+        let is_buffer = matches!(metric, Metric::Figure(Figure::BufferFrames | Figure::BufferTime));
+        if is_buffer && !self.job.test.keeps_size_of_basis(measure) {
+            return Err("cannot work out a buffer from the throughput in frames of another size".to_owned());
+        }
         let members = match subject {
             Subject::Traffic(ids) => {
                 tcl::list(measure.traffic.iter().enumerate().filter(|(_, id)| ids.contains(id)).map(|(at, _)| at))

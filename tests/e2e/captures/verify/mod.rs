@@ -268,6 +268,16 @@ fn coarse_or_missing_timestamps_decide_only_what_they_can() {
 }
 
 #[test]
+fn a_short_snap_length_does_not_hide_extra_frames_from_a_limit() {
+    let scratch = spec(&["s.lost == 0", "b.received <= 100", "all.received == 100", "s.received <= 200"]);
+    let frames = exported(&scratch, "a");
+    const FILE_HEADER: usize = 24;
+    let cut_copies = &pcap(&later(&frames, 1000 * US), 1, 1, 96)[FILE_HEADER..];
+    scratch.write("rx", [&pcap(&frames, 1, 1, usize::MAX), cut_copies].concat());
+    verify(&scratch, "--rx b=rx --tx a=out/t/a.pcap", 3).verdicts("pass invalid invalid pass").says("-s 0");
+}
+
+#[test]
 fn frames_that_a_capture_missed_are_not_the_devices_loss() {
     let scratch = spec(&["s.lost == 0", "s.duplicates == 0"]);
     let frames = exported(&scratch, "a");

@@ -298,7 +298,10 @@ impl<'a> Pass<'a> {
         let is_latency = |offset| may_share_a_clock && possible_latencies.contains(&offset);
         let delays = &mut self.observed[identified.stream.index()].delays[destination];
         let mut delay = delays.add(frame, sent_at, is_latency);
-        delays.note_place(frame, identified.identity.index, stream.count);
+        // A fragment goes ahead of the frames that wait, which says nothing of the order in the file.
+        if self.waiting.is_empty() || !is_fragment_of_signed_frame(frame, stream) {
+            delays.note_place(frame, identified.identity.index, stream.count);
+        }
         self.after_settling += u64::from(identified.sent_at.saturating_add_signed(delay.since_sent) > self.settled_at);
         if !stream.signed {
             if let Some(left) = sent_at

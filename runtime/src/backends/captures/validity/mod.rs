@@ -73,7 +73,7 @@ pub(super) fn results(
         counted.ambiguous = ambiguous;
     }
 
-    validity.check_receiving(&results, sources);
+    validity.check_receiving(&mut results, sources);
     validity.check_unsigned_streams_were_found(&results, &pass.send_times);
     for ((stream, observed), counted) in trial.streams.iter().zip(&pass.observed).zip(&mut results.streams) {
         let sending = pass.send_times.ports[stream.from.0].as_ref();

@@ -8,13 +8,13 @@ use super::gaps::{ANY_NUMBER, Gap, gaps};
 use crate::backends::captures::lookahead::FRAMES_AHEAD;
 use crate::backends::captures::source::Source;
 use crate::backends::captures::unproven::{Scope, Unproven};
-use crate::results::{Margin, Remark, TrialResults};
+use crate::results::{Doubt, Margin, Remark, TrialResults, Uncertainty};
 
 /// Fewer lost frames than this are no sign that the lookahead has lost its place in the plan.
 const FEWEST_UNPLACED: u64 = 1000;
 
 impl Validity<'_> {
-    pub(super) fn check_receiving(&mut self, results: &TrialResults, sources: &[Source<'_>]) {
+    pub(super) fn check_receiving(&mut self, results: &mut TrialResults, sources: &[Source<'_>]) {
         self.allow_for_uncaptured_ports();
         self.allow_for_gaps(results, sources);
         self.allow_for_unplaced_frames(results);
@@ -48,7 +48,7 @@ impl Validity<'_> {
     }
 
     /// If frames are missing, a gap may hold them. If none is, it may still hold frames that should not have come.
-    fn allow_for_gaps(&mut self, results: &TrialResults, sources: &[Source<'_>]) {
+    fn allow_for_gaps(&mut self, results: &mut TrialResults, sources: &[Source<'_>]) {
         for Gap { port, frames, why } in gaps(sources, Direction::Rx) {
             if results.streams.iter().any(|stream| stream.to.ports().contains(&port) && stream.lost() > 0) {
                 self.tester.add(Remark::RxCaptureIncomplete { why: why.clone() });
@@ -61,6 +61,8 @@ impl Validity<'_> {
             }
             let is_unwanted = |metric| matches!(metric, Metric::Duplicates | Metric::Misdirected | Metric::Corrupted);
             self.margins.push(Margin::more(is_unwanted, port, frames.min(ANY_NUMBER), why));
+            let streams = self.trial.numbered().map(|(id, _)| id).collect();
+            results.uncertain.push(Uncertainty { port: Some(port), doubt: Doubt::NotCaptured, streams, frames });
         }
         let dropped = sources.iter().map(|source| source.file.reader.dropped()).fold(0, u64::saturating_add);
         self.tester.dropped = (dropped > 0).then_some(dropped);
