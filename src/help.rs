@@ -42,6 +42,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("import", &["trafspec import a.pcap > imported.traf"]),
     ("inspect", &["trafspec inspect received.pcapng", "trafspec inspect a.pcap b.pcap --json"]),
     ("ports", &["trafspec ports"]),
+    ("selftest", &["trafspec selftest --lab lab.toml", "trafspec selftest --lab lab.toml --port a --port b --time 10s --sizes 64B,1518B --json"]),
     ("schema", &["trafspec schema results > results.schema.json"]),
     ("completions", &[
         "trafspec completions bash > ~/.local/share/bash-completion/completions/trafspec",

@@ -154,7 +154,7 @@ fn folder_of(file: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn read_lab(path: &Path) -> Result<Lab> {
+pub fn read_lab(path: &Path) -> Result<Lab> {
     let text = read_source(path).map_err(|cause| cannot_read(path, &cause))?;
     Lab::parse(&text)
         .map_err(|problem| Failure::from_problems(&[Source::new(path.display().to_string(), text)], &[problem]))

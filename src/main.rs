@@ -56,6 +56,8 @@ enum Command {
     Lsp(commands::lsp::Lsp),
     /// List the ports that this host could give to a lab
     Ports,
+    /// Measure this host as a tester, on two ports that a cable joins
+    Selftest(commands::selftest::Selftest),
     /// Print the JSON Schema of the IR or of the results
     Schema(schema::Schema),
     /// Print a script that completes commands and flags in a shell
@@ -99,6 +101,7 @@ fn execute(command: Command) -> Exit {
         Command::Inspect(inspect) => inspect.execute(),
         Command::Lsp(lsp) => lsp.execute(),
         Command::Ports => ports::execute(),
+        Command::Selftest(selftest) => selftest.execute(),
         Command::Schema(schema) => schema.execute(),
         Command::Completions(completions) => completions.execute(Arguments::command()),
         Command::Man => man::execute(Arguments::command()),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use trafspec_ir::program::{Action, Port, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
-use trafspec_ir::units::Time;
+use trafspec_ir::units::{BitRate, Time};
 
 use crate::actions::Commands;
 use crate::evidence::Evidence;
@@ -42,6 +42,11 @@ pub trait Backend {
         Vec::new()
     }
 
+    /// Waits for the link of each port, and describes it. It is empty if the ports are not this host's.
+    fn links(&mut self, _stop: &AtomicBool) -> Result<Vec<Link>, BackendError> {
+        Ok(Vec::new())
+    }
+
     /// Before a test's first step. The device keeps its state from here to the test's end.
     fn begin_test(&mut self, _test: &Test) {}
 
@@ -60,6 +65,15 @@ pub trait Backend {
     fn close(&mut self) -> Vec<Problem> {
         Vec::new()
     }
+}
+
+/// The link of one of this host's ports.
+pub struct Link {
+    /// The interface or DPDK device.
+    pub device: String,
+    /// A virtual link has none.
+    pub speed: Option<BitRate>,
+    pub mtu: usize,
 }
 
 /// Runs a trial in the observer's sight, and marks what the back end cannot measure.

@@ -110,7 +110,7 @@ fn comparison(check: &Check) -> Option<String> {
 }
 
 /// In base units, and as an integer where it is one.
-pub(crate) fn json_number(quantity: impl Into<Quantity>) -> Json {
+pub fn json_number(quantity: impl Into<Quantity>) -> Json {
     let value = quantity.into().in_base_units();
     value.to_whole::<i64>().map_or_else(|| value.to_f64().into(), Json::from)
 }

@@ -81,8 +81,8 @@ fn every_command_has_examples_and_they_run() {
             assert!(example.starts_with(&format!("trafspec {command}")), "{example}");
             // Output stays here, rather than going to the user's files or other tools.
             let arguments = example["trafspec".len()..].split(['|', '>']).next().unwrap();
-            // The language server would wait for an editor.
-            let only_parse = if command == "lsp" { "--help" } else { "" };
+            // The language server would wait for an editor, and a selftest needs a cable.
+            let only_parse = if command == "lsp" || command == "selftest" { "--help" } else { "" };
             let script = format!("exec \"$0\" {arguments} {only_parse}");
             let ran = finish(scratch.command("sh").args(["-c", &script, BINARY]).stdin(Stdio::null()));
             assert_eq!(ran.code, Some(0), "{example}\n{}{}", ran.stdout, ran.stderr);

@@ -11,6 +11,7 @@ mod gateways;
 mod host;
 mod procedures;
 mod replay;
+mod selftest;
 mod tester;
 mod trex;
 mod verify;

@@ -21,18 +21,20 @@ mod workers;
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use host::{HostPort, MissingPrerequisite, host_ports, missing_prerequisites};
 use trafspec_ir::lab::{Driver, Lab, Tolerance};
 use trafspec_ir::program::{Port, Program};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{BitRate, Exact};
 use trafspec_wire::signature::TrialTag;
 
 use self::gateways::Resolver;
 use self::open_ports::OpenPorts;
 pub use self::unopened::unopened;
-use crate::backend::{Backend, BackendError, Control};
+use crate::backend::{Backend, BackendError, Control, Link};
 use crate::results::{Provided, TrialResults};
 
 struct Live {
@@ -80,6 +82,17 @@ impl Backend for Live {
 
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
         trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.open_ports.ports)).collect()
+    }
+
+    fn links(&mut self, stop: &AtomicBool) -> Result<Vec<Link>, BackendError> {
+        let mut links = Vec::new();
+        for (open, port) in self.open_ports.ports.iter_mut().zip(&self.ports) {
+            open.await_link(port, || stop.load(Ordering::Relaxed)).map_err(BackendError::Failed)?;
+            let mbps = open.status().map_err(BackendError::Failed)?.mbps.filter(|&mbps| mbps > 0);
+            let speed = mbps.map(|mbps| BitRate(Exact::from(u64::from(mbps) * 1_000_000)));
+            links.push(Link { device: open.capabilities.name.clone(), speed, mtu: open.capabilities.mtu });
+        }
+        Ok(links)
     }
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
