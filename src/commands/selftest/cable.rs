@@ -194,6 +194,12 @@ impl<'a> Cable<'a> {
     }
 }
 
+/// The tester's own guess at why frames were lost, if it has one. Lateness loses none, and unknown drops are a note.
+pub fn suspected_cause(results: &TrialResults) -> Option<String> {
+    let names_a_cause = |doubt: &&Remark| !matches!(doubt, Remark::Late { .. } | Remark::DropsUnknown { .. });
+    results.tester.doubts().find(names_a_cause).map(ToString::to_string)
+}
+
 /// A count over both directions, or 0 if it was not measured.
 pub fn count(results: &TrialResults, metric: Metric) -> u64 {
     frames(&results.summary(&Subject::All, None), metric)

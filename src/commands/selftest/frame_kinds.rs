@@ -6,7 +6,7 @@ use trafspec_ir::units::Time;
 use trafspec_runtime::results::{Remark, TrialResults};
 
 use super::LARGEST_STANDARD;
-use super::cable::{Cable, Traffic, UDP, count};
+use super::cable::{Cable, Traffic, UDP, count, suspected_cause};
 
 pub const PLAIN: &str = "plain";
 pub const JUMBO: &str = "jumbo";
@@ -48,7 +48,7 @@ impl Outcome {
         Self { verdict, sent: 0, received: 0, reason: Some(reason) }
     }
 
-    /// `advice` is for frames that left the tester, and were lost or changed.
+    /// `advice` is for frames that left the tester, and were lost or changed for no cause that it suspects.
     pub fn of(cable: &Cable<'_>, results: &TrialResults, advice: &str) -> Self {
         let harm = cable.harm(results);
         let (verdict, reason) = if let Some(fault) = results.tester.faults().next() {
@@ -56,6 +56,7 @@ impl Outcome {
         } else if harm.is_empty() {
             (Verdict::Pass, None)
         } else {
+            let advice = suspected_cause(results).unwrap_or_else(|| advice.to_owned());
             (Verdict::Fail, Some(format!("{}\n{advice}", harm.join("; "))))
         };
         Self::counted(verdict, results, reason)

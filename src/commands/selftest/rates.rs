@@ -5,7 +5,7 @@ use trafspec_ir::source::Problem;
 use trafspec_ir::units::{Exact, FrameRate, Quantity, Time};
 use trafspec_runtime::results::{Remark, TrialResults};
 
-use super::cable::{Cable, Traffic, UDP, count};
+use super::cable::{Cable, Traffic, UDP, count, suspected_cause};
 use super::frame_kinds::{Outcome, Verdict};
 
 /// A size usually takes one trial at a light load, one at line rate, and six of the search.
@@ -58,7 +58,7 @@ pub enum Limit {
     Receiver,
     /// Frames were lost, and no counter of the tester says where.
     Loss,
-    /// The tester reported another fault of its own. Holds its words.
+    /// The tester reported another fault of its own, or suspects one. This holds its words.
     Host(String),
 }
 
@@ -210,7 +210,7 @@ fn limit_of(results: &TrialResults, is_unharmed: bool) -> Option<Limit> {
     } else if let Some(fault) = tester.faults().find(|fault| !matches!(fault, Remark::TooFewSent { .. })) {
         Some(Limit::Host(fault.to_string()))
     } else if !is_unharmed && count(results, Metric::Sent) > 0 {
-        Some(Limit::Loss)
+        Some(suspected_cause(results).map_or(Limit::Loss, Limit::Host))
     } else if !is_unharmed || tester.has_faults() {
         Some(Limit::Sender)
     } else {
