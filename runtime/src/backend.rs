@@ -13,7 +13,7 @@ use crate::evidence::Evidence;
 use crate::results::{Provided, TrialResults};
 
 pub trait Backend {
-    /// For reports: `simulator`, `linux`, `dpdk`.
+    /// For reports: `simulator`, `linux`, `xdp`, `dpdk`.
     fn name(&self) -> String;
 
     fn simulated(&self) -> bool {

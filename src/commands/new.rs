@@ -13,7 +13,7 @@ const TEMPLATES: &[(&str, &str)] = shipped! {
     "quickstart.traf" "rfc2544.traf" "router.traf" "switch-latency.traf" "vxlan.traf"
     "labs/device.sh" "labs/dpdk.toml" "labs/firewall-dpdk.toml" "labs/firewall-linux.toml" "labs/firewall.sh"
     "labs/htb-dpdk.toml" "labs/htb-linux.toml" "labs/htb.sh" "labs/linux.toml" "labs/plumbing.sh" "labs/qos.sh"
-    "labs/router.sh" "labs/vxlan.sh"
+    "labs/router.sh" "labs/vxlan.sh" "labs/xdp.toml"
 };
 
 #[derive(clap::Args)]

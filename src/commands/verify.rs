@@ -160,7 +160,7 @@ impl Verify {
             let port = find_port(&loaded.program, &given.port)?;
             let bound = loaded.lab.as_ref().and_then(|lab| lab.port(&loaded.program.ports[port.0].name));
             let device = match bound.map(|port| &port.driver) {
-                Some(Driver::Linux { interface }) => Some(interface.clone()),
+                Some(Driver::Linux { interface } | Driver::Xdp { interface }) => Some(interface.clone()),
                 _ => None,
             };
             let tap = Tap { port, direction: given.direction, interface: given.interface.clone(), device };

@@ -126,7 +126,7 @@ remarks! {
     /// The command of a probe failed, or did not print one number
     Fault "probe_failed" ProbeFailed { probe: String, why: String } => "the probe `{probe}` failed: {why}";
 
-    // The `linux` and `dpdk` drivers. A `port` is written with its device, as in "port `a` (eth0)".
+    // The live drivers. A `port` is written with its device, as in "port `a` (eth0)".
 
     /// A port's link went down during the trial
     Fault "link_lost" LinkLost { port: String } => "{port} lost its link";
@@ -138,6 +138,10 @@ remarks! {
     Fault "rx_dropped" RxDropped { frames: u64, port: String } =>
         "the tester dropped {frames} frames that arrived on {port}\n\
          lower the rate, give the tester idle CPUs, or enlarge the NIC's receive ring";
+    /// The tester's NIC ran out of buffers to receive into
+    Fault "rx_starved" RxStarved { port: String } =>
+        "{port} ran out of buffers to receive into, so the tester may have missed frames\n\
+         lower the rate, or give the tester idle CPUs";
     /// The tester dropped frames that it had counted as sent
     Fault "tx_dropped" TxDropped { frames: u64, port: String } =>
         "the tester dropped {frames} frames that should have left {port}\n\
@@ -166,6 +170,12 @@ remarks! {
     Fault "xdp_attached" XdpAttached { port: String, interface: String } =>
         "an XDP program on {port} may have taken frames before the tester saw them\n\
          remove it, as in `ip link set dev {interface} xdp off`";
+    /// An `xdp` port copies its frames, which is slower than zero-copy
+    Note "xdp_copies" XdpCopies { interface: String, why: String } =>
+        "AF_XDP on {interface} is not zero-copy, since {why}";
+    /// An `xdp` port on a virtual interface copies what it sends, and receives as `linux` does
+    Note "xdp_only_sends" XdpOnlySends { interface: String, why: String } =>
+        "AF_XDP on {interface} is not zero-copy, and only sends: a packet socket receives, since {why}";
     /// A gateway did not answer on a VLAN that frames should get through on
     Doubt "gateway_silent_on_vlan" GatewaySilentOnVlan { gateway: IpAddr, name: String, vlan: String } =>
         "gateway {gateway} of port `{name}` did not answer on {vlan}, so frames there went to its MAC on another VLAN\n\

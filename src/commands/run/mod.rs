@@ -63,7 +63,7 @@ impl Run {
         if self.captures.is_set() && loaded.live_lab().is_some_and(|lab| trex::is_used(lab, &loaded.program)) {
             return Err(Failure::new(
                 "`--capture` does not work with the `trex` driver",
-                "leave it out, or use the `linux` or `dpdk` driver",
+                "leave it out, or use the `linux`, `xdp` or `dpdk` driver",
             ));
         }
         let stop = signals::stop_flag()?;

@@ -26,7 +26,10 @@ fn a_lab_that_does_not_fit_the_spec_is_refused() {
     let otg_b = tester_port("b", "otg");
     let no_interface = "[ports.b]\ndriver = 'dpdk'\ndevice = 'net_af_packet0'\n";
     let dpdk_mistake = if cfg!(feature = "dpdk") { "names no interface" } else { "built without DPDK" };
+    let xdp_b = LINUX_B.replace("linux", "xdp");
     for (lab, words) in [
+        ([LINUX_A, &xdp_b.replace("absent1", "absent0"), COMMANDS], "already belongs to port `a`"),
+        ([LINUX_A, &xdp_b, "queues = 2\n"], "does not apply to the `xdp` driver"),
         ([LINUX_A, "", COMMANDS], "no port `b`"),
         ([LINUX_A, &tester_port("b", "xena"), COMMANDS], "cannot use the `xena` driver"),
         ([LINUX_A, no_interface, COMMANDS], dpdk_mistake),
@@ -43,6 +46,7 @@ fn a_lab_that_does_not_fit_the_spec_is_refused() {
 #[test]
 fn a_lab_that_fits_is_accepted_without_its_hardware() {
     check(&[LINUX_A, LINUX_B, COMMANDS], "").exits(0);
+    check(&[LINUX_A, &LINUX_B.replace("linux", "xdp"), COMMANDS], "").exits(0);
     check(&[LINUX_A, LINUX_B, &COMMANDS.replace("reset", "rest")], "--skip-actions").exits(0);
     check(&["[ports.a]\ndriver = 'xena'\n[ports.b]\ndriver = 'xena'\n"], "").exits(0);
 }

@@ -188,7 +188,7 @@ fn command(entry: Entry<'_>) -> Result<Command, Problem> {
 /// The interfaces and devices that a port takes for itself.
 fn claims(driver: &Driver) -> Vec<&str> {
     match driver {
-        Driver::Linux { interface } => vec![interface],
+        Driver::Linux { interface } | Driver::Xdp { interface } => vec![interface],
         Driver::Dpdk { device, .. } => device.interfaces().chain([device.name()]).collect(),
         Driver::Tester(port) => port.location.as_deref().into_iter().collect(),
     }
@@ -201,6 +201,10 @@ fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
         "linux" => {
             let interface = table.need("interface", "\"eth1\"", kind)?;
             (Driver::Linux { interface: interface.text()?.to_owned() }, interface, LINUX_KEYS)
+        }
+        "xdp" => {
+            let interface = table.need("interface", "\"eth1\"", kind)?;
+            (Driver::Xdp { interface: interface.text()?.to_owned() }, interface, LINUX_KEYS)
         }
         "dpdk" => {
             let device = table.need("device", "\"0000:3b:00.1\"", kind)?;
@@ -222,7 +226,7 @@ fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
             return Err(problem(
                 kind.value.span(),
                 format!("unknown driver `{other}`"),
-                suggest(other, &[&["linux", "dpdk"], TESTERS].concat()),
+                suggest(other, &[&["linux", "xdp", "dpdk"], TESTERS].concat()),
             ));
         }
     };

@@ -43,6 +43,7 @@ pub struct LabPort {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Driver {
     Linux { interface: String },
+    Xdp { interface: String },
     Dpdk { device: DpdkDevice, queues: u16 },
     Tester(TesterPort),
 }

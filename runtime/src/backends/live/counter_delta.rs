@@ -7,6 +7,8 @@ use crate::results::Remark;
 pub(super) struct CounterDelta {
     /// Frames that arrived and that the tester dropped.
     pub rx_drops: u64,
+    /// Whether the NIC ran out of buffers. Its count of the frames that it then dropped may come seconds later.
+    rx_starved: bool,
     /// Frames with a bad FCS or length, which may be the device's doing.
     rx_errors: u64,
     /// Whether an XDP program may have kept arrivals from the tester.
@@ -43,6 +45,7 @@ impl CounterDelta {
             && rise(|status| status.rx_packets.unwrap_or_default()) <= rise(|status| status.rx_seen);
         let mut delta = Self {
             rx_drops: rise(|status| status.rx_drops) + kernel_drops,
+            rx_starved: rise(|status| status.rx_starved) > 0,
             rx_errors: rise(|status| status.rx_errors),
             hidden_by_xdp: (before.has_xdp || after.has_xdp) && !saw_every_arrival,
             tx_drops: rise(|status| status.tx_drops).max(missing_frames(before, after, sent)),
@@ -77,6 +80,8 @@ impl CounterDelta {
         }
         if self.rx_drops > 0 {
             remarks.push(Remark::RxDropped { frames: self.rx_drops, port: port() });
+        } else if self.rx_starved {
+            remarks.push(Remark::RxStarved { port: port() });
         }
         if self.hidden_by_xdp {
             remarks.push(Remark::XdpAttached { port: port(), interface: interface() });
@@ -128,6 +133,13 @@ mod tests {
     fn a_nic_that_sent_nothing_or_counted_drops_is_at_fault() {
         assert_eq!(codes(having_sent(0), having_sent(0)), ["tx_dropped"]);
         assert_eq!(codes(having_sent(0), Status { tx_drops: 1, ..having_sent(100) }), ["tx_dropped"]);
+    }
+
+    #[test]
+    fn a_nic_that_ran_out_of_buffers_is_at_fault_before_it_has_counted_its_drops() {
+        let before = Status { rx_starved: 4, ..having_sent(0) };
+        assert!(codes(before, Status { rx_starved: 4, ..having_sent(100) }).is_empty());
+        assert_eq!(codes(before, Status { rx_starved: 5, ..having_sent(100) }), ["rx_starved"]);
     }
 
     #[test]

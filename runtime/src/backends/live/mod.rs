@@ -51,6 +51,7 @@ pub fn open(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, BackendErr
     let sections = open_ports::sections(lab, program).map_err(BackendError::Refused)?;
     let drivers = sections.iter().map(|port| match port.driver {
         Driver::Linux { .. } => "linux",
+        Driver::Xdp { .. } => "xdp",
         Driver::Dpdk { .. } => "dpdk",
         Driver::Tester(_) => "tester",
     });

@@ -11,7 +11,7 @@ use trafspec_ir::source::Problem;
 use super::cores::Cores;
 use super::counter_delta::missing_frames;
 use super::drivers::device::{Capabilities, Device, Monitor, Status};
-use super::drivers::linux;
+use super::drivers::{linux, xdp};
 use super::host::{Host, Interface, Locks, Steering};
 use super::port_queues::{IdleResponder, PortQueues};
 use crate::backend::BackendError::{self, Failed, Refused};
@@ -93,6 +93,7 @@ pub(super) struct OpenPorts {
 
 enum Checked<'a> {
     Linux(&'a Interface),
+    Xdp(xdp::Checked<'a>),
     #[cfg(feature = "dpdk")]
     Dpdk(super::drivers::dpdk::Checked<'a>),
 }
@@ -101,6 +102,7 @@ impl Checked<'_> {
     fn interface(&self) -> Option<&Interface> {
         match self {
             Self::Linux(interface) => Some(interface),
+            Self::Xdp(checked) => Some(checked.interface),
             #[cfg(feature = "dpdk")]
             Self::Dpdk(device) => device.interface,
         }
@@ -110,7 +112,7 @@ impl Checked<'_> {
 /// Refuses a section that is wrong on any host.
 fn check_driver(port: &LabPort) -> Result<(), Problem> {
     match &port.driver {
-        Driver::Linux { .. } => Ok(()),
+        Driver::Linux { .. } | Driver::Xdp { .. } => Ok(()),
         #[cfg(feature = "dpdk")]
         Driver::Dpdk { device, .. } => super::drivers::dpdk::check_options(device),
         other => Err(unusable(other)),
@@ -134,6 +136,11 @@ fn check<'a>(host: &'a Host, locks: &mut Locks, port: &'a LabPort) -> Result<Che
             let interface = host.usable(interface, port.allow_host_interface)?;
             locks.take_interface(host, interface)?;
             Ok(Checked::Linux(interface))
+        }
+        Driver::Xdp { interface } => {
+            let interface = host.usable(interface, port.allow_host_interface)?;
+            locks.take_interface(host, interface)?;
+            xdp::check(host, interface).map(Checked::Xdp)
         }
         #[cfg(feature = "dpdk")]
         Driver::Dpdk { device, queues } => {
@@ -197,7 +204,7 @@ impl OpenPorts {
             program,
             checked.iter().filter_map(|checked| match checked {
                 Checked::Dpdk(device) => Some(device),
-                Checked::Linux(_) => None,
+                Checked::Linux(_) | Checked::Xdp(_) => None,
             }),
         );
 
@@ -205,12 +212,14 @@ impl OpenPorts {
         for (checked, port) in checked.iter().zip(bound) {
             let device = match checked {
                 Checked::Linux(interface) => linux::open(interface).map_err(|error| cannot_open(interface, &error)),
+                Checked::Xdp(checked) => xdp::open(checked),
                 #[cfg(feature = "dpdk")]
                 Checked::Dpdk(device) => dpdk.open(device),
             };
-            let Device { queues, monitor, mut capabilities } = device.map_err(of_port(&port.name)).map_err(Failed)?;
+            let Device { queues, receive_only, monitor, mut capabilities } =
+                device.map_err(of_port(&port.name)).map_err(Failed)?;
             capabilities.caveats.extend(cores.distance_from(&capabilities));
-            port_queues.add(queues, &Neighbour::new(port, bound));
+            port_queues.add(queues, receive_only, &Neighbour::new(port, bound));
             ports.push(OpenPort { name: port.name.clone(), capabilities, monitor });
         }
         #[cfg(feature = "dpdk")]

@@ -40,6 +40,8 @@ impl TxPath {
     /// Sends an answer, if one waits. One that cannot be sent is dropped: its question will be repeated.
     #[inline]
     pub fn answer(&mut self) -> bool {
+        // This is called often, in a trial and outside one, even when nothing more is to be sent.
+        self.transmit.flush();
         self.answers.as_ref().and_then(|answers| answers.try_recv().ok()).map(|frame| self.send(&frame)).is_some()
     }
 
@@ -93,16 +95,25 @@ pub(super) struct PortQueues {
 }
 
 impl PortQueues {
-    pub fn add(&mut self, queues: Vec<QueuePair>, neighbour: &Neighbour) {
-        let (port, is_only_queue) = (PortId(self.tx_paths.len()), queues.len() == 1);
+    pub fn add(&mut self, queues: Vec<QueuePair>, receive_only: Vec<Box<dyn Receive>>, neighbour: &Neighbour) {
+        let port = PortId(self.tx_paths.len());
+        let (transmits, mut receives): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
+        receives.extend(receive_only);
+        let is_only_queue = receives.len() == 1;
         let (sender, receiver) = sync_channel(WAITING_ANSWERS);
         let mut receiver = Some(receiver);
-        let halves = (0..).zip(queues).map(|(queue, (transmit, receive))| {
-            let (neighbour, answers) = (neighbour.clone(), sender.clone());
-            let rx_path = RxPath { port, queue, is_only_queue, receive, neighbour, answers };
-            (TxPath { port, transmit, gateway_macs: None, neighbour_frames: 0, answers: receiver.take() }, rx_path)
-        });
-        let (tx_paths, rx_paths) = halves.unzip();
+        let tx_path =
+            |transmit| TxPath { port, transmit, gateway_macs: None, neighbour_frames: 0, answers: receiver.take() };
+        let rx_path = |(queue, receive)| RxPath {
+            port,
+            queue,
+            is_only_queue,
+            receive,
+            neighbour: neighbour.clone(),
+            answers: sender.clone(),
+        };
+        let tx_paths = transmits.into_iter().map(tx_path).collect();
+        let rx_paths = (0..).zip(receives).map(rx_path).collect();
         self.tx_paths.push(tx_paths);
         self.rx_paths.push(rx_paths);
     }

@@ -13,7 +13,7 @@ use crate::evidence::Recorder;
 use crate::results::{TesterReport, TrialResults};
 
 const SPREAD: &str = "the stream arrived on several receive queues, between which order cannot be seen; \
-                      set `queues = 1` for the port that receives it";
+                      set `queues = 1` for the port that receives it, or for `xdp` run `ethtool -L NAME combined 1`";
 
 /// One thread's part in the analysis of a trial.
 #[repr(align(128))]

@@ -73,10 +73,15 @@ impl Run<'_> {
         let mut senders: Vec<_> = (0..sender_count).map(|number| Sending::new(number, reply_order.take())).collect();
         let mut receivers: Vec<_> =
             shards.into_iter().enumerate().map(|(number, shard)| Receiving::new(number, timestamps, shard)).collect();
-        let halves = port_queues.tx_paths.iter_mut().flatten().zip(port_queues.rx_paths.iter_mut().flatten());
-        for ((queue, pacer), (tx_path, rx_path)) in assignment.queues.iter().flatten().zip(pacers).zip(halves) {
+        let tx_paths = port_queues.tx_paths.iter_mut().flatten();
+        for ((queue, pacer), tx_path) in assignment.queues.iter().flatten().zip(pacers).zip(tx_paths) {
             senders[queue.sender].queues.push((tx_path, pacer));
-            receivers[queue.receiver].rx_paths.push(rx_path);
+        }
+        for (queues, rx_paths) in assignment.queues.iter().zip(&mut port_queues.rx_paths) {
+            // A port may receive on more queues than it sends on.
+            for (queue, rx_path) in queues.iter().cycle().zip(rx_paths) {
+                receivers[queue.receiver].rx_paths.push(rx_path);
+            }
         }
         let mut seen_down = None;
         let check_links = |now: Nanos| {

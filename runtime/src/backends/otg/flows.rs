@@ -41,7 +41,7 @@ impl<'a> Flow<'a> {
                 _ => problems.push(refusal(
                     stream.spans.to,
                     "a flow's counters vouch for only one receiving port",
-                    "send it to one port, or use the `linux` or `dpdk` driver",
+                    "send it to one port, or use the `linux`, `xdp` or `dpdk` driver",
                 )),
             }
         }

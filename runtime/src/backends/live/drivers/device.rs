@@ -1,4 +1,4 @@
-//! The one interface, a burst at a time, behind which both drivers stand.
+//! The one interface, a burst at a time, behind which the drivers stand.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::time::Duration;
@@ -13,6 +13,8 @@ pub(crate) const BURST: usize = 64;
 pub(crate) struct Device {
     /// At least one.
     pub queues: Vec<QueuePair>,
+    /// The receive queues that have no transmit queue beside them.
+    pub receive_only: Vec<Box<dyn Receive>>,
     pub monitor: Box<dyn Monitor>,
     pub capabilities: Capabilities,
 }
@@ -25,6 +27,9 @@ pub(crate) trait Transmit: Send {
 
     /// Offers the first buffers, with these lengths, and returns how many were taken. Never waits.
     fn send(&mut self, lengths: &[u16]) -> io::Result<usize>;
+
+    /// Moves on the frames that `send` took and that cannot leave by themselves. Never waits.
+    fn flush(&mut self) {}
 }
 
 pub(crate) struct Arrivals<'a> {
@@ -64,9 +69,11 @@ pub(crate) struct Status {
     pub link_changes: u64,
     /// Frames that reached the port, and that the tester dropped or cut short.
     pub rx_drops: u64,
+    /// The times that the NIC found no buffer to receive into, after which it may have dropped frames.
+    pub rx_starved: u64,
     /// Frames that the kernel dropped, or that it says it dropped: see `unclaimed`.
     pub kernel_drops: u64,
-    /// How many of `kernel_drops` were in fact received.
+    /// How many of `kernel_drops` were in fact received, or are among `rx_drops` too.
     pub unclaimed: u64,
     /// Frames with a bad FCS or length.
     pub rx_errors: u64,

@@ -4,3 +4,4 @@ pub(super) mod device;
 #[cfg(feature = "dpdk")]
 pub(super) mod dpdk;
 pub(super) mod linux;
+pub(super) mod xdp;

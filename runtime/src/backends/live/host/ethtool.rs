@@ -8,9 +8,11 @@ use std::os::unix::net::UnixDatagram;
 // From linux/ethtool.h.
 const GET_SETTINGS: u32 = 0x01;
 const GET_DRIVER: u32 = 0x03;
+const GET_RINGS: u32 = 0x10;
 const GET_PAUSE: u32 = 0x12;
 const GET_STRINGS: u32 = 0x1b;
 const GET_FEATURES: u32 = 0x3a;
+const GET_CHANNELS: u32 = 0x3c;
 const FEATURE_NAMES: u32 = 4;
 const NAME_BYTES: usize = 32;
 /// The kernel keeps its features in 64 bits. There is room here for four times as many.
@@ -55,6 +57,17 @@ pub(crate) fn mbps(interface: &str) -> Option<u32> {
     let reply = reply_bytes(ask(interface, GET_SETTINGS)?);
     let half = |at: usize| u32::from(u16::from_ne_bytes([reply[at], reply[at + 1]]));
     Some(half(28) << 16 | half(12)).filter(|&mbps| mbps != 0 && mbps != u32::MAX)
+}
+
+/// How many queues receive: those that only do so, and those that also send.
+pub(crate) fn receive_queues(interface: &str) -> Option<u32> {
+    let reply = ask(interface, GET_CHANNELS)?;
+    Some(reply[5] + reply[8]).filter(|&queues| queues > 0)
+}
+
+/// How many buffers the NIC keeps for each receive queue.
+pub(crate) fn receive_ring(interface: &str) -> Option<u32> {
+    Some(ask(interface, GET_RINGS)?[5])
 }
 
 /// Whether the NIC sends or obeys pause frames.

@@ -11,7 +11,7 @@ use super::{Host, Interface, ethtool};
 pub struct HostPort {
     /// The `interface` or `device` of a lab file.
     pub name: String,
-    /// The `driver` of a lab file: `linux` or `dpdk`.
+    /// Each `driver` of a lab file that takes it.
     pub lab_driver: &'static str,
     pub kernel_driver: Option<String>,
     /// Such as `up, 10000Mbps, MTU 1500`.
@@ -43,7 +43,7 @@ fn kernel_port(host: &Host, interface: &Interface) -> HostPort {
     };
     HostPort {
         name: interface.name.clone(),
-        lab_driver: "linux",
+        lab_driver: "linux, xdp",
         kernel_driver: ethtool::driver(&interface.name).map(|(driver, _)| driver),
         state: format!("{link}, {speed}MTU {}", interface.mtu),
         unusable,

@@ -47,6 +47,10 @@ impl Host {
         self.interfaces.iter().find(|interface| interface.name == name)
     }
 
+    pub fn peer_of(&self, veth: &Interface) -> Option<&Interface> {
+        self.interfaces.iter().find(|other| veth.peer == Some(other.index))
+    }
+
     /// How the host uses this interface, itself or through a bridge, bond or VLAN above it.
     fn use_of(&self, interface: &Interface) -> Option<String> {
         let mut stack = vec![interface];

@@ -54,6 +54,8 @@ pub(crate) struct Interface {
     pub master: Option<u32>,
     /// The interface of this namespace that it is stacked on, as a VLAN is.
     pub lower: Option<u32>,
+    /// The other end of a veth, if that is in this namespace.
+    pub peer: Option<u32>,
     pub carrier_changes: u64,
     /// Frames that the kernel dropped on the way in, or had no protocol for.
     pub rx_dropped: u64,
@@ -166,7 +168,8 @@ pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
         let counter = |at| u64::from_ne_bytes(bytes(get(libc::IFLA_STATS64).unwrap_or_default(), at));
         let kind = get(libc::IFLA_LINKINFO).and_then(|info| attribute(info, libc::IFLA_INFO_KIND)).map(text);
         // A veth names its peer here, and a link may lie in another namespace.
-        let stacked = kind.as_deref() != Some("veth") && get(libc::IFLA_LINK_NETNSID).is_none();
+        let is_veth = kind.as_deref() == Some("veth");
+        let link = number(libc::IFLA_LINK).filter(|_| get(libc::IFLA_LINK_NETNSID).is_none());
         let xdp_mode = get(libc::IFLA_XDP).and_then(|xdp| attribute(xdp, IFLA_XDP_ATTACHED));
         all.push(Interface {
             index: word(fixed, 4),
@@ -177,7 +180,8 @@ pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
             carrier: word(fixed, 8) & libc::IFF_LOWER_UP as u32 != 0,
             mtu: number(libc::IFLA_MTU).unwrap_or_default(),
             master: number(libc::IFLA_MASTER),
-            lower: number(libc::IFLA_LINK).filter(|_| stacked),
+            lower: link.filter(|_| !is_veth),
+            peer: link.filter(|_| is_veth),
             carrier_changes: number(libc::IFLA_CARRIER_CHANGES).unwrap_or_default().into(),
             rx_dropped: counter(offset_of!(Statistics, rx_dropped)),
             rx_missed: counter(offset_of!(Statistics, rx_missed_errors))

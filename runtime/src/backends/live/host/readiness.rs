@@ -7,14 +7,17 @@ use nix::unistd::{AccessFlags, access};
 
 use super::pci::{Nic, VFIO, names, nics, value};
 
+const CAP_NET_ADMIN: u32 = 12;
 const CAP_NET_RAW: u32 = 13;
 const CAP_IPC_LOCK: u32 = 14;
+const CAP_BPF: u32 = 39;
 /// Room for the pools of a few ports.
 const MEMORY_MIB: u64 = 1024;
 /// Drivers that VFIO allows on the other devices of an IOMMU group.
 const HARMLESS_DRIVERS: [&str; 3] = [VFIO, "pci-stub", "pcieport"];
 
 const LINUX: &str = "the `linux` driver";
+const XDP: &str = "the `xdp` driver";
 const DPDK: &str = "the `dpdk` driver";
 const NIC: &str = "DPDK on a physical NIC";
 const PACING: &str = "even pacing and full speed";
@@ -40,6 +43,7 @@ fn lacks(root: &Path, has_dpdk: bool) -> Vec<MissingPrerequisite> {
         let remedy = "run as root, or run `setcap cap_net_raw+ep` on trafspec; the example labs need neither";
         check_host.lack(LINUX, "this process lacks CAP_NET_RAW", remedy);
     }
+    check_host.xdp_capabilities();
     if !has_dpdk {
         check_host.lack(
             DPDK,
@@ -104,6 +108,21 @@ impl<'a> HostCheck<'a> {
     fn has_free_hugepages(&self, folder: &str) -> bool {
         let is_free = |size| self.value(&format!("{folder}/{size}/free_hugepages")).parse().is_ok_and(|n: u64| n > 0);
         names(self.root.join(folder)).iter().any(is_free)
+    }
+
+    fn xdp_capabilities(&mut self) {
+        let needed = [
+            (CAP_NET_RAW, "CAP_NET_RAW"),
+            (CAP_NET_ADMIN, "CAP_NET_ADMIN"),
+            (CAP_BPF, "CAP_BPF"),
+            (CAP_IPC_LOCK, "CAP_IPC_LOCK"),
+        ];
+        let missing: Vec<&str> =
+            needed.iter().filter(|(bit, _)| !self.is_capable(*bit)).map(|&(_, name)| name).collect();
+        if !missing.is_empty() {
+            let remedy = "run as root, or run `setcap cap_net_raw,cap_net_admin,cap_bpf,cap_ipc_lock+ep` on trafspec";
+            self.lack(XDP, format!("this process lacks {}", missing.join(", ")), remedy);
+        }
     }
 
     fn hugepages(&mut self) {

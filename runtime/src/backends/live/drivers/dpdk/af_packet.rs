@@ -130,6 +130,7 @@ pub(super) fn open(eal: Eal, device: &DpdkDevice, queues: u16, interface: &Inter
     }
     Ok(Device {
         queues,
+        receive_only: Vec::new(),
         monitor: Box::new(Watching {
             watch: watches.remove(0),
             others: watches,

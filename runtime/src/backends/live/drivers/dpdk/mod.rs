@@ -178,7 +178,7 @@ fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> 
         _ => Box::new(counters),
     };
     let queues = queues.into_iter().map(|(tx, rx)| -> QueuePair { (Box::new(tx), Box::new(rx)) }).collect();
-    Ok(Device { queues, monitor, capabilities })
+    Ok(Device { queues, receive_only: Vec::new(), monitor, capabilities })
 }
 
 /// Whether every arrival that the device drops shows in its counters.

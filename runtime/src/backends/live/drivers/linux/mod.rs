@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ring::Ring;
+pub(super) use ring::listen;
 #[cfg(feature = "dpdk")]
 pub(crate) use ring::{SLOT_OVERHEAD, join_promiscuous, packet_socket};
 use transmit::Transmitter;
@@ -46,6 +47,7 @@ pub(crate) fn open(interface: &Interface) -> io::Result<Device> {
                 tally: watch.tally(),
             }),
         )],
+        receive_only: Vec::new(),
         monitor: Box::new(watch),
         capabilities,
     })

@@ -63,6 +63,15 @@ pub(super) fn bind(socket: BorrowedFd<'_>, interface: u32, protocol: u16) -> io:
     Ok(())
 }
 
+/// A socket without a ring that hears every arrival, and keeps the interface promiscuous.
+pub(crate) fn listen(interface: u32) -> io::Result<OwnedFd> {
+    let socket = packet_socket()?;
+    set_option(socket.as_fd(), libc::PACKET_IGNORE_OUTGOING, &1)?;
+    join_promiscuous(socket.as_fd(), interface)?;
+    bind(socket.as_fd(), interface, libc::ETH_P_ALL as u16)?;
+    Ok(socket)
+}
+
 pub(super) struct Ring {
     socket: OwnedFd,
     memory: NonNull<libc::c_void>,

@@ -22,7 +22,7 @@ const NIC_COUNTER_LAG: Duration = Duration::from_millis(2500);
 const VIRTUAL_COUNTER_LAG: Duration = Duration::from_millis(50);
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
-pub(crate) fn room(mtu: usize) -> usize {
+pub(crate) const fn room(mtu: usize) -> usize {
     mtu + 22 + SLACK
 }
 
@@ -72,6 +72,7 @@ pub(crate) struct Watch {
     /// Reading the socket's counts resets them.
     socket_frames: u64,
     socket_drops: u64,
+    is_read: bool,
     qdiscs: QdiscWatch,
     /// The `linux` driver's sender counts here the times that the kernel refused a frame.
     pub tx_refusals: Arc<AtomicU64>,
@@ -86,10 +87,16 @@ impl Watch {
             socket,
             socket_frames: 0,
             socket_drops: 0,
+            is_read: true,
             qdiscs: QdiscWatch::default(),
             tx_refusals: Arc::default(),
             tally: Arc::default(),
         }
+    }
+
+    /// For a socket that nobody reads, so that every frame which reaches it is lost.
+    pub fn of_unread(interface: &Interface, socket: OwnedFd) -> Self {
+        Self { is_read: false, ..Self::new(interface, socket) }
     }
 
     pub fn tally(&self) -> Arc<ReceiverCounts> {
@@ -106,7 +113,7 @@ impl Monitor for Watch {
         }
         let statistics = take_statistics(self.socket.as_fd())?;
         self.socket_frames += u64::from(statistics.tp_packets);
-        self.socket_drops += u64::from(statistics.tp_drops);
+        self.socket_drops += u64::from(if self.is_read { statistics.tp_drops } else { statistics.tp_packets });
         let mut status = self.interface.status();
         status.mbps = self.mbps;
         status.qdiscs = self.qdiscs.read(&self.interface)?;

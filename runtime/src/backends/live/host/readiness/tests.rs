@@ -31,7 +31,7 @@ impl Machine {
             .with(FREE_ON_NODE, "512")
             .with("dev/hugepages/file", "")
             .with("proc/mounts", "proc /proc proc rw 0 0\nnodev /dev/hugepages hugetlbfs rw,pagesize=2M 0 0")
-            .with("proc/self/status", "CapPrm:\t0000000000000000\nCapEff:\t0000000000006000")
+            .with("proc/self/status", "CapPrm:\t0000000000000000\nCapEff:\t0000008000007000")
             .with("proc/self/limits", "Max locked memory         8388608              8388608              bytes")
             .with("sys/devices/system/node/node1/cpulist", "8-15,24-31")
             .with("sys/devices/system/cpu/isolated", "2,30-31")
@@ -108,8 +108,9 @@ fn a_nic_that_shares_its_kernel_driver_needs_no_vfio() {
 fn a_plain_user_is_told_each_right_that_is_missing() {
     let machine = Machine::ready().with("proc/self/status", "CapEff:\t0000000000000000").without("dev/vfio/7");
     let (raw, group) = (("CAP_NET_RAW", "setcap"), ("/dev/vfio/7", "chown"));
-    machine.lacks(&[raw, group, ("8192KiB", "memlock")]);
-    machine.with("proc/self/limits", "Max locked memory  unlimited  unlimited  bytes").lacks(&[raw, group]);
+    let xdp = ("CAP_NET_ADMIN, CAP_BPF, CAP_IPC_LOCK", "cap_bpf");
+    machine.lacks(&[raw, xdp, group, ("8192KiB", "memlock")]);
+    machine.with("proc/self/limits", "Max locked memory  unlimited  unlimited  bytes").lacks(&[raw, xdp, group]);
 }
 
 #[test]

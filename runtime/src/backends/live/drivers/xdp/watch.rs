@@ -1,0 +1,79 @@
+//! Adds what AF_XDP sockets drop to what the host drops around them.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::program::Mode;
+use super::socket::Socket;
+use crate::backends::live::drivers::device::{Monitor, Status};
+use crate::backends::live::host::Interface;
+
+/// Our program on the interface. Dropping this detaches it.
+pub(super) struct Attachment {
+    pub mode: Mode,
+    pub _link: OwnedFd,
+}
+
+pub(super) struct SocketWatch {
+    attachment: Option<Attachment>,
+    host: Box<dyn Monitor>,
+    /// By queue. The first one sends.
+    sockets: Vec<Arc<Socket>>,
+    tx_drops: Arc<AtomicU64>,
+    /// The frames that the NIC has finished sending, with zero-copy.
+    completed: u64,
+}
+
+impl SocketWatch {
+    pub fn new(
+        host: Box<dyn Monitor>,
+        attachment: Option<Attachment>,
+        sockets: Vec<Arc<Socket>>,
+        tx_drops: Arc<AtomicU64>,
+    ) -> Self {
+        Self { attachment, host, sockets, tx_drops, completed: 0 }
+    }
+}
+
+impl Monitor for SocketWatch {
+    fn status(&mut self) -> io::Result<Status> {
+        let mut status = self.host.status()?;
+        let mut rx_drops = 0;
+        for socket in &self.sockets {
+            let statistics = socket.statistics()?;
+            rx_drops += statistics.rx_dropped + statistics.rx_ring_full;
+            status.tx_drops += statistics.tx_invalid_descs;
+            if socket.is_zero_copy {
+                status.rx_starved += statistics.rx_fill_ring_empty_descs;
+            }
+        }
+        status.rx_drops += rx_drops;
+        if let Some(attachment) = &self.attachment {
+            // The program is ours, and no other can join or replace it.
+            status.has_xdp = false;
+            // A NIC's driver may count the socket's drops among its own, as virtio's does.
+            if attachment.mode == Mode::Native {
+                status.unclaimed += rx_drops;
+            }
+        }
+        // A NIC's count of drops has these already.
+        if !self.interface().is_some_and(Interface::is_physical) {
+            status.tx_drops += self.tx_drops.load(Relaxed);
+        }
+        // Not every NIC's driver counts what it sends with zero-copy, but each gives the chunks back, if it is woken.
+        let sender = &self.sockets[0];
+        if sender.is_zero_copy {
+            let _ = sender.wake();
+            self.completed += u64::from(sender.completion.produced().wrapping_sub(self.completed as u32));
+            status.transmitted = Some(self.completed);
+        }
+        Ok(status)
+    }
+
+    fn interface(&self) -> Option<&Interface> {
+        self.host.interface()
+    }
+}
