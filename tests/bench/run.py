@@ -23,7 +23,7 @@ from tools import Setup, Unmeasured
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
 DEFAULT_ROWS = sending.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
-NEED_DPDK = {*sending.ROWS, "pacing-1M", "soak"} - {"linux"}
+NEED_DPDK = {*sending.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}
 
 
 def build(*what: str) -> Path:

@@ -59,9 +59,11 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Linux:
+class OnVeth:
     """On veth the sender's CPU also delivers each frame, so both programs run with a receiver and without."""
 
+    driver: str
+    receiving: Command
     target: float
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
@@ -70,13 +72,13 @@ class Linux:
         alone: Command = [veth.VETH, "taskset", "-c", str(setup.spare_cpu)]
 
         def received() -> float:
-            rate, missing = veth.send_and_receive(setup, frames)
+            rate, missing = veth.send_and_receive(setup, frames, self.driver, self.receiving)
             lost.append(missing)
             return rate
 
         bare, their_bare, heard, their_heard = take_turns(
             runs,
-            lambda: veth.send_only(setup, frames, dpdk.OFFERED_PPS, alone),
+            lambda: veth.send_only(setup, frames, dpdk.OFFERED_PPS, alone, self.driver),
             lambda: veth.trafgen(frames, alone),
             received,
             lambda: veth.trafgen(frames, veth.HEARD),
@@ -100,5 +102,6 @@ ROWS: dict[str, Row] = {
     "loop": Loop(target=0.7),
     "analyse": SideBySide(dpdk.analyse, "our transmit", dpdk.transmit, target=1),
     "scaling": SideBySide(partial(streams, cores=2, queues=2), "one core", partial(streams, queues=2), target=1.5),
-    "linux": Linux(target=1),
+    "linux": OnVeth("linux", [veth.VETH], target=1),
+    "xdp": OnVeth("xdp", veth.NO_OFFLOADS, target=2),
 }

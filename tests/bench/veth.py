@@ -8,20 +8,22 @@ from tools import EXIT_INVALID, HERE, SPEC, TRAFGEN, Command, Setup, Unmeasured,
 
 VETH = HERE / "veth.sh"
 HEARD: Command = [VETH, "--listen", "/dev/null"]
+# The `xdp` driver receives through AF_XDP only from a far end without these offloads.
+NO_OFFLOADS: Command = [VETH, "--no-offloads"]
 # With the most lateness that a lab allows, a sender that is asked for too much still sends every frame.
 LAB = """
-ports.a = { driver = "linux", interface = "t0" }
-ports.b = { driver = "linux", interface = "t1" }
+ports.a = {{ driver = "{driver}", interface = "t0" }}
+ports.b = {{ driver = "{driver}", interface = "t1" }}
 tolerance.lateness = "60s"
 """
 
 
 def send(
-    setup: Setup, spec: Path, values: dict[str, str], frames: int, pps: int, wrapper: Command
+    setup: Setup, spec: Path, values: dict[str, str], frames: int, pps: int, wrapper: Command, driver: str = "linux"
 ) -> tuple[dict[str, Any], float]:
     """The trial, and the rate that it achieved."""
     # A receiver that cannot keep up makes the trial invalid, and that is a result.
-    trial, took = run_trial(setup, spec, LAB, values, wrapper, [0, EXIT_INVALID])
+    trial, took = run_trial(setup, spec, LAB.format(driver=driver), values, wrapper, [0, EXIT_INVALID])
     if trial["all"]["sent"] != frames:
         raise Unmeasured(f"{spec.name} did not send its {frames} frames: {trial['tester']['faults']}")
     # No frame left later than this after its time, the last included.
@@ -31,15 +33,15 @@ def send(
     return trial, frames / seconds
 
 
-def send_only(setup: Setup, frames: int, pps: int, wrapper: Command) -> float:
-    return send(setup, SPEC, {"frames": str(frames), "rate": f"{pps}pps"}, frames, pps, wrapper)[1]
+def send_only(setup: Setup, frames: int, pps: int, wrapper: Command, driver: str = "linux") -> float:
+    return send(setup, SPEC, {"frames": str(frames), "rate": f"{pps}pps"}, frames, pps, wrapper, driver)[1]
 
 
-def send_and_receive(setup: Setup, frames: int) -> tuple[float, int]:
+def send_and_receive(setup: Setup, frames: int, driver: str, wrapper: Command) -> tuple[float, int]:
     """The rate flat out, and how many frames were not received intact."""
     spec = setup.scratch / "crossing.traf"
     spec.write_text(RETURNING.read_text().replace("to     = a", "to     = b") + "port b { speed = 400Gbps }\n")
-    trial, rate = send(setup, spec, {"frames": str(frames)}, frames, OFFERED_PPS, [VETH])
+    trial, rate = send(setup, spec, {"frames": str(frames)}, frames, OFFERED_PPS, wrapper, driver)
     return rate, harmed(trial)
 
 

@@ -2,6 +2,7 @@
 # Runs a command in a private network namespace that holds only the veth pair t0 and t1.
 #
 #   veth.sh [--listen FILE] COMMAND...    with --listen, dumpcap writes what arrives on t1 to FILE
+#   veth.sh --no-offloads COMMAND...      neither end leaves VLAN tags or checksums to the other
 set -eu
 
 if [[ ${TRAFSPEC_BENCH_STAGE:-} != "inside-$$" ]]; then
@@ -27,6 +28,11 @@ ip link add name t0 type veth peer name t1
 ip link set dev t0 up
 ip link set dev t1 up
 await links_are_up
+
+if [[ $1 == --no-offloads ]]; then
+  shift
+  for end in t0 t1; do ethtool -K "$end" txvlan off tx-vlan-stag-hw-insert off tx off >/dev/null; done
+fi
 
 [[ $1 == --listen ]] || exec "$@"
 log=$(mktemp)

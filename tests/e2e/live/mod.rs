@@ -1,4 +1,4 @@
-//! Both live drivers judge a Linux router: what it does right, and what it is made to do wrong.
+//! The live drivers judge a Linux router: what it does right, and what it is made to do wrong.
 
 mod actions;
 mod broken_devices;
@@ -15,6 +15,7 @@ mod selftest;
 mod tester;
 mod trex;
 mod verify;
+mod xdp;
 
 use crate::support::lab::{Lab, example, on_both_drivers, on_router_ports};
 
@@ -124,7 +125,7 @@ fn vlan_tags_arrive_and_gateways_are_found_on_them(driver: &str) {
                   for n in 0 1; do ip address flush dev r$n; ip link set dev r$n master br0; done";
     let tagged_only =
         "table bridge t { chain f { type filter hook forward priority 0; ether type { arp, ip, ip6 } drop; }; }";
-    let outer = if driver == "linux" { "0x88a8" } else { "0x8100" };
+    let outer = if driver == "dpdk" { "0x8100" } else { "0x88a8" };
     let spec = format!(
         "port a {{ speed = 1Gbps, address = [198.18.0.2, 2001:2::2], gateway = [198.18.0.77, 2001:2::77] }}
          port b {{ speed = 1Gbps, address = [198.18.0.77, 2001:2::77] }}

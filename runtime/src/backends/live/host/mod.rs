@@ -98,10 +98,13 @@ impl Interface {
         self.enabled.then_some(()).ok_or_else(down)
     }
 
+    pub fn with_index(index: u32) -> io::Result<Option<Interface>> {
+        Ok(netlink::interfaces()?.into_iter().find(|interface| interface.index == index))
+    }
+
     /// The same interface, as it is now.
     pub fn again(&self) -> io::Result<Interface> {
-        let found = netlink::interfaces()?.into_iter().find(|interface| interface.index == self.index);
-        found.ok_or_else(|| io::Error::other(format!("{} has been removed", self.name)))
+        Self::with_index(self.index)?.ok_or_else(|| io::Error::other(format!("{} has been removed", self.name)))
     }
 
     /// This interface, and those that carry its frames: the trunk of a VLAN or macvlan, and the members of a bond.

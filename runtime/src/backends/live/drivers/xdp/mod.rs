@@ -105,12 +105,8 @@ fn open_for_sending(interface: &Interface, why: &str) -> io::Result<Device> {
 /// Attaches the program in the best mode that works. Also returns why frames are copied, in case they are.
 fn attach(program: &Program, interface: &Interface) -> io::Result<(Attachment, String)> {
     let in_mode = |mode| program.attach(interface.index, mode).map(|link| Attachment { mode, _link: link });
-    if !interface.is_physical() {
-        // In native mode a veth gets a short ring, whose overflow is counted only at the device's end.
-        return Ok((in_mode(Mode::Generic)?, "it is a virtual interface".to_owned()));
-    }
     match in_mode(Mode::Native) {
-        Ok(attachment) => Ok((attachment, "its kernel driver has no zero-copy, or none at this MTU".to_owned())),
+        Ok(attachment) => Ok((attachment, "its kernel driver offers none".to_owned())),
         Err(error) => Ok((in_mode(Mode::Generic)?, format!("its kernel driver would not run XDP: {error}"))),
     }
 }

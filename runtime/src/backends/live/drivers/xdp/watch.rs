@@ -36,6 +36,14 @@ impl SocketWatch {
     ) -> Self {
         Self { attachment, host, sockets, tx_drops, completed: 0 }
     }
+
+    /// In native mode a veth gets a short ring before the program, whose overflow only its far end counts.
+    fn drops_of_peer(&self) -> io::Result<u64> {
+        match self.interface().and_then(|interface| interface.peer) {
+            Some(peer) => Ok(Interface::with_index(peer)?.map_or(0, |peer| peer.tx_dropped)),
+            None => Ok(0),
+        }
+    }
 }
 
 impl Monitor for SocketWatch {
@@ -54,9 +62,10 @@ impl Monitor for SocketWatch {
         if let Some(attachment) = &self.attachment {
             // The program is ours, and no other can join or replace it.
             status.has_xdp = false;
-            // A NIC's driver may count the socket's drops among its own, as virtio's does.
+            // A NIC's driver may count the socket's drops among its own, as those of veth and virtio do.
             if attachment.mode == Mode::Native {
                 status.unclaimed += rx_drops;
+                status.kernel_drops += self.drops_of_peer()?;
             }
         }
         // A NIC's count of drops has these already.
