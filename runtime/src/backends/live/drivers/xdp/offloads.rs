@@ -16,7 +16,7 @@ const OF_PEER: &Offloads = &[
     ("tx-vlan-hw-insert", "txvlan"),
     ("tx-vlan-stag-hw-insert", "tx-vlan-stag-hw-insert"),
     ("tx-checksum-ip-generic", "tx"),
-    ("tx-checksum-sctp", "tx-checksum-sctp"),
+    ("tx-checksum-sctp", "tx"),
 ];
 
 #[derive(Debug, PartialEq)]
@@ -29,7 +29,8 @@ pub(super) enum Reception {
 /// The command that turns off those of the offloads that are on. Where the kernel does not say, all are taken to be.
 fn command_to_turn_off(offloads: &Offloads, name: &str, active: Option<Vec<String>>) -> Option<String> {
     let is_on = |feature: &str| active.as_ref().is_none_or(|active| active.iter().any(|on| on == feature));
-    let flags: Vec<&str> = offloads.iter().filter(|(feature, _)| is_on(feature)).map(|&(_, flag)| flag).collect();
+    let mut flags: Vec<&str> = offloads.iter().filter(|(feature, _)| is_on(feature)).map(|&(_, flag)| flag).collect();
+    flags.dedup();
     (!flags.is_empty()).then(|| format!("ethtool -K {name} {} off", flags.join(" off ")))
 }
 
