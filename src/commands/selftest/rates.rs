@@ -205,7 +205,7 @@ impl RateSearch<'_, '_> {
 /// Why a trial shows no rate, or `None` if every frame was sent and came through.
 fn limit_of(results: &TrialResults, is_unharmed: bool) -> Option<Limit> {
     let tester = &results.tester;
-    if tester.faults().any(|fault| matches!(fault, Remark::RxDropped { .. })) {
+    if tester.faults().any(|fault| matches!(fault, Remark::RxDropped { .. } | Remark::RxStarved { .. })) {
         Some(Limit::Receiver)
     } else if let Some(fault) = tester.faults().find(|fault| !matches!(fault, Remark::TooFewSent { .. })) {
         Some(Limit::Host(fault.to_string()))
