@@ -146,6 +146,12 @@ impl Analyser<'_> {
             return false;
         }
         let Some((stream, identity)) = self.identify(arrival) else { return self.salvage_frame(arrival, true) };
+        // The pieces of two segments with one IP identification can make up a third, with another flow's numbers.
+        if self.trial.stream(stream).is_empty_tcp()
+            && UnknownFrame::read(arrival, false).packets.last().is_some_and(|packet| packet.has_wrong_checksum)
+        {
+            return self.salvage_frame(arrival, true);
+        }
         let tracker = &mut self.trackers[stream.index()];
         if tracker.is_quoted_in(&whole, identity) {
             return false;

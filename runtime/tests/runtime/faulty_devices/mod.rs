@@ -125,6 +125,30 @@ fn draw(seed: u64, folder: &Path, seen: &mut BTreeMap<Verdict, u64>) -> Result<(
     Ok(())
 }
 
+/// Each of these is of a kind that is drawn only a few times in 100,000.
+#[test]
+fn rare_draws_agree_with_the_model() {
+    let copies_among_losses = [67631, 200112, 202884];
+    let overtaken_twins = [50395, 65278, 65975];
+    let copies_of_damaged_twins = [69743];
+    let ports_that_get_no_twins = [41961, 86541, 94829];
+    let fragments_ahead_of_waiting_frames = [31829, 61917, 64318];
+    let fragments_of_two_segments = [70498];
+    let folder = tempfile::tempdir().unwrap();
+    for seeds in [
+        &copies_among_losses[..],
+        &overtaken_twins,
+        &copies_of_damaged_twins,
+        &ports_that_get_no_twins,
+        &fragments_ahead_of_waiting_frames,
+        &fragments_of_two_segments,
+    ] {
+        for &seed in seeds {
+            draw(seed, folder.path(), &mut BTreeMap::new()).unwrap();
+        }
+    }
+}
+
 #[test]
 fn every_result_and_verdict_agrees_with_the_model() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
