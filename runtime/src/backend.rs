@@ -87,7 +87,9 @@ pub(crate) fn run_trial(
     let results = backend.run(trial, control);
     control.observer.trial_ended();
     let mut results = results.map_err(|error| vec![error.problem().clone()])?;
-    results.provided = backend.provides(trial);
+    // The trial itself may have shown that something went unobserved.
+    let observed = std::mem::replace(&mut results.provided, backend.provides(trial));
+    results.provided.intersect(&observed);
     Ok(results)
 }
 

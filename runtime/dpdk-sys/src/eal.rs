@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::marker::PhantomData;
-use std::{fmt, ptr, thread};
+use std::{fmt, io, ptr, thread};
 
 use crate::ffi;
 
@@ -11,6 +11,7 @@ use crate::ffi;
 pub struct Error {
     step: String,
     cause: String,
+    kind: io::ErrorKind,
 }
 
 impl Error {
@@ -21,11 +22,20 @@ impl Error {
         }
         // SAFETY: the text is terminated, and lasts until this thread's next call.
         let cause = unsafe { CStr::from_ptr(ffi::ts_strerror(-result)) };
-        Err(Error { step: step.to_owned(), cause: cause.to_string_lossy().into_owned() })
+        let kind = io::Error::from_raw_os_error(-result).kind();
+        Err(Error { step: step.to_owned(), cause: cause.to_string_lossy().into_owned(), kind })
+    }
+
+    pub fn is_lack_of_memory(&self) -> bool {
+        self.kind == io::ErrorKind::OutOfMemory
     }
 
     pub(crate) fn c_string(text: &str) -> Result<CString, Error> {
-        CString::new(text).map_err(|error| Error { step: format!("take {text:?}"), cause: error.to_string() })
+        CString::new(text).map_err(|error| Error {
+            step: format!("take {text:?}"),
+            cause: error.to_string(),
+            kind: io::ErrorKind::InvalidInput,
+        })
     }
 }
 
@@ -54,6 +64,12 @@ impl Eal {
             Error::check(unsafe { ffi::ts_eal_init(count, argv.leak().as_mut_ptr()) }, "start")
         });
         starter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| Eal(()))
+    }
+
+    /// The bytes that DPDK has taken from the kernel, all of which it maps for its NICs to reach.
+    pub fn memory_in_use(self) -> u64 {
+        // SAFETY: DPDK has started.
+        unsafe { ffi::ts_memory_in_use() }
     }
 
     /// Gives the calling thread a buffer cache of its own. Pin the thread first.

@@ -11,4 +11,4 @@ mod port;
 
 pub use eal::{Eal, Error, Lcore};
 pub use ffi::Counters;
-pub use port::{BURST, Link, Port, PortConfig, Queues, RxQueue, TxQueue};
+pub use port::{BURST, Link, Port, PortConfig, PortInfo, Queues, RxQueue, TxQueue};

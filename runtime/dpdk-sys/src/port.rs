@@ -10,17 +10,34 @@ use crate::{Counters, Eal, Error, ffi};
 /// The most frames in one call; `TS_BURST` in the shim. Vector drivers need a multiple of 8, and 32 or more.
 pub const BURST: usize = 64;
 
+/// What a device says of itself before it is started.
+pub struct PortInfo {
+    /// Such as `net_ixgbe_vf`.
+    pub driver: String,
+    /// The longest frame that it can receive, with the FCS.
+    pub most_frame: usize,
+    pub most_mtu: usize,
+    /// Each way.
+    pub most_queues: u16,
+}
+
 pub struct PortConfig {
     /// `None` keeps the device's own.
     pub mtu: Option<u16>,
-    /// The bytes in each buffer: frames are never split over several.
+    /// The bytes in each buffer, and so in the longest frame.
     pub room: u16,
     /// Descriptors to ask for; the driver may choose other numbers.
     pub rx_ring: u16,
     pub tx_ring: u16,
     /// Each way, at least one. Arrivals are spread over them by RSS, where the device has it.
     pub queues: u16,
+    /// How many rings of `rx_ring` descriptors the driver fills for each queue.
+    pub rings_per_rx_queue: u16,
+    /// The MTU of the kernel interface that shares the device, which gets it back when the port closes.
+    pub host_mtu: Option<u16>,
     pub promiscuous: bool,
+    /// Whether to count the link's losses by interrupt, where the driver can.
+    pub link_interrupts: bool,
 }
 
 pub struct Link {
@@ -32,7 +49,7 @@ pub struct Link {
 pub struct Port(ffi::Opened);
 
 // SAFETY: the queues' state is reached only through `TxQueue` and `RxQueue`, of which each queue has one,
-// and the port's own methods only read.
+// and the port's own methods only read, and read nothing of a queue but its atomic counters.
 unsafe impl Send for Port {}
 // SAFETY: as above.
 unsafe impl Sync for Port {}
@@ -41,19 +58,38 @@ unsafe impl Sync for Port {}
 pub type Queues = Vec<(TxQueue, RxQueue)>;
 
 impl Port {
-    /// How many queues the device can have each way; `None` if it is not there.
-    pub fn most_queues(_: Eal, name: &str) -> Option<u16> {
+    /// `None` if DPDK has no such device.
+    pub fn describe(_: Eal, name: &str) -> Option<PortInfo> {
         let name = Error::c_string(name).ok()?;
+        let mut info = ffi::Info::default();
         // SAFETY: DPDK has started and the name is terminated.
-        unsafe { ffi::ts_port_most_queues(name.as_ptr()) }.try_into().ok()
+        if unsafe { ffi::ts_port_describe(name.as_ptr(), &mut info) } < 0 {
+            return None;
+        }
+        Some(PortInfo {
+            // SAFETY: a port has a driver, whose name is terminated and lasts as long as DPDK does.
+            driver: unsafe { CStr::from_ptr(info.driver) }.to_string_lossy().into_owned(),
+            most_frame: info.most_frame as usize,
+            most_mtu: info.most_mtu.into(),
+            most_queues: info.most_queues,
+        })
     }
 
     /// Configures and starts the device of this name, such as `0000:3b:00.1` or `net_null0`.
     pub fn open(_: Eal, name: &str, config: &PortConfig) -> Result<(Arc<Port>, Queues), Error> {
         let name = Error::c_string(name)?;
-        let &PortConfig { mtu, room, rx_ring, tx_ring, queues, promiscuous } = config;
-        let config =
-            ffi::Config { mtu: mtu.map_or(0, u32::from), room: room.into(), rx_ring, tx_ring, queues, promiscuous };
+        let &PortConfig { room, queues, .. } = config;
+        let config = ffi::Config {
+            mtu: config.mtu.map_or(0, u32::from),
+            room: room.into(),
+            rx_ring: config.rx_ring,
+            tx_ring: config.tx_ring,
+            queues,
+            rings_per_rx_queue: config.rings_per_rx_queue,
+            host_mtu: config.host_mtu.unwrap_or(0),
+            promiscuous: config.promiscuous,
+            link_interrupts: config.link_interrupts,
+        };
         let mut opened = ffi::Opened::default();
         // SAFETY: DPDK has started and the pointers are valid. A port that is already started refuses a second
         // configuration, so no queue gets two owners.
@@ -79,10 +115,9 @@ impl Port {
         self.0.node.try_into().ok()
     }
 
-    /// The name of its driver, such as `net_ixgbe_vf`.
-    pub fn driver(&self) -> String {
-        // SAFETY: an open port has a driver, whose name is terminated and lasts as long as DPDK does.
-        unsafe { CStr::from_ptr(self.0.driver) }.to_string_lossy().into_owned()
+    /// The device's own MAC address.
+    pub fn mac(&self) -> [u8; 6] {
+        self.0.mac
     }
 
     pub fn is_promiscuous(&self) -> bool {
@@ -104,8 +139,15 @@ impl Port {
     pub fn counters(&self) -> Result<Counters, Error> {
         let mut counters = Counters::default();
         // SAFETY: the port is open.
-        Error::check(unsafe { ffi::ts_port_counters(self.0.id, &mut counters) }, "read the port's counters")?;
+        Error::check(unsafe { ffi::ts_port_counters(&self.0, &mut counters) }, "read the port's counters")?;
         Ok(counters)
+    }
+
+    /// One of the driver's extended statistics, or `None` if it has none of this name.
+    pub fn xstat(&self, name: &CStr) -> Option<u64> {
+        let mut value = 0;
+        // SAFETY: the port is open and the name is terminated.
+        unsafe { ffi::ts_port_xstat(self.0.id, name.as_ptr(), &mut value) }.then_some(value)
     }
 }
 

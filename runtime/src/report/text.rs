@@ -187,7 +187,9 @@ pub(super) fn trial_notes(results: &TrialResults, hidden: usize) -> Vec<String> 
     let hidden = (hidden > 0).then(|| format!("{hidden} more streams are not listed; `--json` has them all"));
     let foreign =
         (results.foreign > 0).then(|| format!("frames ignored as no part of this trial: {}", count(results.foreign)));
-    let own = results.tester.doubts().chain(results.tester.notes()).map(ToString::to_string);
+    // One doubt is among the notes too.
+    let notes = results.tester.notes().filter(|note| !results.tester.doubts().any(|doubt| doubt == *note));
+    let own = results.tester.doubts().chain(notes).map(ToString::to_string);
     hidden.into_iter().chain(foreign).chain(own).collect()
 }
 

@@ -52,7 +52,7 @@ impl Provided {
         self
     }
 
-    pub(super) fn remove(&mut self, need: Need, why: &'static str) {
+    pub(crate) fn remove(&mut self, need: Need, why: &'static str) {
         self.lacking |= bit(need);
         if self.reasons.iter().all(|&(known, _)| known != need) {
             self.reasons.push((need, why));
@@ -60,7 +60,7 @@ impl Provided {
     }
 
     /// Keeps only what `other` provides too.
-    pub(super) fn intersect(&mut self, other: &Self) {
+    pub(crate) fn intersect(&mut self, other: &Self) {
         self.lacking |= other.lacking;
         for &(need, why) in &other.reasons {
             self.remove(need, why);

@@ -8,6 +8,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use trafspec_ir::units::{Quantity, Time};
+use trafspec_wire::MacAddr;
 
 /// What a remark does to the verdicts on its trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,6 +190,18 @@ remarks! {
     /// A port's driver does not count the frames that it drops
     Doubt "drops_unknown" DropsUnknown { port: String } =>
         "{port} does not count its own drops, so loss may be the tester's";
+    /// A receive ring may have overflowed, on a NIC that may not count what it then drops
+    Doubt "rx_ring_filled" RxRingFilled { port: String } =>
+        "the receive ring of {port} may have overflowed, so loss may be the tester's\n\
+         lower the rate, or give the tester idle CPUs";
+    /// A port discarded frames that were too long for it
+    Doubt "rx_oversize" RxOversize { frames: u64, port: String } =>
+        "{port} discarded {frames} frames for their length, so loss may be the tester's\n\
+         if the device adds headers, write them in `arrives`; on a kernel interface, raise the MTU";
+    /// A NIC that filters by MAC or VLAN may have dropped the frames that a stream lost
+    Doubt "nic_filters" NicFilters { port: String, stream: String, mac: MacAddr } =>
+        "{port} may pass only untagged frames from and to its own MAC, so the loss of `{stream}` may be the tester's\n\
+         give the port `mac = \"{mac}\"` in the lab file, and send no other MAC or VLAN through it";
     /// The host's clock was set during the trial
     Fault "clock_stepped" ClockStepped =>
         "the time of day was set during the trial, so the kernel's timestamps are wrong";

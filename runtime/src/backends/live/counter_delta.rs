@@ -11,6 +11,9 @@ pub(super) struct CounterDelta {
     rx_starved: bool,
     /// Frames with a bad FCS or length, which may be the device's doing.
     rx_errors: u64,
+    pub rx_oversize: u64,
+    /// Whether a ring may have overflowed uncounted.
+    ring_filled: bool,
     /// Whether an XDP program may have kept arrivals from the tester.
     hidden_by_xdp: bool,
     /// Frames counted as sent that never left.
@@ -47,6 +50,8 @@ impl CounterDelta {
             rx_drops: rise(|status| status.rx_drops) + kernel_drops,
             rx_starved: rise(|status| status.rx_starved) > 0,
             rx_errors: rise(|status| status.rx_errors),
+            rx_oversize: rise(|status| status.rx_oversize),
+            ring_filled: rise(|status| status.ring_fills) > 0,
             hidden_by_xdp: (before.has_xdp || after.has_xdp) && !saw_every_arrival,
             tx_drops: rise(|status| status.tx_drops).max(missing_frames(before, after, sent)),
             qdisc_drops: rise(|status| status.qdiscs.drops_elsewhere),
@@ -82,6 +87,12 @@ impl CounterDelta {
             remarks.push(Remark::RxDropped { frames: self.rx_drops, port: port() });
         } else if self.rx_starved {
             remarks.push(Remark::RxStarved { port: port() });
+        }
+        if self.ring_filled && self.rx_drops == 0 {
+            remarks.push(Remark::RxRingFilled { port: port() });
+        }
+        if self.rx_oversize > 0 {
+            remarks.push(Remark::RxOversize { frames: self.rx_oversize, port: port() });
         }
         if self.hidden_by_xdp {
             remarks.push(Remark::XdpAttached { port: port(), interface: interface() });
@@ -133,6 +144,13 @@ mod tests {
     fn a_nic_that_sent_nothing_or_counted_drops_is_at_fault() {
         assert_eq!(codes(having_sent(0), having_sent(0)), ["tx_dropped"]);
         assert_eq!(codes(having_sent(0), Status { tx_drops: 1, ..having_sent(100) }), ["tx_dropped"]);
+    }
+
+    #[test]
+    fn a_full_ring_or_a_frame_that_was_too_long_raises_a_doubt() {
+        assert_eq!(codes(having_sent(0), Status { ring_fills: 1, ..having_sent(100) }), ["rx_ring_filled"]);
+        assert_eq!(codes(having_sent(0), Status { ring_fills: 1, rx_drops: 1, ..having_sent(100) }), ["rx_dropped"]);
+        assert_eq!(codes(having_sent(0), Status { rx_oversize: 1, ..having_sent(100) }), ["rx_oversize"]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! What a trial asks that its ports cannot do, found before anything is sent.
 
-use trafspec_ir::program::{Generator, Layer, Packet, PortId};
+use trafspec_ir::program::{Expected, Generator, Layer, Packet, PortId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::{FCS_LEN, Protocol};
@@ -24,23 +24,61 @@ fn is_dot1q(packet: &Packet) -> Option<bool> {
 }
 
 /// The MTU that frames of this size, with their FCS, need. One 802.1Q tag comes free.
-pub(super) fn mtu_for(size: usize, packet: &Packet) -> usize {
+fn mtu_for(size: usize, packet: &Packet) -> usize {
     size.saturating_sub(FCS_LEN + ETHERNET_HEADER + if is_dot1q(packet) == Some(true) { TAG } else { 0 })
+}
+
+/// The MTU that those frames need once the device has given them the headers of `arrives`.
+fn arriving_mtu(size: usize, packet: &Packet, arrives: Option<&Packet<Expected>>) -> usize {
+    let Some(arrives) = arrives else { return mtu_for(size, packet) };
+    let tag = arrives.layers.get(1).filter(|layer| layer.protocol() == Some(Protocol::Vlan));
+    let may_be_dot1q = tag.is_some_and(|tag| match tag.get("tpid") {
+        Some(Expected::Value(tpid)) => tpid.constant() == Some(DOT1Q),
+        Some(Expected::AnyOf(_)) | None => true,
+    });
+    let size = (size + arrives.header_len()).saturating_sub(packet.header_len());
+    size.saturating_sub(FCS_LEN + ETHERNET_HEADER + if may_be_dot1q { TAG } else { 0 })
+}
+
+/// An MTU that is enough for every frame that the program may send or expect, and no less than the standard one.
+#[cfg(feature = "dpdk")]
+pub(super) fn largest_mtu(program: &trafspec_ir::program::Program) -> usize {
+    const STANDARD_MTU: usize = 1500;
+    let measures = program.tests.iter().flat_map(|test| test.measures());
+    let measured_sizes: Vec<_> = measures.filter_map(|(_, measure)| measure.size.as_ref()).collect();
+    let mut mtu = STANDARD_MTU;
+    for traffic in &program.traffic {
+        let packet = &traffic.packet.value;
+        let step_sizes = traffic.flow.iter().flat_map(|flow| &flow.steps).filter_map(|step| step.size.as_ref());
+        let sizes = traffic.size.iter().chain(step_sizes).chain(measured_sizes.iter().copied());
+        let largest = sizes.filter_map(|size| size.value.bounds()).map(|(_, most)| most as usize).max();
+        let replayed = traffic.replay.as_ref().and_then(|replay| replay.largest_untagged());
+        let mut directions = vec![(packet, &traffic.arrives)];
+        if let Some(flow) = &traffic.flow {
+            directions.push((flow.reply.as_ref().map_or(packet, |reply| &reply.value), &flow.reply_arrives));
+        }
+        for (packet, arrives) in directions {
+            let size = largest.max(replayed.map(|size| size as usize)).unwrap_or(0);
+            let size = size.max(packet.default_size(traffic.signature)).min(trafspec_wire::MAX_FRAME);
+            let arrives = arrives.as_ref().map(|arrives| &arrives.value);
+            mtu = mtu.max(mtu_for(size, packet)).max(arriving_mtu(size, packet, arrives));
+        }
+    }
+    mtu
 }
 
 pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
     let size = stream.sizes.max() as usize;
     let untagged = stream.replay.as_ref().map_or(size, |playback| playback.file.largest_untagged() as usize);
     let needed = mtu_for(untagged, &stream.packet);
-    // What the device makes of a frame may be smaller, if the spec says that its headers change.
-    let shrinks =
-        stream.arrives.as_ref().map_or(0, |arrives| stream.packet.header_len().saturating_sub(arrives.header_len()));
-    let arriving = stream.to.ports().iter().map(|&to| (to, needed.saturating_sub(shrinks)));
-    for (PortId(at), needed) in [(stream.from, needed)].into_iter().chain(arriving) {
+    let needed_on_arrival = arriving_mtu(untagged, &stream.packet, stream.arrives.as_ref());
+    let arriving = stream.to.ports().iter().map(|&to| (to, needed_on_arrival));
+    for (PortId(at), mtu) in [(stream.from, needed)].into_iter().chain(arriving) {
         let OpenPort { name, capabilities, .. } = &ports[at];
-        if needed > capabilities.mtu {
+        if mtu > capabilities.mtu {
+            let once_grown = if mtu > needed { " with the headers of `arrives`" } else { "" };
             let message = format!(
-                "the {size}B frames of `{}` need an MTU of {needed}, but port `{name}` ({}) has an MTU of {}",
+                "the {size}B frames of `{}` need an MTU of {mtu}{once_grown}, but port `{name}` ({}) has an MTU of {}",
                 stream.name, capabilities.name, capabilities.mtu
             );
             return Some(Problem::error(message).at(stream.spans.size, "too large").help(&capabilities.mtu_help));
@@ -89,4 +127,41 @@ pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<Remark> {
         }));
     }
     caveats
+}
+
+#[cfg(all(test, feature = "dpdk"))]
+mod tests {
+    use trafspec_compiler::{Input, compile};
+
+    use super::*;
+
+    fn mtu_of(kind: &str, attributes: &str, test: &str) -> usize {
+        let text = format!(
+            "port a {{ speed = 1Gbps }}\nport b {{ speed = 1Gbps }}
+             {kind} s {{ from = a, to = b, packet = eth() / ipv4() / udp(), {attributes} }}
+             test t {{ {test} }}"
+        );
+        let input = Input { name: "spec", text: &text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
+        let compiled = compile(&input);
+        largest_mtu(&compiled.program.unwrap_or_else(|| panic!("{:#?}", compiled.diagnostics)))
+    }
+
+    #[test]
+    fn the_mtu_fits_frames_as_they_arrive() {
+        let arriving = |tags| {
+            let attributes = format!("rate = 1pps, size = 1518B, arrives = eth() / {tags} / ipv4() / udp()");
+            mtu_of("stream", &attributes, "send s for 1s")
+        };
+        assert_eq!(arriving("vlan()"), 1500);
+        assert_eq!(arriving("vlan() / vlan()"), 1504);
+        assert_eq!(arriving("vlan(tpid = 0x88a8) / vlan()"), 1508);
+        assert_eq!(arriving("ipv4() / udp() / vxlan() / eth()"), 1550);
+    }
+
+    #[test]
+    fn the_mtu_fits_the_sizes_of_steps_and_procedures() {
+        let steps = "rate = 1cps, steps = [client(size = 100B), server(size = 4018B)]";
+        assert_eq!(mtu_of("flow", steps, "send s for 1s"), 4000);
+        assert_eq!(mtu_of("stream", "rate = 1pps", "measure m = throughput(s, size = 9018B)"), 9000);
+    }
 }

@@ -9,6 +9,7 @@ mod host;
 mod limits;
 mod mailbox;
 mod open_ports;
+mod own_drops;
 mod own_reordering;
 mod port_queues;
 mod queue_assignment;

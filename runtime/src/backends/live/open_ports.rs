@@ -26,10 +26,15 @@ const COUNTER_POLL: Duration = Duration::from_millis(5);
 pub(super) struct OpenPort {
     pub name: String,
     pub capabilities: Capabilities,
-    monitor: Box<dyn Monitor>,
+    pub monitor: Box<dyn Monitor>,
 }
 
 impl OpenPort {
+    /// As in "port `a` (eth0)".
+    pub fn with_device(&self) -> String {
+        format!("port `{}` ({})", self.name, self.capabilities.name)
+    }
+
     pub fn status(&mut self) -> Result<Status, Problem> {
         self.monitor.status().map_err(|error| self.unreadable(&error))
     }

@@ -25,7 +25,7 @@ use super::send::reply_order::ReplyOrder;
 use super::shards::Shard;
 use super::supervisor::supervise;
 use super::workers::{Receiving, Sending, Shared};
-use super::{limits, own_reordering};
+use super::{limits, own_drops, own_reordering};
 use crate::backend::{Control, Progress};
 use crate::evidence::Recorder;
 use crate::results::{Remark, Stalls, TesterReport, TrialResults};
@@ -129,6 +129,7 @@ impl Run<'_> {
             tester.add(Remark::Interrupted);
         }
 
+        let at_end: Vec<Option<Status>> = after.iter().map(|status| status.as_ref().ok().copied()).collect();
         for (at, (port, after)) in self.ports.iter_mut().zip(after).enumerate() {
             let sent = sent_by_port[at];
             let counters = after.and_then(|mut after| {
@@ -156,6 +157,11 @@ impl Run<'_> {
         }
         let offered = pacers.iter().flat_map(|(_, pacer)| pacer.sender.offered());
         let mut results = Shard::finish(shards, offered, tester);
+        if own_drops::frames_are_missing(&results) && !results.tester.has_faults() {
+            let serve = || port_queues.serve(&Clock::starting_now(), |_, _| {});
+            own_drops::await_late_counts(self.ports, &at_end, &mut results.tester, serve, stopped);
+        }
+        own_drops::add_doubts(&trial, self.ports, &mut results);
         if let Err(problem) = own_reordering::mark_unmeasured(&trial, self.ports, &mut results) {
             results.tester.add(Remark::PortUnreadable { why: problem.message });
         }
@@ -182,13 +188,10 @@ impl Run<'_> {
 }
 
 fn report(port: &OpenPort, counters: &CounterDelta, tester: &mut TesterReport) {
-    let name = format!("port `{}` ({})", port.name, port.capabilities.name);
+    let name = port.with_device();
     tester.remarks.extend(counters.remarks(&name, &port.capabilities.name));
     if counters.kernel_refused {
-        tester.add(Remark::KernelRefused { port: name.clone() });
-    }
-    if !port.capabilities.knows_drops {
-        tester.add(Remark::DropsUnknown { port: name });
+        tester.add(Remark::KernelRefused { port: name });
     }
     tester.dropped = tester.dropped.filter(|_| port.capabilities.knows_drops).map(|total| total + counters.rx_drops);
 }

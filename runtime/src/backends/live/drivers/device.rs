@@ -3,6 +3,8 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::time::Duration;
 
+use trafspec_wire::MacAddr;
+
 use crate::backends::live::host::{Interface, QdiscCounters};
 use crate::results::Remark;
 
@@ -77,6 +79,10 @@ pub(crate) struct Status {
     pub unclaimed: u64,
     /// Frames with a bad FCS or length.
     pub rx_errors: u64,
+    /// Frames that were too long for the port's MTU or buffers.
+    pub rx_oversize: u64,
+    /// The times that a receive ring may have been full, on a NIC that may not count what it then drops.
+    pub ring_fills: u64,
     /// Frames that the driver took and did not send.
     pub tx_drops: u64,
     /// The times that the kernel would not take a frame, which was then offered again.
@@ -105,6 +111,10 @@ pub(crate) struct Capabilities {
     /// The NUMA node of a NIC that DPDK drives.
     pub node: Option<u32>,
     pub knows_drops: bool,
+    /// How long after the NIC dropped an arrival its counters may still lack it.
+    pub drop_counter_lag: Duration,
+    /// The NIC's own MAC, if it may silently drop the frames that are from or to any other.
+    pub filters_by_mac: Option<MacAddr>,
     /// How long after a frame was sent `Status::transmitted` may still lack it.
     pub counter_lag: Duration,
     /// The offloads that may merge arriving segments, by the names that `ethtool -K` takes.

@@ -52,7 +52,7 @@ fn kernel_port(host: &Host, interface: &Interface) -> HostPort {
 
 impl Host {
     /// The kernel's interfaces on a PCI device.
-    fn on_pci_device(&self, address: &str) -> impl Iterator<Item = &Interface> {
+    pub fn on_pci_device(&self, address: &str) -> impl Iterator<Item = &Interface> {
         let is_on_it = move |name: &str| ethtool::driver(name).is_some_and(|(_, bus)| bus == address);
         self.interfaces.iter().filter(move |interface| is_on_it(&interface.name))
     }
@@ -79,8 +79,7 @@ fn pci_port(host: &Host, nic: Nic) -> HostPort {
     let unusable = match host.use_of_pci(&name) {
         Some(how) => Some(format!("in use by the host: {how}")),
         None if !cfg!(feature = "dpdk") => Some("this build has no DPDK: build with `--features dpdk`".to_owned()),
-        None if nic.is_handed_over() || nic.is_shared() => None,
-        None => Some(format!("not bound for DPDK: run `dpdk-devbind.py --bind=vfio-pci {name}`")),
+        None => nic.lack_of_binding().map(|(lack, remedy)| format!("{lack}: {remedy}")),
     };
     HostPort { name, lab_driver: "dpdk", kernel_driver: nic.driver, state, unusable }
 }

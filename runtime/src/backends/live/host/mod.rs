@@ -15,8 +15,11 @@ pub use listing::{HostPort, host_ports};
 pub(super) use lock::Locks;
 pub(super) use netlink::Interface;
 use netlink::Network;
+pub(super) use pci::Nic;
 pub(super) use qdisc::{QdiscCounters, QdiscWatch};
 pub use readiness::{MissingPrerequisite, missing_prerequisites};
+#[cfg(feature = "dpdk")]
+pub(super) use readiness::{RAISE_MEMLOCK, lockable_bytes};
 pub(super) use steering::Steering;
 use trafspec_ir::source::Problem;
 
@@ -145,6 +148,7 @@ impl Interface {
             rx_drops: self.rx_missed,
             kernel_drops: self.rx_dropped,
             rx_errors: self.rx_errors,
+            rx_oversize: self.rx_length_errors,
             ..Status::default()
         }
     }

@@ -32,7 +32,8 @@ struct Statistics {
     tx_errors: u64,
     rx_dropped: u64,
     tx_dropped: u64,
-    multicast_collisions_length: [u64; 3],
+    multicast_collisions: [u64; 2],
+    rx_length_errors: u64,
     rx_over_errors: u64,
     rx_crc_errors: u64,
     rx_frame_errors: u64,
@@ -50,6 +51,7 @@ pub(crate) struct Interface {
     pub enabled: bool,
     pub carrier: bool,
     pub mtu: u32,
+    pub mac: [u8; 6],
     /// The bridge or bond that it belongs to.
     pub master: Option<u32>,
     /// The interface of this namespace that it is stacked on, as a VLAN is.
@@ -62,6 +64,8 @@ pub(crate) struct Interface {
     /// Frames for which the NIC had no room.
     pub rx_missed: u64,
     pub rx_errors: u64,
+    /// Frames that were too long or, seldom, too short.
+    pub rx_length_errors: u64,
     pub rx_packets: u64,
     pub tx_packets: u64,
     pub tx_dropped: u64,
@@ -179,6 +183,7 @@ pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
             enabled: word(fixed, 8) & libc::IFF_UP as u32 != 0,
             carrier: word(fixed, 8) & libc::IFF_LOWER_UP as u32 != 0,
             mtu: number(libc::IFLA_MTU).unwrap_or_default(),
+            mac: bytes(get(libc::IFLA_ADDRESS).unwrap_or_default(), 0),
             master: number(libc::IFLA_MASTER),
             lower: link.filter(|_| !is_veth),
             peer: link.filter(|_| is_veth),
@@ -188,6 +193,7 @@ pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
                 .max(counter(offset_of!(Statistics, rx_fifo_errors)))
                 .max(counter(offset_of!(Statistics, rx_over_errors))),
             rx_errors: counter(offset_of!(Statistics, rx_errors)),
+            rx_length_errors: counter(offset_of!(Statistics, rx_length_errors)),
             rx_packets: counter(offset_of!(Statistics, rx_packets)),
             tx_packets: counter(offset_of!(Statistics, tx_packets)),
             tx_dropped: counter(offset_of!(Statistics, tx_dropped)),

@@ -11,7 +11,12 @@ const DPDK_DRIVERS: [&str; 3] = [VFIO, "uio_pci_generic", "igb_uio"];
 /// Kernel drivers that share their device with DPDK.
 const SHARED_DRIVERS: [&str; 3] = ["mlx4_core", "mlx5_core", "mana"];
 
-pub(super) struct Nic {
+const NVIDIA: &str = "0x15b3";
+/// The virtual functions of ConnectX-3 and later, which have the same drivers as the cards themselves.
+const NVIDIA_VIRTUAL_FUNCTIONS: [&str; 8] =
+    ["0x1004", "0x1014", "0x1016", "0x1018", "0x101a", "0x101c", "0x101e", "0xa2d3"];
+
+pub(crate) struct Nic {
     pub address: String,
     pub driver: Option<String>,
     /// `None` on a machine without NUMA.
@@ -61,5 +66,23 @@ impl Nic {
 
     pub fn is_shared(&self) -> bool {
         self.is_bound_to(&SHARED_DRIVERS)
+    }
+
+    /// Why DPDK cannot take it as it is bound now, and what to do.
+    pub fn lack_of_binding(&self) -> Option<(&'static str, String)> {
+        if !self.folder.exists() {
+            return Some(("not in this machine", "`trafspec ports` lists its NICs".to_owned()));
+        }
+        if self.is_handed_over() || self.is_shared() {
+            return None;
+        }
+        Some(("not bound for DPDK", format!("run `dpdk-devbind.py --bind=vfio-pci {}`", self.address)))
+    }
+
+    /// Whether sysfs shows it to be one. A guest sees no `physfn`, so there only the driver's name tells for most NICs.
+    pub fn is_virtual_function(&self) -> bool {
+        let is_nvidia = value(self.folder.join("vendor")) == NVIDIA;
+        let device = value(self.folder.join("device"));
+        self.folder.join("physfn").exists() || is_nvidia && NVIDIA_VIRTUAL_FUNCTIONS.contains(&device.as_str())
     }
 }

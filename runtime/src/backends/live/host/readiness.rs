@@ -13,6 +13,10 @@ const CAP_IPC_LOCK: u32 = 14;
 const CAP_BPF: u32 = 39;
 /// Room for the pools of a few ports.
 const MEMORY_MIB: u64 = 1024;
+/// What two ports take, with one queue each and the standard MTU.
+const LEAST_HUGEPAGES_MIB: u64 = 64;
+pub(crate) const RAISE_MEMLOCK: &str =
+    "run as root, or add `USER - memlock unlimited` to /etc/security/limits.conf and log in again";
 /// Drivers that VFIO allows on the other devices of an IOMMU group.
 const HARMLESS_DRIVERS: [&str; 3] = [VFIO, "pci-stub", "pcieport"];
 
@@ -34,6 +38,12 @@ pub struct MissingPrerequisite {
 /// Checks this build, this process's rights, and the machine's memory, IOMMU and CPUs.
 pub fn missing_prerequisites() -> Vec<MissingPrerequisite> {
     lacks(Path::new("/"), cfg!(feature = "dpdk"))
+}
+
+/// How much memory this process may lock, or `None` if there is no limit.
+#[cfg(feature = "dpdk")]
+pub(crate) fn lockable_bytes() -> Option<u64> {
+    HostCheck { root: Path::new("/"), nics: &[], lacks: Vec::new() }.lockable_bytes()
 }
 
 fn lacks(root: &Path, has_dpdk: bool) -> Vec<MissingPrerequisite> {
@@ -105,9 +115,14 @@ impl<'a> HostCheck<'a> {
         self.bound().filter_map(|nic| nic.node).collect()
     }
 
-    fn has_free_hugepages(&self, folder: &str) -> bool {
-        let is_free = |size| self.value(&format!("{folder}/{size}/free_hugepages")).parse().is_ok_and(|n: u64| n > 0);
-        names(self.root.join(folder)).iter().any(is_free)
+    /// The folder has one for each size of page, with a name such as `hugepages-2048kB`.
+    fn free_hugepages_mib(&self, folder: &str) -> u64 {
+        let free_kib = |size: &String| {
+            let page_kib: u64 = size.strip_prefix("hugepages-")?.strip_suffix("kB")?.parse().ok()?;
+            let pages: u64 = self.value(&format!("{folder}/{size}/free_hugepages")).parse().ok()?;
+            Some(page_kib * pages)
+        };
+        names(self.root.join(folder)).iter().filter_map(free_kib).sum::<u64>() >> 10
     }
 
     fn xdp_capabilities(&mut self) {
@@ -127,9 +142,14 @@ impl<'a> HostCheck<'a> {
 
     fn hugepages(&mut self) {
         let reserve = format!("run `dpdk-hugepages.py --pagesize 2M --setup {MEMORY_MIB}M`");
-        if !self.has_free_hugepages("sys/kernel/mm/hugepages") {
+        let free_mib = self.free_hugepages_mib("sys/kernel/mm/hugepages");
+        if free_mib == 0 {
             let remedy = format!("{reserve}; virtual devices need none with `eal = [\"--no-huge\", \"-m\", \"512\"]`");
             return self.lack(NIC, "no hugepages are free", remedy);
+        }
+        if free_mib < LEAST_HUGEPAGES_MIB {
+            let what = format!("only {free_mib}MiB of hugepages are free, and two ports need {LEAST_HUGEPAGES_MIB}MiB");
+            self.lack(NIC, what, reserve);
         }
         let mounts = self.value("proc/mounts");
         let is_usable = |line: &str| matches!(line.split(' ').collect::<Vec<_>>()[..], [_, folder, "hugetlbfs", ..] if self.may_write(folder));
@@ -140,7 +160,7 @@ impl<'a> HostCheck<'a> {
         }
         for node in self.nodes_of_nics() {
             let folder = format!("sys/devices/system/node/node{node}/hugepages");
-            if self.root.join(&folder).exists() && !self.has_free_hugepages(&folder) {
+            if self.root.join(&folder).exists() && self.free_hugepages_mib(&folder) == 0 {
                 let remedy = format!("run `dpdk-hugepages.py --pagesize 2M --node {node} --reserve {MEMORY_MIB}M`");
                 self.lack(PACING, format!("NUMA node {node} has a NIC and no free hugepages"), remedy);
             }
@@ -156,8 +176,8 @@ impl<'a> HostCheck<'a> {
         }
         let does_without = self.value("sys/module/vfio/parameters/enable_unsafe_noiommu_mode") == "Y";
         if !does_without && self.nics.iter().all(|nic| nic.iommu_group.is_none()) {
-            let remedy =
-                "turn on VT-d or AMD-Vi in the firmware, and boot with `iommu=pt`, on Intel with `intel_iommu=on` too";
+            let remedy = "turn on VT-d or AMD-Vi in the firmware, and boot with `iommu=pt`, on Intel with \
+                          `intel_iommu=on` too; if there is none, bind the NIC to `uio_pci_generic` and run as root";
             self.lack(NIC, "the IOMMU is off", remedy);
         }
         if !self.root.join("sys/bus/pci/drivers").join(VFIO).exists() {
@@ -194,11 +214,16 @@ impl<'a> HostCheck<'a> {
         }
     }
 
+    fn lockable_bytes(&self) -> Option<u64> {
+        if self.is_capable(CAP_IPC_LOCK) {
+            return None;
+        }
+        self.field("proc/self/limits", "Max locked memory")?.parse().ok()
+    }
+
     fn locked_memory(&mut self) {
-        let limit = self.field("proc/self/limits", "Max locked memory").and_then(|bytes| bytes.parse::<u64>().ok());
-        if let Some(bytes) = limit.filter(|&bytes| bytes < MEMORY_MIB << 20 && !self.is_capable(CAP_IPC_LOCK)) {
-            let remedy = "run as root, or add `USER - memlock unlimited` to /etc/security/limits.conf and log in again";
-            self.lack(NIC, format!("this process may lock only {}KiB of memory", bytes >> 10), remedy);
+        if let Some(bytes) = self.lockable_bytes().filter(|&bytes| bytes < MEMORY_MIB << 20) {
+            self.lack(NIC, format!("this process may lock only {}KiB of memory", bytes >> 10), RAISE_MEMLOCK);
         }
     }
 

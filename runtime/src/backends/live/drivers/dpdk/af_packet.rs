@@ -17,7 +17,7 @@ use trafspec_dpdk_sys::{Eal, PortConfig, RxQueue, TxQueue};
 use trafspec_ir::lab::DpdkDevice;
 use trafspec_ir::source::Problem;
 
-use super::{Checked, Counters, buffer_size, open_port};
+use super::{Checked, Counters, open_port, virtual_config};
 use crate::backends::live::drivers::device::{
     Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, Receive, Status, Transmit,
 };
@@ -59,7 +59,7 @@ pub(super) fn ring_options(device: &DpdkDevice, interface: &Interface) -> String
 /// The driver fails without saying why when it may not open packet sockets, or lock their rings in memory.
 pub(super) fn check_rights(devices: &[&Checked<'_>]) -> Result<(), Problem> {
     let mut locked = 0_usize;
-    for Checked { device, queues, interface } in devices {
+    for Checked { device, queues, interface, .. } in devices {
         let Some(interface) = interface.filter(|_| device.is_virtual("af_packet")) else { continue };
         packet_socket().map_err(|error| cannot_open(interface, &error))?;
         let slots = device.option("framecnt").and_then(|count| count.parse::<usize>().ok());
@@ -107,12 +107,10 @@ pub(super) fn open(eal: Eal, device: &DpdkDevice, queues: u16, interface: &Inter
     // The driver's own MTU and promiscuous calls would change the interface, and outlast this process.
     // It copies frames to and from the kernel's rings, and has none of its own.
     let config = PortConfig {
-        mtu: None,
-        room: buffer_size(slot_size(interface)),
         rx_ring: BURST as u16,
         tx_ring: BURST as u16,
-        queues,
         promiscuous: false,
+        ..virtual_config(queues, slot_size(interface))
     };
     let (port, pairs) = open_port(eal, device, &config)?;
     let unreachable = |error: io::Error| {
@@ -131,11 +129,7 @@ pub(super) fn open(eal: Eal, device: &DpdkDevice, queues: u16, interface: &Inter
     Ok(Device {
         queues,
         receive_only: Vec::new(),
-        monitor: Box::new(Watching {
-            watch: watches.remove(0),
-            others: watches,
-            driver: Counters { port, physical: false },
-        }),
+        monitor: Box::new(Watching { watch: watches.remove(0), others: watches, driver: Counters { port } }),
         capabilities: Capabilities { timestamps: false, alters_arrivals: true, ..watch::capabilities(interface) },
     })
 }

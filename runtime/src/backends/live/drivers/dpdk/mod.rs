@@ -1,6 +1,8 @@
 //! The `dpdk` driver: starts DPDK with the lab's devices and no others, and opens them.
 
 mod af_packet;
+mod nic;
+mod nic_rules;
 
 use std::io::{self, IoSliceMut};
 use std::path::Path;
@@ -9,23 +11,21 @@ use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
-use trafspec_dpdk_sys::{Eal, Port, PortConfig, Queues, RxQueue, TxQueue};
+use trafspec_dpdk_sys::{Eal, Port, PortConfig, PortInfo, Queues, RxQueue, TxQueue};
 use trafspec_ir::lab::{DpdkDevice, DpdkSettings};
-use trafspec_ir::program::{Program, Replay};
+use trafspec_ir::program::Program;
 use trafspec_ir::source::Problem;
-use trafspec_wire::MAX_FRAME;
 
 use super::device::{Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, Receive, Status, Transmit};
 use super::linux::watch::room;
 use crate::backends::live::host::{Host, Interface, Locks, QdiscWatch, guard};
-use crate::backends::live::limits::mtu_for;
+use crate::backends::live::limits::largest_mtu;
 use crate::results::Remark;
 
 const _: () = assert!(trafspec_dpdk_sys::BURST == BURST);
 /// Some NICs round a buffer down to whole KiB.
 const ROOM_GRAIN: usize = 1024;
 const LEAST_ROOM: usize = 2048;
-const STANDARD_MTU: usize = 1500;
 const RX_RING: u16 = 4096;
 /// Time that a frame spends here looks like the device's latency, so it is kept short.
 const TX_RING: u16 = 1024;
@@ -38,6 +38,8 @@ pub(crate) struct Checked<'a> {
     queues: u16,
     /// The kernel interface beneath a virtual device.
     pub interface: Option<&'a Interface>,
+    /// The MTU of the kernel interface that a NIC keeps while DPDK uses it.
+    host_mtu: Option<u16>,
 }
 
 /// Refuses the options that are wrong on any host.
@@ -64,11 +66,13 @@ pub(crate) fn check<'a>(
             interface = Some(usable);
         }
     }
+    let mut host_mtu = None;
     if device.is_pci() {
+        host_mtu = host.on_pci_device(device.name()).next().and_then(|shared| shared.mtu.try_into().ok());
         guard(device.name(), host.use_of_pci(device.name()), allow_host_interface)?;
         locks.take_pci_device(device.name())?;
     }
-    Ok(Checked { device, queues, interface })
+    Ok(Checked { device, queues, interface, host_mtu })
 }
 
 fn arguments(settings: &DpdkSettings, devices: &[&Checked<'_>], cpu: usize) -> Vec<String> {
@@ -76,20 +80,25 @@ fn arguments(settings: &DpdkSettings, devices: &[&Checked<'_>], cpu: usize) -> V
     arguments.extend(settings.eal.iter().cloned());
     // No other process joins this one, so it need leave no files behind, and several can run at once.
     let mut switches = vec!["--no-telemetry"];
-    if !settings.eal.iter().any(|option| option == "--in-memory") {
+    let is_given = |switch: &str| settings.eal.iter().any(|option| option == switch);
+    if !is_given("--in-memory") {
         switches.push("--no-shconf");
+    }
+    // The files of hugepages would keep them from other programs. DPDK refuses to unlink them with these switches.
+    if !["--in-memory", "--no-huge", "--single-file-segments"].into_iter().any(is_given) {
+        switches.push("--huge-unlink");
     }
     // With no allow list DPDK would take every NIC that it has a driver for.
     if !devices.iter().any(|checked| checked.device.is_pci()) {
         switches.push("--no-pci");
     }
-    switches.retain(|switch| !settings.eal.iter().any(|option| option == switch));
+    switches.retain(|switch| !is_given(switch));
     arguments.extend(switches.into_iter().map(str::to_owned));
     // On Hyper-V this driver otherwise adds itself, and with it the host's interfaces.
     if Path::new("/sys/bus/vmbus").exists() {
         arguments.push("--vdev=net_vdev_netvsc,ignore=1".to_owned());
     }
-    arguments.extend(devices.iter().map(|Checked { device, queues, interface }| match interface {
+    arguments.extend(devices.iter().map(|Checked { device, queues, interface, .. }| match interface {
         _ if device.is_pci() => format!("--allow={device}"),
         Some(interface) if device.is_virtual("af_packet") => {
             format!("--vdev={device},qpairs={queues}{}", af_packet::ring_options(device, interface))
@@ -101,6 +110,7 @@ fn arguments(settings: &DpdkSettings, devices: &[&Checked<'_>], cpu: usize) -> V
 
 fn start(settings: &DpdkSettings, devices: &[&Checked<'_>]) -> Result<Eal, Problem> {
     af_packet::check_rights(devices)?;
+    nic::check_host(devices)?;
     let allowed = sched_getaffinity(Pid::this()).unwrap_or_default();
     let first_allowed = (0..CpuSet::count()).find(|&cpu| allowed.is_set(cpu) == Ok(true));
     let cpu = settings.cores.first().copied().or(first_allowed).unwrap_or_default();
@@ -116,80 +126,98 @@ fn start(settings: &DpdkSettings, devices: &[&Checked<'_>]) -> Result<Eal, Probl
 pub(crate) struct Runtime<'a> {
     settings: &'a DpdkSettings,
     devices: Vec<&'a Checked<'a>>,
-    /// What the spec's largest frame needs.
+    /// What the spec's largest frame needs, as it is sent or as it arrives.
     mtu: usize,
     pub eal: Option<Eal>,
 }
 
 impl<'a> Runtime<'a> {
     pub fn new(settings: &'a DpdkSettings, program: &Program, devices: impl Iterator<Item = &'a Checked<'a>>) -> Self {
-        let needs = program.traffic.iter().map(|traffic| {
-            let packet = &traffic.packet.value;
-            let bounds = traffic.size.as_ref().and_then(|size| size.value.bounds());
-            let size = bounds.map_or(packet.default_size(traffic.signature), |(_, most)| most as usize);
-            let size = traffic.replay.as_ref().and_then(Replay::largest_untagged).map_or(size, |size| size as usize);
-            mtu_for(size.min(MAX_FRAME), packet)
-        });
-        Self { settings, devices: devices.collect(), mtu: needs.fold(STANDARD_MTU, usize::max), eal: None }
+        Self { settings, devices: devices.collect(), mtu: largest_mtu(program), eal: None }
     }
 
     pub fn open(&mut self, device: &Checked<'_>) -> Result<Device, Problem> {
         let eal = self.eal.map_or_else(|| start(self.settings, &self.devices), Ok)?;
-        open(*self.eal.insert(eal), device, self.mtu)
+        self.eal = Some(eal);
+        let info = describe(eal, device)?;
+        let opened = match device.interface {
+            _ if device.device.is_pci() => nic::open(eal, device, &info, self.mtu)?,
+            Some(interface) if device.device.is_virtual("af_packet") => {
+                af_packet::open(eal, device.device, device.queues, interface)?
+            }
+            _ => open_virtual(eal, device, self.mtu)?,
+        };
+        nic::check_locked_memory(&self.devices, eal.memory_in_use())?;
+        Ok(opened)
     }
 }
 
-fn open(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> {
-    let device = checked.device;
-    if let Some(interface) = checked.interface.filter(|_| device.is_virtual("af_packet")) {
-        return af_packet::open(eal, device, checked.queues, interface);
+/// Finds the device among those that DPDK took, and checks that it has enough queues.
+fn describe(eal: Eal, checked: &Checked<'_>) -> Result<PortInfo, Problem> {
+    let name = checked.device.name();
+    let Some(info) = Port::describe(eal, name) else {
+        let help = if checked.device.is_pci() {
+            "see DPDK's messages above and `trafspec ports`; another program may have the NIC open, this user may \
+             have no right to it, or DPDK's driver for it may not be installed"
+        } else {
+            "see DPDK's messages above, and check that its driver is installed. A memif client needs its server to be \
+             running"
+        };
+        return Err(Problem::error(format!("DPDK could not take {name}")).help(help));
+    };
+    let most = info.most_queues;
+    if most < checked.queues {
+        let message = format!("`queues` is {}, but {name} has only {most} each way", checked.queues);
+        return Err(Problem::error(message).help(format!("write `queues = {most}`")));
     }
-    // Setting the MTU of a virtual device would change the kernel interface beneath it.
-    let config = PortConfig {
-        mtu: device.is_pci().then_some(mtu as u16),
-        room: buffer_size(room(mtu)),
+    Ok(info)
+}
+
+/// For a virtual device. It keeps its MTU, since setting that would change the kernel interface beneath it.
+fn virtual_config(queues: u16, frame_bytes: usize) -> PortConfig {
+    PortConfig {
+        mtu: None,
+        room: buffer_size(frame_bytes),
         rx_ring: RX_RING,
         tx_ring: TX_RING,
-        queues: checked.queues,
+        queues,
+        rings_per_rx_queue: 1,
+        host_mtu: None,
         promiscuous: true,
-    };
-    let (port, queues) = open_port(eal, device, &config)?;
-    let mut capabilities = Capabilities {
+        link_interrupts: false,
+    }
+}
+
+fn open_virtual(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> {
+    let device = checked.device;
+    let (port, queues) = open_port(eal, device, &virtual_config(checked.queues, room(mtu)))?;
+    let capabilities = Capabilities {
         name: device.name().to_owned(),
         mtu: checked.interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),
         mtu_help: "raise the MTU of the interface beneath it, or send smaller frames".to_owned(),
-        knows_drops: knows_drops(device, &port.driver()),
+        // These either count their drops or make the far end wait. `net_af_xdp` leaves out those of a full ring.
+        knows_drops: ["null", "memif", "ring"].iter().any(|kind| device.is_virtual(kind)),
         counter_lag: FLUSH,
-        node: port.node().filter(|_| device.is_pci()),
+        caveats: pause_caveats(&port, device),
         ..Capabilities::default()
     };
-    if device.is_pci() && !port.is_promiscuous() {
-        let help = "without it misdirected frames go unseen; trust a virtual function: `ip link set PF vf N trust on`";
-        return Err(Problem::error(format!("{} refuses promiscuous mode", device.name())).help(help));
-    }
-    if port.pause_may_be_on() {
-        capabilities.caveats.push(Remark::PauseFramesStayOn { device: device.name().to_owned() });
-    }
-    let counters = Counters { port, physical: device.is_pci() };
+    let counters = Counters { port };
     let monitor: Box<dyn Monitor> = match checked.interface {
         Some(interface) if device.is_virtual("pcap") && device.option("iface").is_some() => {
             Box::new(ThroughKernel { counters, interface: interface.clone(), qdiscs: QdiscWatch::default() })
         }
         _ => Box::new(counters),
     };
-    let queues = queues.into_iter().map(|(tx, rx)| -> QueuePair { (Box::new(tx), Box::new(rx)) }).collect();
-    Ok(Device { queues, receive_only: Vec::new(), monitor, capabilities })
+    Ok(Device { queues: boxed(queues), receive_only: Vec::new(), monitor, capabilities })
 }
 
-/// Whether every arrival that the device drops shows in its counters.
-fn knows_drops(device: &DpdkDevice, driver: &str) -> bool {
-    if device.is_pci() {
-        // These never set `imissed`, or, for ena, set it too late to tell the trial.
-        let uncounted = ["virtio", "mlx4", "mana", "gve", "ixgbe_vf", "igb_vf", "net_ena"];
-        return !uncounted.iter().any(|name| driver.ends_with(name));
-    }
-    // These either count their drops or make the far end wait. `net_af_xdp` leaves out those of a full ring.
-    ["null", "memif", "ring"].iter().any(|kind| device.is_virtual(kind))
+fn pause_caveats(port: &Port, device: &DpdkDevice) -> Vec<Remark> {
+    let remark = || Remark::PauseFramesStayOn { device: device.name().to_owned() };
+    port.pause_may_be_on().then(remark).into_iter().collect()
+}
+
+fn boxed(queues: Queues) -> Vec<QueuePair> {
+    queues.into_iter().map(|(tx, rx)| -> QueuePair { (Box::new(tx), Box::new(rx)) }).collect()
 }
 
 fn buffer_size(bytes: usize) -> u16 {
@@ -197,17 +225,24 @@ fn buffer_size(bytes: usize) -> u16 {
 }
 
 fn open_port(eal: Eal, device: &DpdkDevice, config: &PortConfig) -> Result<(Arc<Port>, Queues), Problem> {
-    if let Some(most) = Port::most_queues(eal, device.name()).filter(|&most| most < config.queues) {
-        let message = format!("`queues` is {}, but {} has only {most} each way", config.queues, device.name());
-        return Err(Problem::error(message).help(format!("write `queues = {most}`")));
-    }
     Port::open(eal, device.name(), config).map_err(|error| {
-        Problem::error(format!("{}: {error}", device.name())).help(
-            "see DPDK's messages above and `trafspec ports`; check that the device's driver is installed, that it \
-             carries frames this large, and that `eal` gives enough memory (`-m`) for its `queues`. A memif client \
-             needs its server to be running",
-        )
+        let help = if error.is_lack_of_memory() {
+            // Each queue's headers and caches take about as much again as its rings.
+            let mib = (2 * buffer_bytes(config)) >> 20;
+            format!("its buffers take about {mib}MiB; reserve more hugepages, or with `--no-huge` raise `-m` in `eal`")
+        } else if device.is_virtual("memif") {
+            "see DPDK's messages above. A memif client needs its server to be running".to_owned()
+        } else {
+            "see DPDK's messages above and `trafspec ports`".to_owned()
+        };
+        Problem::error(format!("{}: {error}", device.name())).help(help)
     })
+}
+
+/// What the buffers in a port's rings take. Their headers, and the buffers in caches, come on top.
+fn buffer_bytes(config: &PortConfig) -> u64 {
+    let descriptors = u64::from(config.rx_ring) * u64::from(config.rings_per_rx_queue) + u64::from(config.tx_ring);
+    u64::from(config.queues) * descriptors * u64::from(config.room)
 }
 
 impl Transmit for TxQueue {
@@ -226,23 +261,27 @@ impl Receive for RxQueue {
     }
 }
 
+/// Watches a virtual device.
 struct Counters {
     port: Arc<Port>,
-    physical: bool,
 }
 
 impl Monitor for Counters {
     fn status(&mut self) -> io::Result<Status> {
-        let (link, counters) = (self.port.link(), self.port.counters().map_err(io::Error::other)?);
-        Ok(Status {
-            up: link.up,
-            mbps: link.mbps.filter(|_| self.physical),
-            rx_drops: counters.missed + counters.no_buffer,
-            rx_errors: counters.rx_errors,
-            tx_drops: counters.tx_errors,
-            transmitted: self.physical.then_some(counters.sent),
-            ..Status::default()
-        })
+        let counters = self.port.counters().map_err(io::Error::other)?;
+        Ok(Status { up: self.port.link().up, ..status_of(&counters) })
+    }
+}
+
+/// What any device's counters say.
+fn status_of(counters: &trafspec_dpdk_sys::Counters) -> Status {
+    Status {
+        link_changes: counters.link_downs,
+        rx_drops: counters.missed + counters.no_buffer,
+        rx_errors: counters.rx_errors,
+        rx_oversize: counters.oversize,
+        tx_drops: counters.tx_errors,
+        ..Status::default()
     }
 }
 
@@ -268,16 +307,22 @@ impl Monitor for ThroughKernel {
 mod tests {
     use super::*;
 
-    fn arguments_for(device: &str) -> Vec<String> {
+    fn arguments_with(device: &str, eal: &[&str]) -> Vec<String> {
         let device = device.parse().unwrap();
-        arguments(&DpdkSettings::default(), &[&Checked { device: &device, queues: 1, interface: None }], 0)
+        let eal = eal.iter().map(|&option| option.to_owned()).collect();
+        let checked = Checked { device: &device, queues: 1, interface: None, host_mtu: None };
+        arguments(&DpdkSettings { eal, ..DpdkSettings::default() }, &[&checked], 0)
+    }
+
+    fn arguments_for(device: &str) -> Vec<String> {
+        arguments_with(device, &[])
     }
 
     #[test]
-    fn a_nic_is_trusted_to_count_its_drops_only_if_its_driver_does() {
-        let nic = "3b:00.1".parse().unwrap();
-        assert!(["net_ixgbe", "net_i40e", "mlx5_pci"].iter().all(|driver| knows_drops(&nic, driver)));
-        assert!(!["net_virtio", "net_ixgbe_vf", "net_e1000_igb_vf"].iter().any(|driver| knows_drops(&nic, driver)));
+    fn hugepages_are_unlinked_wherever_dpdk_allows_it() {
+        let unlinks = |eal| arguments_with("3b:00.1", eal).iter().filter(|word| *word == "--huge-unlink").count();
+        assert_eq!([&[][..], &["--huge-unlink"], &["--legacy-mem"]].map(unlinks), [1; 3]);
+        assert_eq!([&["--no-huge"][..], &["--in-memory"], &["--single-file-segments"]].map(unlinks), [0; 3]);
     }
 
     #[test]

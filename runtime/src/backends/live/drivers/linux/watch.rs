@@ -2,17 +2,18 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use trafspec_ir::frames::SLACK;
-use trafspec_wire::MAX_FRAME;
+use trafspec_wire::{MAX_FRAME, MacAddr};
 
 use super::ring::take_statistics;
 use crate::backends::live::drivers::device::{Capabilities, Monitor, Status};
-use crate::backends::live::host::{Interface, QdiscWatch, ethtool};
+use crate::backends::live::host::{Interface, Nic, QdiscWatch, ethtool};
 use crate::backends::neighbour::is_unclaimed;
 use crate::results::Remark;
 
@@ -20,6 +21,11 @@ use crate::results::Remark;
 const NIC_COUNTER_LAG: Duration = Duration::from_millis(2500);
 /// A veth whose peer polls counts a frame when the peer has taken it.
 const VIRTUAL_COUNTER_LAG: Duration = Duration::from_millis(50);
+
+/// The kernel's drivers of NICs whose host or physical function may drop arrivals and not count them.
+const UNCOUNTED_DROPS: [&str; 8] = ["virtio_net", "hv_netvsc", "vif", "ena", "gve", "mana", "igbvf", "ixgbevf"];
+/// Its drivers of NICs that accept promiscuous mode, and may go on filtering by MAC all the same.
+const MAC_FILTERS: [&str; 8] = ["hv_netvsc", "ena", "gve", "mana", "igbvf", "ixgbevf", "iavf", "i40evf"];
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
 pub(crate) const fn room(mtu: usize) -> usize {
@@ -34,13 +40,18 @@ pub(crate) fn capabilities(interface: &Interface) -> Capabilities {
     let tcp_offloads = [("rx-gro", "gro"), ("rx-lro", "lro"), ("rx-gro-hw", "rx-gro-hw")];
     let mut merges_udp = vec!["rx-udp-gro-forwarding", "rx-gro-list"];
     merges_udp.retain(|feature| is_on(feature) && is_on("rx-gro"));
+    let (driver, address) = ethtool::driver(name).unwrap_or_default();
+    let knows_drops = !UNCOUNTED_DROPS.contains(&driver.as_str());
+    let filters = MAC_FILTERS.contains(&driver.as_str()) || Nic::read(Path::new("/"), &address).is_virtual_function();
     Capabilities {
         name: name.clone(),
         mtu: MAX_FRAME.min(interface.mtu as usize),
         mtu_help: format!("raise it with `ip link set dev {name} mtu BYTES`, and on the device too"),
         timestamps: true,
         node: None,
-        knows_drops: true,
+        knows_drops,
+        drop_counter_lag: if interface.is_physical() && knows_drops { NIC_COUNTER_LAG } else { Duration::ZERO },
+        filters_by_mac: filters.then_some(MacAddr(interface.mac)),
         counter_lag: if interface.is_physical() { NIC_COUNTER_LAG } else { VIRTUAL_COUNTER_LAG },
         merges_tcp: tcp_offloads.into_iter().filter(|(feature, _)| is_on(feature)).map(|(_, flag)| flag).collect(),
         merges_udp,

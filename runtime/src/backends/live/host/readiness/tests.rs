@@ -84,6 +84,7 @@ fn a_ready_machine_lacks_only_what_the_build_does() {
 #[test]
 fn hugepages_must_be_free_mounted_and_near_the_nic() {
     Machine::ready().with(FREE, "0").lacks(&[("no hugepages", "--setup")]);
+    Machine::ready().with(FREE, "8").lacks(&[("only 16MiB", "--setup")]);
     Machine::ready().with("proc/mounts", "proc /proc proc rw 0 0").lacks(&[("hugetlbfs", "--mount")]);
     Machine::ready().with(FREE_ON_NODE, "0").lacks(&[("node 1", "--node 1")]);
 }
@@ -91,6 +92,7 @@ fn hugepages_must_be_free_mounted_and_near_the_nic() {
 #[test]
 fn vfio_needs_an_iommu_its_module_and_the_whole_group() {
     Machine::ready().without_iommu().lacks(&[("IOMMU is off", "intel_iommu=on")]);
+    Machine::ready().without_iommu().lacks(&[("IOMMU is off", "uio_pci_generic")]);
     Machine::ready().without_iommu().with("sys/module/vfio/parameters/enable_unsafe_noiommu_mode", "Y").lacks(&[]);
     let untouched = Machine::ready().binding(PORT, "ixgbe").without("sys/bus/pci/drivers/vfio-pci");
     untouched.lacks(&[("not loaded", "modprobe"), ("no NIC is bound", "--bind=vfio-pci")]);
@@ -102,6 +104,17 @@ fn vfio_needs_an_iommu_its_module_and_the_whole_group() {
 fn a_nic_that_shares_its_kernel_driver_needs_no_vfio() {
     let machine = Machine::ready().binding(PORT, "mlx5_core").binding(SIBLING, "mlx5_core");
     machine.without_iommu().without("sys/bus/pci/drivers/vfio-pci").lacks(&[]);
+}
+
+#[test]
+fn a_virtual_function_is_known_on_its_host_and_by_nvidias_numbers() {
+    let is_one = |machine: Machine| Nic::read(machine.0.path(), "0000:3b:00.0").is_virtual_function();
+    let nvidia =
+        |device| Machine::ready().with(&format!("{PORT}/vendor"), "0x15b3").with(&format!("{PORT}/device"), device);
+    assert!(is_one(Machine::ready().linking(&format!("{PORT}/physfn"), SIBLING)));
+    assert!(is_one(nvidia("0x1018")));
+    assert!(!is_one(nvidia("0x1017")));
+    assert!(!is_one(Machine::ready()));
 }
 
 #[test]
