@@ -8,6 +8,7 @@ mod evidence;
 mod failures;
 mod flows;
 mod gateways;
+mod guest;
 mod host;
 mod procedures;
 mod replay;

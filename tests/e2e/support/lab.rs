@@ -128,7 +128,7 @@ impl Lab {
 }
 
 pub struct Run {
-    code: Option<i32>,
+    pub code: Option<i32>,
     /// Standard output and standard error together.
     pub output: String,
     pub results: Value,
