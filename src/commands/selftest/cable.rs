@@ -77,7 +77,7 @@ impl<'a> Cable<'a> {
         let packet = format!("eth() / {UDP}");
         let traffic = Traffic { packet: &packet, arrives: None, size: largest, rate: 1, duration: Time::millis(1000) };
         let program = program(&lab, SLOWEST_SPEED, settle, &traffic).map_err(BackendError::Refused)?;
-        let mut backend = open_backend(&lab, &program).map_err(|error| with_jumbo_help(error, &lab, largest))?;
+        let mut backend = open_backend(&lab, &program)?;
         let links = backend.links(stop)?;
         let link_speed = links.iter().filter_map(|link| link.speed).min();
         let speed = speed.into_iter().chain(link_speed).min().unwrap_or(VIRTUAL_SPEED);
@@ -254,18 +254,4 @@ fn open_backend(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, Backen
 #[cfg(not(target_os = "linux"))]
 fn open_backend(_: &Lab, _: &Program) -> Result<Box<dyn Backend>, BackendError> {
     Err(BackendError::Refused(Problem::error("the drivers of a lab need Linux").help("run it on the tester's host")))
-}
-
-/// DPDK sets a NIC's MTU as it opens it, and cannot be started a second time to try a smaller one.
-fn with_jumbo_help(error: BackendError, lab: &Lab, largest: u32) -> BackendError {
-    let sets_mtu = lab.ports.iter().any(|port| matches!(&port.driver, Driver::Dpdk { device, .. } if device.is_pci()));
-    match error {
-        BackendError::Failed(problem) if sets_mtu && largest > LARGEST_STANDARD => {
-            let help = problem.help.clone().unwrap_or_default();
-            let advice =
-                format!("if the NIC cannot carry {largest}B frames, give a smaller `--jumbo`, or `--jumbo none`");
-            BackendError::Failed(problem.help(format!("{help}\n{advice}")))
-        }
-        other => other,
-    }
 }
