@@ -191,7 +191,7 @@ fn virtual_config(queues: u16, frame_bytes: usize) -> PortConfig {
 fn open_virtual(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> {
     let device = checked.device;
     let (port, queues) = open_port(eal, device, &virtual_config(checked.queues, room(mtu)))?;
-    let capabilities = Capabilities {
+    let mut capabilities = Capabilities {
         name: device.name().to_owned(),
         mtu: checked.interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),
         mtu_help: "raise the MTU of the interface beneath it, or send smaller frames".to_owned(),
@@ -201,6 +201,10 @@ fn open_virtual(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, P
         caveats: pause_caveats(&port, device),
         ..Capabilities::default()
     };
+    if let Some(most) = memif_mtu(device).filter(|&most| most < capabilities.mtu) {
+        capabilities.mtu = most;
+        capabilities.mtu_help = "raise `bsize` in its `device`, as with `bsize=16384`".to_owned();
+    }
     let counters = Counters { port };
     let monitor: Box<dyn Monitor> = match checked.interface {
         Some(interface) if device.is_virtual("pcap") && device.option("iface").is_some() => {
@@ -209,6 +213,17 @@ fn open_virtual(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, P
         _ => Box::new(counters),
     };
     Ok(Device { queues: boxed(queues), receive_only: Vec::new(), monitor, capabilities })
+}
+
+/// A memif client sizes the buffers of both ends. A frame that needs two of them spoils the frames that follow it.
+fn memif_mtu(device: &DpdkDevice) -> Option<usize> {
+    const USUAL_BUFFER: usize = 2048;
+    const TAGGED_HEADER: usize = 18;
+    if !device.is_virtual("memif") || device.option("role") == Some("server") {
+        return None;
+    }
+    let buffer = device.option("bsize").and_then(|text| text.parse().ok()).unwrap_or(USUAL_BUFFER);
+    Some(buffer.saturating_sub(TAGGED_HEADER))
 }
 
 fn pause_caveats(port: &Port, device: &DpdkDevice) -> Vec<Remark> {
@@ -323,6 +338,14 @@ mod tests {
         let unlinks = |eal| arguments_with("3b:00.1", eal).iter().filter(|word| *word == "--huge-unlink").count();
         assert_eq!([&[][..], &["--huge-unlink"], &["--legacy-mem"]].map(unlinks), [1; 3]);
         assert_eq!([&["--no-huge"][..], &["--in-memory"], &["--single-file-segments"]].map(unlinks), [0; 3]);
+    }
+
+    #[test]
+    fn a_memif_client_takes_only_frames_that_fit_one_buffer() {
+        let mtu = |device: &str| memif_mtu(&device.parse().unwrap());
+        assert_eq!(mtu("net_memif0"), Some(2030));
+        assert_eq!(mtu("net_memif0,role=client,bsize=16384"), Some(16366));
+        assert_eq!([mtu("net_memif0,role=server"), mtu("net_null0")], [None, None]);
     }
 
     #[test]
