@@ -10,7 +10,7 @@ use crate::checksum::{fold, pseudo_header, sum};
 use crate::{FieldLayout, Protocol, bits};
 
 /// Room for the deepest stack that a spec may send, and for what a device may add.
-const MAX_HEADERS: usize = 48;
+pub const MAX_HEADERS: usize = 48;
 
 /// One header of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,11 @@ impl HeaderSpan {
             offset += if flags & GRE_CHECKSUM == 0 { 0 } else { 32 };
         }
         Some(offset)
+    }
+
+    /// Whether this is a GRE header with the optional checksum.
+    pub fn has_gre_checksum(&self, frame: &[u8]) -> bool {
+        self.protocol == Protocol::Gre && frame[self.start] & GRE_CHECKSUM != 0
     }
 
     /// The ones' complement sum of the pseudo-header that this IP header lends to `transport`.

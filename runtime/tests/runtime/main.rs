@@ -2,6 +2,7 @@
 
 mod analyser;
 mod broken_devices;
+mod broken_headers;
 mod criteria;
 mod disguises;
 mod fast_paths;

@@ -8,10 +8,11 @@ use foldhash::HashSet;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use trafspec_ir::frames::{FrameBuilder, SLACK, SentFrame};
-use trafspec_ir::trial::{StreamId, Trial};
+use trafspec_ir::program::Layer;
+use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_ir::units::Nanos;
-use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
+use trafspec_wire::{MAX_FRAME, Protocol};
 
 use super::fingerprint::{EXACT, Fingerprint, ROUTED, hash_of_addresses, hashes_of_ends};
 use super::sent_frames::{NEVER, Sent, SentFrames};
@@ -30,6 +31,8 @@ pub(crate) struct ContentMatcher {
     streams: Vec<Option<Box<UnsignedStream>>>,
     replays: Vec<StreamId>,
     is_needed: bool,
+    /// No two streams can differ only in a UDP checksum, so a frame is still known if a device sets that to 0.
+    may_restore_checksums: bool,
     /// These frames have been logged, but not yet built.
     pending: VecDeque<SentFrame>,
     /// These are the send times of the frames that have been built, and left after the last arrival.
@@ -58,6 +61,13 @@ struct Latest {
     index: u64,
 }
 
+fn may_send_wrong_checksums(stream: &Stream) -> bool {
+    // A header of the user's may be a UDP header that is written out byte by byte.
+    let may_be_wrong = |layer: &Layer| layer.protocol().is_none() || layer.get("checksum").is_some();
+    let ends_in_ip = stream.packet.layers.last().and_then(Layer::protocol).is_some_and(Protocol::is_ip);
+    stream.replay.is_some() || ends_in_ip || stream.packet.layers.iter().any(may_be_wrong)
+}
+
 impl ContentMatcher {
     pub fn new(trial: &Trial) -> Self {
         let mut streams = Vec::new();
@@ -76,12 +86,15 @@ impl ContentMatcher {
             })));
             frames = frames.saturating_add(stream.count);
         }
+        let unsigned = || trial.streams.iter().filter(|stream| !stream.signed && !stream.is_empty_tcp());
+        let may_restore_checksums = unsigned().count() == 1 || !unsigned().any(may_send_wrong_checksums);
         // A table that is over half full grows as keys come and go, so it starts at its final size.
         let capacity = 2 * frames.min(REMEMBERED as u64) as usize;
         Self {
             streams,
             replays: trial.numbered().filter(|(_, stream)| stream.replay.is_some()).map(|(id, _)| id).collect(),
             is_needed: frames > 0,
+            may_restore_checksums,
             pending: VecDeque::new(),
             built_ahead: VecDeque::new(),
             remembered: VecDeque::new(),
@@ -171,6 +184,32 @@ impl ContentMatcher {
         }
         self.catch_up(arrival.time);
         let (fingerprint, routed_end) = Fingerprint::of(arrival.bytes, arrival.checksum_pending);
+        if let Some(found) = self.identify_by_keys(&fingerprint, routed_end, arrival, trackers) {
+            return Some(found);
+        }
+        if self.may_restore_checksums
+            && let Some(restored) = fingerprint.with_udp_checksum(arrival.bytes)
+            && let Some(found) = self.identify_by_keys(&restored, routed_end, arrival, trackers)
+        {
+            return Some(found);
+        }
+        let (stream, sent) = self.damaged_replay(fingerprint.headers?, arrival, trackers)?;
+        let left = SendTime::Logged(sent.at);
+        Some((
+            stream,
+            Identity { index: sent.index, left, end: routed_end, is_damaged: true, content: fingerprint.keys[ROUTED] },
+        ))
+    }
+
+    /// `routed_end` is where the part of the frame that a router leaves alone ends.
+    #[inline(always)]
+    fn identify_by_keys(
+        &mut self,
+        fingerprint: &Fingerprint,
+        routed_end: usize,
+        arrival: Arrival<'_>,
+        trackers: &mut [Tracker<'_>],
+    ) -> Option<(StreamId, Identity)> {
         for kind in [EXACT, ROUTED] {
             let key = fingerprint.keys[kind];
             let Some((stream, sent)) = self.best_match(kind, key, arrival, trackers) else { continue };
@@ -218,12 +257,7 @@ impl ContentMatcher {
             }
             return Some((stream, identity));
         }
-        let (stream, sent) = self.damaged_replay(fingerprint.headers?, arrival, trackers)?;
-        let left = SendTime::Logged(sent.at);
-        Some((
-            stream,
-            Identity { index: sent.index, left, end: routed_end, is_damaged: true, content: fingerprint.keys[ROUTED] },
-        ))
+        None
     }
 
     /// Returns whether a stream has lately sent a frame with these IP addresses or, if it was not IP, these MACs.

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 use trafspec_wire::Protocol;
-use trafspec_wire::checksum::sum;
+use trafspec_wire::checksum::{fold, sum};
 use trafspec_wire::dissect::{self, HeaderSpan};
 
 /// This position in [`Fingerprint::keys`] holds the hash of the whole frame.
@@ -13,7 +13,6 @@ pub(super) const EXACT: usize = 0;
 pub(super) const ROUTED: usize = 1;
 
 const DONT_FRAGMENT: u8 = 0x40;
-const GRE_CHECKSUM: u8 = 0x80;
 const MACS: usize = 12;
 /// Content of up to this many bytes may end in padding, which a device that adds a tag is free to drop.
 const MOST_PADDED_CONTENT: u16 = 46;
@@ -41,10 +40,57 @@ pub(super) struct Fingerprint {
     /// These are the outermost DSCP and VLAN, which a device may keep or change.
     dscp: Option<u8>,
     vlan: Option<u16>,
-    /// This many checksums and lengths are wrong, among those that the keys do not cover.
-    faults: u8,
+    faults: Faults,
     /// In a frame that is not IP, this many bytes follow the headers. The keys do not count zeros at its end.
     unmeasured_len: u16,
+}
+
+/// How many headers have each kind of fault that the keys do not show. One kind that was sent excuses no other.
+#[derive(Clone, Copy, Default)]
+struct Faults {
+    checksums: u8,
+    /// These lengths reach beyond the frame, or beyond the packet that holds them.
+    too_long: u8,
+    /// This is 1 if a tunnel's length ends before the packet inside it does.
+    too_short: u8,
+    /// These are the tunnels' packets that are only fragments.
+    fragments: u8,
+}
+
+impl Faults {
+    fn exceed(self, sent: Self) -> bool {
+        self.checksums > sent.checksums
+            || self.too_long > sent.too_long
+            || self.too_short > sent.too_short
+            || self.fragments > sent.fragments
+    }
+}
+
+/// Returns the IP header inside a PPPoE session that `link` announces, and where the session's length ends.
+#[inline]
+fn inside_pppoe(frame: &[u8], link: &HeaderSpan) -> Option<(HeaderSpan, usize)> {
+    if !matches!(link.protocol, Protocol::Eth | Protocol::Vlan) {
+        return None;
+    }
+    // These are the EtherType, the version and code, the session, the length and the PPP protocol (RFC 2516).
+    let &[0x88, 0x64, 0x11, 0, _, _, high, low, 0, number, ..] = &frame[link.end() - 2..] else { return None };
+    let version = match number {
+        0x21 => Protocol::Ipv4,
+        0x57 => Protocol::Ipv6,
+        _ => return None,
+    };
+    let session_end = link.end() + 6 + usize::from(u16::from_be_bytes([high, low]));
+    Some((dissect::header(frame, link.end() + 8, version)?, session_end))
+}
+
+/// Returns a frame's innermost IP header and its UDP header, if they are IPv4 and the checksum is 0.
+fn udp_without_checksum(frame: &[u8]) -> Option<(HeaderSpan, HeaderSpan)> {
+    let ip = dissect::headers(frame).filter(|found| found.protocol.is_ip()).last()?;
+    if ip.protocol != Protocol::Ipv4 || ip.next != Some(Protocol::Udp) || ip.fragment {
+        return None;
+    }
+    let udp = dissect::header(frame, ip.end(), Protocol::Udp)?;
+    (frame[udp.start + 6..udp.end()] == [0, 0]).then_some((ip, udp))
 }
 
 pub(super) fn hash_of_addresses(addresses: &[u8]) -> u64 {
@@ -62,7 +108,7 @@ pub(super) fn hashes_of_ends(addresses: &[u8]) -> [u64; 2] {
 fn has_wrong_checksum(frame: &[u8], ip: &HeaderSpan, tunnel: &HeaderSpan) -> bool {
     let has_checksum = match tunnel.protocol {
         Protocol::Udp => frame[tunnel.start + 6..][..2] != [0, 0],
-        _ => frame[tunnel.start] & GRE_CHECKSUM != 0,
+        _ => tunnel.has_gre_checksum(frame),
     };
     let end = ip.declared_end.unwrap_or(0).clamp(tunnel.end(), frame.len());
     has_checksum && !ip.source_routed && !ip.fragment && !tunnel.checksum_holds(frame, ip, end)
@@ -77,10 +123,16 @@ impl Fingerprint {
         let mut inner: Option<HeaderSpan> = None;
         // A UDP or GRE header turns out to be a tunnel's if another such header follows it.
         let mut transport: Option<HeaderSpan> = None;
-        let mut faults = 0;
+        let mut faults = Faults::default();
+        // This is the least of the ends that the lengths of the tunnels give.
+        let mut tunnel_end = usize::MAX;
+        // A GTP-U header, which has a length of its own, may stand between a UDP header and the packet inside.
+        let mut gtpu_end = None;
         let mut dscp = None;
         let mut vlan = None;
-        for found in dissect::headers(frame) {
+        let mut next = dissect::header(frame, 0, Protocol::Eth);
+        for _ in 0..dissect::MAX_HEADERS {
+            let Some(found) = next else { break };
             let first_word = || u16::from_be_bytes([frame[found.start], frame[found.start + 1]]);
             match found.protocol {
                 Protocol::Ipv4 if dscp.is_none() => dscp = Some(frame[found.start + 1] >> 2),
@@ -90,18 +142,35 @@ impl Fingerprint {
             }
             match found.protocol {
                 Protocol::Udp | Protocol::Gre => transport = Some(found),
+                Protocol::Gtpu => gtpu_end = found.declared_end,
                 Protocol::Eth | Protocol::Vlan | Protocol::Mpls | Protocol::Ipv4 | Protocol::Ipv6 => {
-                    if let (Some(ip), Some(tunnel)) = (&inner, transport.take()) {
-                        let is_pending = std::mem::take(&mut checksum_pending);
-                        faults += u8::from(!is_pending && has_wrong_checksum(frame, ip, &tunnel));
+                    if let Some(ip) = inner.filter(|outer| outer.protocol.is_ip()) {
+                        faults.fragments += u8::from(ip.fragment);
+                        tunnel_end = tunnel_end.min(ip.declared_end.unwrap_or(usize::MAX));
+                        if let Some(tunnel) = transport.take() {
+                            let is_pending = std::mem::take(&mut checksum_pending);
+                            faults.checksums += u8::from(!is_pending && has_wrong_checksum(frame, &ip, &tunnel));
+                            for end in [tunnel.declared_end, gtpu_end.take()].into_iter().flatten() {
+                                faults.too_long += u8::from(end > tunnel_end);
+                                tunnel_end = tunnel_end.min(end);
+                            }
+                        }
                     }
                     if found.protocol == Protocol::Ipv4 {
-                        faults += u8::from(sum(&frame[found.start..found.end()]) != 0xffff);
+                        faults.checksums += u8::from(sum(&frame[found.start..found.end()]) != 0xffff);
                     }
-                    faults += u8::from(found.declared_end.is_some_and(|end| end > frame.len()));
+                    faults.too_long += u8::from(found.declared_end.is_some_and(|end| end > frame.len()));
                     inner = Some(found);
                 }
                 _ => {}
+            }
+            next = found.next.and_then(|protocol| dissect::header(frame, found.end(), protocol));
+            if found.next.is_none()
+                && let Some((ip, session_end)) = inside_pppoe(frame, &found)
+            {
+                faults.too_long += u8::from(session_end > frame.len());
+                tunnel_end = tunnel_end.min(session_end);
+                next = Some(ip);
             }
         }
         let Some(inner) = inner else {
@@ -131,6 +200,7 @@ impl Fingerprint {
             let len = content.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
             content = &content[..len];
         }
+        faults.too_short = u8::from(tunnel_end < inner.end() + content.len());
         let (transport, payload) = content.split_at(content.len().min(TRANSPORT_BYTES));
         let addresses = hash_of_addresses(if is_ip { &header[inner.protocol.addresses()] } else { &frame[..MACS] });
         // A router changes the MACs of the frames that it forwards by their labels.
@@ -156,6 +226,19 @@ impl Fingerprint {
         )
     }
 
+    /// Returns this fingerprint of `frame` with the keys that it had before a device set its UDP checksum to 0.
+    #[cold]
+    pub fn with_udp_checksum(&self, frame: &[u8]) -> Option<Self> {
+        let (ip, udp) = udp_without_checksum(frame)?;
+        let datagram = frame.get(udp.start..ip.declared_end?)?;
+        let total = fold(u64::from(sum(datagram)) + ip.pseudo_header(frame, Protocol::Udp, datagram.len()));
+        // A checksum that comes to 0 is sent as all ones (RFC 768).
+        let checksum = if total == 0xffff { total } else { !total };
+        let mut restored = frame.to_vec();
+        restored[udp.start + 6..udp.end()].copy_from_slice(&checksum.to_be_bytes());
+        Some(Self { keys: Self::of(&restored, false).0.keys, ..*self })
+    }
+
     /// Returns whether this frame has the DSCP or the VLAN with which `sent` left, and `rival` did not.
     pub fn is_marked_as(&self, sent: &Self, rival: &Self) -> bool {
         let by_dscp = self.dscp.is_some() && self.dscp == sent.dscp && self.dscp != rival.dscp;
@@ -171,7 +254,7 @@ impl Fingerprint {
     /// Returns whether this frame is damaged, given that it has one of the keys of the frame that was sent.
     pub fn is_damaged_form_of(&self, sent: &Self) -> bool {
         let is_cut = self.unmeasured_len < sent.unmeasured_len && sent.unmeasured_len > MOST_PADDED_CONTENT;
-        is_cut || self.faults > sent.faults
+        is_cut || self.faults.exceed(sent.faults)
     }
 }
 

@@ -11,12 +11,14 @@
 //!
 //! The walk reads `eth` and `vlan`, meets bytes that it does not know, and goes on with the IPv4 header at distance 28.
 
-use trafspec_ir::program::{Header, Layer, Packet};
+use trafspec_ir::program::{Expected, Generator, Header, Layer, Packet};
 use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
-const IPV6_HEADER: usize = 40;
+use super::oddities::SetFields;
+
+pub(super) const IPV6_HEADER: usize = 40;
 
 /// One of the headers of a frame that arrived.
 #[derive(Clone, Copy)]
@@ -49,6 +51,7 @@ struct Hint<'a> {
     distance: usize,
     header: &'a Header,
     size: usize,
+    is_from_arrives: bool,
 }
 
 /// What the spec says about a stream's headers.
@@ -56,8 +59,7 @@ pub(crate) struct ExpectedHeaders<'a> {
     pub(super) stream: &'a Stream,
     /// The hints of `arrives` come first, and then those of `packet`.
     hints: Vec<Hint<'a>>,
-    /// The spec sets a length field, so lengths prove nothing.
-    pub(super) sets_length: bool,
+    pub(super) set_fields: SetFields,
 }
 
 /// Returns each layer with the distance from its start to the payload.
@@ -66,36 +68,47 @@ fn by_distance<V>(packet: &Packet<V>) -> impl Iterator<Item = (usize, &Layer<V>)
     packet.placed().map(move |(start, layer)| (head_len - start, layer))
 }
 
-/// Returns whether a dissector that has read `previous` would know that `layer` comes next.
-fn is_announced<V>(previous: Option<&Layer<V>>, layer: &Layer<V>, is_as_sent: bool) -> bool {
-    let Some(inner) = layer.protocol() else { return false };
-    let Some(previous) = previous else { return true };
-    let Some(outer) = previous.protocol() else { return false };
-    let is_usual = match outer {
+/// Returns whether a dissector that has read `outer` would know that `inner` comes next, if the spec set no field.
+fn is_usual(outer: Protocol, inner: Protocol) -> bool {
+    match outer {
         Protocol::Vxlan => inner == Protocol::Eth,
         Protocol::Mpls if inner == Protocol::Mpls => true,
         Protocol::Mpls | Protocol::Gtpu => inner.is_ip(),
         _ => outer.next_protocol(outer.selector_for(Some(inner))) == Some(inner) || inner == Protocol::Pfc,
+    }
+}
+
+/// Returns whether a value that the spec sends may keep a dissector from finding `layer` behind `previous`.
+fn is_hidden_as_sent(previous: &Layer, layer: &Layer) -> bool {
+    let Some(outer) = previous.protocol() else { return true };
+    let announces_layer = |number: u128| {
+        number == outer.selector_for(layer.protocol()).into() || outer.next_protocol(number as u16) == layer.protocol()
     };
-    let sets_selector = outer.selector().is_some_and(|name| previous.get(name).is_some());
-    let is_overridden = sets_selector || previous.get("offset").is_some() || layer.get("tpid").is_some();
-    // A value in `arrives` is only compared, except that a UDP port there says where a tunnel is to be found.
-    let override_counts = is_as_sent || outer == Protocol::Udp;
-    is_usual && !(is_overridden && override_counts)
+    let selector = outer.selector().and_then(|name| previous.get(name));
+    // A device may translate a port, so even the usual one does not show a tunnel on arrival.
+    let hides = |value: &Generator| outer == Protocol::Udp || !value.constant().is_some_and(announces_layer);
+    let is_later_fragment = previous.get("offset").is_some_and(|offset| offset.constant() != Some(0));
+    is_later_fragment || selector.is_some_and(hides) || layer.get("tpid").is_some_and(hides)
 }
 
-/// Returns whether the spec sets a field that can make a packet a fragment.
-pub(crate) fn names_fragments<V>(packet: &Packet<V>) -> bool {
-    let ip_layers = packet.layers.iter().filter(|layer| layer.protocol().is_some_and(Protocol::is_ip));
-    ip_layers.flat_map(|layer| &layer.fields).any(|field| matches!(&*field.name, "mf" | "offset" | "next_header"))
+/// A value in `arrives` is only compared, except that a UDP port there says where a tunnel is to be found.
+fn is_hidden_on_arrival(previous: &Layer<Expected>, _: &Layer<Expected>) -> bool {
+    previous.protocol() == Some(Protocol::Udp) && previous.get("dst").is_some()
 }
 
-fn hints<V>(packet: &Packet<V>, is_as_sent: bool) -> Vec<Hint<'_>> {
+fn hints<V>(packet: &Packet<V>, is_hidden: fn(&Layer<V>, &Layer<V>) -> bool, is_from_arrives: bool) -> Vec<Hint<'_>> {
     let mut hints = Vec::new();
-    let mut previous = None;
+    let mut previous: Option<&Layer<V>> = None;
     for (distance, layer) in by_distance(packet) {
-        if layer.size() > 0 && !is_announced(previous, layer, is_as_sent) {
-            hints.push(Hint { distance, header: &layer.header, size: layer.size() });
+        let is_announced = match (previous, layer.protocol()) {
+            (_, None) => false,
+            (None, Some(_)) => true,
+            (Some(previous), Some(inner)) => {
+                previous.protocol().is_some_and(|outer| is_usual(outer, inner)) && !is_hidden(previous, layer)
+            }
+        };
+        if layer.size() > 0 && !is_announced {
+            hints.push(Hint { distance, header: &layer.header, size: layer.size(), is_from_arrives });
         }
         previous = Some(layer);
     }
@@ -104,10 +117,34 @@ fn hints<V>(packet: &Packet<V>, is_as_sent: bool) -> Vec<Hint<'_>> {
 
 impl<'a> ExpectedHeaders<'a> {
     pub fn new(stream: &'a Stream) -> Self {
-        let mut all_hints = stream.arrives.as_ref().map(|arrives| hints(arrives, false)).unwrap_or_default();
-        all_hints.extend(hints(&stream.packet, true));
-        let has_length = |layer: &Layer| layer.protocol().is_some() && layer.get("length").is_some();
-        Self { stream, hints: all_hints, sets_length: stream.packet.layers.iter().any(has_length) }
+        let mut all_hints = Vec::new();
+        if let Some(arrives) = &stream.arrives {
+            all_hints = hints(arrives, is_hidden_on_arrival, true);
+        }
+        all_hints.extend(hints(&stream.packet, is_hidden_as_sent, false));
+        Self { stream, hints: all_hints, set_fields: SetFields::of(stream) }
+    }
+
+    pub(super) fn has_hint(&self, distance: usize) -> bool {
+        self.hint(distance).is_some()
+    }
+
+    /// Returns whether `arrives` has a header this far from the payload that a dissector would not find.
+    pub(super) fn is_declared_in_arrives(&self, distance: usize) -> bool {
+        self.hint(distance).is_some_and(|hint| hint.is_from_arrives)
+    }
+
+    /// Returns the header that was sent which ends this far from the payload.
+    pub(super) fn sent_before(&self, distance: usize) -> Option<&'a Layer> {
+        by_distance(&self.stream.packet).find(|(start, layer)| start - layer.size() == distance).map(|(_, layer)| layer)
+    }
+
+    /// Returns the header that was sent in the place of one that arrived, if it is of the same protocol.
+    pub(super) fn sent_as(&self, found: &HeaderSpan, head_len: usize) -> Option<&'a Layer> {
+        let (_, layer) = by_distance(&self.stream.packet).find(|(distance, layer)| {
+            *distance == head_len - found.start && layer.protocol() == Some(found.protocol)
+        })?;
+        Some(layer)
     }
 
     fn hint(&self, distance: usize) -> Option<Hint<'a>> {
@@ -115,7 +152,7 @@ impl<'a> ExpectedHeaders<'a> {
     }
 
     /// Returns the distance and the version of the innermost IP header that was sent.
-    fn inner_ip(&self) -> Option<(usize, Protocol)> {
+    pub(super) fn inner_ip(&self) -> Option<(usize, Protocol)> {
         let known =
             by_distance(&self.stream.packet).filter_map(|(distance, layer)| Some((distance, layer.protocol()?)));
         known.filter(|(_, protocol)| protocol.is_ip()).last()
@@ -188,19 +225,8 @@ impl<'a> ExpectedHeaders<'a> {
         if self.inner_ip().is_some() && !has_opaque && !known().any(|found| found.protocol.is_ip()) {
             return false;
         }
-        // The last fragment of a frame can hold all of its payload.
-        let is_fragment = known().any(|found| found.fragment);
-        !is_fragment
-            || names_fragments(&self.stream.packet)
-            || self.stream.arrives.as_ref().is_some_and(names_fragments)
-    }
-
-    /// Returns whether the spec gives this header's checksum a value, which may be wrong on purpose.
-    pub(super) fn sets_checksum(&self, found: &HeaderSpan, head_len: usize) -> bool {
-        by_distance(&self.stream.packet).any(|(distance, layer)| {
-            distance == head_len - found.start
-                && layer.protocol() == Some(found.protocol)
-                && layer.get("checksum").is_some()
-        })
+        // No host takes a packet of another protocol for a step of its conversation.
+        let Some(sent) = self.stream.step.as_ref().and_then(|_| self.stream.tuple()) else { return true };
+        known().last().is_some_and(|innermost| innermost.protocol == sent.transport)
     }
 }

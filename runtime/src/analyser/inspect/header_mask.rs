@@ -6,17 +6,18 @@
 
 use std::ops::Range;
 
-use trafspec_ir::program::{Expected, Header, Packet};
+use trafspec_ir::program::{Expected, Generator, Header, Layer, Packet};
 use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{Protocol, bits};
 
 use super::ether_type;
 use super::expected_headers::{ExpectedHeaders, Part};
+use super::oddities::{Excused, Oddities};
 use super::tuple::TuplePlace;
 
 const WORD: usize = 8;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct HeaderMask {
     /// This many bytes come before the payload.
     head_len: usize,
@@ -24,12 +25,14 @@ pub(super) struct HeaderMask {
     trailer: usize,
     structure: Vec<StructureWord>,
     lengths: Vec<LengthField>,
+    /// The spec varies these fields, and each frame must have the values that it left with.
+    pub varying: Vec<Excused>,
     /// These are the IPv4 headers whose checksums must be right.
     pub ipv4_headers: Vec<Range<usize>>,
     pub transports: Vec<Transport>,
     /// This is where the innermost TCP or UDP header has its ports, and its IP header the addresses.
     pub tuple: Option<TuplePlace>,
-    /// Some headers could not be read.
+    /// Some headers could not be read, or lie inside an ICMP message that may be an error which quotes them.
     pub is_wrapped: bool,
     /// This is `None` if the stream has no `arrives`, or if the headers are not the ones that it asks for.
     pub named_fields: Option<NamedFields>,
@@ -60,7 +63,8 @@ pub(super) struct Transport {
     pub addresses: Range<usize>,
     /// The checksum covers this many bytes beyond the signature.
     pub trailer: usize,
-    pub is_outermost: bool,
+    /// The checksum is not final if the kernel has left one for hardware to finish.
+    pub may_be_pending: bool,
     /// A checksum of 0 means that there is none.
     pub may_be_zero: bool,
 }
@@ -90,24 +94,49 @@ fn addresses_of(ip: &HeaderSpan) -> Range<usize> {
     ip.start + within_header.start..ip.start + within_header.end
 }
 
+/// Returns whether the last header before the payload is an IP header whose protocol number the spec varies.
+fn ends_in_varying_protocol(packet: &Packet) -> bool {
+    let number = |last: &Layer| last.get("proto").or(last.get("next_header")).map(Generator::constant);
+    packet.layers.last().and_then(number) == Some(None)
+}
+
+/// Returns whether any EtherType among these headers no longer says what follows it.
+fn has_garbled_type(expected: &ExpectedHeaders<'_>, head: &[u8], parts: &[Part<'_>]) -> bool {
+    parts.iter().enumerate().any(|(number, part)| {
+        let Some(found) = part.known() else { return false };
+        let precedes_unknown = matches!(parts.get(number + 1), Some(Part::Unknown));
+        ether_type::is_garbled(expected.stream, head, &found)
+            || (precedes_unknown && !ether_type::may_announce_unknown(expected.stream, head, &found))
+    })
+}
+
 impl HeaderMask {
-    /// Dissects a frame whose payload starts at `head_len` and whose signature ends at `end`.
+    /// Dissects frame `index`, whose payload starts at `head_len` and whose signature ends at `end`.
     /// Returns `None` if its headers are broken, or disagree with its length.
     #[cold]
-    pub fn new(expected: &ExpectedHeaders<'_>, frame: &[u8], head_len: usize, end: usize) -> Option<Self> {
+    pub fn new(expected: &ExpectedHeaders<'_>, frame: &[u8], index: u64, head_len: usize, end: usize) -> Option<Self> {
         let head = &frame[..head_len];
         let parts = expected.walk(head)?;
         let known: Vec<HeaderSpan> = parts.iter().filter_map(Part::known).collect();
-        if !expected.allows(&parts) || known.iter().any(|found| ether_type::is_garbled(expected.stream, head, found)) {
+        let mut oddities = Oddities::new(expected, head, index);
+        if !expected.allows(&parts) || has_garbled_type(expected, head, &parts) || !oddities.are_all_meant(&parts) {
             return None;
         }
-        // The last header announces only the payload. A port there may vary, but a constant EtherType may not.
-        let last_selector_may_vary = !ether_type::ends_in_constant_type(&expected.stream.packet);
+        // The last header announces only the payload. A port there may vary, but a constant protocol number may not.
+        let last_selector_may_vary = match known.last() {
+            Some(last) if last.protocol.is_ip() => ends_in_varying_protocol(&expected.stream.packet),
+            _ => !ether_type::ends_in_constant_type(&expected.stream.packet),
+        };
+        let is_added_icmp = |found: &HeaderSpan| {
+            matches!(found.protocol, Protocol::Icmp | Protocol::Icmpv6)
+                && found.end() < head_len
+                && expected.sent_as(found, head_len).is_none()
+        };
         let inner_ip = known.iter().rposition(|found| found.protocol.is_ip()).unwrap_or(0);
         let mut mask = Self {
             head_len,
             trailer: frame.len() - end,
-            is_wrapped: parts.iter().any(|part| matches!(part, Part::Unknown)),
+            is_wrapped: parts.iter().any(|part| matches!(part, Part::Unknown)) || known.iter().any(is_added_icmp),
             named_fields: expected.stream.arrives.as_ref().and_then(|arrives| NamedFields::find(arrives, &parts, head)),
             ..Self::default()
         };
@@ -117,9 +146,9 @@ impl HeaderMask {
         for (number, found) in known.iter().enumerate() {
             let is_tunnel = number < inner_ip;
             mark_structure(&mut structure_bits, found, found.end() == head_len && last_selector_may_vary);
-            if !expected.sets_length
-                && let Some(declared_end) = found.declared_end
+            if let Some(declared_end) = found.declared_end
                 && let Some(at) = field_start(found, "length")
+                && !oddities.excuses(found, "length")
             {
                 // Only a tunnel's headers may take in padding that was added to the frame inside.
                 let furthest_end = if is_tunnel { frame.len() } else { end };
@@ -135,8 +164,21 @@ impl HeaderMask {
             if let (Protocol::Tcp | Protocol::Udp, Some(ip)) = (found.protocol, last_ip) {
                 mask.tuple = Some(TuplePlace { addresses: addresses_of(ip), ports: found.start });
             }
-            if !expected.sets_checksum(found, head_len) {
-                mask.add_checksum(found, last_ip, covered_trailer, is_tunnel);
+            // A checksum that the spec sets may be wrong on purpose, and a device may update it. A UDP checksum of 0 is
+            // not wrong but absent, so one that the device puts in its place must be right.
+            let set_checksum = expected.sent_as(found, head_len).and_then(|sent| sent.get("checksum"));
+            let was_absent = found.protocol == Protocol::Udp && set_checksum.and_then(Generator::constant) == Some(0);
+            if found.protocol == Protocol::Gre {
+                mask.add_gre_checksum(found, head, covered_trailer);
+            } else if set_checksum.is_none() || was_absent {
+                mask.add_checksum(found, last_ip, covered_trailer, is_tunnel || was_absent);
+            }
+        }
+        for field in oddities.excused {
+            if field.is_constant() {
+                bits::write(&mut structure_bits, field.offset, field.width, (1 << field.width) - 1);
+            } else {
+                mask.varying.push(field);
             }
         }
         for at in (0..head_len).step_by(WORD) {
@@ -151,7 +193,8 @@ impl HeaderMask {
     }
 
     /// Notes a header's checksum, if it has one that can be checked. `ip` is the last IP header up to this one.
-    fn add_checksum(&mut self, found: &HeaderSpan, ip: Option<&HeaderSpan>, trailer: usize, is_tunnel: bool) {
+    /// With `needs_none`, a UDP header may do without a checksum even over IPv6.
+    fn add_checksum(&mut self, found: &HeaderSpan, ip: Option<&HeaderSpan>, trailer: usize, needs_none: bool) {
         let Some(checksum_at) = field_start(found, "checksum") else { return };
         if found.protocol == Protocol::Ipv4 {
             self.ipv4_headers.push(found.start..found.end());
@@ -165,15 +208,38 @@ impl HeaderMask {
             checksum_at,
             addresses: addresses_of(ip),
             trailer,
-            is_outermost: self.transports.is_empty(),
+            may_be_pending: self.transports.iter().all(|outer| outer.protocol == Protocol::Gre),
             // RFC 768 allows this over IPv4, and RFC 6935 for tunnels over IPv6.
-            may_be_zero: found.protocol == Protocol::Udp && (ip.protocol == Protocol::Ipv4 || is_tunnel),
+            may_be_zero: found.protocol == Protocol::Udp && (ip.protocol == Protocol::Ipv4 || needs_none),
         });
+    }
+
+    /// Notes the checksum that a GRE header may have (RFC 2784).
+    fn add_gre_checksum(&mut self, found: &HeaderSpan, head: &[u8], trailer: usize) {
+        if !found.has_gre_checksum(head) {
+            return;
+        }
+        self.transports.push(Transport {
+            protocol: Protocol::Gre,
+            start: found.start,
+            checksum_at: found.start + 4,
+            addresses: 0..0,
+            trailer,
+            // It covers the checksum of the packet inside, which may be the one that is unfinished.
+            may_be_pending: true,
+            may_be_zero: false,
+        });
+    }
+
+    /// Returns whether the odd fields that the spec varies are as they were when the frame with this index left.
+    #[inline]
+    pub fn varies_as_sent(&self, frame: &[u8], index: u64) -> bool {
+        self.varying.iter().all(|field| field.holds(frame, index))
     }
 
     /// Returns whether dissecting this frame would give this mask again.
     #[inline]
-    pub fn fits(&self, frame: &[u8], head_len: usize, end: usize) -> bool {
+    pub fn fits(&self, frame: &[u8], index: u64, head_len: usize, end: usize) -> bool {
         let is_same = |it: &StructureWord| word(frame, it.at).is_some_and(|word| word & it.mask == it.value);
         let is_right = |field: &LengthField| {
             let length = u16::from_be_bytes([frame[field.at], frame[field.at + 1]]);
@@ -183,6 +249,7 @@ impl HeaderMask {
             && self.trailer == frame.len() - end
             && self.structure.iter().all(is_same)
             && self.lengths.iter().all(is_right)
+            && self.varies_as_sent(frame, index)
     }
 
     /// Returns the bits that are the same in every frame that fits this mask and is `len` bytes long.

@@ -25,20 +25,40 @@ pub(crate) fn is_error_header(frame: &[u8], header: &HeaderSpan) -> bool {
     }
 }
 
+/// Returns whether the bytes just before `start` are an IP header and the header of an ICMP error.
+fn follows_error(frame: &[u8], start: usize) -> bool {
+    [(Protocol::Ipv4, Protocol::Icmp), (Protocol::Ipv6, Protocol::Icmpv6)].into_iter().any(|(version, icmp)| {
+        let Some(ip_start) = start.checked_sub(version.blank().len() + icmp.blank().len()) else { return false };
+        let Some(ip) = dissect::header(frame, ip_start, version) else { return false };
+        // Other bytes, such as those of two MACs, seldom also give a length that takes in the quote.
+        let holds_quote = ip.declared_end.is_some_and(|end| start < end && end <= frame.len());
+        let error = dissect::header(frame, ip.end(), icmp).filter(|error| error.end() == start);
+        ip.next == Some(icmp) && holds_quote && error.is_some_and(|error| is_error_header(frame, &error))
+    })
+}
+
 /// Returns whether a frame that seems to be this stream's is only an error that quotes one.
 /// The frame that was sent had `content_len` bytes of payload and signature, which end at `end`.
 #[cold]
 pub(super) fn is_quote(stream: &Stream, frame: &[u8], content_len: usize, end: usize) -> bool {
-    let Some(error) = dissect::headers(frame).find(|header| is_error_header(frame, header)) else { return false };
     // This is where the headers end that every quote may replace: the innermost IP header outside any ICMP.
     let mut ip_end = 0;
+    let sent_len = stream.packet.header_len() + content_len;
     for (start, layer) in stream.packet.placed() {
         match layer.protocol() {
             Some(Protocol::Icmp | Protocol::Icmpv6) => break,
-            Some(Protocol::Eth | Protocol::Ipv4 | Protocol::Ipv6) => ip_end = start + layer.size(),
+            Some(Protocol::Eth) => ip_end = start + layer.size(),
+            Some(Protocol::Ipv4 | Protocol::Ipv6) => {
+                // The error may itself lie inside a header that the dissector does not know, such as PPPoE.
+                if end.checked_sub(sent_len - start).is_some_and(|ip_start| follows_error(frame, ip_start)) {
+                    return true;
+                }
+                ip_end = start + layer.size();
+            }
             _ => {}
         }
     }
-    let ip_content_len = stream.packet.header_len() - ip_end + content_len;
+    let Some(error) = dissect::headers(frame).find(|header| is_error_header(frame, header)) else { return false };
+    let ip_content_len = sent_len - ip_end;
     error.start + QUOTE_HEADERS + ip_content_len <= end
 }

@@ -27,7 +27,7 @@ pub(crate) enum Condition {
     Intact,
     Altered,
     Corrupted,
-    /// The frame is intact, but inside headers that are not known, and there is no `arrives` to object.
+    /// The frame is intact, but inside headers that are not known or may quote it, and there is no `arrives` to object.
     Wrapped,
 }
 
@@ -48,6 +48,8 @@ pub(crate) struct Inspector<'a> {
     shuffle: Shuffle,
     /// This is the mask of the last frame, which the next is very likely to fit.
     header_mask: Option<HeaderMask>,
+    /// `header_mask` has fields that differ from frame to frame and must be as sent.
+    has_varying_fields: bool,
     /// This confirms frames that fit `header_mask`.
     masked_compare: Option<MaskedCompare>,
     /// This many intact frames have been inspected in full since `header_mask` changed.
@@ -99,6 +101,7 @@ impl<'a> Inspector<'a> {
             saw_translation: false,
             shuffle: stream.shuffled_order(),
             header_mask: None,
+            has_varying_fields: false,
             masked_compare: None,
             frames_alike: 0,
         }
@@ -126,7 +129,7 @@ impl<'a> Inspector<'a> {
     #[inline(always)]
     pub fn quick_check(&self) -> Option<impl Fn(&[u8], u64) -> bool> {
         let masked_compare = self.masked_compare.as_ref()?;
-        let any_headers_will_do = self.stream.arrives.is_none() && self.tuples.is_none();
+        let any_headers_will_do = self.stream.arrives.is_none() && self.tuples.is_none() && !self.has_varying_fields;
         let end_of_payload = |len: usize| {
             let whole = self.payload.bytes(0, self.payload_len(0));
             &whole[whole.len() - len..]
@@ -135,10 +138,17 @@ impl<'a> Inspector<'a> {
             #[inline(always)]
             move |frame: &[u8], index| {
                 masked_compare.holds(frame, end_of_payload)
-                    && (any_headers_will_do
-                        || (self.judge_headers(frame, index) == Condition::Intact && self.is_answered(frame, index)))
+                    && (any_headers_will_do || self.has_right_headers(frame, index))
             },
         )
+    }
+
+    /// Checks what a masked compare cannot: the fields whose right values depend on the frame's index.
+    #[inline(always)]
+    fn has_right_headers(&self, frame: &[u8], index: u64) -> bool {
+        self.judge_headers(frame, index) == Condition::Intact
+            && self.is_answered(frame, index)
+            && self.header_mask.as_ref().is_some_and(|mask| mask.varies_as_sent(frame, index))
     }
 
     #[inline]
@@ -165,8 +175,9 @@ impl<'a> Inspector<'a> {
             return Condition::Corrupted;
         }
 
-        if !self.header_mask.as_ref().is_some_and(|mask| mask.fits(frame, head_len, end)) {
-            self.header_mask = HeaderMask::new(&self.expected_headers, frame, head_len, end);
+        if !self.header_mask.as_ref().is_some_and(|mask| mask.fits(frame, index, head_len, end)) {
+            self.header_mask = HeaderMask::new(&self.expected_headers, frame, index, head_len, end);
+            self.has_varying_fields = self.header_mask.as_ref().is_some_and(|mask| !mask.varying.is_empty());
             self.masked_compare = None;
             self.frames_alike = 0;
         }
@@ -177,7 +188,7 @@ impl<'a> Inspector<'a> {
         }
         let payload_sum = u64::from(self.payload.sum(index, payload_len));
         for transport in &mask.transports {
-            let is_unfinished = transport.is_outermost && arrival.checksum_pending;
+            let is_unfinished = transport.may_be_pending && arrival.checksum_pending;
             let is_absent = transport.may_be_zero && head[transport.checksum_at..][..2] == [0, 0];
             if !is_unfinished
                 && !is_absent

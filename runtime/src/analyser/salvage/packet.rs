@@ -21,6 +21,8 @@ pub(super) struct UnknownFrame<'a> {
     pub packets: Vec<Packet<'a>>,
     /// It is cut or fragmented, or has a wrong IPv4 checksum. No sound host sends such a frame to a tester.
     pub is_mangled: bool,
+    /// It stops short of the end of an IP header, so it may have no addresses to be known by.
+    pub ends_within_headers: bool,
     pub is_arp: bool,
     pub is_icmp_error: bool,
 }
@@ -133,6 +135,7 @@ impl<'a> UnknownFrame<'a> {
             outer_dscp: ip_headers().next().and_then(dscp),
             packets,
             is_mangled: is_mangled || was_fragmented,
+            ends_within_headers,
             is_arp,
             is_icmp_error,
         }

@@ -98,22 +98,45 @@ impl PacketPattern {
         }
     }
 
-    /// Returns whether the packet's source is this pattern's, and whether its destination is, each with its port.
-    fn matching_ends(&self, packet: &Packet<'_>) -> [bool; 2] {
-        let is_later_fragment = packet.is_fragment && packet.transport.is_none();
-        let has_transport = self.transport.is_none() || self.transport == packet.transport || is_later_fragment;
-        if packet.addresses.len() != 2 * self.address_len || !has_transport {
+    /// Returns whether the packet's source address is this pattern's, and whether its destination address is.
+    fn matching_addresses(&self, packet: &Packet<'_>) -> [bool; 2] {
+        if packet.addresses.len() != 2 * self.address_len {
             return [false; 2];
         }
         let (source, destination) = packet.addresses.split_at(self.address_len);
+        [self.source.contains(&number(source)), self.destination.contains(&number(destination))]
+    }
+
+    fn has_transport_of(&self, packet: &Packet<'_>) -> bool {
+        let is_later_fragment = packet.is_fragment && packet.transport.is_none();
+        self.transport.is_none() || self.transport == packet.transport || is_later_fragment
+    }
+
+    /// Returns whether a packet of another protocol may be one of these, with its protocol number changed.
+    fn may_be_relabelled_as(&self, packet: &Packet<'_>) -> bool {
+        // A port can read as the type of an ICMP error, but a real error has the right checksum.
+        if packet.is_control_traffic() && !packet.has_wrong_checksum {
+            return false;
+        }
+        match self.matching_addresses(packet) {
+            [true, true] => true,
+            [false, false] => false,
+            // Any host may talk to one of our addresses, so one address needs more to go with it.
+            _ => packet.is_broken() || packet.transport.is_none() || self.len.contains(&packet.declared_len),
+        }
+    }
+
+    /// Returns whether the packet's source is this pattern's, and whether its destination is, each with its port.
+    fn matching_ends(&self, packet: &Packet<'_>) -> [bool; 2] {
+        if !self.has_transport_of(packet) {
+            return [false; 2];
+        }
+        let [has_source, has_destination] = self.matching_addresses(packet);
         let has_port = |end: usize| match (&self.ports, packet.ports) {
             (Some(sent), Some(arrived)) => sent[end].contains(&arrived[end].into()),
             _ => true,
         };
-        [
-            self.source.contains(&number(source)) && has_port(0),
-            self.destination.contains(&number(destination)) && has_port(1),
-        ]
+        [has_source && has_port(0), has_destination && has_port(1)]
     }
 }
 
@@ -173,6 +196,9 @@ impl StreamPattern {
         if packet.is_reset && !self.sends_resets {
             return Evidence::None;
         }
+        if !pattern.has_transport_of(packet) {
+            return if pattern.may_be_relabelled_as(packet) { Evidence::Weak } else { Evidence::None };
+        }
         // A pattern with no known transport fits every protocol, and so would fit what a router says to our address.
         let is_routers_own = pattern.transport.is_none() && packet.is_control_traffic();
         match pattern.matching_ends(packet) {
@@ -180,7 +206,7 @@ impl StreamPattern {
             [true, true] if packet.is_broken() || self.has_lost_its_signature(pattern, packet) => Evidence::Certain,
             [true, true] => Evidence::Headers,
             // Address translation changes one end, and leaves the other.
-            [true, false] | [false, true] if !is_routers_own && !packet.is_in_unknown_header => Evidence::Weak,
+            [true, false] | [false, true] if !is_routers_own => Evidence::Weak,
             _ => Evidence::None,
         }
     }

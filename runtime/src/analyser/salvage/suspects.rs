@@ -7,6 +7,7 @@
 //! | Those addresses and ports, but shorter than its IP header says | Certain |
 //! | Those addresses and ports, and a sound packet with other content | Headers |
 //! | Another source, but to 10.0.1.1 port 23, as a NAT would leave it | Weak |
+//! | Those addresses, but another IP protocol | Weak |
 //! | Any unicast packet that is cut, or a fragment that cannot be reassembled | Weak |
 //! | ARP, neighbour discovery, LLDP, or an ICMP error that quotes the stream | None |
 
@@ -123,10 +124,7 @@ impl Analyser<'_> {
             }
             // Address translation changes one end, and leaves the other. A device's answers go back to the sender.
             let is_devices_own = is_at_sender || packet.is_reset || packet.is_control_traffic();
-            if !is_devices_own
-                && !packet.is_in_unknown_header
-                && self.by_content.has_sent_from_or_to(stream, packet.addresses)
-            {
+            if !is_devices_own && self.by_content.has_sent_from_or_to(stream, packet.addresses) {
                 evidence = evidence.max(Evidence::Weak);
             }
         }
@@ -146,7 +144,7 @@ impl Analyser<'_> {
     ) -> bool {
         // What a device sends of its own accord is whole, and is multicast or has no ports.
         if frame.is_multicast() {
-            return false;
+            return frame.ends_within_headers;
         }
         if frame.is_mangled {
             return true;
@@ -158,7 +156,9 @@ impl Analyser<'_> {
         let pattern = self.salvager.patterns[id.index()].as_ref();
         frame.packets.iter().any(|packet| {
             let has_ports = matches!(packet.transport, Some(Protocol::Tcp | Protocol::Udp));
-            has_ports && !packet.is_in_unknown_header && pattern.is_none_or(|pattern| pattern.could_become(packet))
+            // Any bytes may pass for an IP header in a search, but not for a whole packet with the right checksums.
+            let is_real = !packet.is_in_unknown_header || !packet.is_broken();
+            has_ports && is_real && pattern.is_none_or(|pattern| pattern.could_become(packet))
         })
     }
 }

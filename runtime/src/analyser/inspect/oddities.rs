@@ -1,0 +1,206 @@
+//! Tells the odd headers that a spec sends on purpose from those that a device has broken.
+//!
+//! A field that the spec sets excuses only the value that the frame left with, in the header that it left in:
+//!
+//! | The spec sends | What arrives | It is |
+//! |---|---|---|
+//! | `udp(length = 9)` | A UDP length of 9 | As sent |
+//! | `udp(length = 9)` | An IPv4 length of 900, in a frame of 128B | Broken |
+//! | `ipv4(mf = cycle([0, 1]))` | Frame 0, with "more fragments" set | Broken |
+//! | `ipv4(proto = 17)`, and no UDP header | Protocol 17, and no UDP header | As sent |
+//! | `ipv4() / udp()` | Protocol 17, and no UDP header | Broken |
+
+use std::sync::Arc;
+
+use trafspec_ir::program::{Expected, Layer, Packet};
+use trafspec_ir::trial::Stream;
+use trafspec_ir::values::{Shuffle, Values};
+use trafspec_wire::dissect::HeaderSpan;
+use trafspec_wire::{Protocol, bits};
+
+use super::expected_headers::{ExpectedHeaders, IPV6_HEADER, Part};
+
+/// These are the fields whose values can make a frame look broken.
+const ODD_FIELDS: [&str; 5] = ["length", "mf", "offset", "proto", "next_header"];
+/// These are the IPv6 extension headers that are a fragment header, or that may lead to one.
+const EXTENSION_HEADERS: [u128; 4] = [0, 43, 44, 60];
+
+/// The values that a spec gives to one field, frame by frame.
+pub(super) struct SentValues {
+    values: Values,
+    shuffle: Shuffle,
+    is_constant: bool,
+}
+
+/// A field of a frame that is excused because it has the value that was sent.
+pub(super) struct Excused {
+    /// This is the bit of the frame at which the field starts.
+    pub offset: usize,
+    pub width: u32,
+    sent: Arc<SentValues>,
+}
+
+impl Excused {
+    pub fn is_constant(&self) -> bool {
+        self.sent.is_constant
+    }
+
+    /// Returns whether the field has the value with which the frame of this index left.
+    #[inline]
+    pub fn holds(&self, frame: &[u8], index: u64) -> bool {
+        bits::read(frame, self.offset, self.width) == self.sent.values.at(index, self.sent.shuffle.at(index))
+    }
+}
+
+struct SetField {
+    /// This many bytes lie between the end of the field's header and the payload.
+    distance: usize,
+    protocol: Protocol,
+    name: &'static str,
+    sent: Arc<SentValues>,
+}
+
+/// The fields that a stream sets, among those that can make a frame look broken.
+pub(super) struct SetFields(Vec<SetField>);
+
+impl SetFields {
+    pub fn of(stream: &Stream) -> Self {
+        let mut fields = Vec::new();
+        for (start, layer) in stream.packet.placed() {
+            let Some(protocol) = layer.protocol() else { continue };
+            let distance = stream.packet.header_len() - start - layer.size();
+            for name in ODD_FIELDS {
+                let Some(generator) = layer.get(name) else { continue };
+                let sent = SentValues {
+                    values: Values::new(generator),
+                    shuffle: stream.shuffled_order(),
+                    is_constant: generator.constant().is_some(),
+                };
+                fields.push(SetField { distance, protocol, name, sent: Arc::new(sent) });
+            }
+        }
+        Self(fields)
+    }
+}
+
+/// Returns whether the spec gives a field a value that can make a packet a fragment.
+pub(crate) fn names_fragments(packet: &Packet) -> bool {
+    let ip_layers = packet.layers.iter().filter(|layer| layer.protocol().is_some_and(Protocol::is_ip));
+    ip_layers.flat_map(|layer| &layer.fields).any(|field| {
+        let (least, most) = field.value.bounds().unwrap_or((0, u128::MAX));
+        match &*field.name {
+            "mf" | "offset" => most > 0,
+            "next_header" => EXTENSION_HEADERS.iter().any(|number| (least..=most).contains(number)),
+            _ => false,
+        }
+    })
+}
+
+/// Returns whether `arrives` asks for this value in a field of this name, so that the device is meant to put it there.
+pub(super) fn is_asked_for(stream: &Stream, name: &str, value: u128) -> bool {
+    let layers = stream.arrives.iter().flat_map(|arrives| &arrives.layers);
+    let includes = |(least, most): (u128, u128)| (least..=most).contains(&value);
+    layers.filter_map(|layer| layer.get(name)).any(|expected| match expected {
+        Expected::Value(generator) => generator.bounds().is_some_and(includes),
+        Expected::AnyOf(ranges) => ranges.iter().copied().any(includes),
+    })
+}
+
+/// Returns whether the spec says what follows this header. A UDP port does not count, since any data may go to it.
+fn sets_next_protocol(layer: &Layer) -> bool {
+    let selector = layer.protocol().filter(|&protocol| protocol != Protocol::Udp).and_then(Protocol::selector);
+    selector.is_some_and(|name| layer.get(name).is_some())
+}
+
+/// Weighs what is odd about the headers of one frame.
+pub(super) struct Oddities<'a> {
+    expected: &'a ExpectedHeaders<'a>,
+    /// This is all of the frame before its payload.
+    head: &'a [u8],
+    index: u64,
+    /// The judgement holds for another frame only if these fields of it are as sent too.
+    pub excused: Vec<Excused>,
+}
+
+impl<'a> Oddities<'a> {
+    pub fn new(expected: &'a ExpectedHeaders<'a>, head: &'a [u8], index: u64) -> Self {
+        Self { expected, head, index, excused: Vec::new() }
+    }
+
+    /// Returns whether the spec sets this field of this header, and it has the value that was sent.
+    pub fn excuses(&mut self, found: &HeaderSpan, name: &str) -> bool {
+        let distance = self.head.len() - found.end();
+        let is_it = |set: &&SetField| set.distance == distance && set.protocol == found.protocol && set.name == name;
+        let Some(set) = self.expected.set_fields.0.iter().find(is_it) else { return false };
+        let Some(field) = found.protocol.field(name) else { return false };
+        let Some(offset) = found.locate(self.head, field) else { return false };
+        let excused = Excused { offset, width: field.width, sent: Arc::clone(&set.sent) };
+        let holds = excused.holds(self.head, self.index);
+        if holds {
+            self.excused.push(excused);
+        }
+        holds
+    }
+
+    /// Returns whether every fragment and every missing header among these is one that the spec means.
+    pub fn are_all_meant(&mut self, parts: &[Part<'_>]) -> bool {
+        let is_ip = |part: &Part<'_>| part.known().is_some_and(|found| found.protocol.is_ip());
+        let inner_ip = parts.iter().rposition(is_ip);
+        for (number, part) in parts.iter().enumerate() {
+            let Some(found) = part.known() else { continue };
+            // The last fragment of a frame can hold all of its payload.
+            if found.fragment && !self.is_fragment_meant(&found, Some(number) == inner_ip) {
+                return false;
+            }
+            let following = parts.get(number + 1).and_then(Part::known).map(|next| next.protocol);
+            if !self.is_announcement_meant(&found, following) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn value(&self, found: &HeaderSpan, name: &str) -> u128 {
+        found.protocol.field(name).and_then(|field| found.read(self.head, field)).unwrap_or(0)
+    }
+
+    fn is_sent_or_asked_for(&mut self, found: &HeaderSpan, name: &str) -> bool {
+        self.excuses(found, name) || is_asked_for(self.expected.stream, name, self.value(found, name))
+    }
+
+    fn is_fragment_meant(&mut self, ip: &HeaderSpan, is_innermost: bool) -> bool {
+        // A translator between IPv4 and IPv6 writes a fragment's fields in another form.
+        let is_translated = is_innermost && self.expected.inner_ip().is_some_and(|(_, sent)| sent != ip.protocol);
+        if is_translated && names_fragments(&self.expected.stream.packet) {
+            return true;
+        }
+        if ip.protocol == Protocol::Ipv6 {
+            return self.is_sent_or_asked_for(ip, "next_header");
+        }
+        ["mf", "offset"].iter().all(|name| self.value(ip, name) == 0 || self.is_sent_or_asked_for(ip, name))
+    }
+
+    /// Returns whether an IP or tunnel header announces the one that follows it, or else does as the spec means.
+    fn is_announcement_meant(&mut self, found: &HeaderSpan, following: Option<Protocol>) -> bool {
+        use Protocol::{Geneve, Gre, Ipv4, Ipv6, Vxlan};
+        if !matches!(found.protocol, Ipv4 | Ipv6 | Gre | Geneve | Vxlan) {
+            return true;
+        }
+        let distance = self.head.len() - found.end();
+        let is_missing = found.next.is_some() && found.next != following;
+        let Some(sent) = self.expected.sent_before(distance) else {
+            return !is_missing || self.expected.is_declared_in_arrives(distance);
+        };
+        // Behind extension headers that the device added, the protocol number is no longer where the spec put it.
+        let has_own_number = found.protocol == Ipv4 || (found.protocol == Ipv6 && found.len == IPV6_HEADER);
+        if has_own_number && sent.protocol() == Some(found.protocol) && (is_missing || sets_next_protocol(sent)) {
+            let name = if found.protocol == Ipv4 { "proto" } else { "next_header" };
+            return self.is_sent_or_asked_for(found, name);
+        }
+        let was_missing = sets_next_protocol(sent) && (distance == 0 || self.expected.has_hint(distance));
+        !is_missing
+            || was_missing
+            || sent.protocol() == Some(found.protocol)
+            || self.expected.is_declared_in_arrives(distance)
+    }
+}

@@ -1,0 +1,327 @@
+//! A frame whose payload is whole is not received if no host could read its headers, whatever fields the spec sets.
+//! Each case is judged live and from captures.
+
+use trafspec_ir::program::PortId;
+use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
+use trafspec_wire::checksum::sum;
+
+use crate::faulty_devices::{pcap, run_and_verify};
+use crate::mangle::{self, VXLAN};
+use crate::support::*;
+
+const IP: &str = "ipv4(src = 198.18.0.1, dst = 198.19.0.1, id = inc(0, count = 99))";
+const SIGNED_OR_NOT: [&str; 2] = ["signature = true", "signature = false"];
+
+type Change<'a> = &'a dyn Fn(&mut Vec<u8>);
+
+/// The device changes the frames from number `first` on.
+#[track_caller]
+fn judged(text: &str, expected: &[Verdict], first: usize, change: Change<'_>) {
+    let device = |frames: &mut Vec<Frame>| frames[first..].iter_mut().for_each(|frame| change(&mut frame.bytes));
+    for outcome in run_and_verify(text, device) {
+        assert_eq!(verdicts(&outcome), expected, "{text}\n{:#?}", outcome.checks);
+    }
+}
+
+#[track_caller]
+fn assert_received(attributes: &str, change: Change<'_>) {
+    judged(&spec(&format!("size = 128B, {attributes}"), "s.lost == 0 and s.corrupted == 0"), &[Pass], 0, change);
+}
+
+/// The first eight frames are left alone, so that the analyser's quick check is in use when the last two come.
+#[track_caller]
+fn assert_corrupted(attributes: &str, change: Change<'_>) {
+    judged(&spec(&format!("size = 128B, {attributes}"), "s.lost == 2 and s.corrupted == 2"), &[Pass], 8, change);
+}
+
+fn put(bytes: &mut [u8], at: usize, value: usize) {
+    bytes[at..at + 2].copy_from_slice(&(value as u16).to_be_bytes());
+}
+
+/// Returns a change that writes two bytes of the IPv4 header at byte 14, and mends its checksum.
+fn set_in_ipv4(at: usize, value: usize) -> impl Fn(&mut Vec<u8>) {
+    move |bytes| {
+        put(bytes, at, value);
+        mend_ipv4(bytes, 14);
+    }
+}
+
+fn relabel(protocol: usize) -> impl Fn(&mut Vec<u8>) {
+    set_in_ipv4(22, 64 << 8 | protocol)
+}
+
+fn mend_ipv4_length(bytes: &mut Vec<u8>) {
+    let len = bytes.len() - 14;
+    set_in_ipv4(16, len)(bytes);
+}
+
+fn into_pppoe(bytes: &mut Vec<u8>) {
+    let len = bytes.len() - 12;
+    bytes.splice(12..14, [0x88, 0x64, 0x11, 0, 0, 1, 0, 0, 0, 0x21]);
+    put(bytes, 18, len);
+}
+
+/// Puts the IPv4 packet in a GRE tunnel with a checksum.
+fn into_gre(bytes: &mut Vec<u8>) {
+    *bytes = wrap(&bytes[14..], 0, &[]);
+    bytes[34..42].copy_from_slice(&[0x80, 0, 8, 0, 0, 0, 0, 0]);
+    relabel(47)(bytes);
+    let checksum = !sum(&bytes[34..]);
+    put(bytes, 38, checksum.into());
+}
+
+/// Returns a spec that replays ten frames as `change` leaves them, and the folder that holds their capture.
+fn replay(to: &str, criterion: &str, change: Change<'_>) -> (String, tempfile::TempDir) {
+    let mut sent = frames(&first_trial(&compile(&spec("size = 128B", ""))));
+    sent.iter_mut().for_each(|frame| change(&mut frame.bytes));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sent.pcap");
+    std::fs::write(&path, pcap((0..).step_by(1_000_000).zip(sent.iter().map(|frame| &frame.bytes[..])))).unwrap();
+    let text = format!("replay s {{ from = a, to = {to}, file = {path:?} }}\ntest t {{ send s\nexpect {criterion} }}");
+    (format!("{PORTS}{text}"), folder)
+}
+
+#[test]
+fn an_error_that_quotes_a_frame_is_not_the_frame_whatever_announces_its_ip_header() {
+    for (eth, ip) in [("eth()", 14), ("eth(type = 0x0800)", 14), ("eth(type = 0x9000)", 14), ("eth() / mpls()", 18)] {
+        let text = spec(&format!("packet = {eth} / {IP} / udp(), size = 128B"), "s.lost == 10");
+        for is_in_pppoe in [false, true] {
+            let refuse = |frames: &mut Vec<Frame>| {
+                for frame in frames {
+                    frame.bytes = mangle::icmp_error(&frame.bytes, ip);
+                    if is_in_pppoe {
+                        into_pppoe(&mut frame.bytes);
+                    }
+                }
+            };
+            assert_passes(&through(&text, refuse));
+        }
+    }
+    assert_received(&format!("packet = eth() / {IP} / icmp(type = 3) / ipv4() / udp()"), &|_| {});
+}
+
+#[test]
+fn a_gre_checksum_must_be_right() {
+    for signature in SIGNED_OR_NOT {
+        let attributes = format!("packet = eth() / {IP} / udp(), {signature}");
+        assert_received(&attributes, &into_gre);
+        // No other checksum covers the two reserved bytes behind GRE's.
+        for at in [38, 40] {
+            let tunnel = |frames: &mut Vec<Frame>| {
+                frames.iter_mut().for_each(|frame| into_gre(&mut frame.bytes));
+                frames[8].bytes[at] ^= 1;
+            };
+            assert_passes(&through(&spec(&attributes, "s.corrupted == 1 and s.lost == 1"), tunnel));
+        }
+    }
+}
+
+#[test]
+fn a_replayed_tunnel_is_corrupted_by_broken_outer_headers() {
+    let into_vxlan = |bytes: &mut Vec<u8>| *bytes = wrap(bytes, 4789, &VXLAN);
+    let (tunnelled, _folder) = replay("b", "s.lost == 0\nexpect s.corrupted == 0", &into_vxlan);
+    let (plain, _folder) = replay("b", "s.lost == 0\nexpect s.corrupted == 0", &|_| {});
+    let faults: [Change<'_>; 4] =
+        [&set_in_ipv4(16, 60), &set_in_ipv4(20, 0x2000), &|bytes| put(bytes, 38, 30), &|bytes| put(bytes, 38, 900)];
+    judged(&tunnelled, &[Pass, Pass], 0, &|bytes| bytes.extend([0; 4]));
+    judged(&plain, &[Pass, Pass], 0, &into_vxlan);
+    for fault in faults {
+        judged(&tunnelled, &[Fail, Fail], 8, fault);
+        judged(&plain, &[Fail, Fail], 8, &|bytes| {
+            into_vxlan(bytes);
+            fault(bytes);
+        });
+    }
+
+    // A fault that was captured is excused, but excuses no other.
+    let (odd, _folder) = replay("b", "s.corrupted == 0", &|bytes| {
+        into_vxlan(bytes);
+        bytes[24] ^= 1;
+    });
+    judged(&odd, &[Pass], 0, &|_| {});
+    judged(&odd, &[Fail], 8, &set_in_ipv4(20, 0x2000));
+}
+
+#[test]
+fn a_header_that_is_announced_must_be_there() {
+    let remove_udp = |bytes: &mut Vec<u8>| {
+        bytes.drain(34..42);
+        mend_ipv4_length(bytes);
+    };
+    assert_corrupted("", &remove_udp);
+    assert_corrupted(&format!("packet = eth() / {IP} / udp() / raw(\"aa bb\")"), &remove_udp);
+    assert_corrupted("packet = eth() / ipv4(proto = 17) / udp()", &remove_udp);
+    assert_corrupted("packet = eth() / ipv4()", &relabel(17));
+}
+
+#[test]
+fn an_ether_type_that_is_no_encapsulation_is_garbled() {
+    for packet in [UDP, "eth(type = 0x9000)"] {
+        for shift in [2, 4] {
+            assert_corrupted(&format!("packet = {packet}"), &|bytes| drop(bytes.splice(0..0, vec![0; shift])));
+        }
+    }
+    assert_corrupted("packet = eth() / vlan(id = 20) / ipv4() / udp()", &|bytes| drop(bytes.drain(12..14)));
+    assert_received("", &|bytes| drop(bytes.splice(12..12, [0x89, 0x26, 0, 0, 0, 1])));
+    assert_received("", &|bytes| drop(bytes.splice(12..12, [0, 118, 0xaa, 0xaa, 3, 0, 0, 0])));
+    let private_tag = "arrives = eth(type = 0x1234) / raw(\"00 07 08 00\") / ipv4() / udp()";
+    assert_received(private_tag, &|bytes| drop(bytes.splice(12..12, [0x12, 0x34, 0, 7])));
+}
+
+#[test]
+fn a_field_that_the_spec_sets_excuses_only_the_value_that_was_sent() {
+    let cases: [(&str, Change<'_>); 12] = [
+        ("ipv4() / udp(length = 9)", &set_in_ipv4(16, 900)),
+        ("ipv4(length = 900) / udp()", &set_in_ipv4(16, 901)),
+        ("ipv4(length = inc(900, count = 99)) / udp()", &set_in_ipv4(16, 907)),
+        ("ipv4(mf = 0) / udp()", &set_in_ipv4(20, 0x2000)),
+        ("ipv4(mf = 1) / udp()", &set_in_ipv4(20, 0x2001)),
+        ("ipv4(offset = inc(1, count = 99)) / udp()", &set_in_ipv4(20, 8)),
+        ("ipv4() / udp(), arrives = eth() / ipv4(offset = 0) / udp()", &set_in_ipv4(20, 0x2000)),
+        ("ipv4(proto = 17) / udp()", &relabel(6)),
+        ("ipv4(proto = 99) / udp()", &relabel(6)),
+        ("ipv4(proto = inc(1, count = 99))", &relabel(8)),
+        ("ipv4() / udp(checksum = 0)", &|bytes| put(bytes, 40, 0xdead)),
+        ("ipv6(next_header = 17) / udp()", &|bytes| {
+            bytes.splice(54..54, [17, 0, 0, 1, 0, 0, 0, 7]);
+            bytes[19] += 8;
+            bytes[20] = 44;
+        }),
+    ];
+    for (packet, change) in cases {
+        assert_corrupted(&format!("packet = eth() / {packet}"), change);
+    }
+}
+
+#[test]
+fn odd_frames_that_arrive_as_sent_are_received() {
+    for packet in [
+        "ipv4(mf = cycle([0, 1]), offset = inc(0, count = 3)) / udp()",
+        "ipv4(proto = 6) / udp(length = random(0, 999))",
+        "ipv4(proto = 17)",
+        "ipv4(proto = 17) / raw(\"00 07 00 07\")",
+        "ipv4() / gre(type = 0x0800)",
+        "ipv4() / udp() / vxlan()",
+        "ipv6(next_header = 44) / raw(\"11 00 00 01 00 00 00 07\") / udp()",
+        "ipv6(next_header = inc(40, count = 9), length = 3)",
+        "ipv6() / udp(checksum = 0)",
+    ] {
+        let attributes = format!("packet = eth() / {packet}");
+        assert_received(&attributes, &|_| {});
+        assert_received(&attributes, &|bytes| drop(bytes.splice(12..12, [0x81, 0, 0, 5])));
+        assert_received(&attributes, &|bytes| *bytes = wrap(bytes, 4789, &VXLAN));
+    }
+    assert_received("packet = eth() / ipv4(length = 900) / udp()", &mend_ipv4_length);
+    assert_received("packet = eth() / ipv4() / udp(checksum = 0)", &|bytes| mangle::mend_checksums(bytes, 14));
+    assert_received("arrives = eth() / ipv4(mf = 1) / udp()", &set_in_ipv4(20, 0x2000));
+    assert_received("packet = eth() / ipv4(proto = 50), arrives = eth() / ipv4(proto = 51)", &relabel(51));
+}
+
+#[test]
+fn a_conversation_is_not_completed_by_packets_of_another_protocol() {
+    let text = format!(
+        "{PORTS}flow f {{ from = a, to = b, rate = 100cps, count = 20
+            packet = eth() / ipv4(src = 198.18.0.2, dst = 198.19.0.2) / udp(src = inc(2048, count = 99), dst = 80) }}
+        test t {{ send f\nexpect f.completed == 20 }}"
+    );
+    judged(&text, &[Pass], 0, &|_| {});
+    judged(&text, &[Fail], 12, &|bytes| {
+        bytes[23] = 1;
+        mangle::translate(bytes, 14);
+    });
+    judged(&text, &[Fail], 12, &|bytes| {
+        bytes.splice(38..42, [0, 0, 0, 0, 0, 0, 0, 0, 0x50, 0x10, 0, 0, 0, 0, 0, 0]);
+        bytes[23] = 6;
+        mend_ipv4_length(bytes);
+        mangle::mend_checksums(bytes, 14);
+    });
+}
+
+/// Returns a change that also gives the frame a router's MACs, so that they do not show whose it is.
+fn routed(change: Change<'_>) -> impl Fn(&mut Vec<u8>) {
+    move |bytes| {
+        bytes[..12].copy_from_slice(&[2, 9, 9, 9, 9, 1, 2, 9, 9, 9, 9, 2]);
+        change(bytes);
+    }
+}
+
+#[test]
+fn a_routed_leak_that_keeps_an_end_of_its_tuple_is_in_doubt() {
+    let denied = |attributes: &str| spec(&format!("to = none, size = 128B, {attributes}"), "s.misdirected == 0");
+    let unsigned = denied(&format!("packet = eth() / {IP} / udp(src = 1000), signature = false"));
+    let translate_into_pppoe = |bytes: &mut Vec<u8>| {
+        mangle::translate(bytes, 14);
+        into_pppoe(bytes);
+    };
+    let translate_and_relabel = |bytes: &mut Vec<u8>| {
+        mangle::translate(bytes, 14);
+        relabel(99)(bytes);
+    };
+    let changes: [Change<'_>; 5] =
+        [&relabel(99), &relabel(6), &relabel(1), &translate_into_pppoe, &translate_and_relabel];
+    for change in changes {
+        judged(&unsigned, &[Invalid], 0, &routed(change));
+    }
+    let (replayed, _folder) = replay("none", "s.misdirected == 0", &|_| {});
+    judged(&replayed, &[Invalid], 0, &routed(&translate_into_pppoe));
+
+    let relabel_and_shorten = |bytes: &mut Vec<u8>| {
+        bytes.truncate(70);
+        bytes[23] = 99;
+        mend_ipv4_length(bytes);
+    };
+    judged(&denied(""), &[Invalid], 0, &routed(&relabel_and_shorten));
+    let multicast = denied("packet = eth() / ipv4(src = 198.18.0.1, dst = 239.1.1.1) / udp()");
+    judged(&multicast, &[Invalid], 0, &|bytes| {
+        bytes[6..12].fill(2);
+        bytes.truncate(30);
+    });
+}
+
+#[test]
+fn a_routers_ping_of_our_address_raises_no_doubt() {
+    let ping = |frames: &mut Vec<Frame>| {
+        for frame in frames {
+            frame.port = PortId(1);
+            frame.bytes = wrap(&[0; 56], 0, &[]);
+            frame.bytes[23] = 1;
+            frame.bytes[30..36].copy_from_slice(&[198, 19, 0, 1, 8, 0]);
+            mangle::mend_checksums(&mut frame.bytes, 14);
+        }
+    };
+    assert_passes(&through(&spec("to = none", "s.misdirected == 0"), ping));
+}
+
+#[test]
+fn an_unsigned_frame_is_known_in_pppoe_and_without_its_udp_checksum() {
+    let unsigned = format!("packet = eth() / {IP} / udp(), signature = false");
+    let (replayed, _folder) = replay("b", "s.lost == 0", &|_| {});
+    let changes: [Change<'_>; 2] = [&into_pppoe, &|bytes| put(bytes, 40, 0)];
+    for change in changes {
+        assert_received(&unsigned, change);
+        judged(&replayed, &[Pass], 0, change);
+    }
+    judged(&replayed, &[Fail], 8, &|bytes| {
+        put(bytes, 40, 0);
+        bytes[60] ^= 1;
+    });
+    judged(&replayed, &[Fail], 8, &|bytes| {
+        into_pppoe(bytes);
+        put(bytes, 18, 30);
+    });
+}
+
+#[test]
+fn a_leak_whose_wrong_checksum_was_removed_is_not_taken_for_a_sound_streams_frame() {
+    let text = format!(
+        "{PORTS}stream good {{ from = a, to = b, packet = eth() / {IP} / udp(), signature = false, rate = 1000pps, count = 10 }}
+        stream wrong like good {{ to = none, packet = eth() / {IP} / udp(checksum = bad) }}
+        test t {{ send good, wrong\nexpect wrong.misdirected == 0 }}"
+    );
+    let leak = |frames: &mut Vec<Frame>| {
+        for frame in frames.iter_mut().filter(|frame| frame.departure.stream.index() == 1) {
+            put(&mut frame.bytes, 40, 0);
+        }
+    };
+    assert_eq!(through(&text, leak).verdict(), Invalid);
+}
