@@ -143,6 +143,14 @@ fn a_replayed_tunnel_is_corrupted_by_broken_outer_headers() {
 }
 
 #[test]
+fn a_vxlan_header_must_mark_its_vni_as_valid() {
+    let clear_flag = |bytes: &mut Vec<u8>| bytes[42] = 0;
+    assert_corrupted(&format!("packet = eth() / ipv4() / udp(checksum = 0) / vxlan() / {UDP}"), &clear_flag);
+    let (replayed, _folder) = replay("b", "s.corrupted == 2", &|bytes| *bytes = wrap(bytes, 4789, &VXLAN));
+    judged(&replayed, &[Pass], 8, &clear_flag);
+}
+
+#[test]
 fn a_header_that_is_announced_must_be_there() {
     let remove_udp = |bytes: &mut Vec<u8>| {
         bytes.drain(34..42);

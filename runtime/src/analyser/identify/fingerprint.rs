@@ -7,6 +7,8 @@ use trafspec_wire::Protocol;
 use trafspec_wire::checksum::{fold, sum};
 use trafspec_wire::dissect::{self, HeaderSpan};
 
+use crate::analyser::inspect::oddities::lacks_vxlan_flag;
+
 /// This position in [`Fingerprint::keys`] holds the hash of the whole frame.
 pub(super) const EXACT: usize = 0;
 /// This position holds the hash of what a router leaves alone.
@@ -55,6 +57,7 @@ struct Faults {
     too_short: u8,
     /// These are the tunnels' packets that are only fragments.
     fragments: u8,
+    vxlan_flags: u8,
 }
 
 impl Faults {
@@ -63,6 +66,7 @@ impl Faults {
             || self.too_long > sent.too_long
             || self.too_short > sent.too_short
             || self.fragments > sent.fragments
+            || self.vxlan_flags > sent.vxlan_flags
     }
 }
 
@@ -142,6 +146,7 @@ impl Fingerprint {
             }
             match found.protocol {
                 Protocol::Udp | Protocol::Gre => transport = Some(found),
+                Protocol::Vxlan => faults.vxlan_flags += u8::from(lacks_vxlan_flag(frame, &found)),
                 Protocol::Gtpu => gtpu_end = found.declared_end,
                 Protocol::Eth | Protocol::Vlan | Protocol::Mpls | Protocol::Ipv4 | Protocol::Ipv6 => {
                     if let Some(ip) = inner.filter(|outer| outer.protocol.is_ip()) {

@@ -112,6 +112,13 @@ fn sets_next_protocol(layer: &Layer) -> bool {
     selector.is_some_and(|name| layer.get(name).is_some())
 }
 
+/// Returns whether this is a VXLAN header that does not mark its VNI as valid, so that no endpoint takes it (RFC 7348).
+#[inline]
+pub(crate) fn lacks_vxlan_flag(frame: &[u8], found: &HeaderSpan) -> bool {
+    const VALID_VNI: u8 = 0x08;
+    found.protocol == Protocol::Vxlan && frame[found.start] & VALID_VNI == 0
+}
+
 /// Weighs what is odd about the headers of one frame.
 pub(super) struct Oddities<'a> {
     expected: &'a ExpectedHeaders<'a>,
@@ -142,7 +149,7 @@ impl<'a> Oddities<'a> {
         holds
     }
 
-    /// Returns whether every fragment and every missing header among these is one that the spec means.
+    /// Returns whether every fragment, missing header and missing flag among these is one that the spec means.
     pub fn are_all_meant(&mut self, parts: &[Part<'_>]) -> bool {
         let is_ip = |part: &Part<'_>| part.known().is_some_and(|found| found.protocol.is_ip());
         let inner_ip = parts.iter().rposition(is_ip);
@@ -150,6 +157,10 @@ impl<'a> Oddities<'a> {
             let Some(found) = part.known() else { continue };
             // The last fragment of a frame can hold all of its payload.
             if found.fragment && !self.is_fragment_meant(&found, Some(number) == inner_ip) {
+                return false;
+            }
+            // No spec can clear this flag.
+            if lacks_vxlan_flag(self.head, &found) {
                 return false;
             }
             let following = parts.get(number + 1).and_then(Part::known).map(|next| next.protocol);
