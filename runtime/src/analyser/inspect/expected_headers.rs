@@ -227,6 +227,6 @@ impl<'a> ExpectedHeaders<'a> {
         }
         // No host takes a packet of another protocol for a step of its conversation.
         let Some(sent) = self.stream.step.as_ref().and_then(|_| self.stream.tuple()) else { return true };
-        known().last().is_some_and(|innermost| innermost.protocol == sent.transport)
+        known().next_back().is_some_and(|innermost| innermost.protocol == sent.transport)
     }
 }
