@@ -245,6 +245,27 @@ fn a_conversation_is_not_completed_by_packets_of_another_protocol() {
     });
 }
 
+#[test]
+fn a_conversation_is_not_completed_by_data_that_became_resets() {
+    let text = format!(
+        "{PORTS}flow f {{ from = a, to = b, rate = 100cps, count = 20
+            packet = eth() / ipv4() / tcp(src = inc(2048, count = 99), dst = 80)
+            steps = [handshake, client(size = 200B), server(size = 200B), teardown] }}
+        test t {{ send f\nexpect f.completed == 20 }}"
+    );
+    let set_in_data = |flag: u8| {
+        move |bytes: &mut Vec<u8>| {
+            if bytes.len() > 100 {
+                bytes[47] |= flag;
+                mangle::mend_checksums(bytes, 14);
+            }
+        }
+    };
+    const PUSH: u8 = 8;
+    judged(&text, &[Pass], 0, &set_in_data(PUSH));
+    judged(&text, &[Fail], 80, &set_in_data(trafspec_wire::tcp_flags::RST));
+}
+
 /// Returns a change that also gives the frame a router's MACs, so that they do not show whose it is.
 fn routed(change: Change<'_>) -> impl Fn(&mut Vec<u8>) {
     move |bytes| {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use trafspec_ir::program::{Expected, Generator, Header, Layer, Packet};
 use trafspec_wire::dissect::HeaderSpan;
-use trafspec_wire::{Protocol, bits};
+use trafspec_wire::{Protocol, bits, tcp_flags};
 
 use super::ether_type;
 use super::expected_headers::{ExpectedHeaders, Part};
@@ -16,6 +16,9 @@ use super::oddities::{Excused, Oddities};
 use super::tuple::TuplePlace;
 
 const WORD: usize = 8;
+/// These flags say which step of a conversation a segment is. A device may change the others.
+const STEP_FLAGS: u8 = tcp_flags::SYN | tcp_flags::ACK | tcp_flags::FIN | tcp_flags::RST;
+const TCP_FLAGS_AT: usize = 13;
 
 #[derive(Default)]
 pub(super) struct HeaderMask {
@@ -173,6 +176,14 @@ impl HeaderMask {
             } else if set_checksum.is_none() || was_absent {
                 mask.add_checksum(found, last_ip, covered_trailer, is_tunnel || was_absent);
             }
+        }
+        if let Some(step) = &expected.stream.step
+            && let Some(tcp) = known.last().filter(|last| last.protocol == Protocol::Tcp)
+        {
+            if (head[tcp.start + TCP_FLAGS_AT] ^ step.flags) & STEP_FLAGS != 0 {
+                return None;
+            }
+            structure_bits[tcp.start + TCP_FLAGS_AT] |= STEP_FLAGS;
         }
         for field in oddities.excused {
             if field.is_constant() {
