@@ -67,8 +67,10 @@ proc exit {code} {
 if {[dict get $hal::faults signal] eq ""} { package ifneeded Tclx 8.4 {error "TclX is hidden"} } else { package require Tclx }
 proc unknown {args} { hal::reject "no such command: $args" }
 
-# Time passes at once here.
+# Time passes at once here, except in the wait for an action, which is a real command and takes real time.
+rename after realAfter
 proc after {milliseconds} {
+    if {[info level] > 1 && [string match *runAction [lindex [info level -1] 0]]} { return [realAfter $milliseconds] }
     incr hal::slept $milliseconds
     if {[hal::fault signal] ne "" && [dict size $hal::sending]} {
         exec sh -c "kill -[hal::fault signal] [pid]"
