@@ -3,6 +3,8 @@
 use trafspec_wire::{Protocol, dissect, tcp_flags};
 
 const TCP_HEADER: usize = 20;
+/// ECE and CWR, which a device that does not take part in ECN may clear.
+pub(super) const ECN_FLAGS: u8 = 0xc0;
 
 #[derive(Clone, Copy)]
 pub(super) struct EmptySegment {
@@ -23,7 +25,7 @@ impl EmptySegment {
         let port = |at: usize| u16::from_be_bytes([tcp[at], tcp[at + 1]]);
         let number = |at: usize| u32::from_be_bytes([tcp[at], tcp[at + 1], tcp[at + 2], tcp[at + 3]]);
         let seq = number(4);
-        let flags = tcp[13];
+        let flags = tcp[13] & !ECN_FLAGS;
         let sum = if flags & tcp_flags::ACK == 0 { 0 } else { seq.wrapping_add(number(8)) };
         Some(Self { seq, flags, sum, ports: [port(0), port(2)], end })
     }

@@ -9,7 +9,7 @@ use trafspec_ir::units::Nanos;
 use trafspec_ir::values::{Shuffle, Values};
 use trafspec_wire::signature::TrialTag;
 
-use super::segment::EmptySegment;
+use super::segment::{ECN_FLAGS, EmptySegment};
 use crate::analyser::count::tracker::Tracker;
 
 /// This many send times are kept for a step whose frames do not arrive.
@@ -65,7 +65,7 @@ fn numbers(stream: &Stream, tag: u64) -> Option<Numbers> {
 impl<'a> TcpStep<'a> {
     /// Returns `None` for any other kind of stream.
     pub fn new(stream: &'a Stream) -> Option<Self> {
-        let flags = stream.step.as_ref().filter(|step| step.empty_tcp)?.flags;
+        let flags = stream.step.as_ref().filter(|step| step.empty_tcp)?.flags & !ECN_FLAGS;
         let (_, stride) = sequence(stream, "seq", 0)?;
         let untagged = numbers(stream, 0)?;
         let tagged = numbers(stream, 1)?;
