@@ -132,7 +132,8 @@ impl StreamResults {
             return false;
         };
         let expected = (2 * (three - six)).min(three - all);
-        lost >= FEWEST_FRAMES_OF_OUTAGE && last - three <= expected + 1
+        let missing: Vec<f64> = (0..=last).map(missing_by).collect();
+        lost >= FEWEST_FRAMES_OF_OUTAGE && (last - three <= expected + 1 || bunches_go_on(&missing, lost))
     }
 
     /// Frames and bytes that were due before that many seconds. Each copy counts.
@@ -159,6 +160,35 @@ impl StreamResults {
         // In a mix of sizes the bytes stray by the largest frame, not by the mean.
         [frames, frames * LARGE_FRAME.max(all_bytes / all_frames.max(1.0))]
     }
+}
+
+/// Whether losses come in bunches that may not have ended, as when neighbouring routes are dead and each gets its turn.
+///
+/// `missing` has the frames that were overdue at the end of each interval. Say that it rises in intervals 30, 35, 40
+/// and so on up to 95, of 100. The 5 quiet intervals at the end are then no sign that the losses have stopped.
+fn bunches_go_on(missing: &[f64], lost: f64) -> bool {
+    // Rounding moves the count by a frame or two.
+    const BUNCH: f64 = 3.0;
+    // A frame is lost only if it is missing from then on, which leaves out those that waited in a queue.
+    let mut for_good = missing.to_vec();
+    let mut least = lost - (BUNCH - 1.0);
+    for frames in for_good.iter_mut().rev() {
+        least = least.min(*frames);
+        *frames = least;
+    }
+    let mut rises = Vec::new();
+    let mut counted = 0.0;
+    for (interval, &frames) in for_good.iter().enumerate() {
+        if frames >= counted + BUNCH {
+            rises.push(interval);
+            counted = frames;
+        }
+    }
+    let mut pauses: Vec<usize> = rises.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    pauses.sort_unstable();
+    // The longest pause may lie between two separate outages, so the next one is taken as the usual pause.
+    let ([.., usual, _], Some(last_rise)) = (&pauses[..], rises.last()) else { return false };
+    *usual > 1 && missing.len() - last_rise <= 2 * usual + 1
 }
 
 impl TrialResults {

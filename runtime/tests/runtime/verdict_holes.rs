@@ -103,6 +103,21 @@ fn a_class_or_a_route_that_never_comes_back_leaves_the_outage_open() {
 }
 
 #[test]
+fn neighbouring_routes_that_never_come_back_leave_the_outage_open() {
+    let packet = "packet = eth() / ipv4(dst = inc(198.19.0.1, count = 256)) / udp()";
+    let text = spec(&format!("{packet}, rate = 5kpps, count = 5000"), "s.outage <= 50ms");
+    for dead in [0..8, 100..116, 240..256] {
+        for (back_at, verdict) in [(3500, Pass), (5000, Invalid)] {
+            let is_lost = |index: u64| dead.contains(&(index % 256)) && (1250..back_at).contains(&index);
+            let outcome = through(&text, |frames| frames.retain(|frame| !is_lost(frame.departure.index)));
+            assert_eq!(verdicts(&outcome), [verdict], "{dead:?}");
+        }
+    }
+    let is_in_two_outages = |index: u64| (500..600).contains(&index) || (4000..4100).contains(&index);
+    assert_passes(&through(&text, |frames| frames.retain(|frame| !is_in_two_outages(frame.departure.index))));
+}
+
+#[test]
 fn a_slow_flow_that_never_comes_back_leaves_the_outage_open() {
     let text = format!(
         "{PORTS}flow f {{ from = a, to = b, rate = 20cps, count = 20, steps = [handshake, teardown]
