@@ -14,7 +14,7 @@ pub(super) struct Estimate {
     pub strays: Option<Strays>,
     /// This is what `strays` would be if the frames in doubt were such frames too. Only a result has it.
     pub possible_strays: Option<Strays>,
-    /// Whether this is a result that counts received or lost frames, of which not one was received.
+    /// Whether this is a result that counts deliveries or losses, of traffic of which nothing was delivered.
     pub is_of_no_arrivals: bool,
 }
 

@@ -3,11 +3,11 @@
 //! A condition is true, false or undecided. An undecided part stays undecided under `not`, so that a missing result can
 //! never be turned into a pass. It is outweighed only by `or` with a true part, or by `and` with a false one.
 
-use trafspec_ir::program::{Expr, Operator, ResultRef, Value};
+use trafspec_ir::program::{Expr, Metric, Operator, ResultRef, Value};
 
 use super::Verdict;
 use super::estimate::{ArithmeticError, Estimate, apply_to, corners};
-use super::observations::{Observation, Observations};
+use super::observations::{Observation, Observations, counts_deliveries};
 
 #[derive(Clone)]
 pub(super) enum Evaluated {
@@ -78,8 +78,8 @@ impl<'a> Evaluator<'a> {
             Expr::Result(result) => self.result(result),
             Expr::Apply(operator, operands) => {
                 if operator.comparison().is_some() {
-                    self.against_fixed_limit = !relates_results(expr);
-                    if !self.against_fixed_limit {
+                    self.against_fixed_limit = !relates_results(expr, |_| true);
+                    if relates_results(expr, counts_deliveries) {
                         self.check_something_arrived(expr)?;
                     }
                 }
@@ -95,7 +95,7 @@ impl<'a> Evaluator<'a> {
     /// shares out what it forwards, so they need a frame that it forwarded.
     fn check_something_arrived(self, comparison: &'a Expr) -> Result<(), Undecided> {
         let mut limits = None;
-        for result in comparison.results() {
+        for result in comparison.results().into_iter().filter(|result| counts_deliveries(result.metric)) {
             match self.observations.get(result) {
                 Observation::Known(estimate) if estimate.is_of_no_arrivals => {
                     limits = limits.or(estimate.limits.as_ref());
@@ -134,14 +134,15 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// Whether results are set against each other anywhere in this, by a comparison, a difference or a ratio.
-fn relates_results(expr: &Expr) -> bool {
+/// Whether results of some kind are set against each other anywhere in this, by a comparison, a difference or a ratio.
+fn relates_results(expr: &Expr, is_of_kind: fn(Metric) -> bool) -> bool {
     let Expr::Apply(operator, operands) = expr else { return false };
     let relates = operator.comparison().is_some() || matches!(operator, Operator::Subtract | Operator::Divide);
-    if relates && operands.iter().filter(|operand| !operand.results().is_empty()).count() > 1 {
+    let has_result = |operand: &&Expr| operand.results().iter().any(|result| is_of_kind(result.metric));
+    if relates && operands.iter().filter(has_result).count() > 1 {
         return true;
     }
-    operands.iter().any(relates_results)
+    operands.iter().any(|operand| relates_results(operand, is_of_kind))
 }
 
 fn truth_of(value: &Result<Evaluated, Undecided>) -> Option<bool> {

@@ -215,14 +215,24 @@ impl<'a> Observations<'a> {
                     estimate.widen(measured.value, UNBOUNDED, why);
                 }
                 estimate.strays = strays_of(result, measured, summary);
-                if metric.counts_arrivals() || matches!(metric, Metric::Lost | Metric::Loss) {
-                    let received = summary.get(Metric::Received).value();
+                if counts_deliveries(metric) {
+                    let delivered = if counts_conversations(metric) { metric } else { Metric::Received };
+                    let received = summary.get(delivered).value();
                     estimate.is_of_no_arrivals = received.is_some_and(|frames| frames.value.is_zero());
                 }
                 Observation::Known(Box::new(estimate))
             }
         }
     }
+}
+
+fn counts_conversations(metric: Metric) -> bool {
+    matches!(metric, Metric::Completed | Metric::Cps | Metric::Transactions | Metric::Tps)
+}
+
+/// Whether a result says how much of the traffic the device delivered, or how much it did not.
+pub(super) fn counts_deliveries(metric: Metric) -> bool {
+    metric.counts_arrivals() || matches!(metric, Metric::Lost | Metric::Loss) || counts_conversations(metric)
 }
 
 /// What a result would be if the frames that arrived and were not received counted too.
@@ -256,6 +266,20 @@ fn possible_strays_of(
     in_doubt: Option<(u64, &str)>,
 ) -> Option<Strays> {
     let (frames, why) = in_doubt?;
+    if counts_conversations(result.metric) {
+        // Each frame in doubt may be the one step that a conversation lacks.
+        let is_count = matches!(result.metric, Metric::Completed | Metric::Transactions);
+        let if_counted =
+            Quantity { value: if is_count { measured.value + frames.into() } else { UNBOUNDED }, ..measured };
+        return Some(Strays {
+            if_counted,
+            if_nothing_arrived: Quantity { value: Exact::ZERO, ..measured },
+            range: [measured, if_counted],
+            forbids_extras: false,
+            is_loss: false,
+            why: why.to_owned(),
+        });
+    }
     let strays = strays_of(result, measured, &summary.with_more_strays(frames))?;
     Some(Strays { why: why.to_owned(), ..strays })
 }

@@ -149,7 +149,14 @@ impl<'a, 'c> Session<'a, 'c> {
             let excess_loss = Exact::from(lost) - request.allowed_loss * sent.into();
             let mut end = match uncleanness(&results) {
                 Some(what) => TrialEnd::Unclean(what),
-                None if excess_loss.is_positive() => TrialEnd::Lossy,
+                None if excess_loss.is_positive() => match results.possible_strays(&self.subject(request.member), None)
+                {
+                    // What seems lost may have got through in disguise, so the trial shows no limit of the device.
+                    Some((frames, _)) if Exact::from(frames) >= excess_loss && !results.tester.has_doubts() => {
+                        TrialEnd::Unclean(format!("{} in doubt", Quantity::number(frames)))
+                    }
+                    _ => TrialEnd::Lossy,
+                },
                 None => TrialEnd::Passed,
             };
             if let Some(why) = self.invalidity(trial, &results, &summary, request, &end) {

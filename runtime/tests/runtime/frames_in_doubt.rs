@@ -48,3 +48,37 @@ fn a_search_does_not_pass_trials_whose_unsigned_frames_were_changed() {
     assert_ne!(verdicts(&changed), [Pass]);
     assert_passes(&through(&text, |frames| frames.retain(|frame| frame.departure.index % 10 != 0)));
 }
+
+const FLOW: &str = "flow f { from = a, to = b, rate = 100cps, steps = [client(syn, ece, cwr), server(syn, ack, ece)]
+    packet = eth() / ipv4() / tcp(src = inc(1024, count = 30), dst = 80) }";
+
+/// A device that changes the TCP header of each conversation from this one on, and mends the checksum.
+fn rewrites_tcp(first: u64, change: fn(&mut [u8])) -> impl FnMut(&mut Vec<Frame>) {
+    move |frames| {
+        frames.sort_by_key(|frame| frame.arrival);
+        for frame in frames.iter_mut().filter(|frame| frame.departure.index >= first) {
+            change(&mut frame.bytes[IP + 20..]);
+            mangle::mend_checksums(&mut frame.bytes, IP);
+        }
+    }
+}
+
+#[test]
+fn conversations_with_other_sequence_numbers_are_not_taken_for_blocked() {
+    let limits = "send f for 300ms\n expect f.completed <= 10\n expect f.cps <= 50cps";
+    let search = "measure m = connection_capacity(f, rest = 0s)\n expect m.connections <= 15";
+    for (test, criteria) in [(limits, 2), (search, 1)] {
+        let text = format!("{PORTS}{FLOW}\ntest t {{ {test} }}");
+        assert_eq!(verdicts(&through(&text, rewrites_tcp(10, |tcp| tcp[4] ^= 0x55))), vec![Invalid; criteria]);
+        assert_passes(&through(&text, |frames| {
+            frames.sort_by_key(|frame| frame.arrival);
+            frames.retain(|frame| frame.departure.index < 10);
+        }));
+    }
+}
+
+#[test]
+fn a_device_may_clear_the_ecn_flags_of_a_handshake() {
+    let text = format!("{PORTS}{FLOW}\ntest t {{ send f for 300ms\n expect f.completed == 30 }}");
+    assert_passes(&through(&text, rewrites_tcp(0, |tcp| tcp[13] &= 0x3f)));
+}

@@ -205,10 +205,23 @@ fn results_that_are_equal_only_because_nothing_arrived_do_not_pass() {
         "s[1].received ~= s[2].received within 10%
         s[1].loss <= s[2].loss
         abs(s[1].rx.bps - s[2].rx.bps) < 1kbps
-        not (s[1].lost > s[2].lost)",
+        not (s[1].lost > s[2].lost)
+        s[1].rx.bps / s[1].tx.bps >= s[2].rx.bps / s[2].tx.bps
+        abs(s[1].received - s[2].received) <= 5% * s.sent",
     );
     assert_passes(&through(&text, forwards(2)));
-    assert_eq!(verdicts(&through(&text, forwards(0))), [Fail; 4]);
+    assert_eq!(verdicts(&through(&text, forwards(0))), [Fail; 6]);
     // These ask that nothing arrives, and what was sent is their evidence.
     assert_passes(&through(&family("s[1].lost == s[1].sent\ns[1].received + s[2].received == 0"), forwards(0)));
+}
+
+#[test]
+fn two_flows_are_not_alike_because_neither_completed() {
+    let text = format!(
+        "{PORTS}flow f for i in 1..2 {{ from = a, to = b, rate = 100cps, count = 10
+          packet = eth() / ipv4() / udp(src = inc(1024, count = 99), dst = i) }}
+        test t {{ send f\n expect f[1].completed == f[2].completed\n expect f[1].cps ~= f[2].cps within 1% }}"
+    );
+    assert_passes(&through(&text, |frames| frames.sort_by_key(|frame| frame.arrival)));
+    assert_eq!(verdicts(&through(&text, Vec::clear)), [Fail; 2]);
 }

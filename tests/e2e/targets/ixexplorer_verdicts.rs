@@ -45,7 +45,7 @@ fn a_broken_device_fails_each_kind_of_criterion() {
         ("class(be).rx.bps >= 1184kbps", "lost 1", FAIL, ""),
         ("s.outage < 2ms", "lost 2", FAIL, ""),
         ("s.loss <= all.loss", "lost 1100", FAIL, "nothing arrived of any"),
-        ("s.received ~= b.received within 1%", "lost 1100", FAIL, "nothing arrived of any"),
+        ("abs(s.received - b.received) <= 1% * s.sent", "lost 1100", FAIL, "nothing arrived of any"),
         ("s.latency.max < 7us", "latency 6000", FAIL, ""),
         ("s.latency.p99 < 7us", "latency 8000", FAIL, ""),
         ("s.lost == 1 or s.latency.mean == 5us", "lost 2 latency 6000", FAIL, ""),

@@ -53,7 +53,7 @@ proc evaluate {expression {wanted 1} {view measured}} {
     if {$view ne "measured" || $operator ni {< > <= >= == != near nearShare}} { return $reading }
 
     set results [resultsIn $expression]
-    if {[lindex $reading 0] eq "value" && [setsResultsAgainstEachOther $expression] && [areOfNoArrivals $results]} {
+    if {[lindex $reading 0] eq "value" && [comparesNoArrivals $expression]} {
         return {fail "nothing arrived of any of the results that it compares"}
     }
     set isMet [expr {$operator in {== near nearShare} && $reading eq {value 1 1}}]
@@ -81,9 +81,10 @@ proc evaluate {expression {wanted 1} {view measured}} {
 }
 
 # Results that count received or lost frames are all alike on a device that drops everything, which proves nothing.
-proc areOfNoArrivals {results} {
-    foreach result $results {
-        if {![regexp {^(received|rx\..*|lost|loss)$} [lindex $result 3]]} { return 0 }
+proc comparesNoArrivals {expression} {
+    set deliveries {^(received|rx\..*|lost|loss)$}
+    if {![setsResultsAgainstEachOther $expression $deliveries]} { return 0 }
+    foreach result [resultsIn $expression $deliveries] {
         if {[evaluate [lreplace $result 3 3 received] 1 ceiling] ne {value 0 0}} { return 0 }
     }
     return 1
@@ -99,22 +100,24 @@ proc forbidsExtras {operator results wanted} {
 }
 
 # Two searches that both reached line rate are equal, and are then compared by their figures.
-proc setsResultsAgainstEachOther {expression} {
+proc setsResultsAgainstEachOther {expression {metrics .}} {
     set operands [lassign $expression operator]
     if {$operator in {number notMeasured trialResult measureResult}} { return 0 }
     if {$operator in {< > <= >= == != near nearShare subtract divide}
-        && [llength [resultsIn [lindex $operands 0]]] && [llength [resultsIn [lindex $operands 1]]]} { return 1 }
-    foreach operand $operands { if {[setsResultsAgainstEachOther $operand]} { return 1 } }
+        && [llength [resultsIn [lindex $operands 0] $metrics]]
+        && [llength [resultsIn [lindex $operands 1] $metrics]]} { return 1 }
+    foreach operand $operands { if {[setsResultsAgainstEachOther $operand $metrics]} { return 1 } }
     return 0
 }
 
-proc resultsIn {expression} {
+# `metrics` is a regular expression for the names of the results that are wanted.
+proc resultsIn {expression {metrics .}} {
     switch [lindex $expression 0] {
         number - notMeasured { return {} }
-        trialResult - measureResult { return [list $expression] }
+        trialResult - measureResult { return [lsearch -all -inline -regexp -index 3 [list $expression] $metrics] }
     }
     set results {}
-    foreach operand [lrange $expression 1 end] { lappend results {*}[resultsIn $operand] }
+    foreach operand [lrange $expression 1 end] { lappend results {*}[resultsIn $operand $metrics] }
     return $results
 }
 
