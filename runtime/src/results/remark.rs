@@ -143,6 +143,10 @@ remarks! {
     Fault "rx_starved" RxStarved { port: String } =>
         "{port} ran out of buffers to receive into, so the tester may have missed frames\n\
          lower the rate, or give the tester idle CPUs";
+    /// `net_af_packet` reassembled IPv4 fragments, or kept lone ones
+    Fault "fragments_hidden" FragmentsHidden { port: String } =>
+        "IPv4 fragments reached this host, and {port} does not show them as they came\n\
+         use `driver = \"linux\"`, since `net_af_packet` has the kernel reassemble them";
     /// The tester dropped frames that it had counted as sent
     Fault "tx_dropped" TxDropped { frames: u64, port: String } =>
         "the tester dropped {frames} frames that should have left {port}\n\

@@ -7,6 +7,7 @@ on_both_drivers!(
     ctrl_c_reports_what_there_is_as_invalid,
     the_testers_own_drops_are_invalid,
     a_link_that_is_lost_is_invalid,
+    fragments_do_not_pass_unseen,
     an_interface_that_is_down_is_invalid,
     an_interface_that_the_host_uses_is_refused,
 );
@@ -43,6 +44,17 @@ fn the_testers_own_drops_are_invalid(driver: &str) {
     let flood = "for ((n = 0; n < 3000; n++)); do echo; done >/dev/udp/198.18.1.2/9";
     let script = format!("run & sending; kill -STOP $!; device bash -c '{flood}'; kill -CONT $!; wait $!");
     invalid(Lab::new(driver).with("--mtu", "9000").script(&script).run(&spec("1000pps", "1500ms"))).says("dropped");
+}
+
+fn fragments_do_not_pass_unseen(driver: &str) {
+    let whole = spec("1000pps", "50ms").replace("rate =", "size = 1000B, rate =");
+    let run = Lab::new(driver).with("--device", "ip route add 198.18.1.2 dev r1 mtu 576").run(&whole);
+    // DPDK's `net_af_packet` has the kernel reassemble them.
+    if driver == "dpdk" {
+        invalid(run).says("IPv4 fragments reached this host");
+    } else {
+        assert_eq!(run.exits(1).count("s", "corrupted"), 50);
+    }
 }
 
 fn a_link_that_is_lost_is_invalid(driver: &str) {

@@ -12,6 +12,8 @@ pub(super) struct CounterDelta {
     /// Frames with a bad FCS or length, which may be the device's doing.
     rx_errors: u64,
     pub rx_oversize: u64,
+    /// Whether the kernel kept IPv4 fragments from the tester.
+    reassembled: bool,
     /// Whether a ring may have overflowed uncounted.
     ring_filled: bool,
     /// Whether an XDP program may have kept arrivals from the tester.
@@ -51,6 +53,7 @@ impl CounterDelta {
             rx_starved: rise(|status| status.rx_starved) > 0,
             rx_errors: rise(|status| status.rx_errors),
             rx_oversize: rise(|status| status.rx_oversize),
+            reassembled: rise(|status| status.reassembled) > 0,
             ring_filled: rise(|status| status.ring_fills) > 0,
             hidden_by_xdp: (before.has_xdp || after.has_xdp) && !saw_every_arrival,
             tx_drops: rise(|status| status.tx_drops).max(missing_frames(before, after, sent)),
@@ -93,6 +96,9 @@ impl CounterDelta {
         }
         if self.rx_oversize > 0 {
             remarks.push(Remark::RxOversize { frames: self.rx_oversize, port: port() });
+        }
+        if self.reassembled {
+            remarks.push(Remark::FragmentsHidden { port: port() });
         }
         if self.hidden_by_xdp {
             remarks.push(Remark::XdpAttached { port: port(), interface: interface() });

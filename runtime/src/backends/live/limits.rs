@@ -1,6 +1,6 @@
 //! What a trial asks that its ports cannot do, found before anything is sent.
 
-use trafspec_ir::program::{Expected, Generator, Layer, Packet, PortId};
+use trafspec_ir::program::{Expected, Packet, PortId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::{FCS_LEN, Protocol};
@@ -106,12 +106,9 @@ pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
 pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<Remark> {
     let mut caveats: Vec<Remark> = ports.iter().flat_map(|port| port.capabilities.caveats.clone()).collect();
     for stream in &trial.streams {
-        let is_set = |ip: &Layer, field| ip.get(field).is_some_and(|value| *value != Generator::Constant(0));
-        let fragments = stream.packet.outer_ip().is_some_and(|ip| is_set(ip, "mf") || is_set(ip, "offset"));
         let change = match is_dot1q(&stream.packet) {
             Some(false) => "turns the outer tag into 802.1Q",
-            _ if stream.replay.is_some() => "changes any 802.1ad tags and IPv4 fragments",
-            _ if fragments => "reassembles the fragments",
+            _ if stream.replay.is_some() => "changes any 802.1ad tags",
             _ => continue,
         };
         let altering = stream

@@ -77,6 +77,8 @@ pub(crate) struct Status {
     pub kernel_drops: u64,
     /// How many of `kernel_drops` were in fact received, or are among `rx_drops` too.
     pub unclaimed: u64,
+    /// IPv4 fragments that the kernel kept from the tester, to put them together.
+    pub reassembled: u64,
     /// Frames with a bad FCS or length.
     pub rx_errors: u64,
     /// Frames that were too long for the port's MTU or buffers.

@@ -172,6 +172,15 @@ struct Watching {
     driver: Counters,
 }
 
+/// The driver has the kernel reassemble IPv4 fragments, which is counted only for the whole network namespace.
+fn fragments_taken_for_reassembly() -> io::Result<u64> {
+    let tables = fs::read_to_string("/proc/thread-self/net/snmp")?;
+    let mut rows = tables.lines().filter(|line| line.starts_with("Ip:")).map(str::split_whitespace);
+    let mut columns = rows.next().into_iter().flatten().zip(rows.next().into_iter().flatten());
+    let count = columns.find(|(name, _)| *name == "ReasmReqds").and_then(|(_, count)| count.parse().ok());
+    count.ok_or_else(|| io::Error::other("/proc/net/snmp has no count of reassembled fragments"))
+}
+
 impl Monitor for Watching {
     fn status(&mut self) -> io::Result<Status> {
         // Later releases of the driver read the socket's count too. Each read resets it, so the sum is right.
@@ -186,6 +195,7 @@ impl Monitor for Watching {
         }
         // The driver counts as sent the frames that the kernel refuses.
         status.tx_drops = driver.tx_drops + self.watch.interface.tx_dropped;
+        status.reassembled = fragments_taken_for_reassembly()?;
         Ok(status)
     }
 
