@@ -243,6 +243,8 @@ fn strays_of(result: &ResultRef, measured: Quantity, summary: &Summary) -> Optio
         summary.loss_factors()?.map(|factor| measured.value * factor)
     } else if result.metric.counts_arrivals() {
         [summary.with_extra_frames(result.metric, summary.strays().into()), Exact::ZERO]
+    } else if counts_conversations(result.metric) {
+        [summary.with_strays_as_steps(result.metric)?, Exact::ZERO]
     } else {
         return None;
     };
@@ -252,7 +254,7 @@ fn strays_of(result: &ResultRef, measured: Quantity, summary: &Summary) -> Optio
         if_counted,
         if_nothing_arrived,
         range: in_order(measured, if_counted),
-        forbids_extras: !is_loss && (counts_everything || summary.expects_nothing()),
+        forbids_extras: result.metric.counts_arrivals() && (counts_everything || summary.expects_nothing()),
         is_loss,
         why: format!("frames that are not counted as received arrived too ({strays})"),
     })
@@ -266,20 +268,6 @@ fn possible_strays_of(
     in_doubt: Option<(u64, &str)>,
 ) -> Option<Strays> {
     let (frames, why) = in_doubt?;
-    if counts_conversations(result.metric) {
-        // Each frame in doubt may be the one step that a conversation lacks.
-        let is_count = matches!(result.metric, Metric::Completed | Metric::Transactions);
-        let if_counted =
-            Quantity { value: if is_count { measured.value + frames.into() } else { UNBOUNDED }, ..measured };
-        return Some(Strays {
-            if_counted,
-            if_nothing_arrived: Quantity { value: Exact::ZERO, ..measured },
-            range: [measured, if_counted],
-            forbids_extras: false,
-            is_loss: false,
-            why: why.to_owned(),
-        });
-    }
     let strays = strays_of(result, measured, &summary.with_more_strays(frames))?;
     Some(Strays { why: why.to_owned(), ..strays })
 }

@@ -354,3 +354,17 @@ fn a_leak_whose_wrong_checksum_was_removed_is_not_taken_for_a_sound_streams_fram
     };
     assert_eq!(through(&text, leak).verdict(), Invalid);
 }
+
+#[test]
+fn an_extension_header_that_arrives_does_not_name_is_an_alteration() {
+    let add_hop_by_hop = |bytes: &mut Vec<u8>| {
+        bytes.splice(54..54, [17, 0, 1, 4, 0, 0, 0, 0]);
+        bytes[20] = 0;
+        let len = bytes.len() - 54;
+        put(bytes, 18, len);
+    };
+    for (arrives, verdict) in [("ipv6()", Fail), ("ipv6(next_header = 0)", Pass)] {
+        let attributes = format!("packet = eth() / ipv6() / udp(), arrives = eth() / {arrives} / udp()");
+        judged(&spec(&attributes, "s.altered == 0"), &[verdict], 0, &add_hop_by_hop);
+    }
+}

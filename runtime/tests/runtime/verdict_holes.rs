@@ -132,3 +132,18 @@ fn a_slow_flow_that_never_comes_back_leaves_the_outage_open() {
         assert_eq!(verdicts(&outcome), [verdict]);
     }
 }
+
+#[test]
+fn a_firewall_that_lets_damaged_steps_through_has_not_blocked_them() {
+    let text = format!(
+        "{PORTS}flow f {{ from = a, to = b, rate = 100cps, count = 20, steps = [client(size = 200B), server(size = 200B)]
+          packet = eth() / ipv4() / udp(src = inc(1024, count = 99), dst = 53) }}
+        test t {{ send f\nexpect f.completed == 0\nexpect f.transactions == 0\nexpect f.cps < 10cps }}"
+    );
+    assert_passes(&through(&text, Vec::clear));
+    let damaged = through(&text, |frames| {
+        frames.sort_by_key(|frame| frame.arrival);
+        frames.iter_mut().for_each(|frame| frame.bytes[100] ^= 1);
+    });
+    assert_eq!(verdicts(&damaged), [Fail; 3]);
+}

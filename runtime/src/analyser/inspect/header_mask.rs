@@ -140,7 +140,11 @@ impl HeaderMask {
             head_len,
             trailer: frame.len() - end,
             is_wrapped: parts.iter().any(|part| matches!(part, Part::Unknown)) || known.iter().any(is_added_icmp),
-            named_fields: expected.stream.arrives.as_ref().and_then(|arrives| NamedFields::find(arrives, &parts, head)),
+            named_fields: expected
+                .stream
+                .arrives
+                .as_ref()
+                .and_then(|arrives| NamedFields::find(arrives, &expected.stream.packet, &parts, head)),
             ..Self::default()
         };
         let mut structure_bits = vec![0; frame.len()];
@@ -278,16 +282,26 @@ impl HeaderMask {
     }
 }
 
+/// Returns whether the spec sets a field that can announce IPv4 options or IPv6 extension headers.
+fn speaks_of_options<V>(packet: &Packet<V>) -> bool {
+    packet.layers.iter().any(|layer| layer.get("ihl").is_some() || layer.get("next_header").is_some())
+}
+
 impl NamedFields {
     /// Returns `None` if the headers that arrived are not the ones that `arrives` asks for.
-    fn find(arrives: &Packet<Expected>, parts: &[Part<'_>], head: &[u8]) -> Option<Self> {
+    fn find(arrives: &Packet<Expected>, sent: &Packet, parts: &[Part<'_>], head: &[u8]) -> Option<Self> {
         let left_out = parts.get(arrives.layers.len()..)?;
         if !left_out.iter().all(Part::may_be_left_out) {
             return None;
         }
+        let may_have_options = speaks_of_options(sent) || speaks_of_options(arrives);
         let mut named = Self::default();
         for (layer, part) in arrives.layers.iter().zip(parts) {
             match (part, &layer.header) {
+                // IPv4 options and IPv6 extension headers are a part of the stack too.
+                (Part::Known(found), _) if found.protocol.is_ip() && found.len > layer.size() && !may_have_options => {
+                    return None;
+                }
                 (Part::Known(found), Header::Standard(protocol)) if found.protocol == *protocol => {}
                 (Part::Opaque(Header::Raw(_), start), Header::Raw(bytes)) => named.raw.push((*start, bytes.clone())),
                 (Part::Opaque(found, _), wanted) if *found == wanted => {}

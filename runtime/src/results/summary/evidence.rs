@@ -6,7 +6,7 @@
 use trafspec_ir::program::{Figure, Metric, TrafficId};
 use trafspec_ir::units::{Exact, Quantity};
 
-use super::{Summary, rate};
+use super::{Summary, divide, rate};
 
 pub(crate) enum MissingEvidence {
     /// The test never put the question to the device, so a criterion is invalid. Holds what to change.
@@ -137,6 +137,22 @@ impl Summary {
         let mean_size = Exact::from(self.sent_bytes) / self.sent.max(1).into();
         let bytes = Exact::from(self.arrived.bytes) + extra * mean_size;
         rate(metric, frames, bytes, self.receiving_window()).unwrap_or_default()
+    }
+
+    /// What a result of conversations would be if each misdirected or corrupted frame were the one step that a
+    /// conversation lacks. This is `None` if there is no such frame, or no such conversation.
+    pub(crate) fn with_strays_as_steps(&self, metric: Metric) -> Option<Exact> {
+        let is_of_transactions = matches!(metric, Metric::Transactions | Metric::Tps);
+        let counted = if is_of_transactions { self.transactions? } else { self.completed? };
+        let mut more = self.lost.min(self.arrived.misdirected + self.arrived.corrupted);
+        if !is_of_transactions {
+            more = more.min(self.started.saturating_sub(counted.count));
+        }
+        if more == 0 {
+            return None;
+        }
+        let count = Exact::from(counted.count + more);
+        if matches!(metric, Metric::Cps | Metric::Tps) { divide(count, counted.window.0).ok() } else { Some(count) }
     }
 
     /// How many of the conversations begun in a second had a tuple that was still open.
