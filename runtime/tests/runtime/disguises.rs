@@ -203,6 +203,23 @@ fn a_replay_has_a_latency_though_a_router_drops_its_arp() {
 }
 
 #[test]
+fn unsigned_arp_does_not_leak_unseen_behind_a_trailer_or_a_pseudowire() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("arp.pcap");
+    std::fs::write(&path, pcap([(0, &mangle::chatter()[0][..])].into_iter())).unwrap();
+    let replay = format!(
+        "{PORTS}replay s {{ from = a, to = none, file = {path:?} }}\ntest t {{ send s\nexpect s.misdirected == 0 }}"
+    );
+    let stream = spec("to = none, signature = false, packet = eth() / arp()", "s.misdirected == 0");
+    let pseudowire = [2, 9, 9, 9, 9, 1, 2, 9, 9, 9, 9, 2, 0x88, 0x47, 0, 1, 1, 64, 0, 0, 0, 0];
+    for text in [replay, stream] {
+        judged(&text, &[Pass], Vec::clear);
+        judged(&text, &[Invalid], in_place(|bytes| bytes.extend([1, 2, 3, 4])));
+        judged(&text, &[Invalid], each(|bytes| vec![[&pseudowire[..], &bytes].concat()]));
+    }
+}
+
+#[test]
 fn the_classes_of_a_long_plan_are_totalled_without_visiting_its_frames() {
     let attributes = "packet = eth() / ipv4(dscp = mix([ef, be], [1, 4])) / udp(), rate = 50%, count = 5_000_000_003";
     let trial = first_trial(&compile(&spec(&format!("{attributes}, size = cycle([64B, 100B])"), "")));

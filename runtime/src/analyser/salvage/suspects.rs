@@ -58,7 +58,8 @@ impl Analyser<'_> {
                 None => self.evidence_of_replay(id, stream.from == arrival.port, frame),
             };
             let may_be_changed = !is_of_another_trial && self.may_be_changed_beyond_knowing(id, stream, arrival, frame);
-            suspects.add(id, evidence.max(if may_be_changed { Evidence::Weak } else { Evidence::None }));
+            let is_in_doubt = may_be_changed || self.may_be_in_unknown_tunnel(id, stream, arrival.bytes);
+            suspects.add(id, evidence.max(if is_in_doubt { Evidence::Weak } else { Evidence::None }));
         }
         if is_of_another_trial {
             return suspects;
@@ -112,10 +113,6 @@ impl Analyser<'_> {
     }
 
     fn evidence_of_replay(&mut self, stream: StreamId, is_at_sender: bool, frame: &UnknownFrame<'_>) -> Evidence {
-        // Hosts answer and ask for each other's addresses, whatever is being replayed.
-        if frame.is_arp {
-            return Evidence::None;
-        }
         let mut evidence = Evidence::None;
         for packet in &frame.packets {
             if self.by_content.has_sent_between(stream, packet.addresses) {
@@ -132,6 +129,16 @@ impl Analyser<'_> {
             evidence = evidence.max(Evidence::Headers);
         }
         evidence
+    }
+
+    /// Returns whether the frame holds, behind other headers, the MACs of an unsigned frame that is not IP.
+    fn may_be_in_unknown_tunnel(&mut self, id: StreamId, stream: &Stream, bytes: &[u8]) -> bool {
+        const BOTH_MACS: usize = 12;
+        const LONGEST_TUNNEL: usize = 128;
+        if stream.signed || (stream.replay.is_none() && stream.packet.outer_ip().is_some()) {
+            return false;
+        }
+        bytes.windows(BOTH_MACS).skip(1).take(LONGEST_TUNNEL).any(|macs| self.by_content.has_sent_between(id, macs))
     }
 
     /// Returns whether the frame could be this stream's though none of its headers says so.
