@@ -142,6 +142,11 @@ impl<'a> Observations<'a> {
             if let Some(summary) = &row.summary {
                 estimate.possible_strays = possible_strays_of(result, measured, summary, row.possible_strays);
             }
+            if let Some(loss) = row.heavy_loss {
+                let why = "a stream lost more than `loss` at this rate, though all of them together did not; lower \
+                           `loss`, or measure each with `class_throughput`";
+                estimate.widen(measured.value * (Exact::ONE - loss), measured.value, why);
+            }
             if row.ended_unclean {
                 let why = "the search ended at a trial that was not clean, so the device may forward more; see that \
                            trial in the report's log";

@@ -62,6 +62,8 @@ pub struct Row {
     pub(crate) untested: Option<Untested>,
     /// Whether a trial that was not clean ended the search. Its figures then meet no upper limit.
     pub(crate) ended_unclean: bool,
+    /// A member's own loss at the rate found, if it is more than the search allowed of all the members together.
+    pub(crate) heavy_loss: Option<Exact>,
     /// The counts that frames in doubt may raise, each with the reason.
     pub(crate) in_doubt: Vec<(Metric, String)>,
     /// How many frames in doubt may be misdirected, corrupted or repeated ones of this row, and why.
@@ -125,6 +127,7 @@ impl Row {
             bounds: Vec::new(),
             untested: None,
             ended_unclean: false,
+            heavy_loss: None,
             in_doubt: Vec::new(),
             possible_strays: None,
         }
@@ -192,6 +195,7 @@ impl Row {
         total.bounds = Self::summed_bounds(rows);
         total.untested = rows.iter().find_map(|row| row.untested);
         total.ended_unclean = rows.iter().any(|row| row.ended_unclean);
+        total.heavy_loss = rows.iter().filter_map(|row| row.heavy_loss).max();
         total.in_doubt = rows.iter().flat_map(|row| row.in_doubt.iter().cloned()).collect();
         for row in rows {
             total.add_possible_strays(row.possible_strays);

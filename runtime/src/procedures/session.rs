@@ -77,6 +77,8 @@ pub(super) struct Session<'a, 'c> {
     members: HashSet<TrafficId>,
     /// The traffic of which a frame has been received in any trial, or for flows, a conversation completed.
     delivered: HashSet<TrafficId>,
+    /// The members that lost more than their part of the allowed loss in the last trial that passed, and their loss.
+    heavy_losses: Vec<(usize, Exact)>,
 }
 
 impl<'a, 'c> Session<'a, 'c> {
@@ -105,6 +107,7 @@ impl<'a, 'c> Session<'a, 'c> {
             done: 0,
             members,
             delivered: HashSet::new(),
+            heavy_losses: Vec::new(),
         }
     }
 
@@ -184,6 +187,11 @@ impl<'a, 'c> Session<'a, 'c> {
 
             self.done += 1;
             self.note_deliveries(&results);
+            if end == TrialEnd::Passed && request.member.is_none() && lost > 0 {
+                self.heavy_losses = self.losses_beyond(request.allowed_loss, &results);
+            } else if end == TrialEnd::Passed {
+                self.heavy_losses.clear();
+            }
             let is_unclean = matches!(end, TrialEnd::Unclean(_));
             if is_unclean {
                 self.note(UNCLEAN_TRIALS.to_owned());
@@ -210,6 +218,18 @@ impl<'a, 'c> Session<'a, 'c> {
                 self.delivered.insert(stream.traffic);
             }
         }
+    }
+
+    fn losses_beyond(&self, allowed_loss: Exact, results: &TrialResults) -> Vec<(usize, Exact)> {
+        let mut losses = Vec::new();
+        for member in 0..self.measure.traffic.len() {
+            let (sent, lost) = self.sent_and_lost(&results.summary(&self.subject(Some(member)), None));
+            let loss = Exact::from(lost) / sent.max(1).into();
+            if loss > allowed_loss {
+                losses.push((member, loss));
+            }
+        }
+        losses
     }
 
     /// For flows these are the conversations that were begun, and those that were not completed.
@@ -383,6 +403,9 @@ impl<'a, 'c> Session<'a, 'c> {
     /// The whole keeps its figure if faster trials showed that the device delivers the members that were left out. If
     /// none did, the search may have passed only by leaving them out.
     pub fn mark_untested_in_search(&self, rows: &mut [Row], rates: &[Exact]) {
+        for &(member, loss) in &self.heavy_losses {
+            rows[member + 1].heavy_loss = Some(loss.min(Exact::ONE));
+        }
         for (member, &rate) in rates.iter().enumerate() {
             if rate.is_zero() {
                 continue;

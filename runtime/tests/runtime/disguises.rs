@@ -220,6 +220,21 @@ fn unsigned_arp_does_not_leak_unseen_behind_a_trailer_or_a_pseudowire() {
 }
 
 #[test]
+fn an_icmp_error_of_our_own_does_not_leak_unseen_once_it_is_damaged() {
+    let packet = "eth() / ipv4() / icmp(type = 3) / ipv4(src = 10.0.0.1, dst = 10.0.0.2) / udp()";
+    let text = spec(&format!("to = none, packet = {packet}"), "s.misdirected == 0");
+    let spoil_signature = |bytes: &mut Vec<u8>| {
+        let len = bytes.len();
+        bytes[len - 14] ^= 0x55;
+        bytes[len - 3] ^= 0x55;
+    };
+    for outcome in run_and_verify(&text, in_place(spoil_signature)) {
+        assert_ne!(verdicts(&outcome), [Pass]);
+    }
+    judged(&text, &[Pass], Vec::clear);
+}
+
+#[test]
 fn the_classes_of_a_long_plan_are_totalled_without_visiting_its_frames() {
     let attributes = "packet = eth() / ipv4(dscp = mix([ef, be], [1, 4])) / udp(), rate = 50%, count = 5_000_000_003";
     let trial = first_trial(&compile(&spec(&format!("{attributes}, size = cycle([64B, 100B])"), "")));

@@ -325,3 +325,15 @@ fn a_flow_of_which_no_conversation_completed_has_no_rate() {
     let measure = "measure m = connection_rate([f, g], loss = 2%, duration = 1s, rest = 0s)";
     assert_simulated(flows, measure, &[("m.g.cps > 10cps", Fail), ("m.f.cps > 10cps", Pass)]);
 }
+
+#[test]
+fn a_stream_is_not_credited_with_a_rate_at_which_it_took_all_the_loss() {
+    let criteria = [("m.small.pps >= 100pps", Invalid), ("m.small.pps >= 10pps", Pass), ("m.pps >= 9kpps", Pass)];
+    let measure = format!("measure m = throughput([s, small], loss = 3%, {QUICK})");
+    let text = text("stream small like s { rate = 2% }", &measure, &criteria);
+    let outcome = through(&text, |frames| {
+        frames.retain(|frame| frame.departure.stream.0 == 0 || frame.departure.index % 10 == 0);
+    });
+    assert_verdicts(&outcome, &criteria);
+    assert_passes(&through(&text, |_| {}));
+}

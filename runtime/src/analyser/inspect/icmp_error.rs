@@ -18,9 +18,13 @@ use trafspec_wire::dissect::{self, HeaderSpan};
 const QUOTE_HEADERS: usize = 28;
 
 pub(crate) fn is_error_header(frame: &[u8], header: &HeaderSpan) -> bool {
-    match header.protocol {
-        Protocol::Icmp => matches!(frame[header.start], 3..=5 | 11 | 12),
-        Protocol::Icmpv6 => matches!(frame[header.start], 1..=127 | 137),
+    is_error_type(header.protocol, frame[header.start])
+}
+
+pub(crate) fn is_error_type(protocol: Protocol, kind: u8) -> bool {
+    match protocol {
+        Protocol::Icmp => matches!(kind, 3..=5 | 11 | 12),
+        Protocol::Icmpv6 => matches!(kind, 1..=127 | 137),
         _ => false,
     }
 }

@@ -17,6 +17,7 @@ use trafspec_wire::signature::Signature;
 
 use super::packet::UnknownFrame;
 use super::pattern::Evidence;
+use crate::analyser::inspect::icmp_error::is_error_type;
 use crate::analyser::{Analyser, Arrival};
 
 /// The streams for which the evidence is strongest.
@@ -43,6 +44,15 @@ impl Suspects {
             self.streams.retain(|&stream| passes(stream));
         }
     }
+}
+
+/// Returns whether a stream has an ICMP header whose type may be that of an error.
+fn may_send_icmp_errors(stream: &Stream) -> bool {
+    stream.packet.layers.iter().any(|layer| {
+        let Some((protocol, kind)) = layer.protocol().zip(layer.get("type")) else { return false };
+        let is_icmp = matches!(protocol, Protocol::Icmp | Protocol::Icmpv6);
+        is_icmp && kind.constant().is_none_or(|kind| is_error_type(protocol, kind as u8))
+    })
 }
 
 impl Analyser<'_> {
@@ -149,6 +159,10 @@ impl Analyser<'_> {
         arrival: Arrival<'_>,
         frame: &UnknownFrame<'_>,
     ) -> bool {
+        // A device's own errors go back to the sender, so one on another port may be an error that the stream sent.
+        if frame.is_icmp_error && stream.from != arrival.port && may_send_icmp_errors(stream) {
+            return true;
+        }
         // What a device sends of its own accord is whole, and is multicast or has no ports.
         if frame.is_multicast() {
             return frame.ends_within_headers;
