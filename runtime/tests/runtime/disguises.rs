@@ -235,6 +235,15 @@ fn an_icmp_error_of_our_own_does_not_leak_unseen_once_it_is_damaged() {
 }
 
 #[test]
+fn a_cut_frame_that_is_not_ip_does_not_leak_unseen_in_a_tunnel_or_from_another_mac() {
+    let text =
+        spec("to = none, size = 200B, packet = eth(dst = 01:0c:cd:01:00:01, type = 0x88b8)", "s.misdirected == 0");
+    judged(&text, &[Invalid], each(|bytes| vec![wrap(&bytes[..128], 4789, &VXLAN)]));
+    judged(&text, &[Invalid], each(|bytes| vec![[&bytes[..6], &[2, 9, 9, 9, 9, 2], &bytes[12..128]].concat()]));
+    judged(&text, &[Pass], each(|_| mangle::chatter()));
+}
+
+#[test]
 fn the_classes_of_a_long_plan_are_totalled_without_visiting_its_frames() {
     let attributes = "packet = eth() / ipv4(dscp = mix([ef, be], [1, 4])) / udp(), rate = 50%, count = 5_000_000_003";
     let trial = first_trial(&compile(&spec(&format!("{attributes}, size = cycle([64B, 100B])"), "")));

@@ -11,6 +11,8 @@ use super::packet::{Packet, UnknownFrame};
 
 /// This much of the start of a payload is compared.
 const PAYLOAD_START: usize = 8;
+/// These bytes start the group MACs that IEEE 802.1 keeps for the protocols of bridges.
+const BRIDGE_GROUPS: [u8; 5] = [0x01, 0x80, 0xc2, 0, 0];
 
 type Bounds = RangeInclusive<u128>;
 
@@ -237,15 +239,25 @@ impl StreamPattern {
             };
         }
         let has_type = frame.ether_type.is_some_and(|found| self.ether_type.contains(&found.into()));
+        // A switch sends its own LLDP, STP and LACP to the same groups, from its own MAC.
+        let may_be_devices_own = frame.is_arp || destination.starts_with(&BRIDGE_GROUPS);
         if has_source && has_destination && has_type && self.is_signed && !frame.is_arp {
             Evidence::Certain
         } else if has_source && has_type {
             Evidence::Headers
-        } else if has_source && has_destination {
+        } else if has_destination && (has_source || (has_type && !may_be_devices_own)) {
             Evidence::Weak
         } else {
             Evidence::None
         }
+    }
+
+    /// Returns whether these are the destination and the source MAC of a stream that has no IP header.
+    pub fn is_known_only_by(&self, macs: &[u8]) -> bool {
+        let (destination, source) = macs.split_at(6);
+        self.packets.is_empty()
+            && self.source_mac.contains(&number(source))
+            && self.destination_mac.contains(&number(destination))
     }
 
     /// Returns whether the frame has a wrong checksum, and damage to one address or port could explain it.

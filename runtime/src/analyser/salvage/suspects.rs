@@ -141,14 +141,15 @@ impl Analyser<'_> {
         evidence
     }
 
-    /// Returns whether the frame holds, behind other headers, the MACs of an unsigned frame that is not IP.
+    /// Returns whether the frame holds, behind other headers, the MACs of one of this stream's that is not IP.
     fn may_be_in_unknown_tunnel(&mut self, id: StreamId, stream: &Stream, bytes: &[u8]) -> bool {
         const BOTH_MACS: usize = 12;
         const LONGEST_TUNNEL: usize = 128;
-        if stream.signed || (stream.replay.is_none() && stream.packet.outer_ip().is_some()) {
-            return false;
+        let mut places = bytes.windows(BOTH_MACS).skip(1).take(LONGEST_TUNNEL);
+        match &self.salvager.patterns[id.index()] {
+            Some(pattern) => stream.packet.outer_ip().is_none() && places.any(|macs| pattern.is_known_only_by(macs)),
+            None => places.any(|macs| self.by_content.has_sent_between(id, macs)),
         }
-        bytes.windows(BOTH_MACS).skip(1).take(LONGEST_TUNNEL).any(|macs| self.by_content.has_sent_between(id, macs))
     }
 
     /// Returns whether the frame could be this stream's though none of its headers says so.
