@@ -6,7 +6,7 @@ use trafspec_ir::units::{Nanos, Quantity};
 use super::Analyser;
 use super::count::tracker::Tracker;
 use super::identify::lookalikes::{
-    doubt_among_identical_steps, doubt_of_copies, doubt_of_damaged_twins, doubt_of_duplicates,
+    doubt_among_classes, doubt_among_identical_steps, doubt_of_copies, doubt_of_damaged_twins, doubt_of_duplicates,
     mark_lookalikes_unmeasured,
 };
 use crate::results::{Remark, TesterReport, TrialResults, count_conversations};
@@ -28,10 +28,14 @@ impl Analyser<'_> {
         let mut uncertain = self.salvager.take_uncertainties();
         for (tracker, sent) in self.trackers.into_iter().zip(by_stream) {
             let was_ever_ambiguous = tracker.was_ever_ambiguous;
+            let may_be_other_class = tracker.may_be_other_class && tracker.has_several_classes();
             let (results, missing_steps) = tracker.finish(sent, tester.late);
             if was_ever_ambiguous {
                 uncertain.extend(doubt_of_duplicates(sent.stream, &results));
                 uncertain.extend(doubt_of_damaged_twins(sent.stream, &results));
+            }
+            if may_be_other_class {
+                uncertain.extend(doubt_among_classes(sent.stream, &results));
             }
             streams.push(results);
             missing.push(missing_steps);

@@ -24,6 +24,8 @@ pub(crate) enum Doubt {
     MayBeLate,
     /// The streams are steps with identical frames, and it is not known which of them had a fault.
     WhichStep,
+    /// The stream's frames differ only in their DSCP, and it is not known which of its classes had a fault.
+    WhichClass,
     /// A capture lacks frames, or has only their start.
     NotCaptured,
 }
@@ -55,6 +57,10 @@ impl Doubt {
             Self::WhichStep => {
                 "several steps send identical frames, so it is not known which of them had the fault; \
                  ask about the whole flow, or give each step a `size`"
+            }
+            Self::WhichClass => {
+                "unsigned frames differ only in their DSCP, so it is not known which class had the fault; \
+                 give each class its own stream and ports, or make them differ with `ipv4(id = inc(0, count = 65536))`"
             }
             Self::NotCaptured => {
                 "a capture lacks frames or has only their start, and they may be this traffic's; \
@@ -129,7 +135,7 @@ impl TrialResults {
                     let (below, above) = self.if_copies(uncertainty, result);
                     (above, below)
                 }
-                Doubt::WhichStep => self.if_another_step(uncertainty, result),
+                Doubt::WhichStep | Doubt::WhichClass => self.if_another_part(uncertainty, result),
                 // The margins of the captures allow for these, and name the file.
                 Doubt::NotCaptured => (0, 0),
             };
@@ -159,7 +165,7 @@ impl TrialResults {
                     !is_counted && suspects.next().is_some()
                 }
                 Doubt::NotCaptured => suspects.next().is_some(),
-                Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep => false,
+                Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass => false,
             };
             if may_be_strays {
                 let (frames, _) = found.get_or_insert((0, uncertainty.doubt.reason()));
@@ -252,11 +258,14 @@ impl TrialResults {
         }
     }
 
-    /// Returns how many frames the result of one step would lose and gain if the faults were other steps'.
-    fn if_another_step(&self, uncertainty: &Uncertainty, result: &ResultRef) -> (u64, u64) {
-        let is_of_one_step = matches!(result.subject, Subject::Step(..));
+    /// Returns how many frames the result of one step or class would lose and gain if the faults were another's.
+    fn if_another_part(&self, uncertainty: &Uncertainty, result: &ResultRef) -> (u64, u64) {
+        let is_of_one_part = matches!(
+            (uncertainty.doubt, &result.subject),
+            (Doubt::WhichStep, Subject::Step(..)) | (Doubt::WhichClass, Subject::Class(_))
+        );
         let is_of_arrivals = result.metric.needs().iter().any(|need| matches!(need, Need::Arrivals | Need::Strays));
-        if is_of_one_step && is_of_arrivals && self.suspects(uncertainty).any(|it| covers(&result.subject, it)) {
+        if is_of_one_part && is_of_arrivals && self.suspects(uncertainty).any(|it| covers(&result.subject, it)) {
             (uncertainty.frames, uncertainty.frames)
         } else {
             (0, 0)

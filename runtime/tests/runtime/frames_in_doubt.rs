@@ -1,6 +1,6 @@
 //! Frames that may be ours, or may be another stream's, must not let a limit or a search pass.
 
-use trafspec_runtime::judge::Verdict::{Invalid, Pass};
+use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
 
 use crate::mangle;
 use crate::support::*;
@@ -81,4 +81,20 @@ fn conversations_with_other_sequence_numbers_are_not_taken_for_blocked() {
 fn a_device_may_clear_the_ecn_flags_of_a_handshake() {
     let text = format!("{PORTS}{FLOW}\ntest t {{ send f for 300ms\n expect f.completed == 30 }}");
     assert_passes(&through(&text, rewrites_tcp(0, |tcp| tcp[13] &= 0x3f)));
+}
+
+#[test]
+fn a_class_of_unsigned_frames_is_not_credited_with_another_ones() {
+    let text = |id: &str| {
+        let attributes =
+            format!("signature = false, count = 2, packet = eth() / ipv4(dscp = cycle([ef, be]){id}) / udp()");
+        spec(&attributes, "class(ef).lost == 0\nclass(ef).received > 0\nclass(be).lost == 0")
+    };
+    let drops_ef = |frames: &mut Vec<Frame>| {
+        frames.remove(0);
+        frames.iter_mut().for_each(route);
+    };
+    assert_eq!(verdicts(&through(&text(""), drops_ef)), [Invalid; 3]);
+    assert_eq!(verdicts(&through(&text(", id = inc(0, count = 9)"), drops_ef)), [Fail, Fail, Pass]);
+    assert_passes(&through(&text(""), |frames| frames.iter_mut().for_each(route)));
 }

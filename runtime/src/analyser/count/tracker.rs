@@ -37,6 +37,8 @@ pub(crate) struct Tracker<'a> {
     pub ambiguous: bool,
     /// This is set with `ambiguous` for frames that are known by their content, and no caller clears it.
     pub was_ever_ambiguous: bool,
+    /// A frame was taken for one with another DSCP, which has a twin that it may have been.
+    pub may_be_other_class: bool,
     /// An arrival could have been this stream's or another's.
     pub has_lookalike: bool,
     /// A frame arrived that may as well be that of a stream with other destinations.
@@ -86,6 +88,7 @@ impl<'a> Tracker<'a> {
             arrived_early: false,
             ambiguous: false,
             was_ever_ambiguous: false,
+            may_be_other_class: false,
             has_lookalike: false,
             may_be_swapped: false,
             flaw: None,

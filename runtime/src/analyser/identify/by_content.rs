@@ -232,6 +232,11 @@ impl ContentMatcher {
                 tracker.ambiguous = true;
                 tracker.was_ever_ambiguous = true;
             }
+            if !fingerprint.has_dscp_of(&sent.fingerprint) {
+                let has_twin =
+                    sent.next_identical_at[kind] <= arrival.time || sent.previous_identical[kind] != sent.index;
+                trackers[stream.index()].may_be_other_class |= has_twin;
+            }
             // What seems to be a duplicate may be the same frame of an earlier loop, overtaken by this loop's.
             let tracker = &mut trackers[stream.index()];
             if !tracker.awaits(sent.index, arrival.port)

@@ -251,6 +251,10 @@ impl Fingerprint {
         by_dscp || by_vlan
     }
 
+    pub fn has_dscp_of(&self, sent: &Self) -> bool {
+        self.dscp == sent.dscp
+    }
+
     /// Returns how many zeros have been added to the frame that was sent, if it has no length field to say so.
     pub fn padding_beyond(&self, sent: &Self) -> usize {
         self.unmeasured_len.saturating_sub(sent.unmeasured_len).into()

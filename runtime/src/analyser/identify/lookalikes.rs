@@ -76,3 +76,9 @@ pub(crate) fn doubt_of_damaged_twins(id: StreamId, stream: &StreamResults) -> Op
         frames,
     })
 }
+
+/// Returns the doubt that a fault leaves among a stream's classes, if its frames differ in nothing but their DSCP.
+pub(crate) fn doubt_among_classes(id: StreamId, stream: &StreamResults) -> Option<Uncertainty> {
+    let frames = stream.lost() + stream.total(|tally| tally.duplicates + tally.misdirected);
+    (frames > 0).then(|| Uncertainty { port: None, doubt: Doubt::WhichClass, streams: vec![id], frames })
+}
