@@ -1,10 +1,11 @@
 //! Results that are known only to lie within limits.
 
-use trafspec_ir::program::{Metric, PortId, ResultRef, Subject};
+use trafspec_ir::program::{Metric, PortId, ResultRef};
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::TrialResults;
 use super::stalls::STALLED;
+use super::summary::port_asked_about;
 use super::uncertain::Spread;
 
 /// How far the truth may be from what was measured. A criterion that this could overturn is invalid.
@@ -36,7 +37,7 @@ impl TrialResults {
         if let Some(least) = self.least_without_stalls(result, measured) {
             return Some(([least, measured], STALLED));
         }
-        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
+        let port = port_asked_about(&result.subject, result.at);
         let margins = self.margins.iter().filter(|margin| {
             (margin.metrics)(result.metric) && margin.port.zip(port).is_none_or(|(one, other)| one == other)
         });

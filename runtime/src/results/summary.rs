@@ -107,11 +107,16 @@ fn time_covered(streams: &[&StreamResults]) -> Time {
     total
 }
 
+/// The one port that a result is about, as in `b.received` or `s.at(b).received`.
+pub(super) fn port_asked_about(subject: &Subject, at: Option<PortId>) -> Option<PortId> {
+    if let Subject::Port(port) = subject { Some(*port) } else { at }
+}
+
 impl TrialResults {
     /// With `at`, only the frames that were sent to that port, or arrived on it, are counted.
     pub fn summary(&self, subject: &Subject, at: Option<PortId>) -> Summary {
         let streams = self.streams_of(subject);
-        let port = if let Subject::Port(port) = subject { Some(*port) } else { at };
+        let port = port_asked_about(subject, at);
         let dscp = if let Subject::Class(dscp) = subject { Some(*dscp) } else { None };
 
         let mut summary = Summary { provided: self.provided.clone(), ..Summary::default() };

@@ -1,9 +1,10 @@
 //! Frames of which the analyser could not tell what they were, and how far that can move each result.
 
-use trafspec_ir::program::{Direction, Metric, Need, PortId, ResultRef, Subject};
+use trafspec_ir::program::{Metric, Need, PortId, ResultRef, Subject};
 use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Exact;
 
+use super::summary::port_asked_about;
 use super::{StreamResults, TrialResults};
 
 /// One frame is taken to move a rate or a time by this much, which no criterion allows for.
@@ -110,15 +111,10 @@ fn may_own(stream: &StreamResults, port: Option<PortId>) -> bool {
     counter_for_damage(stream, port) == Metric::Misdirected || stream.lost() > 0
 }
 
-fn is_amount_received(metric: Metric) -> bool {
-    use Metric::{Bps, L2Bps, Pps, Received};
-    matches!(metric, Received | Pps(Direction::Rx) | Bps(Direction::Rx) | L2Bps(Direction::Rx))
-}
-
 impl TrialResults {
     /// Returns how far each of the trial's uncertainties can move a result, for those that can.
     pub(super) fn spreads(&self, result: &ResultRef, measured: Exact) -> Vec<Spread<'_>> {
-        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
+        let port = port_asked_about(&result.subject, result.at);
         let mut spreads = Vec::new();
         for uncertainty in &self.uncertain {
             if port.is_some() && uncertainty.port.is_some() && port != uncertainty.port {
@@ -150,7 +146,7 @@ impl TrialResults {
 
     /// Returns how many frames in doubt may be misdirected, corrupted or repeated ones of a subject, and why.
     pub(crate) fn possible_strays(&self, subject: &Subject, at: Option<PortId>) -> Option<(u64, &'static str)> {
-        let port = if let Subject::Port(port) = subject { Some(*port) } else { at };
+        let port = port_asked_about(subject, at);
         let mut found: Option<(u64, &'static str)> = None;
         for uncertainty in &self.uncertain {
             if port.is_some() && uncertainty.port.is_some() && port != uncertainty.port {
@@ -202,7 +198,7 @@ impl TrialResults {
             if !may_own(stream, uncertainty.port) {
                 return false;
             }
-            if !is_amount_received(result.metric) {
+            if !result.metric.counts_arrivals() {
                 return result.metric == counter;
             }
             // They could not add to what was received, but they could belie that nothing arrived.
@@ -224,7 +220,7 @@ impl TrialResults {
         result: &ResultRef,
         measured: Exact,
     ) -> (u64, u64) {
-        let denies_arrivals = is_amount_received(result.metric) && measured.is_zero();
+        let denies_arrivals = result.metric.counts_arrivals() && measured.is_zero();
         let would_count = |stream: &StreamResults| {
             covers(&result.subject, stream)
                 && (denies_arrivals || result.metric == counter_for_damage(stream, uncertainty.port))
@@ -243,7 +239,7 @@ impl TrialResults {
     /// Returns how many frames a result would lose and gain if some that were received were copies.
     fn if_copies(&self, uncertainty: &Uncertainty, result: &ResultRef) -> (u64, u64) {
         use Metric::{Completed, Cps, Duplicates, Loss, Lost, Outage, Tps, Transactions};
-        let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
+        let port = port_asked_about(&result.subject, result.at);
         let is_due = |stream: &StreamResults| port.is_none_or(|port| stream.to.ports().contains(&port));
         if !self.suspects(uncertainty).any(|stream| covers(&result.subject, stream) && is_due(stream)) {
             return (0, 0);
@@ -253,7 +249,7 @@ impl TrialResults {
             // The frames that the copies stand in for may have come damaged beyond recognition.
             Metric::Corrupted if uncertainty.doubt == Doubt::MayBeCopies => (0, uncertainty.frames),
             Completed | Cps | Transactions | Tps => (uncertainty.frames, 0),
-            metric if is_amount_received(metric) => (uncertainty.frames, 0),
+            metric if metric.counts_arrivals() => (uncertainty.frames, 0),
             _ => (0, 0),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use trafspec_ir::program::{
-    Criterion, Destination, Direction, Expr, Figure, Metric, Operator, PortId, ResultRef, Step, Subject, Value,
+    Criterion, Destination, Expr, Figure, Metric, Operator, PortId, ResultRef, Step, Subject, Value,
 };
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Unit;
@@ -62,7 +62,7 @@ fn strays_could_overturn(condition: &Expr) -> bool {
         // A limit that asks for enough frames, or for few enough losses, can only be helped by strays.
         match (operator, &operands[..]) {
             (And | Or, _) => return operands.iter().any(strays_could_overturn),
-            (Greater | GreaterOrEqual, [Expr::Result(result), Expr::Value(_)]) if counts_arrivals(result.metric) => {
+            (Greater | GreaterOrEqual, [Expr::Result(result), Expr::Value(_)]) if result.metric.counts_arrivals() => {
                 return false;
             }
             (Less | LessOrEqual, [Expr::Result(result), Expr::Value(_)]) if is_loss(result.metric) => return false,
@@ -76,7 +76,7 @@ fn strays_could_overturn(condition: &Expr) -> bool {
     }
     condition.results().into_iter().any(|result| {
         let metric = result.metric;
-        let counts_strays = metric == Metric::Misdirected || counts_arrivals(metric) || is_loss(metric);
+        let counts_strays = metric == Metric::Misdirected || metric.counts_arrivals() || is_loss(metric);
         counts_strays && port_of(result).is_none()
     })
 }
@@ -87,11 +87,6 @@ fn is_loss(metric: Metric) -> bool {
 
 pub(super) fn port_of(result: &ResultRef) -> Option<PortId> {
     if let Subject::Port(port) = result.subject { Some(port) } else { result.at }
-}
-
-fn counts_arrivals(metric: Metric) -> bool {
-    use Direction::Rx;
-    matches!(metric, Metric::Received | Metric::Pps(Rx) | Metric::Bps(Rx) | Metric::L2Bps(Rx))
 }
 
 /// Whether library/summary.tcl works this out from a trial's counters.
@@ -158,7 +153,7 @@ impl Translator<'_> {
         // Every field is named, so that a new way to select frames cannot be passed over.
         let ResultRef { step, load, subject, at: _, metric, text, span: _ } = result;
         let start = |command: &str| format!("{command} {} {step} {}", tcl::text(text), metric.name());
-        let counts_everything = counts_arrivals(*metric) && matches!(subject, Subject::Port(_) | Subject::All);
+        let counts_everything = metric.counts_arrivals() && matches!(subject, Subject::Port(_) | Subject::All);
         let mark = if counts_everything { " everything" } else { "" };
         let is_figure = matches!(metric, Metric::Figure(figure) if *figure != Figure::WorstLatency);
         if matches!(subject, Subject::Probe(_)) {
@@ -204,7 +199,7 @@ impl Translator<'_> {
         let is_timing = matches!(metric, Latency(_) | Jitter(_));
         let is_loss = matches!(metric, Lost | Loss | Outage);
         let is_order = matches!(metric, Duplicates | Reordered);
-        let needs_group = is_timing || is_loss || is_order || metric == Corrupted || counts_arrivals(metric);
+        let needs_group = is_timing || is_loss || is_order || metric == Corrupted || metric.counts_arrivals();
         let is_shared = due.iter().any(|&group| matches!(trial.streams[group].to, Destination::Any(_)));
         let lack = if is_shared && (is_order || is_loss && port.is_some()) {
             return self.findings.omit(self.criterion, "cannot compare what the ports of `any` receive");
