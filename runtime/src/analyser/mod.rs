@@ -32,7 +32,7 @@ use self::identify::copies::CopyDetector;
 pub(crate) use self::identify::copies::Timing;
 use self::identify::empty_tcp::EmptyTcpMatcher;
 pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
-pub(crate) use self::inspect::oddities::names_fragments;
+pub(crate) use self::inspect::unusual_headers::names_fragments;
 use self::salvage::Salvager;
 use crate::results::Timeline;
 

@@ -7,7 +7,7 @@ use trafspec_wire::Protocol;
 use trafspec_wire::checksum::{fold, sum};
 use trafspec_wire::dissect::{self, HeaderSpan};
 
-use crate::analyser::inspect::oddities::lacks_vxlan_flag;
+use crate::analyser::inspect::unusual_headers::lacks_vxlan_flag;
 
 /// This position in [`Fingerprint::keys`] holds the hash of the whole frame.
 pub(super) const EXACT: usize = 0;

@@ -11,7 +11,7 @@ use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
-use super::oddities::is_asked_for;
+use super::unusual_headers::is_asked_for;
 
 /// These EtherTypes announce a tag or a tunnel that the dissector does not read.
 const ENCAPSULATIONS: [u16; 16] = [

@@ -16,7 +16,7 @@ use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
-use super::oddities::SetFields;
+use super::unusual_headers::SetFields;
 
 pub(super) const IPV6_HEADER: usize = 40;
 

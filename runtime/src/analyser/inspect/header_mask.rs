@@ -12,8 +12,8 @@ use trafspec_wire::{Protocol, bits, tcp_flags};
 
 use super::ether_type;
 use super::expected_headers::{ExpectedHeaders, Part};
-use super::oddities::{Excused, Oddities};
 use super::tuple::TuplePlace;
+use super::unusual_headers::{Excused, UnusualHeaders};
 
 const WORD: usize = 8;
 /// These flags say which step of a conversation a segment is. A device may change the others.
@@ -121,8 +121,8 @@ impl HeaderMask {
         let head = &frame[..head_len];
         let parts = expected.walk(head)?;
         let known: Vec<HeaderSpan> = parts.iter().filter_map(Part::known).collect();
-        let mut oddities = Oddities::new(expected, head, index);
-        if !expected.allows(&parts) || has_garbled_type(expected, head, &parts) || !oddities.are_all_meant(&parts) {
+        let mut unusual = UnusualHeaders::new(expected, head, index);
+        if !expected.allows(&parts) || has_garbled_type(expected, head, &parts) || !unusual.are_all_meant(&parts) {
             return None;
         }
         // The last header announces only the payload. A port there may vary, but a constant protocol number may not.
@@ -155,7 +155,7 @@ impl HeaderMask {
             mark_structure(&mut structure_bits, found, found.end() == head_len && last_selector_may_vary);
             if let Some(declared_end) = found.declared_end
                 && let Some(at) = field_start(found, "length")
-                && !oddities.excuses(found, "length")
+                && !unusual.excuses(found, "length")
             {
                 // Only a tunnel's headers may take in padding that was added to the frame inside.
                 let furthest_end = if is_tunnel { frame.len() } else { end };
@@ -189,7 +189,7 @@ impl HeaderMask {
             }
             structure_bits[tcp.start + TCP_FLAGS_AT] |= STEP_FLAGS;
         }
-        for field in oddities.excused {
+        for field in unusual.excused {
             if field.is_constant() {
                 bits::write(&mut structure_bits, field.offset, field.width, (1 << field.width) - 1);
             } else {

@@ -6,5 +6,5 @@ mod header_mask;
 pub(super) mod icmp_error;
 pub(super) mod inspector;
 mod masked_compare;
-pub(super) mod oddities;
 mod tuple;
+pub(super) mod unusual_headers;

@@ -11,7 +11,7 @@ use trafspec_ir::units::Exact;
 use trafspec_runtime::judge::{TestOutcome, Verdict};
 
 use super::device::Delivery;
-use super::spec::{Question, Spec, Subject, To, Traffic};
+use super::spec::{CriterionKind, Spec, Subject, To, Traffic};
 use crate::support::Frame;
 
 /// A frame is late if it takes this many nanoseconds longer than on a sound device.
@@ -135,14 +135,14 @@ impl<'a> Model<'a> {
             let holds = self.holds(question, &counts);
             let needs_frames = matches!(
                 question,
-                Question::NoDuplicates
-                    | Question::NoneReordered
-                    | Question::NoneCorrupted
-                    | Question::NoneAltered
-                    | Question::NoneLate
+                CriterionKind::NoDuplicates
+                    | CriterionKind::NoneReordered
+                    | CriterionKind::NoneCorrupted
+                    | CriterionKind::NoneAltered
+                    | CriterionKind::NoneLate
             );
             let too_few_for_order =
-                question == Question::NoneReordered && (counts.received < 2 || counts.has_lone_frame);
+                question == CriterionKind::NoneReordered && (counts.received < 2 || counts.has_lone_frame);
             let is_right = match check.verdict {
                 Verdict::Pass => holds && !(needs_frames && counts.received == 0),
                 Verdict::Fail => !holds || (needs_frames && (counts.is_partly_silent || too_few_for_order)),
@@ -155,17 +155,17 @@ impl<'a> Model<'a> {
         if is_decidable { self.check_results(program, outcome) } else { Ok(()) }
     }
 
-    fn holds(&self, question: Question, counts: &Counts) -> bool {
+    fn holds(&self, question: CriterionKind, counts: &Counts) -> bool {
         match question {
-            Question::NoneLost | Question::AllReceived => counts.lost() == 0,
-            Question::NoneReceived => counts.arrived == 0,
-            Question::NoDuplicates => counts.duplicates == 0,
-            Question::NoneReordered => counts.reordered == 0,
-            Question::NoneMisdirected => counts.misdirected == 0,
-            Question::NoneCorrupted => counts.corrupted == 0,
-            Question::NoneAltered => counts.altered == 0,
-            Question::NoneLate => counts.greatest_latency <= self.spec.latency + SLACK,
-            Question::AllCompleted => counts.lost() == 0 && !counts.is_translated,
+            CriterionKind::NoneLost | CriterionKind::AllReceived => counts.lost() == 0,
+            CriterionKind::NoneReceived => counts.arrived == 0,
+            CriterionKind::NoDuplicates => counts.duplicates == 0,
+            CriterionKind::NoneReordered => counts.reordered == 0,
+            CriterionKind::NoneMisdirected => counts.misdirected == 0,
+            CriterionKind::NoneCorrupted => counts.corrupted == 0,
+            CriterionKind::NoneAltered => counts.altered == 0,
+            CriterionKind::NoneLate => counts.greatest_latency <= self.spec.latency + SLACK,
+            CriterionKind::AllCompleted => counts.lost() == 0 && !counts.is_translated,
         }
     }
 
@@ -176,19 +176,19 @@ impl<'a> Model<'a> {
     }
 
     /// These are the documented limits of what can be told, though every frame was recognised.
-    fn may_be_invalid(&self, subject: Subject, question: Question, counts: &Counts) -> bool {
+    fn may_be_invalid(&self, subject: Subject, question: CriterionKind, counts: &Counts) -> bool {
         match subject {
             Subject::Traffic(number) => match question {
-                Question::AllCompleted if counts.is_translated => true,
-                Question::NoneCorrupted => {
+                CriterionKind::AllCompleted if counts.is_translated => true,
+                CriterionKind::NoneCorrupted => {
                     self.spec.traffic[number].is_known_by_content() && counts.lost() > counts.corrupted
                         || self.is_muddled(number, counts)
                 }
-                Question::NoneMisdirected | Question::NoneReceived => false,
+                CriterionKind::NoneMisdirected | CriterionKind::NoneReceived => false,
                 _ => self.is_muddled(number, counts),
             },
             // A frame without its signature may have been of either class.
-            Subject::ClassEf => question != Question::NoneLost && self.deliveries.iter().any(|it| it.is_damaged),
+            Subject::ClassEf => question != CriterionKind::NoneLost && self.deliveries.iter().any(|it| it.is_damaged),
             Subject::Port(_) => false,
         }
     }

@@ -99,7 +99,7 @@ pub enum Subject {
 
 /// Each is a result, and a value that a sound device gives it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Question {
+pub enum CriterionKind {
     NoneLost,
     AllReceived,
     NoneReceived,
@@ -116,7 +116,7 @@ pub struct Spec {
     pub text: String,
     pub traffic: Vec<Traffic>,
     /// These are the criteria, in order.
-    pub criteria: Vec<(Subject, Question)>,
+    pub criteria: Vec<(Subject, CriterionKind)>,
     /// A sound device takes this many nanoseconds. It may be more than the time between two frames.
     pub latency: u64,
     /// All the traffic runs between the same two addresses, and only its ports differ.
@@ -216,7 +216,7 @@ impl Spec {
     }
 
     fn add_test(&mut self) {
-        use Question::*;
+        use CriterionKind::*;
         for (number, traffic) in self.traffic.iter().enumerate() {
             let mut questions = vec![NoneMisdirected];
             if traffic.to == To::None {

@@ -120,7 +120,7 @@ pub(crate) fn lacks_vxlan_flag(frame: &[u8], found: &HeaderSpan) -> bool {
 }
 
 /// Weighs what is odd about the headers of one frame.
-pub(super) struct Oddities<'a> {
+pub(super) struct UnusualHeaders<'a> {
     expected: &'a ExpectedHeaders<'a>,
     /// This is all of the frame before its payload.
     head: &'a [u8],
@@ -129,7 +129,7 @@ pub(super) struct Oddities<'a> {
     pub excused: Vec<Excused>,
 }
 
-impl<'a> Oddities<'a> {
+impl<'a> UnusualHeaders<'a> {
     pub fn new(expected: &'a ExpectedHeaders<'a>, head: &'a [u8], index: u64) -> Self {
         Self { expected, head, index, excused: Vec::new() }
     }
