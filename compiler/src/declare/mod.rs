@@ -54,7 +54,7 @@ impl<'a> Compiler<'a> {
         if self.has_given_up() {
             return None;
         }
-        let program = Program {
+        let mut program = Program {
             format: Program::FORMAT,
             sources: self.files.sources.clone(),
             params,
@@ -62,6 +62,7 @@ impl<'a> Compiler<'a> {
             traffic: std::mem::take(&mut self.traffic),
             tests,
         };
+        program.format = program.least_format();
         program.problems().into_iter().for_each(|problem| self.report.add(problem));
         if !self.report.has_errors() {
             self.warn_of_unused(&program);

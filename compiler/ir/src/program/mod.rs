@@ -3,6 +3,7 @@
 mod criterion;
 mod dut;
 mod flow;
+mod format;
 mod generator;
 mod measure;
 mod metric;
@@ -39,10 +40,10 @@ use crate::source::{Problem, Source};
 /// What `trafspec compile` writes. Later releases may add keys. `trafspec check` finds what a schema cannot, such as an
 /// index out of range.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(title = format!("trafspec IR, format {}", Program::FORMAT))]
+#[schemars(title = format!("trafspec IR, formats 1 to {}", Program::FORMAT))]
 pub struct Program {
-    /// The version of this format.
-    #[schemars(extend("const" = Program::FORMAT))]
+    /// The oldest version of this format that can hold the program.
+    #[schemars(range(min = 1, max = Program::FORMAT))]
     pub format: u32,
     /// The spec itself, then its imports.
     pub sources: Vec<Source>,
@@ -61,8 +62,6 @@ pub struct Param {
 }
 
 impl Program {
-    pub const FORMAT: u32 = 1;
-
     /// The JSON Schema of an IR file. The doc comments of the stored types are its descriptions.
     pub fn schema() -> serde_json::Value {
         // The schema is of what is written, in which an unset value is a `null` and not a missing key.
@@ -79,7 +78,7 @@ impl Program {
             Problem::error(format!("not a trafspec IR file: {error}")).help("write it again with `trafspec compile`")
         };
         match serde_json::from_str::<Versioned>(text).map_err(unreadable)?.format {
-            Self::FORMAT => serde_json::from_str(text).map_err(unreadable),
+            1..=Self::FORMAT => serde_json::from_str(text).map_err(unreadable),
             format => Err(Problem::error(format!("IR format {format} is not one that this trafspec knows"))
                 .help("use a newer trafspec, or compile the spec again")),
         }

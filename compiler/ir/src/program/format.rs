@@ -1,0 +1,20 @@
+//! The version of the IR that a program needs.
+
+use super::Program;
+
+impl Program {
+    /// The newest format that this release reads.
+    pub const FORMAT: u32 = 2;
+
+    /// The oldest format that can hold this program, which is the one that it is written in.
+    ///
+    /// An earlier release ignores keys that it does not know, so it would misread a program that relies on one. It
+    /// refuses a newer format, and still reads every program that uses nothing new.
+    pub fn least_format(&self) -> u32 {
+        if self.needs_format_2() { 2 } else { 1 }
+    }
+
+    fn needs_format_2(&self) -> bool {
+        false
+    }
+}
