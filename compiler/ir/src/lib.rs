@@ -7,6 +7,7 @@ mod check;
 pub mod frames;
 pub mod lab;
 pub mod limits;
+pub mod matching;
 pub mod predict;
 pub mod program;
 #[expect(clippy::disallowed_methods, reason = "a replay is read from its capture file")]

@@ -173,6 +173,10 @@ fn target<'t>(header: &'t Header, name: &'t str, span: Span) -> Outcome<Target<'
     Ok(Target { header: header.name(), name, place })
 }
 
+pub(super) fn check_field_name(header: &Header, name: &str, span: Span) -> Outcome<()> {
+    target(header, name, span).map(drop)
+}
+
 /// `pfc` takes a list for what its layout holds as eight fields.
 fn pfc_quanta(header: &Header, given: &Given) -> Outcome<Vec<Field<Expected>>> {
     let items = given.value.items().filter(|items| items.len() == 8);

@@ -2,6 +2,8 @@
 
 mod fields;
 mod generators;
+#[allow(dead_code, reason = "no statement takes a pattern yet")]
+pub(crate) mod patterns;
 mod weights;
 
 use std::rc::Rc;

@@ -1,0 +1,114 @@
+//! Patterns that a frame may match, and fields that may be read from one.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use trafspec_wire::FieldKind;
+
+use super::{Header, Place};
+
+/// Headers that a frame must have, in order, from the outermost header of the first one's kind. Tags and labels that
+/// the pattern leaves out are skipped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pattern {
+    pub headers: Vec<HeaderPattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HeaderPattern {
+    pub header: Header,
+    /// Fields that are not listed may hold anything.
+    pub fields: Vec<FieldPattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FieldPattern {
+    pub name: String,
+    /// The field must lie in one of these ranges, both ends included.
+    pub any_of: Vec<(u128, u128)>,
+}
+
+/// A field of a frame: `ipv4.dst`, or `vlan[1].id`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FieldRef {
+    pub header: Header,
+    /// Which header of that kind is meant, counted from 0 and from the outside.
+    pub occurrence: usize,
+    pub name: String,
+}
+
+impl Pattern {
+    /// Whether the first header is a standard one. Nothing in a frame that arrives announces any other.
+    pub fn starts_with_standard_header(&self) -> bool {
+        self.headers.first().is_some_and(|first| first.header.protocol().is_some())
+    }
+
+    /// Whether it is as the compiler writes one. An edited IR file may hold anything.
+    pub fn is_well_formed(&self) -> bool {
+        let has_its_fields = |header: &HeaderPattern| {
+            header.fields.iter().all(|field| readable_place(&header.header, &field.name).is_some())
+        };
+        !self.headers.is_empty() && self.headers.iter().all(has_its_fields)
+    }
+}
+
+impl FieldRef {
+    /// Where the field lies in its header. This is `None` only in an edited IR file.
+    pub fn place(&self) -> Option<Place> {
+        readable_place(&self.header, &self.name)
+    }
+
+    /// A value of this field, as a spec would write it.
+    pub fn show(&self, value: u128) -> String {
+        self.place().map_or(FieldKind::Number, |place| place.kind).show(value)
+    }
+}
+
+fn readable_place(header: &Header, field: &str) -> Option<Place> {
+    header.place(field).filter(|place| (1..=128).contains(&place.width))
+}
+
+impl fmt::Display for FieldRef {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.occurrence {
+            0 => write!(out, "{}.{}", self.header.name(), self.name),
+            occurrence => write!(out, "{}[{occurrence}].{}", self.header.name(), self.name),
+        }
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let headers: Vec<String> = self.headers.iter().map(HeaderPattern::to_string).collect();
+        headers.join(" / ").fmt(out)
+    }
+}
+
+impl fmt::Display for HeaderPattern {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Header::Raw(bytes) = &self.header {
+            return write!(out, "raw(\"{}\")", trafspec_wire::bits::hex(bytes));
+        }
+        let mut fields = Vec::new();
+        for field in &self.fields {
+            let Some(place) = self.header.place(&field.name) else { continue };
+            fields.push(format!("{} = {}", field.name, show_ranges(&field.any_of, place)));
+        }
+        write!(out, "{}({})", self.header.name(), fields.join(", "))
+    }
+}
+
+/// A spec can write a range only as a prefix, so every range is shown as one.
+fn show_ranges(ranges: &[(u128, u128)], place: Place) -> String {
+    const MOST_SHOWN: usize = 8;
+    let show = |&(first, last): &(u128, u128)| match (first ^ last).count_ones() {
+        0 => place.kind.show(first),
+        host_bits => format!("{}/{}", place.kind.show(first), place.width.saturating_sub(host_bits)),
+    };
+    let mut shown: Vec<String> = ranges.iter().take(MOST_SHOWN).map(show).collect();
+    if ranges.len() > MOST_SHOWN {
+        shown.push(format!("and {} more", ranges.len() - MOST_SHOWN));
+    }
+    if ranges.len() == 1 { shown.concat() } else { format!("[{}]", shown.join(", ")) }
+}

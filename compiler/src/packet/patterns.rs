@@ -1,0 +1,89 @@
+//! Patterns, such as `ipv4(dst = 198.19.0.0/16) / udp()`, and fields, such as `vlan[1].id`.
+
+use trafspec_grammar::tree::{Expr, ExprKind, Name, Step};
+use trafspec_ir::limits;
+use trafspec_ir::program::{Expected, Field, FieldPattern, FieldRef, Generator, Header, HeaderPattern, Layer, Pattern};
+use trafspec_wire::Protocol;
+
+use super::fields::check_field_name;
+use crate::eval::Compiler;
+use crate::failure::{Fail, Outcome, error, suggest};
+use crate::scope::{DeclarationKind, Scope};
+use crate::value::{Given, Value};
+
+/// A pattern for frames as they are sent, whose headers are known.
+pub(crate) fn sent_pattern(given: &Given) -> Outcome<Pattern> {
+    let Value::Packet(packet) = &given.value else {
+        return given.mismatch("a pattern, such as `ipv4(dst = 198.19.0.0/16) / udp()`").fail();
+    };
+    let mut headers = Vec::new();
+    // Every part of a layer is named, so that a new one cannot be left out of a pattern unnoticed.
+    for Layer { header, fields, span: _ } in &packet.layers {
+        let fields = fields.iter().map(field_pattern).collect::<Outcome<_>>()?;
+        headers.push(HeaderPattern { header: header.clone(), fields });
+    }
+    Ok(Pattern { headers })
+}
+
+/// A pattern for frames as they arrive.
+pub(crate) fn arrival_pattern(given: &Given) -> Outcome<Pattern> {
+    let pattern = sent_pattern(given)?;
+    if !pattern.starts_with_standard_header() {
+        return error(given.span, "nothing in an arriving frame shows where this pattern starts")
+            .help("put the header that comes before it in front, as in `udp() / …`")
+            .fail();
+    }
+    Ok(pattern)
+}
+
+fn field_pattern(field: &Field<Expected>) -> Outcome<FieldPattern> {
+    let any_of = match &field.value {
+        Expected::AnyOf(ranges) => ranges.clone(),
+        &Expected::Value(Generator::Constant(value)) => vec![(value, value)],
+        Expected::Value(_) => {
+            return error(field.span, format!("in a pattern, `{}` takes a value, a list or a prefix", field.name))
+                .help("list the values that it may have, as in `[1, 2]` or `1..9`, or leave it out to allow any")
+                .fail();
+        }
+    };
+    Ok(FieldPattern { name: field.name.clone(), any_of })
+}
+
+impl<'a> Compiler<'a> {
+    /// Reads an expression that stands where a field is expected. It is not evaluated, so no other name hides a header.
+    pub(crate) fn field_ref(&mut self, expr: &'a Expr, scope: &Scope<'a>) -> Outcome<FieldRef> {
+        let not_a_field = || {
+            error(scope.span(expr.span), "expected a field")
+                .help("write a header and one of its fields, as in `ipv4.dst`, or `vlan[1].id` for the second tag")
+        };
+        let ExprKind::Path(base, steps) = &expr.kind else { return not_a_field().fail() };
+        let ExprKind::Name(header_name) = &base.kind else { return not_a_field().fail() };
+        let (index, field): (Option<&Expr>, &Name) = match &steps[..] {
+            [Step::Member(field)] => (None, field),
+            [Step::Index(indices, _), Step::Member(field)] if indices.len() == 1 => (indices.first(), field),
+            _ => return not_a_field().fail(),
+        };
+        let header = self.header_named(header_name, base, scope)?;
+        let occurrence = match index {
+            Some(index) => self.given(index, scope)?.whole("a header's number", 0, limits::HEADERS as u64 - 1)?,
+            None => 0,
+        };
+        check_field_name(&header, &field.text, scope.span(field.span))?;
+        Ok(FieldRef { header, occurrence: occurrence as usize, name: field.text.clone() })
+    }
+
+    fn header_named(&mut self, name: &str, written: &Expr, scope: &Scope<'a>) -> Outcome<Header> {
+        let span = scope.span(written.span);
+        if let Some(id) = self.find_function(name, scope)
+            && !matches!(self.declarations[id.0].form, DeclarationKind::Function(_))
+            && let Value::Header(header) = self.force(id, span)?
+        {
+            return Ok(Header::Custom(header));
+        }
+        let Some(protocol) = Protocol::from_name(name) else {
+            let help = suggest(name, &Protocol::ALL.map(Protocol::name), "headers");
+            return error(span, format!("there is no header `{name}`")).help(help).fail();
+        };
+        Ok(Header::Standard(protocol))
+    }
+}
