@@ -1,8 +1,14 @@
 //! The built-in functions of the language.
 
 use crate::eval::Builtins;
-use crate::{declare, eval, packet};
+use crate::{declare, eval, packet, test_block};
 
 /// Each module with functions of its own lists them here.
-pub(crate) const BUILTINS: &[Builtins] =
-    &[eval::FUNCTIONS, packet::FUNCTIONS, packet::GENERATORS, declare::FUNCTIONS, declare::STEP_FUNCTIONS];
+pub(crate) const BUILTINS: &[Builtins] = &[
+    eval::FUNCTIONS,
+    packet::FUNCTIONS,
+    packet::GENERATORS,
+    declare::FUNCTIONS,
+    declare::STEP_FUNCTIONS,
+    test_block::EVENT_FUNCTIONS,
+];

@@ -170,6 +170,12 @@ impl Builder<'_> {
                 after: self.clause(&mut parts, Rule::after),
                 every: self.clause(&mut parts, Rule::every),
             },
+            Rule::allow => StatementKind::AllowDown { ports: self.expression_in(&mut parts) },
+            Rule::link => StatementKind::Link {
+                ports: self.expression_in(&mut parts),
+                up: parts.take(Rule::kw_up).is_some(),
+                after: self.clause(&mut parts, Rule::after)?,
+            },
             Rule::cleanup => StatementKind::Finally { action: parts.name(Rule::name) },
             Rule::measure => {
                 StatementKind::Measure { name: parts.name(Rule::name), procedure: self.expression_in(&mut parts) }

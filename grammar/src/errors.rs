@@ -11,8 +11,8 @@ use crate::{Grammar, Rule, SyntaxError};
 const DECLARATIONS: &[&str] =
     &["port", "stream", "flow", "replay", "dut", "test", "let", "param", "import", "header", "expect"];
 const STATEMENTS: &[&str] = &[
-    "send", "expect", "settle", "trial", "measure", "watch", "do", "wait", "finally", "let", "stream", "flow",
-    "replay", "dut",
+    "send", "expect", "settle", "trial", "measure", "watch", "do", "allow", "link", "wait", "finally", "let", "stream",
+    "flow", "replay", "dut",
 ];
 
 /// The place where parsing stopped.
@@ -179,6 +179,10 @@ impl Stop<'_> {
             "from" | "to" | "at" if after_value && token_at(before) == "send" => {
                 "`from`, `to` and `rate` belong in the stream; `send` takes only `after` and `for`".to_owned()
             }
+            _ if self.goal == Rule::statement && token_at(before) == "allow" => "write `allow b down`".to_owned(),
+            _ if self.goal == Rule::statement && token_at(before) == "link" => {
+                "write `link b down after 1s`, or `link b up after 2s`".to_owned()
+            }
             _ if self.expects(&[Rule::text]) && !self.expects_value() => "write `import \"file.traf\"`".to_owned(),
             _ if self.goal == Rule::attribute && self.expects(&[Rule::equals]) && before == token_at(before) => {
                 match self.at_line_end() || matches!(token, "," | "}") {
@@ -240,8 +244,11 @@ impl Stop<'_> {
             (&[Rule::end, Rule::EOI], "the end of the line"),
             (&[Rule::equals], "`=`"),
             (&[Rule::kw_in], "`in`"),
+            (&[Rule::kw_up], "`down` or `up`"),
+            (&[Rule::kw_down], "`down`"),
             (&[Rule::kw_do], "`do`"),
             (&[Rule::every, Rule::kw_every], "`every`"),
+            (&[Rule::after, Rule::kw_after], "`after`"),
             (&[Rule::text], "a file name in quotes"),
         ];
         let wanted = if self.expects_value() {

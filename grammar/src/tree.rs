@@ -149,6 +149,8 @@ pub enum StatementKind {
     Trial { name: Name, statements: Vec<Statement> },
     Watch { probe: Name, every: Expr },
     Do { action: Name, after: Option<Expr>, every: Option<Expr> },
+    AllowDown { ports: Expr },
+    Link { ports: Expr, up: bool, after: Expr },
     Wait(Expr),
     Finally { action: Name },
     Measure { name: Name, procedure: Expr },

@@ -32,6 +32,11 @@ pub trait Backend {
         false
     }
 
+    /// Whether it carries out `link` statements.
+    fn changes_links(&self) -> bool {
+        false
+    }
+
     /// Whether it has this probe itself, and puts the samples of a `watch` of it in a trial's results.
     fn has_probe(&self, _name: &str) -> bool {
         false
@@ -49,6 +54,11 @@ pub trait Backend {
 
     /// Before a test's first step. The device keeps its state from here to the test's end.
     fn begin_test(&mut self, _test: &Test) {}
+
+    /// After a test's last step, however it ended, and before its `finally`. Returns what it could not put back.
+    fn end_test(&mut self) -> Vec<Problem> {
+        Vec::new()
+    }
 
     /// Lets time pass between trials; less of it if the run is stopped.
     fn wait(&mut self, time: Time, control: &mut Control<'_>) {
@@ -90,6 +100,7 @@ pub(crate) fn run_trial(
     // The trial itself may have shown that something went unobserved.
     let observed = std::mem::replace(&mut results.provided, backend.provides(trial));
     results.provided.intersect(&observed);
+    results.allow_for_links_down(trial);
     Ok(results)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use trafspec_ir::program::{Measure, Metric, Program, Step, Test, TrafficId};
+use trafspec_ir::program::{Measure, Metric, PlannedLinkChange, Program, Step, Test, TrafficId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Stream, Trial};
 
@@ -34,6 +34,7 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
             outcome.problems = problems;
         }
     }
+    outcome.problems.extend(backend.end_test());
     // `finally` undoes what the test did to the device, so it is not run for a test that did nothing.
     if has_begun {
         for action in &test.finally {
@@ -59,7 +60,8 @@ fn run_step(
             if trial.first_steps().next().is_some() && asks_for_cps(test, index) {
                 results.repeated_tuples = repeated_tuples(program, test, &trial);
             }
-            let in_doubt = !spec.actions.is_empty() && results.tester.has_faults();
+            let has_actions = !spec.actions.is_empty() || !spec.links.changes.is_empty();
+            let in_doubt = has_actions && results.tester.has_faults();
             outcome.trials.push(TrialOutcome { step: index, name: spec.name.clone(), results });
             // An action that may not have been done would have later trials blame the device.
             if in_doubt && test.steps[index + 1..].iter().any(|step| !matches!(step, Step::Expect(_))) {
@@ -108,6 +110,7 @@ fn repeated_tuples(program: &Program, test: &Test, trial: &Trial) -> HashMap<Tra
 pub fn reasons_not_to_run(program: &Program, test: &Test, backend: &dyn Backend, commands: &Commands) -> Vec<Problem> {
     let mut problems = refusals(program, test, backend);
     problems.extend(command_refusals(commands, test, backend));
+    problems.extend(link_refusals(test, backend));
     problems
 }
 
@@ -144,6 +147,20 @@ fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Proble
         }
     }
     problems
+}
+
+/// The test's `link` statements, if this back end cannot carry them out.
+fn link_refusals(test: &Test, backend: &dyn Backend) -> Vec<Problem> {
+    if backend.changes_links() {
+        return Vec::new();
+    }
+    let changes = test.trials().flat_map(|(_, trial)| &trial.links.changes);
+    let refusal = |change: &PlannedLinkChange| {
+        Problem::error(format!("the `{}` driver cannot carry out `link … {}`", backend.name(), change.state()))
+            .at(change.span, "here")
+            .help("use the `linux`, `xdp` or `dpdk` driver, or have an action change the device's port")
+    };
+    changes.map(refusal).collect()
 }
 
 /// The trial of a measure that asks the most of the back end.

@@ -46,6 +46,7 @@ impl Compiler<'_> {
             Value::Table(table) => Ok(**table),
             _ => given.mismatch("a table, such as `table(size = 1M, rate = 100kcps, aging = 30s)`").fail(),
         });
+        let failover = self.optional(dut, "failover", |_, given| given.time());
         self.check_sound(dut)?;
         let default = Dut::default();
         Ok(Dut {
@@ -59,6 +60,7 @@ impl Compiler<'_> {
             buffer: buffer?.unwrap_or(default.buffer),
             queues: queues?.unwrap_or(default.queues),
             connections: connections?,
+            failover: failover?,
         })
     }
 }

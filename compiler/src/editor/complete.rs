@@ -17,11 +17,12 @@ use crate::vocabulary::{attributes_of, procedure_parameters};
 const DECLARATIONS: [&str; 11] =
     ["port", "stream", "flow", "replay", "dut", "header", "test", "let", "param", "import", "expect"];
 #[rustfmt::skip]
-const STATEMENTS: [&str; 14] = [
+const STATEMENTS: [&str; 16] = [
     "send", "expect", "trial", "measure", "settle", "watch", "do", "wait", "finally", "let", "stream", "flow", "replay",
-    "dut",
+    "dut", "allow", "link",
 ];
-const CLAUSES: [&str; 12] = ["for", "after", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not"];
+const CLAUSES: [&str; 14] =
+    ["for", "after", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not", "down", "up"];
 /// What follows these is a name that no declaration gives.
 const NAMING: [&str; 14] = [
     "port",
@@ -189,10 +190,11 @@ impl<'a> Offer<'_, 'a> {
                 self.declared(|form| matches!(form, DeclarationKind::Block(block) if block.kind != BlockKind::Dut));
                 self.add(CompletionKind::Constant, ["all"]);
                 self.add(CompletionKind::Function, ["class"]);
+                self.add(CompletionKind::Function, ["action", "link"].into_iter().filter(|_| is_trial));
                 let probes = sorted(self.compiler.tables[self.scope.table].probes.iter().filter(|_| is_trial));
                 self.add(CompletionKind::Declared, probes);
             }
-            Some(Owner::Probe(_)) => {}
+            Some(Owner::Probe(_) | Owner::Event(_)) => {}
             Some(_) if !selection.is_at_owner() => {}
             Some(Owner::Declared(flow)) if flow.member(BlockKind::Flow).is_ok() => {
                 self.add(CompletionKind::Function, ["at", "step"]);

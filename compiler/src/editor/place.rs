@@ -155,6 +155,8 @@ impl<'a> Place<'a> {
                 self.expr(time);
             }
             StatementKind::Do { after, every, .. } => self.each(after.iter().chain(every)),
+            StatementKind::AllowDown { ports } => self.expr(ports),
+            StatementKind::Link { ports, after, .. } => self.each([ports, after]),
             StatementKind::Trial { statements, .. } => self.statements(statements),
             StatementKind::Measure { name, procedure } => {
                 self.declared(name);

@@ -50,6 +50,14 @@ pub(super) fn describe(program: &Program, id: TrafficId, test: Option<&str>) -> 
 fn alone(program: &Program, id: TrafficId) -> Option<Trial> {
     let span = program.traffic(id).span;
     let sends = vec![Send { traffic: id, after: Time::ZERO, duration: Some(HOUR), span }];
-    let spec = TrialSpec { name: None, span, sends, settle: Time::ZERO, actions: Vec::new(), watches: Vec::new() };
+    let spec = TrialSpec {
+        name: None,
+        span,
+        sends,
+        settle: Time::ZERO,
+        actions: Vec::new(),
+        watches: Vec::new(),
+        links: Default::default(),
+    };
     Trial::new(program, &program.ports, &spec).ok()
 }

@@ -40,6 +40,8 @@ impl<'a> Compiler<'a> {
         if let Some(protocol) = Protocol::from_name(name) {
             let arguments = self.arguments(call, scope)?;
             self.layer(Header::Standard(protocol), &arguments)
+        } else if name == "action" {
+            self.event_times(call, scope)
         } else if let Some((_, builtin)) = self.builtins().find(|(known, _)| *known == name) {
             let arguments = self.arguments(call, scope)?;
             builtin(self, &arguments)

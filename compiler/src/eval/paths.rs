@@ -56,7 +56,7 @@ impl<'a> Compiler<'a> {
                             .any(|kind| attributes_of(*kind).contains(&&**text))
                         && (scope.local(text).is_some() || self.find_value(text, scope).is_some())
                 }
-                Step::Method(call) => call.name.text == "class",
+                Step::Method(call) => matches!(&*call.name.text, "class" | "action" | "link"),
                 Step::Index(..) => false,
             }
     }

@@ -59,7 +59,7 @@ impl<'a> Compiler<'a> {
     }
 }
 
-fn named(name: &str, span: Span) -> Outcome<Action> {
+pub(super) fn named(name: &str, span: Span) -> Outcome<Action> {
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
         return error(span, format!("\"{name}\" cannot be the name of an action"))
             .help("a name has letters, digits and `_`; the command that it runs belongs in the lab file")

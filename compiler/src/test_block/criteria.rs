@@ -157,6 +157,7 @@ impl<'a> Compiler<'a> {
         Ok(match selection.owner.as_ref().ok_or(Failure::Reported)? {
             Owner::All => Subject::All,
             Owner::Probe(name) => Subject::Probe(name.clone()),
+            Owner::Event(subject) => subject.clone(),
             Owner::Class(dscp) => Subject::Class(*dscp),
             Owner::Step(flow, number) => {
                 let id = *self.traffic_ids(flow)?.first().ok_or(Failure::Reported)?;

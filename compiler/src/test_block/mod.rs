@@ -3,11 +3,13 @@
 mod actions;
 mod comparisons;
 mod criteria;
+mod events;
 mod measure;
 mod results;
 mod trial;
 
 use criteria::{Places, Written};
+pub(crate) use events::FUNCTIONS as EVENT_FUNCTIONS;
 use trafspec_grammar::tree::{self, Statement, StatementKind};
 use trafspec_ir::program::{Action, Expr, Param, Step, Test};
 
@@ -178,6 +180,7 @@ impl<'a> Compiler<'a> {
                     }
                 }
                 StatementKind::Send(_) | StatementKind::Settle(_) | StatementKind::Watch { .. } => {}
+                StatementKind::AllowDown { .. } | StatementKind::Link { .. } => {}
             }
             if inside_unnamed && outline.steps.len() > steps_before && !trial::is_part(statement) {
                 return interruption(statement, scope).fail();

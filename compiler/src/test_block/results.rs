@@ -59,12 +59,18 @@ impl<'a> Compiler<'a> {
                 let value = Selection::class(&self.arguments(call, scope)?.exactly(["dscp"])?[0])?;
                 selection.narrow(&Given { value, span: step_span })
             }
+            (Step::Method(call), None) if !is_measured && matches!(&*call.name.text, "action" | "link") => {
+                let value = self.event_times(call, scope)?;
+                selection.narrow(&Given { value, span: step_span })
+            }
             (Step::Index(indices, _), Some(Owner::Declared(owner))) if selection.is_at_owner() => {
                 let member = Given { value: self.index(owner, indices, scope, span)?, span };
                 selection.narrow(&member)
             }
             (Step::Method(call), Some(owner))
-                if call.name.text == "at" && selection.is_at_owner() && !matches!(owner, Owner::Probe(_)) =>
+                if call.name.text == "at"
+                    && selection.is_at_owner()
+                    && !matches!(owner, Owner::Probe(_) | Owner::Event(_)) =>
             {
                 let [port] = self.arguments(call, scope)?.exactly(["port"])?;
                 selection.text += &format!(".at({})", port.member(BlockKind::Port)?.name);

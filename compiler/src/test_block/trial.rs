@@ -1,7 +1,7 @@
 //! One trial: what it sends, and for how long it listens.
 
 use trafspec_grammar::tree::{self, Expr, Statement, StatementKind};
-use trafspec_ir::program::{Send, Step, TimedAction, TrafficId, TrialSpec, Watch};
+use trafspec_ir::program::{LinkPlan, Send, Step, TimedAction, TrafficId, TrialSpec, Watch};
 use trafspec_ir::source::Span;
 use trafspec_ir::units::Time;
 
@@ -17,6 +17,7 @@ const SEND_COST: usize = 10;
 pub(super) fn is_part(statement: &Statement) -> bool {
     match &statement.kind {
         StatementKind::Send(_) | StatementKind::Settle(_) | StatementKind::Watch { .. } => true,
+        StatementKind::AllowDown { .. } | StatementKind::Link { .. } => true,
         StatementKind::Do { after, every, .. } => after.is_some() || every.is_some(),
         _ => false,
     }
@@ -41,6 +42,7 @@ impl<'a> Compiler<'a> {
             settle: TrialSpec::default_settle(),
             actions: Vec::new(),
             watches: Vec::new(),
+            links: LinkPlan::default(),
         };
         let mut settled = None;
         let outcome = self.each(statements, |this, statement| {
@@ -67,6 +69,12 @@ impl<'a> Compiler<'a> {
                         span,
                     });
                 }
+                StatementKind::AllowDown { ports } => {
+                    trial.links.allowed.extend(this.allowed_down(ports, span, scope)?)
+                }
+                StatementKind::Link { ports, up, after } => {
+                    trial.links.changes.extend(this.link_changes(ports, *up, after, span, scope)?);
+                }
                 StatementKind::Do { action, after, every } if is_part(statement) => {
                     let (after, every) = (this.clause(after.as_ref(), scope), this.clause(every.as_ref(), scope));
                     let action = this.action(action, scope)?;
@@ -89,6 +97,7 @@ impl<'a> Compiler<'a> {
             }
             Ok(())
         });
+        trial.links.changes.sort_by_key(|change| change.after);
         let outcome = outcome.and_then(|_| match statements.iter().any(|statement| is_send(statement)) {
             true => Ok(Step::Trial(trial)),
             false => error(span, "this trial has no `send`").help("add one, such as `send name for 1s`").fail(),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::program::{Figure, Metric, Procedure};
+use trafspec_ir::program::{Figure, Metric, Procedure, Subject};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::Exact;
 
@@ -59,6 +59,8 @@ pub(crate) enum Owner {
     Class(u8),
     All,
     Probe(String),
+    /// A timed action, or a link.
+    Event(Subject),
 }
 
 const PROBE_RESULTS: [Metric; 3] =
@@ -138,6 +140,10 @@ impl Selection {
         Self::of(Owner::Probe(name.to_owned()), name.to_owned()).into()
     }
 
+    pub(crate) fn event(subject: Subject, text: String) -> Value {
+        Self::of(Owner::Event(subject), text).into()
+    }
+
     pub(crate) fn trial(name: &str) -> Value {
         Self::from_origin(Origin::Trial(name.to_owned()), name.to_owned())
     }
@@ -179,6 +185,8 @@ impl Selection {
     pub(crate) fn next_words(&self) -> Vec<&'static str> {
         let metrics = match (&self.owner, &self.origin) {
             (Some(Owner::Probe(_)), _) => PROBE_RESULTS.to_vec(),
+            (Some(Owner::Event(Subject::Action(_))), _) => Metric::OF_ACTIONS.to_vec(),
+            (Some(Owner::Event(_)), _) => Metric::OF_LINKS.to_vec(),
             (_, Origin::Measure { procedure, .. }) => procedure.results(),
             _ => Metric::ALL.iter().map(|&(_, metric)| metric).collect(),
         };

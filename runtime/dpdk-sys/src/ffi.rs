@@ -73,6 +73,7 @@ unsafe extern "C" {
     pub(crate) fn ts_port_rx(port: *const Opened, queue: u16) -> *mut c_void;
     pub(crate) fn ts_port_close(port: *const Opened);
     pub(crate) fn ts_port_link(port: u16, mbps: *mut u32) -> bool;
+    pub(crate) fn ts_port_set_link(port: u16, up: bool) -> c_int;
     pub(crate) fn ts_port_counters(port: *const Opened, out: *mut Counters) -> c_int;
     pub(crate) fn ts_port_xstat(port: u16, name: *const c_char, value: *mut u64) -> bool;
     pub(crate) fn ts_tx_reserve(tx: *mut c_void, buffers: *mut IoSliceMut<'_>) -> u16;

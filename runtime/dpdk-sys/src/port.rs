@@ -136,6 +136,12 @@ impl Port {
         Link { up, mbps: (mbps != 0).then_some(mbps) }
     }
 
+    /// Does not wait for the link to follow. Many drivers cannot do this.
+    pub fn set_link(&self, up: bool) -> Result<(), Error> {
+        // SAFETY: the port is open.
+        Error::check(unsafe { ffi::ts_port_set_link(self.0.id, up) }, "change the port's link")
+    }
+
     pub fn counters(&self) -> Result<Counters, Error> {
         let mut counters = Counters::default();
         // SAFETY: the port is open.

@@ -285,6 +285,11 @@ bool ts_port_link(uint16_t port, uint32_t *mbps)
 	return link.link_status == RTE_ETH_LINK_UP;
 }
 
+int ts_port_set_link(uint16_t port, bool up)
+{
+	return up ? rte_eth_dev_set_link_up(port) : rte_eth_dev_set_link_down(port);
+}
+
 int ts_port_counters(const struct ts_opened *port, struct ts_counters *out)
 {
 	struct rte_eth_stats stats = {0};

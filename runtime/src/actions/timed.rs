@@ -10,7 +10,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Nanos, Time};
 
 use super::{Commands, child};
-use crate::results::{ProbeSamples, Remark, TrialResults};
+use crate::results::{ActionRun, ProbeSamples, Remark, TrialResults};
 
 const LONGEST_SLEEP_MILLIS: u64 = 10;
 
@@ -54,12 +54,14 @@ impl Drop for Ending<'_> {
 #[derive(Default)]
 pub(crate) struct ActionResults {
     probes: Vec<ProbeSamples>,
+    runs: Vec<ActionRun>,
     remarks: Vec<Remark>,
 }
 
 impl ActionResults {
     pub fn add_to(self, results: &mut TrialResults) {
         results.probes.extend(self.probes);
+        results.events.actions = self.runs;
         results.tester.remarks.extend(self.remarks);
     }
 }
@@ -81,14 +83,24 @@ impl Commands {
         let actions = if self.skip_actions { &[] } else { &trial.actions[..] };
         let (acted, watched) = thread::scope(|scope| {
             let ending = Ending(&timeline.over);
-            let acting = actions.iter().map(|timed| scope.spawn(move || self.act(timed, end, lateness, timeline)));
+            let acting = actions.iter().map(|timed| {
+                scope.spawn(move || {
+                    let mut runs = Vec::new();
+                    let ended = self.act(timed, end, lateness, timeline, &mut runs);
+                    (runs, ended)
+                })
+            });
             let watching = trial.watches.iter().map(|watch| scope.spawn(move || self.watch(watch, timeline)));
             let (acting, watching): (Vec<_>, Vec<_>) = (acting.collect(), watching.collect());
             traffic();
             drop(ending);
             (join(acting), join(watching))
         });
-        found.remarks.extend(acted.into_iter().filter_map(Result::err));
+        for (runs, ended) in acted {
+            found.runs.extend(runs);
+            found.remarks.extend(ended.err());
+        }
+        found.runs.sort_by_key(|run| run.start);
         for timed in actions.iter().filter(|timed| timed.after >= end) {
             found.remarks.push(Remark::ActionAfterTraffic { action: timed.action.name.clone() });
         }
@@ -109,7 +121,14 @@ impl Commands {
     }
 
     /// Takes every turn, late if need be. `end` is that of the traffic.
-    fn act(&self, timed: &TimedAction, end: Time, lateness: Time, timeline: &Timeline<'_>) -> Result<(), Remark> {
+    fn act(
+        &self,
+        timed: &TimedAction,
+        end: Time,
+        lateness: Time,
+        timeline: &Timeline<'_>,
+        runs: &mut Vec<ActionRun>,
+    ) -> Result<(), Remark> {
         let mut next = Some(timed.after);
         while let Some(due) = next {
             let missed = |ended| Remark::ActionMissed { action: timed.action.name.clone(), due, ended };
@@ -118,8 +137,10 @@ impl Commands {
                 None => return Err(missed("the trial")),
                 // A fault that comes when no frame can meet it would pass any device.
                 Some(now) if due < end && now > end.max(due + lateness) => return Err(missed("the traffic")),
-                Some(_) => {
-                    self.perform(&timed.action).map_err(|problem| Remark::ActionFailed { why: problem.message })?
+                Some(start) => {
+                    self.perform(&timed.action).map_err(|problem| Remark::ActionFailed { why: problem.message })?;
+                    let name = timed.action.name.clone();
+                    runs.push(ActionRun { name, start, end: timeline.now().unwrap_or(start) });
                 }
             }
             // A command may take effect only as it ends. Later turns repeat what the traffic has already met.

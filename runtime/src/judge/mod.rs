@@ -5,6 +5,7 @@
 
 mod estimate;
 mod evaluate;
+mod events;
 mod explain;
 mod observations;
 mod outcome;

@@ -7,6 +7,7 @@ use trafspec_ir::units::{Exact, Quantity};
 
 use super::TestOutcome;
 use super::estimate::{Estimate, Limits, Strays, in_order};
+use super::events::{observe_action, observe_link};
 use super::predictions::{Predictions, WORST_LATENCY};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
 use crate::results::{MissingEvidence, Reading, Summary, TrialResults};
@@ -90,6 +91,8 @@ impl<'a> Observations<'a> {
         match (outcome.trial(result.step), &result.subject) {
             (None, _) => Observation::Unmeasured("the step that gives it was not run".to_owned()),
             (Some(trial), Subject::Probe(name)) => observe_probe(name, result.metric, &trial.results),
+            (Some(trial), Subject::Action(name)) => observe_action(name, result.metric, &trial.results.events),
+            (Some(trial), Subject::Link(port)) => observe_link(*port, result.metric, &trial.results.events),
             (Some(trial), _) => self.observe_traffic(result, &trial.results),
         }
     }
@@ -176,7 +179,7 @@ impl<'a> Observations<'a> {
         // Frames with `to = none` are never lost, so `lost == 0` would hide a leak of them.
         if result.metric == Metric::Lost
             && summary.expects_nothing()
-            && let Some((_, why)) = possible_strays
+            && let Some(why) = possible_strays.map(|(_, why)| why).or(results.events.blind_spot.as_deref())
         {
             estimate.widen(measured.value, UNBOUNDED, why);
         }

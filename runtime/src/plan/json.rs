@@ -26,6 +26,7 @@ fn trial(trial: &TrialPlan) -> Json {
         "traffic": trial.streams.iter().map(stream).collect::<Map<_, _>>(),
         "ports": trial.ports.iter().map(port).collect::<Map<_, _>>(),
         "connections": trial.connections.as_ref().map(ConnectionsPlan::to_json),
+        "links": trial.links.as_ref().map(super::LinksPlan::to_json),
         "prediction": trial.prediction.to_json(),
     })
 }

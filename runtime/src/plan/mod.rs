@@ -4,6 +4,7 @@ mod columns;
 mod flows;
 mod frames;
 mod json;
+mod links;
 mod measure;
 mod prediction;
 mod text;
@@ -17,6 +18,7 @@ use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
 
 use self::flows::{ConnectionsPlan, FlowPlan};
 use self::frames::{Decoder, Frames};
+use self::links::LinksPlan;
 use self::measure::MeasurePlan;
 use self::prediction::Prediction;
 
@@ -40,6 +42,7 @@ struct TrialPlan {
     streams: Vec<StreamPlan>,
     ports: Vec<PortPlan>,
     connections: Option<ConnectionsPlan>,
+    links: Option<LinksPlan>,
     prediction: Prediction,
 }
 
@@ -144,6 +147,7 @@ impl TrialPlan {
             streams: streams.collect(),
             ports: ports.collect(),
             connections: ConnectionsPlan::new(dut, trial),
+            links: LinksPlan::new(trial),
             prediction: Prediction::new(program, dut, trial),
         }
     }

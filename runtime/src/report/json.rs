@@ -139,6 +139,8 @@ impl Report<'_> {
             "ports": ports.collect::<Map<_, _>>(),
             "all": of(Subject::All),
             "probes": results.probes.iter().map(|samples| (&samples.name, probe(samples))).collect::<Json>(),
+            "actions": super::events::actions_json(&results.events),
+            "links": self.links_json(&results.events),
             "foreign": results.foreign,
             "tester": tester(&results.tester),
         })

@@ -1,5 +1,6 @@
 //! Plans and results, for people and for programs.
 
+mod events;
 mod flows;
 mod html;
 mod json;

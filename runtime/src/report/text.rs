@@ -125,6 +125,7 @@ impl Report<'_> {
         let heading = trial.name.as_ref().map(|name| format!("  trial {name}\n")).unwrap_or_default();
         let mut text = format!("{heading}{}", self.stream_table(&rows).indented(2));
         text.extend(self.flow_tables(&trial.results).into_iter().map(|table| table.indented(2).to_string()));
+        text.extend(self.event_lines(&trial.results.events).iter().map(|(label, words)| labelled(label, words)));
         text.extend(trial.results.probes.iter().map(|probe| labelled("probe", &probe_figures(probe))));
         text.extend(trial_notes(&trial.results, hidden).iter().map(|note| labelled("note", note)));
         text

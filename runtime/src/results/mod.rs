@@ -1,6 +1,7 @@
 //! What a trial measured.
 
 mod conversations;
+mod events;
 mod histogram;
 mod margin;
 mod provided;
@@ -20,6 +21,7 @@ use trafspec_ir::program::{Destination, Figure, Metric, Need, PortId, TrafficId}
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
 pub(crate) use conversations::{Missing, count_conversations};
+pub use events::{ActionRun, Events, LinkChange, LinkHistory};
 pub use histogram::Histogram;
 pub(crate) use margin::Margin;
 pub use provided::Provided;
@@ -50,6 +52,7 @@ pub struct TrialResults {
     pub foreign: u64,
     /// What each `watch` read.
     pub probes: Vec<ProbeSamples>,
+    pub events: Events,
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +147,7 @@ impl TrialResults {
             tester,
             foreign,
             probes: Vec::new(),
+            events: Events::default(),
         }
     }
 

@@ -131,6 +131,11 @@ remarks! {
 
     /// A port's link went down during the trial
     Fault "link_lost" LinkLost { port: String } => "{port} lost its link";
+    /// The tester could not take a link down or bring it up while that could test anything
+    Fault "link_change_failed" LinkChangeFailed { name: String, state: &'static str, why: String } =>
+        "the link of port `{name}` did not go {state} as planned: {why}";
+    /// The tester changed a link later than the lab's `lateness` allows
+    Doubt "late" LinkChangeLate { name: String, by: Time } => "the tester changed the link of port `{name}` {by} late";
     /// A port's counters could not be read
     Fault "port_unreadable" PortUnreadable { why: String } => "{why}";
     /// A port's driver refused to send

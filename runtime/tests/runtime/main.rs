@@ -10,6 +10,7 @@ mod faulty_devices;
 mod flows;
 mod frames_in_doubt;
 mod identical_frames;
+mod links;
 mod mangle;
 mod merge;
 mod no_evidence;

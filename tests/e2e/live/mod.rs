@@ -10,6 +10,7 @@ mod flows;
 mod gateways;
 mod guest;
 mod host;
+mod links;
 mod procedures;
 mod replay;
 mod selftest;

@@ -79,6 +79,7 @@ impl Sent {
             }
             Subject::Class(code) => all.filter(|s| s.classes().contains(&Some(*code))).collect(),
             Subject::Port(_) | Subject::All | Subject::Probe(_) => all.collect(),
+            Subject::Action(_) | Subject::Link(_) => Vec::new(),
         }
     }
 }
@@ -96,6 +97,9 @@ pub(super) fn check(
             port.iter().chain(&result.at).all(|port| port.0 < program.ports.len()) && result.step < trials.len();
         match (test.steps.get(result.step).filter(|_| exists), &result.subject) {
             (Some(Step::Measure(measure)), _) => super::measure::check_result(program, measure, result),
+            (Some(Step::Trial(trial)), Subject::Action(_) | Subject::Link(_)) => {
+                super::events::check_result(program, trial, result)
+            }
             (Some(Step::Trial(trial)), Subject::Probe(probe)) => {
                 let unwatched = trial.watches.iter().all(|watch| watch.probe != *probe);
                 unwatched.then(|| {

@@ -4,6 +4,7 @@
 
 mod connections;
 mod criteria;
+mod events;
 mod measure;
 mod replay;
 mod unsatisfiable;
@@ -130,6 +131,7 @@ impl Program {
         if !faults.is_empty() {
             return problems.extend(faults);
         }
+        problems.extend(events::check_links(self, test));
         // A lowered trial is large, so it is kept only until the last criterion that reads it.
         let mut last_reader = HashMap::new();
         for (index, step) in test.steps.iter().enumerate() {
@@ -149,6 +151,7 @@ impl Program {
                 ),
                 Step::Trial(spec) => {
                     trial = self.lower_trial(Written { spec, dut: &test.dut }, ports, last_trial, problems);
+                    problems.extend(trial.iter().flat_map(|sent| events::check_link_times(spec, &sent.trial)));
                 }
                 Step::Measure(measure) => {
                     problems.extend(measure::check(self, ports, test, trials.len(), measure));

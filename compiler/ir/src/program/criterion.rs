@@ -57,6 +57,10 @@ pub enum Subject {
     All,
     /// What a `watch` of this trial sampled.
     Probe(String),
+    /// When a timed action of this trial ran.
+    Action(String),
+    /// When the link of this port changed.
+    Link(PortId),
 }
 
 impl Expr {

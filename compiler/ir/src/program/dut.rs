@@ -23,6 +23,9 @@ pub struct Dut {
     /// The queues of each egress port. Exactly one takes the rest.
     pub queues: Vec<Queue>,
     pub connections: Option<ConnectionTable>,
+    /// So long after a link goes down, `any(…)` stops using it. Unset, it never does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Time>,
 }
 
 /// What is unset has no limit.
@@ -59,6 +62,7 @@ impl Default for Dut {
             buffer: 512 * 1024,
             queues: vec![Queue::default()],
             connections: None,
+            failover: None,
         }
     }
 }

@@ -15,6 +15,6 @@ impl Program {
     }
 
     fn needs_format_2(&self) -> bool {
-        false
+        self.tests.iter().any(super::Test::uses_links_or_event_times)
     }
 }

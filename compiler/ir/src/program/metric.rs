@@ -50,6 +50,12 @@ pub enum Figure {
     Min,
     Max,
     Last,
+    /// Of a timed action.
+    Start,
+    End,
+    /// Of a link.
+    Down,
+    Up,
     /// `worst_latency(stream)`, predicted from the `dut`.
     WorstLatency,
 }
@@ -119,8 +125,15 @@ impl Metric {
         ("min", Self::Figure(Figure::Min)),
         ("max", Self::Figure(Figure::Max)),
         ("last", Self::Figure(Figure::Last)),
+        ("start", Self::Figure(Figure::Start)),
+        ("end", Self::Figure(Figure::End)),
+        ("down", Self::Figure(Figure::Down)),
+        ("up", Self::Figure(Figure::Up)),
         ("worst_latency", Self::Figure(Figure::WorstLatency)),
     ];
+
+    pub const OF_ACTIONS: [Self; 2] = [Self::Figure(Figure::Start), Self::Figure(Figure::End)];
+    pub const OF_LINKS: [Self; 2] = [Self::Figure(Figure::Down), Self::Figure(Figure::Up)];
 
     fn names() -> Vec<&'static str> {
         Self::ALL.iter().chain(Self::FIGURES).map(|&(name, _)| name).collect()
@@ -158,6 +171,7 @@ impl Metric {
             Self::Figure(Figure::TaggedLatency | Figure::TaggedJitter | Figure::BufferTime | Figure::WorstLatency) => {
                 Unit::Time
             }
+            Self::Figure(Figure::Start | Figure::End | Figure::Down | Figure::Up) => Unit::Time,
             _ => Unit::Number,
         }
     }

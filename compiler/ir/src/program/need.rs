@@ -103,6 +103,8 @@ impl Metric {
                 Figure::TaggedJitter => &[Arrivals, Timestamps, FrameTimes],
                 // A probe is read from the device, and `worst_latency` is predicted.
                 Figure::Min | Figure::Max | Figure::Last | Figure::WorstLatency => &[],
+                // These have no value unless the back end recorded the event.
+                Figure::Start | Figure::End | Figure::Down | Figure::Up => &[],
             },
         }
     }

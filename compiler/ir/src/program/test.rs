@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Criterion, Dut, Measure, TrafficId};
+use super::{Criterion, Dut, LinkPlan, Measure, TrafficId};
 use crate::source::Span;
 use crate::units::{Exact, Time};
 
@@ -67,6 +67,8 @@ pub struct TrialSpec {
     pub settle: Time,
     pub actions: Vec<TimedAction>,
     pub watches: Vec<Watch>,
+    #[serde(default, skip_serializing_if = "LinkPlan::is_empty")]
+    pub links: LinkPlan,
 }
 
 impl TrialSpec {

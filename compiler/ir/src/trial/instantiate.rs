@@ -27,6 +27,7 @@ impl Trial {
         let (mut trial, mut problems) = Self::lowered(ports, &sends, spec.settle, spec.span);
         problems.extend(trial.overloads());
         (trial.actions, trial.watches) = (spec.actions.clone(), spec.watches.clone());
+        trial.links = spec.links.clone();
         if problems.is_empty() { Ok(trial) } else { Err(problems) }
     }
 
@@ -37,8 +38,14 @@ impl Trial {
         settle: Time,
         span: Span,
     ) -> (Self, Vec<Problem>) {
-        let mut trial =
-            Self { ports: ports.clone(), streams: Vec::new(), settle, actions: Vec::new(), watches: Vec::new() };
+        let mut trial = Self {
+            ports: ports.clone(),
+            streams: Vec::new(),
+            settle,
+            actions: Vec::new(),
+            watches: Vec::new(),
+            links: Default::default(),
+        };
         let streams: usize =
             sends.iter().map(|(_, traffic)| traffic.flow.as_ref().map_or(1, |flow| flow.steps.len())).sum();
         let is_split = |traffic: &Traffic| traffic.replay.as_ref().is_some_and(|replay| replay.split.is_some());

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use trafspec_wire::signature::TrialTag;
 
-use crate::program::{Port, PortId, TimedAction, Watch};
+use crate::program::{LinkPlan, Port, PortId, TimedAction, Watch};
 use crate::units::Time;
 
 #[derive(Clone, Debug)]
@@ -35,6 +35,7 @@ pub struct Trial {
     pub settle: Time,
     pub actions: Vec<TimedAction>,
     pub watches: Vec<Watch>,
+    pub links: LinkPlan,
 }
 
 impl Trial {

@@ -21,6 +21,8 @@ pub(crate) fn check(dut: &Dut) -> Vec<Problem> {
     require(dut.ports != Some(0), span, "`ports` must be at least 1", "leave it out to count the ports declared");
     let is_time = !latency.0.is_negative() && latency <= limits::TRIAL_TIME;
     require(is_time, span, "`latency` must be between 0s and 30 days", "write one such as `2us`");
+    let fails_over = dut.failover.is_none_or(|time| !time.0.is_negative() && time <= limits::TRIAL_TIME);
+    require(fails_over, span, "`failover` must be between 0s and 30 days", "write one such as `30ms`");
     require(usable(dut.fabric), span, "`fabric` must be at least 1bps", unlimited);
     let forwards = dut.forwarding.is_none_or(|rate| rate.0 >= Exact::ONE);
     require(forwards, span, "`forwarding` must be at least 1pps", unlimited);

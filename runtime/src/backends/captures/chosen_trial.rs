@@ -46,6 +46,9 @@ impl Captured<'_> {
         if !actions.is_empty() {
             notes.push(format!("these actions are assumed to have run: {}", actions.join(", ")));
         }
+        if matches!(&test.steps[self.step], Step::Trial(spec) if !spec.links.changes.is_empty()) {
+            notes.push("the `link` statements are assumed to have been carried out".to_owned());
+        }
         (test, notes)
     }
 

@@ -152,6 +152,11 @@ impl Backend for CaptureBackend<'_> {
         Provided::by_analyser()
     }
 
+    /// Whoever made the captures is taken to have changed them, and the report says so.
+    fn changes_links(&self) -> bool {
+        true
+    }
+
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         match self.captures.read(self.program, trial, control) {
             Ok((results, unproven)) => {

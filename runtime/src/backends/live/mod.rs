@@ -7,6 +7,7 @@ mod drivers;
 mod gateways;
 mod host;
 mod limits;
+mod links;
 mod mailbox;
 mod open_ports;
 mod own_drops;
@@ -82,8 +83,17 @@ impl Backend for Live {
         true
     }
 
+    fn changes_links(&self) -> bool {
+        true
+    }
+
+    fn end_test(&mut self) -> Vec<Problem> {
+        self.open_ports.links.restore()
+    }
+
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
-        trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.open_ports.ports)).collect()
+        let of_streams = trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.open_ports.ports));
+        of_streams.chain(self.open_ports.links.refusals(trial)).collect()
     }
 
     fn links(&mut self, stop: &AtomicBool) -> Result<Vec<Link>, BackendError> {
@@ -106,8 +116,9 @@ impl Backend for Live {
         if self.tag == trial.free_tag(TrialTag::default()) {
             self.tag = trial.free_tag(self.tag.next());
         }
-        let OpenPorts { ports, responder, cores, .. } = &mut self.open_ports;
-        let run = trial::Run { ports, cores, resolver: &mut self.resolver, tolerance: self.tolerance, tag: self.tag };
+        let OpenPorts { ports, responder, cores, links, .. } = &mut self.open_ports;
+        let run =
+            trial::Run { ports, cores, links, resolver: &mut self.resolver, tolerance: self.tolerance, tag: self.tag };
         responder.pause(|port_queues| run.run(port_queues, trial.clone(), control)).map_err(BackendError::Failed)
     }
 }

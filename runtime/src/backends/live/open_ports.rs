@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use trafspec_ir::lab::{Driver, Lab, LabPort};
-use trafspec_ir::program::{Port, Program};
+use trafspec_ir::program::{Port, PortId, Program};
 use trafspec_ir::source::Problem;
 
 use super::cores::Cores;
@@ -13,12 +13,13 @@ use super::counter_delta::missing_frames;
 use super::drivers::device::{Capabilities, Device, Monitor, Status};
 use super::drivers::{linux, xdp};
 use super::host::{Host, Interface, Locks, Steering};
+use super::links::Links;
 use super::port_queues::{IdleResponder, PortQueues};
 use crate::backend::BackendError::{self, Failed, Refused};
 use crate::backends::neighbour::Neighbour;
 
 /// Copper links may take 9s to negotiate.
-const LINK_WAIT: Duration = Duration::from_secs(10);
+pub(super) const LINK_WAIT: Duration = Duration::from_secs(10);
 const LINK_POLL: Duration = Duration::from_millis(20);
 const COUNTER_POLL: Duration = Duration::from_millis(5);
 
@@ -92,6 +93,7 @@ pub(super) struct OpenPorts {
     pub ports: Vec<OpenPort>,
     pub responder: IdleResponder,
     pub cores: Cores,
+    pub links: Links,
     /// This comes last, so that it is dropped after the ports have closed.
     _locks: Locks,
 }
@@ -185,13 +187,13 @@ pub(super) fn sections<'a>(lab: &'a Lab, program: &Program) -> Result<Vec<&'a La
 }
 
 impl OpenPorts {
-    #[cfg_attr(not(feature = "dpdk"), expect(unused_variables, reason = "only DPDK sizes its ports for the program"))]
     pub fn open(lab: &Lab, sections: &[&LabPort], program: &Program, bound: &[Port]) -> Result<Self, BackendError> {
         let host = Host::read()
             .map_err(|error| {
                 Problem::error(format!("cannot list the host's interfaces: {error}")).help("allow netlink sockets")
             })
             .map_err(Failed)?;
+        let mut links = Links::new(program).map_err(Failed)?;
         let mut locks = Locks::default();
         let checked = sections.iter().map(|port| check(&host, &mut locks, port).map_err(of_port(&port.name)));
         let checked: Vec<Checked<'_>> = checked.collect::<Result<_, _>>().map_err(Refused)?;
@@ -224,6 +226,7 @@ impl OpenPorts {
             let Device { queues, receive_only, monitor, mut capabilities } =
                 device.map_err(of_port(&port.name)).map_err(Failed)?;
             capabilities.caveats.extend(cores.distance_from(&capabilities));
+            let queues = links.add(PortId(ports.len()), &port.name, &*monitor, queues).map_err(Failed)?;
             port_queues.add(queues, receive_only, &Neighbour::new(port, bound));
             ports.push(OpenPort { name: port.name.clone(), capabilities, monitor });
         }
@@ -231,6 +234,6 @@ impl OpenPorts {
         {
             cores.eal = dpdk.eal;
         }
-        Ok(Self { ports, responder: IdleResponder::start(port_queues), cores, _locks: locks })
+        Ok(Self { ports, responder: IdleResponder::start(port_queues), cores, links, _locks: locks })
     }
 }

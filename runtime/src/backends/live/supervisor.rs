@@ -15,7 +15,7 @@ const STOP_POLL: Duration = Duration::from_millis(10);
 const LINK_POLL: Duration = Duration::from_millis(200);
 
 /// Runs the trial to its end. `stopped` is called often and `check_links` five times a second.
-/// Either ends the trial by returning true.
+/// Either ends the trial by returning true. `pause` lets the time between those calls pass.
 pub(super) fn supervise(
     cores: &Cores,
     shared: &Shared,
@@ -23,6 +23,7 @@ pub(super) fn supervise(
     receivers: &mut [Receiving<'_>],
     stopped: impl Fn() -> bool,
     mut check_links: impl FnMut(Nanos) -> bool,
+    mut pause: impl FnMut(Duration),
 ) {
     shared.abort.store(stopped(), Relaxed);
     let mut receivers = receivers.iter_mut();
@@ -57,7 +58,7 @@ pub(super) fn supervise(
         let mut last_check = Instant::now();
         // A worker that ends before the trial has settled has panicked, and the others must not wait for it.
         while !workers.iter().any(ScopedJoinHandle::is_finished) {
-            thread::sleep(STOP_POLL);
+            pause(STOP_POLL);
             let due = shared.clock.get().filter(|_| last_check.elapsed() >= LINK_POLL);
             if due.is_some() {
                 last_check = Instant::now();

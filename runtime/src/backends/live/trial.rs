@@ -16,6 +16,7 @@ use super::cores::Cores;
 use super::counter_delta::CounterDelta;
 use super::drivers::device::Status;
 use super::gateways::Resolver;
+use super::links::Links;
 use super::open_ports::OpenPort;
 use super::port_queues::PortQueues;
 use super::queue_assignment::QueueAssignment;
@@ -33,6 +34,7 @@ use crate::results::{Remark, Stalls, TesterReport, TrialResults};
 pub(super) struct Run<'a> {
     pub ports: &'a mut [OpenPort],
     pub cores: &'a Cores,
+    pub links: &'a mut Links,
     pub resolver: &'a mut Resolver,
     pub tolerance: Tolerance,
     pub tag: TrialTag,
@@ -47,10 +49,13 @@ impl Run<'_> {
     ) -> Result<TrialResults, Problem> {
         let stop = control.stop;
         let stopped = || stop.load(Relaxed);
-        for (open, port) in self.ports.iter_mut().zip(trial.ports.iter()) {
-            open.await_link(port, stopped)?;
+        let down_at_start = self.links.down_at_start(&trial, stopped)?;
+        for (at, (open, port)) in self.ports.iter_mut().zip(trial.ports.iter()).enumerate() {
+            if !down_at_start.contains(&PortId(at)) {
+                open.await_link(port, stopped)?;
+            }
         }
-        let gateway_remarks = self.resolver.resolve(port_queues, &mut trial, stop)?;
+        let gateway_remarks = self.resolver.resolve(port_queues, &mut trial, &down_at_start, stop)?;
 
         let timestamps = self.ports.iter().all(|port| port.capabilities.timestamps);
         let (sender_count, receiver_count) = self.cores.senders_and_receivers();
@@ -62,6 +67,7 @@ impl Run<'_> {
         }
         let pacers = self.pacers(&trial, &assignment, &Shard::send_log(&shards));
         port_queues.serve(&Clock::starting_now(), |_, _| {});
+        let mut links = self.links.begin_trial(&trial, self.tolerance.lateness)?;
         let before: Vec<Status> = self.ports.iter_mut().map(OpenPort::status).collect::<Result<_, _>>()?;
 
         for tx_path in port_queues.tx_paths.iter_mut().flatten() {
@@ -83,18 +89,25 @@ impl Run<'_> {
                 receivers[queue.receiver].rx_paths.push(rx_path);
             }
         }
+        let may_be_down = trial.links.ports();
         let mut seen_down = None;
         let check_links = |now: Nanos| {
             let [sent, received] = shared.sent_and_received();
             control.observer.progress(&Progress { elapsed: Duration::from_nanos(now.0), sent, received });
-            seen_down = self.ports.iter_mut().position(|port| !port.status().is_ok_and(|status| status.up));
+            seen_down = self.ports.iter_mut().enumerate().position(|(at, port)| {
+                !port.status().is_ok_and(|status| status.up || may_be_down.contains(&PortId(at)))
+            });
             seen_down.is_some()
         };
         let now = || shared.clock.get().map(Clock::now);
         let action_results = control.commands.run_during(&trial, self.tolerance.lateness, stop, now, || {
-            supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, check_links);
+            let watch_links = |time| links.watch_for(time, || shared.clock.get());
+            supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, check_links, watch_links);
         });
         let after: Vec<Result<Status, Problem>> = self.ports.iter_mut().map(OpenPort::status).collect();
+        if let Some(clock) = shared.clock.get() {
+            links.poll(clock);
+        }
         let failure = senders.iter_mut().find_map(|sending| sending.failure.take());
         let mut sent_by_port = vec![0; self.ports.len()];
         for (tx_path, pacer) in senders.iter().flat_map(|sending| &sending.queues) {
@@ -131,9 +144,10 @@ impl Run<'_> {
 
         let at_end: Vec<Option<Status>> = after.iter().map(|status| status.as_ref().ok().copied()).collect();
         for (at, (port, after)) in self.ports.iter_mut().zip(after).enumerate() {
-            let sent = sent_by_port[at];
+            let mut sent = sent_by_port[at];
             let counters = after.and_then(|mut after| {
                 port.await_counters(&before[at], &mut after, sent)?;
+                links.excuse(PortId(at), &before[at], &mut after, &mut sent);
                 Ok(CounterDelta::between(&before[at], &after, sent))
             });
             match counters {
@@ -147,6 +161,8 @@ impl Run<'_> {
                 Err(problem) => tester.add(Remark::PortUnreadable { why: problem.message }),
             }
         }
+        let (link_histories, link_remarks) = links.finish(stopped() || seen_down.is_some() || failure.is_some());
+        tester.remarks.extend(link_remarks);
         if let Some((port, error)) = &failure {
             tester.add(Remark::SendFailed { name: trial.port(*port).name.clone(), error: error.to_string() });
         }
@@ -166,6 +182,7 @@ impl Run<'_> {
             results.tester.add(Remark::PortUnreadable { why: problem.message });
         }
         action_results.add_to(&mut results);
+        results.events.links = link_histories;
         if let Some(recorder) = recorder {
             control.observer.captured(recorder.finish(&trial, &results.tester));
         }

@@ -38,6 +38,10 @@ impl Backend for Unopened {
         true
     }
 
+    fn changes_links(&self) -> bool {
+        true
+    }
+
     fn run(&mut self, _: &Trial, _: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         Err(BackendError::Failed(Problem::error("the lab's ports are not open")))
     }

@@ -5,6 +5,7 @@ use trafspec_ir::program::{Dut, Port, PortId};
 use trafspec_ir::units::{Exact, FinePicos, Time};
 
 use super::egress::{Egress, Sink};
+use super::failover::Downtimes;
 use super::memory::Held;
 use super::table::Table;
 
@@ -13,6 +14,7 @@ pub(super) struct Device {
     pub dut: Dut,
     /// Unused unless the `dut` has one or a trial watches it.
     pub table: Table,
+    pub downtimes: Downtimes,
     egresses: Vec<Egress>,
     /// What a frame costs the forwarding engine, and a byte the fabric. Zero where there is no limit.
     frame_time: FinePicos,
@@ -26,6 +28,7 @@ impl Device {
         Self {
             dut: dut.clone(),
             table: Table::new(dut.connections.as_ref()),
+            downtimes: Downtimes::new(dut.failover, ports.len()),
             egresses: ports.iter().enumerate().map(|(at, port)| Egress::new(dut, PortId(at), port.speed)).collect(),
             frame_time: dut.forwarding.map_or(0, |rate| Time(Exact::ONE / rate.0).fine()),
             fabric_byte_time: dut.fabric.map_or(0, |rate| (rate.byte_time() * 2.into()).fine()),
@@ -75,6 +78,7 @@ impl Device {
         self.send_until(end, sink);
         self.egresses.iter_mut().for_each(|egress| egress.restart_clock(end));
         self.table.restart_clock(end);
+        self.downtimes.restart_clock(end);
         self.engine_free = self.engine_free.saturating_sub(end);
         self.fabric_free = self.fabric_free.saturating_sub(end);
     }

@@ -2,6 +2,7 @@
 
 mod device;
 mod egress;
+mod failover;
 mod links;
 mod memory;
 mod probe;
@@ -70,6 +71,10 @@ impl Backend for Simulator {
         Provided::by_analyser().without(Need::Headers, "the simulator delivers every frame unchanged; use a lab")
     }
 
+    fn changes_links(&self) -> bool {
+        true
+    }
+
     fn has_probe(&self, name: &str) -> bool {
         name == probe::NAME
     }
@@ -91,6 +96,8 @@ impl Backend for Simulator {
         let device = &mut self.device;
         let mut links = Links::new(trial);
         let mut receiver = Receiver::new(trial, device.dut.latency.fine(), control.observer.capture_limit());
+        let link_histories = device.downtimes.begin_trial(trial);
+        receiver.downtimes = (!link_histories.is_empty()).then(|| device.downtimes.clone());
         let log = receiver.analyser.send_log();
         let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
         let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
@@ -109,6 +116,8 @@ impl Backend for Simulator {
                 Destination::Any(ports) => std::slice::from_ref(&ports[(frame.index % ports.len() as u64) as usize]),
                 to => to.ports(),
             };
+            let ports =
+                receiver.downtimes.as_ref().map_or(ports, |downtimes| downtimes.route(frame, stream, ports, now));
             let queue = classifiers[frame.stream.index()].queue(frame.index);
             if let Some(probe) = &mut probe {
                 probe.read_until(now, &mut device.table);
@@ -146,6 +155,7 @@ impl Backend for Simulator {
             trial.numbered().zip(sent).map(|((stream, _), frames)| Offered { stream, frames, lateness: Nanos(0) });
         let mut results = receiver.analyser.finish(offered, tester);
         results.probes.extend(samples);
+        results.events.links = link_histories;
         if let Some(recorder) = receiver.recorder {
             control.observer.captured(recorder.finish(trial, &results.tester));
         }

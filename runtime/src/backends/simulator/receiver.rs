@@ -8,6 +8,7 @@ use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
 
 use super::egress::Sink;
+use super::failover::Downtimes;
 use super::links::Links;
 use crate::analyser::{Analyser, Arrival};
 use crate::evidence::Recorder;
@@ -16,6 +17,8 @@ use crate::evidence::Recorder;
 pub(super) struct Receiver<'a> {
     pub analyser: Analyser<'a>,
     pub recorder: Option<Recorder>,
+    /// Set for a trial in which links may be down.
+    pub downtimes: Option<Downtimes>,
     tag: TrialTag,
     trial: &'a Trial,
     builders: Vec<FrameBuilder>,
@@ -35,6 +38,7 @@ impl<'a> Receiver<'a> {
         Self {
             analyser,
             recorder: capture_limit.map(|limit| Recorder::new(trial, tag, limit)),
+            downtimes: None,
             tag,
             trial,
             builders: trial.numbered().map(|(id, stream)| FrameBuilder::in_trial(id, stream, tag)).collect(),
@@ -67,6 +71,9 @@ impl Sink for Receiver<'_> {
     fn deliver(&mut self, frame: ScheduledFrame, port: PortId, at: FinePicos) {
         let at = at + self.latency;
         if at > self.deadline && self.too_late(at) {
+            return;
+        }
+        if self.downtimes.as_ref().is_some_and(|downtimes| downtimes.is_down(port, at)) {
             return;
         }
         let builder = &self.builders[frame.stream.index()];

@@ -47,6 +47,13 @@ impl Report<'_> {
                 Block::charts(
                     charts.chain(self.connection_charts(results)).chain(results.probes.iter().map(probe_chart)),
                 ),
+                Block::List(
+                    "Events",
+                    self.event_lines(&results.events)
+                        .into_iter()
+                        .map(|(label, words)| format!("{label} {words}"))
+                        .collect(),
+                ),
                 Block::List("Notes", trial_notes(results, hidden)),
             ]);
         }

@@ -159,10 +159,18 @@ impl Translator<'_> {
         if matches!(subject, Subject::Probe(_)) {
             return Err("has no probes".to_owned());
         }
+        if matches!(subject, Subject::Action(_) | Subject::Link(_)) {
+            return Err("does not time actions or link changes".to_owned());
+        }
         if !is_counted(*metric) && !is_figure {
             return Err(format!("does not measure `{}`", metric.name()));
         }
         if let Some((trial, instrumentation)) = self.sources.trials.get(step) {
+            let counts_strays = matches!(metric, Metric::Misdirected | Metric::Duplicates)
+                || metric.counts_arrivals() && needs_every_port(self.criterion);
+            if counts_strays && !trial.links.is_empty() {
+                return Err("would not see the frames that reach a port while `allow` lets it be down".to_owned());
+            }
             let groups = groups_of(trial, subject)?;
             self.warn_if_uncounted(result, trial, instrumentation, &groups);
             let port = port_of(result).map_or("any".to_owned(), |port| port.0.to_string());
@@ -235,7 +243,7 @@ fn groups_of(trial: &Trial, subject: &Subject) -> Translated<Vec<usize>> {
                 dscp => dscp.flatten() == Some((*code).into()),
             },
             Subject::Port(_) | Subject::All => true,
-            Subject::Probe(_) => false,
+            Subject::Probe(_) | Subject::Action(_) | Subject::Link(_) => false,
         };
         if belongs {
             groups.push(group);

@@ -90,6 +90,15 @@ impl Script<'_> {
         for step in &self.steps {
             steps.push(match step {
                 &ScriptStep::Trial { step, name, trial } => {
+                    for change in &trial.links.changes {
+                        let way_out =
+                            "take the link down at the device with an action, or use `run` with a driver of our own";
+                        findings.refuse(change.span, "has no `link` statement in its script", way_out);
+                    }
+                    for allowed in &trial.links.allowed {
+                        let what = "needs every link at the start and the end of a trial, in spite of `allow`";
+                        findings.warn(allowed.span, what, "otherwise the trial is invalid");
+                    }
                     let defined = streams.define(trial, |_| false, findings);
                     if self.kind != Kind::WholeTest {
                         listed = streams.listing(trial, &defined);

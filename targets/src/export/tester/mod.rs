@@ -194,12 +194,16 @@ fn left_out_of(test: &Test, steps: Range<usize>) -> Vec<Problem> {
     let steps = &test.steps[steps];
     let mut procedures = Vec::new();
     let mut probes = Vec::new();
+    let mut links = Vec::new();
     for step in steps {
         if let Step::Measure(measure) = step {
             let name = measure.procedure.name();
             let message = format!("the procedure `{name}` is not exported, nor are the criteria on it");
             procedures.push(warning(message, measure.span));
         } else if let Step::Trial(trial) = step {
+            for change in &trial.links.changes {
+                links.push(warning(format!("`link … {}` is not exported", change.state()), change.span));
+            }
             let watches = trial.watches.iter();
             probes.extend(
                 watches.map(|watch| warning(format!("the probe `{}` is not exported", watch.probe), watch.span)),
@@ -208,5 +212,5 @@ fn left_out_of(test: &Test, steps: Range<usize>) -> Vec<Problem> {
     }
     let actions = steps.iter().flat_map(Step::actions).chain(finally);
     let actions = actions.map(|action| warning(format!("the action `{}` is not exported", action.name), action.span));
-    procedures.into_iter().chain(probes).chain(actions).collect()
+    procedures.into_iter().chain(probes).chain(links).chain(actions).collect()
 }

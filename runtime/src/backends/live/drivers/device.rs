@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use trafspec_wire::MacAddr;
 
-use crate::backends::live::host::{Interface, QdiscCounters};
+use crate::backends::live::host::{Interface, KernelLink, QdiscCounters};
 use crate::results::Remark;
 
 /// The most frames that one call moves.
@@ -60,6 +60,28 @@ pub(crate) trait Monitor: Send {
     fn interface(&self) -> Option<&Interface> {
         None
     }
+
+    /// A handle on the port's link. It is used only on the thread that calls `status`.
+    fn link(&self) -> io::Result<Box<dyn Link>> {
+        let interface = self.interface().ok_or(io::ErrorKind::Unsupported)?;
+        Ok(Box::new(KernelLink::open(interface.index)?))
+    }
+}
+
+/// A port's link, for `allow` and `link`.
+pub(crate) trait Link: Send {
+    fn state(&mut self) -> io::Result<LinkState>;
+
+    /// Does not wait for the link to follow.
+    fn set_up(&mut self, up: bool) -> io::Result<()>;
+}
+
+/// Its totals are those of [`Status`] with the same meaning.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LinkState {
+    pub up: bool,
+    pub changes: u64,
+    pub kernel_drops: u64,
 }
 
 /// A port's state, and its totals since some time before it was opened.

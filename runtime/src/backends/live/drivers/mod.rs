@@ -3,5 +3,6 @@
 pub(super) mod device;
 #[cfg(feature = "dpdk")]
 pub(super) mod dpdk;
+pub(super) mod link_guard;
 pub(super) mod linux;
 pub(super) mod xdp;

@@ -38,6 +38,8 @@ type Gateway = (PortId, IpAddr);
 pub(super) struct Resolver {
     /// The VLANs on which a gateway has been waited for in vain. Later trials ask again, but do not wait as long.
     silent: BTreeSet<(Gateway, Vlan)>,
+    /// The last trial's answers, which serve a port whose link is down.
+    earlier: Answers,
 }
 
 #[derive(Default)]
@@ -60,6 +62,7 @@ impl Resolver {
         &mut self,
         port_queues: &mut PortQueues,
         trial: &mut Trial,
+        down: &[PortId],
         stop: &AtomicBool,
     ) -> Result<Vec<Remark>, Problem> {
         for tx_path in port_queues.tx_paths.iter_mut().flatten() {
@@ -72,23 +75,40 @@ impl Resolver {
                 routed.push(Routed { stream: id.index(), gateway: (stream.from, address), vlans });
             }
         }
-        let answers = self.ask(port_queues, trial, &routed, stop);
+        let answers = self.ask(port_queues, trial, &routed, down, stop);
         // The stop flag keeps the trial from sending anything.
         if stop.load(Relaxed) {
             return Ok(Vec::new());
         }
         let mut remarks = Vec::new();
         for routed in &routed {
+            let (port, gateway) = (trial.port(routed.gateway.0), routed.gateway.1);
+            if down.contains(&routed.gateway.0) && !answers.fallbacks.contains_key(&routed.gateway) {
+                return Err(Problem::error(format!(
+                    "port `{}` has no link, so it cannot ask for gateway {gateway}",
+                    port.name
+                ))
+                .at(port.span, "this port is to send")
+                .help("send from it in an earlier trial, while it is up, or give `gateway` as a MAC"));
+            }
             if let Some(remark) = address_stream(routed, &answers, trial, port_queues)?
                 && !remarks.contains(&remark)
             {
                 remarks.push(remark);
             }
         }
+        self.earlier = answers;
         Ok(remarks)
     }
 
-    fn ask(&mut self, port_queues: &mut PortQueues, trial: &Trial, routed: &[Routed], stop: &AtomicBool) -> Answers {
+    fn ask(
+        &mut self,
+        port_queues: &mut PortQueues,
+        trial: &Trial,
+        routed: &[Routed],
+        down: &[PortId],
+        stop: &AtomicBool,
+    ) -> Answers {
         // Ports that only receive ask too, so that a router knows them in time.
         let mut requests: BTreeMap<(Gateway, Vlan), &[u8]> = BTreeMap::new();
         for (at, port) in trial.ports.iter().enumerate() {
@@ -103,6 +123,8 @@ impl Resolver {
                 requests.insert((routed.gateway, vlan), tags);
             }
         }
+        requests.retain(|((port, _), _), _| !down.contains(port));
+        awaited.retain(|((port, _), _)| !down.contains(port));
         // A stream with only a priority tag shares the untagged link, on which the port also asks plainly.
         let has_priority_tag =
             |&(&(_, vlan), tags): &(&(Gateway, Vlan), &&[u8])| vlan == Vlan::default() && !tags.is_empty();
@@ -110,7 +132,9 @@ impl Resolver {
         let all_requests: Vec<_> = requests.iter().map(|(&link, &tags)| (link, tags)).chain(plain).collect();
 
         let clock = Clock::starting_now();
-        let mut answers = Answers::default();
+        let mut answers = std::mem::take(&mut self.earlier);
+        answers.by_vlan.retain(|((port, _), _), _| down.contains(port));
+        answers.fallbacks.retain(|(port, _), _| down.contains(port));
         let mut unsent = Vec::new();
         let mut round_ended: Option<Instant> = None;
         let mut last_answer = Instant::now();

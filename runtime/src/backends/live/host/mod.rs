@@ -13,8 +13,8 @@ use std::io;
 
 pub use listing::{HostPort, host_ports};
 pub(super) use lock::Locks;
-pub(super) use netlink::Interface;
 use netlink::Network;
+pub(super) use netlink::{Interface, KernelLink};
 pub(super) use pci::Nic;
 pub(super) use qdisc::{QdiscCounters, QdiscWatch};
 pub use readiness::{MissingPrerequisite, missing_prerequisites};

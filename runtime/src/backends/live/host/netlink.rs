@@ -1,4 +1,6 @@
-//! What the kernel says of its interfaces, addresses and routes, in this thread's network namespace. Read-only.
+//! What the kernel says of its interfaces, addresses and routes, in this thread's network namespace.
+
+mod link;
 
 use std::io;
 use std::iter;
@@ -6,6 +8,7 @@ use std::mem::offset_of;
 use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 
+pub(crate) use link::KernelLink;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
 
 // The fixed parts of messages, from linux/rtnetlink.h.

@@ -1,6 +1,7 @@
 //! The `dpdk` driver: starts DPDK with the lab's devices and no others, and opens them.
 
 mod af_packet;
+mod link;
 mod nic;
 mod nic_rules;
 
@@ -16,7 +17,7 @@ use trafspec_ir::lab::{DpdkDevice, DpdkSettings};
 use trafspec_ir::program::Program;
 use trafspec_ir::source::Problem;
 
-use super::device::{Arrivals, BURST, Capabilities, Device, Monitor, QueuePair, Receive, Status, Transmit};
+use super::device::{Arrivals, BURST, Capabilities, Device, Link, Monitor, QueuePair, Receive, Status, Transmit};
 use super::linux::watch::room;
 use crate::backends::live::host::{Host, Interface, Locks, QdiscWatch, guard};
 use crate::backends::live::limits::largest_mtu;
@@ -282,6 +283,10 @@ struct Counters {
 }
 
 impl Monitor for Counters {
+    fn link(&self) -> io::Result<Box<dyn Link>> {
+        Ok(Box::new(link::PortLink(self.port.clone())))
+    }
+
     fn status(&mut self) -> io::Result<Status> {
         let counters = self.port.counters().map_err(io::Error::other)?;
         Ok(Status { up: self.port.link().up, ..status_of(&counters) })

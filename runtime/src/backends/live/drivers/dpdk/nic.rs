@@ -9,9 +9,10 @@ use trafspec_dpdk_sys::{Eal, Port, PortConfig, PortInfo};
 use trafspec_ir::source::Problem;
 use trafspec_wire::MacAddr;
 
+use super::link::PortLink;
 use super::nic_rules::{DropCount, NicRules};
 use super::{Checked, FLUSH, TX_RING, boxed, buffer_size, open_port, pause_caveats, status_of};
-use crate::backends::live::drivers::device::{Capabilities, Device, Monitor, Status};
+use crate::backends::live::drivers::device::{Capabilities, Device, Link, Monitor, Status};
 use crate::backends::live::drivers::linux::watch::room;
 use crate::backends::live::host::{Nic, RAISE_MEMLOCK, lockable_bytes};
 
@@ -91,6 +92,10 @@ struct NicCounters {
 }
 
 impl Monitor for NicCounters {
+    fn link(&self) -> io::Result<Box<dyn Link>> {
+        Ok(Box::new(PortLink(self.port.clone())))
+    }
+
     fn status(&mut self) -> io::Result<Status> {
         let link = self.port.link();
         let counters = self.port.counters().map_err(io::Error::other)?;

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use nix::sys::socket::{getsockopt, sockopt};
 use trafspec_ir::frames::SLACK;
 use trafspec_wire::{MAX_FRAME, MacAddr};
 
@@ -122,6 +123,8 @@ impl Monitor for Watch {
         if self.mbps.is_none() || before != self.interface.carrier_changes {
             self.mbps = self.interface.physical_mbps();
         }
+        // An interface that went down leaves an error on its sockets, which would fail the next frame that one sends.
+        getsockopt(&self.socket, sockopt::SocketError)?;
         let statistics = take_statistics(self.socket.as_fd())?;
         self.socket_frames += u64::from(statistics.tp_packets);
         self.socket_drops += u64::from(if self.is_read { statistics.tp_drops } else { statistics.tp_packets });

@@ -1,0 +1,113 @@
+//! Links that go down in the middle of a trial, by the tester's doing or the device's.
+
+use serde_json::Value;
+
+use crate::support::lab::{Lab, Run, on_both_drivers, on_router_ports};
+
+on_both_drivers!(
+    the_tester_takes_a_receiving_link_down_and_up,
+    frames_due_to_leave_a_dead_port_are_sent_and_lost,
+    a_link_stays_down_until_its_test_ends,
+);
+
+const IS_UP: &str = "is_up() { ip link show dev $1 | grep -q '[<,]UP[,>]'; }";
+
+fn spec(tests: &str) -> String {
+    on_router_ports(&format!(
+        "stream s {{ from = a, to = b, packet = eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.2) / udp(), rate = 1000pps }}
+         {tests}"
+    ))
+}
+
+/// The router forgets its neighbours when a link goes down, and would hold frames while it asks again.
+fn lab(driver: &str) -> Lab {
+    Lab::new(driver).with("--device", "ip neighbour replace 198.18.1.2 lladdr 02:00:00:00:00:02 dev r1")
+}
+
+fn trial(run: &Run, test: usize, trial: usize) -> &Value {
+    &run.results["tests"][test]["trials"][trial]
+}
+
+/// Each change of a link in the first trial: its state, its time in milliseconds, and whether the tester made it.
+fn changes(run: &Run, port: &str) -> Vec<(String, f64, bool)> {
+    let change = |change: &Value| {
+        let state = change["state"].as_str().unwrap().to_owned();
+        (state, change["at"].as_f64().unwrap() / 1e6, change["by_tester"] == true)
+    };
+    trial(run, 0, 0)["links"][port]["changes"].as_array().unwrap().iter().map(change).collect()
+}
+
+fn the_tester_takes_a_receiving_link_down_and_up(driver: &str) {
+    let test = "test t { send s for 800ms, settle 1200ms, link b down after 200ms, link b up after 500ms
+        expect s.lost >= 100 and s.received >= 150
+        expect link(b).down >= 190ms and link(b).up > link(b).down
+        expect s.lost == 0 }";
+    let run = lab(driver).run(&spec(test)).exits(1).says("FAIL s.lost == 0").says("link b went down at");
+    let checks = run.results["tests"][0]["checks"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(checks.iter().map(|check| &check["verdict"])),
+        ["pass", "pass", "fail"],
+        "{}",
+        run.output
+    );
+    let [(first, down, true), (second, up, true)] = &changes(&run, "b")[..] else { panic!("{}", run.output) };
+    assert!(first == "down" && *down >= 200.0 && second == "up" && *up >= 500.0, "{}", run.output);
+}
+
+fn frames_due_to_leave_a_dead_port_are_sent_and_lost(driver: &str) {
+    let actions = "[actions]
+        cut = ['labs/device.sh', 'ip', 'link', 'set', 'dev', 'r0', 'down']
+        mend = ['labs/device.sh', 'ip', 'link', 'set', 'dev', 'r0', 'up']";
+    let test = "test t { send s for 800ms, settle 100ms, allow a down, do cut after 200ms
+        expect s.sent == 800 and s.received >= 150 and s.lost >= 100
+        expect action(cut).start >= 200ms and action(cut).end > action(cut).start
+        expect link(a).down > 100ms }
+        test u { send s for 100ms, settle 50ms, allow a down\n expect s.sent == 100 and s.lost == 100 }";
+    let mut lab = lab(driver);
+    lab.file += actions;
+    let run = lab.run(&spec(test)).exits(0).says("action cut ran from").says("link a was down at the start");
+    let [(state, at, false)] = &changes(&run, "a")[..] else { panic!("{}", run.output) };
+    let started = trial(&run, 0, 0)["actions"][0]["start"].as_f64().unwrap() / 1e6;
+    assert!(state == "down" && *at > started, "{}", run.output);
+}
+
+fn a_link_stays_down_until_its_test_ends(driver: &str) {
+    let tests = "test t {
+          trial cut { send s for 300ms, settle 50ms, link a down after 100ms }
+          trial dead { send s for 100ms, settle 50ms, allow a down }
+          expect cut.s.sent == 300 and cut.s.lost > 0 and dead.s.lost == 100
+        }
+        test u { wait 1100ms, send s for 100ms, settle 200ms\n expect s.lost == 0 and s.duplicates == 0 }";
+    let run = lab(driver).script(&format!("{IS_UP}; (run); is_up t0")).run(&spec(tests)).exits(0);
+    assert_eq!(trial(&run, 0, 1)["links"]["a"]["up_at_start"], false);
+}
+
+#[test]
+fn a_link_comes_back_however_the_run_is_ended() {
+    let test = spec("test t { send s for 20s, link b down after 10ms\n expect s.received > 0 }");
+    for (signal, code) in [("TERM", 3), ("KILL", 137)] {
+        let script = format!(
+            "{IS_UP}; run & while is_up t1; do kill -0 $!; sleep 0.02; done; kill -{signal} $!; wait $! || code=$?
+             for _ in $(seq 100); do ! is_up t1 || exit $code; sleep 0.05; done; exit 9"
+        );
+        lab("linux").script(&script).run(&test).exits(code);
+    }
+}
+
+#[test]
+fn a_link_that_the_tester_must_not_or_cannot_change_is_refused_before_anything_is_sent() {
+    let test = spec("test t { send s for 100ms, link b down after 10ms\n expect s.received > 0 }");
+    let unprivileged = r#"setpriv --bounding-set=-net_admin --inh-caps=-all "$TRAFSPEC" run spec.traf --lab lab.toml"#;
+    lab("linux").script(unprivileged).run(&test).exits(3).says("`link` cannot change port `b`").says("cap_net_admin");
+
+    let used = lab("linux").edit("interface = \"t1\"", "interface = \"t1\"\nallow_host_interface = true");
+    let run = used.script("ip address add 198.18.9.1/24 dev t1; run").run(&test).exits(3).says("the host is using t1");
+    assert_eq!(run.results["tests"][0]["trials"], Value::Array(Vec::new()));
+}
+
+#[test]
+fn allowing_one_link_to_go_down_excuses_no_other() {
+    let script = "run & sending; device ip link set dev r2 down; wait $!";
+    let test = spec("test t { send s for 20s, allow b down\n expect s.received > 0 }");
+    lab("linux").script(script).run(&test).exits(3).says("port `c` (t2) lost its link");
+}
