@@ -1,5 +1,7 @@
 //! Frames sent and received in each interval of a trial.
 
+mod loss;
+
 use trafspec_ir::program::{Statistic, TrafficId};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;

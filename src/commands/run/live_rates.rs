@@ -6,6 +6,7 @@ use indicatif::{FormattedDuration, HumanCount, ProgressBar};
 use trafspec_ir::trial::Trial;
 use trafspec_runtime::backend::{Observer, Progress};
 
+use super::missing_frames::MissingFrames;
 use crate::terminal;
 
 const STEPS: u64 = 1000;
@@ -17,6 +18,7 @@ pub struct LiveRates {
     sending_ends: Duration,
     settled: Duration,
     previous: Progress,
+    missing: MissingFrames,
     procedure: Option<Procedure>,
 }
 
@@ -42,8 +44,8 @@ impl Procedure {
 
 impl LiveRates {
     pub fn new(simulated: bool) -> Self {
-        let (frames, sending_ends, settled, previous, procedure) = Default::default();
-        Self { simulated, bar: ProgressBar::hidden(), frames, sending_ends, settled, previous, procedure }
+        let (frames, sending_ends, settled, previous, missing, procedure) = Default::default();
+        Self { simulated, bar: ProgressBar::hidden(), frames, sending_ends, settled, previous, missing, procedure }
     }
 
     fn open(&mut self, label: &str) {
@@ -67,6 +69,9 @@ impl Observer for LiveRates {
         if self.procedure.is_none() {
             self.open(label);
         }
+        if !self.bar.is_hidden() {
+            self.missing = MissingFrames::new(trial);
+        }
     }
 
     fn progress(&mut self, now: &Progress) {
@@ -84,7 +89,8 @@ impl Observer for LiveRates {
             }
             None => (now.sent as f64 / self.frames as f64, format!("{:.1}s", now.elapsed.as_secs_f64())),
         };
-        self.show(share, format!("{status}  tx {tx}pps  rx {rx}pps{phase}"));
+        let missing = self.missing.update(now).map(|frames| format!("  missing {}", HumanCount(frames)));
+        self.show(share, format!("{status}{}  tx {tx}pps  rx {rx}pps{phase}", missing.unwrap_or_default()));
         self.previous = *now;
     }
 

@@ -3,6 +3,7 @@
 mod check_lab;
 mod evidence;
 mod live_rates;
+mod missing_frames;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -142,6 +142,29 @@ fn the_page_explains_a_failure_and_charts_rates_over_time() {
 }
 
 #[test]
+fn the_page_draws_loss_where_it_happened_and_marks_the_link_changes() {
+    let scratch = scratch(
+        "stream s like log { rate = 1000pps }
+         test t {
+           send s for 1s
+           link b down after 200ms
+           link b up after 500ms
+           expect s.lost == 0
+         }",
+    );
+    let page = scratch.trafspec("run spec.traf --html -").exits(1).stdout;
+    let chart = page.split("<figure>").find(|chart| chart.contains("Loss over time")).unwrap();
+    holds(chart, &["s: at most 100%", "<b>1</b> b down at 200ms", "<b>2</b> b up at 500ms"]);
+    // The plot is 380 wide from 66, and its top is at 10.
+    let line = chart.split("class=\"line\" d=\"M").nth(1).unwrap().split('"').next().unwrap();
+    let points = line.split('L').map(|point| point.split_once(' ').unwrap());
+    let (at_top, others): (Vec<_>, Vec<_>) = points.partition(|&(_, y)| y == "10");
+    assert_eq!([at_top[0].0, at_top[at_top.len() - 1].0], ["142", "256"]);
+    assert!(others.iter().all(|&(_, y)| y == "210"), "{line}");
+    holds(chart, &["<path d=\"M142", "<path d=\"M256"]);
+}
+
+#[test]
 fn what_users_wrote_stays_text_in_the_page() {
     let hostile = "</pre></title><script>alert(1)</script><img src=x onerror='y'>{{7*191}}&amp;";
     let scratch = Scratch::default();

@@ -3,11 +3,13 @@
 use serde_json::Value;
 
 use crate::support::lab::{Lab, Run, on_both_drivers, on_router_ports};
+use crate::support::require;
 
 on_both_drivers!(
     the_tester_takes_a_receiving_link_down_and_up,
     frames_due_to_leave_a_dead_port_are_sent_and_lost,
     a_link_stays_down_until_its_test_ends,
+    the_outage_of_a_failover_is_what_a_capture_shows,
 );
 
 const IS_UP: &str = "is_up() { ip link show dev $1 | grep -q '[<,]UP[,>]'; }";
@@ -54,10 +56,9 @@ fn the_tester_takes_a_receiving_link_down_and_up(driver: &str) {
     assert!(first == "down" && *down >= 200.0 && second == "up" && *up >= 500.0, "{}", run.output);
 }
 
-fn frames_due_to_leave_a_dead_port_are_sent_and_lost(driver: &str) {
+pub(super) fn frames_due_to_leave_a_dead_port_are_sent_and_lost(driver: &str) {
     let actions = "[actions]
-        cut = ['labs/device.sh', 'ip', 'link', 'set', 'dev', 'r0', 'down']
-        mend = ['labs/device.sh', 'ip', 'link', 'set', 'dev', 'r0', 'up']";
+        cut = ['labs/device.sh', 'ip', 'link', 'set', 'dev', 'r0', 'down']";
     let test = "test t { send s for 800ms, settle 100ms, allow a down, do cut after 200ms
         expect s.sent == 800 and s.received >= 150 and s.lost >= 100
         expect action(cut).start >= 200ms and action(cut).end > action(cut).start
@@ -80,6 +81,58 @@ fn a_link_stays_down_until_its_test_ends(driver: &str) {
         test u { wait 1100ms, send s for 100ms, settle 200ms\n expect s.lost == 0 and s.duplicates == 0 }";
     let run = lab(driver).script(&format!("{IS_UP}; (run); is_up t0")).run(&spec(tests)).exits(0);
     assert_eq!(trial(&run, 0, 1)["links"]["a"]["up_at_start"], false);
+}
+
+/// Has dumpcap hear the two far ports, and then tshark list the IP identification of each probe that came.
+const CAPTURED: &str = r#"
+dumpcap -q -i t1 -i t2 -a duration:60 -w - >far.pcapng 2>dumpcap.log &
+until [ -s far.pcapng ]; do kill -0 $!; sleep 0.02; done
+status=0
+(run) || status=$?
+device bash -c "echo the-end >/dev/udp/198.18.2.2/1"
+until grep -q the-end far.pcapng; do kill -0 $!; sleep 0.02; done
+kill $!
+wait
+tshark -r far.pcapng -Y 'udp.dstport == 9' -T fields -e ip.id 2>/dev/null | sed 's/^0x/captured /'
+exit $status
+"#;
+
+fn the_outage_of_a_failover_is_what_a_capture_shows(driver: &str) {
+    const INTERVAL_MS: f64 = 1.0;
+    if !require("dumpcap") || !require("tshark") {
+        return;
+    }
+    let routes = "ip neighbour replace 198.18.2.2 lladdr 02:00:00:00:00:03 dev r2
+        ip route add 198.19.0.0/16 via 198.18.1.2";
+    let mut lab = lab(driver).with("--device", routes).script(CAPTURED);
+    lab.file += "[actions]
+        pull = ['labs/device.sh', 'sh', '-c', 'ip link set r1 down; sleep 0.1; ip route add 198.19.0.0/16 via 198.18.2.2']";
+    let test = "stream probe like s {
+          to = any([b, c]), packet = eth() / ipv4(dst = 198.19.0.1, id = inc(0, count = 65536)) / udp(dst = 9)
+        }
+        test t { send probe for 1200ms, settle 200ms, allow b down, do pull after 200ms
+          expect probe.outage <= 1s
+          expect probe.outage <= 50ms }";
+    let run = lab.run(&spec(test)).exits(1).says("FAIL probe.outage <= 50ms").says("link b went down at");
+    let checks = &run.results["tests"][0]["checks"];
+    assert_eq!(checks[0]["verdict"], "pass", "{}", run.output);
+
+    let ids = run.output.lines().filter_map(|line| line.strip_prefix("captured "));
+    let mut ids: Vec<u32> = ids.map(|id| u32::from_str_radix(id, 16).unwrap()).collect();
+    ids.sort_unstable();
+    let captured_ms = f64::from(ids.windows(2).map(|pair| pair[1] - pair[0] - 1).max().unwrap()) * INTERVAL_MS;
+    let reported_ms = checks[0]["observed"].as_f64().unwrap() / 1e6;
+    assert!((reported_ms - captured_ms).abs() <= 2.0 * INTERVAL_MS, "{reported_ms}ms, but {captured_ms}ms captured");
+}
+
+#[test]
+fn loss_shows_on_a_terminal_while_the_trial_runs() {
+    if !require("script") {
+        return;
+    }
+    let test = spec("test t { send s for 1s, settle 600ms, link b down after 100ms\n expect s.received > 0 }");
+    let on_terminal = r#"TERM=xterm script -qec 'stty cols 120; "$TRAFSPEC" run spec.traf --lab lab.toml' /dev/null"#;
+    lab("linux").script(on_terminal).run(&test).exits(0).says("s missing ");
 }
 
 #[test]

@@ -95,6 +95,20 @@ fn a_far_end_that_may_hide_tags_is_heard_through_a_packet_socket() {
 }
 
 #[test]
+fn links_go_down_and_come_back() {
+    if !may_load_bpf() {
+        return;
+    }
+    super::links::frames_due_to_leave_a_dead_port_are_sent_and_lost("xdp");
+    let statements =
+        "trial cut { send s for 400ms, settle 50ms, link [a, b] down after 100ms, link [a, b] up after 300ms }
+        wait 1100ms
+        trial back { send s for 100ms, settle 200ms }
+        expect cut.s.sent == 400 and cut.s.lost >= 100 and back.s.lost == 0 and back.s.duplicates == 0";
+    beside_router("run").run(&spec(statements)).exits(0).says("link b went up at");
+}
+
+#[test]
 fn tags_and_the_largest_frames_arrive_whole_and_larger_ones_are_refused() {
     if !may_load_bpf() {
         return;

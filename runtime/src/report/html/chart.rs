@@ -40,6 +40,14 @@ pub(super) struct Series {
     pub points: Vec<(f64, Option<f64>)>,
 }
 
+/// Something that happened at a value of x, or from one to another.
+#[derive(Clone, Serialize)]
+pub(super) struct Marker {
+    pub name: String,
+    pub from: f64,
+    pub to: f64,
+}
+
 pub(super) struct Chart {
     pub title: String,
     pub x_title: &'static str,
@@ -47,6 +55,7 @@ pub(super) struct Chart {
     pub y: Axis,
     pub mark: Mark,
     pub series: Vec<Series>,
+    pub markers: Vec<Marker>,
 }
 
 #[derive(Serialize)]
@@ -57,6 +66,8 @@ pub(super) struct Drawing {
     x_ticks: Vec<(f64, String)>,
     y_ticks: Vec<(f64, String)>,
     traces: Vec<Trace>,
+    /// These have their places in the picture.
+    markers: Vec<Marker>,
 }
 
 #[derive(Serialize)]
@@ -147,7 +158,8 @@ impl Chart {
         self.series.retain(|series| series.points.iter().any(|(_, y)| y.is_some()));
         self.series.iter().find(|series| series.colour.is_some())?;
         let points = || self.series.iter().flat_map(|series| &series.points);
-        let (across, up) = (self.x.scale(points().map(|&(x, _)| x)), self.y.scale(points().filter_map(|&(_, y)| y)));
+        let across = self.x.scale(points().map(|&(x, _)| x).chain(self.markers.iter().map(|marker| marker.to)));
+        let up = self.y.scale(points().filter_map(|&(_, y)| y));
         let x_at = |x| rounded(LEFT + across.share(x) * (RIGHT - LEFT));
         let y_at = |y| rounded(BOTTOM - up.share(y) * (BOTTOM - TOP));
         let bar = (0.75 * (x_at(1.0) - x_at(0.0)) / self.series.len() as f64).min(40.0);
@@ -174,7 +186,10 @@ impl Chart {
                 bar_width: (self.mark == Mark::Bars).then(|| rounded(bar * 0.9)),
             }
         };
+        let placed =
+            |marker: &Marker| Marker { name: marker.name.clone(), from: x_at(marker.from), to: x_at(marker.to) };
         Some(Drawing {
+            markers: self.markers.iter().map(placed).collect(),
             edges: [LEFT, RIGHT, TOP, BOTTOM],
             x_ticks: across.ticks.iter().map(|(x, label)| (x_at(*x), label.clone())).collect(),
             y_ticks: up.ticks.iter().map(|(y, label)| (y_at(*y), label.clone())).collect(),

@@ -193,7 +193,7 @@ impl<'a> MeasureGroup<'a> {
                 ),
                 false => (title.to_owned(), "Frame size", sizes.iter().map(|it| it.1.clone()).collect(), Mark::Dots),
             };
-            Chart { title, x_title, x: Axis::Named(names), y: y(), mark, series: limits }
+            Chart { title, x_title, x: Axis::Named(names), y: y(), mark, series: limits, markers: Vec::new() }
         };
         let together = match (bars, subjects.len()) {
             (true, _) => CASES_IN_A_BAR_CHART,
@@ -212,6 +212,7 @@ impl<'a> MeasureGroup<'a> {
                 Series { name: entry.label(), colour: Some(number), dash: number / COLOURS, points }
             });
             Chart {
+                markers: Vec::new(),
                 title: if self.subjects.len() > 1 { format!("{title}: {subject}") } else { title.to_owned() },
                 x_title: "Total load, of the busiest port",
                 x: Axis::Percent,

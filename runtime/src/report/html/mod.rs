@@ -4,6 +4,7 @@
 
 mod benchmarks;
 mod chart;
+mod loss;
 mod measure_group;
 mod trials;
 

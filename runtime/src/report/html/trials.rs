@@ -33,7 +33,10 @@ impl Report<'_> {
             let charted: Vec<_> = rows.iter().filter(|(id, _)| id.is_some() == (streams <= COLOURS)).collect();
             let ids: Vec<_> = charted.iter().map(|(id, _)| *id).collect();
             let summaries = charted.iter().map(|(id, summary)| (self.traffic_name(*id), summary));
-            let charts = self.rate_charts(results, &ids).into_iter();
+            let markers = self.markers(&results.events);
+            let marked = |chart| Chart { markers: markers.clone(), ..chart };
+            let charts =
+                self.loss_chart(results, &charted).into_iter().chain(self.rate_charts(results, &ids)).map(marked);
             let charts = charts.chain([latency_distribution("Latency distribution".to_owned(), summaries)]);
             let name = trial.name.as_ref().map(|name| format!(", trial {name}")).unwrap_or_default();
             blocks.extend([
@@ -43,17 +46,12 @@ impl Report<'_> {
             let grid =
                 |table: Table| Block::Table(Grid { rows: table.into_rows(), text_columns: 1, ..Grid::default() });
             blocks.extend(self.flow_tables(results).into_iter().map(grid));
+            let later_charts =
+                self.connection_charts(results).into_iter().chain(results.probes.iter().map(probe_chart));
+            let events = self.event_lines(&results.events).into_iter().map(|(label, words)| format!("{label} {words}"));
             blocks.extend([
-                Block::charts(
-                    charts.chain(self.connection_charts(results)).chain(results.probes.iter().map(probe_chart)),
-                ),
-                Block::List(
-                    "Events",
-                    self.event_lines(&results.events)
-                        .into_iter()
-                        .map(|(label, words)| format!("{label} {words}"))
-                        .collect(),
-                ),
+                Block::charts(charts.chain(later_charts.map(marked))),
+                Block::List("Events", events.collect()),
                 Block::List("Notes", trial_notes(results, hidden)),
             ]);
         }
@@ -115,8 +113,16 @@ impl Report<'_> {
     }
 }
 
-fn over_time(title: String, unit: Unit, series: Vec<Series>) -> Chart {
-    Chart { title, x_title: "Time", x: Axis::Linear(Unit::Time), y: Axis::Linear(unit), mark: Mark::Line, series }
+pub(super) fn over_time(title: String, unit: Unit, series: Vec<Series>) -> Chart {
+    Chart {
+        title,
+        x_title: "Time",
+        x: Axis::Linear(Unit::Time),
+        y: Axis::Linear(unit),
+        mark: Mark::Line,
+        series,
+        markers: Vec::new(),
+    }
 }
 
 fn probe_chart(probe: &ProbeSamples) -> Chart {
@@ -141,5 +147,6 @@ pub(super) fn latency_distribution<'a>(title: String, of: impl Iterator<Item = (
         y: Axis::Wide(Unit::Time),
         mark: Mark::Dots,
         series: series.collect(),
+        markers: Vec::new(),
     }
 }
