@@ -108,7 +108,8 @@ fn the_outage_of_a_failover_is_what_a_capture_shows(driver: &str) {
     lab.file += "[actions]
         pull = ['labs/device.sh', 'sh', '-c', 'ip link set r1 down; sleep 0.1; ip route add 198.19.0.0/16 via 198.18.2.2']";
     let test = "stream probe like s {
-          to = any([b, c]), packet = eth() / ipv4(dst = 198.19.0.1, id = inc(0, count = 65536)) / udp(dst = 9)
+          to     = any([b, c])
+          packet = eth() / ipv4(src = 198.18.0.2, dst = 198.19.0.1, id = inc(0, count = 65536)) / udp(dst = 9)
         }
         test t { send probe for 1200ms, settle 200ms, allow b down, do pull after 200ms
           expect probe.outage <= 1s
