@@ -7,7 +7,7 @@ use trafspec_ir::units::Exact;
 const PORT_ATTRIBUTES: &[&str] = &["speed", "mac", "address", "gateway"];
 
 const STREAM_ATTRIBUTES: &[&str] =
-    &["from", "to", "packet", "size", "rate", "count", "burst", "payload", "signature", "order", "arrives"];
+    &["from", "to", "packet", "size", "rate", "count", "burst", "payload", "signature", "order", "arrives", "track"];
 
 const FLOW_ATTRIBUTES: &[&str] = &[
     "from",
@@ -22,6 +22,7 @@ const FLOW_ATTRIBUTES: &[&str] = &[
     "step_delay",
     "arrives",
     "reply_arrives",
+    "track",
 ];
 
 const REPLAY_ATTRIBUTES: &[&str] =
@@ -40,6 +41,9 @@ pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
         BlockKind::Header => &[],
     }
 }
+
+/// What may follow traffic, a class or a port, beside `.at` and `.step`. The last is a result, and ends the chain.
+pub(crate) const SELECTORS: [&str; 6] = ["during", "where", "arrived", "each", "class", "distinct"];
 
 /// What every procedure takes after its own arguments.
 pub(crate) const COMMON: [&str; 7] = ["size", "duration", "settle", "rest", "before", "background", "warmup"];

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use trafspec_compiler::{Input, compile};
 use trafspec_ir::frames::{Burst, ScheduledFrame, Sender};
+use trafspec_ir::parts::results_of_parts;
 use trafspec_ir::program::{Destination, Metric, PortId, Subject, scramble};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos, Quantity};
@@ -51,10 +52,12 @@ fn main() {
         real_path: |_| None,
     });
     let program = compiled.program.expect("a spec that compiles, with a param `frames`");
-    let (_, spec) = program.tests[0].trials().next().expect("a trial");
+    let (step, spec) = program.tests[0].trials().next().expect("a trial");
     let mut trial = Trial::new(&program, &program.ports, spec).expect("a trial that can be sent");
     let port = PortId(0);
     trial.streams.iter_mut().for_each(|stream| stream.to = Destination::Each(vec![port]));
+    let parts = results_of_parts(&program.tests[0]).remove(&step).unwrap_or_default();
+    trial.count_parts(&program, &parts).expect("parts within the limits");
 
     let mut analyser = Analyser::new(&trial, TrialTag::default());
     let mut sender = Sender::new(&trial, port, TrialTag::default(), Some(analyser.send_log()));

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use trafspec_ir::program::{Measure, Metric, PlannedLinkChange, Program, Step, Test, TrafficId};
+use trafspec_ir::parts::results_of_parts;
+use trafspec_ir::program::{Measure, Metric, PlannedLinkChange, Program, ResultRef, Step, Test, TrafficId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Stream, Trial};
 
@@ -22,6 +23,8 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
     let has_begun = outcome.problems.is_empty() && !control.stopped();
     let mut judge = Judge::new(program, test, backend.ports());
 
+    let parts_by_step = results_of_parts(test);
+
     backend.begin_test(test);
     for (index, step) in test.steps.iter().enumerate() {
         if let Step::Expect(criterion) = step {
@@ -30,7 +33,7 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
             continue;
         } else if control.stopped() {
             outcome.problems.push(Problem::error("interrupted"));
-        } else if let Err(problems) = run_step(program, test, index, backend, control, &mut outcome) {
+        } else if let Err(problems) = run_step(program, test, index, &parts_by_step, backend, control, &mut outcome) {
             outcome.problems = problems;
         }
     }
@@ -48,6 +51,7 @@ fn run_step(
     program: &Program,
     test: &Test,
     index: usize,
+    parts_by_step: &HashMap<usize, Vec<&ResultRef>>,
     backend: &mut dyn Backend,
     control: &mut Control<'_>,
     outcome: &mut TestOutcome,
@@ -55,7 +59,9 @@ fn run_step(
     match &test.steps[index] {
         Step::Trial(spec) => {
             let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
-            let trial = Trial::new(program, backend.ports(), spec)?;
+            let mut trial = Trial::new(program, backend.ports(), spec)?;
+            let parts = parts_by_step.get(&index).map_or(&[][..], Vec::as_slice);
+            trial.count_parts(program, parts).map_err(|problem| vec![problem])?;
             let mut results = run_trial(&label, &trial, backend, control)?;
             if trial.first_steps().next().is_some() && asks_for_cps(test, index) {
                 results.repeated_tuples = repeated_tuples(program, test, &trial);
@@ -141,7 +147,7 @@ fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Proble
         }
     }
     for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
-        if let Some(why) = why_unmeasured(result.step, result.metric) {
+        if let Some(why) = provided_by_step.get(&result.step).and_then(|it| it.why_lacking(&result.needs())) {
             let message = format!("`{}` cannot be measured: {why}", result.text);
             problems.push(Problem::error(message).at(result.span, "here"));
         }

@@ -8,6 +8,7 @@ pub mod frames;
 pub mod lab;
 pub mod limits;
 pub mod matching;
+pub mod parts;
 pub mod predict;
 pub mod program;
 #[expect(clippy::disallowed_methods, reason = "a replay is read from its capture file")]

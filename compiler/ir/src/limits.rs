@@ -17,6 +17,20 @@ pub const HEADERS: usize = 32;
 pub const MEMBERS: usize = 65_536;
 /// Operators nested in one criterion.
 pub const CRITERION_DEPTH: usize = 512;
+/// Fields in one `.each`, `distinct` or `track`.
+pub const FIELDS: usize = 8;
+/// Parts that one `.each` or `track` makes of one stream.
+pub const PARTS: u64 = 1 << 20;
+/// Parts of one trial. A part counts once for each port of its stream's `to`.
+pub const PARTS_IN_ALL: u64 = 1 << 22;
+/// Parts of `.each` that keep percentiles, counted likewise. Each takes a few kilobytes.
+pub const PART_HISTOGRAMS: u64 = 1 << 14;
+/// Different chains of selectors on one stream of a trial. Each may cost time for every frame.
+pub const SELECTIONS: usize = 1024;
+/// The same over all of a trial's streams.
+pub const SELECTIONS_IN_ALL: usize = 1 << 17;
+/// Different values that one `distinct` remembers of one stream on one port. Beyond that it is only a lower bound.
+pub const DISTINCT_VALUES: usize = 1 << 22;
 /// Without `--force`.
 pub const SIMULATED_FRAMES: u64 = 1_000_000_000;
 /// Frames that the simulated device holds at once, without `--force`. They take about 1.2GB.

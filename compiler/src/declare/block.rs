@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use trafspec_grammar::MAX_NESTING;
-use trafspec_grammar::tree::{Attribute, Block, BlockKind, ExprKind};
+use trafspec_grammar::tree::{Attribute, Block, BlockKind, Expr, ExprKind};
 use trafspec_ir::source::Span;
 
 use super::{dut, replay};
@@ -141,6 +141,21 @@ impl<'a> Compiler<'a> {
         if flawed { Err(Failure::Reported) } else { Ok(()) }
     }
 
+    /// The expression of an attribute, not evaluated, with the scope that it was written in.
+    pub(super) fn written_attribute(
+        &mut self,
+        member: &Rc<Member>,
+        name: &str,
+    ) -> Outcome<Option<(&'a Expr, Scope<'a>)>> {
+        for owner in self.lineage(member)? {
+            let state = &self.members[owner.state];
+            if let Some(attribute) = state.block.attributes.iter().find(|attribute| attribute.name.text == name) {
+                return Ok(Some((&attribute.value, state.scope.clone())));
+            }
+        }
+        Ok(None)
+    }
+
     pub(crate) fn attribute(&mut self, member: &Rc<Member>, name: &str) -> Outcome<Option<Given>> {
         for owner in self.lineage(member)? {
             let state = &mut self.members[owner.state];
@@ -196,6 +211,9 @@ impl<'a> Compiler<'a> {
 
     /// `a.speed`: the attribute as written, or its default.
     pub(crate) fn read_attribute(&mut self, member: &Rc<Member>, name: &str, span: Span) -> Outcome<Value> {
+        if name == "track" {
+            return error(span, "`track` lists fields, so it has no value").help("name the fields again here").fail();
+        }
         let written = self.attribute(member, name)?.map(|given| given.value);
         let value = match member.kind {
             BlockKind::Port => self.port_attribute(member, name, written, span)?,

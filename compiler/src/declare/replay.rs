@@ -71,6 +71,7 @@ impl Compiler<'_> {
             signature: false,
             order: Order::Sequential,
             arrives: None,
+            track: None,
             flow: None,
             replay: Some(Replay {
                 file,

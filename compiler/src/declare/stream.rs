@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::program::{Destination, Generator, Order, Payload, PortId, RateSpec, Traffic};
+use trafspec_grammar::tree::{BlockKind, ExprKind};
+use trafspec_ir::program::{Destination, FieldRef, Generator, Order, Payload, PortId, RateSpec, Traffic};
 use trafspec_ir::source::{Span, Spanned};
 use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 
@@ -46,6 +46,8 @@ impl Compiler<'_> {
         let signature = self.optional(stream, "signature", |_, given| given.truth());
         let order = self.optional(stream, "order", |_, given| order(given));
         let arrives = self.optional(stream, "arrives", |_, given| Ok(spanned(given, given.packet()?.clone())));
+        let track = self.track(stream);
+        let track = self.report.recover(track);
         let flow = is_flow.then(|| self.flow(stream, packet.as_ref().ok().map(|packet| &packet.value))).transpose();
         self.check_sound(stream)?;
         Ok(Traffic {
@@ -62,9 +64,25 @@ impl Compiler<'_> {
             signature: signature?.unwrap_or(true),
             order: order?.unwrap_or(Order::Sequential),
             arrives: arrives?,
+            track: track?,
             flow: flow?,
             replay: None,
         })
+    }
+
+    /// `track` lists fields, which are not values, so it is read as it is written.
+    fn track(&mut self, stream: &Rc<Member>) -> Outcome<Option<Spanned<Vec<FieldRef>>>> {
+        let Some((expr, scope)) = self.written_attribute(stream, "track")? else { return Ok(None) };
+        let span = scope.span(expr.span);
+        let fields: Vec<_> = match &expr.kind {
+            ExprKind::List(items) => items.iter().collect(),
+            _ => vec![expr],
+        };
+        // An empty list undoes the `track` of a stream that this one is `like`.
+        if fields.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Spanned { value: self.field_refs(&fields, &scope, span)?, span }))
     }
 
     pub(crate) fn port(&mut self, given: &Given) -> Outcome<PortId> {

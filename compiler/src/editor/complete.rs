@@ -12,7 +12,7 @@ use crate::Input;
 use crate::eval::Compiler;
 use crate::scope::{DeclarationKind, Scope};
 use crate::value::{EXCHANGES, Given, Origin, Owner, Selection, Value, words};
-use crate::vocabulary::{attributes_of, procedure_parameters};
+use crate::vocabulary::{SELECTORS, attributes_of, procedure_parameters};
 
 const DECLARATIONS: [&str; 11] =
     ["port", "stream", "flow", "replay", "dut", "header", "test", "let", "param", "import", "expect"];
@@ -160,6 +160,13 @@ impl<'a> Offer<'_, 'a> {
 
     fn members(&mut self, base: &'a Expr, steps: &'a [Step]) {
         let mut owners = Vec::from_iter(self.compiler.before_last(base, steps, &self.scope).map(|given| given.value));
+        // A header's name before a dot starts a field, as in `.each(ipv4.dst)`.
+        if owners.is_empty()
+            && let (ExprKind::Name(name), [_] | [Step::Index(..), _]) = (&base.kind, steps)
+            && let Some(protocol) = Protocol::from_name(name)
+        {
+            self.add(CompletionKind::Member, protocol.fields().iter().map(|field| field.name));
+        }
         // Trials and probes may share their names with other things, and only the next word tells which is meant.
         if let (ExprKind::Name(name), [_]) = (&base.kind, steps) {
             let table = &self.compiler.tables[self.scope.table];
@@ -183,7 +190,10 @@ impl<'a> Offer<'_, 'a> {
         }
         let is_trial = selection.owner.is_none() && matches!(selection.origin, Origin::Trial(_));
         if !is_trial {
-            self.add(CompletionKind::Member, selection.next_words());
+            self.add(
+                CompletionKind::Member,
+                selection.next_words().into_iter().filter(|word| !SELECTORS.contains(word)),
+            );
         }
         match &selection.owner {
             None => {
@@ -194,12 +204,18 @@ impl<'a> Offer<'_, 'a> {
                 let probes = sorted(self.compiler.tables[self.scope.table].probes.iter().filter(|_| is_trial));
                 self.add(CompletionKind::Declared, probes);
             }
-            Some(Owner::Probe(_) | Owner::Event(_)) => {}
-            Some(_) if !selection.is_at_owner() => {}
-            Some(Owner::Declared(flow)) if flow.member(BlockKind::Flow).is_ok() => {
-                self.add(CompletionKind::Function, ["at", "step"]);
+            Some(_) if !selection.takes_selectors() => {}
+            Some(owner) => {
+                if selection.at.is_none() {
+                    self.add(CompletionKind::Function, ["at"]);
+                }
+                if matches!(owner, Owner::Declared(flow) if flow.member(BlockKind::Flow).is_ok()) {
+                    self.add(CompletionKind::Function, ["step"]);
+                }
+                if !matches!(selection.origin, Origin::Measure { .. }) {
+                    self.add(CompletionKind::Function, SELECTORS);
+                }
             }
-            Some(_) => self.add(CompletionKind::Function, ["at"]),
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::program::Operator;
+use trafspec_ir::program::{self as ir, Metric, Operator};
 use trafspec_ir::units::{Quantity, Unit};
 
 use super::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error};
-use crate::value::{Given, Selection, Value};
+use crate::value::{Given, Pending, Selection, Value};
 
 const MAX_SUBSETS_OF: usize = 12;
 
@@ -23,7 +23,7 @@ pub(crate) const FUNCTIONS: Builtins = &[
     ("min", |c, a| reduce(c, a, Operator::Min)),
     ("max", |c, a| reduce(c, a, Operator::Max)),
     ("sum", |c, a| reduce(c, a, Operator::Add)),
-    ("len", |_, a| Ok(Value::number(a.exactly(["list"])?[0].items()?.len() as i128))),
+    ("len", len),
     ("subsets", subsets),
     ("l2", |_, a| l2(&a.exactly(["rate"])?[0])),
     ("fill", |_, a| fill(&a.exactly(["load"])?[0])),
@@ -56,11 +56,42 @@ impl Compiler<'_> {
 }
 
 fn reduce(compiler: &mut Compiler, arguments: &Arguments, operator: Operator) -> Outcome<Value> {
-    let operands = spread(compiler, arguments)?;
+    let mut operands = spread(compiler, arguments)?;
+    let over_parts = match operator {
+        Operator::Min => Operator::MinOfParts,
+        Operator::Max => Operator::MaxOfParts,
+        _ => Operator::SumOfParts,
+    };
+    for operand in &mut operands {
+        if let Value::Pending(pending) = &operand.value
+            && pending.is_by_part
+        {
+            let sample = pending.sample;
+            operand.value = Pending::apply(over_parts, std::slice::from_ref(operand), &[sample], sample, operand.span)?;
+        }
+    }
     if operands.is_empty() && operator != Operator::Add {
         return error(arguments.span, format!("`{}` needs at least one value", arguments.function)).fail();
     }
     compiler.apply(operator, &operands, arguments.span)
+}
+
+fn len(_: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
+    let [mut list] = arguments.exactly(["list"])?;
+    // The parts are the same whichever result is asked of them, and every part has `received`.
+    if let Value::Selection(selection) = &list.value
+        && !selection.selectors.each.is_empty()
+    {
+        list.value = Pending::result(Selection::clone(selection), Metric::Received, list.span);
+    }
+    if let Value::Pending(pending) = &list.value
+        && pending.is_by_part
+    {
+        let samples = [pending.sample];
+        let count = ir::Value::Quantity(Quantity::number(1));
+        return Pending::apply(Operator::CountOfParts, &[list], &samples, count, arguments.span);
+    }
+    Ok(Value::number(list.items()?.len() as i128))
 }
 
 fn subsets(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {

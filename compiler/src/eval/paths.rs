@@ -50,10 +50,13 @@ impl<'a> Compiler<'a> {
                     true
                 }
                 Step::Member(Name { text, .. }) => {
-                    !is_reserved_result(text)
-                        && ![BlockKind::Stream, BlockKind::Flow, BlockKind::Replay]
+                    // `track` cannot be read as an attribute, so here it can only be the name of traffic.
+                    let is_attribute = text != "track"
+                        && [BlockKind::Stream, BlockKind::Flow, BlockKind::Replay]
                             .iter()
-                            .any(|kind| attributes_of(*kind).contains(&&**text))
+                            .any(|kind| attributes_of(*kind).contains(&&**text));
+                    !is_reserved_result(text)
+                        && !is_attribute
                         && (scope.local(text).is_some() || self.find_value(text, scope).is_some())
                 }
                 Step::Method(call) => matches!(&*call.name.text, "class" | "action" | "link"),

@@ -2,7 +2,6 @@
 
 mod fields;
 mod generators;
-#[allow(dead_code, reason = "no statement takes a pattern yet")]
 pub(crate) mod patterns;
 mod weights;
 

@@ -3,6 +3,7 @@
 use trafspec_grammar::tree::{Expr, ExprKind, Name, Step};
 use trafspec_ir::limits;
 use trafspec_ir::program::{Expected, Field, FieldPattern, FieldRef, Generator, Header, HeaderPattern, Layer, Pattern};
+use trafspec_ir::source::Span;
 use trafspec_wire::Protocol;
 
 use super::fields::check_field_name;
@@ -70,6 +71,24 @@ impl<'a> Compiler<'a> {
         };
         check_field_name(&header, &field.text, scope.span(field.span))?;
         Ok(FieldRef { header, occurrence: occurrence as usize, name: field.text.clone() })
+    }
+
+    /// Reads the fields of one `.each`, `distinct` or `track`, which is at `span`.
+    pub(crate) fn field_refs(&mut self, exprs: &[&'a Expr], scope: &Scope<'a>, span: Span) -> Outcome<Vec<FieldRef>> {
+        if !(1..=limits::FIELDS).contains(&exprs.len()) {
+            return error(span, format!("this takes 1 to {} fields, but has {}", limits::FIELDS, exprs.len()))
+                .help("name each as a header and one of its fields, as in `ipv4.dst`")
+                .fail();
+        }
+        let mut fields = Vec::new();
+        for expr in exprs {
+            let field = self.field_ref(expr, scope)?;
+            if fields.contains(&field) {
+                return error(scope.span(expr.span), format!("`{field}` is named twice")).fail();
+            }
+            fields.push(field);
+        }
+        Ok(fields)
     }
 
     fn header_named(&mut self, name: &str, written: &Expr, scope: &Scope<'a>) -> Outcome<Header> {

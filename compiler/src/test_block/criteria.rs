@@ -146,6 +146,7 @@ impl<'a> Compiler<'a> {
                 step: step_of(selection, written, places, *span)?,
                 load: selection.origin.load(),
                 at: selection.at.as_ref().map(|port| self.port(port)).transpose()?,
+                selectors: selection.selectors.clone(),
                 metric: *metric,
                 text: selection.text.clone(),
                 span: *span,

@@ -6,6 +6,7 @@ mod criteria;
 mod events;
 mod measure;
 mod results;
+mod selectors;
 mod trial;
 
 use criteria::{Places, Written};

@@ -8,6 +8,7 @@ use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
 use crate::scope::{DeclarationKind, Scope};
 use crate::value::{Given, Origin, Owner, Selection, Value, hides_traffic};
+use crate::vocabulary::SELECTORS;
 
 impl<'a> Compiler<'a> {
     /// Whether the word after a measure's name is one of its results, and not one of its streams.
@@ -67,17 +68,18 @@ impl<'a> Compiler<'a> {
                 let member = Given { value: self.index(owner, indices, scope, span)?, span };
                 selection.narrow(&member)
             }
-            (Step::Method(call), Some(owner))
-                if call.name.text == "at"
-                    && selection.is_at_owner()
-                    && !matches!(owner, Owner::Probe(_) | Owner::Event(_)) =>
+            (Step::Method(call), _) if SELECTORS.contains(&&*call.name.text) && selection.takes_selectors() => {
+                self.add_selector(selection, call, scope, span)
+            }
+            (Step::Method(call), _)
+                if call.name.text == "at" && selection.takes_selectors() && selection.at.is_none() =>
             {
                 let [port] = self.arguments(call, scope)?.exactly(["port"])?;
                 selection.text += &format!(".at({})", port.member(BlockKind::Port)?.name);
                 Ok(Selection { at: Some(port), ..selection }.into())
             }
             (Step::Method(call), Some(Owner::Declared(flow)))
-                if call.name.text == "step" && selection.is_at_owner() =>
+                if call.name.text == "step" && selection.takes_selectors() =>
             {
                 flow.member(BlockKind::Flow)?;
                 let [number] = self.arguments(call, scope)?.exactly(["number"])?;

@@ -14,6 +14,8 @@ pub(crate) struct Pending {
     pub node: Node,
     /// Some value of the right unit, to check operators against.
     pub sample: ir::Value,
+    /// It has a value for each part of an `.each`, and so is a list to `min`, `max`, `sum` and `len`.
+    pub is_by_part: bool,
     depth: usize,
 }
 
@@ -26,7 +28,13 @@ pub(crate) enum Node {
 impl Pending {
     pub(crate) fn result(selection: Selection, metric: Metric, span: Span) -> Value {
         let sample = ir::Value::Quantity(Quantity::new(1, metric.unit()));
-        Value::Pending(Rc::new(Self { node: Node::Result(selection.into(), metric, span), sample, depth: 0 }))
+        let is_by_part = !selection.selectors.each.is_empty();
+        Value::Pending(Rc::new(Self {
+            node: Node::Result(selection.into(), metric, span),
+            sample,
+            is_by_part,
+            depth: 0,
+        }))
     }
 
     pub(crate) fn apply(
@@ -38,7 +46,7 @@ impl Pending {
     ) -> Outcome<Value> {
         let operand = |(given, known): (&Given, &ir::Value)| match &given.value {
             Value::Pending(pending) => pending.clone(),
-            _ => Rc::new(Self { node: Node::Known(*known), sample: *known, depth: 0 }),
+            _ => Rc::new(Self { node: Node::Known(*known), sample: *known, is_by_part: false, depth: 0 }),
         };
         let operands: Vec<_> = operands.iter().zip(samples).map(operand).collect();
         let depth = 1 + operands.iter().map(|operand| operand.depth).max().unwrap_or(0);
@@ -52,7 +60,8 @@ impl Pending {
             ir::Value::Quantity(quantity) => ir::Value::Quantity(Quantity::new(1, quantity.unit)),
             truth => truth,
         };
-        Ok(Value::Pending(Rc::new(Self { node: Node::Apply(operator, operands), sample, depth })))
+        let is_by_part = operator.over_parts().is_none() && operands.iter().any(|operand| operand.is_by_part);
+        Ok(Value::Pending(Rc::new(Self { node: Node::Apply(operator, operands), sample, is_by_part, depth })))
     }
 
     pub(crate) fn sample_value(&self) -> Value {
@@ -64,6 +73,9 @@ impl Pending {
         match &self.node {
             Node::Result(selection, metric, _) => Some((selection, *metric)),
             Node::Apply(Operator::Add | Operator::Subtract | Operator::Min | Operator::Max, operands) => {
+                operands.first()?.plain_result()
+            }
+            Node::Apply(Operator::MinOfParts | Operator::MaxOfParts | Operator::SumOfParts, operands) => {
                 operands.first()?.plain_result()
             }
             _ => None,

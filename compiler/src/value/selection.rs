@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::program::{Figure, Metric, Procedure, Subject};
+use trafspec_ir::program::{Figure, Metric, Procedure, Selectors, Subject};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::Exact;
 
@@ -20,6 +20,7 @@ pub(crate) struct Selection {
     pub owner: Option<Owner>,
     /// The port of `.at(…)`.
     pub at: Option<Given>,
+    pub selectors: Selectors,
     /// `latency.` in `voice.latency.p99`; empty until then.
     pub group: String,
     /// The path so far, with indices evaluated.
@@ -178,7 +179,12 @@ impl Selection {
 
     /// Whether the path has said nothing past whose results are meant.
     pub(crate) fn is_at_owner(&self) -> bool {
-        self.group.is_empty() && self.at.is_none()
+        self.group.is_empty() && self.at.is_none() && self.selectors.is_empty()
+    }
+
+    /// Whether `.at` or another selector may come next.
+    pub(crate) fn takes_selectors(&self) -> bool {
+        self.group.is_empty() && !matches!(self.owner, None | Some(Owner::Probe(_) | Owner::Event(_)))
     }
 
     /// The words that lead on to a result.
@@ -188,7 +194,7 @@ impl Selection {
             (Some(Owner::Event(Subject::Action(_))), _) => Metric::OF_ACTIONS.to_vec(),
             (Some(Owner::Event(_)), _) => Metric::OF_LINKS.to_vec(),
             (_, Origin::Measure { procedure, .. }) => procedure.results(),
-            _ => Metric::ALL.iter().map(|&(_, metric)| metric).collect(),
+            _ => Metric::ALL.iter().chain(Metric::ON_REQUEST).map(|&(_, metric)| metric).collect(),
         };
         let mut words: Vec<_> =
             metrics.iter().filter_map(|metric| metric.name().strip_prefix(&self.group)?.split('.').next()).collect();
@@ -233,6 +239,11 @@ impl Selection {
     pub(crate) fn take_word(mut self, word: &str, word_span: Span, span: Span) -> Outcome<Value> {
         if !self.next_words().contains(&word) {
             return self.unknown(word, word_span, Vec::new()).fail();
+        }
+        if word == Metric::Distinct.name() {
+            return error(word_span, "`distinct` needs the fields whose values it counts")
+                .help(format!("write `{}.distinct(ipv4.src)`", self.text))
+                .fail();
         }
         self.owner.get_or_insert(Owner::All);
         self.text += &format!(".{word}");

@@ -56,6 +56,7 @@ impl Analyser<'_> {
         }
         let mut results = TrialResults::new(streams, tester, self.foreign);
         results.uncertain = uncertain;
+        results.mark_parts_of_identical_frames_unmeasured();
         for (stream, counted) in self.trial.streams.iter().zip(&results.streams) {
             let sent_ip = counted.classes.iter().any(|class| class.dscp.is_some() && class.frames > 0);
             if stream.replay.is_some() && sent_ip {

@@ -6,6 +6,7 @@
 use trafspec_ir::program::{Expr, Metric, Operator, ResultRef, Value};
 
 use super::Verdict;
+use super::each::Reduced;
 use super::estimate::{ArithmeticError, Estimate, apply_to, corners};
 use super::observations::{Observation, Observations, counts_deliveries};
 
@@ -36,7 +37,7 @@ impl Undecided {
         Self { verdict: Verdict::Fail, reason }
     }
 
-    fn invalid(reason: String) -> Self {
+    pub fn invalid(reason: String) -> Self {
         Self { verdict: Verdict::Invalid, reason }
     }
 }
@@ -44,6 +45,10 @@ impl Undecided {
 #[derive(Clone, Copy)]
 pub(super) struct Evaluator<'a> {
     observations: &'a Observations<'a>,
+    /// These are the results with `.each`, as the part that is being judged has them.
+    of_part: &'a [(&'a ResultRef, Observation)],
+    /// These functions of all parts have been worked out beforehand.
+    reduced: &'a [Reduced<'a>],
     /// Whether the comparison that is being evaluated holds results to a fixed limit.
     ///
     /// A search that ended at line rate says nothing of a fixed limit beyond that rate. But it is the throughput
@@ -57,13 +62,39 @@ pub(super) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(observations: &'a Observations<'a>) -> Self {
-        Self { observations, against_fixed_limit: false, may_be_inverted: false, assumes_worst: false }
+        Self {
+            observations,
+            of_part: &[],
+            reduced: &[],
+            against_fixed_limit: false,
+            may_be_inverted: false,
+            assumes_worst: false,
+        }
+    }
+
+    pub fn with_parts(self, of_part: &'a [(&'a ResultRef, Observation)], reduced: &'a [Reduced<'a>]) -> Self {
+        Self { of_part, reduced, ..self }
+    }
+
+    /// For the operand of a function, whose value may count either way.
+    pub fn within_function(self) -> Self {
+        Self { may_be_inverted: true, ..self }
+    }
+
+    pub fn assuming_worst(self) -> Self {
+        Self { assumes_worst: true, ..self }
+    }
+
+    fn observation(self, result: &'a ResultRef) -> &'a Observation {
+        match self.of_part.iter().find(|(known, _)| std::ptr::eq(*known, result)) {
+            Some((_, observation)) => observation,
+            None => self.observations.get(result),
+        }
     }
 
     /// Why a condition that is true would not be if the frames in doubt were strays, or `None` if it still would.
     pub fn doubt_of_pass(self, condition: &'a Expr) -> Option<String> {
-        let worst = Self { assumes_worst: true, ..self };
-        worst.evaluate(condition).err().map(|undecided| undecided.reason)
+        self.assuming_worst().evaluate(condition).err().map(|undecided| undecided.reason)
     }
 
     /// Whether the condition is true, or `None` if it is undecided.
@@ -76,6 +107,12 @@ impl<'a> Evaluator<'a> {
             Expr::Value(Value::Bool(truth)) => Ok(Evaluated::Truth(*truth)),
             Expr::Value(Value::Quantity(constant)) => Ok(Evaluated::Number(Box::new(Estimate::exact(*constant)))),
             Expr::Result(result) => self.result(result),
+            Expr::Apply(operator, _) if operator.over_parts().is_some() => {
+                match self.reduced.iter().find(|function| std::ptr::eq(function.expr, expr)) {
+                    Some(function) => function.values[usize::from(self.assumes_worst)].clone(),
+                    None => Err(Undecided::invalid("it has no parts".to_owned())),
+                }
+            }
             Expr::Apply(operator, operands) => {
                 if operator.comparison().is_some() {
                     self.against_fixed_limit = !relates_results(expr, |_| true);
@@ -85,7 +122,14 @@ impl<'a> Evaluator<'a> {
                 }
                 let may_be_inverted = self.may_be_inverted;
                 self.may_be_inverted |= !matches!(operator, Operator::And | Operator::Or);
-                let values = operands.iter().map(|operand| self.evaluate(operand)).collect();
+                let mut values: Vec<_> = operands.iter().map(|operand| self.evaluate(operand)).collect();
+                if operator.comparison().is_some() && asks_whether_any_outage(operands) {
+                    for value in &mut values {
+                        if let Ok(Evaluated::Number(estimate)) = value {
+                            estimate.limits = None;
+                        }
+                    }
+                }
                 apply(*operator, values, may_be_inverted)
             }
         }
@@ -96,7 +140,7 @@ impl<'a> Evaluator<'a> {
     fn check_something_arrived(self, comparison: &'a Expr) -> Result<(), Undecided> {
         let mut limits = None;
         for result in comparison.results().into_iter().filter(|result| counts_deliveries(result.metric)) {
-            match self.observations.get(result) {
+            match self.observation(result) {
                 Observation::Known(estimate) if estimate.is_of_no_arrivals => {
                     limits = limits.or(estimate.limits.as_ref());
                 }
@@ -111,7 +155,7 @@ impl<'a> Evaluator<'a> {
 
     fn result(self, result: &'a ResultRef) -> Result<Evaluated, Undecided> {
         let name = &result.text;
-        let mut estimate = match self.observations.get(result) {
+        let mut estimate = match self.observation(result) {
             Observation::Known(estimate) => estimate.clone(),
             Observation::Unmeasured(why) => return Err(Undecided::invalid(format!("`{name}`: {why}"))),
             Observation::NothingArrived(why) => {
@@ -145,11 +189,28 @@ fn relates_results(expr: &Expr, is_of_kind: fn(Metric) -> bool) -> bool {
     operands.iter().any(|operand| relates_results(operand, is_of_kind))
 }
 
+/// Whether these are the sides of a comparison such as `longest_outage == 0s`. That asks only whether a frame was lost,
+/// which is known exactly, however far apart the frames are.
+fn asks_whether_any_outage(sides: &[Expr]) -> bool {
+    fn is_outage(expr: &Expr) -> bool {
+        match expr {
+            Expr::Result(result) => result.metric == Metric::LongestOutage,
+            Expr::Apply(operator, operands) => {
+                let joiner = operator.over_parts().unwrap_or(*operator);
+                matches!(joiner, Operator::Min | Operator::Max | Operator::Add) && operands.iter().all(is_outage)
+            }
+            Expr::Value(_) => false,
+        }
+    }
+    let is_zero = |expr: &Expr| matches!(expr, Expr::Value(Value::Quantity(bound)) if bound.value.is_zero());
+    matches!(sides, [one, other] if (is_outage(one) && is_zero(other)) || (is_zero(one) && is_outage(other)))
+}
+
 fn truth_of(value: &Result<Evaluated, Undecided>) -> Option<bool> {
     if let Ok(Evaluated::Truth(truth)) = value { Some(*truth) } else { None }
 }
 
-fn apply(
+pub(super) fn apply(
     operator: Operator,
     operands: Vec<Result<Evaluated, Undecided>>,
     may_be_inverted: bool,

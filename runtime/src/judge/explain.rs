@@ -5,6 +5,7 @@ use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::Verdict;
 use super::evaluate::Evaluator;
+use crate::results::is_endless;
 
 const USUAL_DECIMALS: usize = 3;
 const MOST_DECIMALS: usize = 18;
@@ -24,8 +25,31 @@ pub(super) fn deciding_comparison<'a>(
     verdict: Verdict,
 ) -> Option<Comparison> {
     let Expr::Apply(operator, operands) = condition else { return None };
+    let Some(deciding) = deciding_operand(evaluator, *operator, operands) else {
+        return describe(evaluator, *operator, operands, verdict);
+    };
+    let mut comparison = deciding_comparison(evaluator, deciding, verdict)?;
+    if *operator == Operator::Not {
+        comparison.bound = comparison.bound.map(|bound| format!("not {bound}"));
+    }
+    Some(comparison)
+}
+
+/// How far apart the sides of the deciding comparison are, or `None` if one of them has no value.
+pub(super) fn distance_from_bound<'a>(evaluator: &Evaluator<'a>, condition: &'a Expr) -> Option<Exact> {
+    let Expr::Apply(operator, operands) = condition else { return Some(Exact::ZERO) };
+    if let Some(deciding) = deciding_operand(evaluator, *operator, operands) {
+        return distance_from_bound(evaluator, deciding);
+    }
+    let value = |at: usize| evaluator.evaluate(operands.get(at)?).ok()?.measured().quantity().ok();
+    let (left, right) = (value(0)?, value(1)?);
+    Some((left.value - nearest_edge(left, right, value(2))).abs())
+}
+
+/// The operand of `and`, `or`, `if` or `not` that gave it its value.
+fn deciding_operand<'a>(evaluator: &Evaluator<'a>, operator: Operator, operands: &'a [Expr]) -> Option<&'a Expr> {
     let holds = |operand| evaluator.truth(operand) == Some(true);
-    let deciding = match (operator, &operands[..]) {
+    Some(match (operator, operands) {
         (Operator::And, [first, second]) => match evaluator.truth(first) {
             Some(true) => second,
             None if evaluator.truth(second) == Some(false) => second,
@@ -35,14 +59,13 @@ pub(super) fn deciding_comparison<'a>(
         (Operator::Or, [first, _]) => first,
         (Operator::If, [test, yes, _]) if holds(test) => yes,
         (Operator::If, [_, _, no]) => no,
-        (Operator::Not, [inner]) => {
-            let mut comparison = deciding_comparison(evaluator, inner, verdict)?;
-            comparison.bound = comparison.bound.map(|bound| format!("not {bound}"));
-            return Some(comparison);
-        }
-        _ => return describe(evaluator, *operator, operands, verdict),
-    };
-    deciding_comparison(evaluator, deciding, verdict)
+        (Operator::Not, [inner]) => inner,
+        _ => return None,
+    })
+}
+
+fn is_endless_outage(value: Value) -> bool {
+    matches!(value, Value::Quantity(time) if time.unit == Unit::Time && is_endless(time.value))
 }
 
 fn describe<'a>(
@@ -69,11 +92,12 @@ fn describe<'a>(
     }
     let within = tolerance.map(|tolerance| format!(" within {tolerance:.decimals$}")).unwrap_or_default();
     let show = |value: Value| match value {
+        _ if is_endless_outage(value) => "an outage that never ended".to_owned(),
         Value::Quantity(quantity) => format!("{quantity:.decimals$}"),
         Value::Bool(truth) => truth.to_string(),
     };
     Some(Comparison {
-        observed,
+        observed: observed.filter(|&value| !is_endless_outage(value)),
         observed_text: observed.map(show),
         bound: bound.map(|bound| format!("{sign} {}{within}", show(bound))),
     })

@@ -2,21 +2,25 @@
 //!
 //! `observations` reads each result that a criterion names, with how far it can be trusted. `evaluate` decides the
 //! condition from those, with the arithmetic of `estimate`. `explain` picks the comparison that a report shows.
+//! `each` does all that for every part of an `.each`.
 
+mod each;
 mod estimate;
 mod evaluate;
 mod events;
 mod explain;
 mod observations;
 mod outcome;
+mod part_observations;
 mod predictions;
 
-pub use outcome::{Check, TestOutcome, TrialOutcome, Verdict};
-use trafspec_ir::program::{Criterion, Figure, Metric, Port, Program, ResultRef, Test};
+pub use outcome::{Check, PartVerdict, PartVerdicts, TestOutcome, TrialOutcome, Verdict};
+use trafspec_ir::program::{Criterion, Expr, Figure, Metric, Port, Program, ResultRef, Test};
 
+use self::each::Judged;
 use self::evaluate::{Evaluated, Evaluator};
 use self::observations::Observations;
-use crate::results::{Reading, Remark};
+use crate::results::Remark;
 
 /// Judges the criteria of one test.
 pub(crate) struct Judge<'a> {
@@ -34,23 +38,29 @@ impl<'a> Judge<'a> {
         for result in &results {
             self.observations.read(result, outcome);
         }
-        let evaluator = Evaluator::new(&self.observations);
-        let (mut verdict, mut reason) = match evaluator.evaluate(&criterion.condition) {
-            Ok(Evaluated::Truth(true)) => match evaluator.doubt_of_pass(&criterion.condition) {
-                None => (Verdict::Pass, None),
-                Some(why) => (Verdict::Invalid, Some(why)),
-            },
-            Ok(_) => (Verdict::Fail, None),
-            Err(undecided) => (undecided.verdict, Some(undecided.reason)),
+        let condition = &criterion.condition;
+        let mut reduced = Vec::new();
+        each::reduce(condition, &self.observations, outcome, &mut reduced);
+        let evaluator = Evaluator::new(&self.observations).with_parts(&[], &reduced);
+        let is_by_part = !condition.results_by_part().is_empty();
+        let Judged { mut verdict, mut reason, mut comparison, mut readings, parts } = if is_by_part {
+            each::judge_each_part(condition, &self.observations, outcome, &reduced)
+        } else {
+            let (verdict, reason) = decide(evaluator, condition);
+            Judged { verdict, reason, ..Judged::invalid() }
         };
         if let Some(objection) = objection(&results, outcome, verdict) {
             verdict = Verdict::Invalid;
             reason = Some(objection);
         }
 
-        let comparison = explain::deciding_comparison(&evaluator, &criterion.condition, verdict).unwrap_or_default();
-        let mut readings: Vec<(String, Reading)> =
-            results.iter().map(|result| (result.text.clone(), self.observations.get(result).reading())).collect();
+        if !is_by_part {
+            comparison = explain::deciding_comparison(&evaluator, condition, verdict).unwrap_or_default();
+        }
+        readings.extend(reduced.iter().filter_map(|function| function.reading.clone()));
+        for result in results.iter().filter(|result| result.selectors.each.is_empty()) {
+            readings.push((result.text.clone(), self.observations.get(result).reading()));
+        }
         readings.dedup_by(|one, other| one.0 == other.0);
         Check {
             source: criterion.source.clone(),
@@ -62,7 +72,20 @@ impl<'a> Judge<'a> {
             bound: comparison.bound,
             readings,
             reason,
+            parts,
         }
+    }
+}
+
+/// Returns the verdict that the results give a condition, and the reason if it has no plain value.
+fn decide<'a>(evaluator: Evaluator<'a>, condition: &'a Expr) -> (Verdict, Option<String>) {
+    match evaluator.evaluate(condition) {
+        Ok(Evaluated::Truth(true)) => match evaluator.doubt_of_pass(condition) {
+            None => (Verdict::Pass, None),
+            Some(why) => (Verdict::Invalid, Some(why)),
+        },
+        Ok(_) => (Verdict::Fail, None),
+        Err(undecided) => (undecided.verdict, Some(undecided.reason)),
     }
 }
 

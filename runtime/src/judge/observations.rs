@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
-use trafspec_ir::program::{Metric, Port, PortId, Program, ResultRef, Subject, Test};
+use trafspec_ir::program::{Metric, Port, PortId, Program, ResultRef, Selectors, Subject, Test};
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::TestOutcome;
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
+use super::part_observations::{UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
-use crate::results::{MissingEvidence, Reading, Summary, TrialResults};
+use crate::results::{MissingEvidence, PartCounts, Reading, Summary, TrialResults, port_asked_about};
 
 const NOTHING_ARRIVED: &str = "nothing arrived of a stream or step that it covers";
 
@@ -34,7 +35,7 @@ impl Observation {
 
     pub fn reading(&self) -> Reading {
         match self {
-            Self::Known(estimate) => Reading::Value(estimate.measured),
+            Self::Known(estimate) => Reading::of_criterion(estimate.measured),
             Self::NothingArrived(_) => Reading::NothingArrived,
             Self::Unmeasured(why) => Reading::Unmeasured(why.clone()),
         }
@@ -48,12 +49,20 @@ struct Key<'a> {
     load: Option<Exact>,
     subject: &'a Subject,
     at: Option<PortId>,
+    selectors: &'a Selectors,
     metric: Metric,
 }
 
 impl<'a> Key<'a> {
     fn of(result: &'a ResultRef) -> Self {
-        Self { step: result.step, load: result.load, subject: &result.subject, at: result.at, metric: result.metric }
+        Self {
+            step: result.step,
+            load: result.load,
+            subject: &result.subject,
+            at: result.at,
+            selectors: &result.selectors,
+            metric: result.metric,
+        }
     }
 }
 
@@ -93,7 +102,36 @@ impl<'a> Observations<'a> {
             (Some(trial), Subject::Probe(name)) => observe_probe(name, result.metric, &trial.results),
             (Some(trial), Subject::Action(name)) => observe_action(name, result.metric, &trial.results.events),
             (Some(trial), Subject::Link(port)) => observe_link(*port, result.metric, &trial.results.events),
-            (Some(trial), _) => self.observe_traffic(result, &trial.results),
+            (Some(trial), _) if result.is_of_part() => self.observe_selection(result, &trial.results),
+            (Some(trial), _) => {
+                self.observe_traffic(result, &trial.results, &trial.results.summary(&result.subject, result.at))
+            }
+        }
+    }
+
+    /// A result with `.each` has no one value. All that is kept of it is whether anything arrived of any of its parts.
+    fn observe_selection(&self, result: &ResultRef, results: &TrialResults) -> Observation {
+        let parts = results.parts(&result.subject, &result.selectors_with_class(), &[]);
+        if let Some(why) = parts.unmeasured {
+            return Observation::Unmeasured(why);
+        }
+        if result.selectors.each.is_empty() {
+            return self.observe_part(result, results, &parts.counts(&[]));
+        }
+        let mut estimate = Estimate::exact(Quantity::new(0, result.metric.unit()));
+        estimate.is_of_no_arrivals = !parts.has_arrivals(port_asked_about(&result.subject, result.at));
+        Observation::Known(Box::new(estimate))
+    }
+
+    /// `counts` are what each stream counted of the part.
+    pub fn observe_part(&self, result: &ResultRef, results: &TrialResults, counts: &[PartCounts<'_>]) -> Observation {
+        if counts.is_empty() {
+            return Observation::Unmeasured("no frame of this part was sent".to_owned());
+        }
+        let summary = results.summary_of_part(counts, port_asked_about(&result.subject, result.at));
+        match summary.why_lacking(&result.needs()) {
+            Some(why) => Observation::Unmeasured(why),
+            None => self.observe_traffic(result, results, &summary),
         }
     }
 
@@ -159,17 +197,21 @@ impl<'a> Observations<'a> {
         observation
     }
 
-    fn observe_traffic(&self, result: &ResultRef, results: &TrialResults) -> Observation {
-        let summary = results.summary(&result.subject, result.at);
-        let mut observation = self.with_evidence(summary.get(result.metric), result, &summary);
+    fn observe_traffic(&self, result: &ResultRef, results: &TrialResults, summary: &Summary) -> Observation {
+        let mut observation = self.with_evidence(summary.get(result.metric), result, summary);
         let Observation::Known(estimate) = &mut observation else { return observation };
         let measured = estimate.measured;
 
-        let possible_strays = results.possible_strays(&result.subject, result.at);
-        estimate.possible_strays = possible_strays_of(result, measured, &summary, possible_strays);
-        if let Some(([least, most], why)) = results.limits(result, measured) {
+        let mut possible_strays = results.possible_strays(&result.subject, result.at);
+        let unplaced: u64 = summary.part().map_or(0, |part| part.unplaced.iter().sum());
+        if unplaced > 0 {
+            possible_strays.get_or_insert((0, UNPLACED)).0 += unplaced;
+        }
+        estimate.possible_strays = possible_strays_of(result, measured, summary, possible_strays);
+        if let Some(([least, most], why)) = results.limits(result, measured, summary) {
             estimate.widen(least.value, most.value, why);
         }
+        allow_for_part(estimate, result, results, summary, possible_strays);
         if result.metric == Metric::Cps && summary.repeated_tuples_per_second().is_positive() {
             let least = (measured.value - summary.repeated_tuples_per_second()).max(Exact::ZERO);
             let why = "some conversations had a tuple that was still open, so they were not new connections; give \
@@ -190,7 +232,7 @@ impl<'a> Observations<'a> {
                 Reading::Unmeasured(why) => estimate.widen(measured.value, UNBOUNDED, &why),
                 reading => {
                     if let Some(count) = reading.value()
-                        && let Some(([least, most], why)) = results.limits(&misdirected, count)
+                        && let Some(([least, most], why)) = results.limits(&misdirected, count, summary)
                     {
                         // If all the strays may be another stream's, then they decide nothing.
                         if least.value.is_zero() {
@@ -245,7 +287,7 @@ pub(super) fn counts_deliveries(metric: Metric) -> bool {
 
 /// What a result would be if the frames that arrived and were not received counted too.
 fn strays_of(result: &ResultRef, measured: Quantity, summary: &Summary) -> Option<Strays> {
-    let strays = summary.describe_strays()?;
+    let why = summary.why_strays_matter()?;
     let is_loss = matches!(result.metric, Metric::Lost | Metric::Loss);
     let values = if is_loss {
         summary.loss_factors()?.map(|factor| measured.value * factor)
@@ -264,7 +306,7 @@ fn strays_of(result: &ResultRef, measured: Quantity, summary: &Summary) -> Optio
         range: in_order(measured, if_counted),
         forbids_extras: result.metric.counts_arrivals() && (counts_everything || summary.expects_nothing()),
         is_loss,
-        why: format!("frames that are not counted as received arrived too ({strays})"),
+        why,
     })
 }
 

@@ -56,6 +56,33 @@ pub struct Check {
     pub readings: Vec<(String, Reading)>,
     /// Why it is invalid, or why it failed without a value.
     pub reason: Option<String>,
+    /// This is set if it was judged for each part of an `.each`. The fields above are then those of the worst part.
+    pub parts: Option<PartVerdicts>,
+}
+
+/// How the parts of an `.each` fared.
+#[derive(Clone, Debug)]
+pub struct PartVerdicts {
+    /// The fields that divide the parts: `ipv4.dst`.
+    pub fields: Vec<String>,
+    pub count: u64,
+    pub failed: u64,
+    pub invalid: u64,
+    /// A few parts, the worst first. Those that passed are the nearest to failing.
+    pub worst: Vec<PartVerdict>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PartVerdict {
+    /// Its fields with their values: `ipv4.dst 198.19.7.1`.
+    pub label: String,
+    /// The values alone.
+    pub values: Vec<String>,
+    pub verdict: Verdict,
+    /// These three are as in a [`Check`].
+    pub observed: Option<Value>,
+    pub observed_text: Option<String>,
+    pub reason: Option<String>,
 }
 
 impl TestOutcome {

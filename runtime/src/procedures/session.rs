@@ -288,17 +288,19 @@ impl<'a, 'c> Session<'a, 'c> {
             return None;
         }
         // Frames in doubt are the very reason why `corrupted` may be unmeasured, so they must still be weighed.
-        let measured = Quantity::new(count_exactly(&results.summary(&subject, None), metric), metric.unit());
+        let summary = results.summary(&subject, None);
+        let measured = Quantity::new(count_exactly(&summary, metric), metric.unit());
         let result = ResultRef {
             step: self.outcome.step,
             load: None,
             subject,
             at: None,
+            selectors: Default::default(),
             metric,
             text: String::new(),
             span: self.test.span,
         };
-        let ([least, most], why) = results.limits(&result, measured)?;
+        let ([least, most], why) = results.limits(&result, measured, &summary)?;
         let amount =
             if metric == Metric::Completed { measured.value - least.value } else { most.value - measured.value };
         amount.is_positive().then(|| (amount, why.to_owned()))

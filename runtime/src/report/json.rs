@@ -5,7 +5,7 @@ use trafspec_ir::program::{Metric, Step, Subject, Value};
 use trafspec_ir::units::{Quantity, Unit};
 
 use super::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, ending, frame_rate, percent, steps};
-use super::{FORMAT, PROBE_FIGURES, Report, VERSION, json_number, json_params};
+use super::{FORMAT, PROBE_FIGURES, Report, VERSION, json_number, json_params, parts};
 use crate::judge::{Check, TestOutcome, TrialOutcome};
 use crate::procedures::{MeasureOutcome, Row};
 use crate::results::{ProbeSamples, Reading, Remark, Summary, TesterReport};
@@ -114,6 +114,7 @@ impl Report<'_> {
             "file": line.map(|line| line.file),
             "line": line.map(|line| line.number),
             "results": results,
+            "parts": check.parts.as_ref().map(parts::verdicts_json),
         })
     }
 
@@ -138,6 +139,7 @@ impl Report<'_> {
             "steps": steps.collect::<Map<_, _>>(),
             "ports": ports.collect::<Map<_, _>>(),
             "all": of(Subject::All),
+            "parts": self.tracked_json(results),
             "probes": results.probes.iter().map(|samples| (&samples.name, probe(samples))).collect::<Json>(),
             "actions": super::events::actions_json(&results.events),
             "links": self.links_json(&results.events),
@@ -152,7 +154,7 @@ fn reading(reading: &Reading) -> Json {
 }
 
 /// A dot in a result's name opens an object.
-fn nested(metrics: impl IntoIterator<Item = Metric>, value: impl Fn(Metric) -> Option<Quantity>) -> Json {
+pub(super) fn nested(metrics: impl IntoIterator<Item = Metric>, value: impl Fn(Metric) -> Option<Quantity>) -> Json {
     let mut keys = Json::Null;
     for metric in metrics {
         *metric.name().split('.').fold(&mut keys, |object, key| &mut object[key]) =

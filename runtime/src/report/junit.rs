@@ -10,7 +10,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, percent};
-use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, title};
+use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, parts, title};
 use crate::judge::{TestOutcome, Verdict};
 
 /// How often each class and name has been asked for. CI servers merge cases that share both, and may keep only the pass.
@@ -70,7 +70,10 @@ impl Report<'_> {
             suite.add_test_case(case);
         };
         for check in &test.checks {
-            let message = check.reason.clone().or_else(|| comparison(check)).unwrap_or_default();
+            let mut message = check.reason.clone().or_else(|| comparison(check)).unwrap_or_default();
+            if let Some(verdicts) = &check.parts {
+                message = format!("{} {message}", parts::tally(verdicts));
+            }
             add(
                 &title(&check.source, check.binding.as_deref()),
                 status(check.verdict, &message, self.explanation(check)),

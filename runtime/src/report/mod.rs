@@ -6,6 +6,7 @@ mod html;
 mod json;
 mod junit;
 mod measure;
+mod parts;
 mod table;
 mod text;
 
@@ -66,14 +67,17 @@ impl<'a> Report<'a> {
     /// The lines that explain a criterion that did not pass.
     fn explanation(&self, check: &Check) -> Vec<String> {
         let mut lines = Vec::from_iter(self.place(check.span));
+        lines.extend(check.parts.as_ref().map(parts::tally));
         lines.extend(comparison(check));
-        if check.readings.len() > 1 || check.observed.is_none() {
+        let is_of_function = check.readings.iter().any(|(name, _)| name.contains(" for "));
+        if check.readings.len() > 1 || check.observed.is_none() || is_of_function {
             lines.extend(check.readings.iter().filter_map(|(name, reading)| match reading {
                 Reading::Value(value) => Some(format!("{name} = {value}")),
                 _ => None,
             }));
         }
         lines.extend(check.reason.iter().flat_map(|reason| reason.lines()).map(str::to_owned));
+        lines.extend(check.parts.iter().flat_map(parts::next_worst));
         lines
     }
 

@@ -6,7 +6,7 @@ use trafspec_ir::program::{Direction, Metric, Procedure, Statistic, Subject, Tra
 use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, heading, offered, percent};
-use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, title};
+use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, parts, title};
 use crate::judge::{Check, TestOutcome, TrialOutcome, Verdict};
 use crate::procedures::{LoggedTrial, MeasureOutcome, TrialEnd};
 use crate::results::{ProbeSamples, Summary, TrialResults};
@@ -81,6 +81,7 @@ impl Report<'_> {
     fn check_text(&self, check: &Check, colour: bool) -> String {
         let head = title(&check.source, check.binding.as_deref());
         let words = match (check.verdict, check.observed) {
+            (Verdict::Pass, _) if check.parts.is_some() => format!("{head}  ({})\n", parts::passed(check)),
             (Verdict::Pass, Some(observed)) => format!("{head}  ({observed})\n"),
             (Verdict::Pass, None) => head + "\n",
             _ => self.explanation(check).iter().fold(head, |text, line| text + "\n" + DETAIL + line) + "\n",
@@ -125,6 +126,11 @@ impl Report<'_> {
         let heading = trial.name.as_ref().map(|name| format!("  trial {name}\n")).unwrap_or_default();
         let mut text = format!("{heading}{}", self.stream_table(&rows).indented(2));
         text.extend(self.flow_tables(&trial.results).into_iter().map(|table| table.indented(2).to_string()));
+        for tracked in self.tracked(&trial.results, parts::SHOWN_AS_TEXT) {
+            text += &self.part_table(&tracked).indented(2).to_string();
+            text.extend(tracked.note().map(|note| labelled("note", &note)));
+        }
+        text.extend(self.track_notes(&trial.results).iter().map(|note| labelled("note", note)));
         text.extend(self.event_lines(&trial.results.events).iter().map(|(label, words)| labelled(label, words)));
         text.extend(trial.results.probes.iter().map(|probe| labelled("probe", &probe_figures(probe))));
         text.extend(trial_notes(&trial.results, hidden).iter().map(|note| labelled("note", note)));

@@ -1,6 +1,7 @@
 //! Which conversations of a flow completed, from what each of its steps is missing.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use trafspec_ir::program::Side;
 use trafspec_ir::trial::Stream;
@@ -10,7 +11,7 @@ use super::StreamResults;
 const WORDS: usize = 16;
 const PAGE: u64 = 64 * WORDS as u64;
 
-/// The conversations whose frame of one step has not arrived. It takes memory only where some are lost.
+/// The frames of a stream that have not arrived, which for a step of a flow are conversations. It takes memory only where some are lost.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Missing {
     /// Nothing from here on has arrived.
@@ -25,6 +26,29 @@ impl Missing {
             self.out_of_turn(index);
         }
         self.next = self.next.max(index + 1);
+    }
+
+    #[inline]
+    pub fn arrived_in_turn(&mut self, indices: Range<u64>) {
+        if indices.start == self.next {
+            self.next = indices.end;
+        } else {
+            indices.for_each(|index| self.arrived(index));
+        }
+    }
+
+    /// Returns the index from which on nothing has arrived.
+    pub fn silent_from(&self) -> u64 {
+        self.next
+    }
+
+    /// Gives the frames from `first` on that are missing although a later one has arrived, in rising order.
+    pub fn skipped_from(&self, first: u64) -> impl Iterator<Item = u64> {
+        let words = self.pages.range(first / PAGE..).flat_map(|(number, page)| (number * PAGE..).step_by(64).zip(page));
+        let indices = words
+            .filter(|&(_, &word)| word != 0)
+            .flat_map(|(start, word)| (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| start + bit));
+        indices.filter(move |&index| index >= first)
     }
 
     fn out_of_turn(&mut self, index: u64) {

@@ -12,7 +12,7 @@ use trafspec_ir::units::{Exact, Nanos, Time};
 const PRECISION: u32 = 10;
 const PAGE: usize = 128;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Histogram {
     pages: Vec<Option<Box<[u64; PAGE]>>>,
     count: u64,
@@ -42,8 +42,12 @@ fn highest_in(bucket: usize) -> u64 {
 
 impl Histogram {
     /// For a tester that gives no more than these. It has no percentiles. `mean` is in nanoseconds.
-    pub(crate) fn of_totals(count: u64, Nanos(min): Nanos, mean: f64, Nanos(max): Nanos) -> Self {
-        let sum = (mean * count as f64).round() as u128;
+    pub(crate) fn of_totals(count: u64, min: Nanos, mean: f64, max: Nanos) -> Self {
+        Self::of_sum(count, [min, max], (mean * count as f64).round() as u128)
+    }
+
+    /// The same, from the sum of the times in nanoseconds.
+    pub(super) fn of_sum(count: u64, [Nanos(min), Nanos(max)]: [Nanos; 2], sum: u128) -> Self {
         if count == 0 { Self::default() } else { Self { pages: Vec::new(), count, sum, min, max } }
     }
 

@@ -3,10 +3,10 @@
 use trafspec_ir::program::{Metric, PortId, ResultRef};
 use trafspec_ir::units::{Exact, Quantity};
 
-use super::TrialResults;
 use super::stalls::STALLED;
 use super::summary::port_asked_about;
 use super::uncertain::Spread;
+use super::{Summary, TrialResults};
 
 /// How far the truth may be from what was measured. A criterion that this could overturn is invalid.
 #[derive(Clone, Debug)]
@@ -32,9 +32,14 @@ impl Margin {
 }
 
 impl TrialResults {
-    /// The least and the most that a result may be, and why it is not exact.
-    pub(crate) fn limits(&self, result: &ResultRef, measured: Quantity) -> Option<([Quantity; 2], &str)> {
-        if let Some(least) = self.least_without_stalls(result, measured) {
+    /// The least and the most that a result may be, and why it is not exact. It was read from `summary`.
+    pub(crate) fn limits(
+        &self,
+        result: &ResultRef,
+        measured: Quantity,
+        summary: &Summary,
+    ) -> Option<([Quantity; 2], &str)> {
+        if let Some(least) = self.least_without_stalls(result, measured, summary) {
             return Some(([least, measured], STALLED));
         }
         let port = port_asked_about(&result.subject, result.at);

@@ -4,6 +4,7 @@ mod conversations;
 mod events;
 mod histogram;
 mod margin;
+mod parts;
 mod provided;
 mod remark;
 mod smoothing;
@@ -16,6 +17,7 @@ mod uncertain;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use trafspec_ir::program::{Destination, Figure, Metric, Need, PortId, TrafficId};
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
@@ -24,10 +26,11 @@ pub(crate) use conversations::{Missing, count_conversations};
 pub use events::{ActionRun, Events, LinkChange, LinkHistory};
 pub use histogram::Histogram;
 pub(crate) use margin::Margin;
+pub(crate) use parts::{ENDLESS, PartCounts, PartList, PartOutage, PortCounters, SelectionResults, is_endless};
 pub use provided::Provided;
 pub use remark::{Remark, RemarkKind, Severity};
 pub use stalls::Stalls;
-pub(crate) use summary::MissingEvidence;
+pub(crate) use summary::{MissingEvidence, PartFigures, port_asked_about};
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub use tester::TesterReport;
@@ -105,6 +108,8 @@ pub(crate) struct StreamResults {
     pub completed: Option<u64>,
     /// On the first step of a request: the conversations in which it and its response arrived.
     pub transactions: Option<u64>,
+    /// One for each chain of selectors that the criteria, or `track`, apply to it.
+    pub parts: Vec<Arc<SelectionResults>>,
 }
 
 #[derive(Clone, Debug)]

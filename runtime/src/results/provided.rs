@@ -42,6 +42,8 @@ impl Provided {
             Need::FrameTimes,
             Need::Conversations,
             Need::Replies,
+            Need::Parts,
+            Need::LinkHeaders,
         ])
     }
 
@@ -69,7 +71,11 @@ impl Provided {
 
     /// Why this result cannot be measured, or `None` if it can.
     pub fn why_unmeasured(&self, metric: Metric) -> Option<String> {
-        let needs = metric.needs();
+        self.why_lacking(metric.needs())
+    }
+
+    /// Why one of these needs is not met, or `None` if all are.
+    pub fn why_lacking(&self, needs: &[Need]) -> Option<String> {
         let lacking = needs.iter().find(|&&need| self.lacking & bit(need) != 0)?;
         match self.reasons.iter().find(|(need, _)| needs.contains(need)) {
             Some(&(_, why)) => Some(why.to_owned()),

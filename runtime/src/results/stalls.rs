@@ -3,7 +3,7 @@
 use trafspec_ir::program::{Metric, ResultRef, Statistic};
 use trafspec_ir::units::{Exact, Nanos, Quantity};
 
-use super::TrialResults;
+use super::{Summary, TrialResults};
 
 pub(super) const STALLED: &str = "the tester's own threads were held up for long enough to account for it\n\
     run on an idle host, or give the tester isolated CPUs";
@@ -50,7 +50,12 @@ impl TrialResults {
     /// 8us. The 99th percentile is set by the slowest 100 frames, of which they may be a fifth, so it may be too high as
     /// well. The median is set by 5,000, and stands. No latency is taken below the minimum, so a device that delays
     /// every frame fails however long the tester stalled.
-    pub(super) fn least_without_stalls(&self, result: &ResultRef, measured: Quantity) -> Option<Quantity> {
+    pub(super) fn least_without_stalls(
+        &self,
+        result: &ResultRef,
+        measured: Quantity,
+        summary: &Summary,
+    ) -> Option<Quantity> {
         let Stalls { longest, frames } = self.tester.stalls;
         if frames == 0 {
             return None;
@@ -61,7 +66,6 @@ impl TrialResults {
             Metric::Jitter(statistic) => (statistic, 2 * frames),
             _ => return None,
         };
-        let summary = self.summary(&result.subject, result.at);
         let received = summary.get(Metric::Received).value()?.value.max(Exact::ONE);
         let spoilt_share = (Exact::from(spoilt_values) / received).min(Exact::ONE);
         let error = match statistic {

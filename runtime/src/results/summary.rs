@@ -2,17 +2,19 @@
 
 mod evidence;
 mod outage;
+mod part;
 
 use std::collections::BTreeSet;
 
 use trafspec_ir::program::{Destination, Direction, Metric, Need, PortId, Statistic, Subject, TrafficId};
-use trafspec_ir::units::{Exact, Quantity, Time};
+use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::FRAME_OVERHEAD;
 
 pub(crate) use self::evidence::MissingEvidence;
 use self::evidence::Silence;
 use self::outage::Outage;
-use super::{ClassResults, Histogram, Provided, StreamResults, Tally, TrialResults};
+pub(crate) use self::part::PartFigures;
+use super::{ClassResults, Histogram, Provided, StreamResults, Tally, TrialResults, is_endless};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reading {
@@ -29,6 +31,11 @@ impl Reading {
             Self::Value(value) => Some(*value),
             _ => None,
         }
+    }
+
+    /// An outage that never ended has a value for the judge, which exceeds every bound, but none to report.
+    pub(crate) fn of_criterion(value: Quantity) -> Self {
+        if value.unit == Unit::Time && is_endless(value.value) { Self::NothingArrived } else { Self::Value(value) }
     }
 
     fn unmeasured(why: &str) -> Self {
@@ -66,6 +73,7 @@ pub struct Summary {
     completed: Option<Conversations>,
     /// This is `None` if the subject has no flow with a request and a response.
     transactions: Option<Conversations>,
+    part: Option<Box<PartFigures>>,
 }
 
 /// A count of conversations or of transactions.
@@ -93,8 +101,11 @@ impl Conversations {
 /// Streams sent from 0s to 2s, from 1s to 3s and from 5s to 6s cover 4s. The overlap counts once, and the pause does
 /// not count.
 fn time_covered(streams: &[&StreamResults]) -> Time {
-    let mut windows: Vec<(Time, Time)> =
-        streams.iter().map(|stream| (stream.start, stream.start + stream.window)).collect();
+    time_within(streams.iter().map(|stream| (stream.start, stream.start + stream.window)).collect())
+}
+
+/// The time that lies within at least one of these, each of which is a start and an end.
+fn time_within(mut windows: Vec<(Time, Time)>) -> Time {
     windows.sort_unstable();
     let mut total = Time::ZERO;
     let mut counted_until = Time::ZERO;
@@ -108,7 +119,7 @@ fn time_covered(streams: &[&StreamResults]) -> Time {
 }
 
 /// The one port that a result is about, as in `b.received` or `s.at(b).received`.
-pub(super) fn port_asked_about(subject: &Subject, at: Option<PortId>) -> Option<PortId> {
+pub(crate) fn port_asked_about(subject: &Subject, at: Option<PortId>) -> Option<PortId> {
     if let Subject::Port(port) = subject { Some(*port) } else { at }
 }
 
@@ -167,7 +178,7 @@ impl TrialResults {
     }
 
     /// The streams that may have frames of this subject, each once and in the order of `send`.
-    fn streams_of(&self, subject: &Subject) -> Vec<&StreamResults> {
+    pub(super) fn streams_of(&self, subject: &Subject) -> Vec<&StreamResults> {
         let indices_of = |id: &TrafficId| self.by_traffic.get(id).into_iter().flatten().copied();
         match subject {
             Subject::Traffic(ids) => {
@@ -336,6 +347,11 @@ impl Summary {
         }
     }
 
+    /// Why one of these needs is not met for the frames that it covers, or `None` if all are.
+    pub(crate) fn why_lacking(&self, needs: &[Need]) -> Option<String> {
+        self.provided.why_lacking(needs)
+    }
+
     /// The error says why the result has no value.
     fn compute(&self, metric: Metric) -> Result<Exact, Reading> {
         let completed = || self.completed.ok_or_else(|| Reading::unmeasured("only flows have conversations"));
@@ -362,6 +378,9 @@ impl Summary {
             Metric::Latency(statistic) => self.time(&self.arrived.latency, statistic),
             Metric::Jitter(statistic) => self.time(&self.arrived.jitter, statistic),
             Metric::Outage => self.loss().map(|_| self.outage.length.0),
+            Metric::LongestOutage | Metric::FirstArrival | Metric::LastArrival | Metric::Ports | Metric::Distinct => {
+                self.compute_on_request(metric)
+            }
             Metric::Started => completed().map(|_| self.started.into()),
             Metric::Completed => Ok(completed()?.count.into()),
             Metric::Cps => per_second(completed()?),

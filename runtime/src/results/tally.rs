@@ -2,7 +2,7 @@
 
 use super::Histogram;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Tally {
     /// Of received frames, with the FCS.
     pub bytes: u64,

@@ -64,7 +64,10 @@ fn the_tables_of_the_language_are_those_of_the_compiler() {
 
     assert_table(PAGE, ["Header", "Bytes", "Fields and their bits", "Computed", "Defaults"], Protocol::ALL.map(header));
 
-    let results = Metric::ALL.iter().map(|&(name, metric)| ((metric.unit().describe(), meaning(metric)), code(name)));
+    let results = Metric::ALL
+        .iter()
+        .chain(Metric::ON_REQUEST)
+        .map(|&(name, metric)| ((metric.unit().describe(), meaning(metric)), code(name)));
     let rows =
         grouped(results).into_iter().map(|((unit, meaning), names)| [listed(names), unit.into(), meaning.into()]);
     assert_table(PAGE, ["Result", "Is", "Meaning"], rows);
@@ -113,6 +116,12 @@ fn meaning(metric: Metric) -> &'static str {
         Metric::Latency(_) => "From first bit out to last bit in",
         Metric::Jitter(_) => "The change in latency from one frame to the next",
         Metric::Outage => "The time that the lost frames stand for",
+        Metric::LongestOutage => {
+            "The longest time from a lost frame to [the next that was received](parts.md#longest_outage)"
+        }
+        Metric::FirstArrival | Metric::LastArrival => "On the trial's clock",
+        Metric::Ports => "The ports on which frames were received",
+        Metric::Distinct => "`distinct(field, …)`: the different values that arrived",
         Metric::Started | Metric::Completed | Metric::Cps | Metric::Transactions | Metric::Tps => {
             "Of [flows](flows.md#results)"
         }

@@ -7,17 +7,17 @@ use std::rc::Rc;
 use super::unsatisfiable::Best;
 use crate::predict::LatencyBounds;
 use crate::program::{
-    Criterion, Destination, Dut, Figure, Metric, PortId, Program, ResultRef, Step, Subject, Test, TrafficId,
+    Criterion, Destination, Dut, Figure, Metric, PortId, Program, ResultRef, Selectors, Step, Subject, Test, TrafficId,
 };
 use crate::source::{Problem, Span};
 use crate::trial::{Stream, Trial};
 use crate::validate::damaged;
 
 /// Which result of a trial a criterion reads.
-pub(super) type ResultKey = (Subject, Option<PortId>, Metric);
+pub(super) type ResultKey = (Subject, Option<PortId>, Selectors, Metric);
 
 pub(super) fn key_of(result: &ResultRef) -> ResultKey {
-    (result.subject.clone(), result.at, result.metric)
+    (result.subject.clone(), result.at, result.selectors.clone(), result.metric)
 }
 
 /// A trial, indexed by traffic.
@@ -96,6 +96,11 @@ pub(super) fn check(
         let exists =
             port.iter().chain(&result.at).all(|port| port.0 < program.ports.len()) && result.step < trials.len();
         match (test.steps.get(result.step).filter(|_| exists), &result.subject) {
+            (Some(Step::Measure(_)), _) | (_, Subject::Probe(_) | Subject::Action(_) | Subject::Link(_))
+                if result.is_of_part() =>
+            {
+                Some(damaged("a result that is not of a trial's traffic has selectors"))
+            }
             (Some(Step::Measure(measure)), _) => super::measure::check_result(program, measure, result),
             (Some(Step::Trial(trial)), Subject::Action(_) | Subject::Link(_)) => {
                 super::events::check_result(program, trial, result)
@@ -142,11 +147,19 @@ fn emptiness(program: &Program, result: &ResultRef, port: Option<PortId>, sent: 
             let help = "results belong to the receiving port; stray frames are counted as `misdirected`";
             return refuse(&format!("none of these frames is sent to `{name}`"), help);
         }
-        let needs_sent = matches!(result.metric, Metric::Sent | Metric::Lost | Metric::Loss | Metric::Outage);
+        let needs_sent = matches!(
+            result.metric,
+            Metric::Sent | Metric::Lost | Metric::Loss | Metric::Outage | Metric::LongestOutage
+        );
         if let Some(shared) = streams.iter().find(|stream| needs_sent && matches!(stream.to, Destination::Any(_))) {
             let why = format!("the device chooses which frames of `{}` go to `{name}`", shared.name);
             return refuse(&why, "ask for the whole stream's loss, or for `received` at this port");
         }
+    }
+    if result.is_of_part()
+        && let Some(problem) = super::selectors::check_result(result, &streams)
+    {
+        return Some(problem);
     }
     match result.metric {
         metric
@@ -163,6 +176,11 @@ fn emptiness(program: &Program, result: &ResultRef, port: Option<PortId>, sent: 
         }
         Metric::Loss
         | Metric::Outage
+        | Metric::LongestOutage
+        | Metric::FirstArrival
+        | Metric::LastArrival
+        | Metric::Ports
+        | Metric::Distinct
         | Metric::Duplicates
         | Metric::Reordered
         | Metric::Corrupted

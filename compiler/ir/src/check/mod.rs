@@ -7,6 +7,7 @@ mod criteria;
 mod events;
 mod measure;
 mod replay;
+mod selectors;
 mod unsatisfiable;
 
 use std::collections::{HashMap, HashSet};
@@ -14,12 +15,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use self::criteria::Sent;
-use crate::limits;
 use crate::program::{Dut, Port, Program, Step, Test, TrafficId, TrialSpec};
 use crate::source::Problem;
 use crate::trial::Trial;
 use crate::units::{Quantity, Time};
 use crate::validate::{check_traffic, damaged, dut};
+use crate::{limits, parts};
 
 /// A trial as it is written, with the model that it is checked against.
 #[derive(Clone, Copy)]
@@ -139,6 +140,7 @@ impl Program {
                 last_reader.extend(criterion.condition.results().into_iter().map(|result| (result.step, index)));
             }
         }
+        let mut results_of_parts = parts::results_of_parts(test);
         let mut trials: Vec<Option<Rc<Sent>>> = Vec::new();
         for (index, step) in test.steps.iter().enumerate() {
             let mut trial = None;
@@ -152,6 +154,10 @@ impl Program {
                 Step::Trial(spec) => {
                     trial = self.lower_trial(Written { spec, dut: &test.dut }, ports, last_trial, problems);
                     problems.extend(trial.iter().flat_map(|sent| events::check_link_times(spec, &sent.trial)));
+                    if let Some(sent) = &trial {
+                        let results = results_of_parts.remove(&index).unwrap_or_default();
+                        problems.extend(parts::requests(self, &sent.trial, &results).err());
+                    }
                 }
                 Step::Measure(measure) => {
                     problems.extend(measure::check(self, ports, test, trials.len(), measure));
@@ -164,6 +170,7 @@ impl Program {
                 Step::Do(_) | Step::Wait(_) => {}
                 Step::Expect(criterion) => {
                     problems.extend(criteria::check(self, test, criterion, &trials));
+                    problems.extend(selectors::check_pairing(&criterion.condition));
                     problems.extend(unsatisfiable::check(&test.dut, &criterion.condition, &trials));
                     for result in criterion.condition.results() {
                         if last_reader[&result.step] == index

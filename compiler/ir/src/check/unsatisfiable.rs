@@ -48,7 +48,8 @@ fn warning(dut: &Dut, demand: &Demand<'_>, sent: &Sent) -> Option<Problem> {
         Metric::Pps(Direction::Rx) | Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx) => false,
         _ => return None,
     };
-    if at_most != less_is_better {
+    // What the whole stream asks of a port says little about a part of it.
+    if at_most != less_is_better || result.is_of_part() {
         return None;
     }
     let mut known = sent.best.borrow_mut();

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::{Metric, Operator, PortId, TrafficId, Value};
+use super::{Metric, Operator, PortId, Selectors, TrafficId, Value};
 use crate::limits;
 use crate::source::Span;
 
@@ -36,6 +36,8 @@ pub struct ResultRef {
     pub subject: Subject,
     /// `.at(port)`: only what arrived there.
     pub at: Option<PortId>,
+    #[serde(default, skip_serializing_if = "Selectors::is_empty")]
+    pub selectors: Selectors,
     pub metric: Metric,
     /// For reports, with indices evaluated: `s[3].latency.max`.
     pub text: String,
@@ -73,6 +75,18 @@ impl Expr {
             }
         });
         results
+    }
+
+    /// The results with `.each` for whose every part the expression has a value of its own. Those that it only sums
+    /// up, as in `max(s.each(ipv4.dst).lost)`, are left out.
+    pub fn results_by_part(&self) -> Vec<&ResultRef> {
+        match self {
+            Self::Result(result) if !result.selectors.each.is_empty() => vec![&**result],
+            Self::Apply(operator, operands) if operator.over_parts().is_none() => {
+                operands.iter().flat_map(Self::results_by_part).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// Visits operands before their operator.

@@ -15,6 +15,12 @@ impl Program {
     }
 
     fn needs_format_2(&self) -> bool {
-        self.tests.iter().any(super::Test::uses_links_or_event_times)
+        self.tests.iter().any(super::Test::uses_links_or_event_times) || self.asks_for_parts()
+    }
+
+    fn asks_for_parts(&self) -> bool {
+        let criteria = self.tests.iter().flat_map(|test| test.criteria());
+        let mut results = criteria.flat_map(|criterion| criterion.condition.results());
+        results.any(|result| result.is_of_part()) || self.traffic.iter().any(|traffic| traffic.track.is_some())
     }
 }

@@ -24,6 +24,12 @@ pub enum Metric {
     Latency(Statistic),
     Jitter(Statistic),
     Outage,
+    /// These five are counted only in a trial whose criteria ask for them.
+    LongestOutage,
+    FirstArrival,
+    LastArrival,
+    Ports,
+    Distinct,
     /// These five are of flows.
     Started,
     Completed,
@@ -111,6 +117,15 @@ impl Metric {
         ("tps", Self::Tps),
     ];
 
+    /// The results of a trial's traffic that it counts only if a criterion asks for them.
+    pub const ON_REQUEST: &[(&str, Self)] = &[
+        ("longest_outage", Self::LongestOutage),
+        ("first_arrival", Self::FirstArrival),
+        ("last_arrival", Self::LastArrival),
+        ("ports", Self::Ports),
+        ("distinct", Self::Distinct),
+    ];
+
     const FIGURES: &[(&str, Self)] = &[
         ("pps", Self::Figure(Figure::Pps)),
         ("bps", Self::Figure(Figure::Bps)),
@@ -135,16 +150,24 @@ impl Metric {
     pub const OF_ACTIONS: [Self; 2] = [Self::Figure(Figure::Start), Self::Figure(Figure::End)];
     pub const OF_LINKS: [Self; 2] = [Self::Figure(Figure::Down), Self::Figure(Figure::Up)];
 
+    fn named() -> impl Iterator<Item = &'static (&'static str, Self)> {
+        Self::ALL.iter().chain(Self::ON_REQUEST).chain(Self::FIGURES)
+    }
+
     fn names() -> Vec<&'static str> {
-        Self::ALL.iter().chain(Self::FIGURES).map(|&(name, _)| name).collect()
+        Self::named().map(|&(name, _)| name).collect()
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().chain(Self::FIGURES).find(|(known, _)| *known == name).map(|&(_, metric)| metric)
+        Self::named().find(|(known, _)| *known == name).map(|&(_, metric)| metric)
     }
 
     pub fn name(self) -> &'static str {
-        Self::ALL.iter().chain(Self::FIGURES).find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+        Self::named().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    }
+
+    pub fn is_counted_on_request(self) -> bool {
+        Self::ON_REQUEST.iter().any(|&(_, metric)| metric == self)
     }
 
     pub fn is_of_flows(self) -> bool {
@@ -168,6 +191,7 @@ impl Metric {
             Self::Tps => Unit::Rate,
             Self::L2Bps(_) => Unit::L2BitRate,
             Self::Latency(_) | Self::Jitter(_) | Self::Outage => Unit::Time,
+            Self::LongestOutage | Self::FirstArrival | Self::LastArrival => Unit::Time,
             Self::Figure(Figure::TaggedLatency | Figure::TaggedJitter | Figure::BufferTime | Figure::WorstLatency) => {
                 Unit::Time
             }

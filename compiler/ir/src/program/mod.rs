@@ -15,6 +15,7 @@ mod packet;
 mod pattern;
 mod port;
 mod replay;
+mod selectors;
 mod test;
 mod traffic;
 
@@ -36,6 +37,7 @@ pub use packet::{CustomField, CustomHeader, Expected, Field, Header, Layer, Pack
 pub use pattern::{FieldPattern, FieldRef, HeaderPattern, Pattern};
 pub use port::{Gateway, Port, PortId, Prefix};
 pub use replay::{Cut, Replay, Split};
+pub use selectors::Selectors;
 pub use test::{Action, Send, Step, Test, TimedAction, TrialSpec, Watch};
 pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
 

@@ -35,6 +35,10 @@ pub enum Need {
     Conversations,
     /// That each reply of a flow answers its request as that arrived, which behind a NAT it does not.
     Replies,
+    /// Which frame each arrival is and what it holds, so that a stream can be counted in parts.
+    Parts,
+    /// The Ethernet header, tags and labels of the frames that arrived.
+    LinkHeaders,
 }
 
 impl Need {
@@ -56,6 +60,8 @@ impl Need {
             Self::FrameTimes => "the latency of each frame",
             Self::Conversations => "which conversation a frame belongs to",
             Self::Replies => "whether a reply answers the request as it arrived",
+            Self::Parts => "single frames, which selectors and this kind of result need",
+            Self::LinkHeaders => "the Ethernet headers of the frames that arrive",
         }
     }
 }
@@ -74,6 +80,9 @@ impl Metric {
             Self::Received => &[Arrivals, Counts],
             Self::Lost | Self::Loss => &[Sent, Arrivals, Counts],
             Self::Outage => &[Sent, Arrivals, Counts, Duration],
+            Self::LongestOutage => &[Need::Parts, Sent, Arrivals, Counts],
+            Self::FirstArrival | Self::LastArrival => &[Need::Parts, Arrivals, Counts, Timestamps, SharedClock],
+            Self::Ports | Self::Distinct => &[Need::Parts, Arrivals, Counts],
             Self::Duplicates => &[Arrivals, Counts, Identity],
             Self::Reordered => &[Arrivals, Counts, Order],
             Self::Misdirected => &[Strays],

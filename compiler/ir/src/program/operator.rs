@@ -46,6 +46,11 @@ pub enum Operator {
     Mod,
     LineRate,
     WireTime,
+    /// These four have one operand, and take it for each part of its `.each`.
+    MinOfParts,
+    MaxOfParts,
+    SumOfParts,
+    CountOfParts,
 }
 
 impl Value {
@@ -86,6 +91,16 @@ impl Operator {
             Self::Near => "~=",
             _ => return None,
         })
+    }
+
+    /// If it sums up the parts of an `.each`, the operator that joins their values. Counting adds 1 for each part.
+    pub fn over_parts(self) -> Option<Self> {
+        match self {
+            Self::MinOfParts => Some(Self::Min),
+            Self::MaxOfParts => Some(Self::Max),
+            Self::SumOfParts | Self::CountOfParts => Some(Self::Add),
+            _ => None,
+        }
     }
 
     /// The error is a message for the user. Units are checked whatever the values, except that a bare 0 fits any unit.

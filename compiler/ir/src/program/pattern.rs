@@ -10,19 +10,19 @@ use super::{Header, Place};
 
 /// Headers that a frame must have, in order, from the outermost header of the first one's kind. Tags and labels that
 /// the pattern leaves out are skipped.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Pattern {
     pub headers: Vec<HeaderPattern>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct HeaderPattern {
     pub header: Header,
     /// Fields that are not listed may hold anything.
     pub fields: Vec<FieldPattern>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct FieldPattern {
     pub name: String,
     /// The field must lie in one of these ranges, both ends included.
@@ -30,7 +30,7 @@ pub struct FieldPattern {
 }
 
 /// A field of a frame: `ipv4.dst`, or `vlan[1].id`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct FieldRef {
     pub header: Header,
     /// Which header of that kind is meant, counted from 0 and from the outside.

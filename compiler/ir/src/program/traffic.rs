@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Expected, Generator, Packet, PortId};
+use super::{Expected, FieldRef, Generator, Packet, PortId};
 use crate::source::{Span, Spanned};
 use crate::units::{BitRate, Exact, FrameRate};
 
@@ -29,6 +29,9 @@ pub struct Traffic {
     pub signature: bool,
     pub order: Order,
     pub arrives: Option<Spanned<Packet<Expected>>>,
+    /// Reports list one part for each value of these fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub track: Option<Spanned<Vec<FieldRef>>>,
     /// `None` for a stream.
     pub flow: Option<super::Flow>,
     /// A replay has no signature, and its `packet` is the Ethernet header for frames that need one.

@@ -201,6 +201,7 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
         arrives,
         tagged: None,
         replay: None,
+        parts: Vec::new(),
         spans: StreamSpans {
             name: traffic.span,
             to: traffic.to.span,

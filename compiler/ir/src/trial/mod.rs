@@ -16,7 +16,7 @@ pub use classes::Dscps;
 pub use load::Peak;
 pub use measure::{MeasureTraffic, MeasuredStream};
 pub use sizes::Sizes;
-pub use stream::{Stream, StreamId, StreamSpans, StreamStep};
+pub use stream::{PartRequest, Stream, StreamId, StreamSpans, StreamStep};
 pub use tuple::Tuple;
 
 use std::sync::Arc;

@@ -7,7 +7,9 @@ use trafspec_wire::{FRAME_OVERHEAD, MacAddr};
 
 use super::Sizes;
 use crate::limits;
-use crate::program::{Destination, Expected, Generator, Pace, Packet, Payload, PortId, TrafficId};
+use crate::program::{
+    Destination, Expected, Generator, Metric, Pace, Packet, Payload, PortId, Selectors, Statistic, TrafficId,
+};
 use crate::replay::Playback;
 use crate::source::Span;
 use crate::units::{BitRate, Exact, FrameRate, Time};
@@ -54,7 +56,33 @@ pub struct Stream {
     pub step: Option<StreamStep>,
     /// Set if its frames and times come from a capture. `pace` may then be only a mean.
     pub replay: Option<Arc<Playback>>,
+    /// These are counted apart, once `Trial::count_parts` has asked for them.
+    pub parts: Vec<PartRequest>,
     pub spans: StreamSpans,
+}
+
+/// Asks for the parts that one chain of selectors makes of a stream.
+#[derive(Clone, Debug)]
+pub struct PartRequest {
+    pub selectors: Arc<Selectors>,
+    /// These results are wanted. Counters that only other results need are not kept.
+    pub metrics: Vec<Metric>,
+    pub(crate) most_parts: u64,
+}
+
+impl PartRequest {
+    pub fn wants_latency_percentiles(&self) -> bool {
+        self.metrics.iter().any(|metric| matches!(metric, Metric::Latency(Statistic::PerMille(_))))
+    }
+
+    pub fn wants_jitter_percentiles(&self) -> bool {
+        self.metrics.iter().any(|metric| matches!(metric, Metric::Jitter(Statistic::PerMille(_))))
+    }
+
+    /// How many histograms each part needs on each port.
+    pub(crate) fn histograms(&self) -> u64 {
+        u64::from(self.wants_latency_percentiles()) + u64::from(self.wants_jitter_percentiles())
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -49,7 +49,7 @@ pub(crate) struct Wheel {
 }
 
 impl Wheel {
-    fn new(count: u64, every: u64) -> Self {
+    pub(crate) fn new(count: u64, every: u64) -> Self {
         Self { every: Divisor::new(every), count: Divisor::new(count) }
     }
 

@@ -12,6 +12,7 @@ use trafspec_wire::size_on_link;
 
 use self::wrapping::{CLOCK_NOISE, LongStream};
 use super::classes::Classes;
+use super::parts::{PartCounters, Received, Stray};
 use super::window::{Admission, Window};
 use crate::analyser::inspect::inspector::{Condition, Inspector};
 use crate::analyser::{Arrival, Flaw, Identity};
@@ -50,6 +51,8 @@ pub(crate) struct Tracker<'a> {
     timeline: Timeline,
     /// A step of a flow keeps which of its conversations have not arrived.
     missing: Option<Missing>,
+    /// This is set only if a criterion, or `track`, asks for parts of the stream.
+    parts: Option<Box<PartCounters>>,
 }
 
 /// What [`Tracker::count`] made of a frame.
@@ -95,6 +98,7 @@ impl<'a> Tracker<'a> {
             tagged: [None; 2],
             timeline,
             missing: stream.step.is_some().then(Missing::default),
+            parts: PartCounters::new(stream),
         };
         for &port in stream.to.ports() {
             tracker.add_path(port);
@@ -188,7 +192,18 @@ impl<'a> Tracker<'a> {
             Some(Flaw::Altered) => self.receive(arrival, identity, number, class, true),
             None => self.receive(arrival, identity, number, class, false),
         }
-        if matches!(flaw, Some(Flaw::Misdirected | Flaw::Corrupted)) { Counted::Flawed } else { Counted::Undamaged }
+        if !matches!(flaw, Some(Flaw::Misdirected | Flaw::Corrupted)) {
+            return Counted::Undamaged;
+        }
+        self.count_stray_in_parts(Stray::Flawed(identity.index, arrival), arrival.port);
+        Counted::Flawed
+    }
+
+    #[inline]
+    fn count_stray_in_parts(&mut self, stray: Stray<'_>, port: PortId) {
+        if let Some(parts) = &mut self.parts {
+            parts.count_stray(stray, port);
+        }
     }
 
     /// Counts an undamaged frame at one of its destinations, as received or as a duplicate.
@@ -199,6 +214,7 @@ impl<'a> Tracker<'a> {
             Admission::First => {}
             Admission::Duplicate => {
                 self.paths[number].tallies[class].duplicates += 1;
+                self.count_stray_in_parts(Stray::Duplicate(identity.index, arrival), arrival.port);
                 return;
             }
             Admission::BeyondWindow => {
@@ -230,6 +246,18 @@ impl<'a> Tracker<'a> {
         path.next_expected = path.next_expected.max(identity.index + 1);
         path.last_arrival = arrival.time.0;
 
+        if let Some(parts) = &mut self.parts {
+            let run = Received {
+                first: identity.index,
+                latencies: &[latency],
+                destination: number,
+                copy: window,
+                size: size_on_link(arrival.bytes.len()) as u64,
+                class: if self.classes.all.len() > 1 { self.classes.all[class] } else { None },
+                are_altered: altered,
+            };
+            parts.receive(&run, |_| arrival);
+        }
         if let Some(first_tagged) = self.stream.tagged {
             let offset = identity.index.wrapping_sub(first_tagged);
             if offset < 2 {
@@ -271,6 +299,7 @@ impl<'a> Tracker<'a> {
     /// Counts a damaged frame: as corrupted at a destination, and as misdirected on any other port.
     pub fn count_corrupted(&mut self, index: u64, port: PortId) {
         self.count_damaged(self.classes.of(index), port);
+        self.count_stray_in_parts(Stray::Salvaged(Some(index)), port);
     }
 
     /// Counts a damaged frame whose index is not known, in the class of the DSCP that it arrived with if the stream
@@ -278,6 +307,7 @@ impl<'a> Tracker<'a> {
     pub fn count_unnumbered(&mut self, dscp: Option<u8>, port: PortId) -> Option<u8> {
         let class = self.classes.all.binary_search(&dscp).unwrap_or(0);
         self.count_damaged(class, port);
+        self.count_stray_in_parts(Stray::Salvaged(None), port);
         self.classes.all[class]
     }
 

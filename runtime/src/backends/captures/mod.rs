@@ -125,6 +125,7 @@ fn looped_back(trial: &Trial) -> Trial {
     for stream in &mut trial.streams {
         stream.to = Destination::Each(vec![stream.from]);
         stream.arrives = None;
+        stream.parts.clear();
     }
     trial
 }

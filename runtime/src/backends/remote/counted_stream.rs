@@ -163,6 +163,7 @@ impl<'a> CountedStream<'a> {
             step: stream.step.clone(),
             completed: None,
             transactions: None,
+            parts: Vec::new(),
         }
     }
 }

@@ -6,6 +6,7 @@ mod benchmarks;
 mod chart;
 mod loss;
 mod measure_group;
+mod parts;
 mod trials;
 
 use std::io;
@@ -16,6 +17,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use self::chart::{Chart, Drawing};
+use self::parts::Bars;
 use super::text::telling_checks;
 use super::{Report, TESTER_AT_FAULT, VERSION, title};
 use crate::judge::{Check, TestOutcome, Verdict};
@@ -28,6 +30,8 @@ enum Block {
     Table(Grid),
     Charts(Vec<Drawing>),
     List(&'static str, Vec<String>),
+    /// Bars that lie on their sides, so that long names fit beside them.
+    Bars(Vec<Bars>),
     /// Hidden until the reader opens it.
     Folded(String, Vec<Block>),
 }

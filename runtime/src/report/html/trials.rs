@@ -4,6 +4,7 @@ use trafspec_ir::program::{Statistic, TrafficId};
 use trafspec_ir::units::Unit;
 
 use super::chart::{Axis, COLOURS, Chart, Mark, Series};
+use super::parts::worst_part_blocks;
 use super::{Block, Grid};
 use crate::judge::TestOutcome;
 use crate::report::measure::MEAN_LATENCY;
@@ -54,7 +55,10 @@ impl Report<'_> {
                 Block::List("Events", events.collect()),
                 Block::List("Notes", trial_notes(results, hidden)),
             ]);
+            blocks.extend(self.share_blocks(results));
+            blocks.extend(self.tracked_blocks(results));
         }
+        blocks.extend(tests.iter().flat_map(|test| worst_part_blocks(test)));
         blocks
     }
 

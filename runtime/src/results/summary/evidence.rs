@@ -59,7 +59,12 @@ impl Summary {
         }
 
         let received = self.arrived.received();
+        let compared_with_pattern = self.part().and_then(|part| part.compared);
         let (frames_seen, silent) = match metric {
+            // That no frame matches `.arrived` says nothing of the headers of frames that never came.
+            _ if metric.counts_arrivals() && compared_with_pattern.is_some() => {
+                (compared_with_pattern.unwrap_or(0), self.silence.unreceived)
+            }
             Metric::Sent | Metric::Received | Metric::Misdirected => return None,
             Metric::Pps(_) | Metric::Bps(_) | Metric::L2Bps(_) => return None,
             Metric::Started | Metric::Completed | Metric::Cps | Metric::Transactions | Metric::Tps => return None,
@@ -75,6 +80,11 @@ impl Summary {
             Metric::Duplicates
             | Metric::Latency(_)
             | Metric::Outage
+            | Metric::LongestOutage
+            | Metric::FirstArrival
+            | Metric::LastArrival
+            | Metric::Ports
+            | Metric::Distinct
             | Metric::Figure(Figure::TaggedLatency | Figure::TaggedJitter) => (received, self.silence.unreceived),
             Metric::Figure(_) => return None,
         };
@@ -124,6 +134,11 @@ impl Summary {
         let seen = kinds.into_iter().filter(|&(frames, _)| frames > 0);
         let words: Vec<String> = seen.map(|(frames, kind)| format!("{} {kind}", Quantity::number(frames))).collect();
         if words.is_empty() { None } else { Some(words.join(", ")) }
+    }
+
+    /// Says that there are such frames, for a criterion that they overturn.
+    pub(crate) fn why_strays_matter(&self) -> Option<String> {
+        Some(format!("frames that are not counted as received arrived too ({})", self.describe_strays()?))
     }
 
     /// What `received` or an `rx` rate would be if so many more frames had been received.

@@ -144,6 +144,9 @@ impl Translator<'_> {
             (Operator::Abs, _) => Some("abs"),
             _ => operator.comparison(),
         };
+        if operator.over_parts().is_some() {
+            return Err("counts whole streams, so it has no parts of `.each`".to_owned());
+        }
         let name = name.ok_or("has no such operation on results in its script")?;
         let operands = operands.iter().map(|operand| self.expression(operand));
         Ok(tcl::list([name.to_owned()].into_iter().chain(operands)))
@@ -151,7 +154,7 @@ impl Translator<'_> {
 
     fn result(&mut self, result: &ResultRef) -> Translated {
         // Every field is named, so that a new way to select frames cannot be passed over.
-        let ResultRef { step, load, subject, at: _, metric, text, span: _ } = result;
+        let ResultRef { step, load, subject, at: _, selectors, metric, text, span: _ } = result;
         let start = |command: &str| format!("{command} {} {step} {}", tcl::text(text), metric.name());
         let counts_everything = metric.counts_arrivals() && matches!(subject, Subject::Port(_) | Subject::All);
         let mark = if counts_everything { " everything" } else { "" };
@@ -161,6 +164,9 @@ impl Translator<'_> {
         }
         if matches!(subject, Subject::Action(_) | Subject::Link(_)) {
             return Err("does not time actions or link changes".to_owned());
+        }
+        if !selectors.is_empty() && *metric != Metric::Distinct {
+            return Err(format!("counts whole streams, so it cannot measure `{text}`"));
         }
         if !is_counted(*metric) && !is_figure {
             return Err(format!("does not measure `{}`", metric.name()));

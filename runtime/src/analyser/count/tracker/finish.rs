@@ -18,12 +18,14 @@ const TRANSLATED: &str = "its steps arrived with other addresses or ports than t
                           and check that the device translates both ways";
 const SWAPPED: &str = "its unsigned frames arrive looking like those of a stream with another `to`; give each its own \
                        payload or IP `id`";
+const VERY_LATE: &str = "a frame arrived more than 2^20 frames late, and was counted in none of the parts";
 
 impl Tracker<'_> {
     /// `late` says whether the tester was late beyond its tolerance. A step of a flow also gives what it is missing.
     pub fn finish(mut self, sent: Offered, late: bool) -> (StreamResults, Missing) {
         let stream = self.stream;
         self.timeline.finish(self.received());
+        let has_very_late_frames = self.beyond_window > 0;
         self.explain_very_late_frames(sent.frames);
         let (received, _) = self.received();
         let most_visits = received.saturating_mul(VISITS_FOR_AN_ARRIVAL).saturating_add(FREE_VISITS);
@@ -31,11 +33,13 @@ impl Tracker<'_> {
             Some(totals) => (self.take_classes(&totals), None),
             None => (vec![self.pool_classes(sent.frames)], Some(0..=u8::MAX)),
         };
+        let window = self.time_spent_sending(sent, late);
+        let parts = self.parts.take().map(|parts| parts.finish(stream, sent.frames, window, most_visits));
         let mut results = StreamResults {
             traffic: stream.traffic,
             to: stream.to.clone(),
             start: stream.start,
-            window: self.time_spent_sending(sent, late),
+            window,
             classes,
             pooled_classes,
             unmeasured: Vec::new(),
@@ -49,7 +53,11 @@ impl Tracker<'_> {
             step: stream.step.clone(),
             completed: None,
             transactions: None,
+            parts: parts.unwrap_or_default(),
         };
+        if has_very_late_frames {
+            results.mark_unmeasured(Need::Parts, VERY_LATE);
+        }
         if self.may_be_swapped {
             results.mark_unmeasured(Need::Arrivals, SWAPPED);
             results.mark_unmeasured(Need::Strays, SWAPPED);

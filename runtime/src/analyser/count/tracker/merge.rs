@@ -11,5 +11,8 @@ impl Tracker<'_> {
                 ours.merge(theirs);
             }
         }
+        if let (Some(ours), Some(theirs)) = (&mut self.parts, &other.parts) {
+            ours.add_damaged(theirs);
+        }
     }
 }

@@ -10,8 +10,8 @@ use trafspec_wire::size_on_link;
 use super::Tracker;
 use super::wrapping::TIME_WRAP;
 use crate::analyser::Arrival;
+use crate::analyser::count::parts::{LONGEST_RUN, Received};
 
-const LONGEST_RUN: usize = 64;
 /// Latencies and silences below this leave no doubt about how often the signature's time has wrapped.
 const BRIEF: u64 = TIME_WRAP / 8;
 
@@ -80,6 +80,18 @@ impl Tracker<'_> {
         tally.bytes += (taken * size_on_link(first_bytes.len())) as u64;
         tally.latency.record_all(latencies[1..=taken].iter().copied());
         tally.jitter.record_all(latencies[..=taken].windows(2).map(|pair| pair[0].abs_diff(pair[1])));
+        if let Some(parts) = &mut self.parts {
+            let run = Received {
+                first,
+                latencies: &latencies[1..=taken],
+                destination: number,
+                copy: window_number,
+                size: size_on_link(first_bytes.len()) as u64,
+                class: None,
+                are_altered: false,
+            };
+            parts.receive(&run, arrival);
+        }
         Some(taken)
     }
 }

@@ -99,6 +99,7 @@ impl Validity<'_> {
     /// Deals with a stream that arrives in a capture without Ethernet headers, such as a cooked or a raw IP one.
     pub(super) fn mark_ethernet_unmeasured(&mut self, stream: &Stream, counted: &mut StreamResults) {
         self.note(Remark::NoEthernetHeaders);
+        counted.mark_unmeasured(Need::LinkHeaders, "the capture has no Ethernet headers to look at");
         let leaves_tagged = stream.packet.outer_tags().next().is_some();
         let arrives_tagged = stream.arrives.as_ref().is_some_and(|arrives| arrives.outer_tags().next().is_some());
         let is_tagged = leaves_tagged || arrives_tagged;
@@ -161,7 +162,8 @@ impl Validity<'_> {
             self.note(Remark::LatencyFromExport);
         }
         // Jitter is the difference of two latencies, so it has the error of both.
-        self.widen_margin(|metric| matches!(metric, Metric::Latency(_)), clocks.time_error);
+        let is_one_time = |metric| matches!(metric, Metric::Latency(_) | Metric::FirstArrival | Metric::LastArrival);
+        self.widen_margin(is_one_time, clocks.time_error);
         self.widen_margin(|metric| matches!(metric, Metric::Jitter(_)), 2 * clocks.time_error + drift);
 
         // A live run has checked its own pace. When an identical frame is lost, the later ones seem to be off the plan.
