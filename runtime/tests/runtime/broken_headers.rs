@@ -368,3 +368,34 @@ fn an_extension_header_that_arrives_does_not_name_is_an_alteration() {
         judged(&spec(&attributes, "s.altered == 0"), &[verdict], 0, &add_hop_by_hop);
     }
 }
+
+#[test]
+fn a_pppoe_header_that_the_device_adds_must_be_right() {
+    let text = spec("size = 128B", "s.lost == 2 and s.corrupted == 2");
+    // These are the version, the code, the length in either direction and the PPP protocol.
+    for (at, value) in [(14, 0x21), (15, 0xa7), (19, 110), (19, 114), (21, 0x57)] {
+        let device = |frames: &mut Vec<Frame>| {
+            frames.iter_mut().for_each(|frame| into_pppoe(&mut frame.bytes));
+            frames[8..].iter_mut().for_each(|frame| frame.bytes[at] = value);
+        };
+        run_and_verify(&text, device).iter().for_each(assert_passes);
+    }
+}
+
+#[test]
+fn arrives_holds_a_tag_to_the_tpid_that_it_was_sent_with() {
+    let altered = |sent: &str, arrives: &str, frames: u32, change: Change<'_>| {
+        let attributes =
+            format!("size = 128B, packet = eth() / {sent} / ipv4() / udp(), arrives = eth() / {arrives} / ipv4()");
+        let first = if frames == 0 { 0 } else { 8 };
+        judged(&spec(&attributes, &format!("s.altered == {frames} and s.lost == 0")), &[Pass], first, change);
+    };
+    let service_tag = "vlan(id = 7, tpid = 0x88a8)";
+    altered("vlan(id = 7)", "vlan(id = 7)", 2, &|bytes| put(bytes, 12, 0x88a8));
+    altered(service_tag, "vlan(id = 7)", 2, &|bytes| put(bytes, 12, 0x8100));
+    altered("vlan() / vlan()", "vlan() / vlan()", 2, &|bytes| put(bytes, 16, 0x9100));
+    altered(service_tag, "vlan(id = 7)", 0, &|_| {});
+    altered("vlan(id = 7)", service_tag, 0, &|bytes| put(bytes, 12, 0x88a8));
+    altered("vlan()", "vlan(id = 9) / vlan()", 0, &|bytes| drop(bytes.splice(12..12, [0x88, 0xa8, 0, 9])));
+    altered(&format!("{service_tag} / vlan()"), "vlan()", 0, &|bytes| drop(bytes.drain(12..16)));
+}

@@ -139,10 +139,10 @@ fn a_garbled_ether_type_is_corruption() {
 
 #[test]
 fn a_header_that_the_device_adds_is_not_a_garbled_ether_type() {
-    let pppoe = [0x88, 0x64, 0x11, 0, 0, 1, 0, 110, 0, 0x21];
-    judged(&spec("size = 128B", "s.lost == 0"), &[Pass], in_place(|bytes| drop(bytes.splice(12..14, pppoe))));
+    let pppoe = |length| [0x88, 0x64, 0x11, 0, 0, 1, 0, length, 0, 0x21];
+    judged(&spec("size = 128B", "s.lost == 0"), &[Pass], in_place(|bytes| drop(bytes.splice(12..14, pppoe(112)))));
     let tagged = "packet = eth() / vlan(id = 1) / vlan(id = 2) / ipv4() / udp(), size = 128B";
-    judged(&spec(tagged, "s.lost == 0"), &[Pass], in_place(|bytes| drop(bytes.splice(12..22, pppoe))));
+    judged(&spec(tagged, "s.lost == 0"), &[Pass], in_place(|bytes| drop(bytes.splice(12..22, pppoe(104)))));
 }
 
 #[test]

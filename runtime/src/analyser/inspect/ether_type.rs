@@ -6,18 +6,22 @@
 
 use std::ops::RangeInclusive;
 
-use trafspec_ir::program::{Layer, Packet};
+use trafspec_ir::program::{Expected, Layer, Packet};
 use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
+use super::expected_headers::Part;
 use super::unusual_headers::is_asked_for;
+
+const PPPOE_SESSION: u16 = 0x8864;
+const CUSTOMER_TAG: u128 = 0x8100;
 
 /// These EtherTypes announce a tag or a tunnel that the dissector does not read.
 const ENCAPSULATIONS: [u16; 16] = [
     0x22f3, // TRILL
     0x4305, // B.A.T.M.A.N.
-    0x8864, // PPPoE
+    PPPOE_SESSION,
     0x8899, // Realtek's switch tag
     0x88e5, // MACsec
     0x88e7, // Provider backbone bridging
@@ -103,6 +107,35 @@ pub(super) fn may_announce_unknown(stream: &Stream, head: &[u8], found: &HeaderS
     let is_snap = value <= LONGEST_802_3 && head[found.end()..].starts_with(&SNAP);
     let is_named = ["type", "tpid"].iter().any(|name| is_asked_for(stream, name, value.into()));
     ENCAPSULATIONS.contains(&value) || is_snap || is_named
+}
+
+pub(super) fn announces_pppoe(head: &[u8], found: &HeaderSpan) -> bool {
+    has_ether_type(Some(found.protocol)) && head[..found.end()].ends_with(&PPPOE_SESSION.to_be_bytes())
+}
+
+/// Returns whether a VLAN tag that was sent has arrived with another TPID, although `arrives` names none for it.
+///
+/// The next switch would not take such a tag for the VLAN that it names. Tags are paired from the inside, since a
+/// device adds its own outside them. If it has removed some, those that are left may be any of the ones sent.
+pub(super) fn has_changed_tpid(arrives: &Packet<Expected>, sent: &Packet, parts: &[Part<'_>], head: &[u8]) -> bool {
+    let mut sent_tpids = Vec::new();
+    for pair in sent.layers.windows(2).filter(|pair| pair[1].protocol() == Some(Protocol::Vlan)) {
+        sent_tpids.push(range(&pair[1], "tpid").or(range(&pair[0], "type")).unwrap_or(CUSTOMER_TAG..=CUSTOMER_TAG));
+    }
+    // A TPID that `arrives` names is compared like any other field, and is `None` here.
+    let mut arrived_tpids = Vec::new();
+    for (pair, part) in arrives.layers.windows(2).zip(parts.iter().skip(1)) {
+        if let Some(tag) = part.known().filter(|found| found.protocol == Protocol::Vlan) {
+            let is_named = pair[1].get("tpid").or(pair[0].get("type")).is_some();
+            let tpid = u128::from(u16::from_be_bytes([head[tag.start - 2], head[tag.start - 1]]));
+            arrived_tpids.push(if is_named { None } else { Some(tpid) });
+        }
+    }
+    if arrived_tpids.len() < sent_tpids.len() {
+        return arrived_tpids.iter().flatten().any(|tpid| !sent_tpids.iter().any(|sent| sent.contains(tpid)));
+    }
+    let mut pairs = arrived_tpids.iter().rev().zip(sent_tpids.iter().rev());
+    pairs.any(|(arrived, sent)| arrived.is_some_and(|tpid| !sent.contains(&tpid)))
 }
 
 /// Returns whether these layers can be read from `start` on, each announcing the next, as far as the first IP header.

@@ -19,6 +19,8 @@ const WORD: usize = 8;
 /// These flags say which step of a conversation a segment is. A device may change the others.
 const STEP_FLAGS: u8 = tcp_flags::SYN | tcp_flags::ACK | tcp_flags::FIN | tcp_flags::RST;
 const TCP_FLAGS_AT: usize = 13;
+const PPP_IPV4: u16 = 0x21;
+const PPP_IPV6: u16 = 0x57;
 
 #[derive(Default)]
 pub(super) struct HeaderMask {
@@ -181,6 +183,14 @@ impl HeaderMask {
                 mask.add_checksum(found, last_ip, covered_trailer, is_tunnel || was_absent);
             }
         }
+        for pair in parts.windows(2) {
+            if let [Part::Known(link), Part::Unknown] = pair
+                && ether_type::announces_pppoe(head, link)
+            {
+                let ip = known.iter().find(|found| found.start > link.start);
+                mask.add_pppoe(&mut structure_bits, head, link.end(), ip, end)?;
+            }
+        }
         if let Some(step) = &expected.stream.step
             && let Some(tcp) = known.last().filter(|last| last.protocol == Protocol::Tcp)
         {
@@ -227,6 +237,34 @@ impl HeaderMask {
             // RFC 768 allows this over IPv4, and RFC 6935 for tunnels over IPv6.
             may_be_zero: found.protocol == Protocol::Udp && (ip.protocol == Protocol::Ipv4 || needs_none),
         });
+    }
+
+    /// Notes the PPPoE session header that a device added at `start` (RFC 2516), or returns `None` if it is broken.
+    /// `next` is the first known header behind it.
+    fn add_pppoe(
+        &mut self,
+        structure_bits: &mut [u8],
+        head: &[u8],
+        start: usize,
+        next: Option<&HeaderSpan>,
+        end: usize,
+    ) -> Option<()> {
+        // These are the version and type, the code of session data, the session, the length and the PPP protocol.
+        let &[0x11, 0, _, _, high, low, number_high, number_low, ..] = &head[start..] else { return None };
+        let length = usize::from(u16::from_be_bytes([high, low]));
+        if !(end..=end + self.trailer).contains(&(start + 6 + length)) {
+            return None;
+        }
+        if let Some(ip) = next.filter(|next| next.start == start + 8) {
+            let number = if ip.protocol == Protocol::Ipv4 { PPP_IPV4 } else { PPP_IPV6 };
+            if u16::from_be_bytes([number_high, number_low]) != number {
+                return None;
+            }
+        }
+        structure_bits[start..start + 2].fill(0xff);
+        structure_bits[start + 6..start + 8].fill(0xff);
+        self.lengths.push(LengthField { at: start + 4, to_end: end as isize - length as isize });
+        Some(())
     }
 
     /// Notes the checksum that a GRE header may have (RFC 2784).
@@ -291,7 +329,7 @@ impl NamedFields {
     /// Returns `None` if the headers that arrived are not the ones that `arrives` asks for.
     fn find(arrives: &Packet<Expected>, sent: &Packet, parts: &[Part<'_>], head: &[u8]) -> Option<Self> {
         let left_out = parts.get(arrives.layers.len()..)?;
-        if !left_out.iter().all(Part::may_be_left_out) {
+        if !left_out.iter().all(Part::may_be_left_out) || ether_type::has_changed_tpid(arrives, sent, parts, head) {
             return None;
         }
         let may_have_options = speaks_of_options(sent) || speaks_of_options(arrives);
