@@ -4,6 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
+use std::time::Instant;
 
 use trafspec_ir::program::{TimedAction, Watch};
 use trafspec_ir::trial::Trial;
@@ -106,14 +107,14 @@ impl Commands {
         }
         for (watch, samples) in trial.watches.iter().zip(watched) {
             // The last sample follows the actions too, however long they took.
-            let last = |mut samples: Vec<_>| {
+            let last = |mut samples: ProbeSamples| {
                 if !stop.load(Relaxed) {
-                    samples.push((timeline.now().unwrap_or(end), self.sample(watch)?));
+                    self.add_sample(watch, timeline.now().unwrap_or(end), &mut samples)?;
                 }
                 Ok(samples)
             };
             match samples.and_then(last) {
-                Ok(samples) => found.probes.push(ProbeSamples { name: watch.probe.clone(), samples }),
+                Ok(samples) => found.probes.push(samples),
                 Err(why) => found.remarks.push(Remark::ProbeFailed { probe: watch.probe.clone(), why }),
             }
         }
@@ -140,7 +141,8 @@ impl Commands {
                 Some(start) => {
                     self.perform(&timed.action).map_err(|problem| Remark::ActionFailed { why: problem.message })?;
                     let name = timed.action.name.clone();
-                    runs.push(ActionRun { name, start, end: timeline.now().unwrap_or(start) });
+                    let first_due = (due == timed.after).then_some(due);
+                    runs.push(ActionRun { name, first_due, start, end: timeline.now().unwrap_or(start) });
                 }
             }
             // A command may take effect only as it ends. Later turns repeat what the traffic has already met.
@@ -154,16 +156,25 @@ impl Commands {
     }
 
     /// Leaves out the turns that pass while the probe is running.
-    fn watch(&self, watch: &Watch, timeline: &Timeline<'_>) -> Result<Vec<(Time, Exact)>, String> {
-        let (mut samples, mut due) = (Vec::new(), Time::ZERO);
+    fn watch(&self, watch: &Watch, timeline: &Timeline<'_>) -> Result<ProbeSamples, String> {
+        let name = watch.probe.clone();
+        let mut probe = ProbeSamples { name, samples: Vec::new(), durations: Vec::new(), every: watch.every };
+        let mut due = Time::ZERO;
         while let Some(now) = timeline.reach(due) {
-            samples.push((now, self.sample(watch)?));
+            self.add_sample(watch, now, &mut probe)?;
             due = watch.every * ((timeline.now().unwrap_or(now).0 / watch.every.0).floor() + Exact::ONE);
         }
-        if samples.is_empty() && !timeline.stop.load(Relaxed) {
+        if probe.samples.is_empty() && !timeline.stop.load(Relaxed) {
             return Err("the trial ended before it could be read".to_owned());
         }
-        Ok(samples)
+        Ok(probe)
+    }
+
+    fn add_sample(&self, watch: &Watch, now: Time, probe: &mut ProbeSamples) -> Result<(), String> {
+        let began = Instant::now();
+        probe.samples.push((now, self.sample(watch)?));
+        probe.durations.push(Nanos(began.elapsed().as_nanos() as u64).time());
+        Ok(())
     }
 
     fn sample(&self, watch: &Watch) -> Result<Exact, String> {

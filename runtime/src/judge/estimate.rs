@@ -16,6 +16,8 @@ pub(super) struct Estimate {
     pub possible_strays: Option<Strays>,
     /// Whether this is a result that counts deliveries or losses, of traffic of which nothing was delivered.
     pub is_of_no_arrivals: bool,
+    /// Whether it is moreover a count or a rate of deliveries that were due, so that any multiple of it is 0.
+    pub is_empty_baseline: bool,
 }
 
 /// The true value lies somewhere from `least` to `most`.
@@ -53,7 +55,14 @@ pub(super) enum ArithmeticError {
 
 impl Estimate {
     pub fn exact(measured: Quantity) -> Self {
-        Self { measured, limits: None, strays: None, possible_strays: None, is_of_no_arrivals: false }
+        Self {
+            measured,
+            limits: None,
+            strays: None,
+            possible_strays: None,
+            is_of_no_arrivals: false,
+            is_empty_baseline: false,
+        }
     }
 
     pub fn least(&self) -> Quantity {

@@ -118,6 +118,7 @@ impl<'a> Evaluator<'a> {
                     self.against_fixed_limit = !relates_results(expr, |_| true);
                     if relates_results(expr, counts_deliveries) {
                         self.check_something_arrived(expr)?;
+                        self.check_baselines(expr)?;
                     }
                 }
                 let may_be_inverted = self.may_be_inverted;
@@ -151,6 +152,34 @@ impl<'a> Evaluator<'a> {
             Some(limits) => Undecided::invalid(limits.why.clone()),
             None => Undecided::fail("nothing arrived of any of the results that it compares".to_owned()),
         })
+    }
+
+    /// `a.received >= 90% * b.received` holds for any `a` if nothing of `b` arrived. It asks the same as
+    /// `a.received / b.received >= 90%`, and so fails as that does.
+    fn check_baselines(self, expr: &'a Expr) -> Result<(), Undecided> {
+        let Expr::Apply(operator, operands) = expr else { return Ok(()) };
+        let results = expr.results();
+        let is_scaled = match (operator, &operands[..]) {
+            (Operator::Multiply, _) => operands.iter().any(|operand| matches!(operand, Expr::Value(_))),
+            (Operator::Divide, [_, divisor]) => matches!(divisor, Expr::Value(_)),
+            _ => false,
+        };
+        let is_empty = |result: &&'a ResultRef| matches!(self.observations.get(result), Observation::Known(estimate) if estimate.is_empty_baseline);
+        if is_scaled
+            && let Some(&baseline) = results.first()
+            && results.iter().all(is_empty)
+        {
+            if let Observation::Known(estimate) = self.observations.get(baseline)
+                && let Some(limits) = &estimate.limits
+            {
+                return Err(Undecided::invalid(limits.why.clone()));
+            }
+            return Err(Undecided::fail(format!(
+                "nothing arrived of `{}`, so a multiple of it sets no limit",
+                baseline.text
+            )));
+        }
+        operands.iter().try_for_each(|operand| self.check_baselines(operand))
     }
 
     fn result(self, result: &'a ResultRef) -> Result<Evaluated, Undecided> {

@@ -104,6 +104,11 @@ fn objection(results: &[&ResultRef], outcome: &TestOutcome, verdict: Verdict) ->
             if let Some(fault) = tester.faults().next() {
                 return Some(fault.to_string());
             }
+            if verdict == Verdict::Pass
+                && let Some(why) = trial.results.why_action_unmet(&result.subject)
+            {
+                return Some(why);
+            }
             first_doubt = first_doubt.or_else(|| tester.doubts().next().map(Remark::to_string));
         } else if let Some(measure) = outcome.measure(result.step) {
             if let Some(why) = &measure.invalid {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use trafspec_ir::program::{Metric, Port, PortId, Program, ResultRef, Selectors, Subject, Test};
+use trafspec_ir::program::{Figure, Metric, Port, PortId, Program, ResultRef, Selectors, Subject, Test};
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::TestOutcome;
@@ -168,6 +168,10 @@ impl<'a> Observations<'a> {
             Some(summary) => self.with_evidence(row.get(result.metric), result, summary),
             None => Observation::of(row.get(result.metric)),
         };
+        if matches!(observation, Observation::Known(_)) && row.incomplete.contains(&result.metric) {
+            let why = "a tagged frame was lost, and the mean of the others says nothing of it";
+            return Observation::NothingArrived(why.to_owned());
+        }
         if let Observation::Known(estimate) = &mut observation
             && let Some(bound) = row.bound(result.metric)
         {
@@ -182,6 +186,15 @@ impl<'a> Observations<'a> {
             }
             if let Some(summary) = &row.summary {
                 estimate.possible_strays = possible_strays_of(result, measured, summary, row.possible_strays);
+            }
+            for imprecision in row.imprecise.iter().filter(|imprecision| imprecision.metric == result.metric) {
+                if (imprecision.below + imprecision.above).is_positive() {
+                    estimate.widen(
+                        measured.value - imprecision.below,
+                        measured.value + imprecision.above,
+                        imprecision.why,
+                    );
+                }
             }
             if let Some(loss) = row.heavy_loss {
                 let why = "a stream lost more than `loss` at this rate, though all of them together did not; lower \
@@ -264,11 +277,18 @@ impl<'a> Observations<'a> {
                                send for longer";
                     estimate.widen(measured.value, UNBOUNDED, why);
                 }
+                if metric == Metric::Outage && summary.pauses_in_outage().0.is_positive() {
+                    let why = "steps were lost on both sides of a pause in the flow, which the outage may have \
+                               spanned; begin conversations for at least as long as the pause, or send a stream too";
+                    estimate.widen(measured.value, measured.value + summary.pauses_in_outage().0, why);
+                }
                 estimate.strays = strays_of(result, measured, summary);
                 if counts_deliveries(metric) {
                     let delivered = if counts_conversations(metric) { metric } else { Metric::Received };
                     let received = summary.get(delivered).value();
                     estimate.is_of_no_arrivals = received.is_some_and(|frames| frames.value.is_zero());
+                    let is_loss = matches!(metric, Metric::Lost | Metric::Loss);
+                    estimate.is_empty_baseline = estimate.is_of_no_arrivals && !is_loss && !summary.expects_nothing();
                 }
                 Observation::Known(Box::new(estimate))
             }
@@ -324,8 +344,16 @@ fn possible_strays_of(
 
 fn observe_probe(name: &str, metric: Metric, results: &TrialResults) -> Observation {
     let samples = results.probes.iter().find(|probe| probe.name == name);
-    match samples.and_then(|samples| samples.figure(metric)) {
-        Some(value) => Observation::of(Reading::Value(value)),
+    match samples.and_then(|samples| Some((samples, samples.figure(metric)?))) {
+        Some((samples, value)) => {
+            let mut estimate = Estimate::exact(value);
+            match (metric, results.why_unwatched(samples)) {
+                (Metric::Figure(Figure::Max), Some(why)) => estimate.widen(value.value, UNBOUNDED, &why),
+                (Metric::Figure(Figure::Min), Some(why)) => estimate.widen(-UNBOUNDED, value.value, &why),
+                _ => {}
+            }
+            Observation::Known(Box::new(estimate))
+        }
         None => Observation::Unmeasured(format!(
             "the probe was not read; run on a lab that has ports, and a command for `{name}` under [probes]"
         )),

@@ -6,6 +6,7 @@ use trafspec_ir::program::{Figure, Measure, Metric};
 use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
 
+use super::buffer::{Burst, Throughput, rate_of};
 use super::outcome::{Bound, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Answer, Session, Stop, TrialRequest};
@@ -29,11 +30,13 @@ fn stretched(trial: &Trial, results: &TrialResults) -> Option<String> {
     (late > burst * Exact::ratio(1, 10) + wake_up).then(|| format!("the tester stretched a burst of {burst} by {late}"))
 }
 
-pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>, trials: u32) -> Result<(), Stop> {
+pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Throughput>, trials: u32) -> Result<(), Stop> {
     let rates = session.traffic.first_rates();
     let members = rates.len();
     // For the whole and then each member, the figure of each repeat.
     let mut found = vec![Vec::new(); members + 1];
+    // Likewise, the longest burst that each repeat did not rule out.
+    let mut not_ruled_out = vec![Vec::new(); members + 1];
     // For the whole and then each member, whether a repeat lost nothing in the longest burst that was allowed.
     let mut reached_limit = vec![false; members + 1];
     // Likewise, whether a trial that was not clean ended a search.
@@ -41,27 +44,34 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
     for _ in 0..session.repeats(trials) {
         let mut tried = HashMap::new();
         let mut shortest = Exact::ONE;
+        let mut shortest_failed = Exact::ONE;
         for member in 0..members {
-            let SearchResult { share, end } = longest_burst(session, &rates, member, &mut tried)?;
+            let SearchResult { share, failed_at, end } = longest_burst(session, &rates, member, &mut tried)?;
             if matches!(end, SearchEnd::Unclean) {
                 ended_unclean[0] = true;
                 ended_unclean[member + 1] = true;
             }
             reached_limit[member + 1] |= share == Exact::ONE;
             shortest = shortest.min(share);
+            shortest_failed = shortest_failed.min(failed_at);
             found[member + 1].push(frames_in_burst(session.measure, rates[member], share));
+            not_ruled_out[member + 1]
+                .push(frames_in_burst(session.measure, rates[member], failed_at).saturating_sub(1));
         }
         reached_limit[0] |= shortest == Exact::ONE;
         found[0].push(counts(session.measure, &rates, shortest).into_iter().sum());
+        let failed: u64 = counts(session.measure, &rates, shortest_failed).into_iter().sum();
+        not_ruled_out[0].push(failed.saturating_sub(members as u64));
     }
 
-    let total =
-        |rates: &[Exact], row: usize| row.checked_sub(1).map_or_else(|| rates.iter().copied().sum(), |at| rates[at]);
     let ids = std::iter::once(None).chain(session.measure.traffic.iter().copied().map(Some));
     for ((at, traffic), repeats) in ids.enumerate().zip(&found) {
-        let mean = repeats.iter().map(|&frames| Exact::from(frames)).sum::<Exact>() / repeats.len().into();
+        let member = at.checked_sub(1);
+        let frames = mean(repeats);
+        let burst = Burst { frames, most_frames: mean(&not_ruled_out[at]).max(frames), rate: rate_of(member, &rates) };
         let mut row = Row::new(traffic);
-        row.set(Figure::Frames, mean);
+        row.set(Figure::Frames, frames);
+        row.mark_coarse(session.measure, Metric::Figure(Figure::Frames), burst.most_frames);
         row.ended_unclean = ended_unclean[at];
         // The whole includes every member, so it has no figure if one of them has none.
         let passed_nothing = |row: usize| !reached_limit[row] && found[row].iter().all(|&frames| frames == 0);
@@ -69,10 +79,7 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
             row.untested = Some(Untested::NothingPassed);
         }
         if let Some(throughput) = &throughput {
-            // The device forwards at its throughput all through the burst; only the excess was buffered.
-            let buffered = mean * (Exact::ONE - total(throughput, at) / total(&rates, at)).max(Exact::ZERO);
-            row.set(Figure::BufferFrames, buffered);
-            row.set(Figure::BufferTime, buffered / total(&rates, at));
+            throughput.add_buffer(&mut row, member, &burst);
         } else if session.measure.at.is_some() {
             for figure in [Figure::BufferFrames, Figure::BufferTime] {
                 row.figures.push((Metric::Figure(figure), Reading::Unmeasured(THROUGHPUT_UNKNOWN.to_owned())));
@@ -94,6 +101,10 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Vec<Exact>>,
     }
     session.note(spread(&found[0]));
     Ok(())
+}
+
+fn mean(repeats: &[u64]) -> Exact {
+    repeats.iter().map(|&frames| Exact::from(frames)).sum::<Exact>() / repeats.len().into()
 }
 
 fn counts(measure: &Measure, rates: &[Exact], share: Exact) -> Vec<u64> {

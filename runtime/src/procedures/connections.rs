@@ -155,6 +155,7 @@ pub(super) fn capacity(session: &mut Session<'_, '_>) -> Result<(), Stop> {
         note_repeats(session, repeats);
         connections -= repeats;
     }
+    let untried = conversations(found.failed_at).saturating_sub(conversations(found.share) + 1);
     let ended_unclean = matches!(found.end, SearchEnd::Unclean);
     let bound = match found.end {
         SearchEnd::DeviceLimit | SearchEnd::Unclean | SearchEnd::Bottom { .. } => None,
@@ -178,6 +179,7 @@ pub(super) fn capacity(session: &mut Session<'_, '_>) -> Result<(), Stop> {
         let mut row = Row::new(traffic);
         row.set(Figure::Connections, connections.into());
         row.ended_unclean = ended_unclean;
+        row.mark_coarse(session.measure, Metric::Figure(Figure::Connections), (connections + untried).into());
         if connections == 0 && bound.is_none() {
             row.untested = Some(Untested::NothingPassed);
         }

@@ -1,6 +1,7 @@
 //! The benchmarking procedures. They see only a back end, so they work on all of them.
 
 mod back_to_back;
+mod buffer;
 mod connections;
 mod deviations;
 mod frame_loss;
@@ -18,6 +19,7 @@ use trafspec_ir::source::Problem;
 use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::Exact;
 
+use self::buffer::Throughput;
 use self::session::{Session, Stop};
 use crate::backend::{Backend, Control};
 
@@ -35,7 +37,7 @@ pub(crate) fn run(
     let ended = MeasureTraffic::new(program, &ports, measure).map_err(Stop::Broken).and_then(|traffic| {
         outcome.describe(&traffic);
         outcome.deviations = deviations::of(measure, &test.dut, backend.simulated());
-        let is_throughput_known = basis.is_some_and(MeasureOutcome::found_a_limit) && test.keeps_size_of_basis(measure);
+        let known_throughput = basis.filter(|basis| basis.found_a_limit() && test.keeps_size_of_basis(measure));
         let basis = basis.map(|basis| basis.rates_for(&traffic)).transpose().map_err(Stop::Invalid)?;
         let mut session = Session::new(program, test, &traffic, measure, backend, control, &mut outcome);
         match &measure.procedure {
@@ -44,7 +46,8 @@ pub(crate) fn run(
             Procedure::Latency { trials, tagged } => latency::run(&mut session, basis, *trials, tagged),
             Procedure::FrameLoss { step } => frame_loss::run(&mut session, basis, *step),
             Procedure::BackToBack { trials } => {
-                back_to_back::run(&mut session, basis.filter(|_| is_throughput_known), *trials)
+                let throughput = known_throughput.zip(basis).map(|(search, rates)| Throughput::new(search, rates));
+                back_to_back::run(&mut session, throughput, *trials)
             }
             Procedure::ConnectionRate { loss } => connections::rate(&mut session, *loss),
             Procedure::ConnectionCapacity => connections::capacity(&mut session),

@@ -45,6 +45,10 @@ pub struct MeasureOutcome {
     pub doubts: Vec<String>,
     /// For `latency`, the frames' own time on the links in and out. Less this, a latency is last-in first-out (RFC 1242).
     pub serialisation: Vec<(TrafficId, Time)>,
+    /// For a search of throughput, each member's lowest rate that failed. If none did, it is the rate that passed.
+    pub(super) failed_rates: Vec<Exact>,
+    /// How long each trial lasted.
+    pub(super) duration: Time,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +62,12 @@ pub struct Row {
     pub summary: Option<Summary>,
     /// The figures that are not the device's own limit, because the search could not reach it.
     pub(super) bounds: Vec<(Metric, Bound)>,
+    /// The figures that a search's resolution leaves inexact.
+    pub(crate) imprecise: Vec<Imprecision>,
+    /// The figures that are means of samples of which the device lost some, so that no criterion on them can pass.
+    pub(crate) incomplete: Vec<Metric>,
+    /// The share of a class's rate that arrived when all classes ran at their results. Only this adds to a total.
+    pub(super) kept_together: Exact,
     /// This is set if frames that the row is about were never sent or never arrived. No criterion on it can then pass.
     pub(crate) untested: Option<Untested>,
     /// Whether a trial that was not clean ended the search. Its figures then meet no upper limit.
@@ -78,6 +88,15 @@ pub(crate) struct Bound {
     pub why: String,
     /// Whether the search ended because a port was full.
     pub is_line_rate: bool,
+}
+
+/// Says how far below and above a row's figure the device's own may be.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Imprecision {
+    pub metric: Metric,
+    pub below: Exact,
+    pub above: Exact,
+    pub why: &'static str,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -125,6 +144,9 @@ impl Row {
             figures: Vec::new(),
             summary: None,
             bounds: Vec::new(),
+            imprecise: Vec::new(),
+            incomplete: Vec::new(),
+            kept_together: Exact::ONE,
             untested: None,
             ended_unclean: false,
             heavy_loss: None,
@@ -147,6 +169,19 @@ impl Row {
         self.figures.push((metric, Reading::Value(Quantity::new(value, metric.unit()))));
     }
 
+    /// Records that a figure may be as high as `most`, if the spec's own `resolution` stopped its search early.
+    ///
+    /// By default a search finds a figure to within 1% of itself, and such a figure is taken as it stands.
+    pub(super) fn mark_coarse(&mut self, measure: &Measure, metric: Metric, most: Exact) {
+        let Some(figure) = self.get(metric).value() else { return };
+        let above = most - figure.value;
+        if measure.resolution.is_some() && above > figure.value * Exact::ratio(1, 100) {
+            let why = "the search stopped before it could tell, since the device's limit lies between the last trial \
+                       that passed and the next that failed; lower `resolution`";
+            self.imprecise.push(Imprecision { metric, below: Exact::ZERO, above, why });
+        }
+    }
+
     pub fn get(&self, metric: Metric) -> Reading {
         let figure = self.figures.iter().find(|(figure, _)| *figure == metric);
         let reading = figure.map(|(_, reading)| reading.clone()).or_else(|| Some(self.summary.as_ref()?.get(metric)));
@@ -166,6 +201,9 @@ impl Row {
         for metric in ADDITIVE {
             let bounds: Vec<&Bound> = rows.iter().filter_map(|row| row.bound(metric)).collect();
             let Some(&first) = bounds.first() else { continue };
+            if rows.iter().any(|row| row.kept_together < Exact::ONE) {
+                continue;
+            }
             let are_alike = bounds.iter().all(|bound| bound.is_line_rate == first.is_line_rate);
             if (bounds.len() == rows.len() && are_alike) || metric == Metric::Figure(Figure::Frames) {
                 let above = bounds.iter().map(|bound| bound.above).sum::<Exact>().min(UNBOUNDED);
@@ -175,12 +213,31 @@ impl Row {
         summed
     }
 
+    /// How inexact the sums of these rows' figures are.
+    pub(super) fn summed_imprecision(rows: &[&Self]) -> Vec<Imprecision> {
+        let mut summed: Vec<Imprecision> = Vec::new();
+        for own in rows.iter().flat_map(|row| &row.imprecise).filter(|own| ADDITIVE.contains(&own.metric)) {
+            match summed.iter_mut().find(|sum| sum.metric == own.metric) {
+                Some(sum) => (sum.below, sum.above) = (sum.below + own.below, sum.above + own.above),
+                None => summed.push(*own),
+            }
+        }
+        summed
+    }
+
+    /// What this row adds to the figure of several.
+    fn part_of_total(&self, metric: Metric) -> Option<Exact> {
+        let figure = self.get(metric).value()?.value;
+        let is_rate = matches!(metric, Metric::Figure(Figure::Pps | Figure::Bps));
+        Some(if is_rate { figure * self.kept_together } else { figure })
+    }
+
     /// One row for several members. `results` are those that their procedure gives.
     fn combined(rows: &[&Self], results: &[Metric]) -> Self {
         let mut total = Self::new(None);
         for &metric in results {
             if ADDITIVE.contains(&metric) {
-                let values: Option<Exact> = rows.iter().map(|row| Some(row.get(metric).value()?.value)).sum();
+                let values: Option<Exact> = rows.iter().map(|row| row.part_of_total(metric)).sum();
                 match values {
                     Some(sum) => total.set_result(metric, sum),
                     None => total.figures.push((metric, Reading::NothingArrived)),
@@ -193,6 +250,7 @@ impl Row {
             total.summary.get_or_insert_default().add_beside(summary);
         }
         total.bounds = Self::summed_bounds(rows);
+        total.imprecise = Self::summed_imprecision(rows);
         total.untested = rows.iter().find_map(|row| row.untested);
         total.ended_unclean = rows.iter().any(|row| row.ended_unclean);
         total.heavy_loss = rows.iter().filter_map(|row| row.heavy_loss).max();
@@ -220,6 +278,8 @@ impl MeasureOutcome {
             invalid: None,
             doubts: Vec::new(),
             serialisation: Vec::new(),
+            failed_rates: Vec::new(),
+            duration: measure.duration(),
         }
     }
 

@@ -46,6 +46,8 @@ impl From<Answer> for Attempt {
 pub(super) struct SearchResult {
     /// The highest share that passed, or 0.
     pub share: Exact,
+    /// The lowest share at which the device failed. If it failed at none, this is `share`.
+    pub failed_at: Exact,
     pub end: SearchEnd,
 }
 
@@ -100,7 +102,9 @@ impl Search {
         let mut share = Exact::ONE;
         loop {
             match attempt(share)? {
-                Attempt::Passed if share == Exact::ONE => return Ok(SearchResult { share, end: SearchEnd::Top }),
+                Attempt::Passed if share == Exact::ONE => {
+                    return Ok(SearchResult { share, failed_at: share, end: SearchEnd::Top });
+                }
                 Attempt::Passed => passed = share,
                 // This shows nothing of the device, so the attempt above it still explains the ceiling.
                 Attempt::TooSmall => ceiling = share,
@@ -140,7 +144,7 @@ impl Search {
             Attempt::Unclean => SearchEnd::Unclean,
             Attempt::Passed | Attempt::Failed | Attempt::NothingArrived => SearchEnd::DeviceLimit,
         };
-        Ok(SearchResult { share: passed, end })
+        Ok(SearchResult { share: passed, failed_at: failed_at.unwrap_or(passed), end })
     }
 
     /// Whether the figure is known well enough, both as a share of the most and as a share of itself.

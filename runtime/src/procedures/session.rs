@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use trafspec_ir::program::{Figure, Measure, Metric, Preparation, Program, ResultRef, Subject, Test, TrafficId};
+use trafspec_ir::program::{
+    Figure, Measure, Metric, Preparation, Procedure, Program, ResultRef, Subject, Test, TrafficId,
+};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
@@ -19,6 +21,8 @@ const STRAYS: [Metric; 3] = [Metric::Misdirected, Metric::Corrupted, Metric::Dup
 
 const UNCLEAN_TRIALS: &str = "a trial in which frames are misdirected, duplicated, corrupted or altered does not pass; \
                               if a switch floods until it has learned its addresses, send learning frames in `before`";
+
+const UNSEEN_LEAK: &str = "a leak of the `background` with `to = none` would not be seen";
 
 pub(super) enum Stop {
     /// The procedure has no result, but the test can go on.
@@ -143,6 +147,11 @@ impl<'a, 'c> Session<'a, 'c> {
 
     /// Runs a trial, and again while it is invalid.
     pub fn run_trial(&mut self, trial: &Trial, request: TrialRequest<'_>) -> Result<Answer, Stop> {
+        if self.denied_in_search().is_some()
+            && let Some(why) = self.backend.provides(trial).why_unmeasured(Metric::Misdirected)
+        {
+            return Err(Stop::Invalid(format!("{UNSEEN_LEAK}: {why}")));
+        }
         let mut why_invalid = String::new();
         for _ in 0..ATTEMPTS {
             self.control.observer.procedure_progress(&self.label, self.done, self.expected.max(self.done + 1));
@@ -207,6 +216,17 @@ impl<'a, 'c> Session<'a, 'c> {
         Ok(Answer::BeyondTester(why_invalid))
     }
 
+    /// The background with `to = none`, if this is a search. It takes a trial for clean if it counts no leak of that.
+    fn denied_in_search(&self) -> Option<Subject> {
+        // These two report the counts themselves, so only criteria on `misdirected` depend on them.
+        if matches!(self.measure.procedure, Procedure::Latency { .. } | Procedure::FrameLoss { .. }) {
+            return None;
+        }
+        let is_denied = |id: &TrafficId| self.program.traffic(*id).to.value.ports().is_empty();
+        let denied: Vec<TrafficId> = self.measure.background.iter().copied().filter(is_denied).collect();
+        if denied.is_empty() { None } else { Some(Subject::Traffic(denied)) }
+    }
+
     fn note_deliveries(&mut self, results: &TrialResults) {
         for stream in &results.streams {
             let is_delivered = if self.measure.procedure.is_of_flows() {
@@ -220,7 +240,8 @@ impl<'a, 'c> Session<'a, 'c> {
         }
     }
 
-    fn losses_beyond(&self, allowed_loss: Exact, results: &TrialResults) -> Vec<(usize, Exact)> {
+    /// The members that lost more than is allowed, each with its loss.
+    pub fn losses_beyond(&self, allowed_loss: Exact, results: &TrialResults) -> Vec<(usize, Exact)> {
         let mut losses = Vec::new();
         for member in 0..self.measure.traffic.len() {
             let (sent, lost) = self.sent_and_lost(&results.summary(&self.subject(Some(member)), None));
@@ -265,6 +286,11 @@ impl<'a, 'c> Session<'a, 'c> {
         }
         if *end != TrialEnd::Passed {
             return None;
+        }
+        if let Some(denied) = self.denied_in_search()
+            && let Reading::Unmeasured(why) = results.summary(&denied, None).get(Metric::Misdirected)
+        {
+            return Some(format!("{UNSEEN_LEAK}: {why}"));
         }
         self.doubt_of_pass(results, summary, request).or_else(|| (request.flaw)(trial, results))
     }
@@ -372,13 +398,25 @@ impl<'a, 'c> Session<'a, 'c> {
     }
 
     /// Adds a trial's counts to such rows.
+    ///
+    /// The whole also takes in the background's misdirected, corrupted, duplicate and altered frames, because a device
+    /// that leaks denied frames under load must not pass `misdirected == 0`.
     pub fn summarise(&self, rows: &mut [Row], results: &TrialResults) {
         for (at, row) in rows.iter_mut().enumerate() {
             let subject = self.subject(at.checked_sub(1));
-            row.summary.get_or_insert_default().add_after(&results.summary(&subject, None));
+            let mut summary = results.summary(&subject, None);
+            if at == 0 && !self.measure.background.is_empty() {
+                let background = results.summary(&Subject::Traffic(self.measure.background.clone()), None);
+                summary.add_harm_to(&background);
+                if let Reading::Unmeasured(why) = background.get(Metric::Misdirected) {
+                    row.in_doubt.push((Metric::Misdirected, why));
+                }
+            }
+            row.summary.get_or_insert_default().add_after(&summary);
             row.add_possible_strays(results.possible_strays(&subject, None));
             for metric in STRAYS.into_iter().chain([Metric::Lost, Metric::Loss]) {
-                if let Some((_, why)) = self.worse_by(results, subject.clone(), metric) {
+                let covered = if at == 0 && STRAYS.contains(&metric) { Subject::All } else { subject.clone() };
+                if let Some((_, why)) = self.worse_by(results, covered, metric) {
                     row.in_doubt.push((metric, why));
                 }
             }

@@ -6,7 +6,8 @@ use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::outcome::{Bound, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd, SearchResult};
-use super::session::{Session, Stop, TrialRequest};
+use super::session::{Answer, Session, Stop, TrialRequest};
+use crate::results::{Remark, TrialResults};
 
 /// The figures that rise in proportion with a rate.
 const RATE_FIGURES: [Metric; 4] =
@@ -27,20 +28,32 @@ pub(super) fn is_too_small(session: &Session<'_, '_>, trial: &Trial, member: Opt
     !trial.streams.iter().any(|stream| session.is_judged(stream.traffic, member))
 }
 
-fn attempt(session: &mut Session<'_, '_>, request: TrialRequest<'_>) -> Result<Attempt, Stop> {
+/// A trial that passes leaves its results in `last_passed`.
+fn attempt(
+    session: &mut Session<'_, '_>,
+    request: TrialRequest<'_>,
+    last_passed: &mut Option<TrialResults>,
+) -> Result<Attempt, Stop> {
     let trial = session.traffic.trial(request.rates)?;
     if is_too_small(session, &trial, request.member) {
         return Ok(Attempt::TooSmall);
     }
-    session.run_trial(&trial, request).map(Attempt::from)
+    match session.run_trial(&trial, request)? {
+        Answer::Valid { passed: true, results, .. } => {
+            *last_passed = Some(*results);
+            Ok(Attempt::Passed)
+        }
+        other => Ok(other.into()),
+    }
 }
 
 pub(super) fn whole(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result<(), Stop> {
     let most = session.traffic.first_rates();
     let found = search_up_to(session, &most).run(|share| {
-        attempt(session, TrialRequest { allowed_loss, ..TrialRequest::lossless(&scaled(&most, share)) })
+        attempt(session, TrialRequest { allowed_loss, ..TrialRequest::lossless(&scaled(&most, share)) }, &mut None)
     })?;
     let rates = scaled(&most, found.share);
+    session.outcome.failed_rates = scaled(&most, found.failed_at);
     let mut rows = session.rate_rows(&rates);
     for (row, top) in rows.iter_mut().zip(session.rate_rows(&most)) {
         bound_rates(session, row, &top, &found);
@@ -55,24 +68,31 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
     let mut rates = session.traffic.declared_rates();
     let mut tops = Vec::new();
     let mut searches = Vec::new();
+    let mut last_passed = None;
     for class in 0..rates.len() {
         let most = session.traffic.room_for(class, &rates);
         let found = search_up_to(session, &[most]).run(|share| {
             rates[class] = most * share;
-            attempt(session, TrialRequest { member: Some(class), allowed_loss, ..TrialRequest::lossless(&rates) })
+            let request = TrialRequest { member: Some(class), allowed_loss, ..TrialRequest::lossless(&rates) };
+            attempt(session, request, &mut last_passed)
         })?;
         rates[class] = most * found.share;
+        session.outcome.failed_rates.push(most * found.failed_at);
         tops.push(most);
         searches.push(found);
     }
 
     let mut rows = session.rate_rows(&rates);
+    let held_rates = match &last_passed {
+        Some(results) => total_what_held_together(session, &mut rows, &rates, allowed_loss, results),
+        None => rates,
+    };
     let top_rows = session.rate_rows(&tops);
     for (class, found) in searches.iter().enumerate() {
         let row = &mut rows[class + 1];
         bound_rates(session, row, &top_rows[class + 1], found);
         // A device that serves an earlier class may rightly leave nothing for this one.
-        let may_be_starved = rates[..class].iter().any(|rate| rate.is_positive());
+        let may_be_starved = searches[..class].iter().any(|earlier| earlier.share.is_positive());
         if may_be_starved && !row.ended_unclean {
             row.untested = None;
         }
@@ -81,9 +101,49 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
     rows[0].ended_unclean = rows[1..].iter().any(|row| row.ended_unclean);
     let members: Vec<&Row> = rows[1..].iter().collect();
     let bounds = Row::summed_bounds(&members);
+    let imprecise = Row::summed_imprecision(&members);
     rows[0].bounds = bounds;
-    conclude(session, rows, &rates);
+    rows[0].imprecise = imprecise;
+    conclude(session, rows, &held_rates);
     Ok(())
+}
+
+/// Makes the whole's figures and the shares those of the last trial that passed, and returns the rates behind them.
+///
+/// A later class may reach its result by pushing an earlier one out. Each figure is then true, but their sum is a rate
+/// that the device never forwarded.
+fn total_what_held_together(
+    session: &mut Session<'_, '_>,
+    rows: &mut [Row],
+    rates: &[Exact],
+    allowed_loss: Exact,
+    last_passed: &TrialResults,
+) -> Vec<Exact> {
+    let mut held_rates = rates.to_vec();
+    for (class, loss) in session.losses_beyond(allowed_loss, last_passed) {
+        if rates[class].is_zero() {
+            continue;
+        }
+        let kept = (Exact::ONE - loss).max(Exact::ZERO);
+        held_rates[class] = rates[class] * kept;
+        rows[class + 1].kept_together = kept;
+        session.outcome.doubts.extend(last_passed.tester.doubts().map(Remark::to_string));
+        session.note(format!(
+            "`{}` lost {} once later streams ran at their results, so the total and the shares count only what arrived",
+            session.program.traffic(session.measure.traffic[class]).name,
+            Quantity::new(loss, Unit::Ratio)
+        ));
+    }
+    let share = Metric::Figure(Figure::Share);
+    for (row, held) in rows.iter_mut().zip(session.rate_rows(&held_rates)) {
+        if row.traffic.is_none() {
+            *row = held;
+        } else {
+            row.figures.retain(|(metric, _)| *metric != share);
+            row.figures.push((share, held.get(share)));
+        }
+    }
+    held_rates
 }
 
 /// Marks a row's rates as bounds, if the search did not end at the device's limit. `top` is the row at a share of 1.
@@ -93,6 +153,12 @@ pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Ro
             row.ended_unclean = matches!(found.end, SearchEnd::Unclean);
             if found.share.is_zero() {
                 row.untested = Some(Untested::NothingPassed);
+                return;
+            }
+            for metric in RATE_FIGURES {
+                if let Some(figure) = row.get(metric).value() {
+                    row.mark_coarse(session.measure, metric, figure.value * found.failed_at / found.share);
+                }
             }
             return;
         }

@@ -23,6 +23,8 @@ pub struct Events {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ActionRun {
     pub name: String,
+    /// When it was due, unless it repeats an earlier run of the same `do … every`.
+    pub first_due: Option<Time>,
     /// Just before its command was started.
     pub start: Time,
     /// When its command was seen to have exited.

@@ -13,6 +13,7 @@ mod summary;
 mod tally;
 mod tester;
 mod timeline;
+mod timing;
 mod uncertain;
 
 use std::collections::HashMap;
@@ -63,6 +64,10 @@ pub struct ProbeSamples {
     pub name: String,
     /// On the trial's clock. The last was taken after it settled.
     pub samples: Vec<(Time, Exact)>,
+    /// How long each sample's command took. This is empty if reading the probe takes no time.
+    pub durations: Vec<Time>,
+    /// How often a sample was due.
+    pub every: Time,
 }
 
 impl ProbeSamples {

@@ -319,6 +319,21 @@ impl Summary {
         self.add_counts(other);
     }
 
+    /// Takes in only those frames of other traffic that arrived where, or as, they should not have.
+    pub(crate) fn add_harm_to(&mut self, other: &Self) {
+        self.arrived.misdirected += other.arrived.misdirected;
+        self.arrived.corrupted += other.arrived.corrupted;
+        self.arrived.duplicates += other.arrived.duplicates;
+        self.arrived.altered += other.arrived.altered;
+    }
+
+    /// Lets the frames that arrived in some trials be the evidence for all, as for a stream of only two frames.
+    pub(crate) fn pool_evidence(&mut self) {
+        if self.arrived.received() > 0 {
+            self.silence = Silence::default();
+        }
+    }
+
     fn add_counts(&mut self, other: &Self) {
         self.sent += other.sent;
         self.sent_bytes += other.sent_bytes;
@@ -329,6 +344,7 @@ impl Summary {
         self.sent_anywhere += other.sent_anywhere;
         self.compared += other.compared;
         self.outage.is_unfinished |= other.outage.is_unfinished;
+        self.outage.pauses = self.outage.pauses.max(other.outage.pauses);
         self.silence.merge(other.silence);
         self.provided.intersect(&other.provided);
     }

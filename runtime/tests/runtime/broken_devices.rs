@@ -51,7 +51,9 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for Lab<'_, F> {
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         let mut results = self.device.run(trial, control)?;
-        results.probes.push(ProbeSamples { name: "connections".to_owned(), samples: self.samples.take() });
+        let name = "connections".to_owned();
+        let every = Time::millis(100);
+        results.probes.push(ProbeSamples { name, samples: self.samples.take(), durations: Vec::new(), every });
         Ok(results)
     }
 }
@@ -119,22 +121,26 @@ fn quickstart_fails_a_switch_whose_egress_is_too_slow() {
 #[test]
 fn switch_latency_fails_a_switch_that_queues_control_frames_behind_video() {
     let spec = include_str!("../../../specs/switch-latency.traf");
-    let through = |speed| run(spec, "in_time", "duration=500ms", switch(speed, 1000 * MILLISECOND));
-    assert_passes(&through(100_000_000));
-    assert_fails(&through(50_000_000), "control.latency.max");
+    let through = |has_priority: bool, buffer: u64| {
+        // Priority is modelled as a queue that video does not share.
+        let queue = |frame: &Frame| (usize::from(has_priority && frame.bytes[15] == 0), 100_000_000);
+        run(spec, "in_time", "duration=500ms", |frames, _| forward(frames, buffer, queue))
+    };
+    assert_passes(&through(true, 1000 * MILLISECOND));
+    assert_fails(&through(false, 1000 * MILLISECOND), "control.latency.max");
+    assert_fails(&through(false, 2 * MILLISECOND), "rival.lost");
 }
 
 #[test]
-fn rfc2544_fails_a_half_speed_router_once_it_has_a_pass_mark() {
+fn rfc2544_fails_a_black_hole_and_a_router_below_its_pass_mark() {
     let spec = include_str!("../../../specs/rfc2544.traf");
     let sets = "speed=2Mbps versions=4 ipv4_sizes=1518B duration=1s latency_duration=1s latency_trials=1 burst=200ms \
         burst_trials=1 resolution=5% loss_step=25%";
-    let through = |spec: &str, speed| run(spec, "rfc2544", sets, switch(speed, 20 * MILLISECOND));
-    // The RFC sets no pass mark, so as it is shipped the spec only measures.
-    assert_eq!(through(spec, 1_000_000).verdict(), Verdict::Measured);
-    let with_pass_mark = format!("{}\n expect t.load >= 99% }}", spec.trim_end().strip_suffix('}').unwrap());
-    assert_passes(&through(&with_pass_mark, 2_000_000));
-    assert_fails(&through(&with_pass_mark, 1_000_000), "t.load");
+    let through = |mark: &str, speed| run(spec, "rfc2544", &format!("{sets} {mark}"), switch(speed, 20 * MILLISECOND));
+    assert_passes(&through("", 1_000_000));
+    assert_fails(&run(spec, "rfc2544", sets, |frames, _| frames.clear()), "t.load > 0%");
+    assert_passes(&through("least_load=99%", 2_000_000));
+    assert_fails(&through("least_load=99%", 1_000_000), "t.load >= least_load");
 }
 
 #[test]
@@ -149,6 +155,28 @@ fn diffserv_fails_a_router_that_swaps_or_starves_a_class() {
     assert_passes(&through(7_000_000, 3_000_000));
     assert_fails(&through(3_000_000, 7_000_000), "t.preferred.pps");
     assert_fails(&through(9_700_000, 300_000), "t.best_effort.share");
+    assert_fails(&run(spec, "two_classes", sets, switch(10_000_000, 10 * MILLISECOND)), "t.");
+}
+
+#[test]
+fn firewall_fails_a_router_and_a_filter_that_keeps_no_state_in_every_test() {
+    let spec = include_str!("../../../specs/firewall.traf");
+    let sets = "speed=2Mbps duration=200ms resolution=10% least_cps=100cps least_connections=20 open_rate=200cps \
+        web_rate=10cps slowest=20ms";
+    // The last test of each family is over IPv6, where the TCP flags are at this byte.
+    const FLAGS: usize = 67;
+    const SYN: u8 = 2;
+    let is_unsolicited = |frame: &Frame| frame.departure.size == 128;
+    for (family, criterion) in
+        [("rate", "opened.cps"), ("capacity", "held.connections"), ("transactions", "all.misdirected")]
+    {
+        assert_passes(&run(spec, family, sets, |frames, _| frames.retain(|frame| !is_unsolicited(frame))));
+        assert_fails(&run(spec, family, sets, |_, _| {}), criterion);
+        let drops_syn = |frames: &mut Vec<Frame>, _: &mut Samples| {
+            frames.retain(|frame| !is_unsolicited(frame) || frame.bytes[FLAGS] != SYN);
+        };
+        assert_fails(&run(spec, family, sets, drops_syn), criterion);
+    }
 }
 
 /// A connection table for the inner packets of VXLAN frames.

@@ -90,7 +90,7 @@ fn both_sides_of_a_conversation_draw_the_same_random_tuple() {
 #[test]
 fn a_conversation_that_loses_any_step_is_not_completed_and_counts_once() {
     let criteria =
-        "f.lost == 4 and f.completed == 17 and f.transactions == 19 and f.step(2).lost == 2 and f.outage == 5ms
+        "f.lost == 4 and f.completed == 17 and f.transactions == 19 and f.step(2).lost == 2 and f.outage == 10ms
         f.completed == f.started\nf.cps >= 100cps\nf.tps >= 100pps\nf.transactions == 20\nf.started == 21";
     let outcome = through(
         &flow(EXCHANGE, criteria),

@@ -15,6 +15,7 @@ mod mangle;
 mod merge;
 mod no_evidence;
 mod prediction;
+mod procedure_holes;
 mod procedures;
 mod random_spec;
 mod reference_sender;

@@ -94,7 +94,7 @@ fn latency_finds_the_fixed_delay_and_sends_tagged_frames_elsewhere() {
         measure l = latency(at = m, duration = 1s)
         measure other = latency(at = m, duration = 1s, tagged = elsewhere)
         expect l.gold.latency.max == 207us and l.gold.tagged_latency == 207us and l.tagged_jitter == 0
-        expect other.tagged_latency == 207us and other.sent == 10k
+        expect other.tagged_latency == 207us and other.sent == 10k + 2
         expect l.tagged_latency < 200us",
     ));
     assert_eq!(verdicts(&outcome), [Verdict::Pass, Verdict::Pass, Verdict::Fail]);

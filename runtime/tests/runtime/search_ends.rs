@@ -7,7 +7,7 @@ use trafspec_runtime::procedures::TrialEnd;
 use crate::support::*;
 
 /// Stream `s` fills a 10Mbps port with 10kpps. Each criterion is given with the verdict that it should get.
-fn text(declarations: &str, measures: &str, criteria: &[(&str, Verdict)]) -> String {
+pub fn text(declarations: &str, measures: &str, criteria: &[(&str, Verdict)]) -> String {
     let expects: String = criteria.iter().map(|(criterion, _)| format!("expect {criterion}\n")).collect();
     format!(
         "port a {{ speed = 10Mbps }}\nport b {{ speed = 10Mbps }}\nport c {{ speed = 10Mbps }}
@@ -18,7 +18,7 @@ fn text(declarations: &str, measures: &str, criteria: &[(&str, Verdict)]) -> Str
 }
 
 #[track_caller]
-fn assert_verdicts(outcome: &trafspec_runtime::judge::TestOutcome, criteria: &[(&str, Verdict)]) {
+pub fn assert_verdicts(outcome: &trafspec_runtime::judge::TestOutcome, criteria: &[(&str, Verdict)]) {
     assert_eq!(outcome.checks.len(), criteria.len());
     for (check, (_, expected)) in outcome.checks.iter().zip(criteria) {
         assert_eq!(check.verdict, *expected, "{check:#?}");
@@ -27,11 +27,11 @@ fn assert_verdicts(outcome: &trafspec_runtime::judge::TestOutcome, criteria: &[(
 }
 
 #[track_caller]
-fn assert_simulated(declarations: &str, measures: &str, criteria: &[(&str, Verdict)]) {
+pub fn assert_simulated(declarations: &str, measures: &str, criteria: &[(&str, Verdict)]) {
     assert_verdicts(&simulate(&text(declarations, measures, criteria)), criteria);
 }
 
-const QUICK: &str = "duration = 100ms, rest = 0s";
+pub const QUICK: &str = "duration = 100ms, rest = 0s";
 
 #[test]
 fn a_device_that_keeps_up_with_the_port_has_only_a_lower_bound() {
@@ -243,7 +243,7 @@ fn a_search_in_which_no_trial_passed_meets_no_limit_and_no_comparison() {
         measure burst = back_to_back(s, trials = 1, duration = 2ms, rest = 0s)"
     );
     let criteria = [
-        ("m.pps >= 95% * each.pps", Fail),
+        ("m.pps >= 85% * each.pps", Fail),
         ("m.s.load <= 60%", Fail),
         ("each.load <= 60%", Fail),
         ("burst.frames <= 100", Fail),

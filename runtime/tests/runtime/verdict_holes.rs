@@ -1,7 +1,7 @@
 //! Sound frames, strays and means must not hide what a broken device did to other frames.
 
 use trafspec_ir::program::PortId;
-use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
+use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
 
 use crate::support::*;
 
@@ -146,4 +146,61 @@ fn a_firewall_that_lets_damaged_steps_through_has_not_blocked_them() {
         frames.iter_mut().for_each(|frame| frame.bytes[100] ^= 1);
     });
     assert_eq!(verdicts(&damaged), [Fail; 3]);
+}
+
+/// Runs 200 sessions that each exchange two frames a second, through a device that is down for these milliseconds.
+fn sessions_through(rate: &str, criteria: &str, down: std::ops::Range<u64>, port: Option<PortId>) -> Vec<Verdict> {
+    let expects: String = criteria.lines().map(|line| format!("expect {line}\n")).collect();
+    let text = format!(
+        "{PORTS}flow f {{ from = a, to = b, count = 200, rate = {rate}, steps = repeat(8, [client(), server()], every = 1s)
+          packet = eth() / ipv4() / udp(src = inc(1024, count = 200), dst = 80) }}
+        test t {{ send f\n{expects} }}"
+    );
+    verdicts(&through(&text, |frames| {
+        frames.sort_by_key(|frame| frame.arrival);
+        let is_cut = |frame: &Frame| port.is_none_or(|port| port == frame.port);
+        frames.retain(|frame| !(is_cut(frame) && down.contains(&(frame.arrival / 1_000_000))));
+    }))
+}
+
+#[test]
+fn the_outage_of_long_sessions_is_as_long_as_the_blackout() {
+    for (down, port) in [(2050..2450, None), (2800..3200, None), (2600..3000, None), (2800..3200, Some(PortId(0)))] {
+        assert_eq!(sessions_through("200cps", "f.outage ~= 400ms within 15ms", down, port), [Pass]);
+    }
+    assert_eq!(sessions_through("200cps", "f.outage ~= 1.5s within 20ms", 1300..2800, None), [Pass]);
+    assert_eq!(sessions_through("50cps", "f.outage ~= 700ms within 40ms", 3700..4400, None), [Pass]);
+    assert_eq!(sessions_through("200cps", "f.outage < 1s", 7500..9000, None), [Invalid]);
+    assert_eq!(sessions_through("200cps", "f.outage < 1s", 7500..9000, Some(PortId(1))), [Invalid]);
+}
+
+#[test]
+fn an_outage_may_span_the_pause_between_the_rounds_of_a_flow() {
+    let criteria = "f.outage <= 500ms\nf.outage <= 3s";
+    assert_eq!(sessions_through("2000cps", criteria, 2050..3050, None), [Invalid, Pass]);
+    assert_eq!(sessions_through("2000cps", criteria, 2010..2060, None), [Pass, Pass]);
+}
+
+#[test]
+fn a_multiple_of_nothing_is_no_baseline() {
+    let text = pair("b", "s.received >= 90% * u.received\ns.rx.bps > u.rx.bps / 2\ns.received - u.received * 0.9 >= 0");
+    assert_passes(&through(&text, |_| {}));
+    assert_eq!(verdicts(&through(&text, drops(0..1000))), [Fail; 3]);
+    // These ask that little of `u` arrives.
+    assert_passes(&through(&pair("b", "u.received < 10% * s.received\ns.received > u.received"), drops(0..1000)));
+    assert_passes(&through(&pair("none", "10 * u.received < s.received"), drops(0..1000)));
+}
+
+#[test]
+fn a_probe_that_is_not_read_under_load_shows_no_peak() {
+    let watched = |every: &str| {
+        verdicts(&simulate(&format!(
+            "{PORTS}dut d {{ connections = table(aging = 100ms) }}
+            flow f {{ from = a, to = b, rate = 100cps, packet = eth() / ipv4() / udp(src = inc(1024, count = 200)) }}
+            test t {{ send f for 1s\nwatch connections every {every}
+              expect connections.max <= 5\nexpect connections.max <= 50\nexpect connections.last == 0 }}"
+        )))
+    };
+    assert_eq!(watched("400ms"), [Fail, Pass, Pass]);
+    assert_eq!(watched("2s"), [Invalid, Invalid, Pass]);
 }

@@ -79,7 +79,13 @@ fn the_results_of_every_procedure_and_verdict_are_valid() {
         --set classes=af41 --set duration=10s --set latency_duration=1s --set latency_trials=1 --set resolution=5%";
     let firewall = "run specs/firewall.traf --skip-actions --set speed=10Mbps --set duration=100ms --set web_rate=50cps \
         --set table_rate=1kcps --set table_size=50 --set open_rate=500cps --set resolution=10%";
+    let without_criteria = Scratch::with_spec(
+        "port a { speed = 1Mbps }\nport b { speed = 1Mbps }
+         stream s { from = a, to = b, packet = eth() / ipv4() / udp(), rate = 10pps }\ntest t { send s for 1s }",
+    );
+    let measured = format!("run {}", without_criteria.path("spec.traf").display());
     let runs = [
+        (measured.as_str(), 0),
         (rfc2544, 0),
         (diffserv, 0),
         (firewall, 1),

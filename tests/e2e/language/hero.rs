@@ -113,7 +113,7 @@ fn the_table_lasts_through_trials_and_waits() {
           trial unknown { send acks, ping }
           trial opened { send syns }
           wait 7s
-          trial known { send acks, ping \n watch connections every 1s }
+          trial known { send acks, ping \n watch connections every 5ms }
           wait 9s
           trial aged { send acks }
           trial reset { send syns \n send rsts after 1s \n watch connections every 500ms }

@@ -41,7 +41,7 @@ fn every_spec_runs_on_the_simulator_without_a_warning() {
         assert_eq!(finish(Scratch::default().command(BINARY).arg("check").arg(spec)).exits(0).stderr, "", "{name}");
         let (_, flags, count) = SCALED.iter().find(|(known, ..)| *known == name).expect("a new spec needs a row");
         let verdicts: Vec<_> = simulate(spec, flags).iter().map(|test| test["verdict"].clone()).collect();
-        assert_eq!(verdicts, vec![if name == "rfc2544" { "measured" } else { "pass" }; *count], "{name}");
+        assert_eq!(verdicts, vec!["pass"; *count], "{name}");
     }
     assert_eq!(specs.len(), SCALED.len());
 }
@@ -73,7 +73,7 @@ fn the_specs_fail_when_asked_for_more_than_the_model_gives() {
         ("switch-latency", "--set duration=1s --set deadline=2.1ms".to_owned(), "worst_latency(control) <= deadline"),
         ("diffserv", format!("{diffserv} --test two_classes --set best_effort_share=30%"), "t.best_effort.share"),
         ("firewall", FIREWALL.replace("=9kcps", "=11kcps --test rate"), "opened.cps >= least_cps"),
-        ("firewall", FIREWALL.replace("=950", "=1001 --test capacity"), "held.connections >= least_connections"),
+        ("firewall", FIREWALL.replace("=950", "=1020 --test capacity"), "held.connections >= least_connections"),
         ("firewall", format!("{FIREWALL} --test transactions --set slowest=100us"), "web.latency.p99 < slowest"),
     ] {
         let mut command = std::process::Command::new(BINARY);

@@ -54,3 +54,21 @@ fn a_command_that_fails_or_misses_its_turn_leaves_no_verdict() {
         Lab::new("linux").edit("[tolerance]", commands).run(&spec(&test)).exits(3).says(words);
     }
 }
+
+#[test]
+fn a_command_that_the_judged_traffic_did_not_meet_gives_no_pass() {
+    // The probe answers at once the first and the last time, and takes 1.2s the second.
+    let commands = "[actions]\nslow = ['sleep', '0.4']
+        [probes]\ncpu = ['sh', '-c', 'echo >>calls; [ $(wc -l <calls) != 2 ] || sleep 1.2; echo 3']\n[tolerance]";
+    let spec = spec(
+        "stream short like s { packet = eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.2) / udp(dst = 9) }
+         send s for 1.5s\n send short for 200ms\n settle 100ms\n do slow after 10ms\n watch cpu every 50ms
+         expect s.received > 0\n expect short.received > 0\n expect all.received > 0
+         expect cpu.max < 80\n expect cpu.max >= 3 and cpu.last == 3",
+    );
+    let run =
+        Lab::new("linux").edit("[tolerance]", commands).run(&spec).says("may never have met").says("gave no answer");
+    let criteria = run.results["tests"][0]["checks"].as_array().unwrap();
+    let verdicts: Vec<_> = criteria.iter().map(|criterion| &criterion["verdict"]).collect();
+    assert_eq!(verdicts, ["pass", "invalid", "invalid", "invalid", "pass"]);
+}

@@ -39,12 +39,14 @@ fn fails(lab: Lab, spec: &str, criterion: &str) {
 }
 
 #[test]
-fn router_fails_one_that_loses_or_remarks_frames() {
+fn router_fails_one_that_loses_remarks_or_translates_frames() {
     let spec = example("router.traf");
     let lab = || router("--set duration=100ms --set settle_time=250ms");
     lab().run(&spec).exits(0);
     fails(lab().with("--nft", &forwarding("ip6", "numgen inc mod 100 == 50 drop")), &spec, "all.lost == 0");
     fails(lab().with("--nft", &forwarding("ip", "ip dscp set cs0")), &spec, "all.altered == 0");
+    let masquerade = "table inet planted { chain out { type nat hook postrouting priority 100; masquerade; }; }";
+    fails(lab().with("--nft", masquerade), &spec, "all.altered == 0");
 }
 
 #[test]
@@ -58,6 +60,17 @@ fn acl_fails_a_rule_that_is_off_by_one() {
     lab(5099).run(&spec).exits(0);
     fails(lab(5100), &spec, "each.misdirected == 0");
     fails(lab(5098), &spec, "each.lost == 0");
+}
+
+#[test]
+fn acl_fails_rules_that_are_out_of_order_or_let_other_protocols_through() {
+    let spec = without_long_settling("acl.traf");
+    for rules in [
+        "udp dport 5000-5099 accept; ip saddr 198.18.0.128/25 drop; tcp dport 443 accept; drop",
+        "ip saddr 198.18.0.128/25 drop; tcp dport != 443 drop; udp dport != 5000-5099 drop",
+    ] {
+        fails(router("--set duration=150ms").with("--nft", &forwarding("ip", rules)), &spec, "each.misdirected == 0");
+    }
 }
 
 #[test]

@@ -159,7 +159,7 @@ fn rfc2544_finds_the_devices_rate_with_the_simulators_trials() {
     scratch.trafspec(&format!("run spec.traf --json simulated.json {settings}")).exits(0);
     // This is the spec's `dut`: twice the line rate of 105B frames, and 128KiB for each port.
     let device = "gateways {198.18.0.1 198.18.1.1} forwarding 10000 buffer 131072 latency 300000";
-    run(&scratch, "rfc2544-4-64B", device).exits(0).prints("Measured");
+    run(&scratch, "rfc2544-4-64B", device).exits(0).prints("Verdict: pass");
     assert_valid("results", &[scratch.read("out/rfc2544-4-64B/results.json")]);
     let ours = first_test(&scratch, "out/rfc2544-4-64B/results.json");
     let simulated = first_test(&scratch, "simulated.json");
@@ -243,4 +243,51 @@ fn a_measure_that_the_script_cannot_run_is_refused_or_left_out_by_name() {
     beside.trafspec(EXPORT).exits(0).complains("the measure `m` is left out");
     run(&beside, "t", "").exits(3).complains("measure m has no result");
     assert_valid("results", &[beside.read("out/t/results.json")]);
+}
+
+#[test]
+fn a_figure_leaves_out_neither_added_traffic_nor_the_searchs_own_error() {
+    if !require("tclsh") {
+        return;
+    }
+    let other = "stream other like s { packet = eth() / ipv4() / udp(dst = 23) }";
+    let denied = other.replace("packet", "to = none, packet");
+    let latency = "measure l = latency(s, trials = 1, duration = 1s";
+    let buffer = "measure t = throughput(s, resolution = 1%)\n measure b = back_to_back(at = t, trials = 1)";
+    for (statements, sound, broken, code) in [
+        (format!("{denied}\n{latency}, background = other)\n expect l.misdirected == 0"), "deny other", "", 1),
+        (format!("{other}\n{latency}, tagged = other)\n expect l.lost == 0"), "", "deny other", 1),
+        (format!("{other}\n{latency}, tagged = other)\n expect l.latency.max < 1ms"), "", "deny other", 1),
+        (format!("{other}\nsend s, other for 1s\n expect s.received >= 90% * other.received"), "", "deny other", 1),
+        (
+            format!("{buffer}\n expect b.buffer_frames >= 128"),
+            "forwarding 400000 buffer 32768",
+            "forwarding 844500 buffer 4096",
+            3,
+        ),
+        (
+            "measure t = throughput(s, resolution = 25%)\n expect t.load <= 55%".to_owned(),
+            "forwarding 300000",
+            "forwarding 600000",
+            3,
+        ),
+    ] {
+        let scratch = measured(&statements);
+        run(&scratch, "t", sound).exits(0);
+        run(&scratch, "t", broken).exits(code);
+    }
+}
+
+#[test]
+fn an_action_that_ends_after_the_judged_stream_gives_no_pass() {
+    if !require("tclsh") {
+        return;
+    }
+    let scratch = Scratch::with_spec(&format!(
+        "{PORTS}{STREAM}\nstream short like s {{ packet = eth() / ipv4() / udp(dst = 9) }}
+         test t {{ send s for 60s\n send short for 200ms\n do act after 10ms\n expect s.lost == 0\n expect short.lost == 0 }}"
+    ));
+    scratch.write("lab.toml", "[actions]\nact = ['sleep', '0.3']");
+    scratch.trafspec(&format!("{EXPORT} --lab lab.toml")).exits(0);
+    run(&scratch, "t", "").exits(3).prints("PASS  s.lost").prints("may never have met");
 }

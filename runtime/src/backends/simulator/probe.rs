@@ -53,6 +53,6 @@ impl Probe {
     pub fn finish(mut self, end: FinePicos, table: &mut Table) -> ProbeSamples {
         self.read_until(end, table);
         self.samples.push((Picos::from_fine(end).time(), table.open_at(end).into()));
-        ProbeSamples { name: NAME.to_owned(), samples: self.samples }
+        ProbeSamples { name: NAME.to_owned(), samples: self.samples, durations: Vec::new(), every: self.every }
     }
 }

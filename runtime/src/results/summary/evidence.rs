@@ -4,7 +4,7 @@
 //! keeps frames in order, so the judge asks here before it uses a value.
 
 use trafspec_ir::program::{Figure, Metric, TrafficId};
-use trafspec_ir::units::{Exact, Quantity};
+use trafspec_ir::units::{Exact, Quantity, Time};
 
 use super::{Summary, divide, rate};
 
@@ -100,6 +100,11 @@ impl Summary {
     /// Whether `outage` is only the part of an outage that the trial saw.
     pub(crate) fn ends_in_outage(&self) -> bool {
         self.outage.is_unfinished
+    }
+
+    /// How much longer than `outage` it may have been, because nothing was sent for a part of it.
+    pub(crate) fn pauses_in_outage(&self) -> Time {
+        self.outage.pauses
     }
 
     /// Frames of ours that arrived and are not counted as received.

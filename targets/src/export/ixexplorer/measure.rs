@@ -135,6 +135,7 @@ impl<'a> PlannedMeasure<'a> {
         settings
             .with("before", tcl::wrapped(before))
             .with("at", measure.at.map_or(tcl::text(""), |at| at.to_string()))
+            .with("hasOwnResolution", u8::from(measure.resolution.is_some()))
             .with("duration", measure.duration().0)
             .with("warmup", measure.warmup.0)
             .with("rest", measure.rest().0)

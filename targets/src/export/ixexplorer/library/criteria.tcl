@@ -8,12 +8,14 @@ proc judge {criterion} {
     variable doubts {}
     variable stepFaults {}
     variable straysDecide 0
+    variable unmetActions {}
     set criterion [dict merge {binding "" file "" line null observed "" bound ""} $criterion]
     set reading [evaluate [dict get $criterion condition]]
     set reason ""
     if {[llength $stepFaults]} {
         set reading [list invalid [lindex $stepFaults 0]]
     }
+    if {$reading eq {value 1 1} && [llength $unmetActions]} { set reading [list invalid [lindex $unmetActions 0]] }
     switch -glob $reading {
         "value 1 1" { set verdict pass }
         "value 0 0" {
@@ -56,6 +58,10 @@ proc evaluate {expression {wanted 1} {view measured}} {
     if {[lindex $reading 0] eq "value" && [comparesNoArrivals $expression]} {
         return {fail "nothing arrived of any of the results that it compares"}
     }
+    if {[lindex $reading 0] eq "value" && [setsResultsAgainstEachOther $expression {^(received|rx\..*|lost|loss)$}]
+        && [scalesEmptyBaseline $expression]} {
+        return {fail "nothing arrived of a result that it scales, so that sets no limit"}
+    }
     set isMet [expr {$operator in {== near nearShare} && $reading eq {value 1 1}}]
     if {[lsearch -index 0 $results measureResult] >= 0 && !$isMet && ![setsResultsAgainstEachOther $expression]} {
         set reading [applyOperator $operator $operands $wanted ceiling]
@@ -86,6 +92,21 @@ proc comparesNoArrivals {expression} {
     if {![setsResultsAgainstEachOther $expression $deliveries]} { return 0 }
     foreach result [resultsIn $expression $deliveries] {
         if {[evaluate [lreplace $result 3 3 received] 1 ceiling] ne {value 0 0}} { return 0 }
+    }
+    return 1
+}
+
+# `a.received >= 90% * b.received` holds for any `a` if nothing of `b` arrived.
+proc scalesEmptyBaseline {expression} {
+    set operands [lassign $expression operator]
+    if {$operator in {number notMeasured trialResult measureResult}} { return 0 }
+    foreach operand $operands { if {[scalesEmptyBaseline $operand]} { return 1 } }
+    set isScaled [expr {$operator eq "multiply" && [lsearch -index 0 $operands number] >= 0
+        || $operator eq "divide" && [lindex $operands 1 0] eq "number"}]
+    set results [resultsIn $expression]
+    if {!$isScaled || ![llength $results] || $results ne [resultsIn $expression {^(received|rx\..*)$}]} { return 0 }
+    foreach result $results {
+        if {[evaluate [lreplace $result 3 3 loss] 1 ceiling] ne {value 1 1}} { return 0 }
     }
     return 1
 }
@@ -180,6 +201,7 @@ proc trialResult {view step metric groups at} {
     set trial [dict get $trials $step]
     lappend ::trafspec::stepFaults {*}[dict get $trial faults]
     if {![llength $groups]} { return {invalid "nothing was sent"} }
+    lappend ::trafspec::unmetActions {*}[actionsUnmetBy $trial $groups $at]
     set summary [summarise $trial $groups $at]
     lappend ::trafspec::doubts {*}[doubtsOf $summary $metric]
     set reading [readingOf [inView $view $summary $metric] $metric]
@@ -218,6 +240,12 @@ proc measureResult {view step metric members load} {
     }
     if {[dict exists $row doubt $metric]} { lappend ::trafspec::doubts [dict get $row doubt $metric] }
     set reading [rowReading $row $metric]
+    if {[dict exists $row incomplete $metric] && [lindex $reading 0] eq "value"} {
+        return {fail "a tagged frame was lost, and the mean of the others says nothing of it"}
+    }
+    if {[dict exists $row slack $metric] && [lindex $reading 0] eq "value"} {
+        set reading [value [rangeSum [lrange $reading 1 2] [dict get $row slack $metric]]]
+    }
     if {[dict exists $row endedUnclean] && [lindex $reading 0] eq "value" && [dict exists $row figures $metric]} {
         lappend ::trafspec::doubts "the search ended at a trial that was not clean, so the device may forward more"
         lset reading 2 $::trafspec::unbounded
@@ -239,6 +267,7 @@ proc joinRows {rows} {
         foreach metric {pps bps share frames} {
             if {[lindex [rowReading $row $metric] 0] ne "value"} continue
             set sum [lrange [dict get $joined figures $metric] 1 2]
+            if {[dict exists $row slack $metric]} { set sum [rangeSum $sum [dict get $row slack $metric]] }
             dict set joined figures $metric [value [rangeSum $sum [lrange [dict get $row figures $metric] 1 2]]]
         }
         if {[dict exists $row summary]} {

@@ -62,14 +62,56 @@ proc addTrialToRows {rowsName trial} {
     upvar 1 $rowsName rows
     foreach member [memberNames] {
         set summary [summarise $trial [memberGroups $trial $member]]
+        set isUnsent [expr {[dict get $summary sent] == 0}]
+        set added [taggedGroups $trial $member]
+        if {[llength $added]} { set summary [withTagged $summary $trial $added] }
+        if {$member eq "all"} { set summary [withHarmToBackground $summary $trial] }
         if {[dict exists $rows $member summary]} {
             set summary [joinSummaries [dict get $rows $member summary] $summary plus]
         }
         dict set rows $member summary $summary
-        if {$member ne "all" && [dict get $summary sent] == 0} {
+        if {$member ne "all" && $isUnsent} {
             foreach row [list $member all] { dict set rows $row noValue $::trafspec::tooSlow }
         }
     }
+}
+
+# Gives the packet groups of the frames that `tagged` adds to one member, or to `all`.
+proc taggedGroups {trial member} {
+    set tagged [plansOf [measureSetting tagged]]
+    if {$member ne "all"} { set tagged [lrange $tagged $member $member] }
+    set groups {}
+    foreach plan $tagged { lappend groups {*}[groupsOf $trial [dict get $plan traffic]] }
+    return $groups
+}
+
+# Each tagged frame is a stream of its own, so one that arrives is evidence enough.
+proc withTagged {summary trial groups} {
+    set tagged [summarise $trial $groups]
+    if {[low [dict get $tagged received]] > 0} { dict set tagged silent 0 }
+    joinSummaries $summary $tagged largest
+}
+
+# A device that leaks denied background must not pass `misdirected == 0`. The background's loss does not count.
+proc withHarmToBackground {summary trial} {
+    set groups {}
+    foreach plan [plansOf [dict get [measureSetting trial] streams]] {
+        lappend groups {*}[groupsOf $trial [dict get $plan traffic]]
+    }
+    if {![llength $groups]} { return $summary }
+    set background [summarise $trial [lsort -integer -unique $groups]]
+    foreach result {misdirected duplicates corrupted} { addTo summary $result [dict get $background $result] }
+    dict set summary doubts [dict merge [dict get $summary doubts] [dict get $background doubts]]
+    return $summary
+}
+
+# Records that a figure may be as high as `most`, if the search stopped more than 1% of the figure short of that.
+proc markCoarse {rowName metric most} {
+    upvar 1 $rowName row
+    set figure [lindex [dict get $row figures $metric] 1]
+    if {![measureSetting hasOwnResolution] || ![isBelow [times $figure 101/100] $most]} return
+    dict set row slack $metric [list 0 [minus $most $figure]]
+    dict set row doubt $metric "the search stopped before it could tell; lower `resolution`"
 }
 
 ######### 26.1: throughput #########
@@ -87,6 +129,14 @@ proc throughput {} {
     set rows [rateRows [scaled $most $share]]
     if {$isUnclean} { foreach member [memberNames] { dict set rows $member endedUnclean 1 } }
     if {$share eq 1} { markLineRate rows }
+    if {$failed eq ""} { dict set outcome failed $share } else { dict set outcome failed $failed }
+    if {$share ni {0 1} && $failed ne ""} {
+        dict for {member failedRow} [rateRows [scaled $most $failed]] {
+            set row [dict get $rows $member]
+            foreach metric {pps bps load} { markCoarse row $metric [lindex [dict get $failedRow figures $metric] 1] }
+            dict set rows $member $row
+        }
+    }
     if {$share eq 0} { markNothingPassed rows [rateRows [scaled $most $failed]] }
     foreach member [lrange [memberNames] 1 end] rate [scaled $most $share] {
         if {$rate eq 0} continue
@@ -189,6 +239,7 @@ proc latency {} {
             dict set rows $member figures $metric $reading
             # In the whole's mean, the members that arrived must not stand in for one that did not.
             if {[lindex $reading 0] eq "fail" && [isInWhole $member]} { dict set rows all figures $metric $reading }
+            if {[dict exists $samples lost,$metric,$member]} { dict set rows $member incomplete $metric 1 }
             dict set rows $member doubt $metric "the card times a single frame only with `tagged`"
         }
     }
@@ -229,11 +280,12 @@ proc addTaggedSamples {samplesName trial} {
         set rows $member
         if {[isInWhole $member]} { lappend rows all }
         if {[lindex $latency 0] eq "fail"} {
-            measureNote "a tagged frame was lost, and is left out of `tagged_latency`"
+            measureNote "a tagged frame was lost, so no criterion on `tagged_latency` can pass"
         }
         foreach {metric reading} [list tagged_latency $latency tagged_jitter $jitter] {
-            if {[lindex $reading 0] eq "fail"} continue
-            foreach row $rows { dict lappend samples $metric,$row $reading }
+            set key $metric
+            if {[lindex $reading 0] eq "fail"} { set key lost,$metric }
+            foreach row $rows { dict lappend samples $key,$row $reading }
         }
     }
 }
@@ -284,9 +336,13 @@ proc backToBack {} {
     for {set repeat 0} {$repeat < [measureSetting trials]} {incr repeat} {
         variable bursts {}
         set shortest 1
+        set shortestFailed 1
         foreach member [lrange [memberNames] 1 end] {
             set longest [times [lindex $most $member] [measureSetting duration]]
-            lassign [highest [list tryBurst $member] $longest 1] share - isUnclean
+            lassign [highest [list tryBurst $member] $longest 1] share failed isUnclean
+            if {$failed eq ""} { set failed $share }
+            set shortestFailed [smallest $shortestFailed $failed]
+            dict lappend notRuledOut $member [minus [lindex [burstCounts $failed] $member] 1]
             if {$isUnclean} { lappend endedUnclean all $member }
             if {$share eq 1} {
                 lappend keptUp $member
@@ -298,18 +354,26 @@ proc backToBack {} {
         }
         if {$shortest eq 1} { lappend keptUp all }
         dict lappend found all [plus {*}[burstCounts $shortest]]
+        dict lappend notRuledOut all [minus [plus {*}[burstCounts $shortestFailed]] [llength $most]]
     }
     foreach member [memberNames] {
         set mean [over [plus {*}[dict get $found $member]] [measureSetting trials]]
+        set longest [largest $mean [over [plus {*}[dict get $notRuledOut $member]] [measureSetting trials]]]
         set figures [list frames $mean]
+        set row {}
         if {$basisShare ne ""} {
             # The device forwards at its throughput all through the burst, and only the excess was buffered.
             set offered [plus {*}[only $member $most]]
             set forwarded [times $basisShare [plus {*}[only $member [measureSetting basis]]]]
             set buffered [times $mean [largest 0 [minus 1 [over $forwarded $offered]]]]
             lappend figures buffer_frames $buffered buffer_time [over $buffered $offered]
+            set slack [atCorners minus [bufferRange $member $mean $longest $offered] [exactly $buffered]]
+            dict set row slack [dict create buffer_frames $slack buffer_time [scaled $slack [over 1 $offered]]]
+            foreach metric {buffer_frames buffer_time} {
+                dict set row doubt $metric "the throughput is not known exactly enough to work out the buffer; give\
+                    its search a lower `resolution`, a longer `duration` and no `loss`"
+            }
         }
-        set row {}
         if {$member in $endedUnclean} { dict set row endedUnclean 1 }
         if {$mean eq 0 && $member ni $keptUp} { dict set row noValue {fail "no trial of the search passed"} }
         foreach {metric figure} $figures {
@@ -319,9 +383,23 @@ proc backToBack {} {
             dict set row isBound $metric 1
             dict set row doubt $metric "the longest burst allowed lost nothing; raise `duration`"
         }
+        markCoarse row frames $longest
         dict set outcome rows "" $member $row
     }
     measureNote [spreadOf [dict get $found all]]
+}
+
+# Gives the least and the most that the buffer may hold. The longest lossless burst has from `frames` to `longest`
+# frames, and the throughput lies between the rate that passed and the one that failed.
+proc bufferRange {member frames longest offered} {
+    set search [dict get $::trafspec::measures [measureSetting at]]
+    set top [over [plus {*}[only $member [measureSetting basis]]] $offered]
+    set least [times $frames [largest 0 [minus 1 [times $top [dict get $search failed]]]]]
+    # A trial of that search ends with the buffer full, so the device may forward `buffer / duration` less than passed.
+    set divisor [minus 1 [over $longest [times $offered [dict get $search measure duration]]]]
+    if {![isBelow 0 $divisor]} { return [list $least $longest] }
+    set forwarded [times $top [dict get $search share] [minus 1 [dict get $search measure loss]]]
+    list $least [smallest $longest [over [times $longest [largest 0 [minus 1 $forwarded]]] $divisor]]
 }
 
 proc burstCounts {share} {

@@ -252,6 +252,14 @@ proc worstOutage {trial groups at} {
         set reading [readingOf $summary outage]
         if {[lindex $reading 0] ne "value"} { return $reading }
         lappend outages [lrange $reading 1 2]
+        if {[llength $members] == 1} continue
+        # The steps of a flow are sent at different times, so their mean can hide what one of them shows.
+        foreach group $members {
+            set step [summarise $trial $group [lindex $delivery 1]]
+            if {[dict get $step due] == 0} continue
+            set gaps [atCorners minus [lostFrames $step] {1 1}]
+            lappend outages [scaled $gaps [over [dict get $step dueWindow] [dict get $step due]]]
+        }
     }
     value [atEnds largest $outages]
 }

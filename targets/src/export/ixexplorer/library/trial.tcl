@@ -177,6 +177,7 @@ proc runTrial {trial} {
     set end [trialEnd $trial]
     set turns [turnsOf $trial]
     set faults {}
+    variable firstTurns {}
     if {[llength $turns]} { waitForFirstFrame $trial }
     foreach turn $turns {
         if {[isBelow [lindex $turn 0] $end]} { lappend faults {*}[takeTurn $trial {*}$turn] }
@@ -198,7 +199,7 @@ proc runTrial {trial} {
     # A port without a link sees no frames, so it would pass any criterion on leaks.
     set portList [portAddresses [portNumbers]]
     if {[ixCheckLinkState portList] != 0} { lappend faults "a port lost its link during the trial; check the cables" }
-    readCounters [dict replace $trial faults $faults took [elapsed]]
+    readCounters [dict replace $trial faults $faults firstTurns $firstTurns took [elapsed]]
 }
 
 proc stopTraffic {} {
@@ -256,5 +257,31 @@ proc takeTurn {trial due name} {
     waitUntil $due
     if {[isBelow $due $end] && ![isSending $trial]} { return [list "$missed traffic ended first"] }
     runAction $name
+    variable firstTurns
+    if {![dict exists $firstTurns $name]} { dict set firstTurns $name [list $due [elapsed]] }
     return {}
+}
+
+# A command may take effect only as it ends. Traffic that was to go on beyond the start of an action, and sent no frame
+# after its end, may never have met it. Gives a reason for each such action, of these groups at one port or at `any`.
+proc actionsUnmetBy {trial groups at} {
+    if {![dict size [dict get $trial firstTurns]]} return
+    # A flow lasts until its last step.
+    set lastStreams {}
+    foreach group $groups {
+        set stream [lindex [dict get $trial streams] $group]
+        if {$at ne "any" && [llength [dict get $stream to]] && $at ni [dict get $stream to]} continue
+        dict set lastStreams [dict get $stream traffic] $stream
+    }
+    set reasons {}
+    dict for {name turn} [dict get $trial firstTurns] {
+        lassign $turn due ended
+        foreach stream [dict values $lastStreams] {
+            if {[isBelow $due [streamEnd $stream]] && [isBelow [dict get $stream lastFrame] $ended]} {
+                lappend reasons "the action `$name` ended at [decimal $ended]s, after the last frame of\
+                    [dict get $stream name], which may never have met it; send that for longer"
+            }
+        }
+    }
+    return $reasons
 }
