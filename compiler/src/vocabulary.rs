@@ -35,6 +35,7 @@ pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
     match kind {
         BlockKind::Port => PORT_ATTRIBUTES,
         BlockKind::Stream => STREAM_ATTRIBUTES,
+        BlockKind::Listen => &["on", "match"],
         BlockKind::Dut => DUT_ATTRIBUTES,
         BlockKind::Flow => FLOW_ATTRIBUTES,
         BlockKind::Replay => REPLAY_ATTRIBUTES,
@@ -44,6 +45,9 @@ pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
 
 /// What may follow traffic, a class or a port, beside `.at` and `.step`. The last is a result, and ends the chain.
 pub(crate) const SELECTORS: [&str; 6] = ["during", "where", "arrived", "each", "class", "distinct"];
+
+/// Those of them that may follow a `listen`.
+pub(crate) const LISTEN_SELECTORS: [&str; 2] = ["arrived", "distinct"];
 
 /// What every procedure takes after its own arguments.
 pub(crate) const COMMON: [&str; 7] = ["size", "duration", "settle", "rest", "before", "background", "warmup"];

@@ -9,10 +9,10 @@ use crate::tree::Span;
 use crate::{Grammar, Rule, SyntaxError};
 
 const DECLARATIONS: &[&str] =
-    &["port", "stream", "flow", "replay", "dut", "test", "let", "param", "import", "header", "expect"];
+    &["port", "stream", "flow", "replay", "listen", "dut", "test", "let", "param", "import", "header", "expect"];
 const STATEMENTS: &[&str] = &[
     "send", "expect", "settle", "trial", "measure", "watch", "do", "allow", "link", "wait", "finally", "let", "stream",
-    "flow", "replay", "dut",
+    "flow", "replay", "listen", "dut",
 ];
 
 /// The place where parsing stopped.

@@ -87,12 +87,14 @@ pub enum BlockKind {
     Stream,
     Flow,
     Replay,
+    Listen,
     Dut,
     Header,
 }
 
 impl BlockKind {
-    pub(crate) const ALL: [Self; 6] = [Self::Port, Self::Stream, Self::Flow, Self::Replay, Self::Dut, Self::Header];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::Port, Self::Stream, Self::Flow, Self::Replay, Self::Listen, Self::Dut, Self::Header];
 
     pub fn keyword(self) -> &'static str {
         match self {
@@ -100,6 +102,7 @@ impl BlockKind {
             Self::Stream => "stream",
             Self::Flow => "flow",
             Self::Replay => "replay",
+            Self::Listen => "listen",
             Self::Dut => "dut",
             Self::Header => "header",
         }

@@ -37,6 +37,11 @@ pub trait Backend {
         false
     }
 
+    /// Whether it sees the frames that the device itself sends, as a `listen` needs.
+    fn listens(&self) -> bool {
+        false
+    }
+
     /// Whether it has this probe itself, and puts the samples of a `watch` of it in a trial's results.
     fn has_probe(&self, _name: &str) -> bool {
         false

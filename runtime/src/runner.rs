@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use trafspec_ir::parts::results_of_parts;
-use trafspec_ir::program::{Measure, Metric, PlannedLinkChange, Program, ResultRef, Step, Test, TrafficId};
+use trafspec_ir::program::{Measure, Metric, PlannedLinkChange, Program, ResultRef, Step, Subject, Test, TrafficId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Stream, Trial};
 
@@ -11,6 +11,9 @@ use crate::actions::Commands;
 use crate::backend::{Backend, Control, run_trial};
 use crate::judge::{Judge, TestOutcome, TrialOutcome};
 use crate::procedures;
+
+const NO_LISTENING: &str = "this back end sees no frames of the device's own; a `listen` needs the `linux`, `xdp` or \
+                            `dpdk` driver, or `verify`";
 
 /// Runs the steps in order, and stops sending at the first problem.
 ///
@@ -147,7 +150,10 @@ fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Proble
         }
     }
     for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
-        if let Some(why) = provided_by_step.get(&result.step).and_then(|it| it.why_lacking(&result.needs())) {
+        if matches!(result.subject, Subject::Listen(_)) && !backend.listens() {
+            let message = format!("`{}` cannot be measured: {NO_LISTENING}", result.text);
+            problems.push(Problem::error(message).at(result.span, "here"));
+        } else if let Some(why) = provided_by_step.get(&result.step).and_then(|it| it.why_lacking(&result.needs())) {
             let message = format!("`{}` cannot be measured: {why}", result.text);
             problems.push(Problem::error(message).at(result.span, "here"));
         }

@@ -15,6 +15,8 @@ pub const BUFFER: u64 = 1 << 40;
 pub const HEADERS: usize = 32;
 /// Members of a list, and frames in one round of a `mix`.
 pub const MEMBERS: usize = 65_536;
+/// The counts that `listen`s keep in one trial. Every frame that is no stream's own is matched against each.
+pub const LISTEN_QUERIES: usize = 1024;
 /// Operators nested in one criterion.
 pub const CRITERION_DEPTH: usize = 512;
 /// Fields in one `.each`, `distinct` or `track`.

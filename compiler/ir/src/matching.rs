@@ -45,7 +45,7 @@ enum HeaderTest {
         protocol: Protocol,
         fields: Vec<(&'static FieldLayout, ValueSet)>,
         /// The pattern sets the field that says what comes next, as in `udp(dst = 8472) / vxlan()`. The next header is
-        /// then taken to be what the pattern says.
+        /// then taken to be what the pattern says. So is the packet that an ICMP error quotes.
         names_next: bool,
     },
     Custom {
@@ -61,7 +61,8 @@ impl HeaderTest {
         match &pattern.header {
             &Header::Standard(protocol) => Self::Standard {
                 protocol,
-                names_next: pattern.fields.iter().any(|field| protocol.selector() == Some(&field.name)),
+                names_next: matches!(protocol, Protocol::Icmp | Protocol::Icmpv6)
+                    || pattern.fields.iter().any(|field| protocol.selector() == Some(&field.name)),
                 fields: fields.filter_map(|field| Some((protocol.field(&field.name)?, ValueSet::new(field)))).collect(),
             },
             header @ Header::Custom(custom) => Self::Custom {

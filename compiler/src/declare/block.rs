@@ -44,7 +44,13 @@ impl<'a> Compiler<'a> {
                     .help("choose another name")
                     .fail();
             }
-            BlockKind::Port | BlockKind::Stream | BlockKind::Flow | BlockKind::Replay | BlockKind::Dut => {}
+            BlockKind::Listen if is_reserved_result(name) => {
+                return error(span, format!("`{name}` is the name of a result, so a `listen` cannot have it"))
+                    .help("choose another name")
+                    .fail();
+            }
+            BlockKind::Port | BlockKind::Stream | BlockKind::Flow | BlockKind::Replay => {}
+            BlockKind::Listen | BlockKind::Dut => {}
         }
         let flawed = !self.check_attribute_names(block, scope) || block.damaged;
         let instances = self.expand(block.family.as_ref(), scope)?;
@@ -221,7 +227,7 @@ impl<'a> Compiler<'a> {
             BlockKind::Flow => self.flow_attribute(member, name, written, span)?,
             BlockKind::Dut => written.or_else(|| dut::default_attribute(name)),
             BlockKind::Replay => written.or_else(|| replay::default_attribute(name)),
-            BlockKind::Header => written,
+            BlockKind::Listen | BlockKind::Header => written,
         };
         match value {
             Some(value) => Ok(value),

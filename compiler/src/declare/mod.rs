@@ -5,6 +5,7 @@ mod dut;
 mod family;
 mod flow;
 mod header;
+mod listen;
 mod param;
 mod port;
 mod replay;
@@ -60,6 +61,7 @@ impl<'a> Compiler<'a> {
             params,
             ports: ports.ok()?,
             traffic: std::mem::take(&mut self.traffic),
+            listens: std::mem::take(&mut self.listens),
             tests,
         };
         program.format = program.least_format();
@@ -170,6 +172,7 @@ impl<'a> Compiler<'a> {
                     match member.kind {
                         _ if self.has_given_up() => {}
                         BlockKind::Stream | BlockKind::Flow | BlockKind::Replay => self.lower_traffic(&member),
+                        BlockKind::Listen => self.lower_listen(&member),
                         BlockKind::Dut => self.lower_dut(&member, table),
                         _ => {}
                     }

@@ -38,6 +38,10 @@ impl Compiler<'_> {
                         warning(span, format!("no test sends `{name}`")).help(format!("add `send {name}` to a test")),
                     );
                 }
+                DeclarationKind::Block(Block { kind: BlockKind::Listen, .. }) => {
+                    let problem = warning(span, format!("no criterion names `{name}`, so it counts nothing"));
+                    self.report.add(problem.help(format!("add one, such as `expect {name}.received > 0`")));
+                }
                 _ => {}
             }
         }

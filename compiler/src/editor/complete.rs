@@ -12,23 +12,24 @@ use crate::Input;
 use crate::eval::Compiler;
 use crate::scope::{DeclarationKind, Scope};
 use crate::value::{EXCHANGES, Given, Origin, Owner, Selection, Value, words};
-use crate::vocabulary::{SELECTORS, attributes_of, procedure_parameters};
+use crate::vocabulary::{LISTEN_SELECTORS, SELECTORS, attributes_of, procedure_parameters};
 
-const DECLARATIONS: [&str; 11] =
-    ["port", "stream", "flow", "replay", "dut", "header", "test", "let", "param", "import", "expect"];
+const DECLARATIONS: [&str; 12] =
+    ["port", "stream", "flow", "replay", "listen", "dut", "header", "test", "let", "param", "import", "expect"];
 #[rustfmt::skip]
-const STATEMENTS: [&str; 16] = [
-    "send", "expect", "trial", "measure", "settle", "watch", "do", "wait", "finally", "let", "stream", "flow", "replay",
+const STATEMENTS: [&str; 17] = [
+    "send", "expect", "trial", "measure", "settle", "watch", "do", "wait", "finally", "let", "stream", "flow", "replay", "listen",
     "dut", "allow", "link",
 ];
 const CLAUSES: [&str; 14] =
     ["for", "after", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not", "down", "up"];
 /// What follows these is a name that no declaration gives.
-const NAMING: [&str; 14] = [
+const NAMING: [&str; 15] = [
     "port",
     "stream",
     "flow",
     "replay",
+    "listen",
     "dut",
     "header",
     "test",
@@ -212,7 +213,9 @@ impl<'a> Offer<'_, 'a> {
                 if matches!(owner, Owner::Declared(flow) if flow.member(BlockKind::Flow).is_ok()) {
                     self.add(CompletionKind::Function, ["step"]);
                 }
-                if !matches!(selection.origin, Origin::Measure { .. }) {
+                if selection.is_of_listen() {
+                    self.add(CompletionKind::Function, LISTEN_SELECTORS);
+                } else if !matches!(selection.origin, Origin::Measure { .. }) {
                     self.add(CompletionKind::Function, SELECTORS);
                 }
             }

@@ -58,6 +58,7 @@ fn alone(program: &Program, id: TrafficId) -> Option<Trial> {
         actions: Vec::new(),
         watches: Vec::new(),
         links: Default::default(),
+        listens: Vec::new(),
     };
     Trial::new(program, &program.ports, &spec).ok()
 }

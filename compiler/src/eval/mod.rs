@@ -16,7 +16,7 @@ pub(crate) use functions::FUNCTIONS;
 use trafspec_grammar::MAX_NESTING;
 use trafspec_grammar::tree::{Expr, ExprKind};
 use trafspec_ir::limits;
-use trafspec_ir::program::{Operator, Traffic};
+use trafspec_ir::program::{Listen, Operator, Traffic};
 use trafspec_ir::source::Span;
 
 use crate::failure::{Fail, Failure, Outcome, Report, error};
@@ -41,6 +41,7 @@ pub(crate) struct Compiler<'a> {
     /// In order of declaration, once that is known.
     pub ports: Option<Rc<Vec<Rc<Member>>>>,
     pub traffic: Vec<Traffic>,
+    pub listens: Vec<Listen>,
     /// The user's functions that are under way.
     calls: Vec<DeclarationId>,
     steps: usize,
@@ -58,6 +59,7 @@ impl<'a> Compiler<'a> {
             members: Vec::new(),
             ports: None,
             traffic: Vec::new(),
+            listens: Vec::new(),
             calls: Vec::new(),
             steps: 0,
             depth: 0,

@@ -174,8 +174,11 @@ impl<'a> Compiler<'a> {
             }
             Owner::Declared(given) => match &given.value {
                 Value::Member(member) if member.kind == BlockKind::Port => Subject::Port(self.port(given)?),
-                Value::Family(family) if family.kind == BlockKind::Port => {
-                    return error(given.span, "results belong to one port at a time")
+                Value::Member(member) if member.kind == BlockKind::Listen => {
+                    Subject::Listen(ir::ListenId(member.lowered.get().ok_or(Failure::Reported)?))
+                }
+                Value::Family(family) if matches!(family.kind, BlockKind::Port | BlockKind::Listen) => {
+                    return error(given.span, format!("results belong to one {} at a time", family.kind.keyword()))
                         .help(format!("write `expect each.… for each in {}`", family.name))
                         .fail();
                 }

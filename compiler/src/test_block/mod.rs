@@ -4,6 +4,7 @@ mod actions;
 mod comparisons;
 mod criteria;
 mod events;
+mod listens;
 mod measure;
 mod results;
 mod selectors;
@@ -88,7 +89,9 @@ impl<'a> Compiler<'a> {
             self.report.add(problem.help("add a statement such as `send name for 1s`"));
         }
         let steps = outline.steps.into_iter().collect::<Outcome<_>>()?;
-        Ok((interleave(steps, criteria.into_iter().flatten().collect()), outline.finally))
+        let mut steps = interleave(steps, criteria.into_iter().flatten().collect());
+        listens::add_queries(&mut steps);
+        Ok((steps, outline.finally))
     }
 
     pub(crate) fn declare_statement(&mut self, statement: &'a Statement, scope: &Scope<'a>) -> Outcome<()> {

@@ -10,6 +10,7 @@ use crate::failure::{Fail, Outcome, error};
 use crate::packet::patterns::{arrival_pattern, sent_pattern};
 use crate::scope::Scope;
 use crate::value::{Origin, Pending, Selection, Value, join};
+use crate::vocabulary::LISTEN_SELECTORS;
 
 impl<'a> Compiler<'a> {
     /// `span` runs from the start of the path to the end of the call.
@@ -25,6 +26,11 @@ impl<'a> Compiler<'a> {
         if matches!(selection.origin, Origin::Measure { .. }) {
             return error(call_span, format!("`.{name}` is for the results of a trial, and this is a measure"))
                 .help("send the traffic in a `trial`, and ask about that")
+                .fail();
+        }
+        if selection.is_of_listen() && !LISTEN_SELECTORS.contains(&name) {
+            return error(call_span, format!("`.{name}` cannot follow `{}`", selection.text))
+                .help("it chooses among the frames that the tester sends; a `listen` has `.at` and `.arrived`")
                 .fail();
         }
         // Every later step of the path copies the selectors, so a long chain is charged for what it holds.

@@ -43,6 +43,7 @@ impl<'a> Compiler<'a> {
             actions: Vec::new(),
             watches: Vec::new(),
             links: LinkPlan::default(),
+            listens: Vec::new(),
         };
         let mut settled = None;
         let outcome = self.each(statements, |this, statement| {

@@ -187,12 +187,17 @@ impl Selection {
         self.group.is_empty() && !matches!(self.owner, None | Some(Owner::Probe(_) | Owner::Event(_)))
     }
 
+    pub(crate) fn is_of_listen(&self) -> bool {
+        matches!(&self.owner, Some(Owner::Declared(owner)) if owner.member(BlockKind::Listen).is_ok())
+    }
+
     /// The words that lead on to a result.
     pub(crate) fn next_words(&self) -> Vec<&'static str> {
         let metrics = match (&self.owner, &self.origin) {
             (Some(Owner::Probe(_)), _) => PROBE_RESULTS.to_vec(),
             (Some(Owner::Event(Subject::Action(_))), _) => Metric::OF_ACTIONS.to_vec(),
             (Some(Owner::Event(_)), _) => Metric::OF_LINKS.to_vec(),
+            _ if self.is_of_listen() => Metric::OF_LISTENS.to_vec(),
             (_, Origin::Measure { procedure, .. }) => procedure.results(),
             _ => Metric::ALL.iter().chain(Metric::ON_REQUEST).map(|&(_, metric)| metric).collect(),
         };

@@ -56,6 +56,7 @@ impl Analyser<'_> {
         }
         let mut results = TrialResults::new(streams, tester, self.foreign);
         results.uncertain = uncertain;
+        results.listens = self.listeners.map(|listeners| listeners.finish()).unwrap_or_default();
         results.mark_parts_of_identical_frames_unmeasured();
         for (stream, counted) in self.trial.streams.iter().zip(&results.streams) {
             let sent_ip = counted.classes.iter().any(|class| class.dscp.is_some() && class.frames > 0);

@@ -7,12 +7,14 @@
 //! 3. `count` adds it to its stream's counters.
 //!
 //! A frame that cannot be identified goes to `salvage`, which looks for ours among the cut, fragmented and damaged.
+//! What is left may be the device's own, and `listeners` counts it.
 
 mod arrival;
 mod count;
 mod finish;
 mod identify;
 mod inspect;
+mod listeners;
 mod offline;
 mod salvage;
 
@@ -33,6 +35,8 @@ pub(crate) use self::identify::copies::Timing;
 use self::identify::empty_tcp::EmptyTcpMatcher;
 pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
 pub(crate) use self::inspect::unusual_headers::names_fragments;
+use self::listeners::Listeners;
+pub(crate) use self::listeners::Standing;
 use self::salvage::Salvager;
 use crate::results::Timeline;
 
@@ -50,6 +54,8 @@ pub struct Analyser<'a> {
     /// This is `None` if the device is known to make no copies.
     copies: Option<CopyDetector>,
     salvager: Salvager,
+    /// This is `None` in a trial without a `listen`.
+    pub(crate) listeners: Option<Box<Listeners>>,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
     /// These are the stream and the index of the last frame that was counted.
@@ -81,6 +87,7 @@ impl<'a> Analyser<'a> {
             by_content: ContentMatcher::new(trial),
             copies: Some(CopyDetector::new(trial)),
             salvager: Salvager::new(trial),
+            listeners: Listeners::new(trial),
             recognised: 0,
             foreign: 0,
             last: (StreamId(0), None),
@@ -123,6 +130,9 @@ impl<'a> Analyser<'a> {
             }
             None => self.salvage(arrival),
         };
+        if self.listeners.is_some() {
+            self.offer_to_listeners(arrival, is_ours);
+        }
         if is_ours {
             self.recognised += 1;
         } else {

@@ -9,6 +9,7 @@ mod estimate;
 mod evaluate;
 mod events;
 mod explain;
+mod listens;
 mod observations;
 mod outcome;
 mod part_observations;

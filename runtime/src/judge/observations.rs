@@ -8,6 +8,7 @@ use trafspec_ir::units::{Exact, Quantity};
 use super::TestOutcome;
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
+use super::listens::observe_listen;
 use super::part_observations::{UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
@@ -100,6 +101,7 @@ impl<'a> Observations<'a> {
         match (outcome.trial(result.step), &result.subject) {
             (None, _) => Observation::Unmeasured("the step that gives it was not run".to_owned()),
             (Some(trial), Subject::Probe(name)) => observe_probe(name, result.metric, &trial.results),
+            (Some(trial), Subject::Listen(_)) => observe_listen(result, &trial.results),
             (Some(trial), Subject::Action(name)) => observe_action(name, result.metric, &trial.results.events),
             (Some(trial), Subject::Link(port)) => observe_link(*port, result.metric, &trial.results.events),
             (Some(trial), _) if result.is_of_part() => self.observe_selection(result, &trial.results),

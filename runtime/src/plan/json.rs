@@ -27,6 +27,7 @@ fn trial(trial: &TrialPlan) -> Json {
         "ports": trial.ports.iter().map(port).collect::<Map<_, _>>(),
         "connections": trial.connections.as_ref().map(ConnectionsPlan::to_json),
         "links": trial.links.as_ref().map(super::LinksPlan::to_json),
+        "listens": trial.listens.iter().map(super::ListenPlan::to_json).collect::<Map<_, _>>(),
         "prediction": trial.prediction.to_json(),
     })
 }

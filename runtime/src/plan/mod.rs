@@ -5,6 +5,7 @@ mod flows;
 mod frames;
 mod json;
 mod links;
+mod listens;
 mod measure;
 mod prediction;
 mod text;
@@ -19,6 +20,7 @@ use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
 use self::flows::{ConnectionsPlan, FlowPlan};
 use self::frames::{Decoder, Frames};
 use self::links::LinksPlan;
+use self::listens::ListenPlan;
 use self::measure::MeasurePlan;
 use self::prediction::Prediction;
 
@@ -43,6 +45,7 @@ struct TrialPlan {
     ports: Vec<PortPlan>,
     connections: Option<ConnectionsPlan>,
     links: Option<LinksPlan>,
+    listens: Vec<ListenPlan>,
     prediction: Prediction,
 }
 
@@ -148,6 +151,7 @@ impl TrialPlan {
             ports: ports.collect(),
             connections: ConnectionsPlan::new(dut, trial),
             links: LinksPlan::new(trial),
+            listens: ListenPlan::all_of(trial),
             prediction: Prediction::new(program, dut, trial),
         }
     }

@@ -42,6 +42,7 @@ impl Display for TrialPlan {
             self.settle
         )?;
         self.streams.iter().try_for_each(|stream| stream.fmt(out))?;
+        self.listens.iter().try_for_each(|listen| listen.fmt(out))?;
         self.links.iter().try_for_each(|links| links.fmt(out))?;
         RATES.headings(out)?;
         for stream in &self.streams {

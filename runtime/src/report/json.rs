@@ -143,6 +143,7 @@ impl Report<'_> {
             "probes": results.probes.iter().map(|samples| (&samples.name, probe(samples))).collect::<Json>(),
             "actions": super::events::actions_json(&results.events),
             "links": self.links_json(&results.events),
+            "listens": self.listens_json(results),
             "foreign": results.foreign,
             "tester": tester(&results.tester),
         })

@@ -5,6 +5,7 @@ mod flows;
 mod html;
 mod json;
 mod junit;
+mod listens;
 mod measure;
 mod parts;
 mod table;

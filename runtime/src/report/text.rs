@@ -131,6 +131,7 @@ impl Report<'_> {
             text.extend(tracked.note().map(|note| labelled("note", &note)));
         }
         text.extend(self.track_notes(&trial.results).iter().map(|note| labelled("note", note)));
+        text.extend(self.listen_lines(&trial.results).iter().map(|words| labelled("listen", words)));
         text.extend(self.event_lines(&trial.results.events).iter().map(|(label, words)| labelled(label, words)));
         text.extend(trial.results.probes.iter().map(|probe| labelled("probe", &probe_figures(probe))));
         text.extend(trial_notes(&trial.results, hidden).iter().map(|note| labelled("note", note)));

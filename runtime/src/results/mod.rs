@@ -3,6 +3,7 @@
 mod conversations;
 mod events;
 mod histogram;
+mod listens;
 mod margin;
 mod parts;
 mod provided;
@@ -26,6 +27,7 @@ use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 pub(crate) use conversations::{Missing, count_conversations};
 pub use events::{ActionRun, Events, LinkChange, LinkHistory};
 pub use histogram::Histogram;
+pub(crate) use listens::{Heard, HeardFrames, ListenResults};
 pub(crate) use margin::Margin;
 pub(crate) use parts::{ENDLESS, PartCounts, PartList, PartOutage, PortCounters, SelectionResults, is_endless};
 pub use provided::Provided;
@@ -57,6 +59,8 @@ pub struct TrialResults {
     /// What each `watch` read.
     pub probes: Vec<ProbeSamples>,
     pub events: Events,
+    /// What the `listen`s heard. It is empty on a back end that does not see the device's own frames.
+    pub(crate) listens: Vec<ListenResults>,
 }
 
 #[derive(Clone, Debug)]
@@ -158,6 +162,7 @@ impl TrialResults {
             foreign,
             probes: Vec::new(),
             events: Events::default(),
+            listens: Vec::new(),
         }
     }
 

@@ -190,7 +190,7 @@ impl TrialResults {
                 steps.filter(|stream| stream.step.as_ref().is_some_and(|step| step.number == *number)).collect()
             }
             Subject::Class(_) | Subject::Port(_) | Subject::All | Subject::Probe(_) => self.streams.iter().collect(),
-            Subject::Action(_) | Subject::Link(_) => Vec::new(),
+            Subject::Action(_) | Subject::Link(_) | Subject::Listen(_) => Vec::new(),
         }
     }
 }

@@ -96,7 +96,7 @@ fn covers(subject: &Subject, stream: &StreamResults) -> bool {
             stream.traffic == *flow && stream.step.as_ref().is_some_and(|step| step.number == *number)
         }
         Subject::Class(code) => stream.classes.iter().any(|class| class.dscp == Some(*code)),
-        Subject::Probe(_) | Subject::Action(_) | Subject::Link(_) => false,
+        Subject::Probe(_) | Subject::Action(_) | Subject::Link(_) | Subject::Listen(_) => false,
         _ => true,
     }
 }

@@ -11,6 +11,7 @@ mod flows;
 mod frames_in_doubt;
 mod identical_frames;
 mod links;
+mod listen;
 mod mangle;
 mod merge;
 mod no_evidence;

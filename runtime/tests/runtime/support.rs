@@ -121,6 +121,10 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for FakeDevice<F> {
         Provided::by_analyser()
     }
 
+    fn listens(&self) -> bool {
+        true
+    }
+
     fn run(&mut self, trial: &Trial, _: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         self.tag = self.tag.next();
         let mut analyser = Analyser::new(trial, self.tag);

@@ -39,11 +39,16 @@ fn every_spec_runs_on_the_simulator_without_a_warning() {
     for spec in &specs {
         let name = spec.file_stem().unwrap().to_str().unwrap();
         assert_eq!(finish(Scratch::default().command(BINARY).arg("check").arg(spec)).exits(0).stderr, "", "{name}");
+        // Every test of this one listens to the device, and the simulator sends nothing of its own.
+        if name == "icmp" {
+            finish(Scratch::default().command(BINARY).arg("run").arg(spec)).exits(3).prints("a `listen` needs");
+            continue;
+        }
         let (_, flags, count) = SCALED.iter().find(|(known, ..)| *known == name).expect("a new spec needs a row");
         let verdicts: Vec<_> = simulate(spec, flags).iter().map(|test| test["verdict"].clone()).collect();
         assert_eq!(verdicts, vec!["pass"; *count], "{name}");
     }
-    assert_eq!(specs.len(), SCALED.len());
+    assert_eq!(specs.len(), SCALED.len() + 1);
 }
 
 #[test]

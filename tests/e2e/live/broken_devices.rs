@@ -50,6 +50,11 @@ fn router_fails_one_that_loses_remarks_or_translates_frames() {
 }
 
 #[test]
+fn icmp_fails_a_router_that_drops_in_silence_or_gives_a_wrong_mtu() {
+    super::listen::a_router_that_drops_in_silence_or_gives_a_wrong_mtu_fails("linux");
+}
+
+#[test]
 fn acl_fails_a_rule_that_is_off_by_one() {
     let spec = without_long_settling("acl.traf");
     let lab = |last_port: u16| {

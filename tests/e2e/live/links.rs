@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::cli::schemas::assert_valid;
 use crate::support::lab::{Lab, Run, on_both_drivers, on_router_ports};
 use crate::support::require;
 
@@ -70,6 +71,9 @@ pub(super) fn frames_due_to_leave_a_dead_port_are_sent_and_lost(driver: &str) {
     let [(state, at, false)] = &changes(&run, "a")[..] else { panic!("{}", run.output) };
     let started = trial(&run, 0, 0)["actions"][0]["start"].as_f64().unwrap() / 1e6;
     assert!(state == "down" && *at > started, "{}", run.output);
+    if driver == "linux" {
+        assert_valid("results", &[run.results.to_string().into_bytes()]);
+    }
 }
 
 fn a_link_stays_down_until_its_test_ends(driver: &str) {
@@ -112,9 +116,9 @@ fn the_outage_of_a_failover_is_what_a_capture_shows(driver: &str) {
           packet = eth() / ipv4(src = 198.18.0.2, dst = 198.19.0.1, id = inc(0, count = 65536)) / udp(dst = 9)
         }
         test t { send probe for 1200ms, settle 200ms, allow b down, do pull after 200ms
-          expect probe.outage <= 1s
-          expect probe.outage <= 50ms }";
-    let run = lab.run(&spec(test)).exits(1).says("FAIL probe.outage <= 50ms").says("link b went down at");
+          expect probe.longest_outage <= 1s
+          expect probe.longest_outage <= 50ms }";
+    let run = lab.run(&spec(test)).exits(1).says("FAIL probe.longest_outage <= 50ms").says("link b went down at");
     let checks = &run.results["tests"][0]["checks"];
     assert_eq!(checks[0]["verdict"], "pass", "{}", run.output);
 

@@ -11,6 +11,7 @@ mod gateways;
 mod guest;
 mod host;
 mod links;
+mod listen;
 mod procedures;
 mod replay;
 mod selftest;

@@ -95,6 +95,16 @@ fn a_far_end_that_may_hide_tags_is_heard_through_a_packet_socket() {
 }
 
 #[test]
+fn the_routers_own_frames_are_heard() {
+    if !may_load_bpf() {
+        return;
+    }
+    let lab =
+        beside_router("ip link set r1 mtu 1400; run --set rate=100pps --set settle_time=200ms --test path_mtu_v4");
+    lab.run(&example("icmp.traf")).exits(0).says("too_big: 3 received");
+}
+
+#[test]
 fn links_go_down_and_come_back() {
     if !may_load_bpf() {
         return;

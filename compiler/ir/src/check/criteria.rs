@@ -79,7 +79,7 @@ impl Sent {
             }
             Subject::Class(code) => all.filter(|s| s.classes().contains(&Some(*code))).collect(),
             Subject::Port(_) | Subject::All | Subject::Probe(_) => all.collect(),
-            Subject::Action(_) | Subject::Link(_) => Vec::new(),
+            Subject::Action(_) | Subject::Link(_) | Subject::Listen(_) => Vec::new(),
         }
     }
 }
@@ -96,6 +96,12 @@ pub(super) fn check(
         let exists =
             port.iter().chain(&result.at).all(|port| port.0 < program.ports.len()) && result.step < trials.len();
         match (test.steps.get(result.step).filter(|_| exists), &result.subject) {
+            (Some(Step::Trial(trial)), &Subject::Listen(id)) => super::listen::check_result(program, id, trial, result),
+            (Some(Step::Measure(_)), Subject::Listen(_)) => Some(
+                Problem::error(format!("`{}` cannot be measured", result.text))
+                    .at(result.span, "a measure does not listen")
+                    .help("send the traffic in a trial, and ask there"),
+            ),
             (Some(Step::Measure(_)), _) | (_, Subject::Probe(_) | Subject::Action(_) | Subject::Link(_))
                 if result.is_of_part() =>
             {

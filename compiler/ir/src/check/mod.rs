@@ -5,6 +5,7 @@
 mod connections;
 mod criteria;
 mod events;
+mod listen;
 mod measure;
 mod replay;
 mod selectors;
@@ -43,6 +44,7 @@ impl Program {
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems: Vec<Problem> = self.ports.iter().filter_map(check_port).collect();
         problems.extend(self.check_size());
+        problems.extend(self.listens.iter().filter_map(|declared| listen::check_listen(self, declared)));
         if problems.is_empty() {
             for traffic in &self.traffic {
                 problems.extend(check_traffic(traffic, &self.ports).err().into_iter().flatten());
@@ -152,6 +154,7 @@ impl Program {
                     Problem::error("this trial sends nothing").at(spec.span, "here").help("add `send NAME for 1s`"),
                 ),
                 Step::Trial(spec) => {
+                    problems.extend(listen::check_queries(self, spec));
                     trial = self.lower_trial(Written { spec, dut: &test.dut }, ports, last_trial, problems);
                     problems.extend(trial.iter().flat_map(|sent| events::check_link_times(spec, &sent.trial)));
                     if let Some(sent) = &trial {

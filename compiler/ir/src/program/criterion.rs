@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::{Metric, Operator, PortId, Selectors, TrafficId, Value};
+use super::{ListenId, Metric, Operator, PortId, Selectors, TrafficId, Value};
 use crate::limits;
 use crate::source::Span;
 
@@ -63,6 +63,8 @@ pub enum Subject {
     Action(String),
     /// When the link of this port changed.
     Link(PortId),
+    /// What the device itself sent.
+    Listen(ListenId),
 }
 
 impl Expr {

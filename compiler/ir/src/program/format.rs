@@ -15,7 +15,9 @@ impl Program {
     }
 
     fn needs_format_2(&self) -> bool {
-        self.tests.iter().any(super::Test::uses_links_or_event_times) || self.asks_for_parts()
+        !self.listens.is_empty()
+            || self.tests.iter().any(super::Test::uses_links_or_event_times)
+            || self.asks_for_parts()
     }
 
     fn asks_for_parts(&self) -> bool {

@@ -6,6 +6,7 @@ mod flow;
 mod format;
 mod generator;
 mod link;
+mod listen;
 mod measure;
 mod metric;
 mod need;
@@ -28,6 +29,7 @@ pub use dut::{ConnectionTable, Dut, Queue};
 pub use flow::{Flow, FlowStep, Side};
 pub use generator::{Generator, scramble};
 pub use link::{AllowedDown, LinkPlan, PlannedLinkChange};
+pub use listen::{Listen, ListenId, ListenQuery};
 pub use measure::{Measure, Preparation, Procedure};
 pub use metric::{Direction, Figure, Metric, Statistic};
 pub use need::Need;
@@ -57,6 +59,9 @@ pub struct Program {
     pub ports: Vec<Port>,
     /// Everything that can be sent, declared at the top level or inside a test. Tests may reuse a name.
     pub traffic: Vec<Traffic>,
+    /// Every `listen`, declared at the top level or inside a test.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listens: Vec<Listen>,
     pub tests: Vec<Test>,
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Criterion, Dut, LinkPlan, Measure, TrafficId};
+use super::{Criterion, Dut, LinkPlan, ListenQuery, Measure, TrafficId};
 use crate::source::Span;
 use crate::units::{Exact, Time};
 
@@ -69,6 +69,9 @@ pub struct TrialSpec {
     pub watches: Vec<Watch>,
     #[serde(default, skip_serializing_if = "LinkPlan::is_empty")]
     pub links: LinkPlan,
+    /// What the test's criteria ask of `listen`s in this trial.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listens: Vec<ListenQuery>,
 }
 
 impl TrialSpec {

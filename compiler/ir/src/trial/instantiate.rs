@@ -28,6 +28,13 @@ impl Trial {
         problems.extend(trial.overloads());
         (trial.actions, trial.watches) = (spec.actions.clone(), spec.watches.clone());
         trial.links = spec.links.clone();
+        // A pattern may hold long lists, so the queries of one `listen` share it.
+        let mut shared = BTreeMap::new();
+        for query in &spec.listens {
+            let Some(listen) = program.listens.get(query.listen.0) else { continue };
+            let listen = shared.entry(query.listen).or_insert_with(|| Arc::new(listen.clone()));
+            trial.listens.push((listen.clone(), query.clone()));
+        }
         if problems.is_empty() { Ok(trial) } else { Err(problems) }
     }
 
@@ -45,6 +52,7 @@ impl Trial {
             actions: Vec::new(),
             watches: Vec::new(),
             links: Default::default(),
+            listens: Vec::new(),
         };
         let streams: usize =
             sends.iter().map(|(_, traffic)| traffic.flow.as_ref().map_or(1, |flow| flow.steps.len())).sum();

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use trafspec_wire::signature::TrialTag;
 
-use crate::program::{LinkPlan, Port, PortId, TimedAction, Watch};
+use crate::program::{LinkPlan, Listen, ListenQuery, Port, PortId, TimedAction, Watch};
 use crate::units::Time;
 
 #[derive(Clone, Debug)]
@@ -36,6 +36,8 @@ pub struct Trial {
     pub actions: Vec<TimedAction>,
     pub watches: Vec<Watch>,
     pub links: LinkPlan,
+    /// What to count of the frames that are no stream's own.
+    pub listens: Vec<(Arc<Listen>, ListenQuery)>,
 }
 
 impl Trial {

@@ -5,7 +5,7 @@
 //! trial's uncertainties, so that no verdict which it could overturn stands.
 
 mod fragments;
-mod packet;
+pub(super) mod packet;
 mod pattern;
 mod suspects;
 
@@ -36,6 +36,8 @@ pub(super) struct Salvager {
     pub now: Nanos,
     /// The trial's tag is not known yet, so no signature can show that a frame is another trial's.
     pub tag_is_unknown: bool,
+    /// Whether a frame has been left in doubt since this was last cleared.
+    pub last_was_in_doubt: bool,
 }
 
 impl Salvager {
@@ -46,10 +48,12 @@ impl Salvager {
             uncertain: HashMap::new(),
             now: Nanos(0),
             tag_is_unknown: false,
+            last_was_in_doubt: false,
         }
     }
 
     fn add_doubt(&mut self, port: PortId, doubt: Doubt, streams: Vec<StreamId>, frames: u64) {
+        self.last_was_in_doubt = true;
         let mut key = (port, doubt, streams);
         if self.uncertain.len() >= MOST_UNCERTAINTIES && !self.uncertain.contains_key(&key) {
             key.2 = (0..self.patterns.len()).map(|stream| StreamId(stream as u16)).collect();

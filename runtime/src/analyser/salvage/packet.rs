@@ -11,7 +11,7 @@ const MACS: usize = 12;
 /// An ARP packet for Ethernet and IPv4 starts so.
 const ARP_START: [u8; 6] = [0, 1, 8, 0, 6, 4];
 
-pub(super) struct UnknownFrame<'a> {
+pub(in crate::analyser) struct UnknownFrame<'a> {
     /// These are the destination MAC and the source MAC.
     pub macs: Option<&'a [u8]>,
     /// This is the EtherType behind any VLAN tags.
@@ -28,7 +28,7 @@ pub(super) struct UnknownFrame<'a> {
 }
 
 /// An IP packet, which may be incomplete.
-pub(super) struct Packet<'a> {
+pub(in crate::analyser) struct Packet<'a> {
     /// These are the source address and the destination address.
     pub addresses: &'a [u8],
     /// This is `None` for a protocol that is not known, and in a fragment other than the first.

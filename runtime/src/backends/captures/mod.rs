@@ -122,6 +122,7 @@ impl Captures {
 /// The trial with each stream sent to its own port, so that an analyser can count the frames that leave that port.
 fn looped_back(trial: &Trial) -> Trial {
     let mut trial = trial.clone();
+    trial.listens.clear();
     for stream in &mut trial.streams {
         stream.to = Destination::Each(vec![stream.from]);
         stream.arrives = None;
@@ -151,6 +152,10 @@ impl Backend for CaptureBackend<'_> {
 
     fn provides(&self, _: &Trial) -> Provided {
         Provided::by_analyser()
+    }
+
+    fn listens(&self) -> bool {
+        true
     }
 
     /// Whoever made the captures is taken to have changed them, and the report says so.

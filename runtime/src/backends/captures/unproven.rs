@@ -29,6 +29,8 @@ impl Scope {
         );
         match (self, &result.subject) {
             (Self::Trial, _) => true,
+            // A device that was sent nothing has nothing to answer.
+            (Self::Dropped(_), Subject::Listen(_)) => true,
             (Self::Dropped(traffic), Subject::Traffic(members)) => members.contains(traffic),
             (Self::Dropped(traffic), Subject::Step(flow, _)) => flow == traffic,
             (Self::Dropped(_), _) => counts_arrivals || result.metric == Metric::Misdirected,

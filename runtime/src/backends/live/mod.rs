@@ -83,6 +83,10 @@ impl Backend for Live {
         true
     }
 
+    fn listens(&self) -> bool {
+        true
+    }
+
     fn changes_links(&self) -> bool {
         true
     }

@@ -19,7 +19,8 @@ const DROPPED: &str = "the tester may have dropped frames itself, and strays amo
 /// Whether some frames never came. Those with `to = none` count, since the tester may have dropped their leak.
 pub(super) fn frames_are_missing(results: &TrialResults) -> bool {
     let is_unseen = |stream: &StreamResults| stream.to == Destination::None && stream.total(|it| it.misdirected) == 0;
-    results.streams.iter().any(|stream| stream.lost() > 0 || is_unseen(stream))
+    // Nothing says how many frames a `listen` should have heard.
+    !results.listens.is_empty() || results.streams.iter().any(|stream| stream.lost() > 0 || is_unseen(stream))
 }
 
 /// Waits for the NICs that count their drops late, and reports what they have counted since `at_end`.

@@ -154,6 +154,7 @@ impl<'a> Shard<'a> {
         let ShardCounters { mut analyser, mut is_spread, .. } = shards.remove(0).counters;
         for Self { mut counters, number, owners, .. } in shards {
             analyser.foreign += counters.analyser.foreign;
+            analyser.add_heard_by(&counters.analyser);
             analyser.take_uncertainties_of(&mut counters.analyser);
             for (stream, &owner) in owners.iter().enumerate() {
                 let (kept, other) = (&mut analyser.trackers[stream], &mut counters.analyser.trackers[stream]);

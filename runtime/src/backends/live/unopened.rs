@@ -38,6 +38,10 @@ impl Backend for Unopened {
         true
     }
 
+    fn listens(&self) -> bool {
+        true
+    }
+
     fn changes_links(&self) -> bool {
         true
     }

@@ -52,6 +52,7 @@ impl Report<'_> {
             let events = self.event_lines(&results.events).into_iter().map(|(label, words)| format!("{label} {words}"));
             blocks.extend([
                 Block::charts(charts.chain(later_charts.map(marked))),
+                Block::List("Sent by the device", self.listen_lines(results)),
                 Block::List("Events", events.collect()),
                 Block::List("Notes", trial_notes(results, hidden)),
             ]);

@@ -30,6 +30,10 @@ const WALL_CLOCK: u64 = 1_700_000_000_000_000_000;
 pub struct Random(u64);
 
 impl Random {
+    pub fn new(seed: u64) -> Self {
+        Self(scramble(seed))
+    }
+
     pub fn below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         (scramble(self.0) % limit as u64) as usize

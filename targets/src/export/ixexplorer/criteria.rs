@@ -162,6 +162,9 @@ impl Translator<'_> {
         if matches!(subject, Subject::Probe(_)) {
             return Err("has no probes".to_owned());
         }
+        if matches!(subject, Subject::Listen(_)) {
+            return Err("has no `listen`".to_owned());
+        }
         if matches!(subject, Subject::Action(_) | Subject::Link(_)) {
             return Err("does not time actions or link changes".to_owned());
         }
@@ -249,7 +252,7 @@ fn groups_of(trial: &Trial, subject: &Subject) -> Translated<Vec<usize>> {
                 dscp => dscp.flatten() == Some((*code).into()),
             },
             Subject::Port(_) | Subject::All => true,
-            Subject::Probe(_) | Subject::Action(_) | Subject::Link(_) => false,
+            Subject::Probe(_) | Subject::Action(_) | Subject::Link(_) | Subject::Listen(_) => false,
         };
         if belongs {
             groups.push(group);

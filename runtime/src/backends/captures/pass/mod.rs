@@ -9,6 +9,7 @@
 //! Three analysers each remember which frames they have seen: one for arrivals, one for the departures in transmit
 //! captures, and one for the departures in receive captures.
 
+mod listening;
 mod tag;
 mod waiting;
 
@@ -20,6 +21,7 @@ use trafspec_ir::units::Nanos;
 use trafspec_wire::signature::TrialTag;
 use trafspec_wire::{capture, dissect};
 
+use self::listening::Listening;
 use self::waiting::{Waiting, WaitingArrival};
 use super::Tap;
 use super::analyser::{CaptureAnalyser, Identified};
@@ -61,6 +63,7 @@ pub(super) struct Pass<'a> {
     /// Unknown frames that are kept until the tag is found, because they may be damaged frames of the trial.
     held_for_tag: VecDeque<(Frame, Role)>,
     waiting: Waiting,
+    pub listening: Listening,
     longest_latency: i64,
     /// When a run would stop receiving, on the trial's clock.
     settled_at: u64,
@@ -107,6 +110,7 @@ impl<'a> Pass<'a> {
             other_tags: BTreeMap::new(),
             held_for_tag: VecDeque::new(),
             waiting: Waiting::default(),
+            listening: Listening::new(if trial.listens.is_empty() { 0 } else { trial.ports.len() }),
             longest_latency: trial.settle.nanos().0.max(LONGEST_LATENCY) as i64,
             settled_at: (trial.end() + trial.settle).nanos().0 + LATE_END.0,
             after_settling: 0,
@@ -151,6 +155,7 @@ impl<'a> Pass<'a> {
     pub fn flush(&mut self) {
         self.count_waiting_arrivals(0);
         self.give_up_on_tag();
+        self.hear_held_frames();
     }
 
     /// Takes a frame of a transmit capture. Returns whether nothing more is to be done with it.
@@ -170,6 +175,9 @@ impl<'a> Pass<'a> {
         // A corrupted frame is still awaited after it has been counted, and so is no departure.
         let is_first_sound_copy = was_awaited && !self.transmitted.awaits(identified, port);
         if is_first_sound_copy {
+            if role.receives {
+                self.listening.tie_clock(frame, port, identified.sent_at, true);
+            }
             self.send_times.record(port, identified.stream, identified.identity.index, frame);
             self.count_waiting_arrivals(waiting::MOST_BYTES);
             return true;
@@ -198,6 +206,9 @@ impl<'a> Pass<'a> {
         // A corrupted frame is still awaited after it has been counted, and so is no departure.
         let is_leaving = is_ours && !self.leaving.awaits(identified, port);
         observed.leaving += u64::from(is_leaving);
+        if is_leaving {
+            self.listening.tie_clock(frame, port, identified.sent_at, true);
+        }
         if is_leaving && self.send_times.ports[port.0].is_none() {
             self.conformance.see_leaving(frame, identified, self.tag.unwrap_or(self.export_tag));
         }
@@ -245,7 +256,7 @@ impl<'a> Pass<'a> {
                     return;
                 }
                 Some(identified) => self.count_arrival(&frame, port, identified),
-                None => self.foreign += 1,
+                None => self.add_to_totals(&frame, port, false),
             }
         }
     }
@@ -276,7 +287,10 @@ impl<'a> Pass<'a> {
         if is_ours && self.send_times.ports[stream.from.0].is_none() {
             self.conformance.see_arrival(frame, identified, self.tag.unwrap_or(self.export_tag));
         }
-        self.add_to_totals(is_ours);
+        if is_ours {
+            self.listening.tie_clock(frame, port, identified.sent_at, false);
+        }
+        self.add_to_totals(frame, port, is_ours);
     }
 
     /// `destination` is the place of the frame's port among its stream's destinations.
@@ -318,7 +332,8 @@ impl<'a> Pass<'a> {
     }
 
     #[inline]
-    fn add_to_totals(&mut self, is_ours: bool) {
+    fn add_to_totals(&mut self, frame: &Frame, port: PortId, is_ours: bool) {
+        self.offer_to_listeners(frame, port, is_ours);
         if is_ours {
             self.arrived += 1;
         } else {

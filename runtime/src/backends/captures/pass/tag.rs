@@ -44,7 +44,7 @@ impl Pass<'_> {
             self.foreign += u64::from(role.receives);
         } else if role.receives {
             let is_ours = self.arrivals.analyser.salvage(frame.arrival(role.port, Nanos(0)));
-            self.add_to_totals(is_ours);
+            self.add_to_totals(frame, role.port, is_ours);
         }
     }
 
@@ -82,7 +82,7 @@ impl Pass<'_> {
         {
             self.arrivals.analyser.forget_tag();
             let is_ours = self.arrivals.analyser.salvage(frame.arrival(role.port, Nanos(0)));
-            self.add_to_totals(is_ours);
+            self.add_to_totals(&frame, role.port, is_ours);
         }
     }
 }

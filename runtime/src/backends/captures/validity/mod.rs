@@ -69,6 +69,7 @@ pub(super) fn results(
     let mut results = pass.arrivals.analyser.finish(offered, std::mem::take(&mut validity.tester));
     validity.tester = std::mem::take(&mut results.tester);
     results.foreign = pass.foreign;
+    pass.listening.mark_unmeasured(&pass.lacks_ethernet, &mut results);
     for (counted, ambiguous) in results.streams.iter_mut().zip(pass.arrivals.ambiguous) {
         counted.ambiguous = ambiguous;
     }

@@ -1,0 +1,65 @@
+//! Checks of `listen`s, and of the criteria on them.
+
+use crate::limits;
+use crate::program::{Listen, ListenId, ListenQuery, Metric, Pattern, Program, ResultRef, Selectors, TrialSpec};
+use crate::source::Problem;
+use crate::validate::damaged;
+
+fn can_match_arrivals(pattern: &Pattern) -> bool {
+    pattern.is_well_formed() && pattern.starts_with_standard_header()
+}
+
+pub(super) fn check_listen(program: &Program, listen: &Listen) -> Option<Problem> {
+    if listen.on.is_empty() {
+        let problem = Problem::error(format!("`{}` listens on no port", listen.name)).at(listen.span, "here");
+        return Some(problem.help("give `on` a port, or a list of them"));
+    }
+    let has_ports =
+        listen.on.is_sorted_by(|one, next| one < next) && listen.on.iter().all(|port| port.0 < program.ports.len());
+    if !has_ports || !can_match_arrivals(&listen.pattern) {
+        return Some(damaged("a `listen` has a wrong port or pattern"));
+    }
+    None
+}
+
+pub(super) fn check_queries(program: &Program, trial: &TrialSpec) -> Option<Problem> {
+    if trial.listens.len() > limits::LISTEN_QUERIES {
+        let message = format!("the `listen`s of a trial can keep at most {} counts", limits::LISTEN_QUERIES);
+        let problem = Problem::error(message).at(trial.span, format!("this one needs {}", trial.listens.len()));
+        return Some(problem.help("use one pattern with a list of values, and `distinct` to count them"));
+    }
+    let is_sound = |query: &ListenQuery| {
+        query.listen.0 < program.listens.len()
+            && query.arrived.iter().all(can_match_arrivals)
+            && query.distinct.iter().all(|field| field.place().is_some())
+    };
+    if !trial.listens.iter().all(is_sound) {
+        return Some(damaged("a trial asks something of a `listen` that it cannot give"));
+    }
+    None
+}
+
+pub(super) fn check_result(program: &Program, id: ListenId, trial: &TrialSpec, result: &ResultRef) -> Option<Problem> {
+    let query = ListenQuery::of(result)?;
+    let is_counted = trial.listens.len() > limits::LISTEN_QUERIES || trial.listens.contains(&query);
+    let of_arrivals =
+        Selectors { arrived: query.arrived.clone(), distinct: query.distinct.clone(), ..Selectors::default() };
+    let has_its_selectors =
+        result.selectors == of_arrivals && (result.metric == Metric::Distinct) != query.distinct.is_empty();
+    let listen = match program.listens.get(id.0) {
+        Some(listen) if is_counted && has_its_selectors && Metric::OF_LISTENS.contains(&result.metric) => listen,
+        _ => return Some(damaged("a criterion reads a result that no `listen` of its trial has")),
+    };
+    let refuse = |why: String, help: &str| {
+        Some(Problem::error(format!("`{}` cannot be measured", result.text)).at(result.span, why).help(help))
+    };
+    if let Some(port) = result.at.filter(|port| !listen.on.contains(port)) {
+        let why = format!("`{}` does not listen on `{}`", listen.name, program.ports[port.0].name);
+        return refuse(why, "add the port to its `on`");
+    }
+    if let Some(field) = query.distinct.iter().find(|field| field.header.protocol().is_none()) {
+        let why = format!("nothing in a frame of the device's own shows where `{field}` is");
+        return refuse(why, "count each value with `.arrived(…).received`");
+    }
+    None
+}

@@ -1,0 +1,173 @@
+//! Counts the frames that match a `listen`, among those that are no stream's own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use trafspec_ir::matching::{FieldReader, PatternMatcher};
+use trafspec_ir::trial::Trial;
+use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, dissect};
+
+use super::salvage::packet::UnknownFrame;
+use super::{Analyser, Arrival};
+use crate::results::{Heard, HeardFrames, ListenResults};
+
+/// One analyser keeps this many values for `distinct`, counting each field of each. They take about 100MB.
+const MOST_VALUES: usize = 1 << 20;
+
+const CAME_BACK: &str = "frames that match came back to their sender with a stream's signature, so they count as the \
+                         stream's own; if the device echoes them, give the stream `signature = false`";
+const RESEMBLES: &str = "frames that match may be a stream's own, changed beyond recognition; look at them with \
+                         `--capture`, and narrow the `match`";
+const FRAGMENT: &str = "IP fragments match, and may be pieces of a stream's own frames; narrow the `match`";
+
+/// How a frame counts if it matches.
+#[derive(Clone, Copy)]
+pub(crate) enum Standing {
+    /// It is the device's, and is received unless its bytes show damage.
+    Foreign,
+    Damaged,
+    /// Holds the reason.
+    InDoubt(&'static str),
+}
+
+pub(crate) struct Listeners {
+    listeners: Vec<Listener>,
+    values_kept: usize,
+}
+
+struct Listener {
+    /// The queries of one `listen` share its pattern.
+    pattern: Arc<PatternMatcher>,
+    arrived: Vec<PatternMatcher>,
+    fields: Vec<FieldReader>,
+    results: ListenResults,
+}
+
+/// A wrong TCP or UDP checksum is no damage here, since a virtual link may leave those for hardware that it lacks.
+fn is_damaged(arrival: Arrival<'_>) -> bool {
+    UnknownFrame::read(arrival, false).packets.first().is_some_and(|packet| {
+        let is_icmp = matches!(packet.transport, Some(Protocol::Icmp | Protocol::Icmpv6));
+        !packet.is_in_unknown_header && (packet.is_mangled || is_icmp && packet.has_wrong_checksum)
+    })
+}
+
+impl Listeners {
+    /// Returns `None` for a trial that has no `listen`.
+    pub(super) fn new(trial: &Trial) -> Option<Box<Self>> {
+        if trial.listens.is_empty() {
+            return None;
+        }
+        let start = trial.streams.iter().map(|stream| stream.start).min().unwrap_or_default();
+        let window = trial.end() - start;
+        let mut listeners = Vec::new();
+        let mut patterns = BTreeMap::new();
+        for (listen, query) in &trial.listens {
+            let pattern =
+                patterns.entry(query.listen).or_insert_with(|| Arc::new(PatternMatcher::new(&listen.pattern)));
+            let by_port = listen.on.iter().map(|&port| (port, Heard::default())).collect();
+            listeners.push(Listener {
+                pattern: pattern.clone(),
+                arrived: query.arrived.iter().map(PatternMatcher::new).collect(),
+                fields: query.distinct.iter().filter_map(FieldReader::new).collect(),
+                results: ListenResults { query: query.clone(), by_port, window },
+            });
+        }
+        Some(Box::new(Self { listeners, values_kept: 0 }))
+    }
+
+    pub(crate) fn is_wanted(&self, arrival: Arrival<'_>) -> bool {
+        self.listeners.iter().any(|listener| listener.wants(arrival))
+    }
+
+    pub(crate) fn hear(&mut self, arrival: Arrival<'_>, standing: Standing) {
+        if !self.is_wanted(arrival) {
+            return;
+        }
+        let standing = match standing {
+            Standing::Foreign if dissect::headers(arrival.bytes).any(|it| it.fragment) => Standing::InDoubt(FRAGMENT),
+            Standing::Foreign if is_damaged(arrival) => Standing::Damaged,
+            other => other,
+        };
+        // A virtual link does not pad a short frame, as a cable would.
+        let bytes = ((arrival.bytes.len() + FCS_LEN) as u64).max(MIN_FRAME as u64);
+        let frame = HeardFrames { frames: 1, bytes, times: Some((arrival.time, arrival.time)) };
+        for Listener { fields, results, .. } in self.listeners.iter_mut().filter(|listener| listener.wants(arrival)) {
+            let Some(heard) = results.by_port.get_mut(&arrival.port) else { continue };
+            match standing {
+                Standing::Damaged => heard.damaged.add(&frame),
+                Standing::InDoubt(why) => {
+                    heard.in_doubt.add(&frame);
+                    heard.doubt.get_or_insert(why);
+                }
+                Standing::Foreign => {
+                    heard.received.add(&frame);
+                    note_values(fields, arrival.bytes, heard, &mut self.values_kept);
+                }
+            }
+        }
+    }
+
+    /// Takes in what another analyser of the same trial heard.
+    pub(super) fn add(&mut self, other: &Self) {
+        for (ours, theirs) in self.listeners.iter_mut().zip(&other.listeners) {
+            for (ours, theirs) in ours.results.by_port.values_mut().zip(theirs.results.by_port.values()) {
+                ours.add(theirs);
+            }
+        }
+    }
+
+    pub(super) fn finish(self) -> Vec<ListenResults> {
+        self.listeners.into_iter().map(|listener| listener.results).collect()
+    }
+}
+
+impl Listener {
+    fn wants(&self, arrival: Arrival<'_>) -> bool {
+        self.results.by_port.contains_key(&arrival.port)
+            && self.pattern.matches(arrival.bytes)
+            && self.arrived.iter().all(|it| it.matches(arrival.bytes))
+    }
+}
+
+/// A frame that lacks one of the fields has no value.
+fn note_values(fields: &[FieldReader], frame: &[u8], heard: &mut Heard, values_kept: &mut usize) {
+    let Some(values) = fields.iter().map(|field| field.read(frame)).collect::<Option<Box<[u128]>>>() else { return };
+    if values.is_empty() || heard.values.contains(&values) {
+        return;
+    }
+    if *values_kept < MOST_VALUES {
+        *values_kept += values.len();
+        heard.values.insert(values);
+    } else {
+        heard.has_more_values = true;
+    }
+}
+
+impl Analyser<'_> {
+    /// How the frame that was just counted, or found not to be ours, stands with the `listen`s, if it can count at all.
+    pub(crate) fn standing(&mut self, arrival: Arrival<'_>, is_ours: bool) -> Option<Standing> {
+        let is_in_doubt = std::mem::take(&mut self.salvager.last_was_in_doubt);
+        if !is_ours {
+            return Some(if is_in_doubt { Standing::InDoubt(RESEMBLES) } else { Standing::Foreign });
+        }
+        // An echo reply carries the signature of its request.
+        let stream = self.trial.stream(self.last.0);
+        let came_back = stream.from == arrival.port && !stream.to.ports().contains(&arrival.port);
+        came_back.then_some(Standing::InDoubt(CAME_BACK))
+    }
+
+    #[inline(never)]
+    pub(super) fn offer_to_listeners(&mut self, arrival: Arrival<'_>, is_ours: bool) {
+        if let Some(standing) = self.standing(arrival, is_ours)
+            && let Some(listeners) = &mut self.listeners
+        {
+            listeners.hear(arrival, standing);
+        }
+    }
+
+    pub(crate) fn add_heard_by(&mut self, other: &Self) {
+        if let (Some(ours), Some(theirs)) = (&mut self.listeners, &other.listeners) {
+            ours.add(theirs);
+        }
+    }
+}
