@@ -45,6 +45,7 @@ pub(crate) struct Config {
     pub host_mtu: u16,
     pub promiscuous: bool,
     pub link_interrupts: bool,
+    pub copies_frames: bool,
 }
 
 #[repr(C)]

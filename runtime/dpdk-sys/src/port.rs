@@ -38,6 +38,8 @@ pub struct PortConfig {
     pub promiscuous: bool,
     /// Whether to count the link's losses by interrupt, where the driver can.
     pub link_interrupts: bool,
+    /// Only the CPU touches the buffers, so they may cross pages.
+    pub copies_frames: bool,
 }
 
 pub struct Link {
@@ -89,6 +91,7 @@ impl Port {
             host_mtu: config.host_mtu.unwrap_or(0),
             promiscuous: config.promiscuous,
             link_interrupts: config.link_interrupts,
+            copies_frames: config.copies_frames,
         };
         let mut opened = ffi::Opened::default();
         // SAFETY: DPDK has started and the pointers are valid. A port that is already started refuses a second

@@ -36,6 +36,7 @@ struct ts_config {
 	uint16_t host_mtu; /* 0 unless the device shares its MTU with a kernel interface */
 	bool promiscuous;
 	bool link_interrupts;
+	bool copies_frames; /* only the CPU touches the buffers */
 };
 
 struct ts_opened {
@@ -122,12 +123,20 @@ void ts_thread_unregister(void)
 	rte_thread_unregister();
 }
 
-static struct rte_mempool *make_pool(const char *use, uint16_t port, uint16_t queue, unsigned ring, uint32_t room)
+/* For a NIC, no buffer may cross a page. With small pages each then starts one, and all compete for the same few
+ * places in the CPU's cache. A device that copies frames has no such need, so its buffers are packed. */
+static struct rte_mempool *make_pool(const char *use, uint16_t port, uint16_t queue, unsigned ring,
+				     const struct ts_config *config)
 {
 	char name[RTE_MEMPOOL_NAMESIZE];
 	snprintf(name, sizeof name, "ts_%s%u_%u", use, port, queue);
-	return rte_pktmbuf_pool_create(name, ring + TS_CACHED, TS_CACHE, 0, room + RTE_PKTMBUF_HEADROOM,
-				       rte_eth_dev_socket_id(port));
+	unsigned count = ring + TS_CACHED, room = config->room + RTE_PKTMBUF_HEADROOM;
+	int node = rte_eth_dev_socket_id(port);
+	if (!config->copies_frames || rte_eal_has_hugepages())
+		return rte_pktmbuf_pool_create(name, count, TS_CACHE, 0, room, node);
+	return rte_mempool_create(name, count, sizeof(struct rte_mbuf) + room, TS_CACHE,
+				  sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL,
+				  rte_pktmbuf_init, NULL, node, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
 }
 
 /* Pause frames would hide the device's loss. Returns whether they may still be on. */
@@ -223,9 +232,9 @@ static int start_port(const char *name, const struct ts_config *config, struct t
 	STEP("allocate the queues", out->pairs ? 0 : -ENOMEM);
 	for (uint16_t queue = 0; queue < config->queues; queue++) {
 		unsigned rx_descriptors = rx_ring * config->rings_per_rx_queue;
-		struct rte_mempool *rx_pool = make_pool("rx", port, queue, rx_descriptors, config->room);
+		struct rte_mempool *rx_pool = make_pool("rx", port, queue, rx_descriptors, config);
 		STEP("allocate receive buffers", rx_pool ? 0 : -rte_errno);
-		struct rte_mempool *tx_pool = make_pool("tx", port, queue, tx_ring, config->room);
+		struct rte_mempool *tx_pool = make_pool("tx", port, queue, tx_ring, config);
 		STEP("allocate transmit buffers", tx_pool ? 0 : -rte_errno);
 		STEP("set up a receive queue", rte_eth_rx_queue_setup(port, queue, rx_ring, node, NULL, rx_pool));
 		STEP("set up a transmit queue", rte_eth_tx_queue_setup(port, queue, tx_ring, node, NULL));

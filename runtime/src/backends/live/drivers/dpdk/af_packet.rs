@@ -110,7 +110,7 @@ pub(super) fn open(eal: Eal, device: &DpdkDevice, queues: u16, interface: &Inter
         rx_ring: BURST as u16,
         tx_ring: BURST as u16,
         promiscuous: false,
-        ..virtual_config(queues, slot_size(interface))
+        ..virtual_config(device, queues, slot_size(interface))
     };
     let (port, pairs) = open_port(eal, device, &config)?;
     let unreachable = |error: io::Error| {

@@ -175,7 +175,7 @@ fn describe(eal: Eal, checked: &Checked<'_>) -> Result<PortInfo, Problem> {
 }
 
 /// For a virtual device. It keeps its MTU, since setting that would change the kernel interface beneath it.
-fn virtual_config(queues: u16, frame_bytes: usize) -> PortConfig {
+fn virtual_config(device: &DpdkDevice, queues: u16, frame_bytes: usize) -> PortConfig {
     PortConfig {
         mtu: None,
         room: buffer_size(frame_bytes),
@@ -186,12 +186,13 @@ fn virtual_config(queues: u16, frame_bytes: usize) -> PortConfig {
         host_mtu: None,
         promiscuous: true,
         link_interrupts: false,
+        copies_frames: ["null", "memif", "ring", "pcap", "af_packet", "tap"].iter().any(|kind| device.is_virtual(kind)),
     }
 }
 
 fn open_virtual(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> {
     let device = checked.device;
-    let (port, queues) = open_port(eal, device, &virtual_config(checked.queues, room(mtu)))?;
+    let (port, queues) = open_port(eal, device, &virtual_config(device, checked.queues, room(mtu)))?;
     let mut capabilities = Capabilities {
         name: device.name().to_owned(),
         mtu: checked.interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),

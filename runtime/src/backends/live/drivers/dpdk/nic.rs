@@ -63,6 +63,7 @@ pub(super) fn open(eal: Eal, checked: &Checked<'_>, info: &PortInfo, needed_mtu:
         host_mtu: checked.host_mtu,
         promiscuous: true,
         link_interrupts: true,
+        copies_frames: false,
     };
     let (port, queues) = open_port(eal, device, &config)?;
     let filters = rules.is_virtual_function || !port.is_promiscuous();
