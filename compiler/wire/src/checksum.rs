@@ -15,9 +15,14 @@ pub fn sum(bytes: &[u8]) -> u16 {
 /// Reduces a sum of words to 16 bits. Only zero folds to zero.
 #[inline]
 pub fn fold(total: u64) -> u16 {
+    fold_short((total.wrapping_add(total.rotate_right(32)) >> 32) as u32)
+}
+
+/// The same for a sum of 32 bits.
+#[inline(always)]
+pub fn fold_short(total: u32) -> u16 {
     // Adding a word to its own rotation leaves the end-around sum of its halves in the upper half.
-    let half = (total.wrapping_add(total.rotate_right(32)) >> 32) as u32;
-    (half.wrapping_add(half.rotate_right(16)) >> 16) as u16
+    (total.wrapping_add(total.rotate_right(16)) >> 16) as u16
 }
 
 /// The sum of a transport pseudo-header; `addresses` is source then destination, of either IP version.

@@ -10,6 +10,7 @@ pub mod dissect;
 mod mac;
 mod protocol;
 pub mod signature;
+pub mod vectors;
 
 pub use mac::MacAddr;
 pub use protocol::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS, tcp_flags};

@@ -13,7 +13,7 @@
 //! it keeps every checksum over the frame independent of what the signature says. The version leads because it is never
 //! zero: leading zeros would let a signature that is followed by padding pass the check a few bytes further on.
 
-use crate::checksum::fold;
+use crate::checksum::{fold, fold_short};
 
 pub const LEN: usize = 14;
 /// Both bytes are equal, so the sum is the same at an odd offset.
@@ -54,22 +54,23 @@ pub struct Signature {
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
     bits: u64,
-    sum: u64,
+    sum: u16,
 }
 
 impl Stamp {
     #[inline]
     pub fn new(trial: TrialTag, departure: u64) -> Self {
         let bits = VERSION << 46 | u64::from(trial.0) << TIME_BITS | departure & TIME_MASK;
-        Self { bits, sum: bits + u64::from(!SUM) }
+        Self { bits, sum: fold(bits + u64::from(!SUM)) }
     }
 
     #[inline]
     pub fn sign(self, stream: u16, index: u32, out: &mut [u8; LEN]) {
-        let identity = u64::from(stream) << 32 | u64::from(index);
-        let check = !fold(self.sum + identity);
-        out[..8].copy_from_slice(&(self.bits << 16).to_be_bytes());
-        out[6..].copy_from_slice(&(identity << 16 | u64::from(check)).to_be_bytes());
+        let (total, carry) = index.overflowing_add(u32::from(self.sum) + u32::from(stream));
+        let check = !fold_short(total + u32::from(carry));
+        out[..8].copy_from_slice(&(self.bits << 16 | u64::from(stream)).to_be_bytes());
+        out[8..12].copy_from_slice(&index.to_be_bytes());
+        out[12..].copy_from_slice(&check.to_be_bytes());
     }
 }
 
@@ -87,6 +88,17 @@ impl Signature {
             index: identity as u32,
             departure: stamp & TIME_MASK,
         })
+    }
+
+    /// Returns the departure, if `bytes` end in the signature of this very frame. It is quicker than [`Self::at_end`].
+    #[inline(always)]
+    pub fn departure_if(bytes: &[u8], trial: TrialTag, stream: u16, index: u32) -> Option<u64> {
+        let bytes: &[u8; LEN] = bytes.last_chunk()?;
+        let stamp = u64::from_be_bytes(*bytes.first_chunk()?) >> 16;
+        let tail = u64::from_be_bytes(*bytes.last_chunk()?);
+        let identity = u64::from(stream) << 32 | u64::from(index);
+        let is_this_frame = stamp >> TIME_BITS == VERSION << 10 | u64::from(trial.0) && tail >> 16 == identity;
+        (is_this_frame && fold(identity + stamp + (tail & 0xffff)) == SUM).then_some(stamp & TIME_MASK)
     }
 
     /// Whether a signature that ended `bytes` would be of this stream.
@@ -131,6 +143,7 @@ mod tests {
         let read = Signature::at_end(&signed()).unwrap();
         assert_eq!((read.trial.number(), read.stream, read.index), (0x155, 0x0102, 0x0304_0506));
         assert_eq!(read.departure, 0xa_bcde_f012);
+        assert_eq!(Signature::departure_if(&signed(), read.trial, read.stream, read.index), Some(read.departure));
     }
 
     #[test]
@@ -139,6 +152,7 @@ mod tests {
             let mut bytes = signed();
             bytes[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(Signature::at_end(&bytes), None);
+            assert_eq!(Signature::departure_if(&bytes, TrialTag::new(0x155), 0x0102, 0x0304_0506), None);
             assert!(Signature::salvage(&bytes, TrialTag::new(0x155)).any(|stream| stream == 0x0102), "{bit}");
         }
     }

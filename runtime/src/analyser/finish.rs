@@ -18,7 +18,10 @@ impl Analyser<'_> {
         let nothing_sent = self.trial.numbered().map(|(stream, _)| Offered { stream, frames: 0, lateness: Nanos(0) });
         let mut by_stream: Vec<Offered> = nothing_sent.collect();
         for sent in offered {
-            by_stream[sent.stream.index()] = sent;
+            // Several queues may have shared a replay.
+            let total = &mut by_stream[sent.stream.index()];
+            total.frames += sent.frames;
+            total.lateness = total.lateness.max(sent.lateness);
         }
         self.report_tester_faults(&by_stream, &mut tester);
 

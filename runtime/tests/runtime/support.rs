@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 
 use trafspec_compiler::{Compiled, Input};
-use trafspec_ir::frames::{Burst, SLACK, ScheduledFrame, SendLog, Sender};
+use trafspec_ir::frames::{Burst, ScheduledFrame, SendLog, Sender, buffer_len};
 use trafspec_ir::program::{Metric, Port, PortId, Program, Subject};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos};
@@ -67,7 +67,7 @@ impl Burst for Collector<'_> {
         let port = self.0.stream(departure.stream).to.ports().first().copied().unwrap_or(PortId(1));
         let arrival = departure.start.nanos().0 + 5_000;
         // Drivers recycle their buffers, so the builder must not count on zeros.
-        self.1.push(Frame { departure, bytes: vec![0xa5; len + SLACK], port, arrival });
+        self.1.push(Frame { departure, bytes: vec![0xa5; buffer_len(len)], port, arrival });
         &mut self.1.last_mut().unwrap().bytes
     }
 }

@@ -1,5 +1,6 @@
 //! Results do not depend on the number of queues and cores.
 
+use crate::support::Scratch;
 use crate::support::lab::{Lab, on_router_ports};
 
 const FAULTS: [&str; 3] = ["lost", "duplicates", "altered"];
@@ -60,6 +61,25 @@ fn flows_stay_in_turn_after_a_stall() {
     let script = "run & sending; kill -STOP $!; sleep 0.05; kill -CONT $!; wait $!";
     let run = lab.script(script).run(&on_router_ports(FLOWS)).exits(0);
     assert_eq!((run.count("web", "completed"), run.count("query", "completed")), (200, 200));
+}
+
+#[test]
+fn every_leak_of_a_replay_that_two_cores_share_is_counted() {
+    let scratch = Scratch::default();
+    let recorded = "port a { speed = 1Gbps }
+        stream s { from = a, to = none, rate = 1kpps, count = 200, signature = false
+                   packet = eth() / ipv4(src = inc(198.18.0.10, count = 40), dst = 198.18.1.2, id = inc(0, count = 200)) / udp() }
+        test t { send s }";
+    scratch.write("recorded.traf", recorded);
+    scratch.trafspec("export recorded.traf --to pcap -o out").exits(0);
+    let spec = on_router_ports(&format!(
+        "replay r {{ from = a, to = none, file = {:?}, rate = 5000pps, loops = 3, readdress = true }}
+         test t {{ send r\nsettle 200ms\nexpect r.misdirected == 0 }}",
+        scratch.path("out/t/a.pcap")
+    ));
+    let rule = "table ip t { chain c { type filter hook forward priority 0; ip saddr > 198.18.0.39 drop; }; }";
+    let run = on_cores(Lab::new("dpdk").with("--nft", rule), 2, 2, true).run(&spec).exits(1);
+    assert_eq!(["sent", "misdirected"].map(|result| run.count("r", result)), [600, 450], "{}", run.output);
 }
 
 #[test]

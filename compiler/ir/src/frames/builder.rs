@@ -7,8 +7,8 @@ use trafspec_wire::signature::{self, Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, bits, checksum};
 
 use super::recipe::{FIRST_PATCH, FRAME_LEN, Length, MODULUS, PAYLOAD_SUM, Patch, Recipe, finish};
-use super::stride::{self, Stride, Sum, Word, put};
-use super::template::{SLACK, Template};
+use super::stride::{self, Stride};
+use super::template::{SLACK, Template, put};
 use super::{PayloadSource, ScheduledFrame};
 use crate::replay::Playback;
 use crate::trial::{Sizes, Stream, StreamId};
@@ -17,6 +17,8 @@ use crate::values::{Shuffle, Wheel};
 /// Checksums are summed side by side in groups of this many, which is all that most stacks have.
 const LANES: usize = 4;
 type Lanes = [u32; LANES];
+/// A counter that turns round more often than this is quicker in columns than in a stride.
+const SHORTEST_STRETCH: u64 = 24;
 
 pub struct FrameBuilder {
     /// The headers, and the payload too if it never changes.
@@ -252,8 +254,7 @@ impl FrameBuilder {
         }
         let mut payload_sum = 0;
         if let Some(tail) = &self.tail {
-            let payload_len = len - tail.start - if self.template.head.is_signed { signature::LEN } else { 0 };
-            out[tail.start..][..payload_len].copy_from_slice(tail.payload.bytes(index, payload_len));
+            let payload_len = self.copy_payload(index, len, out);
             for length in &tail.lengths {
                 out[length.at..][..2].copy_from_slice(&((len - length.excludes) as u16).to_be_bytes());
             }
@@ -266,6 +267,15 @@ impl FrameBuilder {
             self.write_more_sums(index, shuffled, len, payload_sum, out);
         }
         self.template.head.sign(index, stamp, &mut out[..len]);
+    }
+
+    /// Writes the payload, unless the template holds it, and returns how many bytes that took.
+    #[inline(always)]
+    pub(super) fn copy_payload(&self, index: u64, len: usize, out: &mut [u8]) -> usize {
+        let Some(tail) = &self.tail else { return 0 };
+        let payload_len = len - tail.start - if self.template.head.is_signed { signature::LEN } else { 0 };
+        out[tail.start..][..payload_len].copy_from_slice(tail.payload.bytes(index, payload_len));
+        payload_len
     }
 
     #[cold]
@@ -281,30 +291,53 @@ impl FrameBuilder {
         }
     }
 
-    /// Whether the stream is no more than `W` plain counters and `S` checksums.
-    pub(super) fn has_stride<const W: usize, const S: usize>(&self) -> bool {
-        let plain = self.others.is_empty() && self.tail.is_none() && self.shuffle.is_sequential();
-        plain && self.counters.len() <= W && self.sums.count <= S && self.more_sums.is_empty()
+    /// Whether a [`Stride`] can write the stream, and would seldom have to be worked out again.
+    pub(super) fn has_stride(&self) -> bool {
+        let is_plain = self.others.is_empty() && self.tail.is_none() && self.shuffle.is_sequential();
+        let fits = self.counters.len() <= stride::WIDTH && self.sums.count <= stride::WIDTH;
+        let mut offsets = self.counters.iter().map(|counter| counter.window.at).chain(self.sums.at);
+        let is_steady = |counter: &Counter| counter.wheel.is_none_or(|wheel| wheel.stretch(0).2 >= SHORTEST_STRETCH);
+        // A spare checksum rewrites the first two bytes, so they must not vary.
+        let is_clear_of_spares = self.counters.iter().all(|counter| counter.window.at >= 2);
+        is_plain
+            && fits
+            && offsets.all(|at| at <= u8::MAX.into())
+            && self.counters.iter().all(is_steady)
+            && is_clear_of_spares
     }
 
     /// For the frames from `index` on, of a stream that [`Self::has_stride`].
+    #[cold]
     #[inline(never)]
-    pub(super) fn stride<const W: usize, const S: usize>(&self, index: u64) -> Stride<W, S> {
-        let at = (self.sizes.fixed().unwrap_or_default() as usize).saturating_sub(FCS_LEN) as u16;
-        let (mut words, mut sums) = ([Word { at, ..Word::default() }; W], [Sum { at, total: 1, ..Sum::default() }; S]);
-        let (mut totals, mut steps, mut frames) = (self.sums.constant, [0; LANES], stride::LONGEST);
-        for (word, counter) in words.iter_mut().zip(&self.counters) {
-            let ((value, next, holds_for), window) = (counter.stretch(index), counter.window);
-            *word = Word { at: window.at, value: window.word(value), step: next.wrapping_sub(value) << window.shift };
+    pub(super) fn stride(&self, index: u64) -> Stride {
+        let [a, b, c, d, ..] = self.template.head.bytes;
+        let mut stride = Stride {
+            words: [u32::from_be_bytes([a, b, c, d]); stride::WIDTH],
+            sums: [u16::from_be_bytes([a, b]).max(1).into(); stride::WIDTH],
+            excess: [u8::from([a, b] == [0, 0]); stride::WIDTH],
+            ..Stride::default()
+        };
+        let mut totals = self.sums.constant;
+        let mut steps = [0; LANES];
+        let mut frames = stride::LONGEST;
+        // Spare words come first, so that a counter in the first bytes overwrites them.
+        for (word, counter) in (stride::WIDTH - self.counters.len()..).zip(&self.counters) {
+            let (value, next, holds_for) = counter.stretch(index);
+            stride.words[word] = counter.window.word(value);
+            stride.word_steps[word] = next.wrapping_sub(value) << counter.window.shift;
+            stride.words_at[word] = counter.window.at as u8;
             accumulate(&mut totals, &counter.weights, value);
             let step = (i64::from(next) - i64::from(value)).rem_euclid(MODULUS as i64);
             accumulate(&mut steps, &counter.weights, step as u32);
             frames = frames.min(holds_for);
         }
-        for (lane, sum) in sums.iter_mut().enumerate().take(self.sums.count) {
-            let [total, step] = [totals[lane] + MODULUS, steps[lane]].map(|sum| checksum::fold(sum).into());
-            *sum = Sum { total, step, at: self.sums.at[lane], never_zero: self.sums.never_zero[lane] };
+        for sum in 0..self.sums.count.min(stride::WIDTH) {
+            // A checksum is minus the sum of what it covers.
+            stride.excess[sum] = u8::from(!self.sums.never_zero[sum]);
+            stride.sums[sum] = u32::from(!checksum::fold(totals[sum])) + u32::from(stride.excess[sum]) + MODULUS as u32;
+            stride.sum_steps[sum] = !checksum::fold(steps[sum]);
+            stride.sums_at[sum] = self.sums.at[sum] as u8;
         }
-        Stride { words, sums, left: frames as u32 }
+        Stride { left: frames as u16, ..stride }
     }
 }

@@ -1,15 +1,18 @@
 //! Frame n of a stream, and the order and times in which a port sends.
 
 mod builder;
+mod columns;
 mod decode;
+mod lane;
 mod payload;
 mod recipe;
+mod run;
 mod schedule;
 mod send_log;
 mod sender;
 mod stride;
 mod template;
-mod tournament;
+mod time_order;
 mod writer;
 
 pub use builder::FrameBuilder;
@@ -18,4 +21,4 @@ pub use payload::PayloadSource;
 pub use schedule::{Schedule, ScheduledFrame};
 pub use send_log::{SendLog, SentFrame};
 pub use sender::{Burst, Filled, Offered, Sender};
-pub use template::SLACK;
+pub use template::{SLACK, buffer_len};

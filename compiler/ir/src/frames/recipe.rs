@@ -83,21 +83,14 @@ impl LinearSum {
 #[inline]
 pub(super) fn finish(sum: u64, never_zero: bool) -> [u8; 2] {
     // The modulus keeps the sum above zero, so that it folds to 0xffff rather than 0.
-    field(checksum::fold(sum + MODULUS), never_zero)
+    finish_short(checksum::fold(sum + MODULUS).into(), never_zero).to_be_bytes()
 }
 
 /// The same, for a sum above zero.
 #[inline(always)]
-pub(super) fn finish_short(sum: u32, never_zero: bool) -> [u8; 2] {
-    field((sum.wrapping_add(sum.rotate_right(16)) >> 16) as u16, never_zero)
-}
-
-#[inline(always)]
-fn field(folded: u16, never_zero: bool) -> [u8; 2] {
-    match !folded {
-        0 if never_zero => [0xff; 2],
-        field => field.to_be_bytes(),
-    }
+pub(super) fn finish_short(sum: u32, never_zero: bool) -> u16 {
+    let field = !checksum::fold_short(sum);
+    if field == 0 && never_zero { 0xffff } else { field }
 }
 
 /// What a value that ends at bit `end` is multiplied by, in a sum that starts at byte `start`.

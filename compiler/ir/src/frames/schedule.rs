@@ -1,4 +1,7 @@
-//! The order and the times in which a port sends.
+//! The order and the times in which a port sends, planned a batch at a time.
+//!
+//! A batch is all the frames that are due in a span of time. Each stream lists its own, they are sorted, and each gets
+//! its place on the link. While one stream has the link to itself, the batch is a [`Run`] instead.
 //!
 //! Times here are picoseconds with 64 bits after the point. Steps are rounded up, by less than a picosecond over the
 //! longest trial, so a time that is a whole number of picoseconds comes out exactly.
@@ -6,28 +9,25 @@
 use std::hint::select_unpredictable;
 
 use trafspec_wire::FRAME_OVERHEAD;
+use trafspec_wire::vectors::Vectors;
 
-use super::tournament::Tournament;
+use super::lane::{DueFrame, Lane};
+use super::run::Run;
+use super::time_order::{LONGEST_SPAN, MOST_FRAMES, TimeOrder};
 use crate::program::PortId;
-use crate::replay::Timing;
-use crate::trial::{Sizes, Stream, StreamId, Trial};
-use crate::units::FinePicos as Fine;
-use crate::units::Picos;
+use crate::replay::Share;
+use crate::trial::{StreamId, Trial};
+use crate::units::{FinePicos as Fine, Picos};
 
-const FINISHED: Fine = Fine::MAX;
-
-/// Calls a method whose constant parameter is the depth of the tournament.
-macro_rules! by_depth {
-    ($this:ident.$method:ident $arguments:tt) => {
-        by_depth!($this.$method $arguments, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
-    };
-    ($this:ident.$method:ident $arguments:tt, $($depth:literal)*) => {
-        match $this.order.depth() {
-            $($depth => $this.$method::<$depth> $arguments,)*
-            _ => $this.$method::<16> $arguments,
-        }
-    };
-}
+/// A punctual sender plans about so many frames at once, which takes a microsecond or two.
+const SMALL_BATCH: usize = 256;
+/// A late one plans a few for each stream, since every batch looks at every stream.
+const FRAMES_OF_A_LANE: usize = 4;
+const LARGEST_BATCH: usize = MOST_FRAMES / 4;
+/// No stream is planned further ahead than this, so a replay's frames are still in memory when they are written.
+const MOST_OF_A_LANE: usize = 1024;
+/// Fewer frames than this are quicker in a batch than as a run.
+const SHORTEST_RUN: u64 = 32;
 
 /// One frame's turn on the link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,224 +39,278 @@ pub struct ScheduledFrame {
     pub start: Picos,
 }
 
-/// A frame, and its stream's position among those of the schedule.
+/// A [`ScheduledFrame`], and in the same space its stream's position among those of the schedule.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Turn {
-    pub frame: ScheduledFrame,
-    pub lane: u32,
-}
-
-/// Successive frames of one stream and one size.
-#[derive(Clone, Copy)]
-pub(super) struct Run {
-    /// The stream's position among those of its schedule.
-    pub lane: usize,
-    pub stream: StreamId,
-    pub first: u64,
-    pub count: u64,
+    pub index: u64,
+    pub start: Picos,
     pub size: u32,
-    due: Fine,
-    /// From one frame's due time to the next; 0 within a burst.
-    spacing: Fine,
-    start: Fine,
-    wire_time: Fine,
+    pub stream: StreamId,
+    pub lane: u16,
 }
 
-impl Run {
-    #[inline]
-    fn fine_start(&self, offset: u64) -> Fine {
-        (self.due + self.spacing * Fine::from(offset)).max(self.start + self.wire_time * Fine::from(offset))
-    }
-
-    /// Each as [`Self::departure`] gives it, by additions alone.
+impl Turn {
     #[inline(always)]
-    pub fn departures(self) -> impl Iterator<Item = ScheduledFrame> {
-        let (mut due, mut free) = (self.due, self.start);
-        (self.first..self.first + self.count).map(move |index| {
-            let start = Picos::from_fine(due).max(Picos::from_fine(free));
-            (due, free) = (due + self.spacing, free + self.wire_time);
-            ScheduledFrame { stream: self.stream, index, size: self.size, start }
-        })
-    }
-
-    #[inline]
-    pub fn departure(&self, offset: u64) -> ScheduledFrame {
-        let start = Picos::from_fine(self.fine_start(offset));
-        ScheduledFrame { stream: self.stream, index: self.first + offset, size: self.size, start }
+    pub fn frame(&self) -> ScheduledFrame {
+        ScheduledFrame { stream: self.stream, index: self.index, size: self.size, start: self.start }
     }
 }
 
-/// A stream's next frame. It fills one cache line, which is all that an evenly spaced stream touches.
-#[repr(align(64))]
-struct Lane {
-    due: Fine,
-    spacing: Fine,
-    next: u64,
-    count: u64,
-    uneven: Option<Box<Uneven>>,
-    size: u32,
-    stream: StreamId,
-}
-
-/// For a stream with bursts, several sizes or a capture's timing.
-struct Uneven {
-    /// Where the next frame's slot starts. Within a burst, the frame is due sooner.
-    slot: Fine,
-    per_frame: Fine,
-    per_byte: Fine,
-    burst: u64,
-    left_in_burst: u64,
-    sizes: Sizes,
-    timing: Option<Timing>,
-}
-
-impl Lane {
-    fn new(id: StreamId, stream: &Stream) -> Self {
-        let ((per_frame, per_byte), start) = (stream.pace.slot(), stream.start.fine());
-        let (per_frame, per_byte, size) = (per_frame.fine(), per_byte.fine(), stream.sizes.at(0));
-        let timing = stream.replay.as_ref().map(|playback| playback.timing(stream.start));
-        let due = timing.as_ref().map_or(start, |timing| timing.due(0).unwrap_or(FINISHED));
-        let (burst, sizes) = (stream.burst, stream.sizes.clone());
-        let uneven = (burst > 1 || sizes.fixed().is_none())
-            .then(|| Box::new(Uneven { slot: start, per_frame, per_byte, burst, left_in_burst: burst, sizes, timing }));
-        let spacing = if uneven.is_some() { 0 } else { per_frame + per_byte * Fine::from(size) };
-        Self { due, spacing, next: 0, count: stream.count, uneven, size, stream: id }
-    }
-
-    #[inline]
-    fn due(&self) -> Picos {
-        Picos::from_fine(self.due)
-    }
-
-    fn longest_run(&self) -> u64 {
-        let uneven = self.uneven.as_ref().map(|it| if it.sizes.fixed().is_some() { it.left_in_burst } else { 1 });
-        uneven.unwrap_or(u64::MAX).min(self.count - self.next)
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, frames: u64) {
-        self.next += frames;
-        match &mut self.uneven {
-            _ if self.next == self.count => self.due = FINISHED,
-            None => self.due += self.spacing * Fine::from(frames),
-            Some(uneven) => (self.due, self.size) = uneven.advance(frames, self.next, self.due, self.size),
-        }
-    }
-}
-
-impl Uneven {
-    /// After so many frames of this due time and size, gives those of frame `next`.
-    #[inline(never)]
-    fn advance(&mut self, frames: u64, next: u64, mut due: Fine, size: u32) -> (Fine, u32) {
-        if let Some(timing) = &self.timing {
-            return (timing.due(next).unwrap_or(FINISHED), self.sizes.at(next));
-        }
-        self.slot += (self.per_frame + self.per_byte * Fine::from(size)) * Fine::from(frames);
-        self.left_in_burst -= frames;
-        if self.left_in_burst == 0 {
-            (due, self.left_in_burst) = (self.slot, self.burst);
-        }
-        (due, self.sizes.at(next))
-    }
+/// Frames that were taken from a schedule together.
+pub(super) enum Taken<'a> {
+    Run(Run),
+    Turns(&'a [Turn]),
 }
 
 /// Yields a port's frames in order of due time, ties in order of `send`, never before the link is free.
 pub struct Schedule {
     lanes: Box<[Lane]>,
-    order: Tournament,
-    /// The lane that is due first.
-    first: usize,
+    /// When each lane's next frame is due. They lie together here, so that idle lanes are quickly passed over.
+    dues: Box<[Picos]>,
+    /// The earliest of `dues`.
+    first_due: Picos,
+    /// When the link has finished with all that is planned.
     link_free: Fine,
     byte_time: Fine,
+    /// The mean picoseconds between the frames of the last batch, by which the next span is chosen.
+    mean_gap: u64,
+    /// One stream had all of the last batch, so a run is worth looking for.
+    expects_run: bool,
+    /// What is planned and not yet taken: the turns from `taken` to `planned`, and then the run.
+    run: Run,
+    turns: Box<[Turn]>,
+    taken: usize,
+    planned: usize,
+    due_frames: Box<[DueFrame]>,
+    time_order: TimeOrder,
+    vectors: Vectors,
 }
 
 impl Schedule {
     pub fn new(trial: &Trial, port: PortId) -> Self {
-        Self::of_streams(trial, &Vec::from_iter(trial.streams_from(port).map(|(id, _)| id)))
+        Self::of_streams(
+            trial,
+            &Vec::from_iter(trial.streams_from(port).map(|(id, _)| id)),
+            Share::ALL,
+            Vectors::detect(),
+        )
     }
 
-    /// Of some streams of one port, in the order of `send`.
-    pub(super) fn of_streams(trial: &Trial, streams: &[StreamId]) -> Self {
-        let lanes: Box<[Lane]> = streams.iter().map(|&id| Lane::new(id, trial.stream(id))).collect();
-        let order = Tournament::new(lanes.iter().map(Lane::due));
+    /// Of some streams of one port, in the order of `send`, and of one share of the shareable replays among them.
+    pub(super) fn of_streams(trial: &Trial, streams: &[StreamId], share: Share, vectors: Vectors) -> Self {
+        let lane = |(number, &id)| Lane::new(number as u16, id, trial.stream(id), share);
+        let lanes: Box<[Lane]> = streams.iter().enumerate().map(lane).collect();
+        let dues: Box<[Picos]> = lanes.iter().map(Lane::due).collect();
         let byte_time = streams.first().map_or(0, |&id| trial.port(trial.stream(id).from).speed.byte_time().fine());
-        Self { lanes, first: order.winner(), order, link_free: 0, byte_time }
-    }
-
-    #[inline]
-    fn fine_start(&self) -> Fine {
-        self.lanes.get(self.first).map_or(FINISHED, |lane| lane.due.max(self.link_free))
+        let frames = streams.iter().fold(0u64, |frames, &id| frames.saturating_add(trial.stream(id).count));
+        let room = frames.min(2 * large_batch(lanes.len()) as u64) as usize;
+        Self {
+            first_due: dues.iter().copied().min().unwrap_or(Picos::NEVER),
+            lanes,
+            dues,
+            link_free: 0,
+            byte_time,
+            mean_gap: 1,
+            expects_run: true,
+            run: Run::default(),
+            turns: vec![Turn::default(); room].into(),
+            taken: 0,
+            planned: 0,
+            due_frames: vec![DueFrame::default(); room].into(),
+            time_order: TimeOrder::default(),
+            vectors,
+        }
     }
 
     /// When the next frame starts; [`Picos::NEVER`] after the last.
     #[inline]
     pub fn next_start(&self) -> Picos {
-        Picos::from_fine(self.fine_start())
+        match self.turns[self.taken..self.planned].first() {
+            Some(turn) => turn.start,
+            None if self.run.count > 0 => Picos::from_fine(self.run.start),
+            None => self.first_due.max(Picos::from_fine(self.link_free)),
+        }
     }
 
     /// How many frames of each lane have been taken.
-    pub(super) fn taken(&self) -> impl Iterator<Item = (StreamId, u64)> {
-        self.lanes.iter().map(|lane| (lane.stream, lane.next))
-    }
-
-    /// Fills `turns` with the next frames that start by `until`, and returns how many there were.
-    #[inline]
-    pub(super) fn take_turns(&mut self, until: Picos, turns: &mut [Turn]) -> usize {
-        by_depth!(self.take_turns_at(until, turns))
-    }
-
-    #[inline(never)]
-    fn take_turns_at<const DEPTH: usize>(&mut self, until: Picos, turns: &mut [Turn]) -> usize {
-        let (lanes, mut first, mut link_free, mut taken) = (&mut self.lanes[..], self.first, self.link_free, 0);
-        while let (Some(turn), Some(lane)) = (turns.get_mut(taken), lanes.get_mut(first)) {
-            let fine_start = select_unpredictable(lane.due < link_free, link_free, lane.due);
-            let start = Picos::from_fine(fine_start);
-            if start > until {
-                break;
-            }
-            let frame = ScheduledFrame { stream: lane.stream, index: lane.next, size: lane.size, start };
-            link_free = fine_start + wire_time(self.byte_time, frame.size);
-            lane.advance(1);
-            let (number, due) = (first, lane.due());
-            first = self.order.rematch::<DEPTH, _>(number, due, || lanes.iter().map(Lane::due));
-            *turn = Turn { frame, lane: number as u32 };
-            taken += 1;
+    pub(super) fn taken(&self) -> Vec<(StreamId, u64)> {
+        let mut taken: Vec<_> = self.lanes.iter().map(|lane| (lane.stream, lane.given())).collect();
+        if self.run.count > 0 {
+            taken[usize::from(self.run.lane)].1 -= self.run.count;
         }
-        (self.first, self.link_free) = (first, link_free);
+        for turn in &self.turns[self.taken..self.planned] {
+            taken[usize::from(turn.lane)].1 -= 1;
+        }
         taken
     }
 
-    fn rematch<const DEPTH: usize>(&mut self) -> usize {
-        self.order.rematch::<DEPTH, _>(self.first, self.lanes[self.first].due(), || self.lanes.iter().map(Lane::due))
+    /// Whether there are frames to come, and none of them is planned.
+    #[inline]
+    pub(super) fn needs_planning(&self) -> bool {
+        self.run.count == 0 && self.taken == self.planned && self.first_due != Picos::NEVER
     }
 
-    /// The next frame, and with it those of its stream that follow it by `until`, up to `most` in all.
-    pub(super) fn take_run(&mut self, until: Picos, most: u64) -> Run {
-        let lane = &self.lanes[self.first];
-        let mut run = Run {
-            lane: self.first,
+    /// Takes up to `most` planned frames that start by `until`. There must be at least one.
+    #[inline(always)]
+    pub(super) fn take_due(&mut self, until: Picos, most: usize) -> Taken<'_> {
+        if self.run.count > 0 {
+            return Taken::Run(self.run.split_off(until, most as u64));
+        }
+        let planned = &self.turns[self.taken..self.planned];
+        let mut turns = &planned[..most.min(planned.len())];
+        if turns.last().is_some_and(|last| last.start > until) {
+            turns = &turns[..turns.partition_point(|turn| turn.start <= until)];
+        }
+        self.taken += turns.len();
+        Taken::Turns(turns)
+    }
+
+    /// The last so many turns that were taken.
+    pub(super) fn last_turns(&self, count: usize) -> &[Turn] {
+        &self.turns[self.taken - count..self.taken]
+    }
+
+    /// Plans the next batch, when it [needs planning](Self::needs_planning). It is larger if much is due by `now`.
+    #[inline(never)]
+    pub(super) fn plan(&mut self, now: Picos) {
+        self.planned = 0;
+        self.taken = 0;
+        if !(self.expects_run && self.plan_run()) {
+            self.vectors.run(
+                self,
+                #[inline(always)]
+                |schedule| schedule.plan_batch(now),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn plan_batch(&mut self, now: Picos) {
+        let [short, long] =
+            [SMALL_BATCH, large_batch(self.lanes.len())].map(|frames| self.mean_gap.saturating_mul(frames as u64));
+        let mut span = now.0.saturating_sub(self.first_due.0).clamp(short, long).min(LONGEST_SPAN);
+        let first = self.first_due;
+        let listed = loop {
+            match self.list_due(Picos(first.0.saturating_add(span))) {
+                Ok(listed) => break listed,
+                // Frames that are all due together are listed in their order, so the batch may end anywhere.
+                Err(listed) if span == 1 => break listed,
+                Err(listed) => span = self.take_back(listed),
+            }
+        };
+        self.first_due = self.dues.iter().copied().min().unwrap_or(Picos::NEVER);
+        self.mean_gap = ((self.first_due.0 - first.0) / listed as u64).max(1);
+
+        let frames = &self.due_frames[..listed];
+        self.expects_run = frames[0].lane == frames[listed - 1].lane;
+        let mut link_free = self.link_free;
+        let byte_time = self.byte_time;
+        let turns = &mut self.turns[..listed];
+        if self.expects_run {
+            for (turn, frame) in turns.iter_mut().zip(frames) {
+                *turn = place_on_link(frame, &mut link_free, byte_time);
+            }
+        } else {
+            for (turn, position) in turns.iter_mut().zip(self.time_order.of(frames, first, span)) {
+                *turn = place_on_link(&frames[position], &mut link_free, byte_time);
+            }
+        }
+        self.planned = listed;
+        self.link_free = link_free;
+    }
+
+    /// Lists the frames that are due before `horizon`, and returns how many they are. An error says that there are
+    /// too many, and how many were listed.
+    #[inline(always)]
+    fn list_due(&mut self, horizon: Picos) -> Result<usize, usize> {
+        let frames = &mut self.due_frames[..];
+        let mut listed = 0;
+        for (due, lane) in self.dues.iter_mut().zip(&mut self.lanes) {
+            if *due >= horizon {
+                continue;
+            }
+            let end = frames.len().min(listed + MOST_OF_A_LANE);
+            listed += lane.list_due(horizon, &mut frames[listed..end]);
+            *due = lane.due();
+            if *due < horizon {
+                return Err(listed);
+            }
+        }
+        Ok(listed)
+    }
+
+    /// Gives the listed frames back to their lanes, and returns a span in which far fewer are due.
+    #[cold]
+    fn take_back(&mut self, listed: usize) -> u64 {
+        let frames = &mut self.due_frames[..listed];
+        for of_lane in frames.chunk_by(|frame, next| frame.lane == next.lane) {
+            let number = usize::from(of_lane[0].lane);
+            self.lanes[number].take_back(&of_lane[0], of_lane.len() as u64);
+            self.dues[number] = self.lanes[number].due();
+        }
+        let (_, early, _) = frames.select_nth_unstable_by_key(listed / 8, |frame| frame.due);
+        (Picos::from_fine(early.due).0 - self.first_due.0).max(1)
+    }
+
+    /// Plans a run if the stream that is due first has enough frames before any other stream's. Returns whether it has.
+    fn plan_run(&mut self) -> bool {
+        let Some(number) = self.dues.iter().position(|&due| due == self.first_due) else { return false };
+        let [before, after] = [&self.dues[..number], &self.dues[number + 1..]]
+            .map(|dues| dues.iter().copied().min().unwrap_or(Picos::NEVER));
+        let lane = &mut self.lanes[number];
+        // It wins a tie with the lanes after it.
+        let count = lane.run_before(before.min(Picos(after.0.saturating_add(1))));
+        if count < SHORTEST_RUN.max(self.dues.len() as u64 / 8) {
+            return false;
+        }
+        self.run = Run {
+            lane: number as u16,
             stream: lane.stream,
             first: lane.next,
-            count: most.min(lane.longest_run()),
+            count,
             size: lane.size,
             due: lane.due,
             spacing: lane.spacing,
-            start: self.fine_start(),
+            start: lane.due.max(self.link_free),
             wire_time: wire_time(self.byte_time, lane.size),
         };
-        let rival = self.order.rival(run.lane);
-        let in_run = |offset: u64| {
-            let due = Picos::from_fine(run.due + run.spacing * Fine::from(offset));
-            Picos::from_fine(run.fine_start(offset)) <= until && self.order.key(run.lane, due) < rival
-        };
-        if !in_run(run.count - 1) {
-            run.count = (1..run.count).find(|&offset| !in_run(offset)).unwrap_or(run.count);
-        }
-        self.lanes[run.lane].advance(run.count);
-        self.first = by_depth!(self.rematch());
-        self.link_free = run.fine_start(run.count - 1) + run.wire_time;
-        run
+        self.link_free = self.run.fine_start(count - 1) + self.run.wire_time;
+        lane.skip_run(count);
+        self.dues[number] = lane.due();
+        self.first_due = lane.due().min(before).min(after);
+        true
     }
+
+    /// Plans some turns, which [`Self::next`] gives out one by one.
+    #[inline(never)]
+    fn plan_turns(&mut self) {
+        if self.needs_planning() {
+            self.plan(Picos::NEVER);
+        }
+        if self.run.count > 0 {
+            let run = self.run.split_off(Picos::NEVER, self.turns.len().min(SMALL_BATCH) as u64);
+            let turn =
+                |ScheduledFrame { stream, index, size, start }| Turn { index, start, size, stream, lane: run.lane };
+            for (place, frame) in self.turns.iter_mut().zip(run.frames()) {
+                *place = turn(frame);
+            }
+            self.planned = run.count as usize;
+            self.taken = 0;
+        }
+    }
+}
+
+/// How many frames a late sender plans at once.
+fn large_batch(lanes: usize) -> usize {
+    (FRAMES_OF_A_LANE * lanes).clamp(2 * SMALL_BATCH, LARGEST_BATCH)
+}
+
+#[inline(always)]
+fn place_on_link(frame: &DueFrame, link_free: &mut Fine, byte_time: Fine) -> Turn {
+    let &DueFrame { due, index, size, stream, lane } = frame;
+    let start = select_unpredictable(due < *link_free, *link_free, due);
+    *link_free = start + wire_time(byte_time, size);
+    Turn { index, start: Picos::from_fine(start), size, stream, lane }
 }
 
 #[inline]
@@ -269,7 +323,11 @@ impl Iterator for Schedule {
 
     #[inline]
     fn next(&mut self) -> Option<ScheduledFrame> {
-        let mut turn = [Turn::default()];
-        (self.take_turns(Picos::LAST, &mut turn) == 1).then_some(turn[0].frame)
+        if self.taken == self.planned {
+            self.plan_turns();
+        }
+        let turn = self.turns[..self.planned].get(self.taken)?;
+        self.taken += 1;
+        Some(turn.frame())
     }
 }

@@ -2,27 +2,28 @@
 
 use trafspec_wire::FRAME_OVERHEAD;
 use trafspec_wire::signature::{Stamp, TrialTag};
+use trafspec_wire::vectors::Vectors;
 
-use super::schedule::Turn;
+use super::run::Run;
+use super::schedule::{Taken, Turn};
+use super::send_log::BurstLog;
 use super::writer::Writer;
-use super::{FrameBuilder, Schedule, ScheduledFrame, SendLog, SentFrame};
+use super::{Schedule, ScheduledFrame, SendLog};
 use crate::program::PortId;
+use crate::replay::Share;
 use crate::trial::{StreamId, Trial};
 use crate::units::{Nanos, Picos};
 
-/// Frames of several streams are scheduled so many at a time, and then written.
-const TURNS: usize = 64;
-/// How many turns ahead a stream is fetched from memory.
-const LOOKAHEAD: usize = 4;
-/// Looking for a run costs more than a turn, and pays only for so many frames.
-const SHORTEST_RUN: usize = 4;
+/// So many streams do not fit in the nearest cache.
+const CROWD: usize = 128;
 
 /// Where frames go.
 pub trait Burst {
     /// The departure time to sign, for a frame that is planned to start at `planned`. A driver gives its clock reading.
+    /// It never goes back as `planned` goes on.
     fn departure_time(&self, planned: Picos) -> Nanos;
 
-    /// Adds a frame of `len` bytes, and gives the buffer for it, which must be at least `len + SLACK` long.
+    /// Adds a frame of `len` bytes, and gives the buffer for it, which must be at least [`super::buffer_len`] long.
     /// The frame is complete by the next call, or when `fill` returns.
     fn push(&mut self, departure: ScheduledFrame, len: usize) -> &mut [u8];
 }
@@ -37,9 +38,8 @@ pub struct Filled {
 
 impl Filled {
     #[inline]
-    fn add(&mut self, frames: u64, sizes: u64) {
-        self.frames += frames as usize;
-        self.wire_bytes += sizes + frames * FRAME_OVERHEAD as u64;
+    fn new(frames: u64, sizes: u64) -> Self {
+        Self { frames: frames as usize, wire_bytes: sizes + frames * FRAME_OVERHEAD as u64 }
     }
 }
 
@@ -47,7 +47,7 @@ impl Filled {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offered {
     pub stream: StreamId,
-    /// Always the first so many.
+    /// Always the first so many, or of a replay that queues share, the first so many of one share.
     pub frames: u64,
     /// How long after its planned start the last of them left.
     pub lateness: Nanos,
@@ -56,33 +56,57 @@ pub struct Offered {
 pub struct Sender {
     schedule: Schedule,
     writers: Box<[Writer]>,
-    /// For each lane: when its last frame was planned to start, and when it left.
-    last: Box<[(Picos, Nanos)]>,
+    /// Such streams get a loop of their own, which has more registers to spare.
+    all_have_strides: bool,
     tag: TrialTag,
-    log: Option<SendLog>,
-    unsigned: Vec<SentFrame>,
-    /// The last burst, as first index, lane and count.
-    burst: Vec<(u64, u32, u32)>,
-    turns: Box<[Turn; TURNS]>,
-    /// One stream has had the last few turns, so its next frames are likely to follow each other.
-    is_on_a_run: bool,
+    vectors: Vectors,
+    /// This is set only if a stream is unsigned, and somebody listens.
+    log: Option<BurstLog>,
+    last_burst: LastBurst,
     /// The lane of each frame that was written and never sent.
-    given_up: Vec<usize>,
+    given_up: Vec<u16>,
+}
+
+enum LastBurst {
+    Run {
+        lane: u16,
+        first: u64,
+        count: u64,
+    },
+    /// These are the last so many turns that the schedule gave.
+    Turns(usize),
 }
 
 impl Sender {
     /// `log` hears of frames that have no signature; an export needs none.
     pub fn new(trial: &Trial, port: PortId, tag: TrialTag, log: Option<SendLog>) -> Self {
-        Self::of_streams(trial, &Vec::from_iter(trial.streams_from(port).map(|(id, _)| id)), tag, log)
+        let streams = Vec::from_iter(trial.streams_from(port).map(|(id, _)| id));
+        Self::of_streams(trial, &streams, Share::ALL, tag, log, Vectors::detect())
     }
 
-    /// Of some streams of one port, in the order of `send`.
-    pub fn of_streams(trial: &Trial, streams: &[StreamId], tag: TrialTag, log: Option<SendLog>) -> Self {
-        let writer = |&id| Writer::new(FrameBuilder::in_trial(id, trial.stream(id), tag));
-        let (writers, last) = (streams.iter().map(writer).collect(), vec![Default::default(); streams.len()].into());
-        let (unsigned, burst, given_up) = Default::default();
-        let (schedule, turns) = (Schedule::of_streams(trial, streams), Box::new([Turn::default(); TURNS]));
-        Self { schedule, writers, last, tag, log, unsigned, burst, turns, is_on_a_run: false, given_up }
+    /// Sends some streams of one port, given in the order of `send`, and one share of the
+    /// [shareable replays](crate::trial::Stream::is_shareable_replay) among them.
+    pub fn of_streams(
+        trial: &Trial,
+        streams: &[StreamId],
+        share: Share,
+        tag: TrialTag,
+        log: Option<SendLog>,
+        vectors: Vectors,
+    ) -> Self {
+        let writers: Box<[_]> = streams.iter().map(|&id| Writer::new(id, trial.stream(id), tag, vectors)).collect();
+        let mut sender = Self {
+            schedule: Schedule::of_streams(trial, streams, share, vectors),
+            all_have_strides: writers.iter().all(Writer::has_stride),
+            writers,
+            tag,
+            vectors,
+            log: log.and_then(|log| BurstLog::new(log, trial, streams)),
+            last_burst: LastBurst::Turns(0),
+            given_up: Vec::new(),
+        };
+        sender.plan_ahead(Picos(0));
+        sender
     }
 
     /// When the next frame is planned to start; [`Picos::NEVER`] after the last.
@@ -91,88 +115,160 @@ impl Sender {
         self.schedule.next_start()
     }
 
+    /// Plans the next batch of frames, if the last is used up, and returns whether it did. This ends the last burst.
+    ///
+    /// [`Self::fill`] does so too. But a driver calls this before it reads the clock, or planning would pass for latency.
+    #[inline]
+    pub fn plan_ahead(&mut self, now: Picos) -> bool {
+        let is_needed = self.schedule.needs_planning();
+        if is_needed {
+            self.last_burst = LastBurst::Turns(0);
+            self.schedule.plan(now);
+        }
+        is_needed
+    }
+
     /// Writes, in order, up to `most` frames that are planned to start no later than `until`, and counts them as sent.
+    /// It stops at the end of a batch, but writes at least one frame if one is due.
     #[inline]
     pub fn fill(&mut self, until: Picos, most: usize, burst: &mut impl Burst) -> Filled {
-        let (mut filled, until) = (Filled::default(), until.min(Picos::LAST));
-        self.burst.clear();
-        while filled.frames < most && self.schedule.next_start() <= until {
-            match self.is_on_a_run {
-                true => self.fill_run(until, most, burst, &mut filled),
-                false => self.fill_turns(until, most, burst, &mut filled),
-            }
+        let until = until.min(Picos::LAST);
+        if most == 0 || self.next_start() > until {
+            self.last_burst = LastBurst::Turns(0);
+            return Filled::default();
         }
-        if let (Some(log), false) = (&self.log, self.unsigned.is_empty()) {
-            log.record(self.unsigned.drain(..));
+        self.plan_ahead(until);
+        let Self { writers, tag, vectors, .. } = self;
+        let filled = match self.schedule.take_due(until, most) {
+            Taken::Run(run) => {
+                self.last_burst = LastBurst::Run { lane: run.lane, first: run.first, count: run.count };
+                let writer = &mut writers[usize::from(run.lane)];
+                vectors.run(
+                    burst,
+                    #[inline(always)]
+                    |burst| write_run(writer, run, *tag, burst),
+                );
+                if let Some(log) = self.log.as_mut().filter(|_| !writer.head.is_signed) {
+                    run.frames().for_each(|frame| log.note(run.lane, frame.index, burst.departure_time(frame.start)));
+                }
+                Filled::new(run.count, run.count * u64::from(run.size))
+            }
+            Taken::Turns(turns) => {
+                self.last_burst = LastBurst::Turns(turns.len());
+                let sizes = if let [only] = &mut writers[..]
+                    && only.is_replay()
+                {
+                    only.lateness = lateness(turns[turns.len() - 1].start, burst);
+                    vectors.run(
+                        burst,
+                        #[inline(always)]
+                        |burst| only.write_replay(turns, burst),
+                    )
+                } else if self.all_have_strides {
+                    write_turns::<true>(writers, turns, *tag, *vectors, burst)
+                } else {
+                    write_turns::<false>(writers, turns, *tag, *vectors, burst)
+                };
+                if let Some(log) = &mut self.log {
+                    log_turns(log, turns, burst);
+                }
+                Filled::new(turns.len() as u64, sizes)
+            }
+        };
+        if let Some(log) = &mut self.log {
+            log.finish_burst();
         }
         filled
     }
 
-    #[inline(never)]
-    fn fill_turns(&mut self, until: Picos, most: usize, burst: &mut impl Burst, filled: &mut Filled) {
-        let taken = self.schedule.take_turns(until, &mut self.turns[..TURNS.min(most - filled.frames)]);
-        let (turns, tag, is_logged) = (&self.turns[..taken], self.tag, self.log.is_some());
-        let is_crowded = self.writers.len() > TURNS;
-        self.burst.extend(turns.iter().map(|turn| (turn.frame.index, turn.lane, 1)));
-        filled.add(taken as u64, turns.iter().map(|turn| u64::from(turn.frame.size)).sum());
-        for (at, &Turn { frame, lane }) in turns.iter().enumerate() {
-            if is_crowded && let Some(soon) = self.writers.get(self.turns[(at + LOOKAHEAD) % TURNS].lane as usize) {
-                soon.prefetch();
-            }
-            let (writer, left) = (&mut self.writers[lane as usize], burst.departure_time(frame.start));
-            self.last[lane as usize] = (frame.start, left);
-            if !writer.head.is_signed && is_logged {
-                self.unsigned.push(SentFrame { stream: frame.stream, index: frame.index, at: left });
-            }
-            writer.write_one(frame, tag, burst);
-        }
-        self.is_on_a_run =
-            taken >= SHORTEST_RUN && turns[taken / 2..].windows(2).all(|pair| pair[0].lane == pair[1].lane);
-    }
-
-    #[inline(never)]
-    fn fill_run(&mut self, until: Picos, most: usize, burst: &mut impl Burst, filled: &mut Filled) {
-        let run = self.schedule.take_run(until, (most - filled.frames).min(u32::MAX as usize) as u64);
-        let (writer, last) = (&mut self.writers[run.lane], run.departure(run.count - 1).start);
-        writer.write_run(&run, self.tag, burst);
-        self.last[run.lane] = (last, burst.departure_time(last));
-        if !writer.head.is_signed && self.log.is_some() {
-            self.unsigned.extend(run.departures().map(|frame| SentFrame {
-                stream: frame.stream,
-                index: frame.index,
-                at: burst.departure_time(frame.start),
-            }));
-        }
-        self.burst.push((run.first, run.lane as u32, run.count as u32));
-        filled.add(run.count, run.count * u64::from(run.size));
-        self.is_on_a_run = run.count >= SHORTEST_RUN as u64 || filled.frames == most;
-    }
-
-    fn last_burst(&self) -> impl Iterator<Item = (usize, u64)> {
-        let frames = |&(first, lane, count): &(u64, u32, u32)| {
-            (first..).take(count as usize).map(move |index| (lane as usize, index))
+    /// The lane and the index of each frame of the last burst.
+    fn last_frames(&self) -> impl Iterator<Item = (u16, u64)> {
+        let (lane, indices, turns) = match self.last_burst {
+            LastBurst::Run { lane, first, count } => (lane, first..first + count, 0),
+            LastBurst::Turns(count) => (0, 0..0, count),
         };
-        self.burst.iter().flat_map(frames)
+        let turns = self.schedule.last_turns(turns).iter().map(|turn| (turn.lane, turn.index));
+        indices.map(move |index| (lane, index)).chain(turns)
     }
 
     /// Signs the frames of the last burst from number `first` on with a new time, because the device did not take them.
     pub fn restamp<'a>(&self, first: usize, frames: impl Iterator<Item = &'a mut [u8]>, departure: Nanos) {
         let stamp = Stamp::new(self.tag, departure.0);
-        for ((lane, index), frame) in self.last_burst().skip(first).zip(frames) {
-            self.writers[lane].head.sign(index, stamp, frame);
+        for ((lane, index), frame) in self.last_frames().skip(first).zip(frames) {
+            self.writers[usize::from(lane)].head.sign(index, stamp, frame);
         }
     }
 
     /// Counts only the first `taken` frames of the last burst as sent. Do not call [`Self::fill`] afterwards.
     pub fn give_up(&mut self, taken: usize) {
-        self.given_up = self.last_burst().skip(taken).map(|(lane, _)| lane).collect();
+        self.given_up = self.last_frames().skip(taken).map(|(lane, _)| lane).collect();
     }
 
     pub fn offered(&self) -> impl Iterator<Item = Offered> {
-        self.schedule.taken().zip(&self.last).enumerate().map(|(number, ((stream, taken), (planned, left)))| Offered {
+        let mut taken = self.schedule.taken();
+        for &lane in &self.given_up {
+            taken[usize::from(lane)].1 -= 1;
+        }
+        taken.into_iter().zip(&self.writers).map(|((stream, frames), writer)| Offered {
             stream,
-            frames: taken - self.given_up.iter().filter(|&&lane| lane == number).count() as u64,
-            lateness: Nanos(left.0.saturating_sub(planned.nanos().0)),
+            frames,
+            // The clock reads whole nanoseconds, so the planned start is rounded down.
+            lateness: Picos(writer.lateness.saturating_add(999)).nanos(),
         })
+    }
+}
+
+#[inline(always)]
+fn lateness(planned: Picos, burst: &impl Burst) -> u64 {
+    burst.departure_time(planned).picos().0.saturating_sub(planned.0)
+}
+
+#[inline(always)]
+fn write_run(writer: &mut Writer, run: Run, tag: TrialTag, burst: &mut impl Burst) {
+    writer.write_run(run, tag, burst);
+    writer.lateness = lateness(run.start_of(run.count - 1), burst);
+}
+
+/// Returns the sum of the frames' sizes.
+#[inline(always)]
+fn write_turns<const ALL_HAVE_STRIDES: bool>(
+    writers: &mut [Writer],
+    turns: &[Turn],
+    tag: TrialTag,
+    vectors: Vectors,
+    burst: &mut impl Burst,
+) -> u64 {
+    vectors.run(
+        burst,
+        #[inline(always)]
+        move |burst| {
+            let mut sizes = 0;
+            if ALL_HAVE_STRIDES && writers.len() > CROWD {
+                turns.iter().for_each(|turn| writers[usize::from(turn.lane)].prefetch());
+            }
+            for &turn in turns {
+                let writer = &mut writers[usize::from(turn.lane)];
+                writer.lateness = lateness(turn.start, burst);
+                if ALL_HAVE_STRIDES {
+                    writer.write_by_stride(turn.frame(), tag, burst);
+                } else {
+                    writer.write_one(turn.frame(), tag, burst);
+                }
+                sizes += u64::from(turn.size);
+            }
+            sizes
+        },
+    )
+}
+
+#[inline(never)]
+fn log_turns(log: &mut BurstLog, turns: &[Turn], burst: &impl Burst) {
+    let (Some(first), Some(last)) = (turns.first(), turns.last()) else { return };
+    let at = burst.departure_time(first.start);
+    if at == burst.departure_time(last.start) {
+        return log.note_together(turns.iter().map(|turn| (turn.lane, turn.index)), at);
+    }
+    for turn in turns {
+        log.note(turn.lane, turn.index, burst.departure_time(turn.start));
     }
 }

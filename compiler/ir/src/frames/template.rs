@@ -8,6 +8,34 @@ use crate::trial::StreamId;
 pub const SLACK: usize = BLOCK + 4;
 const BLOCK: usize = 64;
 
+/// The start of a buffer. A word at any one-byte offset lies within it, so storing one needs no check.
+pub(super) type Front = [u8; 256 + 4];
+
+/// How long a buffer must be for a sender to write a frame of `len` bytes in it.
+#[inline]
+pub const fn buffer_len(len: usize) -> usize {
+    if len + SLACK < size_of::<Front>() { size_of::<Front>() } else { len + SLACK }
+}
+
+#[inline(always)]
+pub(super) fn front_of(buffer: &mut [u8]) -> &mut Front {
+    buffer.first_chunk_mut().expect("a buffer is at least `buffer_len` long")
+}
+
+/// Copies the first `len` bytes. A short frame is copied as one block, which takes no call.
+#[inline(always)]
+pub(super) fn copy_frame(bytes: &[u8], len: usize, out: &mut [u8]) {
+    match bytes.first_chunk::<BLOCK>() {
+        Some(block) if len <= BLOCK => out[..BLOCK].copy_from_slice(block),
+        _ => out[..len].copy_from_slice(&bytes[..len]),
+    }
+}
+
+#[inline(always)]
+pub(super) fn put<const N: usize>(out: &mut [u8], at: impl Into<usize>, bytes: [u8; N]) {
+    out[at.into()..][..N].copy_from_slice(&bytes);
+}
+
 pub(super) struct Template {
     pub head: Head,
     rest: Box<[[u8; BLOCK]]>,
@@ -37,6 +65,10 @@ impl Template {
         }
     }
 
+    pub fn bytes(&self) -> Vec<u8> {
+        [&self.head.bytes, self.rest.as_flattened()].concat()
+    }
+
     /// `head` is its own, or a copy that lies nearer to hand.
     #[inline(always)]
     pub fn copy_to(&self, head: &Head, out: &mut [u8]) {
@@ -57,7 +89,8 @@ impl Head {
     /// Writes the signature at the end of `frame`, if the stream has one. No checksum depends on what it says.
     #[inline(always)]
     pub fn sign(&self, index: u64, stamp: Stamp, frame: &mut [u8]) {
-        if let (true, Some(out)) = (self.is_signed, frame.last_chunk_mut()) {
+        if self.is_signed {
+            let out = frame.last_chunk_mut().expect("a signed frame has room for its signature");
             stamp.sign(self.stream.0, index as u32, out);
         }
     }

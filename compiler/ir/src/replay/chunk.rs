@@ -31,6 +31,8 @@ pub(super) struct Entry {
     pub made_header: bool,
     /// It is an IP packet to a multicast group or to everyone.
     pub is_ip_to_group: bool,
+    /// This decides which queue sends it, if several share the replay.
+    pub pair_hash: u8,
 }
 
 impl Entry {

@@ -10,6 +10,7 @@ use trafspec_wire::{FCS_LEN, MAX_FRAME, MacAddr, Protocol, dissect};
 use super::chunk::{self, Chunk, Entry, Marking, Position};
 use super::clock::Clock;
 use super::macs;
+use super::share::pair_hash;
 use super::sides::{SideFinder, Sides};
 use crate::program::{Cut, Side, Split};
 
@@ -127,6 +128,7 @@ impl Cursor {
             marking: marking(frame.bytes),
             made_header: frame.made_header,
             is_ip_to_group: false,
+            pair_hash: pair_hash(frame.bytes),
         };
         self.reached.frames += 1;
         self.reached.bytes += u64::from(entry.size());

@@ -58,7 +58,7 @@ struct ChunkSummary {
 }
 
 enum Store {
-    Preloaded(Vec<Chunk>),
+    Preloaded(Vec<Arc<Chunk>>),
     Streamed(Mutex<Cache>),
 }
 
@@ -137,7 +137,7 @@ impl ReplayFile {
             });
             stats.add(&chunk);
             memory += chunk.memory();
-            chunks.push(chunk);
+            chunks.push(Arc::new(chunk));
             if memory > PRELOADED {
                 chunks.clear();
             }
@@ -169,6 +169,13 @@ impl ReplayFile {
         }
     }
 
+    pub(super) fn chunk(&self, number: usize) -> Arc<Chunk> {
+        match &self.store {
+            Store::Preloaded(chunks) => chunks[number].clone(),
+            Store::Streamed(cache) => self.cached(cache, number),
+        }
+    }
+
     fn cached(&self, cache: &Mutex<Cache>, number: usize) -> Arc<Chunk> {
         let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(chunk) = cache.chunks.get(&number) {
@@ -179,7 +186,15 @@ impl ReplayFile {
             self.failure.get_or_init(|| format!("{file} could not be read to its end: {cause}"));
             // Senders stop at the failure; this only lets those who ask on their way there get an answer.
             let (position, len) = (self.summaries[number].position, 60);
-            let entry = Entry { position, start: 0, len, marking: None, made_header: false, is_ip_to_group: false };
+            let entry = Entry {
+                position,
+                start: 0,
+                len,
+                marking: None,
+                made_header: false,
+                is_ip_to_group: false,
+                pair_hash: 0,
+            };
             Chunk { entries: vec![entry; chunk::FRAMES as usize], bytes: vec![0; len.into()] }
         }));
         while cache.memory > CACHED

@@ -6,10 +6,14 @@ mod cursor;
 mod file;
 mod macs;
 mod playback;
+mod playhead;
 mod rewrite;
+mod share;
 mod sides;
 
 pub(crate) use cursor::Selection;
 pub use file::ReplayFile;
 pub use playback::Playback;
 pub(crate) use playback::{PlaybackRate, Timing};
+pub(crate) use playhead::Playhead;
+pub use share::Share;

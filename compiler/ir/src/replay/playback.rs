@@ -1,6 +1,7 @@
 //! A replay file as one stream plays it: with its pace and its rewriting.
 
 use std::collections::BTreeSet;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use trafspec_wire::Protocol;
@@ -8,7 +9,7 @@ use trafspec_wire::signature::TrialTag;
 
 use super::chunk::{Entry, Marking, Position};
 use super::rewrite::Rewrite;
-use super::{ReplayFile, macs};
+use super::{Playhead, ReplayFile, Share, macs};
 use crate::program::{Generator, Layer, Pace};
 use crate::units::{Exact, FinePicos, Nanos, Time};
 use crate::values::Values;
@@ -46,6 +47,8 @@ pub struct Playback {
     pub(crate) is_even: bool,
     rewrite: Rewrite,
     readdress: bool,
+    /// Some frame may be sent otherwise than it was captured.
+    changes_frames: bool,
     rewrites_ip_destination: bool,
     rewrites_destination_mac: bool,
     /// The DSCP that the rewrite sets in IPv4, and the one that it sets in IPv6.
@@ -54,24 +57,56 @@ pub struct Playback {
 
 /// A playback's due times, in the scheduler's numbers.
 pub(crate) struct Timing {
-    file: Arc<ReplayFile>,
+    playhead: Playhead,
+    share: Share,
     start: FinePicos,
-    /// The time for each nanosecond, frame and byte of the capture.
+    /// The time for each nanosecond, frame and byte of the capture. Either the first is 0, or the others are.
     rate: [FinePicos; 3],
     period: FinePicos,
 }
 
 impl Timing {
-    fn time(&self, Position { nanos, frames, bytes }: Position) -> FinePicos {
-        let parts = self.rate.iter().zip([nanos, frames, bytes]);
-        parts.fold(0, |time, (each, count)| time.saturating_add(each.saturating_mul(count.into())))
-    }
-
-    /// When a frame is due, or `None` once the file has failed.
-    pub fn due(&self, index: u64) -> Option<FinePicos> {
-        let (round, number) = self.file.locate(index);
-        let within = self.time(self.file.with_frame(number, |entry, _| entry.position));
-        self.file.failure().is_none().then(|| self.start + self.period * FinePicos::from(round) + within)
+    /// Visits its share of these frames in order, with each one's index, due time and size, until `visit` breaks.
+    /// Returns `None` if they ran out first, or the file has failed.
+    #[inline(always)]
+    pub fn walk<T>(
+        &mut self,
+        mut indices: Range<u64>,
+        mut visit: impl FnMut(u64, FinePicos, u32) -> ControlFlow<T>,
+    ) -> Option<T> {
+        let [per_nanosecond, per_frame, per_byte] = self.rate;
+        while !indices.is_empty() {
+            self.playhead.at(indices.start);
+            if self.playhead.has_failed() {
+                return None;
+            }
+            let (round, _, entries) = self.playhead.at(indices.start);
+            let round_start = self.start + self.period * FinePicos::from(round);
+            let count = entries
+                .len()
+                .min(u64::BITS as usize)
+                .min((indices.end - indices.start).try_into().unwrap_or(usize::MAX));
+            let mut own = self.share.among(&entries[..count]);
+            while own != 0 {
+                let offset = own.trailing_zeros() as usize;
+                own &= own - 1;
+                let entry = &entries[offset];
+                // A frame that is sent is due within the longest trial, so this cannot overflow.
+                let within = if per_nanosecond != 0 {
+                    per_nanosecond * FinePicos::from(entry.position.nanos)
+                } else {
+                    per_frame * FinePicos::from(entry.position.frames)
+                        + per_byte * FinePicos::from(entry.position.bytes)
+                };
+                if let ControlFlow::Break(result) =
+                    visit(indices.start + offset as u64, round_start + within, entry.size())
+                {
+                    return Some(result);
+                }
+            }
+            indices.start += count as u64;
+        }
+        None
     }
 }
 
@@ -84,10 +119,21 @@ impl Playback {
         // One side of a split has gaps where the other side's frames are.
         let has_all_frames = file.stats.frames == file.stats.period.frames;
         let is_even = rate.per_nanosecond == Time::ZERO && has_all_frames;
+        let changes_frames = readdress || file.stats.has_made_headers || !rewrite.is_empty();
         let rewrite = Rewrite::new(rewrite);
         let rewrites_ip_destination = rewrite.sets(Protocol::Ipv4, "dst") || rewrite.sets(Protocol::Ipv6, "dst");
         let rewrites_destination_mac = rewrite.sets(Protocol::Eth, "dst");
-        Self { file, rate, is_even, rewrite, readdress, rewrites_ip_destination, rewrites_destination_mac, dscp }
+        Self {
+            file,
+            rate,
+            is_even,
+            rewrite,
+            readdress,
+            changes_frames,
+            rewrites_ip_destination,
+            rewrites_destination_mac,
+            dscp,
+        }
     }
 
     /// Whether some frame may get the destination MAC that a stream would have, which may be a gateway's.
@@ -97,11 +143,15 @@ impl Playback {
         !self.rewrites_destination_mac && (self.readdress || stats.has_made_headers || may_leave_a_group)
     }
 
-    pub(crate) fn timing(&self, start: Time) -> Timing {
+    pub(crate) fn timing(&self, start: Time, share: Share) -> Timing {
         let PlaybackRate { per_nanosecond, per_frame, per_byte } = self.rate;
         let rate = [per_nanosecond, per_frame, per_byte].map(Time::fine);
-        let timing = Timing { file: self.file.clone(), start: start.fine(), rate, period: 0 };
-        Timing { period: timing.time(self.file.stats.period), ..timing }
+        // A whole loop may be too long for the clock, if only its start is sent.
+        let Position { nanos, frames, bytes } = self.file.stats.period;
+        let parts = rate.iter().zip([nanos, frames, bytes]);
+        let period =
+            parts.fold(0, |time: FinePicos, (each, count)| time.saturating_add(each.saturating_mul(count.into())));
+        Timing { playhead: Playhead::new(self.file.clone()), share, start: start.fine(), rate, period }
     }
 
     fn period(&self) -> Time {
@@ -143,21 +193,55 @@ impl Playback {
     /// `stream_macs` are the destination and source that a stream would have.
     pub(crate) fn write(&self, index: u64, stream_macs: &[u8], out: &mut [u8]) {
         let (round, number) = self.file.locate(index);
-        self.file.with_frame(number, |entry, frame| {
-            // They differ only if the file has failed.
-            let Some(out) = out.get_mut(..frame.len()) else { return };
-            out.copy_from_slice(frame);
-            let is_readdressed = entry.made_header || self.readdress;
-            if is_readdressed {
-                let kept = if macs::has_group_mac(frame) { 6 } else { 0 };
-                out[kept..12].copy_from_slice(&stream_macs[kept..12]);
-            }
-            self.rewrite.apply(round, frame, out);
-            let mac_may_not_fit = self.rewrites_ip_destination || (is_readdressed && entry.is_ip_to_group);
-            if mac_may_not_fit && !self.rewrites_destination_mac {
-                macs::fit_destination(frame, out, is_readdressed, &stream_macs[..6]);
-            }
-        });
+        self.file.with_frame(number, |entry, frame| self.copy(round, entry, frame, stream_macs, out));
+    }
+
+    /// The same for a sender, which writes the frames in order. `buffer` is given the frame's length.
+    #[inline(always)]
+    pub(crate) fn write_next<'a>(
+        &self,
+        playhead: &mut Playhead,
+        index: u64,
+        stream_macs: &[u8],
+        buffer: impl FnOnce(usize) -> &'a mut [u8],
+    ) {
+        let (round, chunk, entries) = playhead.at(index);
+        let frame = chunk.frame(&entries[0]);
+        self.copy(round, &entries[0], frame, stream_macs, buffer(frame.len()));
+    }
+
+    /// Returns a function that gives frame `index` as it is captured, if it lies in the same chunk and loop as frame
+    /// `first` and is sent unchanged. It gives the frame's length, and the chunk's bytes from its start on.
+    #[inline(always)]
+    pub(crate) fn unchanged_near<'a>(
+        &self,
+        playhead: &'a mut Playhead,
+        first: u64,
+    ) -> impl Fn(u64) -> Option<(usize, &'a [u8])> + use<'a> {
+        let (_, chunk, entries) = playhead.at(first);
+        let bytes = &chunk.bytes[..];
+        let entries = if self.changes_frames { &[] } else { entries };
+        move |index| {
+            let entry = entries.get(index.wrapping_sub(first) as usize)?;
+            Some((entry.len.into(), &bytes[entry.start as usize..]))
+        }
+    }
+
+    #[inline(always)]
+    fn copy(&self, round: u64, entry: &Entry, frame: &[u8], stream_macs: &[u8], out: &mut [u8]) {
+        // They differ only if the file has failed.
+        let Some(out) = out.get_mut(..frame.len()) else { return };
+        out.copy_from_slice(frame);
+        let is_readdressed = entry.made_header || self.readdress;
+        if is_readdressed {
+            let kept = if macs::has_group_mac(frame) { 6 } else { 0 };
+            out[kept..12].copy_from_slice(&stream_macs[kept..12]);
+        }
+        self.rewrite.apply(round, frame, out);
+        let mac_may_not_fit = self.rewrites_ip_destination || (is_readdressed && entry.is_ip_to_group);
+        if mac_may_not_fit && !self.rewrites_destination_mac {
+            macs::fit_destination(frame, out, is_readdressed, &stream_macs[..6]);
+        }
     }
 
     pub(crate) fn dscp(&self, index: u64) -> Option<u8> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::program::{Generator, scramble};
 use crate::replay::ReplayFile;
 use crate::units::Exact;
+use crate::values::Divisor;
 
 /// Sizes are in bytes and count the FCS.
 #[derive(Clone, Debug)]
@@ -19,8 +20,8 @@ enum SizePattern {
     /// `length` sizes in turn, each `every` times.
     Round {
         sizes: Round,
-        length: u64,
-        every: u64,
+        length: Divisor,
+        every: Divisor,
     },
     /// Frames 2k and 2k+1 add up to `min + max`.
     Pairs {
@@ -62,18 +63,23 @@ impl Round {
 impl Sizes {
     /// The generator's values must be valid sizes.
     pub fn new(generator: Generator) -> Self {
+        let round = |sizes, length, every| SizePattern::Round {
+            sizes,
+            length: Divisor::new(length),
+            every: Divisor::new(every),
+        };
         let table = |sizes: &[u128], every| {
             let totals = sizes.iter().scan(0, |total, &size| {
                 *total += size as u64;
                 Some(*total)
             });
             let totals = std::iter::once(0).chain(totals).collect();
-            SizePattern::Round { sizes: Round::Table(totals), length: sizes.len() as u64, every }
+            round(Round::Table(totals), sizes.len() as u64, every)
         };
         let shape = match (generator.constant(), &generator) {
             (None, &Generator::Counter { start, step, count, every, down }) => {
                 let step = if down { -(step as i64) } else { step as i64 };
-                SizePattern::Round { sizes: Round::Ramp { start: start as i64, step }, length: count, every }
+                round(Round::Ramp { start: start as i64, step }, count, every)
             }
             (None, Generator::Cycle { values, every }) => table(values, *every),
             (None, Generator::Mix { values, weights }) => table(&Generator::mix_round(values, weights), 1),
@@ -115,7 +121,7 @@ impl Sizes {
     pub fn round(&self) -> u64 {
         match &self.shape {
             SizePattern::Fixed(_) => 1,
-            SizePattern::Round { length, every, .. } => length.saturating_mul(*every),
+            SizePattern::Round { length, every, .. } => length.get().saturating_mul(every.get()),
             SizePattern::Pairs { .. } => 2,
             SizePattern::Replayed(file) => file.stats.frames,
         }
@@ -125,7 +131,7 @@ impl Sizes {
     pub fn mean(&self) -> Exact {
         match &self.shape {
             SizePattern::Fixed(size) => (*size).into(),
-            SizePattern::Round { sizes, length, .. } => Exact::from(sizes.before(*length)) / Exact::from(*length),
+            SizePattern::Round { sizes, length, .. } => Exact::from(sizes.before(length.get())) / length.get().into(),
             SizePattern::Pairs { min, max, .. } => Exact::from(min + max) / Exact::from(2),
             SizePattern::Replayed(file) => Exact::from(file.stats.bytes) / file.stats.frames.into(),
         }
@@ -135,8 +141,7 @@ impl Sizes {
     pub fn at(&self, index: u64) -> u32 {
         match &self.shape {
             SizePattern::Fixed(size) => *size,
-            SizePattern::Round { sizes, length, every: 1 } => sizes.at(index % length) as u32,
-            SizePattern::Round { sizes, length, every } => sizes.at(index / every % length) as u32,
+            SizePattern::Round { sizes, length, every } => sizes.at(length.remainder(every.quotient(index))) as u32,
             SizePattern::Pairs { min, max, seed } => {
                 let draw = crate::values::draw(*seed, index / 2);
                 let above = ((u128::from(draw) * u128::from(max - min + 1)) >> 64) as u32;
@@ -151,8 +156,9 @@ impl Sizes {
         match &self.shape {
             SizePattern::Fixed(size) => count * u64::from(*size),
             SizePattern::Round { sizes, length, every } => {
+                let [length, every] = [length.get(), every.get()];
                 let (steps, position) = (count / every, count / every % length);
-                (steps / length * sizes.before(*length) + sizes.before(position)) * every
+                (steps / length * sizes.before(length) + sizes.before(position)) * every
                     + sizes.at(position) * (count % every)
             }
             SizePattern::Pairs { min, max, .. } => {

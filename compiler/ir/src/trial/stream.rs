@@ -148,6 +148,17 @@ impl Stream {
         fits
     }
 
+    /// Whether its frames may fall due in bursts of a length that only the capture knows.
+    pub fn has_captured_timing(&self) -> bool {
+        self.replay.as_ref().is_some_and(|playback| !playback.is_even)
+    }
+
+    /// Whether it is a replay that several queues may share. That loses the order between its conversations, so no
+    /// result may depend on the order.
+    pub fn is_shareable_replay(&self) -> bool {
+        self.replay.is_some() && !self.has_captured_timing() && self.to.ports().is_empty()
+    }
+
     pub fn is_empty_tcp(&self) -> bool {
         self.step.as_ref().is_some_and(|step| step.empty_tcp)
     }

@@ -9,11 +9,17 @@ pub(crate) fn draw(seed: u64, index: u64) -> u64 {
     scramble(seed.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }
 
-#[derive(Clone, Debug)]
-pub struct Values(Kind);
+/// The same draw, scaled to lie between 0 and `most`.
+#[inline]
+pub(super) fn draw_up_to(seed: u64, index: u64, most: u32) -> u32 {
+    ((u128::from(draw(seed, index)) * u128::from(u64::from(most) + 1)) >> 64) as u32
+}
 
 #[derive(Clone, Debug)]
-enum Kind {
+pub struct Values(pub(super) Kind);
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
     Constant(u128),
     Sequence {
         start: u32,
@@ -44,8 +50,8 @@ enum Kind {
 /// `(n / every) mod count`
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Wheel {
-    every: Divisor,
-    count: Divisor,
+    pub(super) every: Divisor,
+    pub(super) count: Divisor,
 }
 
 impl Wheel {
@@ -107,11 +113,10 @@ impl Values {
             }
             Kind::Table { values, wheel } => values[wheel.position(shuffled) as usize],
             Kind::Random { min, span, seed } => {
-                let bits = u128::from(draw(*seed, index));
                 min + if *span <= u32::MAX.into() {
-                    (bits * (span + 1)) >> 64
+                    draw_up_to(*seed, index, *span as u32).into()
                 } else {
-                    let wide = bits << 64 | u128::from(draw(!*seed, index));
+                    let wide = u128::from(draw(*seed, index)) << 64 | u128::from(draw(!*seed, index));
                     span.checked_add(1).map_or(wide, |count| wide % count)
                 }
             }

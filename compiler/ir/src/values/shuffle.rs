@@ -1,6 +1,9 @@
 //! A fixed pseudo-random order of `0..round`, with no table.
 
+use super::column::{Column, column};
 use super::divisor::Divisor;
+
+const MULTIPLIERS: [u64; 3] = [0x9e37_79b9_7f4a_7c15, 0xbf58_476d_1ce4_e5b9, 0x94d0_49bb_1331_11eb];
 
 /// The index at which a stream's periodic generators are taken for each frame.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +22,12 @@ impl Shuffle {
     #[inline]
     pub fn at(&self, index: u64) -> u64 {
         self.0.as_ref().map_or(index, |permutation| permutation.at(index))
+    }
+
+    /// Gives [`Self::at`] for the indices from `first` on, unless the order is sequential or its round is very long.
+    #[inline(always)]
+    pub(super) fn column(&self, first: u64) -> Option<Column> {
+        self.0.as_ref()?.column(first)
     }
 }
 
@@ -41,7 +50,7 @@ impl Permutation {
     fn at(&self, index: u64) -> u64 {
         let mut value = self.round.remainder(index);
         loop {
-            for odd in [0x9e37_79b9_7f4a_7c15_u64, 0xbf58_476d_1ce4_e5b9, 0x94d0_49bb_1331_11eb] {
+            for odd in MULTIPLIERS {
                 value = value.wrapping_mul(odd).wrapping_add(odd >> 7) & self.mask;
                 value ^= value >> self.shift;
             }
@@ -49,6 +58,27 @@ impl Permutation {
                 return value;
             }
         }
+    }
+
+    /// The mask keeps only low bits, and those of a product depend on no others, so 32-bit arithmetic gives the same.
+    #[inline(always)]
+    fn column(&self, first: u64) -> Option<Column> {
+        let divisor = self.round.narrow()?;
+        let round = self.round.get() as u32;
+        let step = |mut value: u32| {
+            for odd in MULTIPLIERS {
+                value = value.wrapping_mul(odd as u32).wrapping_add((odd >> 7) as u32) & self.mask as u32;
+                value ^= value >> self.shift;
+            }
+            value
+        };
+        let start = self.round.remainder(first) as u32;
+        let mut values = column(|row| step(divisor.remainder(start + row as u32)));
+        while values.iter().fold(0, |greatest, &value| value.max(greatest)) >= round {
+            let stepped = column(|row| step(values[row]));
+            values = column(|row| if values[row] < round { values[row] } else { stepped[row] });
+        }
+        Some(values)
     }
 }
 

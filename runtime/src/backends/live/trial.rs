@@ -10,6 +10,7 @@ use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
 use trafspec_wire::signature::TrialTag;
+use trafspec_wire::vectors::Vectors;
 
 use super::clock::Clock;
 use super::cores::Cores;
@@ -75,8 +76,8 @@ impl Run<'_> {
         }
 
         let shared = Shared::new(trial.settle.nanos(), sender_count, receiver_count);
-        let mut reply_order = ReplyOrder::of(&trial);
-        let mut senders: Vec<_> = (0..sender_count).map(|number| Sending::new(number, reply_order.take())).collect();
+        let reply_orders = ReplyOrder::for_senders(&trial, &assignment.senders_in_turn(&trial, sender_count));
+        let mut senders: Vec<_> = (0..).zip(reply_orders).map(|(number, order)| Sending::new(number, order)).collect();
         let mut receivers: Vec<_> =
             shards.into_iter().enumerate().map(|(number, shard)| Receiving::new(number, timestamps, shard)).collect();
         let tx_paths = port_queues.tx_paths.iter_mut().flatten();
@@ -196,7 +197,14 @@ impl Run<'_> {
             let mut links = LinkBudget::shared_by(queues.iter().filter(|queue| !queue.streams.is_empty()).count());
             pacers.extend(queues.iter().map(|queue| {
                 let link = queue.streams.first().and_then(|_| links.next())?;
-                let sender = Sender::of_streams(trial, &queue.streams, self.tag, Some(log.clone()));
+                let sender = Sender::of_streams(
+                    trial,
+                    &queue.streams,
+                    queue.share,
+                    self.tag,
+                    Some(log.clone()),
+                    Vectors::detect(),
+                );
                 Some(Pacer::new(sender, link, trial, PortId(port), self.tolerance))
             }));
         }

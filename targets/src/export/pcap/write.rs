@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::sync::mpsc;
 use std::thread;
 
-use trafspec_ir::frames::{Burst, SLACK, ScheduledFrame, Sender};
+use trafspec_ir::frames::{Burst, ScheduledFrame, Sender, buffer_len};
 use trafspec_ir::units::{Nanos, Picos};
 use trafspec_wire::capture::Encoder;
 use trafspec_wire::signature::TrialTag;
@@ -31,7 +31,7 @@ impl<E: Encoder> Burst for Records<E> {
 
     #[inline(always)]
     fn push(&mut self, departure: ScheduledFrame, len: usize) -> &mut [u8] {
-        self.encoder.push(self.interface, departure.start.nanos().0, len, SLACK)
+        self.encoder.push(self.interface, departure.start.nanos().0, len, buffer_len(len) - len)
     }
 }
 

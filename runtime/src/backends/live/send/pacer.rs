@@ -1,7 +1,9 @@
 //! Sends one queue's frames on time, and records how far it fell short.
 
 use std::io::{self, IoSliceMut};
+use std::iter::Zip;
 use std::ops::Range;
+use std::slice::IterMut;
 
 use trafspec_ir::frames::{Burst, ScheduledFrame, Sender};
 use trafspec_ir::lab::Tolerance;
@@ -15,9 +17,8 @@ use crate::backends::live::drivers::device::{BURST, Transmit};
 use crate::results::Stalls;
 
 struct Buffers<'a, 'b> {
-    buffers: &'a mut [IoSliceMut<'b>],
-    lengths: &'a mut [u16; BURST],
-    count: usize,
+    /// Each buffer that has no frame yet, with the place for its length.
+    unused: Zip<IterMut<'a, IoSliceMut<'b>>, IterMut<'a, u16>>,
     now: Nanos,
 }
 
@@ -29,10 +30,9 @@ impl Burst for Buffers<'_, '_> {
 
     #[inline]
     fn push(&mut self, _: ScheduledFrame, len: usize) -> &mut [u8] {
-        let at = self.count;
-        self.count += 1;
-        self.lengths[at % BURST] = len as u16;
-        &mut self.buffers[at]
+        let (buffer, length) = self.unused.next().expect("a burst has no more frames than buffers");
+        *length = len as u16;
+        buffer
     }
 }
 
@@ -121,6 +121,9 @@ impl Pacer {
         if self.is_blocked() {
             let frames = device.buffers().iter_mut().zip(&self.lengths[self.waiting.clone()]);
             self.sender.restamp(self.waiting.start, frames.map(|(buffer, &len)| &mut buffer[..len.into()]), now);
+        } else if self.sender.plan_ahead(time) {
+            // That took a while, so the next burst needs a new reading of the clock.
+            return Ok(time);
         } else if planned.max(self.link.free()) > time {
             return Ok(planned.max(self.link.free()));
         } else if planned <= horizon {
@@ -145,7 +148,7 @@ impl Pacer {
         let filled = self.sender.fill(
             time.min(horizon),
             most,
-            &mut Buffers { buffers, lengths: &mut self.lengths, count: 0, now },
+            &mut Buffers { unused: buffers.iter_mut().zip(&mut self.lengths), now },
         );
         self.waiting = 0..filled.frames;
         self.link.spend(time, (filled.wire_bytes as f64 * self.picos_per_byte) as u64);
@@ -201,7 +204,7 @@ mod tests {
         let sender = Sender::new(&trial, PortId(0), TrialTag::default(), None);
         let mut pacer =
             Pacer::new(sender, LinkBudget::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
-        let mut device = Recorder { buffers: vec![vec![0; 256]; BURST], appetite, sent: Vec::new() };
+        let mut device = Recorder { buffers: vec![vec![0; 512]; BURST], appetite, sent: Vec::new() };
         let mut now = start;
         while let next = pacer.step(Nanos(now), Picos::NEVER, &mut device).unwrap()
             && next != Picos::NEVER

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt};
-use trafspec_ir::frames::SLACK;
+use trafspec_ir::frames::buffer_len;
 use trafspec_wire::{MAX_FRAME, MacAddr};
 
 use super::ring::take_statistics;
@@ -30,7 +30,7 @@ const MAC_FILTERS: [&str; 8] = ["hv_netvsc", "ena", "gve", "mana", "igbvf", "ixg
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
 pub(crate) const fn room(mtu: usize) -> usize {
-    mtu + 22 + SLACK
+    buffer_len(mtu + 22)
 }
 
 pub(crate) fn capabilities(interface: &Interface) -> Capabilities {
