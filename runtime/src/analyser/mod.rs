@@ -23,7 +23,9 @@ use std::collections::{HashMap, VecDeque};
 use trafspec_ir::frames::{SendLog, SentFrame};
 use trafspec_ir::program::{Destination, PortId, Side};
 use trafspec_ir::trial::{StreamId, Trial};
-use trafspec_wire::signature::{Signature, TrialTag};
+use trafspec_ir::units::Nanos;
+use trafspec_wire::signature::{Signature, TIME_BITS, TrialTag};
+use trafspec_wire::vectors::Vectors;
 
 pub use self::arrival::{Arrival, Flaw, Flawed};
 pub(crate) use self::arrival::{Identity, SendTime};
@@ -44,6 +46,7 @@ use crate::results::Timeline;
 pub struct Analyser<'a> {
     pub(crate) trial: &'a Trial,
     tag: TrialTag,
+    vectors: Vectors,
     /// There is one tracker for each stream.
     pub(crate) trackers: Vec<Tracker<'a>>,
     log: SendLog,
@@ -80,6 +83,7 @@ impl<'a> Analyser<'a> {
         Self {
             trial,
             tag,
+            vectors: Vectors::detect(),
             trackers,
             log: SendLog::default(),
             inbox: VecDeque::new(),
@@ -141,9 +145,29 @@ impl<'a> Analyser<'a> {
         is_ours
     }
 
+    /// Counts frame `index` of a stream, which left at `left` and has reached a destination as it was sent. The stream's
+    /// tracker must not need bytes, so the arrival may hold any of the right length.
+    #[inline(always)]
+    pub(crate) fn unchanged_frame(&mut self, stream: StreamId, index: u64, left: Nanos, arrival: Arrival<'_>) {
+        let identity = Identity::signed(index, left.0 % (1 << TIME_BITS), arrival.bytes.len());
+        self.trackers[stream.index()].count_unchanged(arrival, identity);
+        self.recognised += 1;
+    }
+
     /// Counts `count` frames that arrived on one port, in order. This is quicker than one at a time.
     #[inline]
     pub fn frames<'f>(&mut self, count: usize, arrival: impl Fn(usize) -> Arrival<'f>) {
+        if count > 0 {
+            self.vectors.run(
+                self,
+                #[inline(always)]
+                move |analyser| analyser.count_burst(count, arrival),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn count_burst<'f>(&mut self, count: usize, arrival: impl Fn(usize) -> Arrival<'f>) {
         let mut done = 0;
         while done < count {
             let first = arrival(done);

@@ -72,16 +72,28 @@ impl Histogram {
     }
 
     /// For a few values in nanoseconds, whose sum fits in 64 bits.
-    #[inline]
-    pub(crate) fn record_all(&mut self, values: impl ExactSizeIterator<Item = u64> + Clone) {
-        let totals = |(sum, min, max): (u64, u64, u64), value| (sum + value, min.min(value), max.max(value));
-        let ((sum, min, max), count) = (values.clone().fold((0, u64::MAX, 0), totals), values.len() as u64);
-        (self.count, self.sum) = (self.count + count, self.sum + u128::from(sum));
-        (self.min, self.max) = (self.min.min(min), self.max.max(max));
-        // The frames of one burst often share their times.
-        match min == max {
-            true => self.add(bucket(min), count),
-            false => values.for_each(|value| self.add(bucket(value), 1)),
+    #[inline(always)]
+    pub(crate) fn record_all(&mut self, values: impl ExactSizeIterator<Item = u64>) {
+        self.count += values.len() as u64;
+        // The frames of one burst often share their times, so equal values in a row are added together.
+        let mut same = (0, 0);
+        for value in values {
+            if value != same.0 {
+                self.add_equal(same);
+                same = (value, 0);
+            }
+            same.1 += 1;
+        }
+        self.add_equal(same);
+    }
+
+    #[inline(always)]
+    fn add_equal(&mut self, (value, count): (u64, u64)) {
+        if count > 0 {
+            self.sum += u128::from(value * count);
+            self.min = self.min.min(value);
+            self.max = self.max.max(value);
+            self.add(bucket(value), count);
         }
     }
 

@@ -11,7 +11,9 @@ use trafspec_wire::signature::TrialTag;
 
 use crate::support::*;
 
-const STACKS: [&str; 5] = [
+const STACKS: [&str; 7] = [
+    "ipv4() / tcp(src = inc(1, count = 9)), size = 73B",
+    "ipv4() / udp(src = inc(1, count = 9), dst = 7), size = 93B, payload = incrementing",
     "ipv4(src = inc(10.0.0.1, count = 7)) / udp(src = 7, dst = 7), size = 64B",
     "vlan(id = 3) / ipv6() / tcp(src = inc(1, count = 9)), size = 151B, payload = incrementing",
     "ipv4() / udp() / vxlan() / eth() / ipv4(id = inc(1, count = 5)) / udp(src = 7, dst = 7), size = 121B",

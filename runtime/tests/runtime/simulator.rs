@@ -1,7 +1,13 @@
 //! The simulated device: the default switch, and each attribute of a `dut`.
 
-use trafspec_runtime::judge::Verdict;
+use std::sync::atomic::AtomicBool;
 
+use trafspec_runtime::backend::{Control, Observer};
+use trafspec_runtime::backends::simulator::Simulator;
+use trafspec_runtime::judge::Verdict;
+use trafspec_runtime::runner::run_test;
+
+use crate::random_spec::random_spec;
 use crate::support::*;
 
 #[test]
@@ -127,4 +133,28 @@ fn a_tagged_frame_may_be_as_short_as_any_other() {
     let stacked = "packet = eth() / vlan() / vlan() / ipv4() / udp(), size = 64B";
     assert!(try_compile(&spec(stacked, "")).program.is_none());
     assert_passes(&simulate(&spec(&format!("{stacked}, signature = false"), "s.received == 10")));
+}
+
+/// Asks for a capture, for which every frame is built and inspected.
+struct Capturing;
+
+impl Observer for Capturing {
+    fn capture_limit(&self) -> Option<usize> {
+        Some(1 << 16)
+    }
+}
+
+#[test]
+fn frames_that_are_not_built_are_counted_as_if_they_were() {
+    for seed in 0..200 {
+        let text = random_spec(seed, seed % 2 == 0).replace("port b { speed = 1Gbps }", "port b { speed = 90Mbps }");
+        let program = compile(&format!("{text}\ndut small {{ buffer = 20KiB }}"));
+        let stop = AtomicBool::new(false);
+        let mut control = Control { stop: &stop, observer: &mut Capturing, commands: &Default::default() };
+        let built = run_test(&program, &program.tests[0], &mut Simulator::new(&program.ports), &mut control);
+        let unbuilt = run_on(&program, &mut Simulator::new(&program.ports));
+        let [built, unbuilt] = [built, unbuilt].map(|outcome| format!("{:?}", outcome.trials[0].results));
+        // The streams come first, and the maps after them are printed in no fixed order.
+        assert!(built.split_once("by_traffic").unwrap().0 == unbuilt.split_once("by_traffic").unwrap().0, "{text}");
+    }
 }

@@ -3,6 +3,7 @@
 mod finish;
 mod merge;
 mod steady;
+mod unchanged;
 mod wrapping;
 
 use trafspec_ir::program::PortId;

@@ -1,42 +1,48 @@
-//! The analyser's fast path: a frame that is built like the last intact one needs only a few masked words.
+//! The analyser's fast path: a frame that is built like the last intact one needs only a few masked blocks.
 //!
 //! It can only confirm. Whatever does not match goes to the inspector, which alone calls a frame corrupted.
 //!
-//! For example, a stream of 64B `eth / ipv4 / udp` frames varies its source address. Bytes 12 to 51 are read as five
-//! words, and each word is masked three times:
+//! For example, a stream of 64B `eth / ipv4 / udp` frames varies its source address. Bytes 12 to 45 are read as two
+//! blocks, each the size of a vector register, and each block is masked three times:
 //!
 //! - One mask keeps the bits that never change: the EtherType, the IP version, the lengths, the protocol and the
 //!   payload. They must equal the intact frame's.
 //! - One keeps the IPv4 header, and one the addresses and the UDP header. A right checksum makes up for any change of
 //!   address, so each of these two must have the same ones' complement sum as in the intact frame.
 
+use std::array;
 use std::ops::Range;
 
-use trafspec_wire::checksum::{fold, sum};
+use trafspec_wire::checksum::{fold, fold_short, sum};
 
-/// The words start here, because nothing is checked of the MACs.
+/// The blocks start here, because nothing is checked of the MACs.
 const FIRST_BYTE: usize = 12;
-const WORD: usize = 8;
+const BLOCK: usize = 32;
 /// There is room for the checksums of an IPv4 header and a transport header, both inside a tunnel and outside it.
 const SUMS: usize = 4;
+
+/// The bytes of a block, as little-endian words.
+type Words = [u32; BLOCK / 4];
 
 /// A test for the intact frames of one stream that have one length and one payload.
 pub(super) struct MaskedCompare {
     len: usize,
-    words: Box<[Word]>,
-    /// This is the ones' complement sum that each checksum's masked words must have.
+    blocks: Box<[Block]>,
+    /// This is the ones' complement sum that each checksum's masked bytes must have.
     sums: [u16; SUMS],
     has_four_sums: bool,
-    /// This part of the payload lies beyond the last word.
+    /// This part of the payload lies beyond the last block.
     rest: Range<usize>,
 }
 
-struct Word {
+struct Block {
+    /// It starts at this byte, which is even.
+    start: usize,
     /// These bits must be as in `value`.
-    fixed: u64,
-    value: u64,
+    fixed: Words,
+    value: Words,
     /// These are the bits that each checksum covers.
-    summed: [u64; SUMS],
+    summed: [Words; SUMS],
 }
 
 /// What must hold of a frame's bytes, in terms of one that is intact.
@@ -48,52 +54,51 @@ pub(super) struct MaskSpec {
     pub payload: Range<usize>,
 }
 
-/// Reduces a sum of 64-bit words to their 16-bit ones' complement sum.
-#[inline]
-fn fold_wide(total: u128) -> u16 {
-    let (low, carry) = (total as u64).overflowing_add((total >> 64) as u64);
-    fold(low + u64::from(carry))
-}
-
-/// Returns the word at `start` whose bytes `byte_at` gives.
-fn word_from(start: usize, byte_at: impl Fn(usize) -> u8) -> u64 {
-    u64::from_le_bytes(std::array::from_fn(|offset| byte_at(start + offset)))
+/// Returns the block at `start` whose bytes `byte_at` gives.
+fn words_from(start: usize, byte_at: impl Fn(usize) -> u8) -> Words {
+    array::from_fn(|word| u32::from_le_bytes(array::from_fn(|byte| byte_at(start + 4 * word + byte))))
 }
 
 impl MaskedCompare {
     /// Returns `None` for a frame that is too short or too intricate.
     pub fn new(frame: &[u8], MaskSpec { mut fixed, sums, payload }: MaskSpec) -> Option<Self> {
-        // A short payload costs less as words than as a comparison of its own.
-        let last_needed = if payload.len() <= 3 * WORD { payload.end } else { payload.start };
-        let end = FIRST_BYTE + last_needed.checked_sub(FIRST_BYTE)?.next_multiple_of(WORD);
+        // A short payload costs less in a block than as a comparison of its own.
+        let last_needed = if payload.len() <= BLOCK { payload.end } else { payload.start };
+        let last_start = frame.len().checked_sub(BLOCK)? / 2 * 2;
         let is_aligned =
             |part: &Range<usize>| part.is_empty() || (part.start >= FIRST_BYTE && part.start.is_multiple_of(2));
         let ignores_macs = fixed[..FIRST_BYTE].iter().all(|&bits| bits == 0);
-        if end > frame.len() || sums.len() > SUMS || !sums.iter().flatten().all(is_aligned) || !ignores_macs {
+        let fits = payload.start <= last_start + BLOCK && sums.len() <= SUMS;
+        if !fits || !sums.iter().flatten().all(is_aligned) || !ignores_macs {
             return None;
         }
         fixed[payload.clone()].fill(0xff);
 
-        let mut words = Vec::new();
-        for start in (FIRST_BYTE..end).step_by(WORD) {
-            let mut summed = [0; SUMS];
+        let mut blocks = Vec::new();
+        let mut covered = FIRST_BYTE;
+        while covered < last_needed.min(last_start + BLOCK) {
+            // The last block may have to overlap the one before, whose bytes it must not sum again.
+            let start = covered.min(last_start);
+            let mut summed = [Words::default(); SUMS];
             for (mask, parts) in summed.iter_mut().zip(&sums) {
-                *mask = word_from(start, |at| if parts.iter().any(|part| part.contains(&at)) { 0xff } else { 0 });
+                let is_summed = |at: usize| at >= covered && parts.iter().any(|part| part.contains(&at));
+                *mask = words_from(start, |at| if is_summed(at) { 0xff } else { 0 });
             }
-            let value = word_from(start, |at| fixed[at] & frame[at]);
-            words.push(Word { fixed: word_from(start, |at| fixed[at]), value, summed });
+            let value = words_from(start, |at| fixed[at] & frame[at]);
+            blocks.push(Block { start, fixed: words_from(start, |at| fixed[at]), value, summed });
+            covered = start + BLOCK;
         }
         let mut expected_sums = [0; SUMS];
         for (expected, parts) in expected_sums.iter_mut().zip(&sums) {
             // The words are read as little-endian, which swaps the two bytes of their sum.
-            *expected = fold_wide(parts.iter().map(|part| u128::from(sum(&frame[part.clone()]).swap_bytes())).sum());
+            *expected = fold(parts.iter().map(|part| u64::from(sum(&frame[part.clone()]).swap_bytes())).sum());
         }
         Some(Self {
             len: frame.len(),
-            words: words.into(),
+            blocks: blocks.into(),
             sums: expected_sums,
             has_four_sums: sums.len() > 2,
-            rest: end.min(payload.end)..payload.end,
+            rest: covered.min(payload.end)..payload.end,
         })
     }
 
@@ -103,26 +108,34 @@ impl MaskedCompare {
         if frame.len() != self.len {
             return false;
         }
-        let words_hold = if self.has_four_sums { self.words_hold::<SUMS>(frame) } else { self.words_hold::<2>(frame) };
-        words_hold && (self.rest.is_empty() || frame[self.rest.clone()] == *end_of_payload(self.rest.len()))
+        let blocks_hold =
+            if self.has_four_sums { self.blocks_hold::<SUMS>(frame) } else { self.blocks_hold::<2>(frame) };
+        blocks_hold && (self.rest.is_empty() || frame[self.rest.clone()] == *end_of_payload(self.rest.len()))
     }
 
     /// Checks the fixed bits and the first `N` sums. Differences are gathered and tested once, to save branches.
     #[inline(always)]
-    fn words_hold<const N: usize>(&self, frame: &[u8]) -> bool {
-        let mut differing_bits = 0;
-        let mut totals = [0u128; N];
-        let (chunks, _) = frame[FIRST_BYTE..].as_chunks();
-        for (bytes, word) in chunks.iter().zip(&self.words) {
-            let found = u64::from_le_bytes(*bytes);
-            differing_bits |= (found & word.fixed) ^ word.value;
-            for (total, mask) in totals.iter_mut().zip(word.summed) {
-                *total += u128::from(found & mask);
+    fn blocks_hold<const N: usize>(&self, frame: &[u8]) -> bool {
+        let mut differing_bits = Words::default();
+        // A frame has too few words for a total to overflow.
+        let mut totals = [Words::default(); N];
+        for block in &self.blocks {
+            let (words, _) = frame[block.start..block.start + BLOCK].as_chunks();
+            let found: Words = array::from_fn(|word| u32::from_le_bytes(words[word]));
+            for (word, bits) in differing_bits.iter_mut().enumerate() {
+                *bits |= (found[word] & block.fixed[word]) ^ block.value[word];
+            }
+            for (totals, mask) in totals.iter_mut().zip(&block.summed) {
+                for (word, total) in totals.iter_mut().enumerate() {
+                    let summed = found[word] & mask[word];
+                    *total += (summed & 0xffff) + (summed >> 16);
+                }
             }
         }
-        for (total, expected) in totals.into_iter().zip(self.sums) {
-            differing_bits |= u64::from(fold_wide(total) ^ expected);
+        let mut differing_sums = 0;
+        for (totals, expected) in totals.iter().zip(self.sums) {
+            differing_sums |= fold_short(totals.iter().sum()) ^ expected;
         }
-        differing_bits == 0
+        differing_sums == 0 && differing_bits.iter().fold(0, |all, bits| all | bits) == 0
     }
 }

@@ -2,10 +2,10 @@
 
 use trafspec_ir::frames::{FrameBuilder, SLACK, ScheduledFrame};
 use trafspec_ir::program::PortId;
-use trafspec_ir::trial::Trial;
+use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_ir::units::{FinePicos, Nanos, Picos};
-use trafspec_wire::MAX_FRAME;
 use trafspec_wire::signature::{Stamp, TrialTag};
+use trafspec_wire::{FCS_LEN, MAX_FRAME};
 
 use super::egress::Sink;
 use super::failover::Downtimes;
@@ -13,7 +13,7 @@ use super::links::Links;
 use crate::analyser::{Analyser, Arrival};
 use crate::evidence::Recorder;
 
-/// Queues hold only a frame's number, so its bytes are built on delivery.
+/// Queues hold only a frame's number, so its bytes are built on delivery, if anybody reads them.
 pub(super) struct Receiver<'a> {
     pub analyser: Analyser<'a>,
     pub recorder: Option<Recorder>,
@@ -21,7 +21,8 @@ pub(super) struct Receiver<'a> {
     pub downtimes: Option<Downtimes>,
     tag: TrialTag,
     trial: &'a Trial,
-    builders: Vec<FrameBuilder>,
+    /// There is an entry for each stream, which is `None` if its bytes are not needed.
+    builders: Vec<Option<Box<FrameBuilder>>>,
     buffer: Vec<u8>,
     /// The device's fixed latency.
     latency: FinePicos,
@@ -35,13 +36,18 @@ impl<'a> Receiver<'a> {
         let tag = trial.free_tag(TrialTag::default());
         let mut analyser = Analyser::new(trial, tag);
         analyser.assume_no_copies();
+        let builder = |(id, stream): (StreamId, _)| {
+            let is_needed = capture_limit.is_some() || analyser.trackers[id.index()].needs_bytes();
+            is_needed.then(|| Box::new(FrameBuilder::in_trial(id, stream, tag)))
+        };
+        let builders = trial.numbered().map(builder).collect();
         Self {
             analyser,
             recorder: capture_limit.map(|limit| Recorder::new(trial, tag, limit)),
             downtimes: None,
             tag,
             trial,
-            builders: trial.numbered().map(|(id, stream)| FrameBuilder::in_trial(id, stream, tag)).collect(),
+            builders,
             buffer: vec![0; MAX_FRAME + SLACK],
             latency,
             deadline: trial.end().fine() + trial.settle.fine(),
@@ -53,6 +59,18 @@ impl<'a> Receiver<'a> {
     pub fn sending_ends(&mut self, last: FinePicos) -> FinePicos {
         (self.deadline, self.certain) = (self.deadline.max(last + self.trial.settle.fine()), true);
         self.deadline
+    }
+
+    #[inline(never)]
+    fn build_and_analyse(&mut self, frame: ScheduledFrame, port: PortId, time: Nanos) {
+        let Some(builder) = &self.builders[frame.stream.index()] else { return };
+        let len = builder.len_of(frame);
+        builder.write(frame.index, len, Stamp::new(self.tag, frame.start.nanos().0), &mut self.buffer);
+        let arrival = Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false };
+        match &mut self.recorder {
+            None => _ = self.analyser.frame(arrival),
+            Some(recorder) => recorder.frame(&mut self.analyser, arrival),
+        }
     }
 
     /// Looks ahead through the schedule if it must, which takes no memory, unlike holding the doubtful frames.
@@ -76,15 +94,14 @@ impl Sink for Receiver<'_> {
         if self.downtimes.as_ref().is_some_and(|downtimes| downtimes.is_down(port, at)) {
             return;
         }
-        let builder = &self.builders[frame.stream.index()];
-        let (len, left) = (builder.len_of(frame), frame.start.nanos());
-        builder.write(frame.index, len, Stamp::new(self.tag, left.0), &mut self.buffer);
         // Rounding the latency, not both ends, keeps it from ever reading higher than it was.
+        let left = frame.start.nanos();
         let time = Nanos(left.0 + Picos::from_fine(at - frame.start.fine()).nanos().0);
-        let arrival = Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false };
-        match &mut self.recorder {
-            None => _ = self.analyser.frame(arrival),
-            Some(recorder) => recorder.frame(&mut self.analyser, arrival),
+        if self.builders[frame.stream.index()].is_some() {
+            return self.build_and_analyse(frame, port, time);
         }
+        let arrival =
+            Arrival { port, bytes: &self.buffer[..frame.size as usize - FCS_LEN], time, checksum_pending: false };
+        self.analyser.unchanged_frame(frame.stream, frame.index, left, arrival);
     }
 }

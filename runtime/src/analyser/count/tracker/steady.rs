@@ -18,7 +18,7 @@ const BRIEF: u64 = TIME_WRAP / 8;
 impl Tracker<'_> {
     /// Counts the first of `count` arrivals on one port, for as long as each is this stream's next and is intact.
     /// Returns how many it counted, or `None` if the first needs [`Tracker::count`].
-    #[inline]
+    #[inline(always)]
     pub fn count_steady<'f>(
         &mut self,
         trial: TrialTag,
@@ -52,11 +52,8 @@ impl Tracker<'_> {
         while taken < most {
             let Arrival { bytes, time, .. } = arrival(taken);
             let index = first + taken as u64;
-            let Some(signature) = Signature::at_end(bytes) else { break };
-            if signature.trial != trial || signature.stream != stream.0 || signature.index != index as u32 {
-                break;
-            }
-            let latency = time.0.wrapping_sub(signature.departure) % TIME_WRAP;
+            let Some(departure) = Signature::departure_if(bytes, trial, stream.0, index as u32) else { break };
+            let latency = time.0.wrapping_sub(departure) % TIME_WRAP;
             if latency >= BRIEF || time.0.wrapping_sub(path.last_arrival) >= longest_wait || !is_intact(bytes, index) {
                 break;
             }
