@@ -4,10 +4,13 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import dpdk
 import veth
 from rows import Outcome, Row, mpps, ratio, take_turns
+from sending import SideBySide, TwoCores
 from tools import HERE, Command, Setup, Unmeasured, number, run
 from veth import HEARD, VETH
 
@@ -24,6 +27,18 @@ replay r {{ from = a, to = b, file = "{file}", rate = {pps}pps, loops = {loops} 
 test bench {{
   send r
   settle 200ms
+}}
+"""
+# Both programs keep so short a capture in the CPU's caches, so this measures their work and not the memory's.
+DPDK_FRAMES = 1000
+DPDK_REPLAY = """
+param frames = 1M
+param rate   = 200Mpps
+port a {{ speed = 400Gbps }}
+replay r {{ from = a, to = none, file = "{file}", rate = rate, loops = frames / {frames} }}
+test bench {{
+  send r
+  settle 10ms
 }}
 """
 
@@ -108,6 +123,23 @@ class ReplaySpeed:
 
 
 @dataclass(frozen=True)
+class DpdkReplay:
+    """On one core it stands beside testpmd, and on two beside itself on one."""
+
+    cores: int
+    target: float
+
+    def measure(self, setup: Setup, runs: int) -> Outcome:
+        with recorded(setup, DPDK_FRAMES, signed=False) as capture:
+            spec = setup.scratch / "replay.traf"
+            spec.write_text(DPDK_REPLAY.format(file=capture.path.relative_to(setup.scratch), frames=capture.frames))
+            if self.cores == 2:
+                return TwoCores(spec, self.target).measure(setup, runs)
+            peer = partial(dpdk.testpmd_replay, capture=capture.path, frames=capture.frames)
+            return SideBySide(partial(dpdk.transmit, spec=spec), "testpmd", peer, self.target).measure(setup, runs)
+
+
+@dataclass(frozen=True)
 class ReplayRate:
     """The rate that dumpcap sees, from its first timestamp to its last."""
 
@@ -182,6 +214,8 @@ def replay_once(setup: Setup, capture: Capture, wrapper: Command) -> None:
 
 ROWS: dict[str, Row] = {
     "replay": ReplaySpeed(target=1),
+    "replay-dpdk": DpdkReplay(cores=1, target=1),
+    "replay-dpdk-2": DpdkReplay(cores=2, target=1.7),
     "replay-rate": ReplayRate(pps=100_000, error=0.001),
     "replay-memory": FlatMemory(replay_once, signed=False, growth=1.1),
     "verify": VerifySpeed(target=20),

@@ -13,6 +13,7 @@ from typing import IO, Any
 from tools import EXIT_INVALID, HERE, SPEC, Command, Setup, Unmeasured, run, run_trial
 
 RETURNING, STREAMS, HERO_MIX = HERE / "returning.traf", HERE / "streams1000.traf", HERE / "hero-mix.traf"
+STACKS = HERE / "stacks.traf"
 NULL_DEVICES = ("net_null0,no-rx=1", "net_null1,no-rx=1")
 EAL = ["--no-pci", "--no-huge", "-m", "512", "--no-shconf", "--no-telemetry"]
 OFFERED_PPS = 200_000_000
@@ -35,22 +36,28 @@ def memif(setup: Setup, role: str) -> str:
     return f"net_memif0,role={role},socket={setup.scratch / 'memif'},socket-abstract=no,rsize=12"
 
 
-def overload(setup: Setup, spec: Path, lab_text: str) -> tuple[dict[str, Any], float]:
+def overload(setup: Setup, spec: Path, lab_text: str, **more_values: str) -> tuple[dict[str, Any], float]:
     """Asks for more than can be sent. Returns the trial, and the seconds after which the sender had to stop."""
     values = {"rate": f"{OFFERED_PPS}pps", "frames": str(OFFERED_PPS * setup.seconds)}
     if spec in (STREAMS, HERO_MIX):
         values = {"duration": f"{setup.seconds}s"}
-    trial, took = run_trial(setup, spec, lab_text, values, exit_codes=[EXIT_INVALID])
+    trial, took = run_trial(setup, spec, lab_text, values | more_values, exit_codes=[EXIT_INVALID])
     if took < setup.seconds or not trial["all"]["sent"]:
         raise Unmeasured(f"the trial did not run to its end: {trial['tester']['faults']}")
     return trial, setup.seconds + GRACE_SECONDS
 
 
-def transmit(setup: Setup, spec: Path = SPEC, cores: int = 1, queues: int = 1) -> float:
+def transmit(setup: Setup, spec: Path = SPEC, **values: str) -> float:
     """Frames a second that net_null took."""
-    cpus = [setup.cpu, setup.spare_cpu][:cores]
-    trial, seconds = overload(setup, spec, lab(NULL_DEVICES, cpus, CUT_OFF, queues))
+    trial, seconds = overload(setup, spec, lab(NULL_DEVICES, [setup.cpu], CUT_OFF), **values)
     return int(trial["all"]["sent"]) / seconds
+
+
+def transmit_on(setup: Setup, spec: Path, cores: int) -> tuple[float, float]:
+    """With two queues: the frames a second, and the seconds of the plan that even the slowest core had sent."""
+    cpus = [setup.cpu, setup.spare_cpu][:cores]
+    trial, seconds = overload(setup, spec, lab(NULL_DEVICES, cpus, CUT_OFF, queues=2))
+    return int(trial["all"]["sent"]) / seconds, seconds - trial["tester"]["max_lateness"] / 1e9
 
 
 def loop(setup: Setup, device: str) -> tuple[float, int]:
@@ -99,20 +106,29 @@ def await_line(output: IO[str], pattern: str) -> re.Match[str]:
 
 
 def testpmd(cpu: int, device: str, *options: str) -> Command:
-    """Its main thread only sleeps, so it shares the CPU."""
-    return ["dpdk-testpmd", f"--lcores=0@{cpu},1@{cpu}", *EAL, "--vdev", device, "--", *options]
+    """Its main thread only sleeps, so it shares the CPU. Its buffers are packed, as ours are, which makes it quicker."""
+    packed = ["--mp-alloc=anon", "--no-iova-contig"]
+    return ["dpdk-testpmd", f"--lcores=0@{cpu},1@{cpu}", *EAL, "--vdev", device, "--", *packed, *options]
 
 
 def testpmd_rate(setup: Setup, device: str, counter: str, *work: str) -> float:
     """By its own count and clock, for the first period in which it is under way."""
-    options = [*work, "--port-topology=loop", "--total-num-mbufs=8192", f"--stats-period={setup.seconds}"]
+    options = ["--port-topology=loop", "--total-num-mbufs=8192", f"--stats-period={setup.seconds}", *work]
     with beside(testpmd(setup.cpu, device, *options)) as output:
         await_line(output, counter)
         return float(await_line(output, counter + r":\s*([1-9]\d*)")[1])
 
 
-def testpmd_transmit(setup: Setup) -> float:
-    return testpmd_rate(setup, NULL_DEVICES[0], "Tx-pps", "--forward-mode=txonly", "--txonly-multi-flow", "--txpkts=60")
+def testpmd_transmit(setup: Setup, size: int = 64) -> float:
+    work = ["--forward-mode=txonly", "--txonly-multi-flow", f"--txpkts={size - 4}"]
+    return testpmd_rate(setup, NULL_DEVICES[0], "Tx-pps", *work)
+
+
+def testpmd_replay(setup: Setup, capture: Path, frames: int) -> float:
+    """With no file to write, net_pcap frees what it is given to send, as net_null does."""
+    # It keeps the capture in its own pool of buffers.
+    work = ["--forward-mode=io", "--no-flush-rx", f"--total-num-mbufs={frames + 8192}"]
+    return testpmd_rate(setup, f"net_pcap0,rx_pcap={capture},infinite_rx=1", "Tx-pps", *work)
 
 
 def testpmd_loop(setup: Setup, device: str) -> float:

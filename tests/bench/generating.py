@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
+import dpdk
 import tools
 from rows import Outcome, Row, mpps, ratio, take_turns
 from tools import Setup
@@ -48,21 +49,29 @@ class ExportMemory:
 
 @dataclass(frozen=True)
 class Simulation:
-    """The simulator has no peer, so a long trial stands beside a short one, whose memory it must not outgrow."""
+    """Its speed stands beside our DPDK transmit, and a long trial must not outgrow the memory of a short one."""
 
-    target_pps: float
+    target: float
     growth_mib: float
 
     def measure(self, setup: Setup, runs: int) -> Outcome:
         few, many = setup.frames // 5, 4 * setup.frames
         short = tools.simulate(setup, few)[1]
-        rates, peaks = zip(*(tools.simulate(setup, many) for _ in range(runs)))
+        peaks = []
+
+        def simulate() -> float:
+            rate, peak = tools.simulate(setup, many)
+            peaks.append(peak)
+            return rate
+
+        ours, sent = take_turns(runs, simulate, lambda: dpdk.transmit(setup))
+        times, shown = ratio(ours, sent)
         return Outcome(
-            ours=f"{max(peaks):.1f} MiB for {many:,} frames",
-            beside=f"{short:.1f} MiB for {few:,}",
-            result=f"{median(rates) / 1e6:.1f} Mpps ({min(rates) / 1e6:.1f} to {max(rates) / 1e6:.1f})",
-            target=f"{self.target_pps / 1e6:g} Mpps, +{self.growth_mib:g} MiB",
-            met=median(rates) >= self.target_pps and max(peaks) - short <= self.growth_mib,
+            ours=f"{mpps(ours)}; {max(peaks):.1f} MiB for {many:,} frames",
+            beside=f"our transmit, {mpps(sent)}; {short:.1f} MiB for {few:,}",
+            result=shown,
+            target=f"{self.target:g}x, +{self.growth_mib:g} MiB",
+            met=times >= self.target and max(peaks) - short <= self.growth_mib,
         )
 
 
@@ -97,6 +106,6 @@ ROWS: dict[str, Row] = {
     "export": Export(to_trafgen=5, to_dd=0.7, cpus=1),
     "export-2": Export(to_trafgen=5, to_dd=0.7, cpus=2),
     "memory": ExportMemory(limit_mib=64),
-    "simulate": Simulation(target_pps=5e6, growth_mib=2),
+    "simulate": Simulation(target=0.4, growth_mib=2),
     "hero": Hero(plan_seconds=1, target=0.5, limit_mib=64),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import dpdk
 import veth
@@ -26,6 +27,46 @@ class SideBySide:
         times, shown = ratio(ours, theirs)
         beside = f"{self.peer_name}, {mpps(theirs)}"
         return Outcome(mpps(ours), beside, shown, f"{self.target:g}x", times >= self.target)
+
+
+@dataclass(frozen=True)
+class Stacks:
+    """Each stack of stacks.traf beside testpmd at the same size. The slowest must reach the target."""
+
+    count: int
+    target: float
+
+    def measure(self, setup: Setup, runs: int) -> Outcome:
+        stacks = [partial(dpdk.transmit, setup, dpdk.STACKS, stack=str(number)) for number in range(self.count)]
+        theirs, *ours = take_turns(runs, lambda: dpdk.testpmd_transmit(setup, size=128), *stacks)
+        ratios = [ratio(rates, theirs)[0] for rates in ours]
+        return Outcome(
+            ours="; ".join(mpps(rates) for rates in ours),
+            beside=f"testpmd, {mpps(theirs)}",
+            result="; ".join(f"{times:.2f}x" for times in ratios),
+            target=f"{self.target:g}x for each",
+            met=min(ratios) >= self.target,
+        )
+
+
+@dataclass(frozen=True)
+class TwoCores:
+    """The traffic must keep its proportions, so the core that gets less far through the plan decides."""
+
+    spec: Path
+    target: float
+
+    def measure(self, setup: Setup, runs: int) -> Outcome:
+        rates: dict[int, list[float]] = {1: [], 2: []}
+
+        def progress(cores: int) -> float:
+            rate, planned_seconds = dpdk.transmit_on(setup, self.spec, cores)
+            rates[cores].append(rate)
+            return planned_seconds
+
+        times, shown = ratio(*take_turns(runs, lambda: progress(2), lambda: progress(1)))
+        beside = f"one core, {mpps(rates[1])}"
+        return Outcome(f"{mpps(rates[2])} in all", beside, shown, f"{self.target:g}x", times >= self.target)
 
 
 @dataclass(frozen=True)
@@ -93,15 +134,15 @@ class OnVeth:
         )
 
 
-streams = partial(dpdk.transmit, spec=dpdk.STREAMS)
-
 ROWS: dict[str, Row] = {
-    "transmit": SideBySide(dpdk.transmit, "testpmd", dpdk.testpmd_transmit, target=1.1),
-    "streams": SideBySide(streams, "our one stream", dpdk.transmit, target=0.5),
-    "hero-mix": SideBySide(partial(dpdk.transmit, spec=dpdk.HERO_MIX), "our one stream", dpdk.transmit, target=0.4),
-    "loop": Loop(target=0.7),
+    "transmit": SideBySide(dpdk.transmit, "testpmd", dpdk.testpmd_transmit, target=1.3),
+    "stacks": Stacks(count=4, target=1.3),
+    "streams": SideBySide(partial(dpdk.transmit, spec=dpdk.STREAMS), "testpmd", dpdk.testpmd_transmit, target=0.8),
+    "hero-mix": SideBySide(partial(dpdk.transmit, spec=dpdk.HERO_MIX), "our one stream", dpdk.transmit, target=0.6),
+    "loop": Loop(target=1),
     "analyse": SideBySide(dpdk.analyse, "our transmit", dpdk.transmit, target=1),
-    "scaling": SideBySide(partial(streams, cores=2, queues=2), "one core", partial(streams, queues=2), target=1.5),
+    "scaling": TwoCores(dpdk.STREAMS, target=1.5),
+    "hero-mix-2": TwoCores(dpdk.HERO_MIX, target=1.7),
     "linux": OnVeth("linux", [veth.VETH], target=1),
     "xdp": OnVeth("xdp", veth.NO_OFFLOADS, target=2),
 }
