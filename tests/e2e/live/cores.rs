@@ -66,8 +66,8 @@ fn flows_stay_in_turn_after_a_stall() {
 #[test]
 fn every_leak_of_a_replay_that_two_cores_share_is_counted() {
     let scratch = Scratch::default();
-    let recorded = "port a { speed = 1Gbps }
-        stream s { from = a, to = none, rate = 1kpps, count = 200, signature = false
+    let recorded = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
+        stream s { from = a, to = b, rate = 1kpps, count = 200, signature = false
                    packet = eth() / ipv4(src = inc(198.18.0.10, count = 40), dst = 198.18.1.2, id = inc(0, count = 200)) / udp() }
         test t { send s }";
     scratch.write("recorded.traf", recorded);
