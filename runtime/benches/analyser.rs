@@ -1,4 +1,5 @@
-//! The analyser alone: `analyser SPEC FRAMES` prints how many frames a second it checks and counts from memory.
+//! The analyser alone: `analyser SPEC FRAMES [PARAM=VALUE]...` prints how many frames a second it checks and counts from
+//! memory.
 //!
 //! Frames are built beforehand, a ring's worth at a time, and only the analysis is timed.
 
@@ -42,8 +43,13 @@ impl Burst for Ring {
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let [spec, frames] = &arguments[..] else { return eprintln!("usage: analyser SPEC FRAMES") };
-    let (text, sets) = (std::fs::read_to_string(spec).expect("a spec"), [("frames".to_owned(), frames.clone())]);
+    let [spec, frames, more @ ..] = &arguments[..] else {
+        return eprintln!("usage: analyser SPEC FRAMES [PARAM=VALUE]...");
+    };
+    let text = std::fs::read_to_string(spec).expect("a spec");
+    let more = more.iter().map(|set| set.split_once('=').expect("PARAM=VALUE"));
+    let sets = [("frames", frames.as_str())].into_iter().chain(more);
+    let sets: Vec<_> = sets.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     let compiled = compile(&Input {
         name: spec,
         text: &text,

@@ -16,6 +16,7 @@ MOST_SECONDS = 1
 # For four times the work: 4 is in proportion and 16 is quadratic.
 MOST_GROWTH = 6
 FILES = 256
+TWO_MILLION_ROUTES = "eth() / ipv4(dst = inc(10.0.0.0, count = 2M))"
 MESH = """port p for i in 1..64 like a {}
 stream m for i in 1..64, j in 1..64 if i != j like s { from = p[i], to = p[j] }
 test t { send m for 1s
@@ -59,6 +60,7 @@ def refusals() -> dict[str, tuple[str, str]]:
         "days": (changed("", "721h"), "30 days"),
         "speed": ("port c { speed = 11Tbps }", "10Tbps"),
         "headers": ("let x = eth()" + " / vlan()" * 60_000, "32 headers"),
+        "parts": (changed(f"rate = 1Mpps, packet = {TWO_MILLION_ROUTES}, track = [ipv4.dst]", "9s"), "1,048,576"),
         "frame size": (changed("size = 16385B"), "16KiB"),
     }
 

@@ -16,12 +16,13 @@ import generating
 import lasting
 import limits
 import pacing
+import parts
 import sending
 import tools
 from tools import Setup, Unmeasured
 
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
-DEFAULT_ROWS = sending.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS
+DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
 NEED_DPDK = {*sending.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}
 
@@ -73,7 +74,7 @@ def main() -> int:
     names, binary, analyser = arguments.rows or list(DEFAULT_ROWS), arguments.binary, arguments.analyser
     features = ["--features=dpdk"] if NEED_DPDK.intersection(names) else []
     binary = (binary or build("build", "--release", "--package=trafspec", *features)).resolve()
-    if "analyse" in names:
+    if {"analyse", "parts"}.intersection(names):
         analyser = (analyser or build("bench", "--no-run", "--package=trafspec-runtime", "--bench=analyser")).resolve()
     cpus = sorted(os.sched_getaffinity(0))
     table, status = [], 0

@@ -6,6 +6,7 @@ mod limits;
 mod mistakes;
 mod programs;
 mod reserved;
+mod selectors;
 mod values;
 
 use std::path::Path;

@@ -2,6 +2,8 @@
 //!
 //! A part is observed, judged and forgotten before the next, so that a million of them take little memory.
 
+use std::collections::BTreeMap;
+
 use trafspec_ir::program::{Expr, FieldRef, Metric, Operator, PortId, ResultRef};
 use trafspec_ir::units::{Exact, Quantity};
 
@@ -94,10 +96,16 @@ impl<'a> Paired<'a> {
     }
 
     fn observe(&self, counts: &[Vec<PartCounts<'a>>]) -> Vec<(&'a ResultRef, Observation)> {
-        let observe = |&(result, list): &(&'a ResultRef, usize)| {
-            (result, self.observations.observe_part(result, self.lists[list].results, &counts[list]))
-        };
-        self.results.iter().map(observe).collect()
+        // Results with the same parts and the same port share one summary.
+        let mut summaries = BTreeMap::new();
+        let mut observed = Vec::new();
+        for &(result, list) in &self.results {
+            let parts = &self.lists[list];
+            let port = port_asked_about(&result.subject, result.at);
+            let summary = summaries.entry((list, port)).or_insert_with(|| parts.summary(&counts[list], port));
+            observed.push((result, self.observations.observe_part(result, parts.results, summary.as_ref())));
+        }
+        observed
     }
 
     /// Works something out for each part in turn, and gives it to `take`. A part that has the same counts as the one

@@ -12,7 +12,7 @@ use super::listens::observe_listen;
 use super::part_observations::{UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
-use crate::results::{MissingEvidence, PartCounts, Reading, Summary, TrialResults, port_asked_about};
+use crate::results::{MissingEvidence, Reading, Summary, TrialResults, port_asked_about};
 
 const NOTHING_ARRIVED: &str = "nothing arrived of a stream or step that it covers";
 
@@ -117,23 +117,23 @@ impl<'a> Observations<'a> {
         if let Some(why) = parts.unmeasured {
             return Observation::Unmeasured(why);
         }
+        let port = port_asked_about(&result.subject, result.at);
         if result.selectors.each.is_empty() {
-            return self.observe_part(result, results, &parts.counts(&[]));
+            return self.observe_part(result, results, parts.summary(&parts.counts(&[]), port).as_ref());
         }
         let mut estimate = Estimate::exact(Quantity::new(0, result.metric.unit()));
-        estimate.is_of_no_arrivals = !parts.has_arrivals(port_asked_about(&result.subject, result.at));
+        estimate.is_of_no_arrivals = !parts.has_arrivals(port);
         Observation::Known(Box::new(estimate))
     }
 
-    /// `counts` are what each stream counted of the part.
-    pub fn observe_part(&self, result: &ResultRef, results: &TrialResults, counts: &[PartCounts<'_>]) -> Observation {
-        if counts.is_empty() {
+    /// `summary` is `None` if no stream has such a part.
+    pub fn observe_part(&self, result: &ResultRef, results: &TrialResults, summary: Option<&Summary>) -> Observation {
+        let Some(summary) = summary else {
             return Observation::Unmeasured("no frame of this part was sent".to_owned());
-        }
-        let summary = results.summary_of_part(counts, port_asked_about(&result.subject, result.at));
+        };
         match summary.why_lacking(&result.needs()) {
             Some(why) => Observation::Unmeasured(why),
-            None => self.observe_traffic(result, results, &summary),
+            None => self.observe_traffic(result, results, summary),
         }
     }
 

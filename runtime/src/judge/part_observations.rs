@@ -7,7 +7,8 @@ use super::estimate::{Estimate, Strays, in_order};
 use crate::procedures::UNBOUNDED;
 use crate::results::{ENDLESS, PartFigures, Summary, TrialResults};
 
-pub(super) const UNPLACED: &str = "damaged frames arrived whose part cannot be told; ask about the whole stream";
+pub(super) const UNPLACED: &str =
+    "damaged or misdirected frames arrived whose part cannot be told; ask about the whole stream";
 
 /// Adds the limits and the strays that only a part's results have. `in_doubt` is as `possible_strays` gives it.
 pub(super) fn allow_for_part(
@@ -55,7 +56,8 @@ pub(super) fn allow_for_part(
     }
 }
 
-const UNTIMED: &str = "cut or fragmented frames arrived too, whose times are not kept; look at them with `--capture`";
+const UNTIMED: &str =
+    "damaged or misdirected frames arrived too, whose time or part is not known; look at them with `--capture`";
 
 /// Returns what a result would be if the frames that arrived and were not received counted too, if that differs.
 fn strays(measured: Quantity, if_counted: Exact, why: Option<String>) -> Option<Strays> {

@@ -28,6 +28,7 @@ fn trial(trial: &TrialPlan) -> Json {
         "connections": trial.connections.as_ref().map(ConnectionsPlan::to_json),
         "links": trial.links.as_ref().map(super::LinksPlan::to_json),
         "listens": trial.listens.iter().map(super::ListenPlan::to_json).collect::<Map<_, _>>(),
+        "parts": trial.parts.iter().map(super::PartsPlan::to_json).collect::<Json>(),
         "prediction": trial.prediction.to_json(),
     })
 }

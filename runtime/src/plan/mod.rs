@@ -7,11 +7,13 @@ mod json;
 mod links;
 mod listens;
 mod measure;
+mod parts;
 mod prediction;
 mod text;
 
 use std::collections::BTreeMap;
 
+use trafspec_ir::parts::results_of_parts;
 use trafspec_ir::program::{Destination, Dut, Param, Port, PortId, Program, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Peak, Stream, Trial};
@@ -22,6 +24,7 @@ use self::frames::{Decoder, Frames};
 use self::links::LinksPlan;
 use self::listens::ListenPlan;
 use self::measure::MeasurePlan;
+use self::parts::PartsPlan;
 use self::prediction::Prediction;
 
 pub struct Plan {
@@ -46,6 +49,7 @@ struct TrialPlan {
     connections: Option<ConnectionsPlan>,
     links: Option<LinksPlan>,
     listens: Vec<ListenPlan>,
+    parts: Vec<PartsPlan>,
     prediction: Prediction,
 }
 
@@ -101,8 +105,11 @@ impl Plan {
 
 impl TestPlan {
     fn new(program: &Program, ports: &[Port], test: &Test, decoder: &mut Decoder) -> Result<Self, Vec<Problem>> {
-        let trials = test.trials().map(|(_, spec)| {
-            let trial = Trial::new(program, ports, spec)?;
+        let mut parts_by_step = results_of_parts(test);
+        let trials = test.trials().map(|(step, spec)| {
+            let mut trial = Trial::new(program, ports, spec)?;
+            let parts = parts_by_step.remove(&step).unwrap_or_default();
+            trial.count_parts(program, &parts).map_err(|problem| vec![problem])?;
             Ok(TrialPlan::new(program, spec.name.clone(), &test.dut, &trial, decoder.of_trial(&trial)?))
         });
         let trials = trials.collect::<Result<_, Vec<Problem>>>()?;
@@ -152,6 +159,7 @@ impl TrialPlan {
             connections: ConnectionsPlan::new(dut, trial),
             links: LinksPlan::new(trial),
             listens: ListenPlan::all_of(trial),
+            parts: PartsPlan::of(trial),
             prediction: Prediction::new(program, dut, trial),
         }
     }

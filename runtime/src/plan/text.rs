@@ -44,6 +44,7 @@ impl Display for TrialPlan {
         self.streams.iter().try_for_each(|stream| stream.fmt(out))?;
         self.listens.iter().try_for_each(|listen| listen.fmt(out))?;
         self.links.iter().try_for_each(|links| links.fmt(out))?;
+        self.parts.iter().try_for_each(|parts| parts.fmt(out))?;
         RATES.headings(out)?;
         for stream in &self.streams {
             match &stream.flow {

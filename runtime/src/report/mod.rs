@@ -70,6 +70,7 @@ impl<'a> Report<'a> {
         let mut lines = Vec::from_iter(self.place(check.span));
         lines.extend(check.parts.as_ref().map(parts::tally));
         lines.extend(comparison(check));
+        // The reading of `min` or `max` of an `.each` names a part, which the comparison does not.
         let is_of_function = check.readings.iter().any(|(name, _)| name.contains(" for "));
         if check.readings.len() > 1 || check.observed.is_none() || is_of_function {
             lines.extend(check.readings.iter().filter_map(|(name, reading)| match reading {

@@ -48,16 +48,23 @@ pub(super) fn tally(parts: &PartVerdicts) -> String {
 
 /// What a part showed, in a few words.
 pub(super) fn finding(part: &PartVerdict) -> &str {
+    let is_silent = part.reason.as_ref().is_some_and(|reason| reason.contains("nothing arrived"));
     match (&part.observed_text, part.verdict) {
         (Some(observed), _) => observed,
-        (None, Verdict::Fail) => "nothing arrived",
+        (None, Verdict::Fail) if is_silent => "nothing arrived",
+        (None, Verdict::Fail) => "no value",
         (None, _) => "not measured",
     }
 }
 
 /// Gives a line for each of the next worst parts that did not pass.
 pub(super) fn next_worst(parts: &PartVerdicts) -> impl Iterator<Item = String> {
-    let named = parts.worst.iter().take(WORST_NAMED).skip(1).filter(|part| part.verdict != Verdict::Pass);
+    let tells_more = |part: &&PartVerdict| match part.verdict {
+        Verdict::Fail => true,
+        Verdict::Invalid => part.observed_text.is_some(),
+        Verdict::Pass | Verdict::Measured => false,
+    };
+    let named = parts.worst.iter().take(WORST_NAMED).skip(1).filter(tells_more);
     named.map(|part| {
         let word = if part.verdict == Verdict::Fail { "also" } else { "undecided:" };
         format!("{word} {}: {}", part.label, finding(part))

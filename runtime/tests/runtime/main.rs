@@ -16,6 +16,7 @@ mod listen;
 mod mangle;
 mod merge;
 mod no_evidence;
+mod parts;
 mod prediction;
 mod procedure_holes;
 mod procedures;

@@ -291,10 +291,12 @@ fn a_trial_does_not_pass_while_unknown_frames_may_be_a_leak() {
 
 #[test]
 fn the_ecmp_spec_fails_a_router_that_floods_a_flow_to_both_paths() {
-    let spec = include_str!("../../../specs/ecmp.traf").replace("= 10s", "= 10ms");
+    let spec = include_str!("../../../specs/ecmp.traf").replace("= 10s", "= 100ms");
     let mut program = compile(&spec);
     program.tests.remove(0);
-    assert_passes(&run_on(&program, &mut FakeDevice::new(&program, |_| {})));
+    let hashes =
+        |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|it| it.port = PortId(1 + usize::from(it.bytes[35] % 2)));
+    assert_passes(&run_on(&program, &mut FakeDevice::new(&program, hashes)));
     let floods = |frames: &mut Vec<Frame>| {
         let copies: Vec<Frame> = frames.iter().map(|frame| Frame { port: PortId(2), ..frame.clone() }).collect();
         frames.extend(copies);

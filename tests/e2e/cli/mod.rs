@@ -7,6 +7,7 @@ mod failures;
 mod formats;
 mod growth;
 pub mod help_and_starters;
+mod parts;
 mod plan;
 mod reports;
 mod run;

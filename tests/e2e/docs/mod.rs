@@ -19,7 +19,7 @@ fn pages() -> Vec<PathBuf> {
 }
 
 /// The fenced blocks of a page that have this tag.
-fn blocks(page: &PathBuf, tag: &str) -> Vec<String> {
+pub fn blocks(page: &PathBuf, tag: &str) -> Vec<String> {
     let text = fs::read_to_string(page).unwrap();
     let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     fenced.filter(|(found, _)| *found == tag).map(|(_, block)| format!("{block}\n")).collect()

@@ -45,6 +45,13 @@ fn every_spec_runs_on_the_simulator_without_a_warning() {
             continue;
         }
         let (_, flags, count) = SCALED.iter().find(|(known, ..)| *known == name).expect("a new spec needs a row");
+        if name == "failover" {
+            // Its criteria read the times of its actions, which the simulator cannot run.
+            let mut command = std::process::Command::new(BINARY);
+            command.arg("run").arg(spec).args(flags.split_whitespace());
+            finish(&mut command).exits(3).prints("pass     route.longest_outage <= max_outage  (256 parts");
+            continue;
+        }
         let verdicts: Vec<_> = simulate(spec, flags).iter().map(|test| test["verdict"].clone()).collect();
         assert_eq!(verdicts, vec!["pass"; *count], "{name}");
     }
@@ -74,7 +81,7 @@ fn the_outside_examples_pass_as_written() {
 fn the_specs_fail_when_asked_for_more_than_the_model_gives() {
     let diffserv = "--skip-actions --set sizes=1518B --set duration=2s --set latency_duration=1s --set burst=50ms";
     for (spec, flags, criterion) in [
-        ("ecmp", "--set duration=1s".to_owned(), "max(one_flow.at(b).received"),
+        ("ecmp", "--set duration=1s".to_owned(), "few_flows.each(udp.src).ports == 1"),
         ("switch-latency", "--set duration=1s --set deadline=2.1ms".to_owned(), "worst_latency(control) <= deadline"),
         ("diffserv", format!("{diffserv} --test two_classes --set best_effort_share=30%"), "t.best_effort.share"),
         ("firewall", FIREWALL.replace("=9kcps", "=11kcps --test rate"), "opened.cps >= least_cps"),

@@ -4,6 +4,7 @@
 
 use std::fs;
 
+use super::parts::{TO_BACKUP, ecmp_lab, failover_lab};
 use crate::support::lab::{Lab, example};
 use crate::support::{project, project_files};
 
@@ -19,7 +20,7 @@ fn every_shipped_spec_has_a_test_with_a_broken_device() {
 }
 
 /// A shipped spec that waits less long after each trial than the default of 2s.
-fn without_long_settling(name: &str) -> String {
+pub(super) fn without_long_settling(name: &str) -> String {
     example(name).replace(" for duration\n", " for duration\n settle 250ms\n")
 }
 
@@ -78,45 +79,21 @@ fn acl_fails_rules_that_are_out_of_order_or_let_other_protocols_through() {
     }
 }
 
+/// parts.rs has the sound router for this spec and the next, and more faults.
 #[test]
-fn ecmp_fails_an_uneven_hash_and_a_router_that_sprays_a_flow() {
-    let spec = without_long_settling("ecmp.traf");
-    // Linux seeds its hash at random. Of 2,000 flows, a share is 15% off less than once in a billion runs.
-    let lab = |weight: u8| {
-        let routes = format!(
-            "echo 1 >/proc/sys/net/ipv4/fib_multipath_hash_policy
-             ip route add 198.19.0.0/16 nexthop via 198.18.1.2 weight {weight} nexthop via 198.18.2.2"
-        );
-        router("--set duration=200ms --set tolerance=15%").with("--device", &routes)
-    };
-    lab(1).with("--device", KNOWS_NEXT_HOPS).run(&spec).exits(0);
-    fails(lab(3), &spec, "many_flows.at(path).received");
-
-    let marks = "table ip planted { chain in { type filter hook prerouting priority -150
-        meta mark set numgen inc mod 2 offset 1; }; }";
-    let by_mark =
-        "for n in 1 2; do ip rule add fwmark $n table $n; ip route add default via 198.18.$n.2 table $n; done";
-    fails(lab(1).with("--nft", marks).with("--device", by_mark), &spec, "max(one_flow.at(b).received");
+fn ecmp_fails_an_uneven_hash() {
+    fails(ecmp_lab("linux", 3), &without_long_settling("ecmp.traf"), "many_flows.at(path).received");
 }
 
 /// The router holds few frames while it resolves a next hop, which a busy host may take long to answer.
-const KNOWS_NEXT_HOPS: &str =
+pub(super) const KNOWS_NEXT_HOPS: &str =
     "for n in 1 2; do ip neighbour replace 198.18.$n.2 lladdr 02:00:00:00:00:0$((n + 1)) dev r$n; done";
 
 #[test]
 fn failover_fails_a_router_that_is_slow_to_find_its_backup() {
-    let spec = without_long_settling("failover.traf");
-    let route = |via: u8| format!("ip route replace 198.19.0.0/16 via 198.18.{via}.2");
-    let lab = |fail_primary: &str| {
-        let action = |command: &str| format!("['labs/device.sh', 'sh', '-ec', '{command}']");
-        let mut lab = router("--set duration=1s --set rate=1000pps").with("--device", &route(1));
-        lab.file +=
-            &format!("[actions]\nfail_primary = {}\nrestore_primary = {}", action(fail_primary), action(&route(1)));
-        lab.with("--device", KNOWS_NEXT_HOPS)
-    };
-    lab(&route(2)).run(&spec).exits(0);
-    let slowly = format!("ip route replace blackhole 198.19.0.0/16; sleep 0.25; {}", route(2));
-    fails(lab(&slowly), &spec, "probe.outage <= max_outage");
+    let slowly = format!("ip route replace blackhole 198.19.0.0/16; sleep 0.4; {TO_BACKUP}");
+    let lab = failover_lab("linux", "--set duration=1s --set routes=10 --set rate=1000pps", &slowly);
+    fails(lab, &without_long_settling("failover.traf"), "route.longest_outage <= max_outage");
 }
 
 #[test]

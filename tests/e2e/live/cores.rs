@@ -21,7 +21,7 @@ fn cpus(count: usize) -> String {
     format!("{:?}", Vec::from_iter(cpus.take(count)))
 }
 
-fn on_cores(lab: Lab, queues: u16, cores: usize, run_to_completion: bool) -> Lab {
+pub(super) fn on_cores(lab: Lab, queues: u16, cores: usize, run_to_completion: bool) -> Lab {
     lab.edit("driver = \"dpdk\"", &format!("driver = \"dpdk\"\nqueues = {queues}"))
         .edit("[dpdk]", &format!("[dpdk]\ncores = {}\nrun_to_completion = {run_to_completion}", cpus(cores)))
 }

@@ -12,6 +12,7 @@ mod guest;
 mod host;
 mod links;
 mod listen;
+mod parts;
 mod procedures;
 mod replay;
 mod selftest;

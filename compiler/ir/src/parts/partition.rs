@@ -77,7 +77,7 @@ impl Partition {
     pub fn fill(&self, first: u64, parts: &mut [u32]) {
         let Selection { range, keys, .. } = &self.selection;
         let is_within = range.start <= first && first + parts.len() as u64 <= range.end;
-        if is_within && self.selection.is_unfiltered() && keys.shuffle.is_sequential() {
+        if parts.len() > 1 && is_within && self.selection.is_unfiltered() && keys.shuffle.is_sequential() {
             self.numbering.fill(first, parts);
         } else {
             for (index, part) in (first..).zip(parts) {

@@ -6,7 +6,7 @@ use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Nanos;
 
 use super::{DistinctValues, PartOutage, SelectionResults};
-use crate::results::{Doubt, StreamResults, Tally, TrialResults};
+use crate::results::{Doubt, StreamResults, Summary, Tally, TrialResults};
 
 const IDENTICAL: &str = "its frames cannot all be told apart, so it is not known which of them had the fault; make \
                          them differ, as with a signature, `ipv4(id = inc(0, count = 65536))` or a `size` for each step";
@@ -133,6 +133,11 @@ impl<'a> PartList<'a> {
             }
         }
         counts
+    }
+
+    /// Adds up the `counts` of one part, if there are any.
+    pub fn summary(&self, counts: &[PartCounts<'_>], port: Option<PortId>) -> Option<Summary> {
+        if counts.is_empty() { None } else { Some(self.results.summary_of_part(counts, port)) }
     }
 
     /// Whether any frame of any part was received, on `port` if there is one.

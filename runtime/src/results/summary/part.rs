@@ -44,12 +44,27 @@ fn span_of(one: Option<[Nanos; 2]>, other: Option<[Nanos; 2]>) -> Option<[Nanos;
     }
 }
 
-/// The frames of one stream, or of all steps of one flow, that were sent to one port.
+/// The losses of one copy of a stream, or of all steps of one flow.
 #[derive(Default)]
 struct Delivery {
-    due: u64,
-    lost: u64,
-    window: Time,
+    /// These are the outage of the worst step, and the sum over all steps.
+    worst: Time,
+    total: Time,
+    /// This is the time in which each step that lost frames was sent.
+    windows: Vec<(Time, Time)>,
+}
+
+impl Delivery {
+    /// Returns by how much the steps may have been out at different times, beyond the outage of the worst.
+    fn unshared(self) -> Time {
+        let shortest = self.windows.iter().map(|&(start, end)| end - start).min().unwrap_or_default();
+        let first_start = self.windows.iter().map(|&(start, _)| start).min().unwrap_or_default();
+        let last_end = self.windows.iter().map(|&(_, end)| end).max().unwrap_or_default();
+        let stagger = last_end - first_start - shortest;
+        // Steps that are never sent together also leave a pause between them, in which nothing could be lost.
+        let pauses = last_end - first_start - time_within(self.windows);
+        (self.total - self.worst).min(stagger) + pauses
+    }
 }
 
 impl TrialResults {
@@ -102,9 +117,9 @@ impl TrialResults {
         }
         summary.window = time_within(windows);
         summary.due_window = time_within(due_windows);
-        for delivery in deliveries.values().filter(|delivery| delivery.lost > 0) {
-            let loss = Exact::from(delivery.lost) / Exact::from(delivery.due);
-            summary.outage.length = summary.outage.length.max(delivery.window * loss);
+        for delivery in deliveries.into_values() {
+            summary.outage.length = summary.outage.length.max(delivery.worst);
+            summary.outage.pauses = summary.outage.pauses.max(delivery.unshared());
         }
         figures.distinct = values.len() as u64;
         summary.part = Some(Box::new(figures));
@@ -135,7 +150,7 @@ impl Summary {
     fn add_copies(
         &mut self,
         figures: &mut PartFigures,
-        deliveries: &mut HashMap<(TrafficId, PortId), Delivery>,
+        deliveries: &mut HashMap<(TrafficId, usize), Delivery>,
         part: &PartCounts<'_>,
         on_ports: &[PortCounts],
         port: Option<PortId>,
@@ -161,10 +176,15 @@ impl Summary {
             }
 
             let lost = part.sent.frames.saturating_sub(received);
-            let delivery = deliveries.entry((stream.traffic, ports[0].port)).or_default();
-            delivery.due += part.sent.frames;
-            delivery.lost += lost;
-            delivery.window = delivery.window.max(selection.window);
+            if lost > 0 {
+                // At a steady rate, losing a tenth of the frames means being down for a tenth of the time.
+                let outage = selection.window * (Exact::from(lost) / part.sent.frames.into());
+                // A flow's two sides go to different ports, and are one copy.
+                let delivery = deliveries.entry((stream.traffic, copy)).or_default();
+                delivery.worst = delivery.worst.max(outage);
+                delivery.total = delivery.total + outage;
+                delivery.windows.push((selection.start, selection.start + selection.window));
+            }
 
             let outage = part.outage(copy);
             figures.longest_outage = figures.longest_outage.max(outage.longest);

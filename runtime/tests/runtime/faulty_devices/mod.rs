@@ -6,6 +6,7 @@
 
 mod device;
 mod model;
+mod parts;
 mod spec;
 
 use std::collections::BTreeMap;
@@ -155,6 +156,15 @@ fn rare_draws_agree_with_the_model() {
 
 #[test]
 fn every_result_and_verdict_agrees_with_the_model() {
+    draw_many(draw);
+}
+
+#[test]
+fn every_selector_and_result_of_parts_agrees_with_its_model() {
+    draw_many(parts::draw);
+}
+
+fn draw_many(draw: impl Fn(u64, &Path, &mut BTreeMap<Verdict, u64>) -> Result<(), String>) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
     let draws = setting("TRAFSPEC_DRAWS", 400);
     let first_seed = setting("TRAFSPEC_SEED", 1);

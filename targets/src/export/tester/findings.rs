@@ -79,6 +79,10 @@ impl Findings {
     }
 
     pub(super) fn of_any_tester(&mut self, job: &Job<'_>) {
+        for track in job.trial.streams.iter().filter_map(|stream| job.program.traffic(stream.traffic).track.as_ref()) {
+            let help = "`trafspec run` and `trafspec verify` list the parts";
+            self.warn(track.span, "has no `track` in these files, so it counts the whole stream", help);
+        }
         // IxExplorer's scripts run procedures and actions.
         if self.tester != Tester::IxExplorer {
             self.left_out = left_out_around(job);

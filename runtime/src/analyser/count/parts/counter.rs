@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use trafspec_ir::matching::{FieldReader, PatternMatcher};
 use trafspec_ir::parts::{NO_PART, Partition, PlanClock, SentFields, SentPart};
-use trafspec_ir::program::{Direction, Metric, PortId};
+use trafspec_ir::program::{Direction, Generator, Metric, PortId};
 use trafspec_ir::trial::{PartRequest, Stream};
 use trafspec_ir::units::{Nanos, Time};
+use trafspec_wire::Protocol;
 
 use super::outages::find_outages;
 use crate::analyser::Arrival;
@@ -76,8 +77,10 @@ pub(super) struct SelectionCounter {
     patterns: Vec<PatternMatcher>,
     /// This is empty unless `distinct` is wanted and the stream's frames can have all its fields.
     distinct_fields: Vec<FieldReader>,
-    /// Every frame of the stream is in its one part, whatever arrives.
+    /// Every frame that the stream sends is in its one part.
     takes_every_frame: bool,
+    /// A damaged or misdirected frame may have been taken for another with the same bytes.
+    guesses_strays: bool,
     /// The stream's destinations come first, and then any other port on which it was seen.
     ports: Vec<PortCounters>,
 }
@@ -92,9 +95,8 @@ impl SelectionCounter {
             wanted: Wanted::new(request),
             patterns: selectors.arrived.iter().map(PatternMatcher::new).collect(),
             distinct_fields: readers.collect::<Option<_>>().unwrap_or_default(),
-            takes_every_frame: partition.is_undivided()
-                && partition.range() == (0..stream.count)
-                && selectors.arrived.is_empty(),
+            takes_every_frame: partition.is_undivided() && partition.range() == (0..stream.count),
+            guesses_strays: may_send_identical_frames(stream),
             ports: stream.to.ports().iter().map(|&port| PortCounters::new(port)).collect(),
             partition,
         })
@@ -189,9 +191,10 @@ impl SelectionCounter {
             Stray::Duplicate(index, arrival) | Stray::Flawed(index, arrival) => (Some(index), Some(arrival)),
             Stray::Salvaged(index) => (index, None),
         };
+        let is_guess = self.guesses_strays && !matches!(stray, Stray::Duplicate(..));
         let part = match index {
-            Some(index) => Some(self.partition.part_of(index)),
-            None => self.takes_every_frame.then_some(0),
+            Some(index) if !is_guess => Some(self.partition.part_of(index)),
+            _ => self.takes_every_frame.then_some(0),
         };
         let fails_pattern = |arrival: Arrival<'_>| !self.patterns.iter().all(|pattern| pattern.matches(arrival.bytes));
         if part == Some(NO_PART) || arrival.is_some_and(fails_pattern) {
@@ -200,7 +203,7 @@ impl SelectionCounter {
         let parts = self.partition.parts();
         let number = self.port_number(port);
         let counters = &mut self.ports[number];
-        counters.untimed += u64::from(arrival.is_none());
+        counters.untimed += u64::from(arrival.is_none() || part.is_none());
         let can_be_matched = arrival.is_some() || self.patterns.is_empty();
         let (Some(part), true) = (part, can_be_matched) else {
             counters.unplaced += 1;
@@ -265,6 +268,25 @@ impl SelectionCounter {
             outages,
         }
     }
+}
+
+/// Whether two of a stream's frames may look alike to the analyser. They cannot if they are numbered: by a signature, by
+/// TCP, or by a counter that never repeats in a field that a router leaves alone.
+fn may_send_identical_frames(stream: &Stream) -> bool {
+    if stream.signed || stream.is_empty_tcp() {
+        return false;
+    }
+    let layers = &stream.packet.layers;
+    let innermost_ip = layers.iter().rposition(|layer| layer.protocol().is_some_and(Protocol::is_ip));
+    let Some(innermost_ip) = innermost_ip.filter(|_| stream.replay.is_none() && stream.shuffle.is_none()) else {
+        return true;
+    };
+    let mut fields = layers[innermost_ip..].iter().flat_map(|layer| &layer.fields);
+    !fields.any(|field| {
+        let never_repeats =
+            matches!(field.value, Generator::Counter { step: 1.., count, every: 1, .. } if count >= stream.count);
+        never_repeats && matches!(&*field.name, "src" | "dst" | "id" | "seq")
+    })
 }
 
 /// Gives the place in its run and the part of each frame that has one.

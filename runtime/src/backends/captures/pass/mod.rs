@@ -281,6 +281,13 @@ impl<'a> Pass<'a> {
             && self.arrivals.awaits(identified, port)
         {
             delay = self.measure_delay(frame, identified, destination);
+        } else if !stream.parts.is_empty() {
+            // When such a frame arrived still bears on `first_arrival` and `last_arrival`.
+            let sending = self.send_times.ports[stream.from.0].as_ref();
+            let trial_start = sending.and_then(|sending| sending.offsets).map_or(0, |offsets| offsets.least);
+            if sending.is_some() || frame.is_on_trial_clock() {
+                delay.since_sent = frame.time.saturating_sub(trial_start).saturating_sub(identified.sent_at as i64);
+            }
         }
         let arrived_at = identified.sent_at.saturating_add_signed(delay.since_sent);
         let is_ours = self.arrivals.count(frame, port, identified, arrived_at, delay.latency);

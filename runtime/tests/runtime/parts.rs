@@ -1,0 +1,235 @@
+//! Selectors, and the results that are counted only on request, against devices whose faults are known.
+
+use std::collections::{BTreeMap, HashSet};
+
+use trafspec_ir::program::PortId;
+use trafspec_ir::units::Nanos;
+use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
+
+use crate::faulty_devices::run_and_verify;
+use crate::support::*;
+
+/// Ten routes, each with a frame every 10ms for a second.
+const ROUTES: &str = "count = 1000, packet = eth() / ipv4(dst = inc(198.19.0.1, count = 10, step = 256)) / udp()";
+
+fn dropping(is_dropped: impl Fn(u64) -> bool) -> impl FnMut(&mut Vec<Frame>) {
+    move |frames| frames.retain(|frame| !is_dropped(frame.departure.index))
+}
+
+/// Each row is a criterion and its verdict, on a run and on `verify` alike.
+#[track_caller]
+fn assert_verdicts(
+    attributes: &str,
+    device: impl FnMut(&mut Vec<Frame>),
+    rows: &[(&str, trafspec_runtime::judge::Verdict)],
+) {
+    let criteria: Vec<&str> = rows.iter().map(|&(criterion, _)| criterion).collect();
+    for outcome in run_and_verify(&spec(attributes, &criteria.join("\n")), device) {
+        assert_eq!(outcome.checks.len(), rows.len(), "{:?}", outcome.problems);
+        for (check, (_, verdict)) in outcome.checks.iter().zip(rows) {
+            assert_eq!(check.verdict, *verdict, "{check:#?}");
+        }
+    }
+}
+
+#[test]
+fn a_dead_route_fails_although_the_mean_outage_is_short() {
+    let criteria = "s.each(ipv4.dst).longest_outage <= 1h\nmax(s.each(ipv4.dst).longest_outage) <= 1h
+        s.where(ipv4(dst = 198.19.7.0/24)).lost == 0\ns.where(ipv4(dst = [198.19.6.1, 198.19.8.1])).outage <= 1ms";
+    let outcome = through(&spec(ROUTES, criteria), dropping(|index| index > 900 && index % 10 == 7));
+    assert_eq!(verdicts(&outcome), [Fail, Fail, Fail, Pass]);
+    let parts = outcome.checks[0].parts.as_ref().unwrap();
+    assert_eq!((parts.count, parts.failed, &*parts.worst[0].label), (10, 1, "ipv4.dst 198.19.7.1"));
+    assert_eq!(outcome.checks[0].observed_text.as_deref(), Some("an outage that never ended"));
+    assert!(outcome.checks[1].readings[0].0.ends_with("for ipv4.dst 198.19.7.1"));
+}
+
+/// The example of RFC 6413, section 4.2: the total rate is the same whichever route comes back first.
+#[test]
+fn routes_that_return_in_another_order_have_other_outages() {
+    let two_routes = "count = 800, rate = 100pps, packet = eth() / ipv4(dst = inc(198.19.0.1, count = 2)) / udp()";
+    for (returns, outages) in [([400, 600], ["3s", "4s"]), ([600, 400], ["5s", "2s"])] {
+        let is_down = move |index: u64| (100 + index % 2 * 100..returns[index as usize % 2]).contains(&index);
+        let criterion = |route: usize| {
+            format!("s.where(ipv4(dst = 198.19.0.{})).longest_outage ~= {} within 20ms", route + 1, outages[route])
+        };
+        assert_verdicts(two_routes, dropping(is_down), &[(&criterion(0), Pass), (&criterion(1), Pass)]);
+    }
+}
+
+#[test]
+fn a_bound_within_one_interval_of_an_outage_is_invalid() {
+    let rows = [
+        ("s.each(ipv4.dst).longest_outage <= 50ms", Pass),
+        ("s.each(ipv4.dst).longest_outage <= 49ms", Invalid),
+        ("s.each(ipv4.dst).longest_outage <= 31ms", Invalid),
+        ("s.each(ipv4.dst).longest_outage <= 30ms", Fail),
+        ("s.longest_outage <= 41ms", Pass),
+        ("s.longest_outage == 0s", Fail),
+        ("s.during(0s, 500ms).longest_outage == 0s", Pass),
+        ("s.during(0s, 500ms).each(ipv4.dst).longest_outage <= 5ms", Invalid),
+        ("s.during(0s, 520ms).longest_outage <= 1h", Fail),
+        ("s.during(0s, 520ms).outage <= 1h", Invalid),
+        ("s.during(0s, 520ms).longest_outage <= s.during(0s, 530ms).longest_outage", Invalid),
+        ("s.during(500ms, 600ms).lost == 40 and s.during(540ms, 1s).lost == 0", Pass),
+        ("s.during(500ms, 600ms).rx.pps == 600pps and s.during(500ms, 600ms).outage == 40ms", Pass),
+        ("s.during(500ms, 1s).first_arrival ~= 540.005ms within 1us", Pass),
+        ("s.during(0s, 540ms).last_arrival > 500ms", Fail),
+    ];
+    assert_verdicts(ROUTES, dropping(|index| (500..540).contains(&index)), &rows);
+}
+
+#[test]
+fn a_frame_that_was_only_overtaken_is_no_outage() {
+    let overtake = |frames: &mut Vec<Frame>| frames[103].arrival += 25_000_000;
+    let rows = [
+        ("s.each(ipv4.dst).longest_outage == 0s", Pass),
+        ("sum(s.each(ipv4.dst).reordered) == 1", Pass),
+        ("s.each(ipv4.dst).latency.max < 1ms", Fail),
+        ("s.each(ipv4.dst).latency.p90 < 1ms", Pass),
+        ("s.each(ipv4.dst).jitter.max < 1ms", Fail),
+        ("s.where(ipv4(dst = 198.19.4.1)).jitter.max < 1ms", Pass),
+    ];
+    assert_verdicts(ROUTES, overtake, &rows);
+}
+
+#[test]
+fn the_testers_lateness_widens_an_outage_and_a_time_of_arrival() {
+    let criteria = "s.longest_outage <= 15ms\ns.longest_outage <= 25ms\ns.longest_outage == 0s
+        s.last_arrival <= 990ms\ns.during(500ms, 1s).first_arrival >= 500ms";
+    let program = compile(&spec(ROUTES, criteria));
+    let mut bench = FakeDevice::new(&program, |_| {});
+    bench.tester.max_lateness = Nanos(20_000_000);
+    assert_eq!(verdicts(&run_on(&program, &mut bench)), [Invalid, Pass, Pass, Invalid, Pass]);
+}
+
+#[test]
+fn nothing_passes_on_a_part_of_which_nothing_arrived() {
+    let criteria = [
+        "s.each(ipv4.dst).ports <= 1",
+        "s.each(ipv4.dst).duplicates == 0",
+        "s.each(ipv4.dst).distinct(ipv4.ttl) <= 1",
+        "s.each(ipv4.dst).last_arrival < 1h",
+        "not s.each(ipv4.dst).first_arrival > 1h",
+        "max(s.each(ipv4.dst).latency.max) < 1h",
+        "s.each(ipv4.dst).arrived(ipv4(dscp = ef)).received == 0",
+    ];
+    assert_verdicts(ROUTES, |_| {}, &criteria.map(|criterion| (criterion, Pass)));
+    assert_verdicts(ROUTES, dropping(|index| index % 10 == 3), &criteria.map(|criterion| (criterion, Fail)));
+    let even = "max(s.each(ipv4.dst).received) <= 2 * min(s.each(ipv4.dst).received)";
+    assert_eq!(verdicts(&through(&spec(ROUTES, even), Vec::clear)), [Fail]);
+}
+
+#[test]
+fn a_flow_that_is_copied_to_a_second_path_has_no_affinity() {
+    let attributes = format!("{ROUTES}, to = any([b, c])");
+    let hash = |frames: &mut Vec<Frame>| {
+        frames.iter_mut().for_each(|it| it.port = PortId(1 + it.departure.index as usize % 2))
+    };
+    let rows =
+        [("s.each(ipv4.dst).ports == 1", Pass), ("s.ports == 2", Pass), ("s.each(ipv4.dst).reordered == 0", Pass)];
+    assert_verdicts(&attributes, hash, &rows);
+    let copy =
+        |frames: &mut Vec<Frame>| frames.push(Frame { port: PortId(2), arrival: 2_000_000_000, ..frames[5].clone() });
+    assert_verdicts(&attributes, copy, &[("s.each(ipv4.dst).ports == 1", Fail), ("s.last_arrival < 1.5s", Fail)]);
+}
+
+#[test]
+fn arrived_and_distinct_see_the_headers_as_the_device_left_them() {
+    let rows = [
+        ("s.arrived(ipv4(ttl = 63)).received == 100 and s.where(ipv4(ttl = 64)).received == 1000", Pass),
+        ("s.arrived(ipv4(ttl = 63)).received == s.sent", Fail),
+        ("s.arrived(ipv4(ttl = 63)).last_arrival < 100ms", Pass),
+        ("s.distinct(ipv4.ttl) == 2 and s.distinct(ipv4.ttl, ipv4.dst) == 20", Pass),
+        ("s.each(ipv4.dst).distinct(eth.src) == 1", Fail),
+    ];
+    assert_verdicts(ROUTES, |frames| frames[..100].iter_mut().for_each(route), &rows);
+}
+
+#[test]
+fn a_damaged_frame_of_an_unknown_part_lets_no_part_pass() {
+    let rows = [
+        ("s.each(ipv4.dst).corrupted == 0", Invalid),
+        ("s.during(0s, 1h).corrupted == 0", Fail),
+        ("s.each(ipv4.dst).lost == 0", Fail),
+    ];
+    assert_verdicts(ROUTES, |frames| frames[5].bytes.truncate(50), &rows);
+}
+
+#[test]
+fn parts_of_two_streams_are_paired_by_value() {
+    let text = format!(
+        "{PORTS}stream up {{ from = a, to = b, rate = 1000pps, count = 60
+           packet = eth() / ipv4(id = inc(0, count = 2)) / udp(src = inc(1, count = 3)) }}
+         stream down like up {{ count = 120, packet = eth() / ipv4(id = cycle([1, 0])) / udp(src = cycle([3, 1, 2])) }}
+         stream more like up {{ packet = eth() / ipv4() / udp(src = inc(1, count = 4)) }}
+         test t {{ send up, down, more
+           expect 2 * up.each(udp.src, ipv4.id).received == down.each(ipv4.id, udp.src).received
+           expect [up, down].each(udp.src).received == 60 and len(all.each(udp.src)) == 4
+           expect up.each(udp.src).received >= more.each(udp.src).received
+           expect up.each(udp.src).received == sum(up.each(udp.src).received) / len(up.each(udp.src)) }}"
+    );
+    assert_eq!(verdicts(&simulate(&text)), [Pass, Pass, Invalid, Pass]);
+    let outcome =
+        through(&text, |frames| frames.retain(|it| it.departure.stream.index() != 0 || it.departure.index != 4));
+    let parts = outcome.checks[0].parts.as_ref().unwrap();
+    assert_eq!((parts.count, parts.failed, &*parts.worst[0].label), (6, 1, "udp.src 2, ipv4.id 0"));
+}
+
+/// Each row takes another way of numbering the parts, and the frames' own bytes say what is right.
+#[test]
+fn every_kind_of_generator_divides_the_frames_as_their_bytes_do() {
+    for (source, destination, more) in [
+        ("inc(1, count = 7)", "9", ""),
+        ("dec(900, count = 7, step = 3, every = 5)", "inc(1, count = 3)", ""),
+        ("inc(1, count = 40, every = 2)", "inc(1, count = 40, every = 4)", ""),
+        ("inc(1, count = 40)", "inc(1, count = 60)", ", order = shuffled"),
+        ("cycle([5, 9, 5, 2], every = 3)", "random(1, 4)", ", burst = 7"),
+        ("random(1, 60000)", "random(1, 3)", ", size = imix"),
+        ("inc(1, count = 60000)", "9", ", size = random(64B, 99B)"),
+    ] {
+        let attributes =
+            format!("count = 700, packet = eth() / ipv4() / udp(src = {source}, dst = {destination}){more}");
+        let is_dropped = |frame: &Frame| frame.departure.index % 97 < 3;
+        let mut parts: BTreeMap<&[u8], (u64, u64)> = BTreeMap::new();
+        let sent = frames(&first_trial(&compile(&spec(&attributes, ""))));
+        for frame in &sent {
+            let (frames, lost) = parts.entry(&frame.bytes[34..38]).or_default();
+            *frames += 1;
+            *lost += u64::from(is_dropped(frame));
+        }
+        let squares = |value: fn(&(u64, u64)) -> u64| parts.values().map(|part| value(part).pow(2)).sum::<u64>();
+        let arrived: HashSet<_> =
+            sent.iter().filter(|frame| !is_dropped(frame)).map(|frame| &frame.bytes[34..38]).collect();
+        let each = "s.each(udp.src, udp.dst)";
+        let criteria = [
+            format!("len({each}) == {}", parts.len()),
+            format!("sum({each}.sent * {each}.sent) == {}", squares(|part| part.0)),
+            format!("sum({each}.lost * {each}.lost) == {}", squares(|part| part.1)),
+            format!("sum({each}.tx.l2_bps) == s.tx.l2_bps and sum({each}.rx.l2_bps) == s.rx.l2_bps"),
+            format!("s.distinct(udp.src, udp.dst) == {}", arrived.len()),
+        ];
+        let outcome = through(&spec(&attributes, &criteria.join("\n")), |frames| frames.retain(|it| !is_dropped(it)));
+        assert_eq!(verdicts(&outcome), [Pass; 5], "{attributes}: {:#?}", outcome.checks);
+    }
+}
+
+#[test]
+fn hundreds_of_times_each_get_their_own_frames() {
+    let criterion = "s.during(i * 5ms, i * 5ms + 5ms).received == (if i == 100 then 0 else 5) for i in 0..199";
+    assert_passes(&through(&spec(ROUTES, criterion), dropping(|index| (500..505).contains(&index))));
+}
+
+#[test]
+fn the_short_capture_of_a_very_long_plan_is_soon_judged() {
+    let endless = "count = 200_000_000_000, rate = 1Mpps, packet = eth() / ipv4() / udp(src = inc(1, count = 10))";
+    let program = compile(&spec(endless, "s.each(udp.src).longest_outage < 1s"));
+    let mut bench = FakeDevice::new(&program, |_| {});
+    bench.limit = 100;
+    let outcome = run_on(&program, &mut bench);
+    assert_eq!((outcome.verdict(), outcome.checks[0].parts.as_ref().unwrap().count), (Invalid, 10));
+
+    let first_frames = frames(&first_trial(&compile(&spec(&endless.replace("200_000_000_000", "100"), ""))));
+    let outcome = crate::faulty_devices::verify(&program, &[], &first_frames);
+    assert_eq!(outcome.checks[0].parts.as_ref().unwrap().failed, 10);
+}
