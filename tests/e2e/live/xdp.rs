@@ -110,11 +110,14 @@ fn links_go_down_and_come_back() {
         return;
     }
     super::links::frames_due_to_leave_a_dead_port_are_sent_and_lost("xdp");
-    let statements =
-        "trial cut { send s for 400ms, settle 50ms, link [a, b] down after 100ms, link [a, b] up after 300ms }
+    // Frames must still be coming as each link goes down, since the kernel counts some of those as dropped.
+    let statements = "stream quick like s { rate = 5kpps }
+        trial far { send quick for 200ms, settle 50ms, link b down after 50ms, link b up after 150ms }
+        trial near { send s for 200ms, settle 50ms, link a down after 50ms, link a up after 150ms }
         wait 1100ms
         trial back { send s for 100ms, settle 200ms }
-        expect cut.s.sent == 400 and cut.s.lost >= 100 and back.s.lost == 0 and back.s.duplicates == 0";
+        expect far.quick.received > 0 and near.s.sent == 200 and near.s.lost > 0
+        expect back.s.lost == 0 and back.s.duplicates == 0";
     beside_router("run").run(&spec(statements)).exits(0).says("link b went up at");
 }
 

@@ -82,6 +82,8 @@ pub(crate) struct LinkState {
     pub up: bool,
     pub changes: u64,
     pub kernel_drops: u64,
+    /// Only those that a change of the link can cause.
+    pub rx_drops: u64,
 }
 
 /// A port's state, and its totals since some time before it was opened.

@@ -37,6 +37,7 @@ pub(super) struct WatchedLink {
     frames_at_risk: u64,
     /// A veth that is down counts as dropped the frames that its peer sends it.
     drops_while_down: u64,
+    rx_drops_while_down: u64,
 }
 
 impl WatchedLink {
@@ -51,6 +52,7 @@ impl WatchedLink {
             last: Poll::default(),
             frames_at_risk: 0,
             drops_while_down: 0,
+            rx_drops_while_down: 0,
         }
     }
 
@@ -58,7 +60,11 @@ impl WatchedLink {
         self.last = Poll { state: self.link.state()?, ..Poll::default() };
         self.history.up_at_start = self.last.state.up;
         self.history.changes.clear();
-        (self.awaited, self.cuts, self.frames_at_risk, self.drops_while_down) = (None, 0, 0, 0);
+        self.awaited = None;
+        self.cuts = 0;
+        self.frames_at_risk = 0;
+        self.drops_while_down = 0;
+        self.rx_drops_while_down = 0;
         self.gate.passed.store(0, Relaxed);
         self.gate.discarded.store(0, Relaxed);
         self.gate.is_closed.store(!self.last.state.up, Relaxed);
@@ -94,6 +100,7 @@ impl WatchedLink {
         let states = changes_between(last.state, poll.state);
         if !last.state.up || !states.is_empty() {
             self.drops_while_down += poll.state.kernel_drops.saturating_sub(last.state.kernel_drops);
+            self.rx_drops_while_down += poll.state.rx_drops.saturating_sub(last.state.rx_drops);
         }
         if states.contains(&false) {
             // A sender may be in the middle of a burst.
@@ -124,6 +131,7 @@ impl WatchedLink {
         };
         after.tx_refusals = before.tx_refusals;
         after.kernel_drops = after.kernel_drops.saturating_sub(self.drops_while_down);
+        after.rx_drops = after.rx_drops.saturating_sub(self.rx_drops_while_down);
         (after.up, after.link_changes) = (true, before.link_changes);
     }
 }
@@ -162,7 +170,8 @@ mod tests {
 
     /// Polls once a millisecond, while the driver takes 100 frames in each. A state is `(up, changes, kernel_drops)`.
     fn watch(states: &[(bool, u64, u64)]) -> WatchedLink {
-        let script = states.iter().map(|&(up, changes, kernel_drops)| LinkState { up, changes, kernel_drops });
+        let script =
+            states.iter().map(|&(up, changes, kernel_drops)| LinkState { up, changes, kernel_drops, rx_drops: 0 });
         let mut link = WatchedLink::new(PortId(0), Box::new(Scripted(script.collect())));
         link.begin_trial().unwrap();
         for millis in 1..states.len() as u64 {

@@ -13,8 +13,8 @@ use trafspec_ir::frames::buffer_len;
 use trafspec_wire::{MAX_FRAME, MacAddr};
 
 use super::ring::take_statistics;
-use crate::backends::live::drivers::device::{Capabilities, Monitor, Status};
-use crate::backends::live::host::{Interface, Nic, QdiscWatch, ethtool};
+use crate::backends::live::drivers::device::{Capabilities, Link, LinkState, Monitor, Status};
+use crate::backends::live::host::{Interface, KernelLink, Nic, QdiscWatch, ethtool};
 use crate::backends::neighbour::is_unclaimed;
 use crate::results::Remark;
 
@@ -83,7 +83,7 @@ pub(crate) struct Watch {
     socket: OwnedFd,
     /// Reading the socket's counts resets them.
     socket_frames: u64,
-    socket_drops: u64,
+    socket_drops: Arc<AtomicU64>,
     is_read: bool,
     qdiscs: QdiscWatch,
     /// The `linux` driver's sender counts here the times that the kernel refused a frame.
@@ -98,7 +98,7 @@ impl Watch {
             mbps: None,
             socket,
             socket_frames: 0,
-            socket_drops: 0,
+            socket_drops: Arc::default(),
             is_read: true,
             qdiscs: QdiscWatch::default(),
             tx_refusals: Arc::default(),
@@ -127,18 +127,46 @@ impl Monitor for Watch {
         getsockopt(&self.socket, sockopt::SocketError)?;
         let statistics = take_statistics(self.socket.as_fd())?;
         self.socket_frames += u64::from(statistics.tp_packets);
-        self.socket_drops += u64::from(if self.is_read { statistics.tp_drops } else { statistics.tp_packets });
+        let dropped = if self.is_read { statistics.tp_drops } else { statistics.tp_packets };
+        self.socket_drops.fetch_add(dropped.into(), Relaxed);
         let mut status = self.interface.status();
         status.mbps = self.mbps;
         status.qdiscs = self.qdiscs.read(&self.interface)?;
         status.tx_refusals = self.tx_refusals.load(Relaxed);
         status.rx_seen = self.socket_frames;
-        status.rx_drops += self.socket_drops + self.tally.truncated.load(Relaxed);
+        status.rx_drops += self.socket_drops.load(Relaxed) + self.tally.truncated.load(Relaxed);
         status.unclaimed = self.tally.unclaimed.load(Relaxed);
         Ok(status)
     }
 
     fn interface(&self) -> Option<&Interface> {
         Some(&self.interface)
+    }
+
+    fn link(&self) -> io::Result<Box<dyn Link>> {
+        let link = KernelLink::open(self.interface.index)?;
+        if self.is_read {
+            return Ok(Box::new(link));
+        }
+        Ok(Box::new(UnreadLink { link, socket: self.socket.try_clone()?, socket_drops: self.socket_drops.clone() }))
+    }
+}
+
+/// An interface that goes down stops its XDP program first, so its last frames reach the socket that nobody reads.
+struct UnreadLink {
+    link: KernelLink,
+    socket: OwnedFd,
+    socket_drops: Arc<AtomicU64>,
+}
+
+impl Link for UnreadLink {
+    fn state(&mut self) -> io::Result<LinkState> {
+        let state = self.link.state()?;
+        self.socket_drops.fetch_add(take_statistics(self.socket.as_fd())?.tp_packets.into(), Relaxed);
+        Ok(LinkState { rx_drops: self.socket_drops.load(Relaxed), ..state })
+    }
+
+    fn set_up(&mut self, up: bool) -> io::Result<()> {
+        self.link.set_up(up)
     }
 }

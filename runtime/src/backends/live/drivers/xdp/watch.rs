@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::program::Mode;
 use super::socket::Socket;
-use crate::backends::live::drivers::device::{Monitor, Status};
-use crate::backends::live::host::Interface;
+use crate::backends::live::drivers::device::{Link, LinkState, Monitor, Status};
+use crate::backends::live::host::{Interface, KernelLink};
 
 /// Our program on the interface. Dropping this detaches it.
 pub(super) struct Attachment {
@@ -84,5 +84,32 @@ impl Monitor for SocketWatch {
 
     fn interface(&self) -> Option<&Interface> {
         self.host.interface()
+    }
+
+    fn link(&self) -> io::Result<Box<dyn Link>> {
+        let link = self.host.link()?;
+        let is_native = self.attachment.as_ref().is_some_and(|attachment| attachment.mode == Mode::Native);
+        match self.interface().and_then(|interface| interface.peer) {
+            Some(peer) if is_native => Ok(Box::new(VethLink { link, peer: KernelLink::open(peer)? })),
+            _ => Ok(link),
+        }
+    }
+}
+
+/// The far end of a veth also counts as dropped what it sends while the link is down.
+struct VethLink {
+    link: Box<dyn Link>,
+    peer: KernelLink,
+}
+
+impl Link for VethLink {
+    fn state(&mut self) -> io::Result<LinkState> {
+        let mut state = self.link.state()?;
+        state.kernel_drops += self.peer.tx_dropped()?;
+        Ok(state)
+    }
+
+    fn set_up(&mut self, up: bool) -> io::Result<()> {
+        self.link.set_up(up)
     }
 }

@@ -29,6 +29,14 @@ impl KernelLink {
         self.ask(libc::RTM_SETLINK, 0, 0, &mut [0; 256]).map(drop)
     }
 
+    /// The frames that the interface has dropped on their way out.
+    pub fn tx_dropped(&self) -> io::Result<u64> {
+        let mut buffer = [0; 8192];
+        let body = self.ask(libc::RTM_GETLINK, 0, 0, &mut buffer)?;
+        let statistics = attribute(body.get(LINK_HEADER..).unwrap_or_default(), libc::IFLA_STATS64).unwrap_or_default();
+        Ok(u64::from_ne_bytes(bytes(statistics, offset_of!(Statistics, tx_dropped))))
+    }
+
     /// Sends one request, which gives the flags in `mask` the values in `flags`. Returns the body of the answer.
     fn ask<'a>(&self, request: u16, flags: u32, mask: u32, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
         const LENGTH: usize = MESSAGE_HEADER + LINK_HEADER;
@@ -62,6 +70,7 @@ impl Link for KernelLink {
             up: word(body, 8) & USABLE == USABLE,
             changes: word(get(libc::IFLA_CARRIER_CHANGES), 0).into(),
             kernel_drops: u64::from_ne_bytes(bytes(get(libc::IFLA_STATS64), offset_of!(Statistics, rx_dropped))),
+            rx_drops: 0,
         })
     }
 
