@@ -6,8 +6,21 @@ use trafspec_ir::units::Exact;
 
 const PORT_ATTRIBUTES: &[&str] = &["speed", "mac", "address", "gateway"];
 
-const STREAM_ATTRIBUTES: &[&str] =
-    &["from", "to", "packet", "size", "rate", "count", "burst", "payload", "signature", "order", "arrives", "track"];
+const STREAM_ATTRIBUTES: &[&str] = &[
+    "from",
+    "to",
+    "packet",
+    "size",
+    "rate",
+    "count",
+    "burst",
+    "payload",
+    "signature",
+    "order",
+    "arrives",
+    "reassemble",
+    "track",
+];
 
 const FLOW_ATTRIBUTES: &[&str] = &[
     "from",

@@ -72,6 +72,7 @@ impl Compiler<'_> {
             order: Order::Sequential,
             arrives: None,
             track: None,
+            reassemble: false,
             flow: None,
             replay: Some(Replay {
                 file,

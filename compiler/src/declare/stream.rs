@@ -48,6 +48,7 @@ impl Compiler<'_> {
         let arrives = self.optional(stream, "arrives", |_, given| Ok(spanned(given, given.packet()?.clone())));
         let track = self.track(stream);
         let track = self.report.recover(track);
+        let reassemble = self.optional(stream, "reassemble", |_, given| given.truth());
         let flow = is_flow.then(|| self.flow(stream, packet.as_ref().ok().map(|packet| &packet.value))).transpose();
         self.check_sound(stream)?;
         Ok(Traffic {
@@ -65,6 +66,7 @@ impl Compiler<'_> {
             order: order?.unwrap_or(Order::Sequential),
             arrives: arrives?,
             track: track?,
+            reassemble: reassemble?.unwrap_or(false),
             flow: flow?,
             replay: None,
         })
@@ -127,6 +129,7 @@ impl Compiler<'_> {
             }
             ("payload", None) => Some(Value::Word("zeros")),
             ("signature", None) => Some(Value::Bool(true)),
+            ("reassemble", None) => Some(Value::Bool(false)),
             ("order", None) => Some(Value::Word("sequential")),
             (_, written) => written,
         })

@@ -3,6 +3,7 @@
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Nanos;
+use trafspec_wire::dissect;
 
 /// A frame as a port received it.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +15,13 @@ pub struct Arrival<'a> {
     pub time: Nanos,
     /// The kernel left the outermost transport checksum for hardware to finish.
     pub checksum_pending: bool,
+}
+
+impl Arrival<'_> {
+    /// Returns whether any IP header of the frame is that of a fragment.
+    pub(crate) fn is_fragment(&self) -> bool {
+        dissect::headers(self.bytes).any(|header| header.fragment)
+    }
 }
 
 /// Which of a stream's frames an arrival is.

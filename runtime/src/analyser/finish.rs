@@ -14,6 +14,7 @@ use crate::results::{Remark, TesterReport, TrialResults, count_conversations};
 impl Analyser<'_> {
     /// `offered` is what the senders report. A stream that it leaves out was not sent at all.
     pub fn finish(mut self, offered: impl IntoIterator<Item = Offered>, mut tester: TesterReport) -> TrialResults {
+        self.count_held_fragments();
         self.salvage_remaining_fragments();
         let nothing_sent = self.trial.numbered().map(|(stream, _)| Offered { stream, frames: 0, lateness: Nanos(0) });
         let mut by_stream: Vec<Offered> = nothing_sent.collect();

@@ -8,6 +8,7 @@
 //!
 //! A frame that cannot be identified goes to `salvage`, which looks for ours among the cut, fragmented and damaged.
 //! What is left may be the device's own, and `listeners` counts it.
+//! If a stream asks for it, `reassembly` first puts fragments together.
 
 mod arrival;
 mod count;
@@ -16,6 +17,7 @@ mod identify;
 mod inspect;
 mod listeners;
 mod offline;
+mod reassembly;
 mod salvage;
 
 use std::collections::{HashMap, VecDeque};
@@ -36,9 +38,9 @@ use self::identify::copies::CopyDetector;
 pub(crate) use self::identify::copies::Timing;
 use self::identify::empty_tcp::EmptyTcpMatcher;
 pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
-pub(crate) use self::inspect::unusual_headers::names_fragments;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Standing;
+pub(crate) use self::reassembly::{Reassembly, Released};
 use self::salvage::Salvager;
 use crate::results::Timeline;
 
@@ -59,6 +61,8 @@ pub struct Analyser<'a> {
     salvager: Salvager,
     /// This is `None` in a trial without a `listen`.
     pub(crate) listeners: Option<Box<Listeners>>,
+    /// This is `None` unless a stream has `reassemble = true`.
+    reassembly: Option<Box<Reassembly<'a>>>,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
     /// These are the stream and the index of the last frame that was counted.
@@ -92,6 +96,7 @@ impl<'a> Analyser<'a> {
             copies: Some(CopyDetector::new(trial)),
             salvager: Salvager::new(trial),
             listeners: Listeners::new(trial),
+            reassembly: Reassembly::of(trial),
             recognised: 0,
             foreign: 0,
             last: (StreamId(0), None),
@@ -124,7 +129,16 @@ impl<'a> Analyser<'a> {
     /// Counts one frame, and returns whether it belongs to the trial.
     #[inline]
     pub fn frame(&mut self, arrival: Arrival<'_>) -> bool {
-        let is_ours = match self.identify(arrival) {
+        if self.reassembly.is_some() {
+            return self.frame_or_fragment(arrival);
+        }
+        let found = self.identify(arrival);
+        self.count_arrival(arrival, found)
+    }
+
+    #[inline(always)]
+    fn count_arrival(&mut self, arrival: Arrival<'_>, found: Option<(StreamId, Identity)>) -> bool {
+        let is_ours = match found {
             Some((stream, identity)) => {
                 if let SendTime::Logged(left) = identity.left {
                     let timing = Timing { left: left.0 as i64, arrived: arrival.time.0 as i64 };

@@ -43,7 +43,8 @@ pub(crate) struct Recorder {
     bytes: Vec<u8>,
     records: Vec<Record>,
     counts: Vec<Counts>,
-    flaws: Vec<Flawed>,
+    /// A flaw of a reassembled frame comes with that frame, since the capture has only its fragments.
+    flaws: Vec<(Flawed, Option<Vec<u8>>)>,
     /// By stream and kind of flaw.
     examples: Vec<[u8; 3]>,
     end: Nanos,
@@ -77,7 +78,10 @@ impl Recorder {
     #[inline(never)]
     pub fn frame_of_queue(&mut self, analyser: &mut Analyser<'_>, queue: u16, arrival: Arrival<'_>) {
         analyser.frame(arrival);
-        let flaw = analyser.take_flaw().and_then(|flawed| self.annotate(flawed));
+        let flaw = match analyser.take_flawed_reassembly() {
+            Some((flawed, whole)) => self.annotate(flawed, Some(whole)),
+            None => analyser.take_flaw().and_then(|flawed| self.annotate(flawed, None)),
+        };
         let Arrival { port, bytes, time, checksum_pending } = arrival;
         let left = self.room.checked_sub(bytes.len() + PcapngEncoder::RECORD_OVERHEAD);
         (self.room, self.end) = (left.unwrap_or(0), self.end.max(time));
@@ -92,11 +96,11 @@ impl Recorder {
         self.bytes.extend_from_slice(bytes);
     }
 
-    fn annotate(&mut self, flawed: Flawed) -> Option<u16> {
+    fn annotate(&mut self, flawed: Flawed, whole: Option<Vec<u8>>) -> Option<u16> {
         let examples = &mut self.examples[flawed.stream.index()][flawed.flaw as usize];
         (*examples < EXAMPLES && self.flaws.len() < MOST_EXAMPLES).then(|| {
             *examples += 1;
-            self.flaws.push(flawed);
+            self.flaws.push((flawed, whole));
             self.flaws.len() as u16 - 1
         })
     }
@@ -117,8 +121,9 @@ impl Recorder {
             if record.checksum_pending {
                 checksums::finish_outermost(frame);
             }
-            let flawed = record.flaw.map(|number| &flaws[usize::from(number)]);
-            comments.extend(flawed.map(|flawed| explainer.comment(flawed, PortId(port), frame)));
+            if let Some((flawed, whole)) = record.flaw.map(|number| &flaws[usize::from(number)]) {
+                comments.push(explainer.comment(flawed, PortId(port), whole.as_deref().unwrap_or(frame)));
+            }
             // Queues are polled in turn, and so need merging; but no queue's own order may change.
             let latest = latest.entry((port, record.queue)).or_insert(record.time);
             *latest = record.time.max(*latest);

@@ -15,8 +15,15 @@ use crate::results::{ProbeSamples, Summary, TrialResults};
 const STREAMS_SHOWN: usize = 40;
 const COUNTS: [Metric; 3] = [Metric::Sent, Metric::Received, Metric::Lost];
 /// These get a column only when they are not 0.
-const HARMS: [Metric; 6] =
-    [Metric::Loss, Metric::Duplicates, Metric::Reordered, Metric::Misdirected, Metric::Corrupted, Metric::Altered];
+const HARMS: [Metric; 7] = [
+    Metric::Loss,
+    Metric::Duplicates,
+    Metric::Reordered,
+    Metric::Misdirected,
+    Metric::Corrupted,
+    Metric::Altered,
+    Metric::Fragmented,
+];
 const MEASURES: [Metric; 5] = [
     Metric::Bps(Direction::Tx),
     Metric::Bps(Direction::Rx),

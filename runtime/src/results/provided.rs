@@ -37,6 +37,7 @@ impl Provided {
             Need::Strays,
             Need::Content,
             Need::Headers,
+            Need::Fragments,
             Need::Timestamps,
             Need::SharedClock,
             Need::FrameTimes,

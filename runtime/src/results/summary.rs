@@ -383,6 +383,7 @@ impl Summary {
             Metric::Reordered => Ok(self.arrived.reordered.into()),
             Metric::Misdirected => Ok(self.arrived.misdirected.into()),
             Metric::Corrupted => Ok(self.arrived.corrupted.into()),
+            Metric::Fragmented => Ok(self.arrived.fragmented.into()),
             Metric::Altered if self.checks_arrival => Ok(self.arrived.altered.into()),
             Metric::Altered => Err(Reading::unmeasured("there is no `arrives` to compare with")),
             Metric::Pps(direction) | Metric::Bps(direction) | Metric::L2Bps(direction) => match direction {

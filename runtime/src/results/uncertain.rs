@@ -106,6 +106,12 @@ fn counter_for_damage(stream: &StreamResults, port: Option<PortId>) -> Metric {
     if port.is_some_and(|port| stream.to.ports().contains(&port)) { Metric::Corrupted } else { Metric::Misdirected }
 }
 
+/// Returns whether a damaged frame of this stream, on this port, may count in this result.
+fn may_count_damage(metric: Metric, stream: &StreamResults, port: Option<PortId>) -> bool {
+    let counter = counter_for_damage(stream, port);
+    metric == counter || (metric == Metric::Fragmented && counter == Metric::Corrupted)
+}
+
 /// If every frame of a stream arrived where it should, an unknown one there is somebody else's.
 fn may_own(stream: &StreamResults, port: Option<PortId>) -> bool {
     counter_for_damage(stream, port) == Metric::Misdirected || stream.lost() > 0
@@ -176,6 +182,7 @@ impl TrialResults {
         use Metric::{Completed, Corrupted, Duplicates, Loss, Lost, Misdirected, Received, Transactions};
         match result.metric {
             Received | Lost | Duplicates | Misdirected | Corrupted | Completed | Transactions => Exact::ONE,
+            Metric::Fragmented => Exact::ONE,
             Loss => {
                 // A stream that must be dropped may share the subject, so the smallest stream gives the safe figure.
                 let covered = self.streams.iter().filter(|it| covers(&result.subject, it) && it.to.copies() > 0);
@@ -199,7 +206,7 @@ impl TrialResults {
                 return false;
             }
             if !result.metric.counts_arrivals() {
-                return result.metric == counter;
+                return may_count_damage(result.metric, stream, uncertainty.port);
             }
             // They could not add to what was received, but they could belie that nothing arrived.
             match counter {
@@ -223,7 +230,7 @@ impl TrialResults {
         let denies_arrivals = result.metric.counts_arrivals() && measured.is_zero();
         let would_count = |stream: &StreamResults| {
             covers(&result.subject, stream)
-                && (denies_arrivals || result.metric == counter_for_damage(stream, uncertainty.port))
+                && (denies_arrivals || may_count_damage(result.metric, stream, uncertainty.port))
         };
         let is_other_class = matches!(result.subject, Subject::Class(code) if dscp != Some(code));
         let is_counted = would_count(&self.streams[counted_in.index()]) && !is_other_class;
@@ -247,7 +254,9 @@ impl TrialResults {
         match result.metric {
             Lost | Loss | Outage | Duplicates => (0, uncertainty.frames),
             // The frames that the copies stand in for may have come damaged beyond recognition.
-            Metric::Corrupted if uncertainty.doubt == Doubt::MayBeCopies => (0, uncertainty.frames),
+            Metric::Corrupted | Metric::Fragmented if uncertainty.doubt == Doubt::MayBeCopies => {
+                (0, uncertainty.frames)
+            }
             Completed | Cps | Transactions | Tps => (uncertainty.frames, 0),
             metric if metric.counts_arrivals() => (uncertainty.frames, 0),
             _ => (0, 0),

@@ -4,6 +4,7 @@ use trafspec_ir::program::{Metric, PortId};
 use trafspec_ir::units::Nanos;
 use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
 
+use crate::mangle::fragment;
 use crate::support::*;
 
 fn bad_device(frames: &mut Vec<Frame>) {
@@ -13,6 +14,11 @@ fn bad_device(frames: &mut Vec<Frame>) {
     route(&mut frames[3]);
     frames.swap(5, 6);
     frames.push(frames[9].clone());
+}
+
+fn fragmenting_device(frames: &mut Vec<Frame>) {
+    let last = frames.pop().unwrap();
+    frames.extend(fragment(&last.bytes, 14, 8).into_iter().map(|bytes| Frame { bytes, ..last.clone() }));
 }
 
 #[test]
@@ -31,7 +37,8 @@ fn each_result_can_pass_and_can_fail() {
         assert_passes(&through(&spec(attributes, &criterion), |_| {}));
         // No device changes what is sent; another stream does.
         let other = if name == "sent" || name.starts_with("tx.") { "rate = 999pps, count = 11" } else { attributes };
-        assert_eq!(through(&spec(other, &criterion), bad_device).verdict(), Fail, "{criterion}");
+        let device = if metric == Metric::Fragmented { fragmenting_device } else { bad_device };
+        assert_eq!(through(&spec(other, &criterion), device).verdict(), Fail, "{criterion}");
     }
 }
 

@@ -9,6 +9,7 @@ mod disguises;
 mod fast_paths;
 mod faulty_devices;
 mod flows;
+mod fragments;
 mod frames_in_doubt;
 mod identical_frames;
 mod links;

@@ -110,6 +110,7 @@ fn meaning(metric: Metric) -> &'static str {
         Metric::Misdirected | Metric::Corrupted | Metric::Altered => {
             "On a wrong port; with a bad payload or checksum; unlike `arrives`"
         }
+        Metric::Fragmented => "Frames that arrived in [IP fragments](results.md#fragments)",
         Metric::Pps(_) => "Frames over the time of sending",
         Metric::Bps(_) => "The same in bits, with preamble and gap",
         Metric::L2Bps(_) => "The same without them",

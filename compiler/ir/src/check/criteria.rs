@@ -190,6 +190,7 @@ fn emptiness(program: &Program, result: &ResultRef, port: Option<PortId>, sent: 
         | Metric::Duplicates
         | Metric::Reordered
         | Metric::Corrupted
+        | Metric::Fragmented
         | Metric::Latency(_)
         | Metric::Jitter(_)
             if port.is_none() && streams.iter().all(|stream| stream.to == Destination::None) =>

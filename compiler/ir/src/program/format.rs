@@ -1,6 +1,6 @@
 //! The version of the IR that a program needs.
 
-use super::Program;
+use super::{Metric, Program, Test};
 
 impl Program {
     /// The newest format that this release reads.
@@ -16,13 +16,22 @@ impl Program {
 
     fn needs_format_2(&self) -> bool {
         !self.listens.is_empty()
-            || self.tests.iter().any(super::Test::uses_links_or_event_times)
+            || self.tests.iter().any(Test::uses_links_or_event_times)
             || self.asks_for_parts()
+            || self.uses_fragments()
     }
 
     fn asks_for_parts(&self) -> bool {
         let criteria = self.tests.iter().flat_map(|test| test.criteria());
         let mut results = criteria.flat_map(|criterion| criterion.condition.results());
         results.any(|result| result.is_of_part()) || self.traffic.iter().any(|traffic| traffic.track.is_some())
+    }
+
+    fn uses_fragments(&self) -> bool {
+        let asks_for_fragmented = |test: &Test| {
+            let mut results = test.criteria().flat_map(|criterion| criterion.condition.results());
+            results.any(|result| result.metric == Metric::Fragmented)
+        };
+        self.traffic.iter().any(|traffic| traffic.reassemble) || self.tests.iter().any(asks_for_fragmented)
     }
 }

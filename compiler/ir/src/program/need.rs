@@ -25,6 +25,8 @@ pub enum Need {
     Content,
     /// The headers of the frames that arrived, as the device left them.
     Headers,
+    /// Which frames the device split into IP fragments.
+    Fragments,
     /// Times of departure and of arrival, which may be on different clocks.
     Timestamps,
     /// One clock for both departures and arrivals.
@@ -55,6 +57,7 @@ impl Need {
             Self::Strays => "frames that arrive on a wrong port",
             Self::Content => "the content of the frames that arrive",
             Self::Headers => "the headers of the frames that arrive",
+            Self::Fragments => "which frames arrive in fragments",
             Self::Timestamps => "when frames leave and arrive",
             Self::SharedClock => "departures and arrivals on one clock",
             Self::FrameTimes => "the latency of each frame",
@@ -87,6 +90,7 @@ impl Metric {
             Self::Reordered => &[Arrivals, Counts, Order],
             Self::Misdirected => &[Strays],
             Self::Corrupted => &[Arrivals, Content],
+            Self::Fragmented => &[Arrivals, Content, Need::Fragments],
             Self::Altered => &[Arrivals, Counts, Headers],
             Self::Pps(Direction::Tx) | Self::Bps(Direction::Tx) | Self::L2Bps(Direction::Tx) => &[Sent, Duration],
             Self::Pps(Direction::Rx) => &[Arrivals, Counts, Duration],

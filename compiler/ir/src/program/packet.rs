@@ -243,6 +243,31 @@ impl Packet {
         self.name_fields(|value, [depth, field]| value.seed_from(&[traffic, depth, field]));
     }
 
+    /// Whether the spec gives a field a value that can make the packet an IP fragment.
+    pub fn names_fragments(&self) -> bool {
+        // A fragment header may follow any of these.
+        const EXTENSION_HEADERS: [u128; 4] = [0, 43, 44, 60];
+
+        let ip_layers = self.layers.iter().filter(|layer| layer.protocol().is_some_and(Protocol::is_ip));
+        ip_layers.flat_map(|layer| &layer.fields).any(|field| {
+            let (least, most) = field.value.bounds().unwrap_or((0, u128::MAX));
+            match &*field.name {
+                "mf" | "offset" => most > 0,
+                "next_header" => EXTENSION_HEADERS.iter().any(|number| (least..=most).contains(number)),
+                _ => false,
+            }
+        })
+    }
+
+    /// Gives each IPv4 header that sets no `id` a random one, so that the fragments of two frames can be told apart.
+    pub(crate) fn vary_ipv4_ids(&mut self) {
+        for layer in &mut self.layers {
+            if layer.protocol() == Some(Protocol::Ipv4) && layer.get("id").is_none() {
+                layer.set("id", Generator::Random { min: 0, max: u16::MAX.into(), seed: None });
+            }
+        }
+    }
+
     pub fn generators(&self) -> impl Iterator<Item = &Generator> {
         self.layers.iter().flat_map(|layer| &layer.fields).map(|field| &field.value)
     }

@@ -32,6 +32,9 @@ pub struct Traffic {
     /// Reports list one part for each value of these fields.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub track: Option<Spanned<Vec<FieldRef>>>,
+    /// A frame that arrives in IP fragments is received if they make it whole.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reassemble: bool,
     /// `None` for a stream.
     pub flow: Option<super::Flow>,
     /// A replay has no signature, and its `packet` is the Ethernet header for frames that need one.

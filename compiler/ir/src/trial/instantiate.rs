@@ -181,6 +181,9 @@ pub(super) fn lower<'a>(
 /// The stream without its count and window.
 pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace) -> Result<Stream, Problem> {
     let mut packet = traffic.packet.value.clone();
+    if traffic.reassemble {
+        packet.vary_ipv4_ids();
+    }
     packet.seed_randoms(&traffic.name);
     let next_hop = address(&mut packet, traffic, ports)?;
     let least = Generator::Constant(packet.default_size(traffic.signature) as u128);
@@ -207,6 +210,7 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
         shuffle,
         step: None,
         arrives,
+        reassemble: traffic.reassemble,
         tagged: None,
         replay: None,
         parts: Vec::new(),

@@ -50,6 +50,8 @@ pub struct Stream {
     /// With `order = shuffled`, how many indices one round visits.
     pub shuffle: Option<u64>,
     pub arrives: Option<Packet<Expected>>,
+    /// A frame that arrives in IP fragments is received if they make it whole.
+    pub reassemble: bool,
     /// The index of a frame whose latency is kept on its own, as is that of the next.
     pub tagged: Option<u64>,
     /// Set if it is one step of a flow. A flow's steps follow each other in `Trial::streams`.

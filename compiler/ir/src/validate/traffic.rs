@@ -18,6 +18,7 @@ pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec
     problems.extend(traffic.replay.iter().flat_map(|replay| super::replay::check(traffic, replay)));
     problems.extend(traffic.arrives.iter().flat_map(check_arrives));
     problems.extend([check_ports(traffic, ports), check_rate(traffic)].into_iter().filter_map(Result::err));
+    problems.extend(check_reassemble(traffic).err());
     for (name, frames) in [("count", traffic.count), ("burst", traffic.burst)] {
         if let Some(frames) = frames.filter(|frames| !(1..=limits::FRAMES).contains(&frames.value)) {
             let message = format!("`{name}` must be between 1 and the limit of 2^48 frames");
@@ -49,6 +50,26 @@ fn check_ports(traffic: &Traffic, ports: &[Port]) -> Result<(), Problem> {
             .help("name each port once")),
         None => Ok(()),
     }
+}
+
+fn check_reassemble(traffic: &Traffic) -> Result<(), Problem> {
+    if !traffic.reassemble {
+        return Ok(());
+    }
+    if traffic.flow.is_some() || traffic.replay.is_some() {
+        return Err(damaged("only a stream can be reassembled"));
+    }
+    if !traffic.signature {
+        return Err(Problem::error("`reassemble` needs a signature, by which the reassembled frame is known")
+            .at(traffic.span, "in this stream")
+            .help("remove `signature = false`"));
+    }
+    if traffic.packet.value.names_fragments() {
+        return Err(Problem::error("`reassemble` cannot be used on a stream that sends fragments itself")
+            .at(traffic.packet.span, "this sets `mf`, `offset` or an extension header")
+            .help("send whole packets, and let the device fragment them"));
+    }
+    Ok(())
 }
 
 fn check_rate(traffic: &Traffic) -> Result<(), Problem> {

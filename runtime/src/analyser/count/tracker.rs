@@ -1,6 +1,7 @@
 //! Counts the arrivals of one stream.
 
 mod finish;
+mod fragments;
 mod merge;
 mod steady;
 mod unchanged;
@@ -193,6 +194,9 @@ impl<'a> Tracker<'a> {
             Some(Flaw::Altered) => self.receive(arrival, identity, number, class, true),
             None => self.receive(arrival, identity, number, class, false),
         }
+        if flaw == Some(Flaw::Corrupted) && arrival.is_fragment() {
+            self.count_fragmented(identity.index, arrival.port);
+        }
         if !matches!(flaw, Some(Flaw::Misdirected | Flaw::Corrupted)) {
             return Counted::Undamaged;
         }
@@ -305,10 +309,13 @@ impl<'a> Tracker<'a> {
 
     /// Counts a damaged frame whose index is not known, in the class of the DSCP that it arrived with if the stream
     /// has that class. Returns the class in which it was counted.
-    pub fn count_unnumbered(&mut self, dscp: Option<u8>, port: PortId) -> Option<u8> {
+    pub fn count_unnumbered(&mut self, dscp: Option<u8>, port: PortId, was_fragmented: bool) -> Option<u8> {
         let class = self.classes.all.binary_search(&dscp).unwrap_or(0);
         self.count_damaged(class, port);
         self.count_stray_in_parts(Stray::Salvaged(None), port);
+        if was_fragmented {
+            self.count_fragmented_in(class, port);
+        }
         self.classes.all[class]
     }
 

@@ -12,7 +12,7 @@
 
 use std::sync::Arc;
 
-use trafspec_ir::program::{Expected, Layer, Packet};
+use trafspec_ir::program::{Expected, Layer};
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::{Shuffle, Values};
 use trafspec_wire::dissect::HeaderSpan;
@@ -22,8 +22,6 @@ use super::expected_headers::{ExpectedHeaders, IPV6_HEADER, Part};
 
 /// These are the fields whose values can make a frame look broken.
 const ODD_FIELDS: [&str; 5] = ["length", "mf", "offset", "proto", "next_header"];
-/// These are the IPv6 extension headers that are a fragment header, or that may lead to one.
-const EXTENSION_HEADERS: [u128; 4] = [0, 43, 44, 60];
 
 /// The values that a spec gives to one field, frame by frame.
 pub(super) struct SentValues {
@@ -81,19 +79,6 @@ impl SetFields {
         }
         Self(fields)
     }
-}
-
-/// Returns whether the spec gives a field a value that can make a packet a fragment.
-pub(crate) fn names_fragments(packet: &Packet) -> bool {
-    let ip_layers = packet.layers.iter().filter(|layer| layer.protocol().is_some_and(Protocol::is_ip));
-    ip_layers.flat_map(|layer| &layer.fields).any(|field| {
-        let (least, most) = field.value.bounds().unwrap_or((0, u128::MAX));
-        match &*field.name {
-            "mf" | "offset" => most > 0,
-            "next_header" => EXTENSION_HEADERS.iter().any(|number| (least..=most).contains(number)),
-            _ => false,
-        }
-    })
 }
 
 /// Returns whether `arrives` asks for this value in a field of this name, so that the device is meant to put it there.
@@ -182,7 +167,7 @@ impl<'a> UnusualHeaders<'a> {
     fn is_fragment_meant(&mut self, ip: &HeaderSpan, is_innermost: bool) -> bool {
         // A translator between IPv4 and IPv6 writes a fragment's fields in another form.
         let is_translated = is_innermost && self.expected.inner_ip().is_some_and(|(_, sent)| sent != ip.protocol);
-        if is_translated && names_fragments(&self.expected.stream.packet) {
+        if is_translated && self.expected.stream.packet.names_fragments() {
             return true;
         }
         if ip.protocol == Protocol::Ipv6 {

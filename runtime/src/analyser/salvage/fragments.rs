@@ -12,8 +12,12 @@ use trafspec_wire::Protocol;
 use trafspec_wire::checksum::sum;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
+use super::tunnel;
+use crate::analyser::Arrival;
+
 /// Beyond this many bytes of waiting fragments, the oldest datagram is given up.
 const MOST_BYTES: usize = 4 << 20;
+const DONT_FRAGMENT: u8 = 0x40;
 const IPV6_HEADER: usize = 40;
 const IPV6_FRAGMENT: u8 = 44;
 const IPV6_FRAGMENT_HEADER: usize = 8;
@@ -33,11 +37,13 @@ struct Fragment {
     identification: u32,
     offset: usize,
     is_last: bool,
+    checksum_pending: bool,
 }
 
 impl Fragment {
     /// Reads the outermost IP header of a frame that says it is a fragment's.
-    fn of(frame: &[u8]) -> Option<Self> {
+    fn of(arrival: Arrival<'_>) -> Option<Self> {
+        let frame = arrival.bytes;
         let ip = dissect::headers(frame).find(|found| found.fragment)?;
         let word = |at: usize| u16::from_be_bytes([frame[at], frame[at + 1]]);
         let mut fragment = Self {
@@ -49,6 +55,7 @@ impl Fragment {
             identification: 0,
             offset: 0,
             is_last: false,
+            checksum_pending: arrival.checksum_pending,
         };
         if ip.protocol == Protocol::Ipv4 {
             // The protocol is part of what tells IPv4 datagrams apart (RFC 791).
@@ -78,7 +85,7 @@ impl Fragment {
 }
 
 /// The fragments of one IP packet.
-pub(super) struct Datagram {
+pub(crate) struct Datagram {
     pub port: PortId,
     /// One of the fragments held a signature, by which the frame has already been counted.
     pub is_counted: bool,
@@ -102,6 +109,29 @@ impl Datagram {
         self.fragments.values().next().map_or(&[], |fragment| &fragment.frame)
     }
 
+    /// Returns the frames of the fragments, by their offsets.
+    pub fn into_frames(self) -> impl Iterator<Item = Vec<u8>> {
+        self.fragments.into_values().map(|fragment| fragment.frame)
+    }
+
+    /// Returns the frame as it would have arrived in one piece, if a host would accept every fragment.
+    ///
+    /// Reassembly writes new lengths and checksums, so it would hide wrong ones unless they were checked here.
+    pub fn reassemble_if_sound(&self) -> Option<Vec<u8>> {
+        let mut next_offset = 0;
+        for (number, fragment) in self.fragments.values().enumerate() {
+            let should_be_last = number + 1 == self.fragments.len();
+            let fits = fragment.offset == next_offset && fragment.is_last == should_be_last;
+            if !fits || !tunnel::is_sound_around(&fragment.frame, &fragment.ip, fragment.checksum_pending) {
+                return None;
+            }
+            next_offset += fragment.data().len();
+        }
+        let mut frame = self.reassemble()?;
+        tunnel::mend_around(&mut frame, self.fragments.get(&0)?.ip.start)?;
+        Some(frame)
+    }
+
     /// Returns the frame as it was before it was fragmented. The lengths of any tunnel around it are not mended.
     pub fn reassemble(&self) -> Option<Vec<u8>> {
         if !self.is_whole() {
@@ -116,7 +146,7 @@ impl Datagram {
         if first.ip.protocol == Protocol::Ipv4 {
             let length = u16::try_from(frame.len() - start).ok()?;
             frame[start + 2..][..2].copy_from_slice(&length.to_be_bytes());
-            frame[start + 6..][..2].fill(0);
+            frame[start + 6] &= DONT_FRAGMENT;
             frame[start + 10..][..2].fill(0);
             let checksum = !sum(&frame[start..first.headers_end]);
             frame[start + 10..][..2].copy_from_slice(&checksum.to_be_bytes());
@@ -130,7 +160,7 @@ impl Datagram {
 }
 
 #[derive(Default)]
-pub(super) struct Reassembler {
+pub(crate) struct Reassembler {
     /// These datagrams lack fragments. The oldest comes first.
     waiting: LinkedHashMap<Key, Datagram>,
     waiting_bytes: usize,
@@ -144,8 +174,9 @@ impl Reassembler {
     }
 
     /// Keeps a frame if it is a fragment, and returns whether it is.
-    pub fn add(&mut self, port: PortId, frame: &[u8], is_counted: bool) -> bool {
-        let Some(fragment) = Fragment::of(frame) else { return false };
+    pub fn add(&mut self, arrival: Arrival<'_>, is_counted: bool) -> bool {
+        let Some(fragment) = Fragment::of(arrival) else { return false };
+        let Arrival { port, bytes: frame, .. } = arrival;
         let addresses = frame[fragment.ip.start..][fragment.ip.protocol.addresses()].to_vec();
         let key = (port, addresses, fragment.identification);
         if self.waiting.get(&key).is_some_and(|datagram| datagram.fragments.contains_key(&fragment.offset)) {

@@ -4,10 +4,11 @@
 //! stream, and as misdirected anywhere else. A frame that only may be ours counts as foreign, and is kept among the
 //! trial's uncertainties, so that no verdict which it could overturn stands.
 
-mod fragments;
+pub(super) mod fragments;
 pub(super) mod packet;
 mod pattern;
 mod suspects;
+mod tunnel;
 
 use foldhash::{HashMap, HashMapExt};
 use trafspec_ir::program::PortId;
@@ -80,7 +81,7 @@ impl Analyser<'_> {
     }
 
     fn salvage_frame(&mut self, arrival: Arrival<'_>, was_fragmented: bool) -> bool {
-        if self.salvager.reassembler.add(arrival.port, arrival.bytes, false) {
+        if self.salvager.reassembler.add(arrival, false) {
             self.salvage_finished_datagrams()
         } else {
             self.salvage_by_headers(arrival, was_fragmented)
@@ -90,7 +91,7 @@ impl Analyser<'_> {
     /// Notes a flawed frame that has been counted. If it is a fragment, the others of its frame will not count again.
     #[cold]
     pub(super) fn note_counted(&mut self, arrival: Arrival<'_>) {
-        if self.salvager.reassembler.add(arrival.port, arrival.bytes, true) {
+        if self.salvager.reassembler.add(arrival, true) {
             // The caller may still ask what was wrong with the frame that it gave.
             let flawed = self.take_flaw();
             self.salvage_finished_datagrams();
@@ -161,6 +162,7 @@ impl Analyser<'_> {
             return false;
         }
         tracker.count_corrupted(identity.index, port);
+        tracker.count_fragmented(identity.index, port);
         self.last = (stream, None);
         self.note_counted(arrival);
         true
@@ -180,7 +182,7 @@ impl Analyser<'_> {
                 false
             }
             Evidence::Certain => {
-                self.count_as_one_of(streams, arrival.port, frame.outer_dscp);
+                self.count_as_one_of(streams, arrival, frame.outer_dscp, was_fragmented);
                 true
             }
         }
@@ -188,11 +190,18 @@ impl Analyser<'_> {
 
     /// Counts a frame that is surely of one of these streams. If there are several, the device gets the benefit of the
     /// doubt in the count, and the doubt is kept.
-    fn count_as_one_of(&mut self, streams: Vec<StreamId>, port: PortId, dscp: Option<u8>) {
+    fn count_as_one_of(
+        &mut self,
+        streams: Vec<StreamId>,
+        arrival: Arrival<'_>,
+        dscp: Option<u8>,
+        was_fragmented: bool,
+    ) {
+        let port = arrival.port;
         let expected_here = streams.iter().find(|stream| self.trackers[stream.index()].expects(port));
         let stream = *expected_here.unwrap_or(&streams[0]);
         let tracker = &mut self.trackers[stream.index()];
-        let dscp = tracker.count_unnumbered(dscp, port);
+        let dscp = tracker.count_unnumbered(dscp, port, was_fragmented);
         self.last = (stream, None);
         if streams.len() > 1 || tracker.has_several_classes() {
             self.salvager.add_doubt(port, Doubt::CountedAs { stream, dscp }, streams, 1);

@@ -25,6 +25,18 @@ pub(super) struct Frame {
     pub cut: bool,
     /// Its file is known to hold nothing but arrivals.
     pub is_arrival: bool,
+    pub origin: Origin,
+}
+
+/// Where the pass got a frame from.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Origin {
+    #[default]
+    Capture,
+    /// It is a fragment that was held for reassembly, and must not be held again.
+    Released,
+    /// It was put together from fragments.
+    Reassembled,
 }
 
 impl Frame {

@@ -59,10 +59,11 @@ impl ShardCounters<'_> {
 
 impl<'a> Shard<'a> {
     /// Makes `size` shards, which is at least one. `owners` gives the shard that counts each stream.
-    /// It is ignored unless every stream is signed.
+    /// It is ignored unless every stream is signed, and none is reassembled.
     pub fn for_threads(trial: &'a Trial, tag: TrialTag, size: usize, owners: &[usize]) -> Vec<Self> {
         // A frame without a signature can be told only by the analyser that has followed its stream.
-        let is_shared = size > 1 && trial.streams.iter().all(|stream| stream.signed);
+        // Nor do most fragments say whose they are, so one analyser must reassemble them all.
+        let is_shared = size > 1 && trial.streams.iter().all(|stream| stream.signed && !stream.reassemble);
         let shard = |number| Self {
             counters: ShardCounters {
                 analyser: Analyser::new(trial, tag),

@@ -74,7 +74,7 @@ pub fn open(lab: &Lab, folder: &Path, program: &Program, approximate: bool) -> R
 impl Otg {
     fn prepare<'a>(&self, trial: &'a Trial) -> Result<Prepared<'a>, Vec<Problem>> {
         let mut findings = Findings::new(Tester::Otg, self.approximate);
-        if findings.refuses_replays(trial) {
+        if findings.refuses_outright(trial) {
             return Err(findings.problems());
         }
         let config = trafspec_targets::export::otg::config(trial, Some(&self.lab), &mut findings);

@@ -92,7 +92,7 @@ impl Planner {
 
     pub fn plan(&self, trial: &Trial, tag: TrialTag) -> Result<Plan, Vec<Problem>> {
         let mut findings = Findings::new(Tester::Trex, self.approximate);
-        if findings.refuses_replays(trial) {
+        if findings.refuses_outright(trial) {
             return Err(findings.problems());
         }
         let too_heavy = self.too_heavy_to_capture(trial);

@@ -72,7 +72,7 @@ impl Summary {
             Metric::Lost if self.expects_nothing() && self.arrived.misdirected > 0 => (0, None),
             Metric::Loss if self.expects_nothing() => (0, None),
             Metric::Lost | Metric::Loss => return None,
-            Metric::Corrupted => (received + self.arrived.corrupted, self.silence.uninspected),
+            Metric::Corrupted | Metric::Fragmented => (received + self.arrived.corrupted, self.silence.uninspected),
             Metric::Altered => (self.compared, self.silence.uncompared),
             // One frame that is left of many is in no order.
             Metric::Reordered if received == 1 && self.lost > 0 => (0, self.silence.unreceived),

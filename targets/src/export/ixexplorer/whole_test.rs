@@ -52,7 +52,7 @@ impl<'a> TestJob<'a> {
         for (step, written) in self.test.steps.iter().enumerate() {
             steps.push(match written {
                 Step::Trial(spec) => {
-                    if findings.refuses_replays(&trials[&step]) {
+                    if findings.refuses_outright(&trials[&step]) {
                         return Err(findings.problems());
                     }
                     ScriptStep::Trial { step, name: spec.name.as_deref(), trial: &trials[&step] }
@@ -105,7 +105,7 @@ impl<'a> TestJob<'a> {
     /// The errors of a script that holds only this measure.
     fn refusals(&self, step: usize, planned: &PlannedMeasure<'a>, approximate: bool) -> Vec<Problem> {
         let mut findings = Findings::new(Tester::IxExplorer, approximate);
-        if !planned.trials().any(|trial| findings.refuses_replays(trial)) {
+        if !planned.trials().any(|trial| findings.refuses_outright(trial)) {
             self.script(vec![ScriptStep::Measure { step, planned }]).context(&mut findings);
         }
         findings.problems().into_iter().filter(Problem::is_error).collect()

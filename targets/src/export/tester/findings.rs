@@ -89,13 +89,19 @@ impl Findings {
         }
     }
 
-    /// Returns whether the trial has any, in which case there is nothing more to find.
-    pub fn refuses_replays(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
+    /// Refuses replays and reassembly, which no other tester can be given. Returns whether the trial has any, in which
+    /// case there is nothing more to find.
+    pub fn refuses_outright(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
         let way_out =
             "export it with `--to pcap` and load that file in the tester, or use `run` with a driver of our own";
         let replays: Vec<_> = trial.streams.iter().filter(|stream| stream.replay.is_some()).collect();
         replays.iter().for_each(|replay| self.refuse(replay.spans.name, "cannot be given a replay", way_out));
-        !replays.is_empty()
+        let reassembled: Vec<_> = trial.streams.iter().filter(|stream| stream.reassemble).collect();
+        for stream in &reassembled {
+            let way_out = "use `run` with a driver of our own, or export it with `--to pcap` and `verify` what arrives";
+            self.refuse(stream.spans.name, "cannot put fragments together, as `reassemble` asks", way_out);
+        }
+        !replays.is_empty() || !reassembled.is_empty()
     }
 
     fn sentence(&self, finding: &Finding) -> String {

@@ -141,7 +141,7 @@ impl Tester {
         (layout, folder): (&mut OutputPaths, &Path),
     ) -> (Vec<(PathBuf, String)>, Vec<Problem>) {
         let mut findings = Findings::new(self, approximate);
-        if findings.refuses_replays(job.trial) {
+        if findings.refuses_outright(job.trial) {
             return (Vec::new(), findings.problems());
         }
         findings.of_any_tester(job);

@@ -5,6 +5,7 @@ use trafspec_ir::program::Need;
 use trafspec_ir::units::Time;
 
 use super::Tracker;
+use super::fragments::doubt_own_fragments;
 use crate::analyser::count::classes::ClassTotal;
 use crate::results::{Cadence, ClassResults, Missing, StreamResults, Tally};
 
@@ -58,6 +59,7 @@ impl Tracker<'_> {
         if has_very_late_frames {
             results.mark_unmeasured(Need::Parts, VERY_LATE);
         }
+        doubt_own_fragments(stream.packet.names_fragments(), &mut results);
         if self.may_be_swapped {
             results.mark_unmeasured(Need::Arrivals, SWAPPED);
             results.mark_unmeasured(Need::Strays, SWAPPED);

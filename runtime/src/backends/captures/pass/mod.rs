@@ -9,6 +9,7 @@
 //! Three analysers each remember which frames they have seen: one for arrivals, one for the departures in transmit
 //! captures, and one for the departures in receive captures.
 
+mod fragments;
 mod listening;
 mod tag;
 mod waiting;
@@ -27,10 +28,10 @@ use super::Tap;
 use super::analyser::{CaptureAnalyser, Identified};
 use super::conformance::Conformance;
 use super::delays::Delay;
-use super::frame::{Frame, Role};
+use super::frame::{Frame, Origin, Role};
 use super::observed::Observed;
 use super::send_times::SendTimes;
-use crate::analyser::{Timing, names_fragments};
+use crate::analyser::{Reassembly, Timing};
 
 /// A first frame that takes more nanoseconds than this, and longer than the trial settles, shows that two clocks differ.
 const LONGEST_LATENCY: u64 = 10_000_000_000;
@@ -63,6 +64,9 @@ pub(super) struct Pass<'a> {
     /// Unknown frames that are kept until the tag is found, because they may be damaged frames of the trial.
     held_for_tag: VecDeque<(Frame, Role)>,
     waiting: Waiting,
+    /// This is `None` unless a stream has `reassemble = true`.
+    reassembly: Option<Box<Reassembly<'a>>>,
+    last_fragment: Frame,
     pub listening: Listening,
     longest_latency: i64,
     /// When a run would stop receiving, on the trial's clock.
@@ -79,7 +83,7 @@ pub(super) struct Pass<'a> {
 
 /// Whether a frame is an IP fragment that the device made, and not one that the stream sends itself.
 fn is_fragment_of_signed_frame(frame: &Frame, stream: &Stream) -> bool {
-    stream.signed && !names_fragments(&stream.packet) && dissect::headers(&frame.bytes).any(|header| header.fragment)
+    stream.signed && !stream.packet.names_fragments() && dissect::headers(&frame.bytes).any(|header| header.fragment)
 }
 
 impl<'a> Pass<'a> {
@@ -110,6 +114,8 @@ impl<'a> Pass<'a> {
             other_tags: BTreeMap::new(),
             held_for_tag: VecDeque::new(),
             waiting: Waiting::default(),
+            reassembly: Reassembly::of(trial),
+            last_fragment: Frame::default(),
             listening: Listening::new(if trial.listens.is_empty() { 0 } else { trial.ports.len() }),
             longest_latency: trial.settle.nanos().0.max(LONGEST_LATENCY) as i64,
             settled_at: (trial.end() + trial.settle).nanos().0 + LATE_END.0,
@@ -142,6 +148,9 @@ impl<'a> Pass<'a> {
             }
         }
         let identified = if role.receives { self.arrivals.identify(frame, role.port) } else { None };
+        if self.reassembly.is_some() && self.hold_fragment(frame, role, identified) {
+            return;
+        }
         match identified {
             Some(identified) => self.see_arrival(frame, role, identified),
             None => {
@@ -153,6 +162,7 @@ impl<'a> Pass<'a> {
 
     /// Counts whatever still waits. Call it after the last frame.
     pub fn flush(&mut self) {
+        self.see_held_fragments();
         self.count_waiting_arrivals(0);
         self.give_up_on_tag();
         self.hear_held_frames();
@@ -291,6 +301,9 @@ impl<'a> Pass<'a> {
         }
         let arrived_at = identified.sent_at.saturating_add_signed(delay.since_sent);
         let is_ours = self.arrivals.count(frame, port, identified, arrived_at, delay.latency);
+        if is_ours && frame.origin == Origin::Reassembled {
+            self.arrivals.analyser.count_reassembled(identified.stream, identified.identity.index, port);
+        }
         if is_ours && self.send_times.ports[stream.from.0].is_none() {
             self.conformance.see_arrival(frame, identified, self.tag.unwrap_or(self.export_tag));
         }

@@ -59,7 +59,9 @@ impl Validity<'_> {
                 let why = format!("{why}, so frames that should not reach this port may have done so");
                 self.unproven.push(Unproven { scope: Scope::ArrivalsAt(port), why });
             }
-            let is_unwanted = |metric| matches!(metric, Metric::Duplicates | Metric::Misdirected | Metric::Corrupted);
+            let is_unwanted = |metric| {
+                matches!(metric, Metric::Duplicates | Metric::Misdirected | Metric::Corrupted | Metric::Fragmented)
+            };
             self.margins.push(Margin::more(is_unwanted, port, frames.min(ANY_NUMBER), why));
             let streams = self.trial.numbered().map(|(id, _)| id).collect();
             results.uncertain.push(Uncertainty { port: Some(port), doubt: Doubt::NotCaptured, streams, frames });

@@ -58,9 +58,9 @@ proc sayCheck {criterion} {
 ######### Results in trafspec's JSON format #########
 
 variable trafficMetrics {
-    sent received lost loss duplicates reordered misdirected corrupted altered tx.pps tx.bps tx.l2_bps rx.pps rx.bps
-    rx.l2_bps latency.min latency.mean latency.max latency.p50 latency.p90 latency.p99 latency.p999 jitter.mean
-    jitter.max jitter.p99 outage
+    sent received lost loss duplicates reordered misdirected corrupted altered fragmented tx.pps tx.bps tx.l2_bps
+    rx.pps rx.bps rx.l2_bps latency.min latency.mean latency.max latency.p50 latency.p90 latency.p99 latency.p999
+    jitter.mean jitter.max jitter.p99 outage
 }
 variable flowMetrics {started completed cps transactions tps}
 

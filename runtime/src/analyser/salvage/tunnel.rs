@@ -1,0 +1,60 @@
+//! Checks and mends the headers around a fragmented packet, which are several if it is in a tunnel.
+
+use trafspec_wire::Protocol;
+use trafspec_wire::checksum::sum;
+use trafspec_wire::dissect::{self, HeaderSpan};
+
+/// Returns whether the lengths and checksums are right in a fragment's IP header, and in every header before it.
+pub(super) fn is_sound_around(frame: &[u8], fragment: &HeaderSpan, checksum_pending: bool) -> bool {
+    // Each packet must end within the one that carries it.
+    let mut end = frame.len();
+    let mut ip = None;
+    for header in dissect::headers(frame).take_while(|header| header.start <= fragment.start) {
+        end = match header.declared_end {
+            Some(declared) if declared > end => return false,
+            declared => declared.unwrap_or(end),
+        };
+        if end < header.end() {
+            return false;
+        }
+        if header.protocol == Protocol::Ipv4 && sum(&frame[header.start..header.end()]) != 0xffff {
+            return false;
+        }
+        if header.protocol.is_ip() {
+            ip = Some(header);
+        }
+        let has_udp_checksum = header.protocol == Protocol::Udp && frame[header.start + 6..][..2] != [0, 0];
+        let is_summed = (has_udp_checksum && !checksum_pending) || header.has_gre_checksum(frame);
+        if is_summed && ip.is_some_and(|ip| !header.checksum_holds(frame, &ip, end)) {
+            return false;
+        }
+    }
+    true
+}
+
+/// Makes the headers before `start` fit the packet there, which ends the frame. Returns `None` if it is too long.
+pub(super) fn mend_around(frame: &mut [u8], start: usize) -> Option<()> {
+    let outer: Vec<HeaderSpan> = dissect::headers(frame).take_while(|header| header.start < start).collect();
+    // A checksum covers the headers inside it, so those are mended first.
+    for header in outer.iter().rev() {
+        if let Some(excluded) = header.protocol.length_excludes() {
+            let length = u16::try_from(frame.len() - header.start - excluded).ok()?;
+            let at = header.locate(frame, header.protocol.field("length")?)? / 8;
+            frame[at..at + 2].copy_from_slice(&length.to_be_bytes());
+        }
+        match header.protocol {
+            Protocol::Ipv4 => write_checksum(&mut frame[header.start..header.end()], 10),
+            Protocol::Gre if header.has_gre_checksum(frame) => write_checksum(&mut frame[header.start..], 4),
+            // A tunnel may go without, and each fragment's own has been checked.
+            Protocol::Udp => frame[header.start + 6..][..2].fill(0),
+            _ => {}
+        }
+    }
+    Some(())
+}
+
+fn write_checksum(covered: &mut [u8], at: usize) {
+    covered[at..at + 2].fill(0);
+    let checksum = !sum(covered);
+    covered[at..at + 2].copy_from_slice(&checksum.to_be_bytes());
+}

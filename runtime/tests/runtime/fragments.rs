@@ -1,0 +1,141 @@
+//! `fragmented`, and what `reassemble` accepts, both in a run and from captures.
+
+use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
+
+use crate::faulty_devices::run_and_verify;
+use crate::mangle::{INSIDE_VXLAN, VXLAN, fragment, mend_checksums};
+use crate::support::*;
+
+const REASSEMBLED: &str = "size = 400B, payload = random, reassemble = true";
+
+/// A device that replaces each frame with the pieces that `split` makes of its bytes and its index.
+fn splitting(split: impl Fn(&[u8], u64) -> Vec<Vec<u8>>) -> impl FnMut(&mut Vec<Frame>) {
+    move |frames| {
+        for frame in std::mem::take(frames) {
+            let pieces = split(&frame.bytes, frame.departure.index);
+            frames.extend(pieces.into_iter().map(|bytes| Frame { bytes, ..frame.clone() }));
+        }
+    }
+}
+
+#[track_caller]
+fn assert_holds(attributes: &str, criteria: &str, split: impl Fn(&[u8], u64) -> Vec<Vec<u8>>) {
+    for outcome in run_and_verify(&spec(attributes, criteria), splitting(split)) {
+        assert_passes(&outcome);
+    }
+}
+
+#[test]
+fn fragments_are_corrupted_unless_the_stream_asks_for_reassembly() {
+    // The second split runs through the signature, so that neither fragment says which frame it is.
+    for first in [104, 352] {
+        let split = |bytes: &[u8], _| fragment(bytes, 14, first);
+        assert_holds("size = 400B", "s.fragmented == 10 and s.corrupted == 10", split);
+        let whole = "s.fragmented == 10 and s.received == 10 and s.corrupted == 0 and s.latency.max == 5us";
+        assert_holds(REASSEMBLED, whole, split);
+    }
+    assert_holds(REASSEMBLED, "s.fragmented == 0 and s.received == 10", |bytes, _| vec![bytes.to_vec()]);
+}
+
+#[test]
+fn the_fragments_of_a_reassembled_frame_are_not_foreign() {
+    let device = splitting(|bytes, _| fragment(bytes, 14, 104).into_iter().rev().collect());
+    for outcome in run_and_verify(&spec(REASSEMBLED, "s.lost == 0"), device) {
+        assert_eq!((outcome.verdict(), outcome.trials[0].results.foreign), (Pass, 0));
+    }
+}
+
+#[test]
+fn a_missing_or_unsound_fragment_costs_its_own_frame_and_no_other() {
+    let faults: [fn(&mut Vec<Vec<u8>>); 7] = [
+        |pieces| _ = pieces.remove(0),
+        |pieces| _ = pieces.remove(1),
+        |pieces| pieces[0][24] ^= 1,
+        |pieces| pieces[1][24] ^= 1,
+        |pieces| pieces[0][60] ^= 1,
+        |pieces| pieces[0].truncate(100),
+        |pieces| {
+            // The second fragment starts 8 bytes too early.
+            pieces[1][21] -= 1;
+            mend_ipv4(&mut pieces[1], 14);
+        },
+    ];
+    for fault in faults {
+        assert_holds(REASSEMBLED, "s.received == 9 and s.corrupted == 1 and s.fragmented == 10", |bytes, index| {
+            let mut pieces = fragment(bytes, 14, 104);
+            if index == 4 {
+                fault(&mut pieces);
+            }
+            pieces
+        });
+    }
+}
+
+#[test]
+fn a_reassembled_frame_is_held_to_arrives_and_can_be_a_duplicate() {
+    let attributes = format!("{REASSEMBLED}, arrives = eth() / ipv4(ttl = 63) / udp()");
+    let twice = |bytes: &[u8], _| [fragment(bytes, 14, 104), fragment(bytes, 14, 200)].concat();
+    assert_holds(&attributes, "s.altered == 10 and s.duplicates == 10 and s.fragmented == 20", twice);
+}
+
+#[test]
+fn fragments_are_reassembled_inside_a_tunnel_outside_it_and_in_both() {
+    let in_tunnel = |bytes: &[u8], id: u64| {
+        let mut outer = wrap(bytes, 4789, &VXLAN);
+        outer[19] = id as u8;
+        mend_checksums(&mut outer, 14);
+        outer
+    };
+    let inside = |bytes: &[u8], _| Vec::from_iter(fragment(bytes, 14, 104).iter().map(|it| in_tunnel(it, 0)));
+    let outside = |bytes: &[u8], index| fragment(&in_tunnel(bytes, index), 14, 80);
+    let both = |bytes: &[u8], index| Vec::from_iter(fragment(bytes, 14, 104).iter().flat_map(|it| outside(it, index)));
+    let whole = "s.received == 10 and s.fragmented == 10 and s.corrupted == 0";
+    assert_holds(REASSEMBLED, whole, inside);
+    assert_holds(REASSEMBLED, whole, outside);
+    assert_holds(REASSEMBLED, whole, both);
+    assert_holds(REASSEMBLED, "s.corrupted == 10", |bytes, index| {
+        let mut pieces = inside(bytes, index);
+        // Only the tunnel's UDP checksum covers the MACs inside it.
+        pieces[1][INSIDE_VXLAN] ^= 2;
+        pieces
+    });
+}
+
+#[test]
+fn ipv6_fragments_are_reassembled() {
+    let attributes = format!("{REASSEMBLED}, packet = eth() / ipv6(src = 2001:2::1, dst = 2001:2::2) / udp()");
+    assert_holds(&attributes, "s.received == 10 and s.fragmented == 10", |bytes, _| fragment(bytes, 14, 104));
+}
+
+#[test]
+fn fragments_of_a_frame_that_must_be_dropped_are_a_leak() {
+    let text = spec(&format!("{REASSEMBLED}, to = none"), "s.misdirected == 10\ns.received == 0");
+    for outcome in run_and_verify(&text, splitting(|bytes, _| fragment(bytes, 14, 104))) {
+        assert_eq!(verdicts(&outcome), [Pass, Fail]);
+    }
+}
+
+#[test]
+fn no_fragments_is_not_shown_by_silence_or_beside_fragments_in_doubt() {
+    assert_eq!(through(&spec("", "s.fragmented == 0"), Vec::clear).verdict(), Fail);
+    let disguised = splitting(|bytes, index| {
+        if index != 4 {
+            return vec![bytes.to_vec()];
+        }
+        let mut piece = fragment(bytes, 14, 104).remove(0);
+        piece[26] ^= 4;
+        mend_ipv4(&mut piece, 14);
+        vec![piece]
+    });
+    assert_eq!(through(&spec("size = 400B", "s.fragmented == 0"), disguised).verdict(), Invalid);
+}
+
+#[test]
+fn reassemble_is_refused_where_it_cannot_work_and_needs_the_newer_ir() {
+    for attributes in ["signature = false", "packet = eth() / ipv4(mf = true) / udp()"] {
+        let compiled = try_compile(&spec(&format!("reassemble = true, {attributes}"), ""));
+        assert!(compiled.program.is_none() && format!("{:?}", compiled.diagnostics).contains("`reassemble`"));
+    }
+    let format_of = |attributes, criteria| compile(&spec(attributes, criteria)).least_format();
+    assert_eq!([format_of("", ""), format_of(REASSEMBLED, ""), format_of("", "s.fragmented == 0")], [1, 2, 2]);
+}
