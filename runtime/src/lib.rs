@@ -14,3 +14,4 @@ pub mod procedures;
 pub mod report;
 pub mod results;
 pub mod runner;
+mod why;

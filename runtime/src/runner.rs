@@ -11,6 +11,7 @@ use crate::actions::Commands;
 use crate::backend::{Backend, Control, run_trial};
 use crate::judge::{Judge, TestOutcome, TrialOutcome};
 use crate::procedures;
+use crate::why::{self, Effort};
 
 const NO_LISTENING: &str = "this back end sees no frames of the device's own; a `listen` needs the `linux`, `xdp` or \
                             `dpdk` driver, or `verify`";
@@ -69,6 +70,7 @@ fn run_step(
             if trial.first_steps().next().is_some() && asks_for_cps(test, index) {
                 results.repeated_tuples = repeated_tuples(program, test, &trial);
             }
+            results.why = why::explain(program, &trial, &mut results, Effort::Full);
             let has_actions = !spec.actions.is_empty() || !spec.links.changes.is_empty();
             let in_doubt = has_actions && results.tester.has_faults();
             outcome.trials.push(TrialOutcome { step: index, name: spec.name.clone(), results });

@@ -3,7 +3,7 @@
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Nanos;
-use trafspec_wire::dissect;
+use trafspec_wire::{Protocol, dissect};
 
 /// A frame as a port received it.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,13 @@ impl Arrival<'_> {
     pub(crate) fn is_fragment(&self) -> bool {
         dissect::headers(self.bytes).any(|header| header.fragment)
     }
+}
+
+/// Returns the id in a frame's outer VLAN tag. A tag with the id 0 gives only a priority, and so counts as none.
+pub(crate) fn vlan_of(frame: &[u8]) -> Option<u16> {
+    let tag = dissect::headers(frame).nth(1).filter(|header| header.protocol == Protocol::Vlan)?;
+    let id = tag.read(frame, Protocol::Vlan.field("id")?)?;
+    (id != 0).then_some(id as u16)
 }
 
 /// Which of a stream's frames an arrival is.

@@ -9,7 +9,7 @@ use super::identify::lookalikes::{
     doubt_among_classes, doubt_among_identical_steps, doubt_of_copies, doubt_of_damaged_twins, doubt_of_duplicates,
     mark_lookalikes_unmeasured,
 };
-use crate::results::{Remark, TesterReport, TrialResults, count_conversations};
+use crate::results::{Clues, Remark, StreamClues, TesterReport, TrialResults, count_conversations};
 
 impl Analyser<'_> {
     /// `offered` is what the senders report. A stream that it leaves out was not sent at all.
@@ -30,7 +30,11 @@ impl Analyser<'_> {
         let mut streams = Vec::new();
         let mut missing = Vec::new();
         let mut uncertain = self.salvager.take_uncertainties();
-        for (tracker, sent) in self.trackers.into_iter().zip(by_stream) {
+        let mut clues =
+            Clues { tag: self.tag, streams: Vec::new(), device: std::mem::take(&mut self.salvager.messages) };
+        let most_runs = StreamClues::most_runs(self.trackers.len());
+        for (mut tracker, sent) in self.trackers.into_iter().zip(by_stream) {
+            clues.streams.push(tracker.take_clues(sent.frames, most_runs));
             let was_ever_ambiguous = tracker.was_ever_ambiguous;
             let may_be_other_class = tracker.may_be_other_class && tracker.has_several_classes();
             let (results, missing_steps) = tracker.finish(sent, tester.late);
@@ -62,6 +66,7 @@ impl Analyser<'_> {
         results.uncertain = uncertain;
         results.listens = self.listeners.map(|listeners| listeners.finish()).unwrap_or_default();
         results.mark_parts_of_identical_frames_unmeasured();
+        results.clues = clues;
         for (stream, counted) in self.trial.streams.iter().zip(&results.streams) {
             let sent_ip = counted.classes.iter().any(|class| class.dscp.is_some() && class.frames > 0);
             if stream.replay.is_some() && sent_ip {

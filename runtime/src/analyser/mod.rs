@@ -30,7 +30,7 @@ use trafspec_wire::signature::{Signature, TIME_BITS, TrialTag};
 use trafspec_wire::vectors::Vectors;
 
 pub use self::arrival::{Arrival, Flaw, Flawed};
-pub(crate) use self::arrival::{Identity, SendTime};
+pub(crate) use self::arrival::{Identity, SendTime, vlan_of};
 use self::count::tracker::{Counted, Tracker};
 use self::identify::by_content::ContentMatcher;
 use self::identify::by_signature::signatures;
@@ -221,7 +221,10 @@ impl<'a> Analyser<'a> {
                 self.note_counted(arrival);
                 true
             }
-            Counted::NotOurs => false,
+            Counted::NotOurs => {
+                self.note_icmp_error(arrival, Some(stream));
+                false
+            }
         }
     }
 

@@ -5,14 +5,16 @@ use std::fmt::Display;
 
 use trafspec_ir::frames::FrameBuilder;
 use trafspec_ir::program::{Destination, PortId};
-use trafspec_ir::trial::{StreamId, Trial};
+use trafspec_ir::replay::PlaceInFile;
+use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_wire::bits::hex;
 use trafspec_wire::signature::{self, Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, dissect};
 
 use super::comparison::Comparison;
-use super::{damage, stack};
+use super::{checksums, damage, stack};
 use crate::analyser::{Flaw, Flawed};
+use crate::results::Example;
 
 pub(super) struct Explainer<'a> {
     trial: &'a Trial,
@@ -37,7 +39,9 @@ impl<'a> Explainer<'a> {
                 let sent = self.builders.entry(flawed.stream).or_insert_with(new).frame(index, Stamp::new(self.tag, 0));
                 let frames = Comparison::new(stream, &sent, got);
                 match flaw {
-                    Flaw::Altered => ("altered", stack::find(stream, index, &frames)),
+                    Flaw::Altered => {
+                        ("altered", stack::find(stream, index, &frames).iter().map(ToString::to_string).collect())
+                    }
                     _ => ("corrupted", damage::find(&frames)),
                 }
             }
@@ -57,6 +61,36 @@ impl<'a> Explainer<'a> {
             _ => format!("[{}]", names.join(", ")),
         }
     }
+}
+
+/// Names a frame by its index, or in a replay by its number in the user's file.
+pub(crate) fn frame_name(stream: &Stream, index: u64) -> String {
+    match stream.replay.as_ref().map(|playback| playback.place_in_file(index)) {
+        None => format!("frame {index}"),
+        Some(PlaceInFile { number, in_loop: 1 }) => format!("frame {number} of the file"),
+        Some(PlaceInFile { number, in_loop }) => format!("frame {number} of the file in loop {in_loop}"),
+    }
+}
+
+/// Returns how an altered frame differs from `arrives`, each as in `ipv4.dscp cs1, not ef`.
+pub(crate) fn alterations(trial: &Trial, tag: TrialTag, id: StreamId, example: &Example) -> Vec<String> {
+    let Some(index) = example.index else { return Vec::new() };
+    let stream = trial.stream(id);
+    let sent = FrameBuilder::in_trial(id, stream, tag).frame(index, Stamp::new(tag, 0));
+    let found = stack::find(stream, index, &Comparison::new(stream, &sent, &example.bytes));
+    found.iter().map(stack::Alteration::in_a_sentence).collect()
+}
+
+/// Returns what is wrong with a corrupted frame, as its comment in a capture would.
+pub(crate) fn damage_of(trial: &Trial, tag: TrialTag, id: StreamId, example: &Example) -> Vec<String> {
+    let stream = trial.stream(id);
+    let mut got = example.bytes.clone();
+    if example.checksum_pending {
+        checksums::finish_outermost(&mut got);
+    }
+    let Some(index) = example.index else { return vec![why_unnumbered(&got, stream.signed)] };
+    let sent = FrameBuilder::in_trial(id, stream, tag).frame(index, Stamp::new(tag, 0));
+    damage::find(&Comparison::new(stream, &sent, &got))
 }
 
 /// Says what is wrong with a frame that is too damaged to tell its index.

@@ -1,9 +1,11 @@
-//! A bounded capture of what arrived in a trial, in which the first flawed frames say what is wrong with them.
+//! A bounded capture of what arrived in a trial, in which the first flawed frames say what is wrong with them, and
+//! another of the first frames that were lost.
 
 mod checksums;
 mod comparison;
 mod damage;
 mod explain;
+mod lost;
 mod recorder;
 mod stack;
 
@@ -13,6 +15,9 @@ use trafspec_ir::program::Port;
 use trafspec_ir::units::Nanos;
 use trafspec_wire::capture::{Encoder, Fcs, Interface, PcapngEncoder, Statistics};
 
+pub(crate) use self::explain::{alterations, damage_of, frame_name};
+pub(crate) use self::lost::LOST_INTERFACE;
+use self::lost::LostFrame;
 use self::recorder::Record;
 pub(crate) use self::recorder::Recorder;
 
@@ -31,6 +36,7 @@ pub struct Evidence {
     /// In order of time, and for each receive queue in order of arrival.
     records: Vec<Record>,
     comments: Vec<String>,
+    lost: Vec<LostFrame>,
     /// Why the trial was invalid.
     faults: Vec<String>,
     /// Why a failure may not be the device's.
@@ -58,7 +64,17 @@ impl Evidence {
         self.counts.iter().map(|counts| counts.left_out).sum()
     }
 
-    /// Writes it as pcapng, with `title` first in the file's own comment.
+    /// How many lost frames are kept.
+    pub fn lost(&self) -> usize {
+        self.lost.len()
+    }
+
+    /// Writes the lost frames as pcapng, with `title` in the file's own comment.
+    pub fn write_lost(&self, title: &str, out: &mut dyn Write) -> io::Result<()> {
+        lost::write(&self.lost, &self.ports, title, out)
+    }
+
+    /// Writes the arrivals as pcapng, with `title` first in the file's own comment.
     pub fn write(&self, title: &str, out: &mut dyn Write) -> io::Result<()> {
         let mut about = title.to_owned();
         if self.left_out() > 0 {

@@ -10,14 +10,14 @@ use trafspec_wire::capture::{Encoder, PcapngEncoder};
 use trafspec_wire::signature::TrialTag;
 
 use super::explain::Explainer;
-use super::{Counts, Evidence, checksums};
+use super::{Counts, Evidence, checksums, lost};
 use crate::analyser::{Analyser, Arrival, Flawed};
-use crate::results::TesterReport;
+use crate::results::TrialResults;
 
 /// Frames annotated for each stream and kind of flaw, so that a common fault does not hide a rare one.
-const EXAMPLES: u8 = 10;
+pub(super) const EXAMPLES: u8 = 10;
 /// Frames annotated in a trial.
-const MOST_EXAMPLES: usize = 1000;
+pub(super) const MOST_EXAMPLES: usize = 1000;
 
 pub(super) struct Record {
     pub time: Nanos,
@@ -111,7 +111,8 @@ impl Recorder {
         self.counts[port.0].dropped += frames;
     }
 
-    pub fn finish(self, trial: &Trial, tester: &TesterReport) -> Evidence {
+    pub fn finish(self, trial: &Trial, results: &TrialResults) -> Evidence {
+        let tester = &results.tester;
         let Self { tag, mut bytes, mut records, counts, flaws, end, .. } = self;
         let (mut explainer, mut comments) = (Explainer::new(trial, tag), Vec::new());
         let mut latest = BTreeMap::new();
@@ -137,6 +138,7 @@ impl Recorder {
         let ports = trial.ports.to_vec();
         let faults = tester.faults().map(ToString::to_string).collect();
         let doubt = tester.doubts().next().map(ToString::to_string);
-        Evidence { ports, counts, bytes, records, comments, faults, doubt, end: end.max(trial.end().nanos()) }
+        let lost = lost::first_lost(trial, results);
+        Evidence { ports, counts, bytes, records, comments, lost, faults, doubt, end: end.max(trial.end().nanos()) }
     }
 }

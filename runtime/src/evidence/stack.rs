@@ -1,5 +1,7 @@
 //! Finds how the headers of a frame differ from `arrives`. What that does not name is the device's to change.
 
+use std::fmt;
+
 use trafspec_ir::program::{Expected, Field, Header, Layer, Packet, Place};
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::Values;
@@ -12,14 +14,46 @@ use crate::analyser::Part;
 /// Members of a list that are shown.
 const SHOWN: usize = 8;
 
-pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<String> {
+/// One way in which a frame differs from `arrives`. `Display` gives it as a capture's comment does.
+pub(super) enum Alteration {
+    Value { what: String, expected: String, got: String },
+    MissingHeader(String),
+    ExtraHeader(String),
+}
+
+impl Alteration {
+    fn of(what: &str, expected: String, got: String) -> Self {
+        Self::Value { what: what.to_owned(), expected, got }
+    }
+
+    /// Completes the sentence "the frame has …".
+    pub fn in_a_sentence(&self) -> String {
+        match self {
+            Self::Value { what, expected, got } => format!("{what} {got}, not {expected}"),
+            Self::MissingHeader(name) => format!("a missing {name} header"),
+            Self::ExtraHeader(name) => format!("an extra {name} header"),
+        }
+    }
+}
+
+impl fmt::Display for Alteration {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Value { what, expected, got } => out.write_str(&difference(what, expected, got)),
+            Self::MissingHeader(name) => write!(out, "{name}: missing header"),
+            Self::ExtraHeader(name) => write!(out, "{name}: extra header"),
+        }
+    }
+}
+
+pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<Alteration> {
     let Some(arrives) = &stream.arrives else { return Vec::new() };
     let indices = (index, stream.shuffled_order().at(index));
     let names: Vec<&str> = frames.parts.iter().map(name).collect();
     let (mut findings, pairs) = align(arrives, &frames.parts);
     let is_whole = findings.is_empty();
     if !is_whole {
-        findings.push(difference("headers", arrives.stack(), names.join(" / ")));
+        findings.push(Alteration::of("headers", arrives.stack(), names.join(" / ")));
     }
     for (layer, part) in pairs {
         let kind = layer.header.name();
@@ -39,14 +73,14 @@ pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<
         };
         if let (Header::Raw(bytes), Part::Opaque(_, start)) = (&layer.header, part) {
             let got = &frames.got[*start..frames.got.len().min(start + bytes.len())];
-            findings.extend((got != bytes).then(|| difference(&label, hex(bytes), hex(got))));
+            findings.extend((got != bytes).then(|| Alteration::of(&label, hex(bytes), hex(got))));
         }
         findings.extend(layer.fields.iter().filter_map(|field| {
             let place = layer.header.place(&field.name)?;
             let got = read(frames.got, part, field, place);
             let wanted = unmet(&field.value, indices, place, got)?;
             let got = got.map_or("none".to_owned(), |value| place.kind.show(value));
-            Some(difference(format!("{label}.{}", field.name), wanted, got))
+            Some(Alteration::of(&format!("{label}.{}", field.name), wanted, got))
         }));
     }
     findings
@@ -63,8 +97,8 @@ fn name<'a>(part: &Part<'a>) -> &'a str {
 type Pair<'a, 'b> = (&'a Layer<Expected>, &'a Part<'b>);
 
 /// The headers that are missing or extra, and those that are there.
-fn align<'a, 'b>(arrives: &'a Packet<Expected>, mut parts: &'a [Part<'b>]) -> (Vec<String>, Vec<Pair<'a, 'b>>) {
-    let extra = |part: &Part<'_>| format!("{}: extra header", name(part));
+fn align<'a, 'b>(arrives: &'a Packet<Expected>, mut parts: &'a [Part<'b>]) -> (Vec<Alteration>, Vec<Pair<'a, 'b>>) {
+    let extra = |part: &Part<'_>| Alteration::ExtraHeader(name(part).to_owned());
     let (mut findings, mut pairs) = (Vec::new(), Vec::new());
     for layer in &arrives.layers {
         match parts.iter().position(|part| name(part) == layer.header.name()) {
@@ -73,7 +107,7 @@ fn align<'a, 'b>(arrives: &'a Packet<Expected>, mut parts: &'a [Part<'b>]) -> (V
                 pairs.push((layer, &parts[at]));
                 parts = &parts[at + 1..];
             }
-            None => findings.push(format!("{}: missing header", layer.header.name())),
+            None => findings.push(Alteration::MissingHeader(layer.header.name().to_owned())),
         }
     }
     findings.extend(parts.iter().filter(|part| !part.may_be_left_out()).map(extra));

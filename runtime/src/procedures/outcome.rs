@@ -7,7 +7,7 @@ use trafspec_ir::program::{Figure, Measure, Metric, Procedure, Subject, TrafficI
 use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
-use crate::results::{Reading, Summary};
+use crate::results::{Reading, Summary, Why};
 
 /// Stands for "any amount". It is far beyond every real figure, and small enough to calculate with.
 pub(crate) const UNBOUNDED: Exact = Exact::whole(1_000_000_000_000_000_000);
@@ -39,6 +39,8 @@ pub struct MeasureOutcome {
     /// How the run differed from the standard.
     pub deviations: Vec<String>,
     pub notes: Vec<String>,
+    /// What the tester saw in the lightest trial that did not pass.
+    pub why: Vec<Why>,
     /// Why there is no figure.
     pub invalid: Option<String>,
     /// Under these, criteria that fail are invalid.
@@ -275,6 +277,7 @@ impl MeasureOutcome {
             log: Vec::new(),
             deviations: Vec::new(),
             notes: Vec::new(),
+            why: Vec::new(),
             invalid: None,
             doubts: Vec::new(),
             serialisation: Vec::new(),

@@ -7,11 +7,12 @@ use trafspec_ir::program::{
 };
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Trial};
-use trafspec_ir::units::{Exact, Quantity, Time};
+use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 
 use super::{LoggedTrial, MeasureOutcome, Row, TrialEnd, Untested};
 use crate::backend::{Backend, Control, run_trial};
 use crate::results::{Reading, Remark, Summary, Tally, TrialResults};
+use crate::why::{self, Effort};
 
 /// A trial that is invalid this many times over is beyond the tester.
 const ATTEMPTS: u32 = 4;
@@ -83,6 +84,8 @@ pub(super) struct Session<'a, 'c> {
     delivered: HashSet<TrafficId>,
     /// The members that lost more than their part of the allowed loss in the last trial that passed, and their loss.
     heavy_losses: Vec<(usize, Exact)>,
+    /// The load of the trial that the outcome's `why` lines are about.
+    explained_load: Option<Exact>,
 }
 
 impl<'a, 'c> Session<'a, 'c> {
@@ -112,6 +115,7 @@ impl<'a, 'c> Session<'a, 'c> {
             members,
             delivered: HashSet::new(),
             heavy_losses: Vec::new(),
+            explained_load: None,
         }
     }
 
@@ -155,7 +159,7 @@ impl<'a, 'c> Session<'a, 'c> {
         let mut why_invalid = String::new();
         for _ in 0..ATTEMPTS {
             self.control.observer.procedure_progress(&self.label, self.done, self.expected.max(self.done + 1));
-            let results = self.attempt(trial)?;
+            let mut results = self.attempt(trial)?;
             let summary = results.summary(&self.subject(request.member), None);
             let (sent, lost) = self.sent_and_lost(&summary);
             let excess_loss = Exact::from(lost) - request.allowed_loss * sent.into();
@@ -196,6 +200,9 @@ impl<'a, 'c> Session<'a, 'c> {
 
             self.done += 1;
             self.note_deliveries(&results);
+            if end != TrialEnd::Passed {
+                self.explain(trial, &mut results, self.traffic.load(request.rates));
+            }
             if end == TrialEnd::Passed && request.member.is_none() && lost > 0 {
                 self.heavy_losses = self.losses_beyond(request.allowed_loss, &results);
             } else if end == TrialEnd::Passed {
@@ -225,6 +232,18 @@ impl<'a, 'c> Session<'a, 'c> {
         let is_denied = |id: &TrafficId| self.program.traffic(*id).to.value.ports().is_empty();
         let denied: Vec<TrafficId> = self.measure.background.iter().copied().filter(is_denied).collect();
         if denied.is_empty() { None } else { Some(Subject::Traffic(denied)) }
+    }
+
+    /// Keeps the lines of the lightest trial that failed, in which the least harm is due to congestion.
+    fn explain(&mut self, trial: &Trial, results: &mut TrialResults, load: Exact) {
+        if self.explained_load.is_some_and(|lightest| lightest < load) {
+            return;
+        }
+        self.explained_load = Some(load);
+        self.outcome.why = why::explain(self.program, trial, results, Effort::Brief);
+        for line in &mut self.outcome.why {
+            line.text = format!("at a load of {}, {}", Quantity::new(load, Unit::Ratio), line.text);
+        }
     }
 
     fn note_deliveries(&mut self, results: &TrialResults) {

@@ -92,6 +92,7 @@ impl Report<'_> {
             "departures": outcome.deviations,
             "notes": outcome.notes,
             "doubts": outcome.doubts,
+            "why": self.why_json(&outcome.why),
             "lifo_latency": lifo.collect::<Json>(),
             "log": log.collect::<Json>(),
         })
@@ -145,6 +146,7 @@ impl Report<'_> {
             "links": self.links_json(&results.events),
             "listens": self.listens_json(results),
             "foreign": results.foreign,
+            "why": self.why_json(&results.why),
             "tester": tester(&results.tester),
         })
     }

@@ -10,8 +10,11 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, percent};
-use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, parts, title};
+use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, parts, title, why};
 use crate::judge::{TestOutcome, Verdict};
+
+/// Many viewers show only a failed case, so each repeats this many of its test's `why` lines.
+const WHY_LINES: usize = 8;
 
 /// How often each class and name has been asked for. CI servers merge cases that share both, and may keep only the pass.
 #[derive(Default)]
@@ -69,6 +72,8 @@ impl Report<'_> {
             case.set_classname(&class);
             suite.add_test_case(case);
         };
+        let why_lines: Vec<String> =
+            why::shown_of_test(test).iter().take(WHY_LINES).map(|line| format!("why: {}", printable(line))).collect();
         for check in &test.checks {
             let mut message = check.reason.clone().or_else(|| comparison(check)).unwrap_or_default();
             if let Some(verdicts) = &check.parts {
@@ -76,7 +81,7 @@ impl Report<'_> {
             }
             add(
                 &title(&check.source, check.binding.as_deref()),
-                status(check.verdict, &message, self.explanation(check)),
+                status(check.verdict, &message, [self.explanation(check), why_lines.clone()].concat()),
             );
         }
         // The test needs a case of its own where its criteria do not tell how it went.

@@ -10,6 +10,7 @@ mod measure;
 mod parts;
 mod table;
 mod text;
+mod why;
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -6,7 +6,7 @@ use trafspec_ir::program::{Direction, Metric, Procedure, Statistic, Subject, Tra
 use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, heading, offered, percent};
-use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, parts, title};
+use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, parts, title, why};
 use crate::judge::{Check, TestOutcome, TrialOutcome, Verdict};
 use crate::procedures::{LoggedTrial, MeasureOutcome, TrialEnd};
 use crate::results::{ProbeSamples, Summary, TrialResults};
@@ -73,7 +73,7 @@ impl Report<'_> {
     pub(super) fn test_text(&self, test: &TestOutcome, colour: bool) -> String {
         let mut text = format!("test {}: {}\n", printable(&self.marked(&test.name)), shown(test.verdict(), 0, colour));
         let trials = test.trials.iter().map(|trial| (trial.step, self.trial_text(trial)));
-        let measures = test.measures.iter().map(|measure| (measure.step, self.measure_text(measure)));
+        let measures = test.measures.iter().map(|measure| (measure.step, self.measure_text(test, measure)));
         let steps: BTreeMap<usize, String> = trials.chain(measures).collect();
         text.extend(steps.values().map(|step| printable(step)));
         text.extend(telling_checks(test).map(|check| self.check_text(check, colour)));
@@ -141,11 +141,12 @@ impl Report<'_> {
         text.extend(self.listen_lines(&trial.results).iter().map(|words| labelled("listen", words)));
         text.extend(self.event_lines(&trial.results.events).iter().map(|(label, words)| labelled(label, words)));
         text.extend(trial.results.probes.iter().map(|probe| labelled("probe", &probe_figures(probe))));
+        text.extend(why::shown(&trial.results.why).iter().map(|line| labelled("why", line)));
         text.extend(trial_notes(&trial.results, hidden).iter().map(|note| labelled("note", note)));
         text
     }
 
-    fn measure_text(&self, measure: &MeasureOutcome) -> String {
+    fn measure_text(&self, test: &TestOutcome, measure: &MeasureOutcome) -> String {
         let mut text = labelled("measure", &heading(measure));
         if !measure.rows.is_empty() {
             let columns = Column::of(&measure.procedure);
@@ -166,6 +167,7 @@ impl Report<'_> {
             let lines: Vec<String> = trials.chunks(TRIALS_ON_A_LINE).map(|line| line.join("; ")).collect();
             text += &labelled("tried", &format!("{}: {}", self.traffic_name(search[0].traffic), lines.join(";\n")));
         }
+        text.extend(why::shown_of_measure(test, measure).iter().map(|line| labelled("why", line)));
         text.extend(measure.deviations.iter().map(|departure| labelled("departs", departure)));
         text.extend(measure.doubts.iter().chain(&measure.notes).map(|note| labelled("note", note)));
         text

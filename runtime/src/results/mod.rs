@@ -1,9 +1,11 @@
 //! What a trial measured.
 
+mod clues;
 mod conversations;
 mod events;
 mod histogram;
 mod listens;
+mod lost_frames;
 mod margin;
 mod parts;
 mod provided;
@@ -16,6 +18,7 @@ mod tester;
 mod timeline;
 mod timing;
 mod uncertain;
+mod why;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -24,10 +27,14 @@ use std::sync::Arc;
 use trafspec_ir::program::{Destination, Figure, Metric, Need, PortId, TrafficId};
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
+pub(crate) use clues::{
+    Clues, DeviceMessages, Example, FirstFew, HarmedFrames, Questions, Rejection, RejectionKind, StreamClues,
+};
 pub(crate) use conversations::{Missing, count_conversations};
 pub use events::{ActionRun, Events, LinkChange, LinkHistory};
 pub use histogram::Histogram;
 pub(crate) use listens::{Heard, HeardFrames, ListenResults};
+pub(crate) use lost_frames::LostFrames;
 pub(crate) use margin::Margin;
 pub(crate) use parts::{ENDLESS, PartCounts, PartList, PartOutage, PortCounters, SelectionResults, is_endless};
 pub use provided::Provided;
@@ -39,6 +46,7 @@ pub(crate) use tally::Tally;
 pub use tester::TesterReport;
 pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
 pub(crate) use uncertain::{Doubt, Uncertainty};
+pub use why::{Why, WhyCode};
 
 #[derive(Clone, Debug)]
 pub struct TrialResults {
@@ -53,6 +61,9 @@ pub struct TrialResults {
     pub(crate) replays_with_ip: Vec<TrafficId>,
     /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
     pub(crate) repeated_tuples: HashMap<TrafficId, u64>,
+    /// The analyser keeps these, and they are dropped once `why` has been made from them.
+    pub(crate) clues: Clues,
+    pub why: Vec<Why>,
     pub tester: TesterReport,
     /// Frames that arrived and were no part of this trial.
     pub foreign: u64,
@@ -158,6 +169,8 @@ impl TrialResults {
             uncertain: Vec::new(),
             replays_with_ip: Vec::new(),
             repeated_tuples: HashMap::new(),
+            clues: Clues::default(),
+            why: Vec::new(),
             tester,
             foreign,
             probes: Vec::new(),

@@ -1,7 +1,8 @@
-//! `run --capture`: a file of what arrived for each trial, and one for each procedure.
+//! `run --capture`: a file of what arrived for each trial and each procedure, and one of the first frames lost.
 
 use std::collections::VecDeque;
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanCount;
@@ -18,6 +19,7 @@ use crate::output::{self, Folders};
 use crate::terminal;
 
 const FILE_NAME: &str = "arrived.pcapng";
+const LOST_FILE_NAME: &str = "lost.pcapng";
 /// A trial's frames are held in memory until it ends.
 const LARGEST_LIMIT: u64 = 4 << 30;
 
@@ -41,6 +43,7 @@ fn size(text: &str) -> std::result::Result<usize, &'static str> {
 struct Planned {
     test: usize,
     path: PathBuf,
+    lost_path: PathBuf,
     title: String,
     is_procedure: bool,
 }
@@ -84,7 +87,13 @@ impl CaptureFlags {
                     folders.make(&folder).map_err(|cause| Failure::cannot_write(&folder, &cause))?;
                     let title = name.map_or(test.name.clone(), |name| format!("{}.{name}", test.name));
                     let is_procedure = matches!(step, Step::Measure(_));
-                    planned.push_back(Planned { test: at, path: folder.join(FILE_NAME), title, is_procedure });
+                    planned.push_back(Planned {
+                        test: at,
+                        path: folder.join(FILE_NAME),
+                        lost_path: folder.join(LOST_FILE_NAME),
+                        title,
+                        is_procedure,
+                    });
                 }
             }
         }
@@ -104,7 +113,7 @@ impl CaptureFlags {
 
 impl<O> Captures<O> {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.planned.iter().map(|planned| planned.path.as_path())
+        self.planned.iter().flat_map(|planned| [planned.path.as_path(), planned.lost_path.as_path()])
     }
 
     /// Passes over the steps of this test that did not run.
@@ -122,20 +131,30 @@ impl<O> Captures<O> {
         self.exit
     }
 
-    /// Writes the next step's file, with the words that tell which of its trials this is.
+    /// Writes the next step's files, with the words that tell which of its trials this is.
     fn close(&mut self, capture: Option<(String, Evidence)>) {
-        let Some(Planned { path, title, .. }) = self.planned.pop_front() else { return };
-        if let Some((which, evidence)) = capture {
-            let title = format!("trafspec: {title}{which}{}", if self.simulated { " (simulated)" } else { "" });
-            match unless_pipe_closed(output::write(&path, |out| evidence.write(&title, out))) {
-                Ok(()) => return remark(&path, &evidence),
-                Err(failure) => self.exit = terminal::report(failure),
-            }
+        let Some(Planned { path, lost_path, title, .. }) = self.planned.pop_front() else { return };
+        let Some((which, evidence)) = capture else {
+            remove_earlier(&path);
+            return remove_earlier(&lost_path);
+        };
+        let title = format!("trafspec: {title}{which}{}", if self.simulated { " (simulated)" } else { "" });
+        if self.write(&path, |out| evidence.write(&title, out)) {
+            remark(&path, &evidence);
         }
-        // An earlier run's capture must not be left to pass for this one's.
-        if !output::is_stream(&path) {
-            let _ = fs::remove_file(&path);
+        if evidence.lost() == 0 {
+            remove_earlier(&lost_path);
+        } else if self.write(&lost_path, |out| evidence.write_lost(&title, out)) {
+            terminal::note(format_args!("note: {} has {} of the lost frames\n", lost_path.display(), evidence.lost()));
         }
+    }
+
+    /// Returns whether the file was written.
+    fn write(&mut self, path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> bool {
+        let Err(failure) = unless_pipe_closed(output::write(path, content)) else { return true };
+        self.exit = terminal::report(failure);
+        remove_earlier(path);
+        false
     }
 
     /// A procedure keeps its first trial with a harmed frame, or else its last.
@@ -145,6 +164,13 @@ impl<O> Captures<O> {
         if self.chosen.as_ref().is_none_or(|(_, chosen)| chosen.annotated() == 0) {
             self.chosen = Some((self.trials, evidence));
         }
+    }
+}
+
+/// An earlier run's capture must not be left to pass for this one's.
+fn remove_earlier(path: &Path) {
+    if !output::is_stream(path) {
+        let _ = fs::remove_file(path);
     }
 }
 

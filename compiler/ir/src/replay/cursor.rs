@@ -44,6 +44,7 @@ pub(super) struct Cursor {
     clock: Clock,
     /// The time of the last frame, and the frames and bytes up to its end.
     pub reached: Position,
+    records_read: u64,
     pub chunks_read: usize,
     pub anomalies: Anomalies,
 }
@@ -81,6 +82,7 @@ impl Cursor {
             cut: selection.cut,
             clock: Clock::default(),
             reached: Position::default(),
+            records_read: 0,
             chunks_read: 0,
             anomalies: Anomalies::default(),
         })
@@ -101,6 +103,7 @@ impl Cursor {
             self.anomalies.cut_short = self.reader.cut_short();
             return Ok(false);
         };
+        self.records_read += 1;
         let Some(frame) = record.ethernet(&mut self.scratch) else {
             self.anomalies.not_ethernet.get_or_insert((0, record.link)).0 += 1;
             return Ok(true);
@@ -124,6 +127,7 @@ impl Cursor {
         let mut entry = Entry {
             position: self.reached,
             start: start as u32,
+            skipped_before: u32::try_from(self.records_read - 1 - self.reached.frames).unwrap_or(u32::MAX),
             len: len as u16,
             marking: marking(frame.bytes),
             made_header: frame.made_header,

@@ -189,6 +189,7 @@ impl ReplayFile {
             let entry = Entry {
                 position,
                 start: 0,
+                skipped_before: 0,
                 len,
                 marking: None,
                 made_header: false,

@@ -13,7 +13,7 @@ mod sides;
 
 pub(crate) use cursor::Selection;
 pub use file::ReplayFile;
-pub use playback::Playback;
+pub use playback::{PlaceInFile, Playback};
 pub(crate) use playback::{PlaybackRate, Timing};
 pub(crate) use playhead::Playhead;
 pub use share::Share;

@@ -55,6 +55,14 @@ pub struct Playback {
     dscp: [Option<(Generator, Values)>; 2],
 }
 
+/// Where a replayed frame comes from. Both count from 1.
+#[derive(Clone, Copy, Debug)]
+pub struct PlaceInFile {
+    /// This is the frame's number as Wireshark shows it.
+    pub number: u64,
+    pub in_loop: u64,
+}
+
 /// A playback's due times, in the scheduler's numbers.
 pub(crate) struct Timing {
     playhead: Playhead,
@@ -182,6 +190,12 @@ impl Playback {
             begun(entry.position) && self.rate.time(entry.position) + slot <= rest
         };
         loops.saturating_mul(self.file.stats.frames).saturating_add(self.file.leading(begun, fits))
+    }
+
+    pub fn place_in_file(&self, index: u64) -> PlaceInFile {
+        let (round, number) = self.file.locate(index);
+        let before = self.file.with_frame(number, |entry, _| entry.position.frames + u64::from(entry.skipped_before));
+        PlaceInFile { number: before + 1, in_loop: round + 1 }
     }
 
     /// The length of a frame, without the FCS or any padding.

@@ -1,5 +1,6 @@
 //! Counts the arrivals of one stream.
 
+mod clues;
 mod finish;
 mod fragments;
 mod merge;
@@ -18,7 +19,7 @@ use super::parts::{PartCounters, Received, Stray};
 use super::window::{Admission, Window};
 use crate::analyser::inspect::inspector::{Condition, Inspector};
 use crate::analyser::{Arrival, Flaw, Identity};
-use crate::results::{Missing, Tally, Timeline};
+use crate::results::{HarmedFrames, Missing, Tally, Timeline};
 
 pub(crate) struct Tracker<'a> {
     stream: &'a Stream,
@@ -55,6 +56,7 @@ pub(crate) struct Tracker<'a> {
     missing: Option<Missing>,
     /// This is set only if a criterion, or `track`, asks for parts of the stream.
     parts: Option<Box<PartCounters>>,
+    harmed: Option<Box<HarmedFrames>>,
 }
 
 /// What [`Tracker::count`] made of a frame.
@@ -101,6 +103,7 @@ impl<'a> Tracker<'a> {
             timeline,
             missing: stream.step.is_some().then(Missing::default),
             parts: PartCounters::new(stream),
+            harmed: None,
         };
         for &port in stream.to.ports() {
             tracker.add_path(port);
@@ -188,18 +191,23 @@ impl<'a> Tracker<'a> {
         let number = self.path_number(arrival.port);
         let class = self.classes.of(identity.index);
         self.flaw = flaw;
+        if flaw == Some(Flaw::Altered) && self.awaits(identity.index, arrival.port) {
+            self.note_flawed(Flaw::Altered, Some(identity.index), arrival);
+        }
         match flaw {
             Some(Flaw::Misdirected) => self.paths[number].tallies[class].misdirected += 1,
             Some(Flaw::Corrupted) => self.paths[number].tallies[class].corrupted += 1,
             Some(Flaw::Altered) => self.receive(arrival, identity, number, class, true),
             None => self.receive(arrival, identity, number, class, false),
         }
-        if flaw == Some(Flaw::Corrupted) && arrival.is_fragment() {
-            self.count_fragmented(identity.index, arrival.port);
-        }
         if !matches!(flaw, Some(Flaw::Misdirected | Flaw::Corrupted)) {
             return Counted::Undamaged;
         }
+        let is_fragment = flaw == Some(Flaw::Corrupted) && arrival.is_fragment();
+        if is_fragment {
+            self.count_fragmented(identity.index, arrival.port);
+        }
+        self.note_damaged(Some(identity.index), arrival, is_fragment);
         self.count_stray_in_parts(Stray::Flawed(identity.index, arrival), arrival.port);
         Counted::Flawed
     }
@@ -220,6 +228,7 @@ impl<'a> Tracker<'a> {
             Admission::Duplicate => {
                 self.paths[number].tallies[class].duplicates += 1;
                 self.count_stray_in_parts(Stray::Duplicate(identity.index, arrival), arrival.port);
+                self.note_duplicate(identity.index);
                 return;
             }
             Admission::BeyondWindow => {
@@ -239,6 +248,9 @@ impl<'a> Tracker<'a> {
         }
         let latency = latency.max(0) as u64;
 
+        if identity.index < self.paths[number].next_expected {
+            self.note_reordered(identity.index, self.paths[number].next_expected - 1);
+        }
         let path = &mut self.paths[number];
         let tally = &mut path.tallies[class];
         tally.bytes += size_on_link(arrival.bytes.len()) as u64;

@@ -1,6 +1,12 @@
 //! Remembers which frames of a stream have arrived, for the last 2^20 of them.
 
+use std::ops::Range;
+
+use crate::results::LostFrames;
+
 const WIDEST: u64 = 1 << 20;
+/// So many runs of lost frames are kept after they have left the window. They take twice the memory that it does.
+const RUNS_BEHIND: usize = 1 << 14;
 
 /// What an arrival is, given those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +29,13 @@ pub(crate) struct Window {
     width: u64,
     /// This ring has one bit for each frame. It stays empty until a frame is skipped.
     missing: Vec<u64>,
+    /// These frames were still missing when the window moved past them.
+    left_behind: Option<Box<LostFrames>>,
 }
 
 impl Window {
     pub fn new(frames: u64) -> Self {
-        Self { next: 0, width: frames.next_power_of_two().clamp(64, WIDEST), missing: Vec::new() }
+        Self { next: 0, width: frames.next_power_of_two().clamp(64, WIDEST), missing: Vec::new(), left_behind: None }
     }
 
     pub fn next(&self) -> u64 {
@@ -68,8 +76,14 @@ impl Window {
                 self.skip_to(index);
             }
             let (word, bit) = self.bit(index);
-            if let Some(word) = self.missing.get_mut(word) {
+            if let Some(word) = self.missing.get_mut(word)
+                && *word & bit != 0
+            {
                 *word &= !bit;
+                if index >= self.next {
+                    // The bit was that of the frame which now leaves the window.
+                    self.leave_behind(index - self.width..index - self.width + 1);
+                }
             }
             self.next = self.next.max(index + 1);
         }
@@ -91,12 +105,49 @@ impl Window {
     /// Marks the frames from `next` up to `index` as missing, a word at a time.
     fn skip_to(&mut self, index: u64) {
         self.missing.resize(self.width as usize / 64, 0);
+        if index > self.width {
+            let leaving = self.next.saturating_sub(self.width)..self.next.min(index - self.width);
+            let left_behind = self.left_behind.get_or_insert_default();
+            find_runs(&self.missing, leaving, |run| left_behind.add(run, RUNS_BEHIND));
+            left_behind.add(self.next..index - self.width, RUNS_BEHIND);
+        }
         let mut skipped = self.next.max(index.saturating_sub(self.width));
         while skipped < index {
             let count = (64 - skipped % 64).min(index - skipped);
             let (word, _) = self.bit(skipped);
             self.missing[word] |= (u64::MAX >> (64 - count)) << (skipped % 64);
             skipped += count;
+        }
+    }
+
+    #[cold]
+    fn leave_behind(&mut self, lost: Range<u64>) {
+        self.left_behind.get_or_insert_default().add(lost, RUNS_BEHIND);
+    }
+
+    /// Returns the frames that never arrived, once the trial has ended.
+    pub fn take_lost(&mut self, frames_sent: u64, most_runs: usize) -> LostFrames {
+        let mut lost = self.left_behind.take().map(|lost| *lost).unwrap_or_default();
+        if !self.missing.is_empty() {
+            find_runs(&self.missing, self.next.saturating_sub(self.width)..self.next, |run| lost.add(run, most_runs));
+        }
+        lost.add(self.next..frames_sent, most_runs);
+        lost
+    }
+}
+
+/// Gives the runs of these frames whose bits are set in a ring, in rising order. A run may come in several parts.
+fn find_runs(ring: &[u64], frames: Range<u64>, mut found: impl FnMut(Range<u64>)) {
+    let mut index = frames.start;
+    while index < frames.end {
+        // The ring's length is a power of two.
+        let bits = ring[(index / 64) as usize & (ring.len() - 1)] >> (index % 64);
+        if bits & 1 == 0 {
+            index += u64::from(bits.trailing_zeros()).min(64 - index % 64);
+        } else {
+            let end = frames.end.min(index + u64::from(bits.trailing_ones()));
+            found(index..end);
+            index = end;
         }
     }
 }
@@ -108,6 +159,26 @@ mod tests {
     use trafspec_ir::program::scramble;
 
     use super::*;
+
+    #[test]
+    fn the_lost_frames_are_known_long_after_they_have_left_the_window() {
+        for seed in 0..50 {
+            let mut window = Window::new(256);
+            let mut received = HashSet::new();
+            let mut index = 0;
+            for step in 0..2000 {
+                let draw = scramble(seed * 10_000 + step);
+                index += [1, 1, 1, 1, 1, 2, 3, 70, 255, 256, 257, 700][draw as usize % if seed < 25 { 7 } else { 12 }];
+                let late = if step % 9 == 0 { index.saturating_sub(draw % 300) } else { index };
+                if window.admit(late) == Admission::First {
+                    received.insert(late);
+                }
+            }
+            let sent = index + 1 + seed % 3;
+            let lost = window.take_lost(sent, usize::MAX);
+            assert!(lost.indices().eq((0..sent).filter(|index| !received.contains(index))), "seed {seed}");
+        }
+    }
 
     #[test]
     fn agrees_with_a_set_while_it_wraps() {

@@ -5,6 +5,7 @@
 //! trial's uncertainties, so that no verdict which it could overturn stands.
 
 pub(super) mod fragments;
+mod messages;
 pub(super) mod packet;
 mod pattern;
 mod suspects;
@@ -22,7 +23,7 @@ use self::pattern::{Evidence, StreamPattern};
 use self::suspects::Suspects;
 use super::identify::by_signature::signatures;
 use super::{Analyser, Arrival, Flawed};
-use crate::results::{Doubt, Uncertainty};
+use crate::results::{DeviceMessages, Doubt, Uncertainty};
 
 /// With more different uncertainties than this, further ones are about every stream, which bounds their memory.
 const MOST_UNCERTAINTIES: usize = 1024;
@@ -33,6 +34,7 @@ pub(super) struct Salvager {
     reassembler: Reassembler,
     /// This counts the frames that leave each doubt, by their port and the streams that they may belong to.
     uncertain: HashMap<(PortId, Doubt, Vec<StreamId>), u64>,
+    pub messages: DeviceMessages,
     /// This is the latest time for which a frame was looked up. A reassembled frame is looked up for the same.
     pub now: Nanos,
     /// The trial's tag is not known yet, so no signature can show that a frame is another trial's.
@@ -47,6 +49,7 @@ impl Salvager {
             patterns: trial.streams.iter().map(StreamPattern::of).collect(),
             reassembler: Reassembler::default(),
             uncertain: HashMap::new(),
+            messages: DeviceMessages::default(),
             now: Nanos(0),
             tag_is_unknown: false,
             last_was_in_doubt: false,
@@ -125,6 +128,7 @@ impl Analyser<'_> {
     /// Takes in what another analyser of the same trial could not settle, once it has seen its last frame.
     pub(crate) fn take_uncertainties_of(&mut self, other: &mut Self) {
         other.salvage_remaining_fragments();
+        self.salvager.messages.merge(std::mem::take(&mut other.salvager.messages));
         for ((port, doubt, streams), frames) in other.salvager.uncertain.drain() {
             self.salvager.add_doubt(port, doubt, streams, frames);
         }
@@ -163,6 +167,7 @@ impl Analyser<'_> {
         }
         tracker.count_corrupted(identity.index, port);
         tracker.count_fragmented(identity.index, port);
+        tracker.note_damaged(None, arrival, true);
         self.last = (stream, None);
         self.note_counted(arrival);
         true
@@ -171,6 +176,9 @@ impl Analyser<'_> {
     fn salvage_by_headers(&mut self, arrival: Arrival<'_>, was_fragmented: bool) -> bool {
         let frame = UnknownFrame::read(arrival, was_fragmented);
         let Suspects { evidence, streams } = self.suspects(arrival, &frame);
+        if evidence != Evidence::Certain {
+            self.note_foreign(arrival, &frame);
+        }
         match evidence {
             Evidence::None => false,
             Evidence::Weak => {
@@ -202,6 +210,7 @@ impl Analyser<'_> {
         let stream = *expected_here.unwrap_or(&streams[0]);
         let tracker = &mut self.trackers[stream.index()];
         let dscp = tracker.count_unnumbered(dscp, port, was_fragmented);
+        tracker.note_damaged(None, arrival, was_fragmented);
         self.last = (stream, None);
         if streams.len() > 1 || tracker.has_several_classes() {
             self.salvager.add_doubt(port, Doubt::CountedAs { stream, dscp }, streams, 1);

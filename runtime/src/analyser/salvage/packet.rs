@@ -49,7 +49,7 @@ pub(in crate::analyser) struct Packet<'a> {
 }
 
 impl<'a> Packet<'a> {
-    fn read(frame: &'a [u8], ip: &HeaderSpan, checksum_pending: bool) -> Self {
+    pub fn read(frame: &'a [u8], ip: &HeaderSpan, checksum_pending: bool) -> Self {
         let declared_end = ip.declared_end.unwrap_or(frame.len());
         let end = declared_end.clamp(ip.end(), frame.len());
         let is_cut = declared_end > frame.len();

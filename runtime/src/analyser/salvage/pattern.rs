@@ -272,6 +272,20 @@ impl StreamPattern {
         frame.packets.iter().any(|packet| packet.is_fragment || is_sent(packet))
     }
 
+    /// Returns whether an IP header of the stream has this packet's addresses, protocol and ports.
+    pub fn sends(&self, packet: &Packet<'_>) -> bool {
+        self.packets.iter().any(|sent| sent.matching_ends(packet) == [true; 2])
+    }
+
+    pub fn sends_length_of(&self, packet: &Packet<'_>) -> bool {
+        self.packets.iter().any(|sent| sent.len.contains(&packet.declared_len))
+    }
+
+    /// Returns whether an IP header of the stream may have this destination.
+    pub fn is_sent_to(&self, address: &[u8]) -> bool {
+        self.packets.iter().any(|sent| sent.address_len == address.len() && sent.destination.contains(&number(address)))
+    }
+
     /// Returns whether a device that rewrites addresses and ports could make this packet from one of the stream's.
     pub fn could_become(&self, packet: &Packet<'_>) -> bool {
         let Some(innermost) = self.packets.last() else { return false };

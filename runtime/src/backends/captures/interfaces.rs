@@ -7,6 +7,7 @@ use trafspec_wire::capture::CaptureInterface;
 
 use super::frame::Role;
 use super::{CaptureFile, Tap};
+use crate::evidence::LOST_INTERFACE;
 
 /// A message lists at most this many of a file's interfaces.
 const INTERFACES_LISTED: usize = 32;
@@ -67,6 +68,15 @@ impl Interface {
 fn takes_interface(file: &CaptureFile, tap: &Tap, number: usize, trial: &Trial) -> Result<bool, Problem> {
     let all = file.reader.interfaces();
     let interface = &all[number];
+    let holds_lost_frames = |it: &CaptureInterface| it.name.as_ref().is_some_and(|name| name.ends_with(LOST_INTERFACE));
+    if holds_lost_frames(interface) {
+        let is_chosen = tap.interface.as_ref().is_some_and(|wanted| is_called(wanted, number, interface));
+        if is_chosen || all.iter().all(holds_lost_frames) {
+            let message = format!("{} holds frames that were lost, not what a port sent or received", file.name);
+            return Err(Problem::error(message).help("give `arrived.pcapng`, which `run --capture` writes beside it"));
+        }
+        return Ok(false);
+    }
     if let Some(wanted) = &tap.interface {
         return Ok(is_called(wanted, number, interface));
     }

@@ -185,7 +185,7 @@ impl Run<'_> {
         action_results.add_to(&mut results);
         results.events.links = link_histories;
         if let Some(recorder) = recorder {
-            control.observer.captured(recorder.finish(&trial, &results.tester));
+            control.observer.captured(recorder.finish(&trial, &results));
         }
         Ok(results)
     }

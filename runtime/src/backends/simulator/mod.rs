@@ -157,7 +157,7 @@ impl Backend for Simulator {
         results.probes.extend(samples);
         results.events.links = link_histories;
         if let Some(recorder) = receiver.recorder {
-            control.observer.captured(recorder.finish(trial, &results.tester));
+            control.observer.captured(recorder.finish(trial, &results));
         }
         Ok(results)
     }

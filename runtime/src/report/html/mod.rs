@@ -19,7 +19,7 @@ use serde_json::{Value as Json, json};
 use self::chart::{Chart, Drawing};
 use self::parts::Bars;
 use super::text::telling_checks;
-use super::{Report, TESTER_AT_FAULT, VERSION, title};
+use super::{Report, TESTER_AT_FAULT, VERSION, title, why};
 use crate::judge::{Check, TestOutcome, Verdict};
 
 #[derive(Serialize)]
@@ -106,6 +106,7 @@ impl Report<'_> {
             "criteria": test.checks.len(),
             "passed": passed.iter().map(check).collect::<Json>(),
             "others": others.iter().map(check).collect::<Json>(),
+            "why": if test.verdict() > Verdict::Pass { why::shown_of_test(test) } else { Vec::new() },
             "faults": self.faults(test),
             "notes": test.notes,
         })

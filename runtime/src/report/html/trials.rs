@@ -9,7 +9,7 @@ use super::{Block, Grid};
 use crate::judge::TestOutcome;
 use crate::report::measure::MEAN_LATENCY;
 use crate::report::text::{probe_figures, trial_notes};
-use crate::report::{Report, Table};
+use crate::report::{Report, Table, why};
 use crate::results::{Interval, ProbeSamples, Rate, Summary, TrialResults};
 
 const PERCENTILES: [(&str, Statistic); 9] = [
@@ -54,6 +54,7 @@ impl Report<'_> {
                 Block::charts(charts.chain(later_charts.map(marked))),
                 Block::List("Sent by the device", self.listen_lines(results)),
                 Block::List("Events", events.collect()),
+                Block::List("Why", why::shown(&results.why)),
                 Block::List("Notes", trial_notes(results, hidden)),
             ]);
             blocks.extend(self.share_blocks(results));
