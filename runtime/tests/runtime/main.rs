@@ -30,3 +30,4 @@ mod stalls;
 mod support;
 mod traps;
 mod verdict_holes;
+mod why;

@@ -4,6 +4,7 @@ mod rooms;
 mod tables;
 mod tester_codes;
 mod tutorials;
+mod why_codes;
 
 use std::fs;
 use std::path::PathBuf;

@@ -19,6 +19,7 @@ mod selftest;
 mod tester;
 mod trex;
 mod verify;
+mod why;
 mod xdp;
 
 use crate::support::lab::{Lab, example, on_both_drivers, on_router_ports};

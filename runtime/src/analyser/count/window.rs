@@ -165,7 +165,7 @@ mod tests {
         for seed in 0..50 {
             let mut window = Window::new(256);
             let mut received = HashSet::new();
-            let mut index = 0;
+            let mut index = 0u64;
             for step in 0..2000 {
                 let draw = scramble(seed * 10_000 + step);
                 index += [1, 1, 1, 1, 1, 2, 3, 70, 255, 256, 257, 700][draw as usize % if seed < 25 { 7 } else { 12 }];

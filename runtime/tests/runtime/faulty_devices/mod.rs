@@ -28,7 +28,7 @@ use crate::support::{FakeDevice, Frame, compile, run_on};
 /// A capture's clock counts from 1970.
 const WALL_CLOCK: u64 = 1_700_000_000_000_000_000;
 
-pub struct Random(u64);
+pub struct Random(pub u64);
 
 impl Random {
     pub fn new(seed: u64) -> Self {
