@@ -57,6 +57,7 @@ pub struct Delivery {
     pub time: u64,
     pub latency: u64,
     pub is_damaged: bool,
+    pub is_fragmented: bool,
     pub has_lower_ttl: bool,
     pub is_translated: bool,
     /// Enough of it is left to tell for certain which traffic it is.
@@ -111,6 +112,7 @@ impl Device {
                 time: 0,
                 latency,
                 is_damaged: false,
+                is_fragmented: false,
                 has_lower_ttl: false,
                 is_translated: false,
                 is_recognisable: true,
@@ -220,6 +222,8 @@ fn damage(
                 pieces.pop();
                 delivery.is_recognisable = false;
             }
+            delivery.is_fragmented = true;
+            delivery.is_damaged = !traffic.reassembles || pieces.len() < 2;
             return pieces;
         }
         Some(Fault::Corrupt) => {

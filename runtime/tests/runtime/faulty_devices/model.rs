@@ -26,6 +26,7 @@ struct Counts {
     reordered: u64,
     misdirected: u64,
     corrupted: u64,
+    fragmented: u64,
     altered: u64,
     greatest_latency: u64,
     /// This many frames arrived, in whatever state.
@@ -96,6 +97,8 @@ impl<'a> Model<'a> {
             let sent = &self.spec.traffic[traffic];
             let frame = (traffic, step, index, self.copy(traffic, port));
             counts.arrived += 1;
+            counts.fragmented +=
+                u64::from(delivery.is_fragmented && self.spec.destinations(traffic, step).contains(&port));
             if !self.spec.destinations(traffic, step).contains(&port) {
                 counts.misdirected += 1;
             } else if delivery.is_damaged {
@@ -138,13 +141,17 @@ impl<'a> Model<'a> {
                 CriterionKind::NoDuplicates
                     | CriterionKind::NoneReordered
                     | CriterionKind::NoneCorrupted
+                    | CriterionKind::NoneFragmented
                     | CriterionKind::NoneAltered
                     | CriterionKind::NoneLate
             );
             let too_few_for_order =
                 question == CriterionKind::NoneReordered && (counts.received < 2 || counts.has_lone_frame);
+            // A corrupted frame has still shown whether it came in one piece.
+            let frames_seen =
+                counts.received + if question == CriterionKind::NoneFragmented { counts.corrupted } else { 0 };
             let is_right = match check.verdict {
-                Verdict::Pass => holds && !(needs_frames && counts.received == 0),
+                Verdict::Pass => holds && !(needs_frames && frames_seen == 0),
                 Verdict::Fail => !holds || (needs_frames && (counts.is_partly_silent || too_few_for_order)),
                 _ => check.reason.is_some() && (!is_decidable || self.may_be_invalid(subject, question, &counts)),
             };
@@ -163,6 +170,7 @@ impl<'a> Model<'a> {
             CriterionKind::NoneReordered => counts.reordered == 0,
             CriterionKind::NoneMisdirected => counts.misdirected == 0,
             CriterionKind::NoneCorrupted => counts.corrupted == 0,
+            CriterionKind::NoneFragmented => counts.fragmented == 0,
             CriterionKind::NoneAltered => counts.altered == 0,
             CriterionKind::NoneLate => counts.greatest_latency <= self.spec.latency + SLACK,
             CriterionKind::AllCompleted => counts.lost() == 0 && !counts.is_translated,
@@ -180,7 +188,7 @@ impl<'a> Model<'a> {
         match subject {
             Subject::Traffic(number) => match question {
                 CriterionKind::AllCompleted if counts.is_translated => true,
-                CriterionKind::NoneCorrupted => {
+                CriterionKind::NoneCorrupted | CriterionKind::NoneFragmented => {
                     self.spec.traffic[number].is_known_by_content() && counts.lost() > counts.corrupted
                         || self.is_muddled(number, counts)
                 }
@@ -197,6 +205,7 @@ impl<'a> Model<'a> {
         for (number, traffic) in self.spec.traffic.iter().enumerate() {
             let counts = self.counts(Subject::Traffic(number));
             let mut expected = vec![("misdirected", counts.misdirected), ("corrupted", counts.corrupted)];
+            expected.push(("fragmented", counts.fragmented));
             if !self.is_muddled(number, &counts) {
                 expected.extend([
                     ("received", counts.received),

@@ -66,6 +66,7 @@ pub struct Traffic {
     pub checks_ttl: bool,
     /// Its odd frames are in class `ef`.
     pub has_classes: bool,
+    pub reassembles: bool,
     /// For each of its steps, this says whether the server sends it. A stream has one step.
     pub steps: Vec<bool>,
 }
@@ -107,6 +108,7 @@ pub enum CriterionKind {
     NoneReordered,
     NoneMisdirected,
     NoneCorrupted,
+    NoneFragmented,
     NoneAltered,
     NoneLate,
     AllCompleted,
@@ -178,9 +180,11 @@ impl Spec {
             has_identical_frames: may_be_identical && (random.one_in(3) || stack == NotIp),
             checks_ttl: stack == Udp && !is_flow && kind != Kind::Replay && to != To::None && random.one_in(2),
             has_classes: kind == Kind::Signed && stack == Udp && to == To::One && random.one_in(2),
+            reassembles: false,
             steps: vec![false],
         };
         let count = 4 + random.below(9);
+        traffic.reassembles = kind == Kind::Signed && count.is_multiple_of(2);
         let host = if self.shares_addresses { 1 } else { number + 1 };
         let to = ["none", "b", "[b, c]", "any([b, c])"][to as usize];
         let (keyword, attributes) = match kind {
@@ -207,6 +211,7 @@ impl Spec {
                 let signed = kind == Kind::Signed;
                 let arrives = if traffic.checks_ttl { ", arrives = eth() / ipv4(ttl = 64) / udp()" } else { "" };
                 let frames = format!("size = {size}, payload = {payload}, signature = {signed}");
+                let frames = format!("{frames}, reassemble = {}", traffic.reassembles);
                 ("stream", format!("packet = {packet}, {frames}, rate = 1000pps, count = {count}{arrives}"))
             }
         };
@@ -222,7 +227,7 @@ impl Spec {
             if traffic.to == To::None {
                 questions.push(NoneReceived);
             } else {
-                questions.extend([NoneLost, AllReceived, NoDuplicates, NoneCorrupted]);
+                questions.extend([NoneLost, AllReceived, NoDuplicates, NoneCorrupted, NoneFragmented]);
                 // Nothing can show in which order identical frames arrived.
                 if !traffic.has_identical_frames {
                     questions.push(NoneLate);
@@ -256,6 +261,7 @@ impl Spec {
                 NoneReordered => "reordered == 0".to_owned(),
                 NoneMisdirected => "misdirected == 0".to_owned(),
                 NoneCorrupted => "corrupted == 0".to_owned(),
+                NoneFragmented => "fragmented == 0".to_owned(),
                 NoneAltered => "altered == 0".to_owned(),
                 NoneLate => format!("latency.max <= {}ns", self.latency + super::model::SLACK),
                 AllCompleted => format!("completed == {name}.started"),
