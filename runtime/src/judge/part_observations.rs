@@ -46,7 +46,7 @@ pub(super) fn allow_for_part(
             let why = "more values arrived than the tester remembers, which is 4,194,304 for a stream on a port";
             estimate.widen(measured.value, UNBOUNDED, why);
         }
-        Metric::Corrupted if maybe_corrupted.is_positive() => {
+        Metric::Corrupted | Metric::Fragmented if maybe_corrupted.is_positive() => {
             estimate.widen(measured.value, estimate.most().value + maybe_corrupted, UNPLACED);
         }
         Metric::Misdirected if maybe_misdirected.is_positive() => {

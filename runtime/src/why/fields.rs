@@ -282,7 +282,10 @@ pub(super) fn confinements(
         // If every hundredth frame is lost, then so are some values of any field whose period is not coprime to 100.
         let is_exact_in_span = spread.such.in_span == spread.such.lost;
         let is_due_to_rhythm = rhythm.is_some_and(|rhythm| !is_exact_in_span || spread.values > rhythm.lost);
-        if spread.ln_chance < threshold && !is_due_to_rhythm {
+        // A full queue that beats against a counter spares some of its values, and a long list of the rest is no clue.
+        let is_small_part = spread.ranges.len() <= MOST_LISTED && 2 * spread.such.sent <= examined.end - examined.start;
+        let is_telling = is_exact_in_span || is_small_part || spread.values <= MOST_LISTED as u64;
+        if spread.ln_chance < threshold && is_telling && !is_due_to_rhythm {
             found.push((property, spread));
         }
     }

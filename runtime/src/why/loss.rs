@@ -166,10 +166,13 @@ impl<'a> Explainer<'a> {
         if lost.frames > FEW {
             self.explain_times(subject, id, lost);
         }
+        if !confinements.is_empty() {
+            return;
+        }
         if let Some(rhythm) = rhythm {
             self.add(subject, WhyCode::LostPeriodically, rhythm.describe(stream));
         }
-        if confinements.is_empty() && stream.replay.is_none() {
+        if stream.replay.is_none() {
             self.describe_first_lost(subject, id, lost);
         }
     }

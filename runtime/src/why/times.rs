@@ -6,7 +6,7 @@ use trafspec_ir::program::{Metric, Statistic};
 use trafspec_ir::trial::{Stream, StreamId};
 use trafspec_ir::units::Time;
 
-use super::words::{self, between, count};
+use super::words::{between, count};
 use super::{CHANCE, Explainer, Subject};
 use crate::evidence::frame_name;
 use crate::results::{LostFrames, WhyCode};
@@ -65,7 +65,6 @@ impl Explainer<'_> {
         let (stream, results) = self.stream(id);
         let sent = results.frames_sent();
         let Some(span) = lost.span() else { return };
-        // A burst is due all at once, so its frames are told apart only by their place in it.
         let when = |frames: &Range<u64>| {
             let first = stream.due(frames.start);
             format!("{}{}", between(first, stream.due(frames.end - 1)), self.nearby_event(first))
@@ -85,8 +84,12 @@ impl Explainer<'_> {
             format!("the lost frames are {} runs: {}", lost.run_count, Vec::from_iter(each).join("; "))
         } else if runs.ln() + (runs - 1.0) * share.ln() < CHANCE.ln() {
             // That is the chance that all the runs lie within this share of the stream, wherever the first one is.
-            let within = words::counted(span.end - span.start, "frame");
-            format!("every lost frame was {verb} {}; they are {} of those {within}", when(&span), count(lost.frames))
+            let within = count(span.end - span.start);
+            format!(
+                "every lost frame was {verb} {}; they are {} of the {within} {verb} then",
+                when(&span),
+                count(lost.frames)
+            )
         } else {
             return;
         };

@@ -139,3 +139,16 @@ fn reassemble_is_refused_where_it_cannot_work_and_needs_the_newer_ir() {
     let format_of = |attributes, criteria| compile(&spec(attributes, criteria)).least_format();
     assert_eq!([format_of("", ""), format_of(REASSEMBLED, ""), format_of("", "s.fragmented == 0")], [1, 2, 2]);
 }
+
+#[test]
+fn fragmented_frames_are_counted_in_their_own_parts() {
+    let criteria = "s.during(0s, 5ms).fragmented == 0 and s.during(5ms, 10ms).fragmented == 3";
+    for attributes in ["size = 400B", REASSEMBLED] {
+        assert_holds(
+            attributes,
+            criteria,
+            |bytes, index| if index < 7 { vec![bytes.to_vec()] } else { fragment(bytes, 14, 104) },
+        );
+    }
+    assert!(try_compile(&spec("", "s.arrived(ipv4()).fragmented == 0")).program.is_none());
+}

@@ -97,19 +97,21 @@ fn an_earlier_runs_capture_does_not_stand_for_a_trial_that_did_not_run() {
     assert_eq!(scratch.list("kept/t"), ["arrived.pcapng"]);
 }
 
-const TOO_LONG: &str = "test t { stream mixed like s { size = cycle([64B, 64B, 64B, 1400B]) }
-    dut d { max_frame = 1000B }\n send mixed\n expect mixed.lost == 0 }";
+/// The policer lets the first two of the 25 `ef` frames through.
+const POLICED: &str = "test t {
+    stream mixed like s { size = 1400B, packet = eth() / ipv4(dscp = cycle([be, be, be, ef])) / udp() }
+    dut d { queues = [queue([ef], limit = 1kbps), queue(rest)] }\n send mixed\n expect mixed.lost == 0 }";
 
 #[test]
 fn the_first_lost_frames_are_kept_apart_and_never_pass_for_arrivals() {
     if !require("tshark") {
         return;
     }
-    let scratch = with_tests(TOO_LONG);
+    let scratch = with_tests(POLICED);
     scratch.trafspec(RUN).exits(1).complains("kept/t/lost.pcapng has 10 of the lost frames");
     let frames = dissect(&scratch, "kept/t/lost.pcapng", &[], &["frame.interface_name", "frame.len", "frame.comment"]);
     assert_eq!(frames.len(), 10);
-    for (frame, index) in frames.iter().zip((3..).step_by(4)) {
+    for (frame, index) in frames.iter().zip((11..).step_by(4)) {
         assert_eq!((frame.outer("frame.interface_name"), frame.outer("frame.len")), ("a (lost)", "1396"));
         assert_eq!(frame.outer("frame.comment"), format!("stream mixed frame {index} lost: not received on b"));
     }
@@ -118,7 +120,7 @@ fn the_first_lost_frames_are_kept_apart_and_never_pass_for_arrivals() {
     finish(scratch.command("mergecap").args(["-w", "both.pcapng", "kept/t/arrived.pcapng", "kept/t/lost.pcapng"]))
         .exits(0);
     for file in ["kept/t/arrived.pcapng", "both.pcapng"] {
-        scratch.trafspec(&format!("verify spec.traf --rx b={file}")).exits(1).prints("observed 25,");
+        scratch.trafspec(&format!("verify spec.traf --rx b={file}")).exits(1).prints("observed 23,");
     }
 
     scratch.write("spec.traf", format!("{TRAFFIC}test t {{ send s }}"));
@@ -128,12 +130,11 @@ fn the_first_lost_frames_are_kept_apart_and_never_pass_for_arrivals() {
 
 #[test]
 fn every_report_says_why() {
-    let line =
-        "mixed: every lost frame had size 1,400B, and every such frame was lost; the largest that got through was 64B";
-    let scratch = with_tests(TOO_LONG);
+    let line = "mixed: every lost frame had ipv4.dscp ef, and 23 of the 25 such frames were lost";
+    let scratch = with_tests(POLICED);
     let run = scratch.trafspec("run spec.traf --json results.json --junit junit.xml --html report.html");
     run.exits(1).prints(&format!("  why      {line}\n"));
-    let expected = serde_json::json!([{ "code": "lost_by_size", "traffic": "mixed", "text": line }]);
+    let expected = serde_json::json!([{ "code": "lost_by_field", "traffic": "mixed", "text": line }]);
     assert_eq!(scratch.json("results.json")["tests"][0]["trials"][0]["why"], expected);
     // Each has the line beside the verdict, and again with the trial.
     for file in ["junit.xml", "report.html"] {

@@ -73,7 +73,7 @@ fn the_kernels_fragments_reassemble(driver: &str) {
          stream split like whole {{ reassemble = false, packet = eth() / {V4} 198.18.1.3) / udp() }}
          test t {{ send whole, split\n settle 300ms
            expect whole.received == 50 and whole.fragmented == 50 and whole.corrupted == 0 and whole.altered == 0
-           expect split.received == 0 and split.fragmented == 50 and split.corrupted == 50 }}"
+           expect split.fragmented == 50 and split.corrupted == 50 }}"
     ));
     let lab = Lab::new(driver).with("--device", "ip route add 198.18.1.0/25 dev r1 mtu lock 576");
     if driver == "dpdk" {

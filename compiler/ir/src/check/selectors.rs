@@ -28,6 +28,9 @@ pub(super) fn check_result(result: &ResultRef, streams: &[&Stream]) -> Option<Pr
         let help = "ask for `received`, or choose frames as they are sent with `.where`";
         return refuse("`.arrived` has only results of arrivals", help);
     }
+    if !selectors.arrived.is_empty() && metric == Metric::Fragmented {
+        return refuse("each fragment arrives with headers of its own", "choose frames as they are sent with `.where`");
+    }
     if !streams.is_empty() && streams.iter().all(|stream| takes_nothing(stream, &selectors)) {
         return refuse("these selectors take no frame that is sent", &help_for_nothing(streams, &selectors));
     }

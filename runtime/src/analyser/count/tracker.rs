@@ -326,7 +326,7 @@ impl<'a> Tracker<'a> {
         self.count_damaged(class, port);
         self.count_stray_in_parts(Stray::Salvaged(None), port);
         if was_fragmented {
-            self.count_fragmented_in(class, port);
+            self.count_fragmented_in(class, None, port);
         }
         self.classes.all[class]
     }

@@ -114,6 +114,7 @@ pub(crate) struct PortCounters {
     pub arrival_times: TimeRange,
     pub distinct: DistinctValues,
     pub altered: Column,
+    pub fragmented: Column,
     pub reordered: Column,
     pub duplicates: Column,
     /// These are corrupted frames on a destination, and misdirected ones on any other port.
@@ -142,6 +143,7 @@ impl PortCounters {
             arrival_times: TimeRange::default(),
             distinct: DistinctValues::default(),
             altered: Column::default(),
+            fragmented: Column::default(),
             reordered: Column::default(),
             duplicates: Column::default(),
             damaged: Column::default(),
@@ -156,6 +158,7 @@ impl PortCounters {
     /// Takes in the damaged frames that another analyser counted.
     pub fn add_damaged(&mut self, other: &Self) {
         self.damaged.add(&other.damaged);
+        self.fragmented.add(&other.fragmented);
         self.stray_times.add(&other.stray_times);
         self.unplaced += other.unplaced;
         self.untimed += other.untimed;
@@ -174,6 +177,7 @@ impl PortCounters {
             misdirected: if is_destination { 0 } else { damaged },
             corrupted: if is_destination { damaged } else { 0 },
             altered: self.altered.get(part),
+            fragmented: self.fragmented.get(part),
         }
     }
 }

@@ -5,7 +5,7 @@ mod truth;
 use trafspec_ir::frames::Offered;
 use trafspec_ir::program::{Port, PortId};
 use trafspec_ir::trial::Trial;
-use trafspec_ir::units::Nanos;
+use trafspec_ir::units::{Nanos, Quantity, Unit};
 use trafspec_runtime::analyser::Arrival;
 use trafspec_runtime::backend::{Backend, BackendError, Control};
 use trafspec_runtime::backends::live::shards::Shard;
@@ -232,6 +232,7 @@ fn loss_is_put_to_a_step_or_to_a_ports_copy() {
         for frame in frames.iter_mut().filter(|frame| frame.departure.stream.index() == 1) {
             frame.bytes[38..46].fill(0);
             frame.bytes[47] = 4;
+            frame.bytes[6..12].fill(8);
             mend_checksums(&mut frame.bytes, 14);
         }
     };
@@ -293,11 +294,36 @@ fn the_simulator_names_a_full_port_and_a_search_its_lightest_failure() {
         "{first}"
     );
 
-    let search = "dut d { max_frame = 1000B }\nmeasure m = throughput(s, duration = 2ms, resolution = 10%)";
+    let search =
+        "dut d { forwarding = 20kpps, buffer = 4KiB }\nmeasure m = throughput(s, duration = 20ms, resolution = 10%)";
     let outcome = simulate(&format!("{streams}\ntest t {{ {search} }}"));
-    let why = &outcome.measures[0].why;
-    assert_eq!((why.len(), why[0].code.name()), (1, "nothing_arrived"));
-    assert!(why[0].text.starts_with("at a load of "), "{why:?}");
+    let measure = &outcome.measures[0];
+    let lightest = measure.log.iter().filter(|trial| trial.lost > 0).min_by_key(|trial| trial.load).unwrap();
+    let start = format!("at a load of {}, s: {} lost", Quantity::new(lightest.load, Unit::Ratio), lightest.lost);
+    assert!(measure.why.last().unwrap().text.starts_with(&start), "{start}\n{:#?}", measure.why);
+}
+
+#[test]
+fn congestion_that_beats_against_a_counter_is_not_put_to_its_values() {
+    let text = format!(
+        "{PORTS}stream s {{ from = a, to = b, packet = eth() / ipv4() / udp(src = inc(0, count = 1000)), size = imix, rate = 70% }}
+         stream u like s {{ from = c, size = 500B, rate = 45% }}
+         test t {{ send s, u for 500ms }}"
+    );
+    let found = lines(&simulate(&text));
+    assert!(found.len() > 2 && !found.iter().any(|line| line.starts_with("lost_by_field")), "{found:#?}");
+}
+
+#[test]
+fn an_outage_is_set_beside_the_link_that_went_down() {
+    let text = format!(
+        "{PORTS}dut d {{ failover = 30ms }}
+         stream s {{ from = a, to = any([b, c]), packet = {UDP}, rate = 1000pps }}
+         test t {{ send s for 1s\nlink b down after 499ms }}"
+    );
+    let outage = "lost_in_time s: every lost frame was sent between 500ms and 528ms, starting 1ms after b went down; \
+                  they are 15 of the 29 sent then";
+    assert_eq!(lines(&simulate(&text))[0], outage);
 }
 
 /// A back end of three shards, which gets each frame on another of them.
@@ -361,9 +387,9 @@ fn several_cores_give_the_lines_of_one() {
 
 #[test]
 fn billions_of_lost_frames_are_explained_without_visiting_them() {
-    let text = spec(&PORTS_VARY.replace("count = 5000", "count = 4000000000"), "");
+    let text = spec(&PORTS_VARY.replace("count = 5000", "count = 4000000000, rate = 1Mpps"), "");
     let found = on_shards(&text, |frames| frames.retain(|frame| frame.departure.index != 7));
-    let runs = "the lost frames are 2 runs: 1 sent at 7ms; 3,999,995,000 sent between 5s and 3,999,999.999s";
+    let runs = "the lost frames are 2 runs: 1 sent at 7us; 3,999,995,000 sent between 5ms and 4,000s";
     assert_eq!(found[0], format!("lost_in_time s: {runs}"));
 }
 

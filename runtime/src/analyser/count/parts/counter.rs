@@ -218,6 +218,19 @@ impl SelectionCounter {
         }
     }
 
+    /// Notes that a frame which has been counted came in fragments. If it fits no one part, it is already unplaced.
+    pub fn count_fragmented(&mut self, index: Option<u64>, port: PortId) {
+        let part = match index {
+            Some(index) => self.partition.part_of(index),
+            None if self.takes_every_frame => 0,
+            None => NO_PART,
+        };
+        if part != NO_PART {
+            let number = self.port_number(port);
+            self.ports[number].fragmented.all(self.partition.parts())[part as usize] += 1;
+        }
+    }
+
     pub fn add_damaged(&mut self, other: &Self) {
         for theirs in &other.ports {
             let number = self.port_number(theirs.port);

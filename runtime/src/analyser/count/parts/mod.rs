@@ -94,6 +94,13 @@ impl PartCounters {
         }
     }
 
+    /// Notes that a frame which has been counted came in fragments.
+    pub fn count_fragmented(&mut self, index: Option<u64>, port: PortId) {
+        for selection in &mut self.selections {
+            selection.count_fragmented(index, port);
+        }
+    }
+
     /// Takes in the damaged frames that another analyser counted of the same stream.
     pub fn add_damaged(&mut self, other: &Self) {
         for (ours, theirs) in self.selections.iter_mut().zip(&other.selections) {

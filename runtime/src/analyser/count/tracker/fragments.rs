@@ -10,13 +10,17 @@ const OWN_FRAGMENTS: &str = "the stream sends fragments itself, and damaged ones
 impl Tracker<'_> {
     /// Notes that a frame which has been counted came in fragments. On a wrong port it is only misdirected.
     pub fn count_fragmented(&mut self, index: u64, port: PortId) {
-        self.count_fragmented_in(self.classes.of(index), port);
+        self.count_fragmented_in(self.classes.of(index), Some(index), port);
     }
 
-    pub(super) fn count_fragmented_in(&mut self, class: usize, port: PortId) {
+    pub(super) fn count_fragmented_in(&mut self, class: usize, index: Option<u64>, port: PortId) {
         let number = self.path_number(port);
-        if number < self.destinations {
-            self.paths[number].tallies[class].fragmented += 1;
+        if number >= self.destinations {
+            return;
+        }
+        self.paths[number].tallies[class].fragmented += 1;
+        if let Some(parts) = &mut self.parts {
+            parts.count_fragmented(index, port);
         }
     }
 }
