@@ -25,7 +25,7 @@ const LARGEST_LIMIT: u64 = 4 << 30;
 
 #[derive(clap::Args)]
 pub struct CaptureFlags {
-    /// Keep what arrives in each trial as pcapng, with comments on the first frames that were harmed
+    /// Keep what arrives in each trial as pcapng, with comments on the first frames that were harmed or lost
     #[arg(long, value_name = "DIR")]
     capture: Option<PathBuf>,
     /// The most that one capture holds, besides the frames with comments
