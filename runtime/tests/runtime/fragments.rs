@@ -118,6 +118,7 @@ fn fragments_of_a_frame_that_must_be_dropped_are_a_leak() {
 #[test]
 fn no_fragments_is_not_shown_by_silence_or_beside_fragments_in_doubt() {
     assert_eq!(through(&spec("", "s.fragmented == 0"), Vec::clear).verdict(), Fail);
+    assert_eq!(simulate(&spec("", "s.fragmented == 0")).verdict(), Invalid);
     let disguised = splitting(|bytes, index| {
         if index != 4 {
             return vec![bytes.to_vec()];

@@ -68,7 +68,8 @@ impl Backend for Simulator {
     }
 
     fn provides(&self, _: &Trial) -> Provided {
-        Provided::by_analyser().without(Need::Headers, "the simulator delivers every frame unchanged; use a lab")
+        let why = "the simulator delivers every frame unchanged; use a lab";
+        Provided::by_analyser().without(Need::Headers, why).without(Need::Fragments, why)
     }
 
     fn changes_links(&self) -> bool {
