@@ -10,5 +10,6 @@ pub(crate) const BUILTINS: &[Builtins] = &[
     packet::GENERATORS,
     declare::FUNCTIONS,
     declare::STEP_FUNCTIONS,
+    declare::TRANSLATION_FUNCTIONS,
     test_block::EVENT_FUNCTIONS,
 ];

@@ -41,8 +41,18 @@ const FLOW_ATTRIBUTES: &[&str] = &[
 const REPLAY_ATTRIBUTES: &[&str] =
     &["from", "to", "file", "speed", "rate", "loops", "rewrite", "split", "reply_rewrite", "readdress", "cut"];
 
-const DUT_ATTRIBUTES: &[&str] =
-    &["ports", "latency", "fabric", "max_frame", "forwarding", "buffer", "queues", "connections", "failover"];
+const DUT_ATTRIBUTES: &[&str] = &[
+    "ports",
+    "latency",
+    "fabric",
+    "max_frame",
+    "forwarding",
+    "buffer",
+    "queues",
+    "connections",
+    "failover",
+    "translation",
+];
 
 pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {
     match kind {

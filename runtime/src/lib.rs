@@ -11,6 +11,7 @@ pub mod evidence;
 pub mod judge;
 pub mod plan;
 pub mod procedures;
+mod reflection;
 pub mod report;
 pub mod results;
 pub mod runner;

@@ -128,7 +128,11 @@ impl Verify {
         let chosen: Vec<_> = all.iter().filter(|(.., spec)| self.trial.is_none() || spec.name == self.trial).collect();
         match (&chosen[..], &self.trial) {
             (&[&(test, step, spec)], _) => {
-                Trial::new(&loaded.program, &loaded.ports(), spec).map_err(|problems| loaded.failure(&problems))?;
+                let trial =
+                    Trial::new(&loaded.program, &loaded.ports(), spec).map_err(|problems| loaded.failure(&problems))?;
+                trial
+                    .refuse_reflection("cannot be judged from captures")
+                    .map_err(|problem| loaded.failure(&[problem]))?;
                 Ok(Captured { test, step, alone: self.trial.is_some() })
             }
             ([], Some(name)) => {

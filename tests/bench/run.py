@@ -17,14 +17,16 @@ import lasting
 import limits
 import pacing
 import parts
+import reflecting
 import sending
 import tools
 from tools import Setup, Unmeasured
 
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
 DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS
+DEFAULT_ROWS |= reflecting.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
-NEED_DPDK = {*sending.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}
+NEED_DPDK = {*sending.ROWS, *reflecting.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}
 
 
 def build(*what: str) -> Path:

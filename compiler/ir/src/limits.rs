@@ -33,6 +33,8 @@ pub const SELECTIONS: usize = 1024;
 pub const SELECTIONS_IN_ALL: usize = 1 << 17;
 /// Different values that one `distinct` remembers of one stream on one port. Beyond that it is only a lower bound.
 pub const DISTINCT_VALUES: usize = 1 << 22;
+/// Conversations of which one trial's reflected flows keep state at once. They take 3GB for IPv4.
+pub const REFLECTED_CONVERSATIONS: u64 = 100_000_000;
 /// Without `--force`.
 pub const SIMULATED_FRAMES: u64 = 1_000_000_000;
 /// Frames that the simulated device holds at once, without `--force`. They take about 1.2GB.

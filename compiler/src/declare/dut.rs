@@ -47,6 +47,10 @@ impl Compiler<'_> {
             _ => given.mismatch("a table, such as `table(size = 1M, rate = 100kcps, aging = 30s)`").fail(),
         });
         let failover = self.optional(dut, "failover", |_, given| given.time());
+        let translation = self.optional(dut, "translation", |_, given| match &given.value {
+            Value::Nat(translation) => Ok(**translation),
+            _ => given.mismatch("a translation, such as `nat(address = 198.18.1.1, ports = 1000)`").fail(),
+        });
         self.check_sound(dut)?;
         let default = Dut::default();
         Ok(Dut {
@@ -61,6 +65,7 @@ impl Compiler<'_> {
             queues: queues?.unwrap_or(default.queues),
             connections: connections?,
             failover: failover?,
+            translation: translation?,
         })
     }
 }

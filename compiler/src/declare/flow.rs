@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use trafspec_ir::program::{Flow, Packet, RateSpec};
-use trafspec_ir::source::Span;
+use trafspec_ir::source::{Span, Spanned};
 use trafspec_ir::units::{FrameRate, Quantity, Time, Unit};
 use trafspec_wire::{Protocol, tcp_flags};
 
@@ -21,10 +21,20 @@ fn is_tcp<V>(packet: &Packet<V>) -> bool {
     packet.innermost() == Some(Protocol::Tcp)
 }
 
+/// Returns the server's own headers, if they are given, and whether it reflects.
+fn reply(given: &Given) -> Outcome<(Option<Spanned<Packet>>, bool)> {
+    let (headers, reflects) = match &given.value {
+        Value::Word("reflect") => return Ok((None, true)),
+        Value::Reflect(headers) => (given.with(&Value::Packet(headers.clone())), true),
+        _ => (given.clone(), false),
+    };
+    Ok((Some(spanned(given, packet::to_send(&headers)?)), reflects))
+}
+
 impl Compiler<'_> {
     /// `packet` is `None` if it failed to compile.
     pub(super) fn flow(&mut self, flow: &Rc<Member>, packet: Option<&Packet>) -> Outcome<Flow> {
-        let reply = self.optional(flow, "reply", |_, given| Ok(spanned(given, packet::to_send(given)?)));
+        let reply = self.optional(flow, "reply", |_, given| reply(given));
         let arrives = self.optional(flow, "reply_arrives", |_, given| Ok(spanned(given, given.packet()?.clone())));
         let delay = self.optional(flow, "step_delay", |_, given| given.time());
         let steps = self.optional(flow, "steps", |_, given| Ok(given.clone()))?;
@@ -32,7 +42,8 @@ impl Compiler<'_> {
         let steps = steps.unwrap_or_else(|| Given { value: default_steps(is_tcp, flow.span), span: flow.span });
         let steps = self.flow_steps(&steps, step_delay, if is_tcp { tcp_flags::ACK } else { 0 });
         let steps = self.report.recover(steps)?;
-        Ok(Flow { steps, step_delay, reply: reply?, reply_arrives: arrives? })
+        let (reply, reflect) = reply?.unwrap_or_default();
+        Ok(Flow { steps, step_delay, reply, reflect, reply_arrives: arrives? })
     }
 
     pub(super) fn flow_attribute(

@@ -11,6 +11,7 @@ mod port;
 mod replay;
 mod steps;
 mod stream;
+mod translation;
 mod unused;
 
 use std::collections::HashSet;
@@ -20,6 +21,7 @@ pub(crate) use steps::FUNCTIONS as STEP_FUNCTIONS;
 pub(crate) use stream::size as stream_size;
 use trafspec_grammar::tree::{Block, BlockKind, Definition, ItemKind, Name};
 use trafspec_ir::program::Program;
+pub(crate) use translation::FUNCTIONS as TRANSLATION_FUNCTIONS;
 
 use crate::eval::{Compiler, MAX_VARIABLES};
 use crate::failure::{Failure, Outcome, error};

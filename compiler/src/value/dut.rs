@@ -1,6 +1,6 @@
-//! A device's queues and table, as a spec would write them.
+//! A device's queues, table and translation, as a spec would write them.
 
-use trafspec_ir::program::{ConnectionTable, Queue};
+use trafspec_ir::program::{ConnectionTable, Queue, Translation};
 use trafspec_ir::units::{Quantity, Unit};
 
 use super::join;
@@ -29,4 +29,16 @@ pub(crate) fn show_queue(queue: &Queue) -> String {
         queue.limit.map(|limit| format!("limit = {limit}")),
     ];
     format!("queue({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+/// The translation as it would be written, without its defaults.
+pub(crate) fn show_translation(nat: &Translation) -> String {
+    let parts = [
+        nat.address.map(|address| format!("address = {address}")),
+        (nat.ports != Translation::MOST_PORTS).then(|| format!("ports = {}", nat.ports)),
+        nat.server.map(|server| format!("server = {server}")),
+        nat.shift.then(|| "shift = true".to_owned()),
+        nat.reuse.then(|| "reuse = true".to_owned()),
+    ];
+    format!("nat({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }

@@ -13,14 +13,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use dut::{class_name, show_queue, table_arguments};
+pub(crate) use dut::{class_name, show_queue, show_translation, table_arguments};
 pub(crate) use member::{Family, Member};
 pub(crate) use pending::{Node, Pending};
 pub(crate) use selection::{Origin, Owner, Selection, hides_traffic, is_probe_result, is_reserved_result};
 pub(crate) use sequence::{Element, Sequence, generator_weight, packet_weight, sequence};
 pub(crate) use steps::{EXCHANGES, Part, default_steps, exchange};
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::program::{ConnectionTable, CustomHeader, Expected, Packet, Prefix, Queue};
+use trafspec_ir::program::{ConnectionTable, CustomHeader, Expected, Packet, Prefix, Queue, Translation};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::{DSCP_NAMES, MacAddr, TCP_FLAGS, bits};
@@ -51,6 +51,9 @@ pub(crate) enum Value {
     Fill(Exact),
     Queue(Rc<Queue>),
     Table(Rc<ConnectionTable>),
+    Nat(Rc<Translation>),
+    /// `reflect(headers)`
+    Reflect(Rc<Packet<Expected>>),
     /// An item of a flow's `steps`.
     Step(Rc<Part>),
     /// Part of the way to a result, such as `all` or `voice.latency`.
@@ -79,8 +82,8 @@ pub(crate) struct Address {
 }
 
 /// Constants that mean something only to the attribute that takes them.
-const WORDS: [&str; 10] =
-    ["pad", "skip", "none", "bad", "zeros", "incrementing", "random", "sequential", "shuffled", "rest"];
+const WORDS: [&str; 11] =
+    ["pad", "skip", "none", "bad", "zeros", "incrementing", "random", "sequential", "shuffled", "rest", "reflect"];
 
 pub(crate) fn words() -> impl Iterator<Item = &'static str> {
     WORDS.into_iter().chain(DSCP_NAMES.iter().chain(&TCP_FLAGS).map(|(name, _)| *name))
@@ -169,7 +172,7 @@ impl Value {
             Self::Family(family) => 1 + family.members.len(),
             Self::Any(ports) => 1 + ports.len(),
             Self::Text(text) => 1 + text.len() / 16,
-            Self::Packet(packet) => packet_weight(packet),
+            Self::Packet(packet) | Self::Reflect(packet) => packet_weight(packet),
             Self::Generator(sequence) => generator_weight(&sequence.generator),
             Self::Step(part) => part.weight,
             _ => 1,
@@ -203,6 +206,8 @@ impl Value {
             Self::Fill(_) => "a `fill` rate",
             Self::Queue(_) => "a queue",
             Self::Table(_) => "a table",
+            Self::Nat(_) => "a translation",
+            Self::Reflect(_) => "a reflected reply",
             Self::Step(_) => "a step",
             Self::Selection(_) => "a group of results",
             Self::Pending(_) => "a result",
@@ -242,6 +247,8 @@ impl fmt::Display for Value {
             Self::Any(ports) => write!(out, "any([{}])", join(ports, ", ", |port| port.name.clone())),
             Self::Fill(ratio) => write!(out, "fill({})", Quantity::new(*ratio, Unit::Ratio)),
             Self::Queue(queue) => show_queue(queue).fmt(out),
+            Self::Nat(translation) => show_translation(translation).fmt(out),
+            Self::Reflect(headers) => write!(out, "reflect({})", Self::Packet(headers.clone())),
             Self::Table(table) => {
                 let arguments: Vec<_> = table_arguments(table).collect();
                 write!(

@@ -25,6 +25,7 @@ impl Analyser<'_> {
             total.lateness = total.lateness.max(sent.lateness);
         }
         self.report_tester_faults(&by_stream, &mut tester);
+        let reflected = self.hosts.take().map(|hosts| hosts.finish(&mut tester)).unwrap_or_default();
 
         let lookalikes: Vec<usize> = (0..self.trackers.len()).filter(|&at| self.trackers[at].has_lookalike).collect();
         let mut streams = Vec::new();
@@ -67,6 +68,7 @@ impl Analyser<'_> {
         results.listens = self.listeners.map(|listeners| listeners.finish()).unwrap_or_default();
         results.mark_parts_of_identical_frames_unmeasured();
         results.clues = clues;
+        results.reflected = reflected;
         for (stream, counted) in self.trial.streams.iter().zip(&results.streams) {
             let sent_ip = counted.classes.iter().any(|class| class.dscp.is_some() && class.frames > 0);
             if stream.replay.is_some() && sent_ip {

@@ -8,6 +8,7 @@
 //!
 //! A frame that cannot be identified goes to `salvage`, which looks for ours among the cut, fragmented and damaged.
 //! What is left may be the device's own, and `listeners` counts it.
+//! A step of a flow with `reply = reflect` must also suit the host that it reached, which `reflected` plays.
 //! If a stream asks for it, `reassembly` first puts fragments together.
 
 mod arrival;
@@ -18,6 +19,7 @@ mod inspect;
 mod listeners;
 mod offline;
 mod reassembly;
+mod reflected;
 mod salvage;
 
 use std::collections::{HashMap, VecDeque};
@@ -41,6 +43,7 @@ pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Standing;
 pub(crate) use self::reassembly::{Reassembly, Released};
+use self::reflected::Hosts;
 use self::salvage::Salvager;
 use crate::results::Timeline;
 
@@ -63,6 +66,8 @@ pub struct Analyser<'a> {
     pub(crate) listeners: Option<Box<Listeners>>,
     /// This is `None` unless a stream has `reassemble = true`.
     reassembly: Option<Box<Reassembly<'a>>>,
+    /// This is `None` unless a flow reflects.
+    hosts: Option<Box<Hosts<'a>>>,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
     /// These are the stream and the index of the last frame that was counted.
@@ -97,6 +102,7 @@ impl<'a> Analyser<'a> {
             salvager: Salvager::new(trial),
             listeners: Listeners::new(trial),
             reassembly: Reassembly::of(trial),
+            hosts: None,
             recognised: 0,
             foreign: 0,
             last: (StreamId(0), None),
@@ -215,7 +221,12 @@ impl<'a> Analyser<'a> {
     #[inline(always)]
     pub(crate) fn count(&mut self, stream: StreamId, arrival: Arrival<'_>, identity: Identity) -> bool {
         self.last = (stream, Some(identity.index));
-        match self.trackers[stream.index()].count(arrival, identity) {
+        let counted = if self.hosts.is_some() {
+            self.count_reflected(stream, arrival, identity)
+        } else {
+            self.trackers[stream.index()].count(arrival, identity)
+        };
+        match counted {
             Counted::Undamaged => true,
             Counted::Flawed => {
                 self.note_counted(arrival);
@@ -259,7 +270,8 @@ impl<'a> Analyser<'a> {
     fn identify_slowly(&mut self, arrival: Arrival<'_>) -> Option<(StreamId, Identity)> {
         self.read_send_log();
         self.salvager.now = arrival.time;
-        if let Some(found) = self.empty_tcp.identify(arrival, &mut self.trackers) {
+        let conversations = self.hosts.as_ref().map(|hosts| &*hosts.conversations);
+        if let Some(found) = self.empty_tcp.identify(arrival, &mut self.trackers, conversations) {
             return Some(found);
         }
         if let Some(found) = self.by_content.identify(arrival, &mut self.trackers) {

@@ -18,6 +18,8 @@ pub(super) struct FlowPlan {
     pub conversations: u64,
     pub rate: Quantity,
     pub steps: usize,
+    /// With `reply = reflect`, the tester keeps state for so many conversations at once.
+    pub remembered: Option<u64>,
     /// From a conversation's first step to its last.
     pub length: Time,
     /// The client's and the server's, each with its bits at layer 1.
@@ -42,6 +44,7 @@ impl FlowPlan {
             conversations: first.count,
             rate: Quantity::new(first.frame_rate().0, Unit::ConnectionRate),
             steps: steps.len(),
+            remembered: first.is_reflected().then(|| Stream::remembered_conversations(steps)),
             length: last.start - first.start,
             sides,
         })

@@ -47,6 +47,9 @@ fn stream(stream: &StreamPlan) -> (String, Json) {
         keys["conversations"] = json!(flow.conversations);
         keys["cps"] = json_number(flow.rate);
         keys["steps"] = json!(flow.steps);
+        if let Some(remembered) = flow.remembered {
+            keys["reflected"] = json!(remembered);
+        }
         keys["length"] = json_number(flow.length);
         for (side, sent, bits) in &flow.sides {
             keys[side] = rates(sent);

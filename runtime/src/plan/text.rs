@@ -85,9 +85,12 @@ impl Display for StreamPlan {
         if self.most_size > self.least_size {
             write!(out, " to {}B (mean {})", self.most_size, self.mean_size)?;
         }
-        if let Some(FlowPlan { conversations, rate, steps, length, .. }) = &self.flow {
+        if let Some(FlowPlan { conversations, rate, steps, length, remembered, .. }) = &self.flow {
             let plural = if *steps == 1 { "" } else { "s" };
             write!(out, ", {} conversations at {rate}, each {steps} step{plural} in {length}", count(*conversations))?;
+            if let Some(remembered) = remembered {
+                write!(out, ", reflected with state for {}", count(*remembered))?;
+            }
         }
         if self.burst > 1 {
             write!(out, ", in bursts of {}", count(self.burst))?;

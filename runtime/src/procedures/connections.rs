@@ -1,4 +1,4 @@
-//! RFC 9693 without address translation: how fast a device opens connections, and how many it holds.
+//! RFC 9693: how fast a device opens connections, and how many it holds. Through a translator, the flow must reflect.
 //!
 //! A conversation on a tuple that is still open needs no new entry in the device's table. So both procedures stop where
 //! a flow runs out of tuples, and leave out of their figures the conversations that repeat one by chance.

@@ -9,6 +9,7 @@ mod lost_frames;
 mod margin;
 mod parts;
 mod provided;
+mod reflected;
 mod remark;
 mod smoothing;
 mod stalls;
@@ -38,6 +39,7 @@ pub(crate) use lost_frames::LostFrames;
 pub(crate) use margin::Margin;
 pub(crate) use parts::{ENDLESS, PartCounts, PartList, PartOutage, PortCounters, SelectionResults, is_endless};
 pub use provided::Provided;
+pub(crate) use reflected::{ReflectedResults, Refusal, RefusedSteps};
 pub use remark::{Remark, RemarkKind, Severity};
 pub use stalls::Stalls;
 pub(crate) use summary::{MissingEvidence, PartFigures, port_asked_about};
@@ -61,6 +63,8 @@ pub struct TrialResults {
     pub(crate) replays_with_ip: Vec<TrafficId>,
     /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
     pub(crate) repeated_tuples: HashMap<TrafficId, u64>,
+    /// There is an entry for each stream, if a flow of the trial reflects.
+    pub(crate) reflected: Vec<ReflectedResults>,
     /// The analyser keeps these, and they are dropped once `why` has been made from them.
     pub(crate) clues: Clues,
     pub why: Vec<Why>,
@@ -169,6 +173,7 @@ impl TrialResults {
             uncertain: Vec::new(),
             replays_with_ip: Vec::new(),
             repeated_tuples: HashMap::new(),
+            reflected: Vec::new(),
             clues: Clues::default(),
             why: Vec::new(),
             tester,

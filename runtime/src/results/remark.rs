@@ -108,6 +108,13 @@ remarks! {
         "frames arrived that this run did not send; is another tester running?";
     /// A frame arrived before it left
     Fault "clocks_disagree" ClocksDisagree => "a frame arrived before it left, so the clocks do not agree";
+    /// The tester withheld reflected steps although their requests crossed the device in time
+    Doubt "late" WithheldTooSoon { steps: Quantity } =>
+        "the tester was late, and withheld the answers to {steps} steps that crossed the device in time; \
+         raise the flow's `step_delay`";
+    /// Reflected steps were analysed so late that their conversations had been forgotten
+    Doubt "late" ConversationsForgotten { steps: Quantity } =>
+        "{steps} steps were analysed more than 65,536 conversations after their own had ended, and count as corrupted";
 
     // Procedures.
 

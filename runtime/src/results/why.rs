@@ -97,6 +97,18 @@ codes! {
     Reordered "reordered"
         "Frames arrived after later ones"
         "Per-packet load balancing, and queues that share one stream";
+    SharedTuple "shared_tuple"
+        "Two clients' open conversations reached a [reflecting](flows.md#address-translation) server with one tuple"
+        "What the NAT does when its pool of ports is empty";
+    WrongTuple "wrong_tuple"
+        "A reflected step arrived with a tuple that its host could not use. The line gives the first"
+        "The NAT's mappings and timeouts; for NAT64, the headers in `reflect(…)`";
+    WrongSequence "wrong_sequence"
+        "A reflected step's TCP numbers were not shifted like the earlier ones, or not shifted back"
+        "The device's rewriting of sequence numbers, in both directions";
+    Withheld "withheld"
+        "Reflected steps did not leave, because their requests had not been received when they were due"
+        "The lines about the step before; then the flow's `step_delay`, against the device's latency";
     NothingArrived "nothing_arrived"
         "No frame of the traffic was recognised"
         "The other lines; then the cables, VLANs, `gateway`, routes and filters";

@@ -87,6 +87,7 @@ impl Explainer<'_> {
             };
             self.add(subject, WhyCode::Fragmented, format!("{} arrived in IP fragments{what}", count(in_fragments)));
         }
+        let frames = frames.saturating_sub(self.refused_frames(id));
         if frames <= in_fragments {
             return;
         }

@@ -8,6 +8,7 @@ mod fields;
 mod loss;
 mod messages;
 mod ports;
+mod reflection;
 mod replay;
 mod times;
 mod words;
@@ -47,6 +48,7 @@ pub(crate) fn explain(program: &Program, trial: &Trial, results: &mut TrialResul
     for (id, _) in trial.numbered() {
         explainer.explain_arrivals(id);
     }
+    explainer.explain_reflection();
     explainer.explain_frames_in_doubt();
     for streams in sends(trial) {
         explainer.explain_loss(streams);

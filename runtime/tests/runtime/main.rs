@@ -23,6 +23,7 @@ mod procedure_holes;
 mod procedures;
 mod random_spec;
 mod reference_sender;
+mod reflect;
 mod replay;
 mod search_ends;
 mod simulator;

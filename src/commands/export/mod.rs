@@ -127,6 +127,7 @@ impl Export {
         };
         let (mut layout, mut files) = (OutputPaths::default(), Vec::new());
         for Chosen { test, spec, trial, .. } in trials {
+            trial.refuse_reflection("cannot be written to a capture").map_err(|problem| loaded.failure(&[problem]))?;
             for capture in Capture::of_trial(trial, options) {
                 let path = layout.folder(test, spec).and_then(|folder| capture.path(&folder, &mut layout));
                 files.push((path.map_err(|problem| loaded.failure(&[problem]))?, capture));

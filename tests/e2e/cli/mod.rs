@@ -9,6 +9,7 @@ mod growth;
 pub mod help_and_starters;
 mod parts;
 mod plan;
+mod reflect;
 mod reports;
 mod run;
 pub mod schemas;

@@ -8,6 +8,8 @@ use crate::support::{BINARY, Scratch, finish, project, project_files, shared};
 
 const FIREWALL: &str = "--skip-actions --set speed=100Mbps --set duration=500ms --set table_rate=10kcps \
     --set web_rate=500cps --set least_cps=9kcps --set table_size=1000 --set least_connections=950";
+const NAT44: &str = "--skip-actions --set speed=20Mbps --set duration=500ms --set conversations=500 --set open_rate=1kcps \
+    --set table_rate=2kcps --set least_cps=1.9kcps --set pool=300 --set least_connections=297";
 const HERO: &str = "--skip-actions --set scale=200Mbps --set held=1500 --set aging=1s --set duration=2s";
 
 /// What makes each spec short enough, and the number of tests that it then has.
@@ -18,6 +20,7 @@ const SCALED: &[(&str, &str, usize)] = &[
     ("failover", "--skip-actions --set duration=1s", 1),
     ("firewall", FIREWALL, 6),
     ("hero", HERO, 9),
+    ("nat44", NAT44, 3),
     ("packets-per-second", "--set duration=20ms", 6),
     ("quickstart", "", 1),
     ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
@@ -84,6 +87,9 @@ fn the_specs_fail_when_asked_for_more_than_the_model_gives() {
         ("ecmp", "--set duration=1s".to_owned(), "few_flows.each(udp.src).ports == 1"),
         ("switch-latency", "--set duration=1s --set deadline=2.1ms".to_owned(), "worst_latency(control) <= deadline"),
         ("diffserv", format!("{diffserv} --test two_classes --set best_effort_share=30%"), "t.best_effort.share"),
+        ("nat44", NAT44.replace("pool=300", "pool=30 --test translates"), "web.completed == web.started"),
+        ("nat44", NAT44.replace("pool=300", "pool=290 --test capacity"), "held.connections >= least_connections"),
+        ("nat44", NAT44.replace("=1.9kcps", "=2.5kcps --test rate"), "opened.cps >= least_cps"),
         ("firewall", FIREWALL.replace("=9kcps", "=11kcps --test rate"), "opened.cps >= least_cps"),
         ("firewall", FIREWALL.replace("=950", "=1020 --test capacity"), "held.connections >= least_connections"),
         ("firewall", format!("{FIREWALL} --test transactions --set slowest=100us"), "web.latency.p99 < slowest"),

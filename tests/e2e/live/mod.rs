@@ -14,6 +14,7 @@ mod links;
 mod listen;
 mod parts;
 mod procedures;
+mod reflect;
 mod replay;
 mod selftest;
 mod tester;

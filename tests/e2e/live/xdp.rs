@@ -229,3 +229,18 @@ fn an_interface_of_the_host_and_a_missing_privilege_are_named() {
     let run = beside_router(script).run(&spec(FORWARDS)).exits(2).says("t1: it holds the address 198.19.0.1/24");
     run.says("cannot open t0 for AF_XDP").says("cap_bpf").says("the first ended with 3");
 }
+
+#[test]
+fn reflected_conversations_complete_through_a_nat() {
+    if !may_load_bpf() {
+        return;
+    }
+    let source = "table ip source { chain out { type nat hook postrouting priority 100; masquerade random; }; }";
+    let test = format!(
+        "flow web {{ from = a, to = b, packet = eth() / {IPV4} / tcp(src = inc(1024, count = 999), dst = 80)
+                    reply = reflect, rate = 1kcps, count = 100, step_delay = 20ms }}
+         send web\n settle 100ms
+         expect web.completed == 100 and web.step(1).arrived(ipv4(src = 198.18.1.1)).received == 100"
+    );
+    beside_router("run").with("--nft", source).run(&spec(&test)).exits(0);
+}

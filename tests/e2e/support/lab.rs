@@ -69,6 +69,10 @@ impl Lab {
         Self::with_actions("firewall", driver)
     }
 
+    pub fn nat44(driver: &str) -> Self {
+        Self::with_actions("nat44", driver)
+    }
+
     pub fn vxlan(driver: &str) -> Self {
         Self { device: "vxlan", ..Self::new(driver) }
     }

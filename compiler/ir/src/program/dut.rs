@@ -1,5 +1,7 @@
 //! The model of the device, from which `plan` predicts and which the simulator runs.
 
+use std::net::IpAddr;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,29 @@ pub struct Dut {
     /// So long after a link goes down, `any(…)` stops using it. Unset, it never does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub translation: Option<Translation>,
+}
+
+/// How the device translates the conversations of flows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Translation {
+    /// Clients get this address, and a port from the pool. Unset, they keep their own.
+    pub address: Option<IpAddr>,
+    /// The size of the pool.
+    pub ports: u16,
+    /// Requests are sent on to this address. Unset, they keep their destination.
+    pub server: Option<IpAddr>,
+    /// Each connection's TCP sequence numbers are shifted by amounts of its own.
+    pub shift: bool,
+    /// Once the pool is empty, ports that are in use are given out again, which is a fault.
+    pub reuse: bool,
+    pub span: Span,
+}
+
+impl Translation {
+    pub const FIRST_PORT: u16 = 1024;
+    pub const MOST_PORTS: u16 = u16::MAX - Self::FIRST_PORT + 1;
 }
 
 /// What is unset has no limit.
@@ -63,6 +88,7 @@ impl Default for Dut {
             queues: vec![Queue::default()],
             connections: None,
             failover: None,
+            translation: None,
         }
     }
 }

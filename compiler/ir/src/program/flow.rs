@@ -17,6 +17,9 @@ pub struct Flow {
     pub step_delay: Time,
     /// Unset, the reverse of the packet.
     pub reply: Option<Spanned<Packet>>,
+    /// The server answers the tuple and the sequence numbers that arrive, and `reply` gives only its other headers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reflect: bool,
     pub reply_arrives: Option<Spanned<Packet<Expected>>>,
 }
 

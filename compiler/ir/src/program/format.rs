@@ -17,8 +17,14 @@ impl Program {
     fn needs_format_2(&self) -> bool {
         !self.listens.is_empty()
             || self.tests.iter().any(Test::uses_links_or_event_times)
+            || self.translates_or_reflects()
             || self.asks_for_parts()
             || self.uses_fragments()
+    }
+
+    fn translates_or_reflects(&self) -> bool {
+        self.traffic.iter().flat_map(|traffic| &traffic.flow).any(|flow| flow.reflect)
+            || self.tests.iter().any(|test| test.dut.translation.is_some())
     }
 
     fn asks_for_parts(&self) -> bool {

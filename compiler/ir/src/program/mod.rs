@@ -25,7 +25,7 @@ use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 
 pub use criterion::{Criterion, Expr, ResultRef, Subject};
-pub use dut::{ConnectionTable, Dut, Queue};
+pub use dut::{ConnectionTable, Dut, Queue, Translation};
 pub use flow::{Flow, FlowStep, Side};
 pub use generator::{Generator, scramble};
 pub use link::{AllowedDown, LinkPlan, PlannedLinkChange};

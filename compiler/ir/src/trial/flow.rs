@@ -8,6 +8,7 @@ use trafspec_wire::tcp_flags::{ACK, FIN, SYN};
 use trafspec_wire::{FCS_LEN, TCP_FLAGS};
 
 use super::instantiate::{lower, shuffle_round};
+use super::reflection::fill_in_tuple;
 use super::{Stream, StreamStep};
 use crate::program::{Destination, Expected, Flow, FlowStep, Generator, Packet, Port, Send, Side, Traffic};
 use crate::source::{Problem, Spanned};
@@ -43,7 +44,10 @@ fn mirrored<V>(mut reply: Packet<V>, seed: impl FnOnce(&mut Packet<V>)) -> Packe
 fn server_side(traffic: &Traffic, flow: &Flow, client: &Traffic) -> Traffic {
     let mut reversed = client.packet.clone();
     reversed.value.reverse();
-    let Spanned { value: reply, span } = flow.reply.clone().unwrap_or(reversed);
+    let Spanned { value: mut reply, span } = flow.reply.clone().unwrap_or_else(|| reversed.clone());
+    if flow.reflect {
+        fill_in_tuple(&mut reply, &reversed.value);
+    }
     let arrives = flow.reply_arrives.clone().map(|Spanned { value, span }| Spanned {
         value: mirrored(value, |packet: &mut Packet<Expected>| packet.seed_randoms(&traffic.name)),
         span,
@@ -65,7 +69,8 @@ pub(super) fn lower_flow(
     ordinal: Ordinal,
 ) -> Result<Vec<Stream>, Problem> {
     // Each step is lowered as a stream, so it need not carry the others with it.
-    let stepless = Flow { steps: Vec::new(), step_delay: flow.step_delay, reply: None, reply_arrives: None };
+    let stepless =
+        Flow { steps: Vec::new(), step_delay: flow.step_delay, reply: None, reflect: false, reply_arrives: None };
     let client = Traffic { flow: Some(stepless), ..traffic.clone() };
     let server = server_side(traffic, flow, &client);
     let shuffle = shuffle_round(traffic, client.packet.value.generators().chain(server.packet.value.generators()));
@@ -97,7 +102,14 @@ pub(super) fn lower_flow(
         let label = label(step, empty_tcp);
         stream.name = format!("{} {} {label}", traffic.name, number + 1);
         stream.shuffle = shuffle;
-        stream.step = Some(StreamStep { number, label, side: step.side, flags: step.flags, empty_tcp });
+        stream.step = Some(StreamStep {
+            number,
+            label,
+            side: step.side,
+            flags: step.flags,
+            empty_tcp,
+            is_reflected: flow.reflect,
+        });
         streams.push(stream);
     }
     Ok(streams)

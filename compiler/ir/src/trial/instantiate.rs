@@ -109,6 +109,7 @@ impl Trial {
             }
         }
         trial.streams = lowered.into_iter().flatten().collect();
+        problems.extend(trial.excess_reflection());
         if settle.0.is_negative() || settle > limits::TRIAL_TIME {
             problems.push(Problem::error("`settle` must be between 0s and 30 days").at(span, "in this trial"));
         }

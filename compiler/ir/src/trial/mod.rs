@@ -6,6 +6,7 @@ mod flow;
 mod instantiate;
 mod load;
 mod measure;
+mod reflection;
 mod repeated_tuples;
 mod replay;
 mod sizes;

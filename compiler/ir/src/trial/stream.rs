@@ -97,6 +97,8 @@ pub struct StreamStep {
     pub flags: u8,
     /// A TCP segment with no payload: it has no signature, and any bytes after its headers are padding.
     pub empty_tcp: bool,
+    /// Its flow has `reply = reflect`.
+    pub is_reflected: bool,
 }
 
 /// Where to point. An attribute that was not written has the span of the name.

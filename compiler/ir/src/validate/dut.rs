@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::limits;
-use crate::program::Dut;
+use crate::program::{Dut, Translation};
 use crate::source::{Problem, Span};
 use crate::units::{BitRate, Exact};
 
@@ -43,6 +43,12 @@ pub(crate) fn check(dut: &Dut) -> Vec<Problem> {
         require(opens, table.span, "a table's `rate` must be at least 1cps", unlimited);
         let ages = table.aging.is_none_or(|aging| aging.0.is_positive() && aging <= limits::TRIAL_TIME);
         require(ages, table.span, "`aging` must be above 0s and at most 30 days", "leave it out to keep idle entries");
+    }
+    if let Some(nat) = dut.translation {
+        let has_pool = (1..=Translation::MOST_PORTS).contains(&nat.ports);
+        require(has_pool, nat.span, "`ports` must be between 1 and 64,512", "leave it out for all of them");
+        let is_mixed = nat.address.zip(nat.server).is_some_and(|(one, other)| one.is_ipv4() != other.is_ipv4());
+        require(!is_mixed, nat.span, "`address` and `server` must have one IP version", "change one, or leave it out");
     }
 
     let mut owners = HashMap::new();

@@ -5,7 +5,7 @@ use trafspec_wire::Protocol;
 use super::damaged;
 use super::packet::{check_arrives, check_packet};
 use crate::limits;
-use crate::program::{Destination, Flow, Packet, RateSpec, Side, Traffic};
+use crate::program::{Destination, Flow, FlowStep, Packet, RateSpec, Side, Traffic};
 use crate::source::{Problem, Spanned};
 use crate::units::Time;
 
@@ -33,6 +33,24 @@ pub(super) fn check(traffic: &Traffic, flow: &Flow) -> Vec<Problem> {
     }
     if let Some(step) = flow.steps.iter().find(|step| step.flags != 0 && !traffic.is_tcp_flow()) {
         refuse("a UDP step has no flags", step.span, "write `client()` or `server()`, with a `size` if you like");
+    }
+    if flow.reflect {
+        if let Some(first) = flow.steps.first().filter(|first| first.side == Side::Server) {
+            let help = "begin with a step of the client";
+            refuse("with `reply = reflect`, the server has nothing to answer yet", first.span, help);
+        }
+        let is_instant = |pair: &&[FlowStep]| pair[0].side != pair[1].side && pair[0].offset >= pair[1].offset;
+        if let Some(pair) = flow.steps.windows(2).find(is_instant) {
+            let help = "make `step_delay`, and any `wait` before this step, longer than the device's latency";
+            refuse("with `reply = reflect`, a step needs time for its request to arrive", pair[1].span, help);
+        }
+        for packet in [&traffic.packet].into_iter().chain(&flow.reply) {
+            let mut known = packet.value.layers.iter().rev().filter_map(|layer| layer.protocol());
+            if !known.nth(1).is_some_and(Protocol::is_ip) {
+                let help = "put `ipv4(…)` or `ipv6(…)` before the last header";
+                refuse("`reply = reflect` needs addresses to answer", packet.span, help);
+            }
+        }
     }
     let times = flow.steps.iter().map(|step| step.offset);
     if ![Time::ZERO].into_iter().chain(times).is_sorted() || flow.step_delay.0.is_negative() {

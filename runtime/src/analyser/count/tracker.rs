@@ -4,6 +4,7 @@ mod clues;
 mod finish;
 mod fragments;
 mod merge;
+mod reflected;
 mod steady;
 mod unchanged;
 mod wrapping;
@@ -57,6 +58,8 @@ pub(crate) struct Tracker<'a> {
     /// This is set only if a criterion, or `track`, asks for parts of the stream.
     parts: Option<Box<PartCounters>>,
     harmed: Option<Box<HarmedFrames>>,
+    /// Each frame must be shown to the host that it reached, so none is counted in a run.
+    is_reflected: bool,
 }
 
 /// What [`Tracker::count`] made of a frame.
@@ -104,6 +107,7 @@ impl<'a> Tracker<'a> {
             missing: stream.step.is_some().then(Missing::default),
             parts: PartCounters::new(stream),
             harmed: None,
+            is_reflected: false,
         };
         for &port in stream.to.ports() {
             tracker.add_path(port);

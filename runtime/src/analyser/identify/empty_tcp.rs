@@ -17,9 +17,11 @@ use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_wire::signature::TrialTag;
 
 use super::segment::EmptySegment;
+use super::shifted::{Candidate, unshifted};
 use super::tcp_step::TcpStep;
 use crate::analyser::count::tracker::Tracker;
 use crate::analyser::{Arrival, Identity, SendTime};
+use crate::reflection::Conversations;
 
 const TAGS: u64 = 1 << 10;
 
@@ -34,6 +36,8 @@ pub(crate) struct EmptyTcpMatcher<'a> {
     was_ambiguous: Vec<bool>,
     /// This finds positions in `groups` by the flags and `seq + ack`.
     candidates: HashMap<(u8, u32), Vec<usize>>,
+    /// This has the first step of each group, by its flags alone, for segments whose numbers have been shifted.
+    by_flags: HashMap<u8, Vec<StreamId>>,
 }
 
 /// The frame of one group that an arrival would be.
@@ -52,17 +56,19 @@ impl<'a> EmptyTcpMatcher<'a> {
         let steps: Vec<_> = trial.streams.iter().map(|stream| TcpStep::new(stream).map(Box::new)).collect();
         let mut groups: Vec<Vec<StreamId>> = Vec::new();
         let mut group_numbers = HashMap::new();
+        let mut by_flags: HashMap<u8, Vec<StreamId>> = HashMap::new();
         for (id, stream) in trial.numbered() {
             let Some(step) = &steps[id.index()] else { continue };
             let content = (stream.traffic, step.flags, step.stride, step.numbers(TrialTag::default()));
             let number = *group_numbers.entry(content).or_insert(groups.len());
             if number == groups.len() {
                 groups.push(Vec::new());
+                by_flags.entry(step.flags).or_default().push(id);
             }
             groups[number].push(id);
         }
         let mut matcher =
-            Self { tag, steps, was_ambiguous: vec![false; groups.len()], groups, candidates: HashMap::new() };
+            Self { tag, steps, was_ambiguous: vec![false; groups.len()], groups, candidates: HashMap::new(), by_flags };
         matcher.retag(tag);
         matcher
     }
@@ -104,11 +110,24 @@ impl<'a> EmptyTcpMatcher<'a> {
         }
     }
 
-    pub fn identify(&mut self, arrival: Arrival<'_>, trackers: &mut [Tracker<'_>]) -> Option<(StreamId, Identity)> {
+    pub fn identify(
+        &mut self,
+        arrival: Arrival<'_>,
+        trackers: &mut [Tracker<'_>],
+        conversations: Option<&Conversations>,
+    ) -> Option<(StreamId, Identity)> {
         if self.groups.is_empty() {
             return None;
         }
-        let segment = EmptySegment::of(arrival.bytes)?;
+        let mut segment = EmptySegment::of(arrival.bytes)?;
+        if let Some(conversations) = conversations
+            && !(segment.acknowledges() && self.candidates.contains_key(&(segment.flags, segment.sum)))
+        {
+            let alike = self.by_flags.get(&segment.flags)?.iter();
+            let candidate =
+                |&stream: &StreamId| Candidate { stream, step: self.step(stream), tracker: &trackers[stream.index()] };
+            segment = unshifted(segment, alike.map(candidate), conversations, self.tag).unwrap_or(segment);
+        }
         let candidates = self.candidates.get(&(segment.flags, segment.sum))?;
         let mut best: Option<Match> = None;
         for &number in candidates {

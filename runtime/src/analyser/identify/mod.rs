@@ -8,4 +8,5 @@ mod fingerprint;
 pub(super) mod lookalikes;
 mod segment;
 mod sent_frames;
+mod shifted;
 mod tcp_step;

@@ -14,6 +14,9 @@ pub(super) struct EmptySegment {
     pub sum: u32,
     /// These are the source port and the destination port.
     pub ports: [u16; 2],
+    pub window: u16,
+    /// The window has shown which conversation it belongs to, so its ports need not.
+    pub is_marked: bool,
     /// This is where the segment ends in its frame. Padding may follow.
     pub end: usize,
 }
@@ -27,7 +30,7 @@ impl EmptySegment {
         let seq = number(4);
         let flags = tcp[13] & !ECN_FLAGS;
         let sum = if flags & tcp_flags::ACK == 0 { 0 } else { seq.wrapping_add(number(8)) };
-        Some(Self { seq, flags, sum, ports: [port(0), port(2)], end })
+        Some(Self { seq, flags, sum, ports: [port(0), port(2)], window: port(14), is_marked: false, end })
     }
 
     pub fn acknowledges(&self) -> bool {

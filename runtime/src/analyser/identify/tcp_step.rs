@@ -110,7 +110,7 @@ impl<'a> TcpStep<'a> {
         let period = (1 << 32) / u64::from(self.stride.unsigned_abs());
         let index = first + latest_sent.checked_sub(first)? / period * period;
         // A SYN has only one number to be known by, so one of its ports must be right too.
-        (segment.acknowledges() || self.right_ports(index, segment) > 0).then_some(index)
+        (segment.acknowledges() || segment.is_marked || self.right_ports(index, segment) > 0).then_some(index)
     }
 
     /// Returns whether the segment shows that the trial has this tag.
@@ -134,7 +134,7 @@ impl<'a> TcpStep<'a> {
     }
 
     /// Returns how many of the segment's two ports are those of this conversation.
-    fn right_ports(&self, index: u64, segment: &EmptySegment) -> usize {
+    pub fn right_ports(&self, index: u64, segment: &EmptySegment) -> usize {
         let shuffled = self.shuffle.at(index);
         let pairs = self.ports.iter().zip(segment.ports);
         pairs.filter(|&(sent, arrived)| sent.at(index, shuffled) == arrived.into()).count()

@@ -16,7 +16,7 @@ use super::expected_headers::ExpectedHeaders;
 use super::header_mask::{HeaderMask, NamedFields, Transport};
 use super::icmp_error;
 use super::masked_compare::{MaskSpec, MaskedCompare};
-use super::tuple::AnsweredTuples;
+use super::tuple::{AnsweredTuples, TuplePlace};
 use crate::analyser::{Arrival, Identity};
 
 /// A masked compare takes as long to make as many inspections, so this many frames must first have had the same headers.
@@ -215,6 +215,17 @@ impl<'a> Inspector<'a> {
         let Some(tuples) = &self.tuples else { return true };
         let Some(place) = self.header_mask.as_ref().and_then(|mask| mask.tuple.as_ref()) else { return true };
         tuples.include(frame, place, index, self.shuffle.at(index))
+    }
+
+    /// Leaves it to the caller to judge the tuple of each step.
+    pub fn ignore_tuples(&mut self) {
+        self.tuples = None;
+    }
+
+    /// Returns where the innermost addresses and ports lie in the last frame, which must not have been corrupted.
+    #[inline]
+    pub fn tuple_place(&self) -> Option<&TuplePlace> {
+        self.header_mask.as_ref()?.tuple.as_ref()
     }
 
     /// Returns whether a step has arrived with a tuple that the other side does not use.

@@ -8,3 +8,5 @@ pub(super) mod inspector;
 mod masked_compare;
 mod tuple;
 pub(super) mod unusual_headers;
+
+pub(crate) use self::tuple::TuplePlace;

@@ -1,7 +1,7 @@
 //! Notices when a step of a flow arrives with other addresses or ports than the other side uses.
 //!
-//! A flow's replies are made from the spec, and not from what arrived. Behind a NAT they go to the client's private
-//! address, which no real server could know. Their arrival then says nothing about the way back through the NAT.
+//! Unless a flow reflects, its replies are made from the spec. Behind a NAT they go to the client's private address,
+//! which no real server could know. Their arrival then says nothing about the way back through the NAT.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use trafspec_ir::values::Values;
 
 /// Where the innermost addresses and ports lie in a frame.
 #[derive(Clone, Debug)]
-pub(super) struct TuplePlace {
+pub(crate) struct TuplePlace {
     pub addresses: Range<usize>,
     pub ports: usize,
 }

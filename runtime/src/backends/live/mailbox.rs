@@ -59,6 +59,11 @@ impl Outbox {
         }
         self.1.bytes.len() < BACKLOG
     }
+
+    /// Returns whether all that was pushed has been handed over.
+    pub fn is_empty(&self) -> bool {
+        self.1.frames.is_empty()
+    }
 }
 
 impl Inbox {

@@ -2,6 +2,8 @@
 //!
 //! So every frame of a stream meets the same window and the same histograms, on whichever queue it arrived.
 
+use std::sync::Arc;
+
 use trafspec_ir::frames::{Offered, SendLog};
 use trafspec_ir::program::Need;
 use trafspec_ir::trial::Trial;
@@ -10,6 +12,7 @@ use trafspec_wire::signature::TrialTag;
 use super::mailbox::{Inbox, Outbox, mailbox};
 use crate::analyser::{Analyser, Arrival};
 use crate::evidence::Recorder;
+use crate::reflection::Conversations;
 use crate::results::{TesterReport, TrialResults};
 
 const SPREAD: &str = "the stream arrived on several receive queues, between which order cannot be seen; \
@@ -64,6 +67,8 @@ impl<'a> Shard<'a> {
         // A frame without a signature can be told only by the analyser that has followed its stream.
         // Nor do most fragments say whose they are, so one analyser must reassemble them all.
         let is_shared = size > 1 && trial.streams.iter().all(|stream| stream.signed && !stream.reassemble);
+        // One analyser also writes all the state of reflected conversations.
+        let is_shared = is_shared && trial.reflected_flows().next().is_none();
         let shard = |number| Self {
             counters: ShardCounters {
                 analyser: Analyser::new(trial, tag),
@@ -89,6 +94,16 @@ impl<'a> Shard<'a> {
     pub(crate) fn record(shards: &mut [Self], recorder: Recorder) {
         shards.iter_mut().for_each(|shard| shard.owners.clear());
         shards[0].counters.recorder = Some(recorder);
+    }
+
+    /// Returns the state that the senders must ask, if a flow of the trial reflects.
+    pub(crate) fn reflect(shards: &mut [Self]) -> Option<Arc<Conversations>> {
+        shards[0].counters.analyser.reflect()
+    }
+
+    /// Hands frames to their owners, and returns whether none is left here. Never waits.
+    pub(crate) fn hand_over_all(&mut self) -> bool {
+        self.outboxes.iter_mut().all(|outbox| outbox.post() && outbox.is_empty())
     }
 
     /// Returns the log that must be given to each of the trial's senders.

@@ -1,13 +1,14 @@
 //! One live trial, from waiting for the links to the tester's report on its own work.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use trafspec_ir::frames::{SendLog, Sender};
+use trafspec_ir::frames::{ReflectingSender, SendLog, Sender};
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::program::PortId;
 use trafspec_ir::source::Problem;
-use trafspec_ir::trial::Trial;
+use trafspec_ir::trial::{StreamId, Trial};
 use trafspec_ir::units::Nanos;
 use trafspec_wire::signature::TrialTag;
 use trafspec_wire::vectors::Vectors;
@@ -22,14 +23,17 @@ use super::open_ports::OpenPort;
 use super::port_queues::PortQueues;
 use super::queue_assignment::QueueAssignment;
 use super::send::link_budget::LinkBudget;
+use super::send::overdue::{Overdue, ThreadProgress};
 use super::send::pacer::Pacer;
 use super::send::reply_order::ReplyOrder;
+use super::send::source::Source;
 use super::shards::Shard;
 use super::supervisor::supervise;
 use super::workers::{Receiving, Sending, Shared};
 use super::{limits, own_drops, own_reordering};
 use crate::backend::{Control, Progress};
 use crate::evidence::Recorder;
+use crate::reflection::Conversations;
 use crate::results::{Remark, Stalls, TesterReport, TrialResults};
 
 pub(super) struct Run<'a> {
@@ -66,7 +70,13 @@ impl Run<'_> {
         if let Some(limit) = control.observer.capture_limit() {
             Shard::record(&mut shards, Recorder::new(&trial, self.tag, limit));
         }
-        let pacers = self.pacers(&trial, &assignment, &Shard::send_log(&shards));
+        let reflection = Shard::reflect(&mut shards).map(|conversations| {
+            let queues = assignment.queues.iter().flatten().filter(|queue| reflects(&trial, &queue.streams)).count();
+            // If no step has an answer, nothing ever waits, and the receivers may sleep as long as they like.
+            let turn = conversations.shortest_turn().unwrap_or(Nanos(1_000_000_000));
+            (conversations, ThreadProgress::new(turn, queues, receiver_count))
+        });
+        let pacers = self.pacers(&trial, &assignment, &Shard::send_log(&shards), reflection.as_ref());
         port_queues.serve(&Clock::starting_now(), |_, _| {});
         let mut links = self.links.begin_trial(&trial, self.tolerance.lateness)?;
         let before: Vec<Status> = self.ports.iter_mut().map(OpenPort::status).collect::<Result<_, _>>()?;
@@ -80,6 +90,9 @@ impl Run<'_> {
         let mut senders: Vec<_> = (0..).zip(reply_orders).map(|(number, order)| Sending::new(number, order)).collect();
         let mut receivers: Vec<_> =
             shards.into_iter().enumerate().map(|(number, shard)| Receiving::new(number, timestamps, shard)).collect();
+        for receiving in &mut receivers {
+            receiving.progress = reflection.as_ref().map(|(_, progress)| progress.clone());
+        }
         let tx_paths = port_queues.tx_paths.iter_mut().flatten();
         for ((queue, pacer), tx_path) in assignment.queues.iter().flatten().zip(pacers).zip(tx_paths) {
             senders[queue.sender].queues.push((tx_path, pacer));
@@ -191,12 +204,28 @@ impl Run<'_> {
     }
 
     /// For each queue of each port in turn; `None` for one that sends nothing.
-    fn pacers(&self, trial: &Trial, assignment: &QueueAssignment, log: &SendLog) -> Vec<Option<Pacer>> {
+    fn pacers(
+        &self,
+        trial: &Trial,
+        assignment: &QueueAssignment,
+        log: &SendLog,
+        reflection: Option<&(Arc<Conversations>, Arc<ThreadProgress>)>,
+    ) -> Vec<Option<Pacer>> {
+        let mut reflecting_queues = 0;
         let mut pacers = Vec::new();
         for (port, queues) in assignment.queues.iter().enumerate() {
             let mut links = LinkBudget::shared_by(queues.iter().filter(|queue| !queue.streams.is_empty()).count());
             pacers.extend(queues.iter().map(|queue| {
                 let link = queue.streams.first().and_then(|_| links.next())?;
+                if let Some((conversations, progress)) = reflection
+                    && reflects(trial, &queue.streams)
+                {
+                    let sender = ReflectingSender::new(trial, &queue.streams, queue.share, self.tag, log.clone());
+                    let overdue = Overdue::new(progress.clone(), reflecting_queues);
+                    reflecting_queues += 1;
+                    let source = Source::reflecting(sender, conversations.clone(), overdue);
+                    return Some(Pacer::new(source, link, trial, PortId(port), self.tolerance));
+                }
                 let sender = Sender::of_streams(
                     trial,
                     &queue.streams,
@@ -205,11 +234,15 @@ impl Run<'_> {
                     Some(log.clone()),
                     Vectors::detect(),
                 );
-                Some(Pacer::new(sender, link, trial, PortId(port), self.tolerance))
+                Some(Pacer::new(Source::Planned(sender), link, trial, PortId(port), self.tolerance))
             }));
         }
         pacers
     }
+}
+
+fn reflects(trial: &Trial, streams: &[StreamId]) -> bool {
+    streams.iter().any(|&id| trial.stream(id).is_reflected())
 }
 
 fn report(port: &OpenPort, counters: &CounterDelta, tester: &mut TesterReport) {

@@ -1,9 +1,9 @@
 //! The loops of a trial: those that send and those that receive, on a thread each or a pair on each thread.
 
 use std::io;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use super::clock::Clock;
 use super::drivers::device::{BURST, Transmit};
 use super::gateways::Readdressing;
 use super::port_queues::{DRAIN_POLLS, RxPath, TxPath};
+use super::send::overdue::ThreadProgress;
 use super::send::pacer::Pacer;
 use super::send::reply_order::ReplyOrder;
 use super::shards::Shard;
@@ -171,6 +172,10 @@ pub(super) struct Receiving<'a> {
     /// The stall whose arrivals have not all been taken from the rings yet.
     recovering_from: Option<Nanos>,
     frames_of_last_turn: u64,
+    /// The last turn stopped before some queue was empty.
+    left_frames: bool,
+    /// In a trial that reflects, the senders must know how far the receivers have come.
+    pub progress: Option<Arc<ThreadProgress>>,
 }
 
 impl<'a> Receiving<'a> {
@@ -185,6 +190,8 @@ impl<'a> Receiving<'a> {
             stalls: Stalls::default(),
             recovering_from: None,
             frames_of_last_turn: 0,
+            left_frames: false,
+            progress: None,
         }
     }
 
@@ -193,9 +200,10 @@ impl<'a> Receiving<'a> {
     fn turn(&mut self, now: Nanos, clock: &Clock) -> bool {
         let gap = Nanos(now.0.saturating_sub(self.last_poll.0));
         let mut polled = 0;
+        self.left_frames = false;
         for rx_path in &mut self.rx_paths {
             self.longest_gap = self.longest_gap.max(gap);
-            for _ in 0..POLLS_IN_A_TURN {
+            for poll in 1..=POLLS_IN_A_TURN {
                 let (queue, is_only_queue) = (rx_path.queue, rx_path.is_only_queue);
                 let (frames, arrival) = rx_path.poll(clock);
                 match self.shard.alone().filter(|_| is_only_queue) {
@@ -207,6 +215,7 @@ impl<'a> Receiving<'a> {
                 if frames < BURST / 2 {
                     break;
                 }
+                self.left_frames |= poll == POLLS_IN_A_TURN;
             }
         }
         if gap > Stalls::SHORTEST || self.recovering_from.is_some() {
@@ -232,16 +241,26 @@ impl<'a> Receiving<'a> {
     pub fn run(&mut self, clock: &Clock, shared: &Shared, mut sending: Option<&mut Sending<'_>>) {
         let (is_alone, received) = (shared.received.len() == 1, &shared.received[self.number].0);
         while !shared.abort.load(Relaxed) {
-            let (now, next) = match &mut sending {
+            let (now, mut next) = match &mut sending {
                 Some(sending) => sending.turn(clock, shared),
                 None => (clock.now(), Picos::NEVER),
             };
             if now.0 >= shared.settled.load(Relaxed) {
                 break;
             }
+            let claimable = self.progress.as_ref().map(|progress| progress.claimable(self.number, now));
             // While another receiver is far behind, frames stay in the rings, whose overflow is counted.
-            if (is_alone || self.shard.exchange()) && self.turn(now, clock) && self.may_sleep {
-                sleep_until(next, now);
+            if is_alone || self.shard.exchange() {
+                let is_idle = self.turn(now, clock);
+                if let (Some(progress), Some(time)) = (&self.progress, claimable) {
+                    if !self.left_frames && self.shard.hand_over_all() {
+                        progress.set_received(self.number, time);
+                    }
+                    next = next.min(progress.next_poll(now));
+                }
+                if is_idle && self.may_sleep {
+                    sleep_until(next, now);
+                }
             }
             received.store(self.shard.recognised(), Relaxed);
         }

@@ -7,6 +7,7 @@ use trafspec_ir::units::{Exact, FinePicos, Time};
 use super::egress::{Egress, Sink};
 use super::failover::Downtimes;
 use super::memory::Held;
+use super::nat::Nat;
 use super::table::Table;
 
 /// Its times count from the start of the current trial or wait.
@@ -14,6 +15,7 @@ pub(super) struct Device {
     pub dut: Dut,
     /// Unused unless the `dut` has one or a trial watches it.
     pub table: Table,
+    pub nat: Option<Nat>,
     pub downtimes: Downtimes,
     egresses: Vec<Egress>,
     /// What a frame costs the forwarding engine, and a byte the fabric. Zero where there is no limit.
@@ -28,6 +30,7 @@ impl Device {
         Self {
             dut: dut.clone(),
             table: Table::new(dut.connections.as_ref()),
+            nat: dut.translation.map(|model| Nat::new(model, dut.aging())),
             downtimes: Downtimes::new(dut.failover, ports.len()),
             egresses: ports.iter().enumerate().map(|(at, port)| Egress::new(dut, PortId(at), port.speed)).collect(),
             frame_time: dut.forwarding.map_or(0, |rate| Time(Exact::ONE / rate.0).fine()),
@@ -66,7 +69,8 @@ impl Device {
     }
 
     pub fn held(&self) -> Held {
-        Held { frames: self.egresses.iter().map(Egress::held_frames).sum(), connections: self.table.entries() }
+        let connections = self.table.entries() + self.nat.as_ref().map_or(0, Nat::mappings);
+        Held { frames: self.egresses.iter().map(Egress::held_frames).sum(), connections }
     }
 
     pub fn send_until(&mut self, now: FinePicos, sink: &mut impl Sink) {
@@ -78,6 +82,7 @@ impl Device {
         self.send_until(end, sink);
         self.egresses.iter_mut().for_each(|egress| egress.restart_clock(end));
         self.table.restart_clock(end);
+        self.nat.iter_mut().for_each(|nat| nat.restart_clock(end));
         self.downtimes.restart_clock(end);
         self.engine_free = self.engine_free.saturating_sub(end);
         self.fabric_free = self.fabric_free.saturating_sub(end);

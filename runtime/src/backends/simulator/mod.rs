@@ -5,15 +5,17 @@ mod egress;
 mod failover;
 mod links;
 mod memory;
+mod nat;
 mod probe;
 mod receiver;
+mod rewritten;
 mod table;
 
 use std::time::Duration;
 
-use trafspec_ir::frames::{Offered, SentFrame};
+use trafspec_ir::frames::{Offered, ScheduledFrame, SentFrame};
 use trafspec_ir::predict::Classifier;
-use trafspec_ir::program::{Destination, Dut, Need, Port, Test};
+use trafspec_ir::program::{Destination, Dut, Need, Port, PortId, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{FinePicos, Nanos, Picos, Time};
@@ -24,7 +26,7 @@ use self::links::Links;
 pub use self::memory::predicted_excess;
 use self::probe::Probe;
 use self::receiver::Receiver;
-use self::table::Lookups;
+use self::table::{Lookups, Table};
 use crate::backend::{Backend, BackendError, Control, Progress};
 use crate::results::{Provided, Remark, TesterReport, TrialResults};
 
@@ -81,7 +83,7 @@ impl Backend for Simulator {
     }
 
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
-        probe::refusal(trial).into_iter().collect()
+        probe::refusal(trial).into_iter().chain(rewritten::refusal(trial)).collect()
     }
 
     fn begin_test(&mut self, test: &Test) {
@@ -96,12 +98,14 @@ impl Backend for Simulator {
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
         let device = &mut self.device;
         let mut links = Links::new(trial);
-        let mut receiver = Receiver::new(trial, device.dut.latency.fine(), control.observer.capture_limit());
+        let capture_limit = control.observer.capture_limit();
+        let mut receiver = Receiver::new(trial, device.dut.latency.fine(), capture_limit, device.nat.is_some());
         let link_histories = device.downtimes.begin_trial(trial);
         receiver.downtimes = (!link_histories.is_empty()).then(|| device.downtimes.clone());
         let log = receiver.analyser.send_log();
         let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
         let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
+        let has_table = device.dut.connections.is_some();
         let mut probe = Probe::new(trial);
         let mut sent = vec![0; trial.streams.len()];
         let mut tester = TesterReport { dropped: Some(0), ..TesterReport::default() };
@@ -123,22 +127,27 @@ impl Backend for Simulator {
             if let Some(probe) = &mut probe {
                 probe.read_until(now, &mut device.table);
             }
-            let admitted = match lookups.get(frame.stream.index()) {
+            let is_admitted = |table: &mut Table| match lookups.get(frame.stream.index()) {
                 Some(Some(lookups)) if !ports.is_empty() => {
-                    lookups.at(frame.index).is_none_or(|lookup| device.table.admits(lookup, now))
-                        || device.dut.connections.is_none()
+                    lookups.at(frame.index).is_none_or(|lookup| table.admits(lookup, now)) || !has_table
                 }
                 _ => true,
             };
-            congested |= !(admitted && device.offer(frame, queue, ports, now, &mut receiver));
+            if receiver.rewritten.as_ref().is_some_and(|rewritten| rewritten.has(frame.stream)) {
+                congested |= !offer_rewritten(device, &mut receiver, frame, (queue, ports), now, is_admitted);
+            } else {
+                congested |= !(is_admitted(&mut device.table) && device.offer(frame, queue, ports, now, &mut receiver));
+            }
             sent[frame.stream.index()] += 1;
             total += 1;
             if total % ROUND == 0 {
                 device.send_until(now, &mut receiver);
                 let elapsed = Duration::from_nanos(Picos::from_fine(now).nanos().0);
                 control.observer.progress(&Progress { elapsed, sent: total, received: receiver.analyser.recognised() });
+                let mut held = device.held();
+                held.frames = held.frames.max(receiver.rewritten.as_ref().map_or(0, |steps| steps.held_frames()));
                 if self.limits_memory
-                    && let Some(excess) = device.held().excess()
+                    && let Some(excess) = held.excess()
                 {
                     tester.add(Remark::SimulationTooLarge { excess });
                     break;
@@ -152,6 +161,7 @@ impl Backend for Simulator {
         let end = receiver.sending_ends(now);
         let samples = probe.map(|probe| probe.finish(end, &mut device.table));
         device.finish(end, &mut receiver);
+        receiver.hear_until(Nanos(u64::MAX));
         let offered =
             trial.numbered().zip(sent).map(|((stream, _), frames)| Offered { stream, frames, lateness: Nanos(0) });
         let mut results = receiver.analyser.finish(offered, tester);
@@ -162,6 +172,33 @@ impl Backend for Simulator {
         }
         Ok(results)
     }
+}
+
+/// Sends a step that is reflected or translated, to a queue of these ports. Returns false if it is withheld or dropped.
+#[inline(never)]
+fn offer_rewritten(
+    device: &mut Device,
+    receiver: &mut Receiver<'_>,
+    frame: ScheduledFrame,
+    (queue, ports): (usize, &[PortId]),
+    now: FinePicos,
+    is_admitted: impl FnOnce(&mut Table) -> bool,
+) -> bool {
+    device.send_until(now, receiver);
+    receiver.hear_until(frame.start.nanos());
+    let Some(rewritten) = &mut receiver.rewritten else { return false };
+    let Some(bytes) = rewritten.build(frame) else { return false };
+    if ports.is_empty() {
+        return true;
+    }
+    if !is_admitted(&mut device.table) || !rewritten.enter(frame, bytes, device.nat.as_mut(), now) {
+        return false;
+    }
+    let is_forwarded = device.offer(frame, queue, ports, now, receiver);
+    if !is_forwarded {
+        receiver.lose(frame);
+    }
+    is_forwarded
 }
 
 #[inline]

@@ -10,6 +10,7 @@ use trafspec_wire::{FCS_LEN, MAX_FRAME};
 use super::egress::Sink;
 use super::failover::Downtimes;
 use super::links::Links;
+use super::rewritten::Rewritten;
 use crate::analyser::{Analyser, Arrival};
 use crate::evidence::Recorder;
 
@@ -19,6 +20,8 @@ pub(super) struct Receiver<'a> {
     pub recorder: Option<Recorder>,
     /// Set for a trial in which links may be down.
     pub downtimes: Option<Downtimes>,
+    /// Set for a trial in which flows are reflected or translated.
+    pub rewritten: Option<Box<Rewritten>>,
     tag: TrialTag,
     trial: &'a Trial,
     /// There is an entry for each stream, which is `None` if its bytes are not needed.
@@ -32,10 +35,11 @@ pub(super) struct Receiver<'a> {
 }
 
 impl<'a> Receiver<'a> {
-    pub fn new(trial: &'a Trial, latency: FinePicos, capture_limit: Option<usize>) -> Self {
+    pub fn new(trial: &'a Trial, latency: FinePicos, capture_limit: Option<usize>, has_nat: bool) -> Self {
         let tag = trial.free_tag(TrialTag::default());
         let mut analyser = Analyser::new(trial, tag);
         analyser.assume_no_copies();
+        let rewritten = Rewritten::new(trial, tag, analyser.reflect(), has_nat).map(Box::new);
         let builder = |(id, stream): (StreamId, _)| {
             let is_needed = capture_limit.is_some() || analyser.trackers[id.index()].needs_bytes();
             is_needed.then(|| Box::new(FrameBuilder::in_trial(id, stream, tag)))
@@ -45,6 +49,7 @@ impl<'a> Receiver<'a> {
             analyser,
             recorder: capture_limit.map(|limit| Recorder::new(trial, tag, limit)),
             downtimes: None,
+            rewritten,
             tag,
             trial,
             builders,
@@ -61,8 +66,29 @@ impl<'a> Receiver<'a> {
         self.deadline
     }
 
+    /// Analyses the reflected and translated steps that arrive by this time.
+    pub fn hear_until(&mut self, until: Nanos) {
+        while let Some((time, port, bytes)) = self.rewritten.as_mut().and_then(|steps| steps.next_arrival(until)) {
+            let arrival = Arrival { port, bytes: &bytes, time, checksum_pending: false };
+            match &mut self.recorder {
+                None => _ = self.analyser.frame(arrival),
+                Some(recorder) => recorder.frame(&mut self.analyser, arrival),
+            }
+        }
+    }
+
+    /// Forgets the bytes of a frame that will not arrive, if they were kept.
+    pub fn lose(&mut self, frame: ScheduledFrame) {
+        if let Some(rewritten) = &mut self.rewritten {
+            rewritten.leave(frame, None);
+        }
+    }
+
     #[inline(never)]
     fn build_and_analyse(&mut self, frame: ScheduledFrame, port: PortId, time: Nanos) {
+        if let Some(rewritten) = self.rewritten.as_mut().filter(|rewritten| rewritten.has(frame.stream)) {
+            return rewritten.leave(frame, Some((port, time)));
+        }
         let Some(builder) = &self.builders[frame.stream.index()] else { return };
         let len = builder.len_of(frame);
         builder.write(frame.index, len, Stamp::new(self.tag, frame.start.nanos().0), &mut self.buffer);
@@ -89,10 +115,10 @@ impl Sink for Receiver<'_> {
     fn deliver(&mut self, frame: ScheduledFrame, port: PortId, at: FinePicos) {
         let at = at + self.latency;
         if at > self.deadline && self.too_late(at) {
-            return;
+            return self.lose(frame);
         }
         if self.downtimes.as_ref().is_some_and(|downtimes| downtimes.is_down(port, at)) {
-            return;
+            return self.lose(frame);
         }
         // Rounding the latency, not both ends, keeps it from ever reading higher than it was.
         let left = frame.start.nanos();

@@ -89,9 +89,14 @@ impl Findings {
         }
     }
 
-    /// Refuses replays and reassembly, which no other tester can be given. Returns whether the trial has any, in which
-    /// case there is nothing more to find.
+    /// Refuses reflection, replays and reassembly, which no other tester can be given. Returns whether the trial has
+    /// any, in which case there is nothing more to find.
     pub fn refuses_outright(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
+        if let Some(steps) = trial.reflected_flows().next() {
+            let way_out = "use `run` with a driver of our own, or write the `reply` out";
+            self.refuse(steps[0].spans.name, "cannot answer what arrives, as `reply = reflect` asks", way_out);
+            return true;
+        }
         let way_out =
             "export it with `--to pcap` and load that file in the tester, or use `run` with a driver of our own";
         let replays: Vec<_> = trial.streams.iter().filter(|stream| stream.replay.is_some()).collect();

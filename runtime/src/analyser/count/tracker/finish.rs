@@ -15,7 +15,7 @@ const FREE_VISITS: u64 = 1 << 26;
 const VISITS_FOR_AN_ARRIVAL: u64 = 1 << 10;
 
 const TRANSLATED: &str = "its steps arrived with other addresses or ports than the other side uses; \
-                          send it past the address translation, or write a `reply` for the translated tuple \
+                          write `reply = reflect`, or write a `reply` for the translated tuple \
                           and check that the device translates both ways";
 const SWAPPED: &str = "its unsigned frames arrive looking like those of a stream with another `to`; give each its own \
                        payload or IP `id`";

@@ -38,7 +38,8 @@ impl Tracker<'_> {
         let last_latency = path.last_latency?;
         let avoids_tagged =
             self.stream.tagged.is_none_or(|tagged| first > tagged + 1 || first + (count as u64) < tagged);
-        if !self.stream.signed || first != window.next() || last_latency >= BRIEF || !avoids_tagged {
+        let needs_each_frame = !self.stream.signed || self.is_reflected;
+        if needs_each_frame || first != window.next() || last_latency >= BRIEF || !avoids_tagged {
             return None;
         }
         // A run also stays within one interval of the timeline.

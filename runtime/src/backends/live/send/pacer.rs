@@ -5,7 +5,7 @@ use std::iter::Zip;
 use std::ops::Range;
 use std::slice::IterMut;
 
-use trafspec_ir::frames::{Burst, ScheduledFrame, Sender};
+use trafspec_ir::frames::{Burst, ScheduledFrame};
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::Trial;
@@ -13,6 +13,7 @@ use trafspec_ir::units::{Nanos, Picos, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::link_budget::LinkBudget;
+use super::source::Source;
 use crate::backends::live::drivers::device::{BURST, Transmit};
 use crate::results::Stalls;
 
@@ -38,7 +39,7 @@ impl Burst for Buffers<'_, '_> {
 
 #[repr(align(128))]
 pub(crate) struct Pacer {
-    pub sender: Sender,
+    pub sender: Source,
     lengths: [u16; BURST],
     /// The frames of the last burst that the device has not taken yet.
     waiting: Range<usize>,
@@ -60,7 +61,7 @@ pub(crate) struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(sender: Sender, link: LinkBudget, trial: &Trial, port: PortId, tolerance: Tolerance) -> Self {
+    pub fn new(sender: Source, link: LinkBudget, trial: &Trial, port: PortId, tolerance: Tolerance) -> Self {
         let streams = || trial.streams_from(port).map(|(_, stream)| stream);
         let end = streams().map(|stream| stream.end()).max().unwrap_or(Time::ZERO);
         let largest = streams().map(|stream| stream.sizes.max()).max().unwrap_or_default() + FRAME_OVERHEAD as u32;
@@ -102,6 +103,7 @@ impl Pacer {
     pub fn step(&mut self, now: Nanos, horizon: Picos, device: &mut dyn Transmit) -> io::Result<Picos> {
         let time = now.picos();
         let planned = self.unsent();
+        self.sender.note_progress(time, planned);
         // A stall inside the last call delayed its frames, which only this later reading can show.
         if let Some(start) = self.unchecked.take() {
             self.lateness = self.lateness.max(Nanos(now.0.saturating_sub(start.nanos().0)));
@@ -146,6 +148,7 @@ impl Pacer {
         let buffers = device.buffers();
         let most = fit.min(buffers.len());
         let filled = self.sender.fill(
+            now,
             time.min(horizon),
             most,
             &mut Buffers { unused: buffers.iter_mut().zip(&mut self.lengths), now },
@@ -166,6 +169,7 @@ impl Pacer {
 #[cfg(test)]
 mod tests {
     use trafspec_compiler::{Input, compile};
+    use trafspec_ir::frames::Sender;
     use trafspec_wire::signature::{Signature, TrialTag};
 
     use super::*;
@@ -201,7 +205,7 @@ mod tests {
         let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
         let program = compile(&input).program.unwrap();
         let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
-        let sender = Sender::new(&trial, PortId(0), TrialTag::default(), None);
+        let sender = Source::Planned(Sender::new(&trial, PortId(0), TrialTag::default(), None));
         let mut pacer =
             Pacer::new(sender, LinkBudget::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
         let mut device = Recorder { buffers: vec![vec![0; 512]; BURST], appetite, sent: Vec::new() };

@@ -1,0 +1,41 @@
+//! Counts a step of a flow with `reply = reflect`, which the host that it reached must also accept.
+
+use super::{Counted, Tracker};
+use crate::analyser::inspect::TuplePlace;
+use crate::analyser::inspect::inspector::Condition;
+use crate::analyser::{Arrival, Flaw, Identity};
+
+impl Tracker<'_> {
+    /// From now on every frame must go through [`Self::count_if_accepted`], and any tuple is as good as another here.
+    pub fn leave_tuples_to_caller(&mut self) {
+        self.is_reflected = true;
+        self.inspector.ignore_tuples();
+    }
+
+    /// As [`Self::count`], but a frame that would be received is corrupted unless `accepts` says otherwise.
+    #[inline]
+    pub fn count_if_accepted(
+        &mut self,
+        arrival: Arrival<'_>,
+        identity: Identity,
+        accepts: impl FnOnce(&TuplePlace) -> bool,
+    ) -> Counted {
+        if !self.awaits(identity.index, arrival.port) {
+            return self.count(arrival, identity);
+        }
+        let condition = self.inspector.inspect(arrival, identity);
+        if condition != Condition::Intact && self.is_quoted_in(arrival.bytes, identity) {
+            return Counted::NotOurs;
+        }
+        if condition == Condition::Corrupted || !self.inspector.tuple_place().is_some_and(accepts) {
+            return self.count_not_intact(arrival, identity, Some(Flaw::Corrupted));
+        }
+        if condition != Condition::Intact {
+            let flaw = (condition == Condition::Altered).then_some(Flaw::Altered);
+            return self.count_not_intact(arrival, identity, flaw);
+        }
+        let number = self.path_number(arrival.port);
+        self.receive(arrival, identity, number, self.classes.of(identity.index), false);
+        Counted::Undamaged
+    }
+}
