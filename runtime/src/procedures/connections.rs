@@ -55,7 +55,13 @@ fn attempt(
     openings: &[(&Stream, Option<Time>)],
     request: TrialRequest<'_>,
 ) -> Result<Attempt, Stop> {
-    let answer = session.run_trial(trial, request)?;
+    let mut answer = session.run_trial(trial, request)?;
+    // A translator that mixes up its conversations has reached its limit, so nothing above the figure is left open.
+    if let Answer::Valid { is_unclean, results, .. } = &mut answer
+        && results.has_no_harm_but_refusals()
+    {
+        *is_unclean = false;
+    }
     if let Answer::Valid { passed: false, failed_outright: false, excess_loss, .. } = answer {
         let tcp: Vec<_> = openings.iter().copied().filter(|(stream, _)| stream.tcp_flags().is_some()).collect();
         let repeats: u64 = Stream::repeated_tuples(&tcp).into_iter().sum();

@@ -3,6 +3,8 @@
 use trafspec_ir::frames::Endpoints;
 use trafspec_wire::Protocol;
 
+use super::{Tally, TrialResults};
+
 /// Why the host that a step reached could not use it. Such a step counts as corrupted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
@@ -41,5 +43,14 @@ impl ReflectedResults {
             Some(refused) => refused.frames += 1,
             None => self.refused.push(RefusedSteps { refusal, frames: 1, ip, arrived, expected }),
         }
+    }
+}
+
+impl TrialResults {
+    /// Returns whether every frame that arrived amiss was a reflected step that its host could not use.
+    pub(crate) fn has_no_harm_but_refusals(&self) -> bool {
+        let refused: u64 = self.reflected.iter().flat_map(|step| &step.refused).map(|refused| refused.frames).sum();
+        let harms = |it: &Tally| it.misdirected + it.altered + it.corrupted + it.duplicates;
+        refused > 0 && self.streams.iter().map(|stream| stream.total(harms)).sum::<u64>() == refused
     }
 }

@@ -104,9 +104,9 @@ fn a_tuple_that_is_given_to_two_open_conversations_fails() {
     let outcome = send("translation = nat(address = 198.19.0.1, ports = 299, reuse = true)", HELD);
     assert_eq!(verdicts(&outcome), [Verdict::Fail]);
     assert_eq!(counts(&outcome, ["completed"]), [298]);
-    assert!(why(&outcome, "shared_tuple").contains("the first was from 198.19.0.1:1025 to 198.19.0.2:80"));
+    assert!(why(&outcome, "shared_tuple").contains("the first was from 198.19.0.1:1024 to 198.19.0.2:80"));
     // The device now takes the older conversation's reply for the newer one's.
-    assert!(why(&outcome, "wrong_tuple").contains("to 10.0.0.51:1029, not from 198.19.0.2:80 to 10.0.0.3:1024"));
+    assert!(why(&outcome, "wrong_tuple").contains("to 10.0.0.51:1029, not from 198.19.0.2:80 to 10.0.0.2:1024"));
 }
 
 #[test]

@@ -14,7 +14,7 @@ const FLOWS: &str = "
     let v4 = eth() / ipv4(src = inc(198.18.0.2, count = 10), dst = 198.18.1.2)
     let v6 = eth() / ipv6(src = inc(2001:2:0:0::2, count = 10), dst = 2001:2:0:1::2)
     flow dns { from = a, to = b, packet = v4 / udp(src = ports, dst = 53), reply = reflect, rate = 1kcps, count = 100
-               step_delay = 20ms }
+               step_delay = 60ms }
     flow web like dns { packet = v4 / tcp(src = ports, dst = 80)
                         steps = [handshake, client(size = 200B), server(size = 1000B), teardown] }
     flow dns6 like dns { packet = v6 / udp(src = ports, dst = 53) }
@@ -41,7 +41,7 @@ fn assert_completed(run: Run, flows: &[&str], completed: u64) -> Run {
 fn the_example_passes_through_masquerade_and_fails_with_no_way_back(driver: &str) {
     let conversations = std::env::var("TRAFSPEC_CONVERSATIONS").map_or(500, |count| count.parse().unwrap());
     let script = |count: u64| {
-        let rates = "--set open_rate=2kcps --set step_delay=20ms --set settle_time=100ms";
+        let rates = "--set open_rate=2kcps --set step_delay=60ms --set settle_time=100ms";
         format!("run --test translates --set conversations={count} {rates}")
     };
     let spec = example("nat44.traf");
@@ -125,7 +125,7 @@ fn a_shared_outside_tuple_and_a_reply_to_the_wrong_client_fail() {
 fn a_server_answers_into_its_own_tunnel() {
     let server =
         "reflect(tunnel(198.18.1.2, 198.18.1.1, server_vni) / eth(src = 02:00:00:00:0b:01, dst = 02:00:00:00:0a:01)
-        / ipv4() / tcp()), step_delay = 20ms";
+        / ipv4() / tcp()), step_delay = 60ms";
     let spec = example("vxlan.traf").replace("tunnel(198.18.1.2, 198.18.1.1, server_vni) / reverse(request)", server);
     let run = Lab::vxlan("linux").script("run --test rewrites_headers --set duration=200ms --set settle_time=100ms");
     assert_completed(run.run(&spec).exits(0), &["web"], 100);

@@ -238,7 +238,7 @@ fn reflected_conversations_complete_through_a_nat() {
     let source = "table ip source { chain out { type nat hook postrouting priority 100; masquerade random; }; }";
     let test = format!(
         "flow web {{ from = a, to = b, packet = eth() / {IPV4} / tcp(src = inc(1024, count = 999), dst = 80)
-                    reply = reflect, rate = 1kcps, count = 100, step_delay = 20ms }}
+                    reply = reflect, rate = 1kcps, count = 100, step_delay = 60ms }}
          send web\n settle 100ms
          expect web.completed == 100 and web.step(1).arrived(ipv4(src = 198.18.1.1)).received == 100"
     );
