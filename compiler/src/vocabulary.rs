@@ -18,6 +18,7 @@ const STREAM_ATTRIBUTES: &[&str] = &[
     "signature",
     "order",
     "arrives",
+    "answer",
     "reassemble",
     "track",
 ];

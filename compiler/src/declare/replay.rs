@@ -73,6 +73,7 @@ impl Compiler<'_> {
             arrives: None,
             track: None,
             reassemble: false,
+            answer: None,
             flow: None,
             replay: Some(Replay {
                 file,

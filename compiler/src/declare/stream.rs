@@ -11,6 +11,7 @@ use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 use super::flow;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
+use crate::packet::patterns::arrival_pattern;
 use crate::packet::{self, scalar_bits};
 use crate::value::{Element, Given, Member, Value};
 
@@ -46,6 +47,8 @@ impl Compiler<'_> {
         let signature = self.optional(stream, "signature", |_, given| given.truth());
         let order = self.optional(stream, "order", |_, given| order(given));
         let arrives = self.optional(stream, "arrives", |_, given| Ok(spanned(given, given.packet()?.clone())));
+        let answer = self.optional(stream, "answer", |_, given| Ok(spanned(given, arrival_pattern(given)?)));
+        let has_answer = matches!(answer, Ok(Some(_)));
         let track = self.track(stream);
         let track = self.report.recover(track);
         let reassemble = self.optional(stream, "reassemble", |_, given| given.truth());
@@ -62,9 +65,10 @@ impl Compiler<'_> {
             count: count?,
             burst: burst?,
             payload: payload?.unwrap_or(Payload::Zeros),
-            signature: signature?.unwrap_or(true),
+            signature: signature?.unwrap_or(!has_answer),
             order: order?.unwrap_or(Order::Sequential),
             arrives: arrives?,
+            answer: answer?,
             track: track?,
             reassemble: reassemble?.unwrap_or(false),
             flow: flow?,
@@ -128,7 +132,7 @@ impl Compiler<'_> {
                 Some(Value::size(packet.packet()?.default_size(signed)))
             }
             ("payload", None) => Some(Value::Word("zeros")),
-            ("signature", None) => Some(Value::Bool(true)),
+            ("signature", None) => Some(Value::Bool(self.written_attribute(stream, "answer")?.is_none())),
             ("reassemble", None) => Some(Value::Bool(false)),
             ("order", None) => Some(Value::Word("sequential")),
             (_, written) => written,

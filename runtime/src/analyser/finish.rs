@@ -30,8 +30,8 @@ impl Analyser<'_> {
         let mut streams = Vec::new();
         let mut missing = Vec::new();
         let mut uncertain = self.salvager.take_uncertainties();
-        let mut clues =
-            Clues { tag: self.tag, streams: Vec::new(), device: std::mem::take(&mut self.salvager.messages) };
+        let device = std::mem::take(&mut self.salvager.messages);
+        let mut clues = Clues { tag: self.tag, device, ..Clues::default() };
         let most_runs = StreamClues::most_runs(self.trackers.len());
         for (mut tracker, sent) in self.trackers.into_iter().zip(by_stream) {
             clues.streams.push(tracker.take_clues(sent.frames, most_runs));
@@ -61,6 +61,9 @@ impl Analyser<'_> {
                     uncertain.push(doubt_of_copies(id, frames, stream));
                 }
             }
+        }
+        if let Some(answers) = self.answers {
+            clues.non_answers = answers.finish(&mut streams, &mut uncertain);
         }
         let mut results = TrialResults::new(streams, tester, self.foreign);
         results.uncertain = uncertain;

@@ -9,7 +9,9 @@
 //! A frame that cannot be identified goes to `salvage`, which looks for ours among the cut, fragmented and damaged.
 //! What is left may be the device's own, and `listeners` counts it.
 //! If a stream asks for it, `reassembly` first puts fragments together.
+//! If a stream has an `answer`, `answers` takes the place of the first two stages for it.
 
+mod answers;
 mod arrival;
 mod count;
 mod finish;
@@ -29,6 +31,8 @@ use trafspec_ir::units::Nanos;
 use trafspec_wire::signature::{Signature, TIME_BITS, TrialTag};
 use trafspec_wire::vectors::Vectors;
 
+use self::answers::AnswerMatcher;
+pub(crate) use self::answers::broken_header;
 pub use self::arrival::{Arrival, Flaw, Flawed};
 pub(crate) use self::arrival::{Identity, SendTime, vlan_of};
 use self::count::tracker::{Counted, Tracker};
@@ -63,6 +67,8 @@ pub struct Analyser<'a> {
     pub(crate) listeners: Option<Box<Listeners>>,
     /// This is `None` unless a stream has `reassemble = true`.
     reassembly: Option<Box<Reassembly<'a>>>,
+    /// This is `None` unless a stream has an `answer`.
+    answers: Option<Box<AnswerMatcher<'a>>>,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
     /// These are the stream and the index of the last frame that was counted.
@@ -97,6 +103,7 @@ impl<'a> Analyser<'a> {
             salvager: Salvager::new(trial),
             listeners: Listeners::new(trial),
             reassembly: Reassembly::of(trial),
+            answers: AnswerMatcher::of(trial, tag),
             recognised: 0,
             foreign: 0,
             last: (StreamId(0), None),
@@ -215,7 +222,15 @@ impl<'a> Analyser<'a> {
     #[inline(always)]
     pub(crate) fn count(&mut self, stream: StreamId, arrival: Arrival<'_>, identity: Identity) -> bool {
         self.last = (stream, Some(identity.index));
-        match self.trackers[stream.index()].count(arrival, identity) {
+        let tracker = &mut self.trackers[stream.index()];
+        let counted = match &mut self.answers {
+            Some(answers) if answers.is_for(stream) => {
+                answers.note_counted(stream, identity, tracker);
+                tracker.count_answer(arrival, identity)
+            }
+            _ => tracker.count(arrival, identity),
+        };
+        match counted {
             Counted::Undamaged => true,
             Counted::Flawed => {
                 self.note_counted(arrival);
@@ -232,6 +247,7 @@ impl<'a> Analyser<'a> {
     #[inline]
     pub(crate) fn note_timing(&mut self, stream: StreamId, identity: Identity, port: PortId, timing: Timing) {
         if let Some(copies) = &mut self.copies
+            && self.trial.stream(stream).answer.is_none()
             && self.trackers[stream.index()].awaits(identity.index, port)
         {
             // With `to = any(…)`, a copy on one port can stand in for a frame that was lost on another.
@@ -265,15 +281,20 @@ impl<'a> Analyser<'a> {
         if let Some(found) = self.by_content.identify(arrival, &mut self.trackers) {
             return Some(found);
         }
+        if let Some(found) = self.answers.as_mut().and_then(|answers| answers.identify(arrival, &mut self.trackers)) {
+            return Some(found);
+        }
         signatures(arrival.bytes).find_map(|(signature, end)| self.identify_signed(arrival, signature, end))
     }
 
-    /// Tells the two matchers of the unsigned frames that have left since the last call.
+    /// Tells the matchers of the unsigned frames that have left since the last call.
     fn read_send_log(&mut self) {
         self.log.take(&mut self.inbox);
         for sent in self.inbox.drain(..) {
             if self.trial.stream(sent.stream).is_empty_tcp() {
                 self.empty_tcp.note_sent(sent, &self.trackers[sent.stream.index()]);
+            } else if let Some(answers) = self.answers.as_mut().filter(|answers| answers.is_for(sent.stream)) {
+                answers.note_sent(sent);
             } else {
                 self.by_content.note_sent(sent);
             }

@@ -14,6 +14,9 @@ impl Analyser<'_> {
         self.tag = tag;
         self.salvager.tag_is_unknown = false;
         self.empty_tcp.retag(tag);
+        if let Some(answers) = &mut self.answers {
+            answers.retag(tag);
+        }
     }
 
     /// Says that no frame has shown the trial's tag, until [`Self::retag`] gives it.
@@ -24,7 +27,7 @@ impl Analyser<'_> {
     /// Returns the tag under which this would be a sound frame of the trial.
     pub(crate) fn tag_of(&mut self, arrival: Arrival<'_>) -> Option<TrialTag> {
         let signed = self.signed_tag(arrival, |tracker, identity| tracker.is_sound(arrival, identity));
-        signed.or_else(|| self.empty_tcp.tag_of(arrival.bytes))
+        signed.or_else(|| self.empty_tcp.tag_of(arrival.bytes)).or_else(|| self.tag_of_request(arrival, false))
     }
 
     /// Returns the tag under which this would be a frame of the trial that is damaged outside its signature.

@@ -7,13 +7,14 @@ use trafspec_ir::frames::FrameBuilder;
 use trafspec_ir::program::{Destination, PortId};
 use trafspec_ir::replay::PlaceInFile;
 use trafspec_ir::trial::{Stream, StreamId, Trial};
+use trafspec_ir::units::Nanos;
 use trafspec_wire::bits::hex;
 use trafspec_wire::signature::{self, Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, dissect};
 
 use super::comparison::Comparison;
 use super::{checksums, damage, stack};
-use crate::analyser::{Flaw, Flawed};
+use crate::analyser::{Arrival, Flaw, Flawed, broken_header};
 use crate::results::Example;
 
 pub(super) struct Explainer<'a> {
@@ -33,6 +34,7 @@ impl<'a> Explainer<'a> {
             (Flaw::Misdirected, _) => {
                 ("misdirected", vec![difference("port", self.destination(&stream.to), &self.trial.port(port).name)])
             }
+            _ if stream.answer.is_some() => ("corrupted", vec![damage_of_answer(port, got, flawed.index)]),
             (_, None) => ("corrupted", vec![why_unnumbered(got, stream.signed)]),
             (flaw, Some(index)) => {
                 let new = || FrameBuilder::in_trial(flawed.stream, stream, self.tag);
@@ -88,9 +90,20 @@ pub(crate) fn damage_of(trial: &Trial, tag: TrialTag, id: StreamId, example: &Ex
     if example.checksum_pending {
         checksums::finish_outermost(&mut got);
     }
+    if stream.answer.is_some() {
+        return vec![damage_of_answer(example.port, &got, example.index)];
+    }
     let Some(index) = example.index else { return vec![why_unnumbered(&got, stream.signed)] };
     let sent = FrameBuilder::in_trial(id, stream, tag).frame(index, Stamp::new(tag, 0));
     damage::find(&Comparison::new(stream, &sent, &got))
+}
+
+fn damage_of_answer(port: PortId, got: &[u8], index: Option<u64>) -> String {
+    if index.is_none() {
+        return why_unnumbered(got, false);
+    }
+    let broken = broken_header(Arrival { port, bytes: got, time: Nanos(0), checksum_pending: false });
+    broken.unwrap_or("the echo reply has other data than its request").to_owned()
 }
 
 /// Says what is wrong with a frame that is too damaged to tell its index.

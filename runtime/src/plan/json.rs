@@ -43,6 +43,9 @@ fn stream(stream: &StreamPlan) -> (String, Json) {
     keys["burst"] = json!(stream.burst);
     keys["start"] = json_number(stream.start);
     keys["duration"] = json_number(stream.duration);
+    if let Some(answer) = &stream.answer {
+        keys["answer"] = json!(answer);
+    }
     if let Some(flow) = &stream.flow {
         keys["conversations"] = json!(flow.conversations);
         keys["cps"] = json_number(flow.rate);

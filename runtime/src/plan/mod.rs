@@ -61,6 +61,8 @@ struct StreamPlan {
     /// One of `to` gets each frame, rather than all of them.
     shared: bool,
     headers: String,
+    /// This is the pattern of its `answer`.
+    answer: Option<String>,
     least_size: u32,
     most_size: u32,
     mean_size: Quantity,
@@ -197,6 +199,7 @@ impl StreamPlan {
             to: to.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
             shared: matches!(first.to, Destination::Any(_)),
             headers,
+            answer: first.answer.as_ref().map(|answer| answer.pattern.to_string()),
             least_size: streams.iter().map(|stream| stream.sizes.min()).min().unwrap_or_default(),
             most_size: streams.iter().map(|stream| stream.sizes.max()).max().unwrap_or_default(),
             mean_size: Quantity::new(mean_size, Unit::Size),

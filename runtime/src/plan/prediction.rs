@@ -25,7 +25,9 @@ type Bound = Result<(String, LatencyBound), String>;
 impl Prediction {
     pub fn new(program: &Program, dut: &Dut, trial: &Trial) -> Self {
         let name = |port| trial.port(port).name.clone();
-        let queues = Forecast::new(dut, trial).queues.into_iter();
+        // A `dut` forwards frames, so it says nothing of the load that a host's answers make.
+        let has_host = trial.streams.iter().any(|stream| stream.answer.is_some());
+        let queues = if has_host { Vec::new() } else { Forecast::new(dut, trial).queues }.into_iter();
         let bounds = LatencyBounds::new(dut, trial);
         let delivered: Vec<_> = trial.numbered().filter(|(_, stream)| stream.to.copies() > 0).collect();
         // A flow has the bound of its slowest step.

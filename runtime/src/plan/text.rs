@@ -89,6 +89,9 @@ impl Display for StreamPlan {
             let plural = if *steps == 1 { "" } else { "s" };
             write!(out, ", {} conversations at {rate}, each {steps} step{plural} in {length}", count(*conversations))?;
         }
+        if let Some(answer) = &self.answer {
+            write!(out, ", answered by {answer}")?;
+        }
         if self.burst > 1 {
             write!(out, ", in bursts of {}", count(self.burst))?;
         }

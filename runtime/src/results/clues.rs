@@ -10,7 +10,7 @@ use trafspec_ir::units::Nanos;
 use trafspec_wire::Protocol;
 use trafspec_wire::signature::TrialTag;
 
-use super::{Doubt, LostFrames, StreamResults, Tally, TrialResults};
+use super::{LostFrames, StreamResults, Tally, TrialResults};
 
 /// A back end that sees no frames leaves this empty.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,21 @@ pub(crate) struct Clues {
     /// There is an entry for each stream.
     pub streams: Vec<StreamClues>,
     pub device: DeviceMessages,
+    pub non_answers: NonAnswers,
+}
+
+/// How many packets of each kind came to a port instead of a stream's answers, and the start of the first.
+pub(crate) type NonAnswers = BTreeMap<(StreamId, NonAnswer, PortId), (u64, Vec<u8>)>;
+
+/// What can come instead of an answer, beside a [`Rejection`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum NonAnswer {
+    /// It belongs to a request, and does not match the pattern.
+    Unlike,
+    /// It is the request, perhaps with its addresses and ports exchanged.
+    OwnRequest,
+    /// It has the stream's addresses reversed, and belongs to no request.
+    Unrelated,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -222,8 +237,7 @@ impl TrialResults {
         let numbered = (0..=u16::MAX).map(StreamId).zip(&self.streams);
         let mut muddled: HashSet<StreamId> = numbered.filter(|(_, it)| it.ambiguous).map(|(id, _)| id).collect();
         for uncertainty in &self.uncertain {
-            if matches!(uncertainty.doubt, Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass)
-            {
+            if uncertainty.doubt.is_of_identity() {
                 muddled.extend(&uncertainty.streams);
             }
         }

@@ -28,7 +28,8 @@ use trafspec_ir::program::{Destination, Figure, Metric, Need, PortId, TrafficId}
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
 pub(crate) use clues::{
-    Clues, DeviceMessages, Example, FirstFew, HarmedFrames, Questions, Rejection, RejectionKind, StreamClues,
+    Clues, DeviceMessages, Example, FirstFew, HarmedFrames, NonAnswer, NonAnswers, Questions, Rejection, RejectionKind,
+    StreamClues,
 };
 pub(crate) use conversations::{Missing, count_conversations};
 pub use events::{ActionRun, Events, LinkChange, LinkHistory};

@@ -27,11 +27,20 @@ pub(crate) enum Doubt {
     WhichStep,
     /// The stream's frames differ only in their DSCP, and it is not known which of its classes had a fault.
     WhichClass,
+    /// Answers were received that may be copies of the answers to identical requests, in place of lost ones.
+    RepeatedRequests,
+    /// Replies arrived that may answer requests which were no longer remembered, and were counted as lost.
+    ForgottenRequests,
     /// A capture lacks frames, or has only their start.
     NotCaptured,
 }
 
 impl Doubt {
+    /// Returns whether an arrival of ours may have been taken for another frame than it is.
+    pub fn is_of_identity(self) -> bool {
+        !matches!(self, Self::SameHeaders | Self::Resembles | Self::CountedAs { .. } | Self::NotCaptured)
+    }
+
     /// Says what is missing, and what to change.
     pub fn reason(self) -> &'static str {
         match self {
@@ -62,6 +71,14 @@ impl Doubt {
             Self::WhichClass => {
                 "unsigned frames differ only in their DSCP, so it is not known which class had the fault; \
                  give each class its own stream and ports, or make them differ with `ipv4(id = inc(0, count = 65536))`"
+            }
+            Self::RepeatedRequests => {
+                "requests repeat, so a second answer to one could stand in for the lost answer to the next; \
+                 leave `udp.src`, `tcp.seq` and a ping's `id` and `seq` to the tester, or vary the source address"
+            }
+            Self::ForgottenRequests => {
+                "replies came that may be to requests from more than 2^18 requests before, which are not remembered; \
+                 lower the rate"
             }
             Self::NotCaptured => {
                 "a capture lacks frames or has only their start, and they may be this traffic's; \
@@ -131,8 +148,8 @@ impl TrialResults {
                 Doubt::CountedAs { stream, dscp } => {
                     self.if_another_stream(uncertainty, stream, dscp, result, measured)
                 }
-                Doubt::MayBeCopies => self.if_copies(uncertainty, result),
-                Doubt::MayBeLate => {
+                Doubt::MayBeCopies | Doubt::RepeatedRequests => self.if_copies(uncertainty, result),
+                Doubt::MayBeLate | Doubt::ForgottenRequests => {
                     // This is the same mistake as with copies, made the other way round.
                     let (below, above) = self.if_copies(uncertainty, result);
                     (above, below)
@@ -168,6 +185,7 @@ impl TrialResults {
                 }
                 Doubt::NotCaptured => suspects.next().is_some(),
                 Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass => false,
+                Doubt::RepeatedRequests | Doubt::ForgottenRequests => false,
             };
             if may_be_strays {
                 let (frames, _) = found.get_or_insert((0, uncertainty.doubt.reason()));

@@ -70,6 +70,15 @@ codes! {
     TcpReset "tcp_reset"
         "TCP resets came with the traffic's addresses and ports reversed"
         "The firewall's rules and its table of connections";
+    OtherAnswer "other_answer"
+        "Replies belonged to the requests, and did not match [`answer`](servers.md). The line shows the first"
+        "The service's log, and the pattern";
+    RequestCameBack "request_came_back"
+        "A stream with an `answer` got its own requests back, perhaps with their addresses exchanged"
+        "Loops and reflectors, and whether the device owns the address";
+    AnswerToNoRequest "answer_to_no_request"
+        "Packets came with a stream's addresses reversed, but with the ports or numbers of none of its requests"
+        "Connections and answers [left from an earlier trial](servers.md#syns), and the port that the service answers from";
     NeighbourUnanswered "neighbour_unanswered"
         "ARP or neighbour discovery asked for an address that the port does not have"
         "The port's `address`, and the device's next hop";

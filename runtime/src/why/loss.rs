@@ -73,6 +73,14 @@ impl<'a> Explainer<'a> {
 
     fn explain_silence(&mut self, subject: &Subject, ids: &[StreamId]) {
         let sent: u64 = ids.iter().map(|&id| self.stream(id).1.frames_sent()).sum();
+        if self.trial.stream(ids[0]).answer.is_some() {
+            let requests = if sent == 1 {
+                "its one request was not".to_owned()
+            } else {
+                format!("none of its {} requests was", count(sent))
+            };
+            return self.add(subject, WhyCode::NothingArrived, format!("{requests} answered as `answer` asks"));
+        }
         let mut ports: Vec<PortId> = ids.iter().flat_map(|&id| self.trial.stream(id).to.ports()).copied().collect();
         ports.sort_unstable();
         ports.dedup();

@@ -61,6 +61,11 @@ fn describe(kind: RejectionKind) -> (WhyCode, String) {
     (code, format!("{protocol} \"{name}\""))
 }
 
+fn is_of_closed_port(kind: RejectionKind) -> bool {
+    use RejectionKind::{Icmp, Icmpv6, TcpReset};
+    matches!(kind, TcpReset | Icmp { kind: 3, code: 3 } | Icmpv6 { kind: 1, code: 4 })
+}
+
 fn is_gateway(port: &Port, address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => port.gateway.ipv4 == Some(address),
@@ -100,8 +105,13 @@ impl Explainer<'_> {
                 } else {
                     format!("headers that this {kind} shares with {}", words::short_list(others, "and"))
                 };
+                let closed = if declared.answer.is_some() && is_of_closed_port(rejection.kind) {
+                    ", which is how a closed port refuses"
+                } else {
+                    ""
+                };
                 let text = format!(
-                    "{what} {} on {} from {}, {} {quoted}{mtu}",
+                    "{what} {} on {} from {}, {} {quoted}{mtu}{closed}",
                     if senders.contains(&(traffic, rejection.port)) { "came back" } else { "arrived" },
                     self.trial.port(rejection.port).name,
                     first_few(&heard.senders),

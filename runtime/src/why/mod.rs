@@ -3,6 +3,7 @@
 //! A line states evidence and never a cause. "Every lost frame had…" is said only if every one had, and only if chance
 //! would hardly have made it so. All the work is done here, after the trial, from the counters and the analyser's clues.
 
+mod answers;
 mod arrivals;
 mod fields;
 mod loss;
@@ -38,9 +39,12 @@ pub(crate) fn explain(program: &Program, trial: &Trial, results: &mut TrialResul
     if results.streams.len() != trial.streams.len() {
         return Vec::new();
     }
+    let as_sent = answers::as_sent(trial, clues.tag);
+    let trial = as_sent.as_ref().unwrap_or(trial);
     let mut explainer = Explainer::new(program, trial, results, &clues, effort);
     explainer.explain_tester();
     explainer.explain_rejections();
+    explainer.explain_non_answers();
     explainer.explain_questions();
     explainer.explain_vlans();
     explainer.explain_oversubscription();

@@ -38,6 +38,10 @@ impl Explainer<'_> {
         for &id in &self.lossy {
             let stream = self.trial.stream(id);
             let Destination::Each(ports) = &stream.to else { continue };
+            // The sizes of a host's answers are not in the spec.
+            if stream.answer.is_some() {
+                continue;
+            }
             for (&port, lost) in ports.iter().zip(self.lost_frames(id).unwrap_or_default()) {
                 if let Some(span) = lost.span() {
                     let time = stream.due(span.start);

@@ -1,6 +1,7 @@
 //! From spec text to verdicts, with no driver.
 
 mod analyser;
+mod answers;
 mod batches;
 mod broken_devices;
 mod broken_headers;

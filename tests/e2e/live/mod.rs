@@ -1,6 +1,7 @@
 //! The live drivers judge a Linux router: what it does right, and what it is made to do wrong.
 
 mod actions;
+mod answer;
 mod broken_devices;
 #[cfg(feature = "dpdk")]
 mod cores;

@@ -105,6 +105,21 @@ fn the_routers_own_frames_are_heard() {
 }
 
 #[test]
+fn the_routers_answers_are_matched_to_their_requests() {
+    if !may_load_bpf() {
+        return;
+    }
+    let spec = on_router_ports(
+        "let v4 = eth() / ipv4(src = 198.18.0.2, dst = 198.18.0.1)
+         stream ping { from = a, to = a, packet = v4 / icmp(type = 8), answer = icmp(), rate = 1kpps, count = 50 }
+         stream closed like ping { packet = v4 / tcp(src = 1024, dst = 81, flags = [syn]), answer = tcp() }
+         test t { send ping, closed, settle 200ms, expect all.lost == 0 }",
+    );
+    let run = beside_router("run").run(&spec).exits(1).says("closed: 50 TCP resets came back on a");
+    assert_eq!([run.count("ping", "received"), run.count("closed", "received")], [50, 0]);
+}
+
+#[test]
 fn links_go_down_and_come_back() {
     if !may_load_bpf() {
         return;

@@ -69,6 +69,10 @@ impl Lab {
         Self::with_actions("firewall", driver)
     }
 
+    pub fn server(driver: &str) -> Self {
+        Self { device: "server", ..Self::new(driver) }
+    }
+
     pub fn vxlan(driver: &str) -> Self {
         Self { device: "vxlan", ..Self::new(driver) }
     }

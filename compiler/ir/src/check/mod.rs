@@ -2,6 +2,7 @@
 //!
 //! An IR file may have been edited, so nothing that later code relies on is taken on trust.
 
+mod answer;
 mod connections;
 mod criteria;
 mod events;
@@ -111,6 +112,7 @@ impl Program {
         let sent = match Trial::sharing(self, ports, written.spec) {
             Ok(trial) => {
                 problems.extend(connections::check(self, written.dut, &trial));
+                problems.extend(answer::repeated_requests(&trial));
                 problems.extend(replay::short_replays(self, written.spec, &trial));
                 Some(Rc::new(Sent::new(trial)))
             }

@@ -31,6 +31,9 @@ pub(super) fn check_result(result: &ResultRef, streams: &[&Stream]) -> Option<Pr
     if !selectors.arrived.is_empty() && metric == Metric::Fragmented {
         return refuse("each fragment arrives with headers of its own", "choose frames as they are sent with `.where`");
     }
+    if let Some(field) = super::answer::chosen_field_in(&selectors, streams) {
+        return refuse(&format!("the tester gives `{field}` other values in each trial"), "set it in the `packet`");
+    }
     if !streams.is_empty() && streams.iter().all(|stream| takes_nothing(stream, &selectors)) {
         return refuse("these selectors take no frame that is sent", &help_for_nothing(streams, &selectors));
     }

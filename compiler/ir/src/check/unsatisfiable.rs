@@ -76,8 +76,8 @@ fn best_possible(dut: &Dut, result: &ResultRef, sent: &Sent) -> Option<Best> {
     let port = if let Subject::Port(port) = result.subject { Some(port) } else { result.at };
     let mut streams = sent.streams(&result.subject);
     streams.retain(|stream| stream.to.ports().iter().any(|&to| port.is_none_or(|port| port == to)));
-    // A capture's own timing has no one rate to reason from.
-    if streams.is_empty() || streams.iter().any(|stream| stream.replay.is_some()) {
+    // A capture's own timing has no one rate to reason from, and the size of an answer is not known.
+    if streams.is_empty() || streams.iter().any(|stream| stream.replay.is_some() || stream.answer.is_some()) {
         return None;
     }
     let asked = Asked { trial: &sent.trial, result, streams, port };

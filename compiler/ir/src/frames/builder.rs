@@ -195,7 +195,7 @@ impl FrameBuilder {
             (group, variables.iter().flatten().map(|&variable| weights(number, variable)).collect())
         });
         Self {
-            template: Template::new(&template, id, stream.signed),
+            template: Template::new(&template, id, stream.writes_signature()),
             counters: counters.into(),
             others: others.into(),
             sums: groups.next().map(|(group, _)| group).unwrap_or_default(),

@@ -157,7 +157,7 @@ impl Columns {
             let source = Source::Length { excludes: length.excludes as u32 };
             variables.push(Variable { source, places: layout.places_of(two_bytes(length.at)), weights: Vec::new() });
         }
-        let around_payload = head.len() + if stream.signed { signature::LEN } else { 0 };
+        let around_payload = head.len() + if stream.writes_signature() { signature::LEN } else { 0 };
         let payload_sum = Source::PayloadSum { payload: PayloadSource::new(stream), excludes: around_payload as u32 };
         for (variable, source) in [(FRAME_LEN, Source::Length { excludes: 0 }), (PAYLOAD_SUM, payload_sum)] {
             let weights = weights_of(variable);

@@ -43,7 +43,7 @@ impl Trial {
                 Some(_) => dissected(&frame),
                 None => (declared(&stream.packet, &frame), stream.packet.header_len()),
             };
-            let signed = stream.signed && stream.replay.is_none();
+            let signed = stream.writes_signature() && stream.replay.is_none();
             let payload = &frame[header_len..frame.len() - if signed { signature::LEN } else { 0 }];
             DecodedFrame {
                 index,

@@ -100,11 +100,12 @@ fn weight(end: usize, start: usize) -> u64 {
 
 impl Recipe {
     pub fn new(stream: &Stream, payload: &PayloadSource, tag: TrialTag) -> Self {
+        let stream = &*stream.in_trial(tag);
         let layers: Vec<(usize, &Layer)> = stream.packet.placed().collect();
         let head = stream.packet.layers.iter().flat_map(Layer::blank).collect();
         let mut recipe = Self { head, patches: Vec::new(), lengths: Vec::new(), checksums: Vec::new() };
         // What fills an empty TCP segment up to its size is padding, which no length counts.
-        let content = |size: u32| if stream.is_empty_tcp() { recipe.head.len() } else { size as usize - FCS_LEN };
+        let content = |size: u32| if stream.is_padded_tcp() { recipe.head.len() } else { size as usize - FCS_LEN };
         let fixed_len = stream.sizes.fixed().map(content);
         for (at, &(start, layer)) in layers.iter().enumerate() {
             recipe.fill_in(start, layer, layers.get(at + 1).map(|&(_, next)| next), fixed_len);
@@ -118,7 +119,7 @@ impl Recipe {
         }
         recipe.patches.sort_by_key(|patch| patch.offset);
 
-        let frame = Body { fixed_len, signed: stream.signed, payload };
+        let frame = Body { fixed_len, signed: stream.writes_signature(), payload };
         for (at, &(start, layer)) in layers.iter().enumerate().rev() {
             let ip = layers[..at].iter().rev().find_map(|(start, layer)| Some((*start, layer.protocol()?)));
             recipe.add_checksum(start, layer, ip, &frame);

@@ -114,6 +114,11 @@ impl BurstLog {
     }
 
     #[inline]
+    pub fn wants(&self, lane: u16) -> bool {
+        self.lanes[usize::from(lane)].is_unsigned
+    }
+
+    #[inline]
     pub fn note(&mut self, lane: u16, index: u64, at: Nanos) {
         let progress = &mut self.lanes[usize::from(lane)];
         progress.sent_until = index + 1;

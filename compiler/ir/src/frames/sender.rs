@@ -148,7 +148,7 @@ impl Sender {
                     #[inline(always)]
                     |burst| write_run(writer, run, *tag, burst),
                 );
-                if let Some(log) = self.log.as_mut().filter(|_| !writer.head.is_signed) {
+                if let Some(log) = self.log.as_mut().filter(|log| log.wants(run.lane)) {
                     run.frames().for_each(|frame| log.note(run.lane, frame.index, burst.departure_time(frame.start)));
                 }
                 Filled::new(run.count, run.count * u64::from(run.size))

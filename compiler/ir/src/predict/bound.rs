@@ -51,6 +51,9 @@ impl LatencyBounds {
         }
         let mut waits = HashMap::new();
         let mut bound = |source: &Source<'_>| {
+            if source.stream.answer.is_some() {
+                return Err(format!("`{}` has an `answer`, and a `dut` does not model a host", source.stream.name));
+            }
             let mut bounds = Vec::new();
             for (&port, &queue) in
                 source.stream.to.ports().iter().flat_map(|port| source.queues.iter().map(move |queue| (port, queue)))

@@ -17,6 +17,7 @@ impl Program {
     fn needs_format_2(&self) -> bool {
         !self.listens.is_empty()
             || self.tests.iter().any(Test::uses_links_or_event_times)
+            || self.traffic.iter().any(|traffic| traffic.answer.is_some())
             || self.asks_for_parts()
             || self.uses_fragments()
     }

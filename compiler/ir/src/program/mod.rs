@@ -1,5 +1,6 @@
 //! A compiled spec: what `compile` writes, and what every other command reads.
 
+mod answer;
 mod criterion;
 mod dut;
 mod flow;
@@ -24,6 +25,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 
+pub use answer::RequestHeaders;
 pub use criterion::{Criterion, Expr, ResultRef, Subject};
 pub use dut::{ConnectionTable, Dut, Queue};
 pub use flow::{Flow, FlowStep, Side};

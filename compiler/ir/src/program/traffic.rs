@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Expected, FieldRef, Generator, Packet, PortId};
+use super::{Expected, FieldRef, Generator, Packet, Pattern, PortId};
 use crate::source::{Span, Spanned};
 use crate::units::{BitRate, Exact, FrameRate};
 
@@ -35,6 +35,9 @@ pub struct Traffic {
     /// A frame that arrives in IP fragments is received if they make it whole.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reassemble: bool,
+    /// The device is a host. A frame is received when a reply comes that belongs to it and matches this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Spanned<Pattern>>,
     /// `None` for a stream.
     pub flow: Option<super::Flow>,
     /// A replay has no signature, and its `packet` is the Ethernet header for frames that need one.

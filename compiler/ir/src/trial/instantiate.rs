@@ -109,6 +109,7 @@ impl Trial {
             }
         }
         trial.streams = lowered.into_iter().flatten().collect();
+        super::answer::choose_fields(&mut trial.streams);
         if settle.0.is_negative() || settle > limits::TRIAL_TIME {
             problems.push(Problem::error("`settle` must be between 0s and 30 days").at(span, "in this trial"));
         }
@@ -175,6 +176,7 @@ pub(super) fn lower<'a>(
 ) -> Result<Stream, Problem> {
     let mut stream = endless(traffic, send, ports, pace(traffic, send, &ports[traffic.from.0], rivals)?)?;
     (stream.count, stream.window) = extent(&stream, traffic, send)?;
+    stream.expect_answer(traffic);
     Ok(stream)
 }
 
@@ -211,6 +213,7 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
         step: None,
         arrives,
         reassemble: traffic.reassemble,
+        answer: None,
         tagged: None,
         replay: None,
         parts: Vec::new(),

@@ -1,6 +1,7 @@
 //! One run of traffic, in which everything is a stream with a start, a pace and a count.
 
 mod addressing;
+mod answer;
 mod classes;
 mod flow;
 mod instantiate;
@@ -12,6 +13,7 @@ mod sizes;
 mod stream;
 mod tuple;
 
+pub use answer::{Answer, ChosenField};
 pub use classes::Dscps;
 pub use load::Peak;
 pub use measure::{MeasureTraffic, MeasuredStream};

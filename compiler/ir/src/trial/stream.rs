@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use trafspec_wire::{FRAME_OVERHEAD, MacAddr};
 
-use super::Sizes;
+use super::{Answer, Sizes};
 use crate::limits;
 use crate::program::{
     Destination, Expected, Generator, Metric, Pace, Packet, Payload, PortId, Selectors, Statistic, TrafficId,
@@ -52,6 +52,8 @@ pub struct Stream {
     pub arrives: Option<Packet<Expected>>,
     /// A frame that arrives in IP fragments is received if they make it whole.
     pub reassemble: bool,
+    /// Set if its frames are requests, which are received when a host answers them.
+    pub answer: Option<Box<Answer>>,
     /// The index of a frame whose latency is kept on its own, as is that of the next.
     pub tagged: Option<u64>,
     /// Set if it is one step of a flow. A flow's steps follow each other in `Trial::streams`.

@@ -1,5 +1,6 @@
 //! The rules that one declaration must keep, whatever test uses it.
 
+mod answer;
 pub(crate) mod dut;
 mod flow;
 mod packet;

@@ -18,7 +18,10 @@ pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec
     problems.extend(traffic.replay.iter().flat_map(|replay| super::replay::check(traffic, replay)));
     problems.extend(traffic.arrives.iter().flat_map(check_arrives));
     problems.extend([check_ports(traffic, ports), check_rate(traffic)].into_iter().filter_map(Result::err));
-    problems.extend(check_reassemble(traffic).err());
+    match &traffic.answer {
+        Some(answer) => problems.extend(super::answer::check(traffic, answer).err()),
+        None => problems.extend(check_reassemble(traffic).err()),
+    }
     for (name, frames) in [("count", traffic.count), ("burst", traffic.burst)] {
         if let Some(frames) = frames.filter(|frames| !(1..=limits::FRAMES).contains(&frames.value)) {
             let message = format!("`{name}` must be between 1 and the limit of 2^48 frames");

@@ -1,5 +1,6 @@
 //! Counts the arrivals of one stream.
 
+mod answers;
 mod clues;
 mod finish;
 mod fragments;

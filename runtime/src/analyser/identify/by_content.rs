@@ -61,6 +61,10 @@ struct Latest {
     index: u64,
 }
 
+fn is_known_by_content(stream: &Stream) -> bool {
+    !stream.signed && !stream.is_empty_tcp() && stream.answer.is_none()
+}
+
 fn may_send_wrong_checksums(stream: &Stream) -> bool {
     // A header of the user's may be a UDP header that is written out byte by byte.
     let may_be_wrong = |layer: &Layer| layer.protocol().is_none() || layer.get("checksum").is_some();
@@ -73,7 +77,7 @@ impl ContentMatcher {
         let mut streams = Vec::new();
         let mut frames = 0u64;
         for (id, stream) in trial.numbered() {
-            if stream.signed || stream.is_empty_tcp() {
+            if !is_known_by_content(stream) {
                 streams.push(None);
                 continue;
             }
@@ -86,7 +90,7 @@ impl ContentMatcher {
             })));
             frames = frames.saturating_add(stream.count);
         }
-        let unsigned = || trial.streams.iter().filter(|stream| !stream.signed && !stream.is_empty_tcp());
+        let unsigned = || trial.streams.iter().filter(|stream| is_known_by_content(stream));
         let may_restore_checksums = unsigned().count() == 1 || !unsigned().any(may_send_wrong_checksums);
         // A table that is over half full grows as keys come and go, so it starts at its final size.
         let capacity = 2 * frames.min(REMEMBERED as u64) as usize;

@@ -125,6 +125,14 @@ impl Analyser<'_> {
         streams
     }
 
+    /// Notes a reset that is known to refuse a request of this stream.
+    pub(in crate::analyser) fn note_reset_of(&mut self, arrival: Arrival<'_>, stream: StreamId) {
+        let ip = dissect::headers(arrival.bytes).filter(|header| header.protocol.is_ip()).last();
+        if let Some(sender) = ip.and_then(|ip| address(source_of(arrival.bytes, &ip))) {
+            self.note_rejection(arrival, &[stream], RejectionKind::TcpReset, sender, None);
+        }
+    }
+
     fn note_reset(&mut self, arrival: Arrival<'_>, reset: &Packet<'_>) {
         let (source, destination) = reset.addresses.split_at(reset.addresses.len() / 2);
         let addresses = [destination, source].concat();

@@ -80,6 +80,11 @@ impl Analyser<'_> {
     /// The fragments of one frame count once: when the last of them arrives, or when it is clear that it will not.
     #[inline(never)]
     pub(crate) fn salvage(&mut self, arrival: Arrival<'_>) -> bool {
+        if self.answers.is_some()
+            && let Some(is_ours) = self.take_non_answer(arrival)
+        {
+            return is_ours;
+        }
         self.salvage_frame(arrival, false)
     }
 

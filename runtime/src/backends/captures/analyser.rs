@@ -41,7 +41,8 @@ struct MeanPace {
 
 impl<'a> CaptureAnalyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
-        let analyser = Analyser::new(trial, tag);
+        let mut analyser = Analyser::new(trial, tag);
+        analyser.match_answers_without_clock();
         let lookahead = Lookahead::new(trial, analyser.send_log());
         let paces = trial.streams.iter().map(|stream| MeanPace {
             start: stream.start.nanos().0 as f64,
@@ -58,6 +59,13 @@ impl<'a> CaptureAnalyser<'a> {
         }
     }
 
+    /// `looped_back` is the trial with each stream sent to its own port.
+    pub fn for_departures(looped_back: &'a Trial, tag: TrialTag) -> Self {
+        let mut departures = Self::new(looped_back, tag);
+        departures.analyser.match_requests();
+        departures
+    }
+
     pub fn set_tag(&mut self, tag: TrialTag) {
         self.analyser.retag(tag);
         self.tag_is_known = true;
@@ -68,13 +76,12 @@ impl<'a> CaptureAnalyser<'a> {
     pub fn identify(&mut self, frame: &Frame, port: PortId) -> Option<Identified> {
         let horizon = self.lookahead.advance(frame.time);
         let mut found = self.analyser.identify(frame.arrival(port, horizon))?;
-        if !self.trial.stream(found.0).signed {
+        if !self.trial.stream(found.0).signed && self.trial.stream(found.0).answer.is_none() {
             found = self.choose_among_identical(frame, port, found);
         }
         let (id, identity) = found;
         let stream = self.trial.stream(id);
-        let depends_on_tag = stream.signed || stream.is_empty_tcp();
-        if depends_on_tag && !self.tag_is_known {
+        if !self.tag_is_known && stream.carries_tag() {
             return None;
         }
         let sent_at = match identity.left {

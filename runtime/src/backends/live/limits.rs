@@ -162,3 +162,16 @@ mod tests {
         assert_eq!(mtu_of("stream", "rate = 1pps", "measure m = throughput(s, size = 9018B)"), 9000);
     }
 }
+
+/// Refuses requests that would go to the MAC of the port that sends them, since the host's is not known.
+pub(super) fn unaddressed_request(trial: &Trial, stream: &Stream) -> Option<Problem> {
+    stream.answer.as_ref()?;
+    let port = trial.port(stream.from);
+    let destination = stream.packet.layers.first()?.get("dst")?.constant()?;
+    if stream.next_hop.is_some() || destination != port.mac.to_bits() {
+        return None;
+    }
+    let problem = Problem::error(format!("the requests of `{}` have no MAC to go to", stream.name));
+    let help = format!("give port `{}` a `gateway`, which is the host or the router before it", port.name);
+    Some(problem.at(stream.spans.packet, "this sets no `eth(dst = …)`").help(help))
+}

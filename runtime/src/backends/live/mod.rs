@@ -97,7 +97,8 @@ impl Backend for Live {
 
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
         let of_streams = trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.open_ports.ports));
-        of_streams.chain(self.open_ports.links.refusals(trial)).collect()
+        let unaddressed = trial.streams.iter().filter_map(|stream| limits::unaddressed_request(trial, stream));
+        of_streams.chain(unaddressed).chain(self.open_ports.links.refusals(trial)).collect()
     }
 
     fn links(&mut self, stop: &AtomicBool) -> Result<Vec<Link>, BackendError> {

@@ -81,7 +81,12 @@ impl Backend for Simulator {
     }
 
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
-        probe::refusal(trial).into_iter().collect()
+        let answered = trial.streams.iter().filter(|stream| stream.answer.is_some()).map(|stream| {
+            Problem::error(format!("the simulator has no host that could answer `{}`", stream.name))
+                .at(stream.spans.name, "this has an `answer`")
+                .help("give `--lab` a file with the `linux`, `xdp` or `dpdk` driver")
+        });
+        answered.chain(probe::refusal(trial)).collect()
     }
 
     fn begin_test(&mut self, test: &Test) {

@@ -6,7 +6,7 @@ use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Nanos;
 
 use super::{DistinctValues, PartOutage, SelectionResults};
-use crate::results::{Doubt, StreamResults, Summary, Tally, TrialResults};
+use crate::results::{StreamResults, Summary, Tally, TrialResults};
 
 const IDENTICAL: &str = "its frames cannot all be told apart, so it is not known which of them had the fault; make \
                          them differ, as with a signature, `ipv4(id = inc(0, count = 65536))` or a `size` for each step";
@@ -81,8 +81,7 @@ impl TrialResults {
     pub(crate) fn mark_parts_of_identical_frames_unmeasured(&mut self) {
         let mut in_doubt: Vec<StreamId> = Vec::new();
         for uncertainty in &self.uncertain {
-            if matches!(uncertainty.doubt, Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass)
-            {
+            if uncertainty.doubt.is_of_identity() {
                 in_doubt.extend(&uncertainty.streams);
             }
         }

@@ -89,7 +89,7 @@ impl Findings {
         }
     }
 
-    /// Refuses replays and reassembly, which no other tester can be given. Returns whether the trial has any, in which
+    /// Refuses replays, reassembly and answers, which no other tester can be given. Returns whether the trial has any, in which
     /// case there is nothing more to find.
     pub fn refuses_outright(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
         let way_out =
@@ -101,7 +101,12 @@ impl Findings {
             let way_out = "use `run` with a driver of our own, or export it with `--to pcap` and `verify` what arrives";
             self.refuse(stream.spans.name, "cannot put fragments together, as `reassemble` asks", way_out);
         }
-        !replays.is_empty() || !reassembled.is_empty()
+        let answered: Vec<_> = trial.streams.iter().filter(|stream| stream.answer.is_some()).collect();
+        for stream in &answered {
+            let way_out = "use `run` with a driver of our own, or export it with `--to pcap` and `verify` what arrives";
+            self.refuse(stream.spans.name, "cannot match replies to requests, as `answer` asks", way_out);
+        }
+        !replays.is_empty() || !reassembled.is_empty() || !answered.is_empty()
     }
 
     fn sentence(&self, finding: &Finding) -> String {

@@ -124,7 +124,8 @@ impl<'a> Conformance<'a> {
     pub fn see_arrival(&mut self, frame: &Frame, identified: Identified, tag: TrialTag) {
         let arrivals = &mut self.streams[identified.stream.index()].arrivals;
         arrivals.seen += 1;
-        if identified.identity.is_damaged {
+        // A host's answer is not a frame that the spec builds.
+        if identified.identity.is_damaged || self.trial.stream(identified.stream).answer.is_some() {
             return;
         }
         let is_sample = is_sample(arrivals.seen);
@@ -185,6 +186,9 @@ impl<'a> Conformance<'a> {
     fn why_not_planned(&mut self, frame: &Frame, signature: Signature) -> Option<String> {
         let id = StreamId(signature.stream);
         let index = u64::from(signature.index);
+        if self.trial.streams.get(id.index()).is_some_and(|stream| stream.answer.is_some()) {
+            return None;
+        }
         let Some(stream) = self.trial.streams.get(id.index()).filter(|stream| stream.signed) else {
             return Some("a frame is signed as one of a stream that this trial does not have".to_owned());
         };

@@ -101,8 +101,8 @@ impl<'a> Pass<'a> {
         let mut pass = Self {
             trial,
             arrivals: CaptureAnalyser::new(trial, export_tag),
-            transmitted: CaptureAnalyser::new(looped_back, export_tag),
-            leaving: CaptureAnalyser::new(looped_back, export_tag),
+            transmitted: CaptureAnalyser::for_departures(looped_back, export_tag),
+            leaving: CaptureAnalyser::for_departures(looped_back, export_tag),
             send_times: SendTimes::new(trial, has_transmit_capture),
             conformance: Conformance::new(program, trial),
             observed: trial.streams.iter().map(Observed::new).collect(),
@@ -124,7 +124,7 @@ impl<'a> Pass<'a> {
             foreign: 0,
             transmitted_twice: 0,
         };
-        let frames_carry_tag = trial.streams.iter().any(|stream| stream.signed || stream.is_empty_tcp());
+        let frames_carry_tag = trial.streams.iter().any(Stream::carries_tag);
         if !frames_carry_tag {
             pass.set_tag(export_tag);
         } else if let Some(tag) = given_tag {
@@ -208,7 +208,10 @@ impl<'a> Pass<'a> {
         }
         let Some(identified) = self.leaving.identify(frame, port) else { return false };
         let observed = &mut self.observed[identified.stream.index()];
-        let should_arrive_here = self.trial.stream(identified.stream).to.ports().contains(&port);
+        let stream = self.trial.stream(identified.stream);
+        // What arrives of a stream of requests is its answers.
+        let should_arrive_here =
+            if stream.answer.is_some() { stream.from != port } else { stream.to.ports().contains(&port) };
         if should_arrive_here || !self.leaving.awaits(identified, port) || !observed.may_have_own_source_mac(frame) {
             return false;
         }
@@ -229,7 +232,7 @@ impl<'a> Pass<'a> {
     #[inline]
     fn see_arrival(&mut self, frame: &Frame, role: Role, identified: Identified) {
         let stream = self.trial.stream(identified.stream);
-        if stream.from == role.port && !role.sends && !frame.is_on_trial_clock() {
+        if stream.from == role.port && stream.answer.is_none() && !role.sends && !frame.is_on_trial_clock() {
             let observed = &mut self.observed[identified.stream.index()];
             observed.may_be_leaving |=
                 stream.to.ports().contains(&role.port) && observed.may_have_own_source_mac(frame);

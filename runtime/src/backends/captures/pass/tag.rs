@@ -32,7 +32,7 @@ impl Pass<'_> {
             self.held_for_tag.push_back((frame.clone(), role));
             if let Some(tag) = frames_tag {
                 self.set_tag(tag);
-            } else if self.held_for_tag.len() > MOST_HELD {
+            } else if self.held_for_tag.len() > MOST_HELD && !self.take_tag_from_request(1) {
                 self.drop_oldest_held();
             }
             return;
@@ -59,6 +59,9 @@ impl Pass<'_> {
             self.set_tag(tag);
             self.count_waiting_arrivals(0);
         }
+        if self.take_tag_from_request(MOST_HELD) {
+            self.count_waiting_arrivals(0);
+        }
         while !self.held_for_tag.is_empty() {
             self.drop_oldest_held();
         }
@@ -74,6 +77,17 @@ impl Pass<'_> {
         // No trial takes a tag that the frames of one of its replays already carry.
         let is_free = self.trial.free_tag(tag) == tag;
         is_free.then_some(tag)
+    }
+
+    /// Looks among so many of the oldest held frames for a request or a reply that shows the low bits of a tag.
+    fn take_tag_from_request(&mut self, frames: usize) -> bool {
+        let mut oldest = self.held_for_tag.iter().take(frames);
+        let analyser = &self.arrivals.analyser;
+        let tag = oldest.find_map(|(frame, role)| analyser.tag_of_request(frame.arrival(role.port, Nanos(0)), true));
+        if let Some(tag) = tag {
+            self.set_tag(tag);
+        }
+        tag.is_some()
     }
 
     fn drop_oldest_held(&mut self) {

@@ -60,7 +60,7 @@ impl Validity<'_> {
         let not_found = streams.find(|(stream, counted)| {
             let seen = counted.total(|tally| tally.received() + tally.corrupted + tally.misdirected);
             let may_be_foreign = seen == 0 && counted.lost() > 0 && 2 * results.foreign >= stream.count;
-            !stream.signed && send_times.ports[stream.from.0].is_none() && may_be_foreign
+            !stream.signed && stream.answer.is_none() && send_times.ports[stream.from.0].is_none() && may_be_foreign
         });
         if let Some((stream, _)) = not_found
             && !self.tester.has_faults()
@@ -75,7 +75,7 @@ impl Validity<'_> {
     fn check_some_frame_was_seen(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) {
         let any_transmitted = pass.send_times.streams.iter().any(|stream| stream.frames > 0);
         let any_leaving = pass.observed.iter().any(|observed| observed.leaving > 0);
-        if pass.arrived > 0 || any_transmitted || any_leaving {
+        if pass.arrived > 0 || any_transmitted || any_leaving || pass.arrivals.analyser.has_replies_instead() {
             return;
         }
         let all_gaps = gaps(sources, Direction::Rx).into_iter().chain(gaps(sources, Direction::Tx));
