@@ -12,12 +12,14 @@ mod guest;
 mod host;
 mod links;
 mod listen;
+mod parts;
 mod procedures;
 mod replay;
 mod selftest;
 mod tester;
 mod trex;
 mod verify;
+mod why;
 mod xdp;
 
 use crate::support::lab::{Lab, example, on_both_drivers, on_router_ports};

@@ -1,6 +1,8 @@
 //! Counts the arrivals of one stream.
 
+mod clues;
 mod finish;
+mod fragments;
 mod merge;
 mod steady;
 mod unchanged;
@@ -17,7 +19,7 @@ use super::parts::{PartCounters, Received, Stray};
 use super::window::{Admission, Window};
 use crate::analyser::inspect::inspector::{Condition, Inspector};
 use crate::analyser::{Arrival, Flaw, Identity};
-use crate::results::{Missing, Tally, Timeline};
+use crate::results::{HarmedFrames, Missing, Tally, Timeline};
 
 pub(crate) struct Tracker<'a> {
     stream: &'a Stream,
@@ -54,6 +56,7 @@ pub(crate) struct Tracker<'a> {
     missing: Option<Missing>,
     /// This is set only if a criterion, or `track`, asks for parts of the stream.
     parts: Option<Box<PartCounters>>,
+    harmed: Option<Box<HarmedFrames>>,
 }
 
 /// What [`Tracker::count`] made of a frame.
@@ -100,6 +103,7 @@ impl<'a> Tracker<'a> {
             timeline,
             missing: stream.step.is_some().then(Missing::default),
             parts: PartCounters::new(stream),
+            harmed: None,
         };
         for &port in stream.to.ports() {
             tracker.add_path(port);
@@ -187,6 +191,9 @@ impl<'a> Tracker<'a> {
         let number = self.path_number(arrival.port);
         let class = self.classes.of(identity.index);
         self.flaw = flaw;
+        if flaw == Some(Flaw::Altered) && self.awaits(identity.index, arrival.port) {
+            self.note_flawed(Flaw::Altered, Some(identity.index), arrival);
+        }
         match flaw {
             Some(Flaw::Misdirected) => self.paths[number].tallies[class].misdirected += 1,
             Some(Flaw::Corrupted) => self.paths[number].tallies[class].corrupted += 1,
@@ -196,6 +203,11 @@ impl<'a> Tracker<'a> {
         if !matches!(flaw, Some(Flaw::Misdirected | Flaw::Corrupted)) {
             return Counted::Undamaged;
         }
+        let is_fragment = flaw == Some(Flaw::Corrupted) && arrival.is_fragment();
+        if is_fragment {
+            self.count_fragmented(identity.index, arrival.port);
+        }
+        self.note_damaged(Some(identity.index), arrival, is_fragment);
         self.count_stray_in_parts(Stray::Flawed(identity.index, arrival), arrival.port);
         Counted::Flawed
     }
@@ -216,6 +228,7 @@ impl<'a> Tracker<'a> {
             Admission::Duplicate => {
                 self.paths[number].tallies[class].duplicates += 1;
                 self.count_stray_in_parts(Stray::Duplicate(identity.index, arrival), arrival.port);
+                self.note_duplicate(identity.index);
                 return;
             }
             Admission::BeyondWindow => {
@@ -235,6 +248,9 @@ impl<'a> Tracker<'a> {
         }
         let latency = latency.max(0) as u64;
 
+        if identity.index < self.paths[number].next_expected {
+            self.note_reordered(identity.index, self.paths[number].next_expected - 1);
+        }
         let path = &mut self.paths[number];
         let tally = &mut path.tallies[class];
         tally.bytes += size_on_link(arrival.bytes.len()) as u64;
@@ -305,10 +321,13 @@ impl<'a> Tracker<'a> {
 
     /// Counts a damaged frame whose index is not known, in the class of the DSCP that it arrived with if the stream
     /// has that class. Returns the class in which it was counted.
-    pub fn count_unnumbered(&mut self, dscp: Option<u8>, port: PortId) -> Option<u8> {
+    pub fn count_unnumbered(&mut self, dscp: Option<u8>, port: PortId, was_fragmented: bool) -> Option<u8> {
         let class = self.classes.all.binary_search(&dscp).unwrap_or(0);
         self.count_damaged(class, port);
         self.count_stray_in_parts(Stray::Salvaged(None), port);
+        if was_fragmented {
+            self.count_fragmented_in(class, None, port);
+        }
         self.classes.all[class]
     }
 

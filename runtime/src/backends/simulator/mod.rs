@@ -68,7 +68,8 @@ impl Backend for Simulator {
     }
 
     fn provides(&self, _: &Trial) -> Provided {
-        Provided::by_analyser().without(Need::Headers, "the simulator delivers every frame unchanged; use a lab")
+        let why = "the simulator delivers every frame unchanged; use a lab";
+        Provided::by_analyser().without(Need::Headers, why).without(Need::Fragments, why)
     }
 
     fn changes_links(&self) -> bool {
@@ -157,7 +158,7 @@ impl Backend for Simulator {
         results.probes.extend(samples);
         results.events.links = link_histories;
         if let Some(recorder) = receiver.recorder {
-            control.observer.captured(recorder.finish(trial, &results.tester));
+            control.observer.captured(recorder.finish(trial, &results));
         }
         Ok(results)
     }
