@@ -9,8 +9,9 @@ macro_rules! shipped {
 
 /// Every file under specs/, with its text.
 const TEMPLATES: &[(&str, &str)] = shipped! {
-    "acl.traf" "diffserv.traf" "ecmp.traf" "failover.traf" "firewall.traf" "hero.traf" "icmp.traf" "packets-per-second.traf"
+    "acl.traf" "bgp.traf" "diffserv.traf" "ecmp.traf" "failover.traf" "firewall.traf" "hero.traf" "icmp.traf" "packets-per-second.traf"
     "quickstart.traf" "rfc2544.traf" "router.traf" "switch-latency.traf" "vxlan.traf"
+    "labs/bgp-dpdk.toml" "labs/bgp-linux.toml" "labs/bgp-neighbours.sh" "labs/bgp.sh"
     "labs/device.sh" "labs/dpdk.toml" "labs/firewall-dpdk.toml" "labs/firewall-linux.toml" "labs/firewall.sh"
     "labs/htb-dpdk.toml" "labs/htb-linux.toml" "labs/htb.sh" "labs/linux.toml" "labs/plumbing.sh" "labs/qos.sh"
     "labs/router.sh" "labs/vxlan.sh" "labs/xdp.toml"

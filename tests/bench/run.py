@@ -18,11 +18,12 @@ import limits
 import pacing
 import parts
 import sending
+import taps
 import tools
 from tools import Setup, Unmeasured
 
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
-DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS
+DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS | taps.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
 NEED_DPDK = {*sending.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}
 

@@ -19,8 +19,11 @@ mod listeners;
 mod offline;
 mod reassembly;
 mod salvage;
+mod tap_filter;
+mod tap_inbox;
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use trafspec_ir::frames::{SendLog, SentFrame};
 use trafspec_ir::program::{Destination, PortId, Side};
@@ -42,6 +45,8 @@ use self::listeners::Listeners;
 pub(crate) use self::listeners::Standing;
 pub(crate) use self::reassembly::{Reassembly, Released};
 use self::salvage::Salvager;
+pub(crate) use self::tap_filter::TapFilter;
+pub(crate) use self::tap_inbox::TapInbox;
 use crate::results::Timeline;
 
 /// Counts the frames that arrive in one trial.
@@ -63,6 +68,8 @@ pub struct Analyser<'a> {
     pub(crate) listeners: Option<Box<Listeners>>,
     /// This is `None` unless a stream has `reassemble = true`.
     reassembly: Option<Box<Reassembly<'a>>>,
+    /// This is `None` unless a port of the lab has a tap.
+    tap_inbox: Option<Arc<TapInbox>>,
     pub(crate) recognised: u64,
     pub(crate) foreign: u64,
     /// These are the stream and the index of the last frame that was counted.
@@ -97,6 +104,7 @@ impl<'a> Analyser<'a> {
             salvager: Salvager::new(trial),
             listeners: Listeners::new(trial),
             reassembly: Reassembly::of(trial),
+            tap_inbox: None,
             recognised: 0,
             foreign: 0,
             last: (StreamId(0), None),

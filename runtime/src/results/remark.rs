@@ -144,6 +144,10 @@ remarks! {
     Fault "rx_dropped" RxDropped { frames: u64, port: String } =>
         "the tester dropped {frames} frames that arrived on {port}\n\
          lower the rate, give the tester idle CPUs, or enlarge the NIC's receive ring";
+    /// Frames were lost between a port and its tap, so the device's neighbour may have been held up
+    Doubt "tap_dropped" TapDropped { frames: u64, port: String } =>
+        "the tester dropped {frames} frames between {port} and its tap, so a failure may be the tester's\n\
+         send less to and from the tap, and leave room for it on the link";
     /// The tester's NIC ran out of buffers to receive into
     Fault "rx_starved" RxStarved { port: String } =>
         "{port} ran out of buffers to receive into, so the tester may have missed frames\n\

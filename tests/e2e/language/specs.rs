@@ -44,6 +44,11 @@ fn every_spec_runs_on_the_simulator_without_a_warning() {
             finish(Scratch::default().command(BINARY).arg("run").arg(spec)).exits(3).prints("a `listen` needs");
             continue;
         }
+        // This one needs routing neighbours, and must not pass without them.
+        if name == "bgp" {
+            finish(Scratch::default().command(BINARY).arg("run").arg(spec)).exits(3).prints("`announce`");
+            continue;
+        }
         let (_, flags, count) = SCALED.iter().find(|(known, ..)| *known == name).expect("a new spec needs a row");
         if name == "failover" {
             // Its criteria read the times of its actions, which the simulator cannot run.
@@ -55,7 +60,7 @@ fn every_spec_runs_on_the_simulator_without_a_warning() {
         let verdicts: Vec<_> = simulate(spec, flags).iter().map(|test| test["verdict"].clone()).collect();
         assert_eq!(verdicts, vec!["pass"; *count], "{name}");
     }
-    assert_eq!(specs.len(), SCALED.len() + 1);
+    assert_eq!(specs.len(), SCALED.len() + 2);
 }
 
 #[test]

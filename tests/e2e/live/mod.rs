@@ -16,6 +16,7 @@ mod parts;
 mod procedures;
 mod replay;
 mod selftest;
+mod taps;
 mod tester;
 mod trex;
 mod verify;

@@ -20,7 +20,7 @@ attached() { ip link show | grep -c prog/xdp || true; }
 "#;
 
 /// Root of a user namespace has every capability, and still may not load a program.
-fn may_load_bpf() -> bool {
+pub(super) fn may_load_bpf() -> bool {
     const NET_ADMIN_IPC_LOCK_SYS_ADMIN: u64 = 1 << 12 | 1 << 14 | 1 << 21;
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let held = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap();

@@ -69,6 +69,10 @@ impl Lab {
         Self::with_actions("firewall", driver)
     }
 
+    pub fn bgp(driver: &str) -> Self {
+        Self::with_actions("bgp", driver)
+    }
+
     pub fn vxlan(driver: &str) -> Self {
         Self { device: "vxlan", ..Self::new(driver) }
     }

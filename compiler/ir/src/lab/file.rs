@@ -22,7 +22,9 @@ const LINUX_KEYS: &[&str] = &["interface"];
 const DPDK_KEYS: &[&str] = &["device", "queues"];
 const TESTER_KEYS: &[&str] = &["location", "udfs", "reset"];
 const TESTERS: &[&str] = &["otg", "ixexplorer", "trex", "xena"];
-const PORT_KEYS: &[&str] = &["driver", "mac", "address", "gateway", "allow_host_interface"];
+const PORT_KEYS: &[&str] = &["driver", "mac", "address", "gateway", "allow_host_interface", "tap"];
+/// Linux allows no longer name for an interface.
+const LONGEST_INTERFACE_NAME: usize = 15;
 /// The most that a `cpu_set_t` holds.
 const CPUS: usize = 1024;
 const DEFAULT_TIMEOUT_MILLIS: u64 = 60_000;
@@ -194,6 +196,31 @@ fn claims(driver: &Driver) -> Vec<&str> {
     }
 }
 
+fn is_claimed_by(port: &LabPort, name: &str) -> bool {
+    claims(&port.driver).contains(&name) || port.tap.as_deref() == Some(name)
+}
+
+fn tap(entry: Entry<'_>, driver: &Driver, earlier: &[LabPort]) -> Result<String, Problem> {
+    let place = entry.value.span();
+    if let Driver::Tester(tester) = driver {
+        let message = format!("`tap` does not apply to the `{}` driver", tester.kind);
+        return Err(problem(place, message, "remove it, or use `linux`, `xdp` or `dpdk`"));
+    }
+    let name = entry.text()?;
+    let is_plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
+    if !is_plain || name.len() > LONGEST_INTERFACE_NAME || ["", ".", "..", "all", "default"].contains(&name) {
+        return Err(entry.expected("a name for an interface: 1 to 15 letters, digits, `-`, `_` or `.`"));
+    }
+    let help = "choose a name that is not in use, since trafspec makes the tap itself";
+    if claims(driver).contains(&name) {
+        return Err(problem(place, format!("`{name}` is this port's own interface"), help));
+    }
+    if let Some(other) = earlier.iter().find(|other| is_claimed_by(other, name)) {
+        return Err(problem(place, format!("`{name}` already belongs to port `{}`", other.name), help));
+    }
+    Ok(name.to_owned())
+}
+
 fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
     let table = section.table()?.only(&[PORT_KEYS, LINUX_KEYS, DPDK_KEYS, TESTER_KEYS].concat())?;
     let kind = table.need("driver", "\"linux\"", section)?;
@@ -237,14 +264,16 @@ fn port(section: Entry<'_>, earlier: &[LabPort]) -> Result<LabPort, Problem> {
         return Err(problem(entry.value.span(), message, "remove it, or change `driver`"));
     }
     for other in earlier {
-        if let Some(shared) = claims(&driver).iter().find(|claim| claims(&other.driver).contains(claim)) {
+        if let Some(shared) = claims(&driver).iter().find(|claim| is_claimed_by(other, claim)) {
             let message = format!("`{shared}` already belongs to port `{}`", other.name);
             return Err(problem(named.value.span(), message, "give each port a device of its own"));
         }
     }
     let addresses = table.get("address", "[\"198.18.0.2\", \"2001:2::/64\"]");
     let allow = table.get("allow_host_interface", "true");
+    let tap = table.get("tap", "\"peer0\"").map(|entry| tap(entry, &driver, earlier)).transpose()?;
     Ok(LabPort {
+        tap,
         name: section.key.to_owned(),
         driver,
         allow_host_interface: allow.map_or(Ok(false), Entry::switch)?,

@@ -34,6 +34,8 @@ pub struct LabPort {
     pub name: String,
     pub driver: Driver,
     pub allow_host_interface: bool,
+    /// The name of a kernel interface to make, through which another program shares the port.
+    pub tap: Option<String>,
     /// These three replace the spec's.
     pub mac: Option<MacAddr>,
     pub addresses: Option<Vec<Prefix>>,
@@ -135,6 +137,12 @@ mod tests {
             ("address = ['198.18.0.0/33']", "'198.18.0.0/33'", "not an IP address"),
             ("gateway = ['198.18.0.1', '198.18.0.2']", "'198.18.0.2'", "one of each"),
             ("device = 'net_null0'", "'net_null0'", "does not apply"),
+            ("tap = 'name-is-too-long'", "'name-is-too-long'", "1 to 15"),
+            ("tap = 'tap%d'", "'tap%d'", "1 to 15"),
+            ("tap = 't0'", "'t0'", "makes the tap itself"),
+            ("tap = 'n'\n[ports.b]\ndriver = 'xdp'\ninterface = 't1'\ntap = \"n\"", "\"n\"", "port `a`"),
+            ("tap = 'n'\n[ports.b]\ndriver = 'xdp'\ninterface = \"n\"", "\"n\"", "port `a`"),
+            ("[ports.b]\ndriver = 'trex'\ntap = 'n'", "'n'", "`tap` does not apply to the `trex` driver"),
             ("[ports.b]\ndriver = 'lunix'", "'lunix'", "did you mean `linux`"),
             ("[ports.b]\ndriver = 'linux'", "'linux'", "interface = "),
             ("[ports.b]\ndriver = 'linux'\ninterface = \"t0\"", "\"t0\"", "port `a`"),

@@ -7,7 +7,7 @@
 pub(super) mod fragments;
 mod messages;
 pub(super) mod packet;
-mod pattern;
+pub(super) mod pattern;
 mod suspects;
 mod tunnel;
 
@@ -176,6 +176,9 @@ impl Analyser<'_> {
     fn salvage_by_headers(&mut self, arrival: Arrival<'_>, was_fragmented: bool) -> bool {
         let frame = UnknownFrame::read(arrival, was_fragmented);
         let Suspects { evidence, streams } = self.suspects(arrival, &frame);
+        if evidence <= Evidence::Weak && self.offer_to_tap(arrival, &frame) {
+            return false;
+        }
         if evidence != Evidence::Certain {
             self.note_foreign(arrival, &frame);
         }

@@ -18,7 +18,7 @@ type Bounds = RangeInclusive<u128>;
 
 /// How surely an unknown frame is a stream's, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Evidence {
+pub(in crate::analyser) enum Evidence {
     #[default]
     None,
     /// A device could have made it from one of the stream's frames.
@@ -28,7 +28,8 @@ pub(super) enum Evidence {
     Certain,
 }
 
-pub(super) struct StreamPattern {
+#[derive(PartialEq, Eq, Hash)]
+pub(in crate::analyser) struct StreamPattern {
     source_mac: Bounds,
     destination_mac: Bounds,
     /// This is the EtherType behind any VLAN tags.
@@ -42,6 +43,7 @@ pub(super) struct StreamPattern {
     payload_start: Vec<u8>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
 struct PacketPattern {
     address_len: usize,
     source: Bounds,
@@ -139,6 +141,23 @@ impl PacketPattern {
             _ => true,
         };
         [has_source && has_port(0), has_destination && has_port(1)]
+    }
+
+    /// Returns whether the packet goes the other way between this pattern's addresses and ports.
+    fn is_answered_by(&self, packet: &Packet<'_>) -> bool {
+        if packet.addresses.len() != 2 * self.address_len || !self.has_transport_of(packet) {
+            return false;
+        }
+        let (source, destination) = packet.addresses.split_at(self.address_len);
+        let has_ports = match (&self.ports, packet.ports) {
+            (Some([from, to]), Some([source, destination]))
+                if matches!(self.transport, Some(Protocol::Tcp | Protocol::Udp)) =>
+            {
+                to.contains(&source.into()) && from.contains(&destination.into())
+            }
+            _ => !packet.is_control_traffic(),
+        };
+        has_ports && self.destination.contains(&number(source)) && self.source.contains(&number(destination))
     }
 }
 
@@ -264,6 +283,16 @@ impl StreamPattern {
     pub fn could_be_damaged_into(&self, frame: &UnknownFrame<'_>) -> bool {
         let Some(innermost) = self.packets.last() else { return false };
         frame.packets.iter().any(|packet| packet.has_wrong_checksum && innermost.matching_ends(packet).contains(&true))
+    }
+
+    /// Returns whether the frame has one end of the stream's packets, as a NAT would leave it, or answers one of them.
+    pub fn may_be_translated_or_answered_as(&self, frame: &UnknownFrame<'_>) -> bool {
+        let Some(innermost) = self.packets.last() else { return false };
+        frame.packets.iter().any(|packet| {
+            let is_routers_own = innermost.transport.is_none() && packet.is_control_traffic();
+            let has_an_end = innermost.matching_ends(packet).contains(&true);
+            (has_an_end && !is_routers_own) || innermost.is_answered_by(packet)
+        })
     }
 
     /// Returns whether an IP header of the frame gives a length that this stream sends.

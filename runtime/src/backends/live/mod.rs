@@ -17,6 +17,7 @@ mod queue_assignment;
 mod send;
 pub mod shards;
 mod supervisor;
+mod taps;
 mod trial;
 mod unopened;
 mod workers;

@@ -15,6 +15,7 @@ use super::drivers::{linux, xdp};
 use super::host::{Host, Interface, Locks, Steering};
 use super::links::Links;
 use super::port_queues::{IdleResponder, PortQueues};
+use super::taps::{self, Taps};
 use crate::backend::BackendError::{self, Failed, Refused};
 use crate::backends::neighbour::Neighbour;
 
@@ -165,7 +166,7 @@ pub(super) fn cannot_open(interface: &Interface, error: &io::Error) -> Problem {
     Problem::error(format!("cannot open {}: {error}", interface.name)).help(help)
 }
 
-fn of_port(name: &str) -> impl Fn(Problem) -> Problem {
+pub(super) fn of_port(name: &str) -> impl Fn(Problem) -> Problem {
     move |problem| Problem { message: format!("port `{name}`: {}", problem.message), ..problem }
 }
 
@@ -199,6 +200,9 @@ impl OpenPorts {
         let checked: Vec<Checked<'_>> = checked.collect::<Result<_, _>>().map_err(Refused)?;
         for (checked, port) in checked.iter().zip(sections) {
             checked.interface().map_or(Ok(()), Interface::require_up).map_err(of_port(&port.name)).map_err(Failed)?;
+            if let Some(tap) = &port.tap {
+                taps::check(&host, tap, checked.interface()).map_err(of_port(&port.name)).map_err(Refused)?;
+            }
         }
 
         let mut cores = Cores::default();
@@ -234,6 +238,7 @@ impl OpenPorts {
         {
             cores.eal = dpdk.eal;
         }
+        port_queues.taps = Taps::open(sections, bound, &ports, &mut port_queues.tx_paths).map_err(Failed)?;
         Ok(Self { ports, responder: IdleResponder::start(port_queues), cores, links, _locks: locks })
     }
 }

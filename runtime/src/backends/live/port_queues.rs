@@ -15,6 +15,7 @@ use trafspec_ir::units::Nanos;
 use super::clock::Clock;
 use super::drivers::device::{QueuePair, Receive, Transmit};
 use super::gateways::GatewayMacs;
+use super::taps::Taps;
 use crate::analyser::Arrival;
 use crate::backends::neighbour::{Message, Neighbour};
 
@@ -30,19 +31,31 @@ pub(super) struct TxPath {
     pub transmit: Box<dyn Transmit>,
     /// This is set for a trial in which the gateway's MAC must be chosen for each frame.
     pub gateway_macs: Option<GatewayMacs>,
-    /// How many requests and answers of ARP and neighbour discovery the driver has taken in this trial.
+    /// How many frames of ARP, of neighbour discovery and of the port's tap the driver has taken in this trial.
     pub neighbour_frames: u64,
     /// The answers to neighbours that wait to be sent. Only a port's first queue sends them.
     answers: Option<Receiver<Vec<u8>>>,
+    /// The frames of the port's tap that wait to be sent, likewise.
+    pub from_tap: Option<Receiver<Vec<u8>>>,
+    /// How many of those the driver would not take.
+    pub unsent_tap_frames: u64,
 }
 
 impl TxPath {
-    /// Sends an answer, if one waits. One that cannot be sent is dropped: its question will be repeated.
+    /// Sends an answer or a frame of the tap, if one waits. One that cannot be sent is dropped, as on any link.
     #[inline]
     pub fn answer(&mut self) -> bool {
         // This is called often, in a trial and outside one, even when nothing more is to be sent.
         self.transmit.flush();
-        self.answers.as_ref().and_then(|answers| answers.try_recv().ok()).map(|frame| self.send(&frame)).is_some()
+        if let Some(frame) = self.answers.as_ref().and_then(|answers| answers.try_recv().ok()) {
+            self.send(&frame);
+            return true;
+        }
+        let Some(frame) = self.from_tap.as_ref().and_then(|frames| frames.try_recv().ok()) else { return false };
+        let before = self.neighbour_frames;
+        self.send(&frame);
+        self.unsent_tap_frames += u64::from(self.neighbour_frames == before);
+        true
     }
 
     fn send(&mut self, frame: &[u8]) {
@@ -92,6 +105,7 @@ impl RxPath {
 pub(super) struct PortQueues {
     pub tx_paths: Vec<Vec<TxPath>>,
     pub rx_paths: Vec<Vec<RxPath>>,
+    pub taps: Option<Taps>,
 }
 
 impl PortQueues {
@@ -102,8 +116,15 @@ impl PortQueues {
         let is_only_queue = receives.len() == 1;
         let (sender, receiver) = sync_channel(WAITING_ANSWERS);
         let mut receiver = Some(receiver);
-        let tx_path =
-            |transmit| TxPath { port, transmit, gateway_macs: None, neighbour_frames: 0, answers: receiver.take() };
+        let tx_path = |transmit| TxPath {
+            port,
+            transmit,
+            gateway_macs: None,
+            neighbour_frames: 0,
+            answers: receiver.take(),
+            from_tap: None,
+            unsent_tap_frames: 0,
+        };
         let rx_path = |(queue, receive)| RxPath {
             port,
             queue,
@@ -125,6 +146,9 @@ impl PortQueues {
                 let port = rx_path.port;
                 let (frames, arrival) = rx_path.poll(clock);
                 (0..frames).for_each(|at| hear(port, arrival(at).bytes));
+                if let Some(taps) = &self.taps {
+                    (0..frames).for_each(|at| taps.inbox.offer(port, arrival(at).bytes));
+                }
                 while self.tx_paths[port.0][0].answer() {}
                 if frames == 0 {
                     break;

@@ -2,13 +2,15 @@
 //!
 //! So every frame of a stream meets the same window and the same histograms, on whichever queue it arrived.
 
+use std::sync::Arc;
+
 use trafspec_ir::frames::{Offered, SendLog};
 use trafspec_ir::program::Need;
 use trafspec_ir::trial::Trial;
 use trafspec_wire::signature::TrialTag;
 
 use super::mailbox::{Inbox, Outbox, mailbox};
-use crate::analyser::{Analyser, Arrival};
+use crate::analyser::{Analyser, Arrival, TapInbox};
 use crate::evidence::Recorder;
 use crate::results::{TesterReport, TrialResults};
 
@@ -89,6 +91,10 @@ impl<'a> Shard<'a> {
     pub(crate) fn record(shards: &mut [Self], recorder: Recorder) {
         shards.iter_mut().for_each(|shard| shard.owners.clear());
         shards[0].counters.recorder = Some(recorder);
+    }
+
+    pub(crate) fn pass_foreign_frames_to(shards: &mut [Self], inbox: &Arc<TapInbox>) {
+        shards.iter_mut().for_each(|shard| shard.counters.analyser.pass_foreign_frames_to(inbox.clone()));
     }
 
     /// Returns the log that must be given to each of the trial's senders.

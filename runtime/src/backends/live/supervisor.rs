@@ -20,7 +20,7 @@ pub(super) fn supervise(
     cores: &Cores,
     shared: &Shared,
     senders: &mut [Sending<'_>],
-    receivers: &mut [Receiving<'_>],
+    receivers: &mut [Receiving<'_, '_>],
     stopped: impl Fn() -> bool,
     mut check_links: impl FnMut(Nanos) -> bool,
     mut pause: impl FnMut(Duration),

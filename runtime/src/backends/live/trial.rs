@@ -1,6 +1,8 @@
 //! One live trial, from waiting for the links to the tester's report on its own work.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use trafspec_ir::frames::{SendLog, Sender};
@@ -27,7 +29,7 @@ use super::send::reply_order::ReplyOrder;
 use super::shards::Shard;
 use super::supervisor::supervise;
 use super::workers::{Receiving, Sending, Shared};
-use super::{limits, own_drops, own_reordering};
+use super::{limits, own_drops, own_reordering, taps};
 use crate::backend::{Control, Progress};
 use crate::evidence::Recorder;
 use crate::results::{Remark, Stalls, TesterReport, TrialResults};
@@ -50,10 +52,10 @@ impl Run<'_> {
     ) -> Result<TrialResults, Problem> {
         let stop = control.stop;
         let stopped = || stop.load(Relaxed);
-        let down_at_start = self.links.down_at_start(&trial, stopped)?;
+        let down_at_start = port_queues.serve_taps_during(|| self.links.down_at_start(&trial, stopped))?;
         for (at, (open, port)) in self.ports.iter_mut().zip(trial.ports.iter()).enumerate() {
             if !down_at_start.contains(&PortId(at)) {
-                open.await_link(port, stopped)?;
+                port_queues.serve_taps_during(|| open.await_link(port, stopped))?;
             }
         }
         let gateway_remarks = self.resolver.resolve(port_queues, &mut trial, &down_at_start, stop)?;
@@ -62,11 +64,17 @@ impl Run<'_> {
         let (sender_count, receiver_count) = self.cores.senders_and_receivers();
         let counts: Vec<usize> = port_queues.tx_paths.iter().map(Vec::len).collect();
         let assignment = QueueAssignment::new(&trial, &counts, sender_count, receiver_count);
-        let mut shards = Shard::for_threads(&trial, self.tag, receiver_count, &assignment.owners);
+        let mut shards =
+            port_queues.serve_taps_during(|| Shard::for_threads(&trial, self.tag, receiver_count, &assignment.owners));
+        let tap_inbox = port_queues.taps.as_ref().map(|taps| taps.inbox.clone());
+        if let Some(taps) = &port_queues.taps {
+            taps.note_trial(&trial, self.tag);
+            Shard::pass_foreign_frames_to(&mut shards, &taps.inbox);
+        }
         if let Some(limit) = control.observer.capture_limit() {
             Shard::record(&mut shards, Recorder::new(&trial, self.tag, limit));
         }
-        let pacers = self.pacers(&trial, &assignment, &Shard::send_log(&shards));
+        let pacers = port_queues.serve_taps_during(|| self.pacers(&trial, &assignment, &Shard::send_log(&shards)));
         port_queues.serve(&Clock::starting_now(), |_, _| {});
         let mut links = self.links.begin_trial(&trial, self.tolerance.lateness)?;
         let before: Vec<Status> = self.ports.iter_mut().map(OpenPort::status).collect::<Result<_, _>>()?;
@@ -74,6 +82,8 @@ impl Run<'_> {
         for tx_path in port_queues.tx_paths.iter_mut().flatten() {
             tx_path.neighbour_frames = 0;
         }
+        // What the taps lost before the trial says nothing about it.
+        port_queues.take_tap_losses(self.ports);
 
         let shared = Shared::new(trial.settle.nanos(), sender_count, receiver_count);
         let reply_orders = ReplyOrder::for_senders(&trial, &assignment.senders_in_turn(&trial, sender_count));
@@ -101,9 +111,22 @@ impl Run<'_> {
             seen_down.is_some()
         };
         let now = || shared.clock.get().map(Clock::now);
-        let action_results = control.commands.run_during(&trial, self.tolerance.lateness, stop, now, || {
-            let watch_links = |time| links.watch_for(time, || shared.clock.get());
-            supervise(self.cores, &shared, &mut senders, &mut receivers, stopped, check_links, watch_links);
+        let action_results = thread::scope(|scope| {
+            let (_acting, actions_ended) = mpsc::channel();
+            let (senders, receivers) = (&mut senders, &mut receivers);
+            control.commands.run_during(&trial, self.tolerance.lateness, stop, now, || {
+                let (senders, receivers) = (senders, receivers);
+                let watch_links = |time| links.watch_for(time, || shared.clock.get());
+                supervise(self.cores, &shared, senders, receivers, stopped, check_links, watch_links);
+                // An action may outlast the traffic, and may be waiting for what a tap carries.
+                if let Some(inbox) = &tap_inbox {
+                    let tx_paths =
+                        senders.iter_mut().flat_map(|it| &mut it.queues).map(|(path, _)| &mut **path).collect();
+                    let rx_paths =
+                        receivers.iter_mut().flat_map(|it| &mut it.rx_paths).map(|path| &mut **path).collect();
+                    scope.spawn(move || taps::serve_until(&actions_ended, inbox, tx_paths, rx_paths));
+                }
+            })
         });
         let after: Vec<Result<Status, Problem>> = self.ports.iter_mut().map(OpenPort::status).collect();
         if let Some(clock) = shared.clock.get() {
@@ -136,6 +159,7 @@ impl Run<'_> {
             stalls,
         };
         tester.remarks.extend(gateway_remarks);
+        tester.remarks.extend(port_queues.take_tap_losses(self.ports));
         for &port in &assignment.unspread {
             tester.add(Remark::OneTxQueue { name: trial.port(port).name.clone() });
         }
@@ -173,7 +197,7 @@ impl Run<'_> {
             tester.add(Remark::ClockStepped);
         }
         let offered = pacers.iter().flat_map(|(_, pacer)| pacer.sender.offered());
-        let mut results = Shard::finish(shards, offered, tester);
+        let mut results = port_queues.serve_taps_during(|| Shard::finish(shards, offered, tester));
         if own_drops::frames_are_missing(&results) && !results.tester.has_faults() {
             let serve = || port_queues.serve(&Clock::starting_now(), |_, _| {});
             own_drops::await_late_counts(self.ports, &at_end, &mut results.tester, serve, stopped);

@@ -157,10 +157,10 @@ impl Sending<'_> {
     }
 }
 
-pub(super) struct Receiving<'a> {
+pub(super) struct Receiving<'a, 'trial> {
     number: usize,
     pub rx_paths: Vec<&'a mut RxPath>,
-    pub shard: Shard<'a>,
+    pub shard: Shard<'trial>,
     /// Whether every port has the kernel's timestamps.
     may_sleep: bool,
     last_poll: Nanos,
@@ -173,8 +173,8 @@ pub(super) struct Receiving<'a> {
     frames_of_last_turn: u64,
 }
 
-impl<'a> Receiving<'a> {
-    pub fn new(number: usize, may_sleep: bool, shard: Shard<'a>) -> Self {
+impl<'trial> Receiving<'_, 'trial> {
+    pub fn new(number: usize, may_sleep: bool, shard: Shard<'trial>) -> Self {
         Self {
             number,
             rx_paths: Vec::new(),
