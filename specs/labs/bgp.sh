@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command beside a Linux router that learns its routes by BGP, and two neighbours for the tester's taps.
-# All three are BIRD 2, in private namespaces, and end with the command.
+# BIRD 2 plays all three, in private namespaces, and ends with the command.
 #
 #   specs/labs/bgp.sh trafspec run specs/bgp.traf --lab specs/labs/bgp-linux.toml
 #

@@ -1,14 +1,14 @@
 //! A port's `tap`, with the Linux kernel and BIRD as the router's neighbours.
 
+use crate::captures::replay::conversations;
 use crate::support::lab::{Lab, Run, example, on_both_drivers, on_router_ports};
-use crate::support::require;
+use crate::support::{Scratch, require};
 
 on_both_drivers!(
     tcp_passes_at_all_times_and_test_traffic_never,
     the_interface_goes_when_the_run_is_killed,
     a_sound_router_passes_the_bgp_spec,
-    a_router_that_keeps_a_withdrawn_route_fails,
-    a_router_that_never_installs_a_backup_fails,
+    one_route_that_is_kept_and_one_without_a_backup_each_fail_a_criterion,
 );
 
 /// The example router, with the tap `peer` on port b.
@@ -20,7 +20,7 @@ fn lab(driver: &str, actions: &str) -> Lab {
 
 const QUIET_PORTS: &str = "echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore\n";
 
-/// The router runs an echo server, and the kernel counts whatever else comes out of the tap.
+/// The router runs an echo server, and the kernel counts whatever else comes out of the tap: one foreign datagram.
 const ECHO: &str = r#"
 cat >echo.py <<'END'
 import socket
@@ -36,6 +36,7 @@ ip address add 198.18.1.2/24 dev peer
 ip link show dev peer >link
 nft 'table netdev t { chain c { type filter hook ingress device peer priority 0
   ether type { arp, ip6 } accept; tcp sport 7000 accept; counter; }; }'
+"$LABS/device.sh" bash -c 'echo foreign >/dev/udp/198.18.1.2/7001'
 END
 cat >talk.sh <<'END'
 sleep "$1"
@@ -61,8 +62,14 @@ fn tcp_passes_at_all_times_and_test_traffic_never(driver: &str) {
         slow = ['labs/device.sh', 'tc', 'qdisc', 'add', 'dev', 'r1', 'root', 'tbf', 'rate', '2mbit', 'burst', '2k', 'limit', '1m']
         count = ['bash', '-c', 'nft list table netdev t >strays']";
     // All of it goes to the tap's own address, and `plain` is TCP as the tap's conversations are.
-    let spec = on_router_ports(
-        "let ip = eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.2)
+    let scratch = Scratch::default();
+    let file = scratch.write("in.pcap", conversations());
+    let replay = format!(
+        "replay old {{ from = a, to = b, file = {file:?}, loops = 8, rate = 10kpps, readdress = true
+           rewrite = ipv4(src = 198.18.0.40, dst = 198.18.1.2) }}\n"
+    );
+    let spec = on_router_ports(&replay)
+        + "let ip = eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.2)
          stream signed { from = a, to = b, packet = ip / udp(src = 7, dst = 9), size = 128B, rate = 1kpps }
          stream plain like signed { packet = ip / tcp(src = inc(1024, count = 5000), dst = 80), signature = false }
          stream damaged like signed { packet = ip / udp(src = 7, dst = 10) }
@@ -70,10 +77,10 @@ fn tcp_passes_at_all_times_and_test_traffic_never(driver: &str) {
            do join
            do between
            trial sound {
-             send signed, plain, damaged for 800ms
+             send signed, plain, damaged for 500ms
              do during after 10ms
              settle 300ms
-             expect signed.received == 800 and plain.received == 800 and damaged.corrupted == 800
+             expect signed.received == 500 and plain.received == 500 and damaged.corrupted == 500
              expect plain.misdirected == 0 and plain.corrupted == 0 and plain.duplicates == 0
            }
            do slow
@@ -82,6 +89,7 @@ fn tcp_passes_at_all_times_and_test_traffic_never(driver: &str) {
              stream plain_burst like plain { rate = 10kpps }
              stream damaged_burst like damaged { rate = 10kpps }
              send burst, plain_burst, damaged_burst for 20ms
+             send old
              settle 1ms
            }
            trial next {
@@ -91,15 +99,14 @@ fn tcp_passes_at_all_times_and_test_traffic_never(driver: &str) {
              do outlast after 30ms
            }
            do count
-         }",
-    );
+         }";
     // This overwrites a part of the signature.
     let damage =
         "table ip t { chain c { type filter hook forward priority 0; udp dport 10 @th,656,32 set 0x5a5a5a5a; }; }";
     let run = lab(driver, actions).with("--nft", damage).script(&format!("{QUIET_PORTS}{ECHO}")).run(&spec).exits(0);
-    let run = run.says("link/ether 02:00:00:00:00:02").says("between during outlast").says("counter packets 0 ");
+    let run = run.says("link/ether 02:00:00:00:00:02").says("between during outlast").says("counter packets 1 ");
     let late = &run.results["tests"][0]["trials"][1]["traffic"];
-    for stream in ["burst", "plain_burst"] {
+    for stream in ["burst", "plain_burst", "old"] {
         assert!(late[stream]["lost"].as_u64().unwrap() > 0, "no frame of `{stream}` was late");
     }
 }
@@ -139,7 +146,7 @@ fn a_name_in_use_and_a_port_that_would_answer_for_the_tap_are_refused() {
 
 /// The routes are withdrawn at 0.5s, and each gets a frame every 200ms.
 fn converge(lab: Lab) -> Option<Run> {
-    let sets = "--set duration=2s --set rate=5kpps --set max_outage=800ms --set max_convergence=1s";
+    let sets = "--set duration=2s --set rate=5kpps --set max_outage=800ms --set settle_time=200ms";
     require("bird").then(|| lab.script(&format!("run {sets}")).run(&example("bgp.traf")))
 }
 
@@ -158,16 +165,13 @@ fn a_sound_router_passes_the_bgp_spec(driver: &str) {
     run.exits(0).says("pass probe.each(ipv4.dst).longest_outage <= max_outage");
 }
 
-fn a_router_that_keeps_a_withdrawn_route_fails(driver: &str) {
-    // BIRD's own routes have a higher metric, so this one of the 1,000 stays in force.
-    let lab = Lab::bgp(driver).with("--device", "ip route add 198.19.7.64/26 via 198.18.1.2");
-    let Some(run) = converge(lab) else { return };
-    assert_eq!(failed(&run.exits(1)), ["probe.at(b).last_arrival - action(withdraw).start <= max_convergence"]);
-}
-
-fn a_router_that_never_installs_a_backup_fails(driver: &str) {
+fn one_route_that_is_kept_and_one_without_a_backup_each_fail_a_criterion(driver: &str) {
     let lab = Lab::bgp(driver).with("--install", "net != 198.19.7.64/26 || gw != 198.18.2.2");
+    // BIRD's own routes have a higher metric, so this one stays in force after the withdrawal.
+    let lab = lab.with("--device", "ip route add 198.19.9.0/26 via 198.18.1.2");
     let Some(run) = converge(lab) else { return };
-    let run = run.exits(1).says("198.19.7.65");
-    assert_eq!(failed(&run), ["probe.each(ipv4.dst).longest_outage <= max_outage"]);
+    let run = run.exits(1).says("1 of 1,000 parts failed; the worst is ipv4.dst 198.19.7.65");
+    let outage = "probe.each(ipv4.dst).longest_outage <= max_outage";
+    let convergence = "probe.at(b).last_arrival - action(withdraw).start <= max_convergence";
+    assert_eq!(failed(&run), [outage, convergence]);
 }

@@ -70,7 +70,7 @@ impl Lab {
     }
 
     pub fn bgp(driver: &str) -> Self {
-        Self::with_actions("bgp", driver)
+        Self::with_actions("bgp", driver).edit("[tolerance]\nlateness = \"50ms\"\n", "")
     }
 
     pub fn vxlan(driver: &str) -> Self {
