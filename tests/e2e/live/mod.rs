@@ -17,6 +17,7 @@ mod parts;
 mod procedures;
 mod replay;
 mod selftest;
+mod taps;
 mod tester;
 mod trex;
 mod verify;

@@ -73,6 +73,10 @@ impl Lab {
         Self { device: "server", ..Self::new(driver) }
     }
 
+    pub fn bgp(driver: &str) -> Self {
+        Self::with_actions("bgp", driver).edit("[tolerance]\nlateness = \"50ms\"\n", "")
+    }
+
     pub fn vxlan(driver: &str) -> Self {
         Self { device: "vxlan", ..Self::new(driver) }
     }
