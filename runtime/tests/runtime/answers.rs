@@ -271,7 +271,7 @@ fn throughput_is_the_highest_rate_at_which_every_request_is_answered() {
 #[test]
 fn what_cannot_be_answered_is_refused_by_name() {
     let refusals = [
-        (["arp()", "arp()"], "", "could show which request"),
+        (UDP, "packet = eth() / arp()", "could show which request"),
         (["tcp(flags = [ack])", "tcp()"], "", "must be a SYN"),
         (["icmp()", "icmp()"], "", "must be an echo request"),
         (SYN, "signature = true", "has no payload"),

@@ -83,7 +83,15 @@ impl PacketPattern {
         let is_overridden = ["proto", "next_header", "offset"].iter().any(|name| ip.get(name).is_some());
         let transport = if is_overridden { None } else { layers.get(1).and_then(Layer::protocol) };
         let field = |name| bounds(&layers[1], name, layers.get(2));
+        let transport_layer = stream.packet.layers.len() - layers.len() + 1;
+        let request = stream.answer.as_ref().map(|answer| answer.request);
         let ports = match transport {
+            // The tester takes other source ports in each trial.
+            Some(Protocol::Udp)
+                if request.is_some_and(|it| it.layer == transport_layer && it.chosen_field.is_some()) =>
+            {
+                Some([0..=u16::MAX.into(), field("dst")])
+            }
             Some(Protocol::Tcp | Protocol::Udp) => Some([field("src"), field("dst")]),
             Some(Protocol::Icmp | Protocol::Icmpv6) => Some([field("type"), field("type")]),
             _ => None,
