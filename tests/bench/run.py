@@ -19,11 +19,12 @@ import pacing
 import parts
 import reflecting
 import sending
+import taps
 import tools
 from tools import Setup, Unmeasured
 
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
-DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS
+DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS | taps.ROWS
 DEFAULT_ROWS |= reflecting.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
 NEED_DPDK = {*sending.ROWS, *reflecting.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}

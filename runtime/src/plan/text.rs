@@ -92,6 +92,9 @@ impl Display for StreamPlan {
                 write!(out, ", reflected with state for {}", count(*remembered))?;
             }
         }
+        if let Some(answer) = &self.answer {
+            write!(out, ", answered by {answer}")?;
+        }
         if self.burst > 1 {
             write!(out, ", in bursts of {}", count(self.burst))?;
         }

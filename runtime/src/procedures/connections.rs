@@ -55,12 +55,12 @@ fn attempt(
     openings: &[(&Stream, Option<Time>)],
     request: TrialRequest<'_>,
 ) -> Result<Attempt, Stop> {
-    let mut answer = session.run_trial(trial, request)?;
+    let answer = session.run_trial(trial, request)?;
     // A translator that mixes up its conversations has reached its limit, so nothing above the figure is left open.
-    if let Answer::Valid { is_unclean, results, .. } = &mut answer
+    if let Answer::Valid { results, .. } = &answer
         && results.has_no_harm_but_refusals()
     {
-        *is_unclean = false;
+        return Ok(Attempt::Failed);
     }
     if let Answer::Valid { passed: false, failed_outright: false, excess_loss, .. } = answer {
         let tcp: Vec<_> = openings.iter().copied().filter(|(stream, _)| stream.tcp_flags().is_some()).collect();

@@ -1,6 +1,7 @@
 //! The live drivers judge a Linux router: what it does right, and what it is made to do wrong.
 
 mod actions;
+mod answer;
 mod broken_devices;
 #[cfg(feature = "dpdk")]
 mod cores;
@@ -17,6 +18,7 @@ mod procedures;
 mod reflect;
 mod replay;
 mod selftest;
+mod taps;
 mod tester;
 mod trex;
 mod verify;

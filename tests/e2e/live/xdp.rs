@@ -20,7 +20,7 @@ attached() { ip link show | grep -c prog/xdp || true; }
 "#;
 
 /// Root of a user namespace has every capability, and still may not load a program.
-fn may_load_bpf() -> bool {
+pub(super) fn may_load_bpf() -> bool {
     const NET_ADMIN_IPC_LOCK_SYS_ADMIN: u64 = 1 << 12 | 1 << 14 | 1 << 21;
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let held = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap();
@@ -102,6 +102,21 @@ fn the_routers_own_frames_are_heard() {
     let lab =
         beside_router("ip link set r1 mtu 1400; run --set rate=100pps --set settle_time=200ms --test path_mtu_v4");
     lab.run(&example("icmp.traf")).exits(0).says("too_big: 3 received");
+}
+
+#[test]
+fn the_routers_answers_are_matched_to_their_requests() {
+    if !may_load_bpf() {
+        return;
+    }
+    let spec = on_router_ports(
+        "let v4 = eth() / ipv4(src = 198.18.0.2, dst = 198.18.0.1)
+         stream ping { from = a, to = a, packet = v4 / icmp(type = 8), answer = icmp(), rate = 1kpps, count = 50 }
+         stream closed like ping { packet = v4 / tcp(src = 1024, dst = 81, flags = [syn]), answer = tcp() }
+         test t { send ping, closed, settle 200ms, expect all.lost == 0 }",
+    );
+    let run = beside_router("run").run(&spec).exits(1).says("closed: 50 TCP resets came back on a");
+    assert_eq!([run.count("ping", "received"), run.count("closed", "received")], [50, 0]);
 }
 
 #[test]

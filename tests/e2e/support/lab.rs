@@ -73,6 +73,14 @@ impl Lab {
         Self::with_actions("nat44", driver)
     }
 
+    pub fn server(driver: &str) -> Self {
+        Self { device: "server", ..Self::new(driver) }
+    }
+
+    pub fn bgp(driver: &str) -> Self {
+        Self::with_actions("bgp", driver).edit("[tolerance]\nlateness = \"50ms\"\n", "")
+    }
+
     pub fn vxlan(driver: &str) -> Self {
         Self { device: "vxlan", ..Self::new(driver) }
     }

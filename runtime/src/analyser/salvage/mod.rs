@@ -7,7 +7,7 @@
 pub(super) mod fragments;
 mod messages;
 pub(super) mod packet;
-mod pattern;
+pub(super) mod pattern;
 mod suspects;
 mod tunnel;
 
@@ -80,6 +80,11 @@ impl Analyser<'_> {
     /// The fragments of one frame count once: when the last of them arrives, or when it is clear that it will not.
     #[inline(never)]
     pub(crate) fn salvage(&mut self, arrival: Arrival<'_>) -> bool {
+        if self.answers.is_some()
+            && let Some(is_ours) = self.take_non_answer(arrival)
+        {
+            return is_ours;
+        }
         self.salvage_frame(arrival, false)
     }
 
@@ -176,6 +181,9 @@ impl Analyser<'_> {
     fn salvage_by_headers(&mut self, arrival: Arrival<'_>, was_fragmented: bool) -> bool {
         let frame = UnknownFrame::read(arrival, was_fragmented);
         let Suspects { evidence, streams } = self.suspects(arrival, &frame);
+        if evidence <= Evidence::Weak && self.offer_to_tap(arrival, &frame) {
+            return false;
+        }
         if evidence != Evidence::Certain {
             self.note_foreign(arrival, &frame);
         }

@@ -10,7 +10,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_wire::signature::TrialTag;
 
 use super::mailbox::{Inbox, Outbox, mailbox};
-use crate::analyser::{Analyser, Arrival};
+use crate::analyser::{Analyser, Arrival, TapInbox};
 use crate::evidence::Recorder;
 use crate::reflection::Conversations;
 use crate::results::{TesterReport, TrialResults};
@@ -104,6 +104,10 @@ impl<'a> Shard<'a> {
     /// Hands frames to their owners, and returns whether none is left here. Never waits.
     pub(crate) fn hand_over_all(&mut self) -> bool {
         self.outboxes.iter_mut().all(|outbox| outbox.post() && outbox.is_empty())
+    }
+
+    pub(crate) fn pass_foreign_frames_to(shards: &mut [Self], inbox: &Arc<TapInbox>) {
+        shards.iter_mut().for_each(|shard| shard.counters.analyser.pass_foreign_frames_to(inbox.clone()));
     }
 
     /// Returns the log that must be given to each of the trial's senders.
