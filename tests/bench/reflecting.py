@@ -14,7 +14,9 @@ LEAST_SHARE = 0.6
 MOST_BYTES_EACH = 32
 # Growth below this is the allocator's noise.
 MOST_GROWTH_MIB = 1
-PATIENT = 'rate = "0%", lateness = "3000s"'
+# A flow keeps state for 65,536 conversations beyond those that are open, so a smaller run takes less.
+FEWEST = 100_000
+PATIENT = 'rate = "0%", lateness = "60s"'
 
 
 def frame_rate(setup: Setup, reflects: int) -> float:
@@ -35,13 +37,13 @@ class Speed:
 
 
 def peak_bytes(setup: Setup, conversations: int, are_all_open: bool) -> int:
-    """The peak resident size of a run in which so many conversations complete. The sender takes as long as it needs."""
+    """The peak resident size of a run in which so many conversations complete. The sender may be a minute late."""
     report = setup.scratch / "memory"
     wrapper: Command = ["/usr/bin/time", "--format=%M", "--output", report]
     values = {"conversations": str(conversations)}
     if are_all_open:
         values["hold"] = f"{conversations * 1_000_000 // OFFERED_CPS + 1000}us"
-    trial, _ = run_trial(setup, SPEC, dpdk.lab([RING], [setup.cpu], PATIENT), values, wrapper, limit=3600)
+    trial, _ = run_trial(setup, SPEC, dpdk.lab([RING], [setup.cpu], PATIENT), values, wrapper)
     if (completed := trial["traffic"]["web"]["completed"]) != conversations:
         raise Unmeasured(f"{completed} conversations completed, not {conversations}")
     return int(report.read_text()) * 1024
@@ -49,8 +51,8 @@ def peak_bytes(setup: Setup, conversations: int, are_all_open: bool) -> int:
 
 class Memory:
     def measure(self, setup: Setup, runs: int) -> Outcome:
-        many = 2 * setup.frames
-        few = max(many // 10, 1)
+        many = max(2 * setup.frames, 2 * FEWEST)
+        few = max(many // 10, FEWEST)
         each = (peak_bytes(setup, many, True) - peak_bytes(setup, few, True)) / (many - few)
         growth = (peak_bytes(setup, many, False) - peak_bytes(setup, few, False)) / 2**20
         return Outcome(
