@@ -1,15 +1,16 @@
 //! Counts the frames that match a `listen`, among those that are no stream's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use trafspec_ir::matching::{FieldReader, PatternMatcher};
 use trafspec_ir::trial::Trial;
+use trafspec_ir::units::Nanos;
 use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, dissect};
 
 use super::salvage::packet::UnknownFrame;
 use super::{Analyser, Arrival};
-use crate::results::{Heard, HeardFrames, ListenResults};
+use crate::results::{Heard, HeardFrames, ListenResults, time_within};
 
 /// One analyser keeps this many values for `distinct`, counting each field of each. They take about 100MB.
 const MOST_VALUES: usize = 1 << 20;
@@ -33,6 +34,8 @@ pub(crate) enum Standing {
 pub(crate) struct Listeners {
     listeners: Vec<Listener>,
     values_kept: usize,
+    /// Each is the start and the end of a time in which traffic is sent. They are in order, and do not overlap.
+    sending: Vec<(Nanos, Nanos)>,
 }
 
 struct Listener {
@@ -58,7 +61,17 @@ impl Listeners {
             return None;
         }
         let start = trial.streams.iter().map(|stream| stream.start).min().unwrap_or_default();
-        let window = trial.end() - start;
+        let span = trial.end() - start;
+        let mut windows: Vec<_> = trial.streams.iter().map(|stream| (stream.start, stream.end())).collect();
+        windows.sort_unstable();
+        let mut sending: Vec<(Nanos, Nanos)> = Vec::new();
+        for (start, end) in &windows {
+            match sending.last_mut() {
+                Some((_, last_end)) if start.nanos() <= *last_end => *last_end = end.nanos().max(*last_end),
+                _ => sending.push((start.nanos(), end.nanos())),
+            }
+        }
+        let window = time_within(windows);
         let mut listeners = Vec::new();
         let mut patterns = BTreeMap::new();
         for (listen, query) in &trial.listens {
@@ -69,10 +82,10 @@ impl Listeners {
                 pattern: pattern.clone(),
                 arrived: query.arrived.iter().map(PatternMatcher::new).collect(),
                 fields: query.distinct.iter().filter_map(FieldReader::new).collect(),
-                results: ListenResults { query: query.clone(), by_port, window },
+                results: ListenResults { query: query.clone(), by_port, window, span },
             });
         }
-        Some(Box::new(Self { listeners, values_kept: 0 }))
+        Some(Box::new(Self { listeners, values_kept: 0, sending }))
     }
 
     pub(crate) fn is_wanted(&self, arrival: Arrival<'_>) -> bool {
@@ -91,17 +104,27 @@ impl Listeners {
         // A virtual link does not pad a short frame, as a cable would.
         let bytes = ((arrival.bytes.len() + FCS_LEN) as u64).max(MIN_FRAME as u64);
         let frame = HeardFrames { frames: 1, bytes, times: Some((arrival.time, arrival.time)) };
+        let next_to_end = self.sending.get(self.sending.partition_point(|&(_, end)| end < arrival.time));
+        let is_during_traffic = next_to_end.is_some_and(|&(start, _)| start <= arrival.time);
         for Listener { fields, results, .. } in self.listeners.iter_mut().filter(|listener| listener.wants(arrival)) {
             let Some(heard) = results.by_port.get_mut(&arrival.port) else { continue };
             match standing {
-                Standing::Damaged => heard.damaged.add(&frame),
+                Standing::Damaged => {
+                    heard.damaged.add(&frame);
+                    heard.has_more_values |=
+                        !keep_value(fields, arrival.bytes, &mut heard.damaged_values, &mut self.values_kept);
+                }
                 Standing::InDoubt(why) => {
                     heard.in_doubt.add(&frame);
                     heard.doubt.get_or_insert(why);
                 }
                 Standing::Foreign => {
                     heard.received.add(&frame);
-                    note_values(fields, arrival.bytes, heard, &mut self.values_kept);
+                    if is_during_traffic {
+                        heard.during_traffic.add(&frame);
+                    }
+                    heard.has_more_values |=
+                        !keep_value(fields, arrival.bytes, &mut heard.values, &mut self.values_kept);
                 }
             }
         }
@@ -129,18 +152,20 @@ impl Listener {
     }
 }
 
-/// A frame that lacks one of the fields has no value.
-fn note_values(fields: &[FieldReader], frame: &[u8], heard: &mut Heard, values_kept: &mut usize) {
-    let Some(values) = fields.iter().map(|field| field.read(frame)).collect::<Option<Box<[u128]>>>() else { return };
-    if values.is_empty() || heard.values.contains(&values) {
-        return;
+/// Returns false if there is no room for the frame's value. A frame that lacks one of the fields has none.
+fn keep_value(fields: &[FieldReader], frame: &[u8], known: &mut HashSet<Box<[u128]>>, values_kept: &mut usize) -> bool {
+    let Some(values) = fields.iter().map(|field| field.read(frame)).collect::<Option<Box<[u128]>>>() else {
+        return true;
+    };
+    if values.is_empty() || known.contains(&values) {
+        return true;
     }
-    if *values_kept < MOST_VALUES {
-        *values_kept += values.len();
-        heard.values.insert(values);
-    } else {
-        heard.has_more_values = true;
+    if *values_kept >= MOST_VALUES {
+        return false;
     }
+    *values_kept += values.len();
+    known.insert(values);
+    true
 }
 
 impl Analyser<'_> {

@@ -102,6 +102,11 @@ impl Estimate {
     pub fn apply(operator: Operator, operands: &[Self]) -> Result<Self, ArithmeticError> {
         let measured = calculate(operator, operands.iter().map(|operand| operand.measured));
         let mut estimate = Self::exact(measured.map_err(ArithmeticError::Undefined)?);
+        estimate.is_empty_baseline = match operator {
+            Operator::Min => operands.iter().any(|operand| operand.is_empty_baseline),
+            Operator::Add | Operator::Max => operands.iter().all(|operand| operand.is_empty_baseline),
+            _ => false,
+        };
 
         if let Some(limits) = operands.iter().find_map(|operand| operand.limits.as_ref()) {
             let Some([least, most]) = range(operator, operands) else {

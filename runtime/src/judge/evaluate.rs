@@ -158,20 +158,13 @@ impl<'a> Evaluator<'a> {
     /// `a.received / b.received >= 90%`, and so fails as that does.
     fn check_baselines(self, expr: &'a Expr) -> Result<(), Undecided> {
         let Expr::Apply(operator, operands) = expr else { return Ok(()) };
-        let results = expr.results();
         let is_scaled = match (operator, &operands[..]) {
             (Operator::Multiply, _) => operands.iter().any(|operand| matches!(operand, Expr::Value(_))),
             (Operator::Divide, [_, divisor]) => matches!(divisor, Expr::Value(_)),
             _ => false,
         };
-        let is_empty = |result: &&'a ResultRef| matches!(self.observations.get(result), Observation::Known(estimate) if estimate.is_empty_baseline);
-        if is_scaled
-            && let Some(&baseline) = results.first()
-            && results.iter().all(is_empty)
-        {
-            if let Observation::Known(estimate) = self.observations.get(baseline)
-                && let Some(limits) = &estimate.limits
-            {
+        if is_scaled && let Some((baseline, estimate)) = self.empty_baseline(expr) {
+            if let Some(limits) = &estimate.limits {
                 return Err(Undecided::invalid(limits.why.clone()));
             }
             return Err(Undecided::fail(format!(
@@ -180,6 +173,27 @@ impl<'a> Evaluator<'a> {
             )));
         }
         operands.iter().try_for_each(|operand| self.check_baselines(operand))
+    }
+
+    /// Finds a result of which nothing arrived, if the value of this comes down to that.
+    fn empty_baseline(self, expr: &'a Expr) -> Option<(&'a ResultRef, &'a Estimate)> {
+        let if_empty = |result: &'a ResultRef| match self.observation(result) {
+            Observation::Known(estimate) if estimate.is_empty_baseline => Some((result, &**estimate)),
+            _ => None,
+        };
+        if let Some(function) = self.reduced.iter().find(|function| std::ptr::eq(function.expr, expr))
+            && let Ok(Evaluated::Number(estimate)) = &function.values[0]
+            && estimate.is_empty_baseline
+        {
+            return Some((expr.results().into_iter().next()?, &**estimate));
+        }
+        match expr {
+            Expr::Apply(Operator::Multiply | Operator::Min, operands) => {
+                operands.iter().find_map(|operand| self.empty_baseline(operand))
+            }
+            Expr::Apply(Operator::Divide, operands) => self.empty_baseline(operands.first()?),
+            _ => expr.results().into_iter().map(if_empty).collect::<Option<Vec<_>>>()?.into_iter().next(),
+        }
     }
 
     fn result(self, result: &'a ResultRef) -> Result<Evaluated, Undecided> {

@@ -1,14 +1,17 @@
 //! Reads the results of a `listen`, with how far the frames in doubt and those unseen could move them.
 
 use trafspec_ir::program::{ListenQuery, Metric, PortId, ResultRef};
-use trafspec_ir::units::{Exact, Nanos, Quantity};
+use trafspec_ir::units::{Exact, Quantity};
 
 use super::estimate::{Estimate, Strays};
 use super::observations::Observation;
+use super::part_observations::{allow_for_tester_delay, strays};
 use crate::procedures::UNBOUNDED;
 use crate::results::{Heard, ListenResults, TrialResults};
 
 const MORE_VALUES: &str = "more different values came than are kept; narrow the `match`, or send for less long";
+const BETWEEN_SENDS: &str = "frames may have come while nothing was sent, so the rate depends on whether that time counts; \
+                             send without pauses, lower `settle`, or set a limit on `received`";
 const POLLED: &str = "the port is polled, so a frame may have come a little before the time that it was given";
 
 pub(super) fn observe_listen(result: &ResultRef, results: &TrialResults) -> Observation {
@@ -24,8 +27,8 @@ pub(super) fn observe_listen(result: &ResultRef, results: &TrialResults) -> Obse
     let unseen = results.why_arrivals_may_be_unseen(&ports);
     let unseen = unseen.as_deref();
     match result.metric {
-        Metric::FirstArrival => observe_time(true, &heard, unseen, results.tester.longest_poll_gap),
-        Metric::LastArrival => observe_time(false, &heard, unseen, results.tester.longest_poll_gap),
+        Metric::FirstArrival => observe_time(true, &heard, unseen, results),
+        Metric::LastArrival => observe_time(false, &heard, unseen, results),
         Metric::Distinct => observe_distinct(&heard, unseen),
         metric => observe_amount(metric, listen, &heard, unseen),
     }
@@ -38,23 +41,31 @@ fn observe_amount(metric: Metric, listen: &ListenResults, heard: &Heard, unseen:
         return Observation::Unmeasured("the trial's traffic took no time".to_owned());
     };
     let mut estimate = at_least(measured, in_doubt.value, heard, unseen);
-    if heard.damaged.frames > 0 {
-        let if_counted = Quantity { value: measured.value + damaged.value, ..measured };
-        estimate.strays = Some(Strays {
-            if_counted,
-            if_nothing_arrived: Quantity { value: Exact::ZERO, ..measured },
-            range: [measured, if_counted],
-            forbids_extras: true,
-            is_loss: false,
-            why: format!("{} more frames matched, which were cut or had a wrong checksum", heard.damaged.frames),
-        });
+    estimate.strays = damaged_strays(measured, measured.value + damaged.value, heard);
+    // Frames such as hellos also come while nothing is sent, and must not make up a rate that the device never had.
+    if metric != Metric::Received {
+        let least = match heard.untimed {
+            None => listen.amount(metric, &heard.during_traffic).map_or(Exact::ZERO, |rate| rate.value),
+            Some(_) => measured.value * (listen.window.0 / listen.span.0),
+        };
+        if least < measured.value {
+            estimate.widen(least, measured.value, BETWEEN_SENDS);
+        }
     }
     Observation::Known(Box::new(estimate))
 }
 
+/// What a result would be if the damaged frames counted too, if that differs.
+fn damaged_strays(measured: Quantity, if_counted: Exact, heard: &Heard) -> Option<Strays> {
+    let why = format!("{} more frames matched, which were cut or had a wrong checksum", heard.damaged.frames);
+    strays(measured, if_counted, Some(why))
+}
+
 fn observe_distinct(heard: &Heard, unseen: Option<&str>) -> Observation {
     let unseen = unseen.or(heard.has_more_values.then_some(MORE_VALUES));
-    let estimate = at_least(Quantity::number(heard.values.len()), heard.in_doubt.frames.into(), heard, unseen);
+    let measured = Quantity::number(heard.values.len());
+    let mut estimate = at_least(measured, heard.in_doubt.frames.into(), heard, unseen);
+    estimate.strays = damaged_strays(measured, heard.values.union(&heard.damaged_values).count().into(), heard);
     Observation::Known(Box::new(estimate))
 }
 
@@ -71,8 +82,8 @@ fn at_least(measured: Quantity, in_doubt: Exact, heard: &Heard, unseen: Option<&
     estimate
 }
 
-/// The first arrival, or else the last. `poll_gap` is set if the frames had no timestamps.
-fn observe_time(is_first: bool, heard: &Heard, unseen: Option<&str>, poll_gap: Option<Nanos>) -> Observation {
+/// The first arrival, or else the last.
+fn observe_time(is_first: bool, heard: &Heard, unseen: Option<&str>, results: &TrialResults) -> Observation {
     if let Some(why) = heard.untimed {
         return Observation::Unmeasured(why.to_owned());
     }
@@ -93,7 +104,12 @@ fn observe_time(is_first: bool, heard: &Heard, unseen: Option<&str>, poll_gap: O
     if let (Some(why), Some((earliest, latest))) = (heard.doubt, heard.in_doubt.times) {
         reach(earliest.time().0, latest.time().0, why);
     }
-    if let Some(gap) = poll_gap {
+    if let Some((earliest, latest)) = heard.damaged.times {
+        let if_counted = if is_first { first.min(earliest) } else { last.max(latest) };
+        estimate.strays = damaged_strays(estimate.measured, if_counted.time().0, heard);
+    }
+    allow_for_tester_delay(&mut estimate, None, results);
+    if let Some(gap) = results.tester.longest_poll_gap {
         estimate.widen((estimate.least().value - gap.time().0).max(Exact::ZERO), time.0, POLLED);
     }
     Observation::Known(Box::new(estimate))

@@ -9,7 +9,7 @@ use super::TestOutcome;
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
-use super::part_observations::{UNPLACED, allow_for_part};
+use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
 use crate::results::{MissingEvidence, Reading, Summary, TrialResults, port_asked_about};
@@ -123,6 +123,8 @@ impl<'a> Observations<'a> {
         }
         let mut estimate = Estimate::exact(Quantity::new(0, result.metric.unit()));
         estimate.is_of_no_arrivals = !parts.has_arrivals(port);
+        estimate.is_empty_baseline =
+            estimate.is_of_no_arrivals && result.metric.counts_arrivals() && parts.is_due(port);
         Observation::Known(Box::new(estimate))
     }
 
@@ -222,7 +224,11 @@ impl<'a> Observations<'a> {
         if unplaced > 0 {
             possible_strays.get_or_insert((0, UNPLACED)).0 += unplaced;
         }
-        estimate.possible_strays = possible_strays_of(result, measured, summary, possible_strays);
+        let mut with_unheard = possible_strays;
+        if summary.unheard() > 0 {
+            with_unheard.get_or_insert((0, UNHEARD)).0 += summary.unheard();
+        }
+        estimate.possible_strays = possible_strays_of(result, measured, summary, with_unheard);
         if let Some(([least, most], why)) = results.limits(result, measured, summary) {
             estimate.widen(least.value, most.value, why);
         }

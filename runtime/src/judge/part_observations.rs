@@ -5,10 +5,13 @@ use trafspec_ir::units::{Exact, Nanos, Quantity};
 
 use super::estimate::{Estimate, Strays, in_order};
 use crate::procedures::UNBOUNDED;
-use crate::results::{ENDLESS, PartFigures, Summary, TrialResults};
+use crate::results::{ENDLESS, PartFigures, Summary, TrialResults, port_asked_about};
 
 pub(super) const UNPLACED: &str =
     "damaged or misdirected frames arrived whose part cannot be told; ask about the whole stream";
+
+pub(super) const UNHEARD: &str = "frames were lost while a link that they needed was down, so the device may not have \
+                                  dropped them; ask with `.during` about a time when the link was up";
 
 /// Adds the limits and the strays that only a part's results have. `in_doubt` is as `possible_strays` gives it.
 pub(super) fn allow_for_part(
@@ -20,31 +23,58 @@ pub(super) fn allow_for_part(
 ) {
     let Some(part) = summary.part() else { return };
     let measured = estimate.measured;
+    let port = port_asked_about(&result.subject, result.at);
     let [maybe_corrupted, maybe_misdirected] = part.unplaced.map(Exact::from);
     match result.metric {
         Metric::LongestOutage => allow_for_sampling(estimate, part, results.tester.max_lateness),
         Metric::FirstArrival | Metric::LastArrival => {
-            allow_for_tester_delay(estimate, part, results);
+            allow_for_tester_delay(estimate, part.first_due, results);
             let is_first = result.metric == Metric::FirstArrival;
-            if let Some([first, last]) = part.stray_times {
-                let time =
-                    if is_first { measured.value.min(first.time().0) } else { measured.value.max(last.time().0) };
-                estimate.strays = strays(measured, time, summary.why_strays_matter());
+            let with_times = |[first, last]: [Nanos; 2]| {
+                if is_first { measured.value.min(first.time().0) } else { measured.value.max(last.time().0) }
+            };
+            if let Some(times) = part.stray_times {
+                estimate.strays = strays(measured, with_times(times), summary.why_strays_matter());
             }
-            let why = if part.has_untimed_strays { Some(UNTIMED) } else { in_doubt.map(|(_, why)| why) };
+            // A dead port's own margin is left out, or nothing could be asked of when traffic left a failed path.
+            let unseen = results.margins.iter().find(|margin| margin.hides_strays(port)).map(|margin| &*margin.why);
+            let why = if part.untimed_strays > 0 { Some(UNTIMED) } else { in_doubt.map(|(_, why)| why).or(unseen) };
             let any_time = if is_first { part.first_due.unwrap_or_default().time().0 } else { UNBOUNDED };
-            estimate.possible_strays = strays(measured, any_time, why.map(str::to_owned));
+            estimate.possible_strays = match (why, part.unheard_times) {
+                (None, Some(times)) => strays(measured, with_times(times), Some(UNHEARD.to_owned())),
+                _ => strays(measured, any_time, why.map(str::to_owned)),
+            };
         }
         Metric::Ports => {
             let reached = Exact::from(part.ports_reached.len());
             estimate.strays = strays(measured, reached, summary.why_strays_matter());
-            if let Some((frames, why)) = in_doubt {
-                estimate.possible_strays = strays(measured, reached + frames.into(), Some(why.to_owned()));
+            let mut most = reached + in_doubt.map_or(0, |(frames, _)| frames).into();
+            let mut why = in_doubt.map(|(_, why)| why);
+            for margin in results.all_margins().filter(|margin| margin.hides_strays(port)) {
+                match margin.port.or(port) {
+                    Some(hidden) if part.ports_reached.contains(&hidden) => continue,
+                    Some(_) => most = most + Exact::ONE,
+                    None => most = most + margin.above,
+                }
+                why.get_or_insert(&margin.why);
             }
+            estimate.possible_strays = strays(measured, most, why.map(str::to_owned));
         }
-        Metric::Distinct if part.has_more_distinct => {
-            let why = "more values arrived than the tester remembers, which is 4,194,304 for a stream on a port";
-            estimate.widen(measured.value, UNBOUNDED, why);
+        Metric::Distinct => {
+            if part.has_more_distinct {
+                let why = "more values arrived than the tester remembers, which is 4,194,304 for a stream on a port";
+                estimate.widen(measured.value, UNBOUNDED, why);
+            }
+            let with_strays = Exact::from(part.distinct_with_strays);
+            estimate.strays = strays(measured, with_strays, summary.why_strays_matter());
+            // Each frame that was not read may have had a value of its own.
+            let mut unread: Vec<(Exact, &str)> = Vec::new();
+            unread.extend((part.untimed_strays > 0).then_some((part.untimed_strays.into(), UNREAD)));
+            unread.extend(in_doubt.map(|(frames, why)| (frames.into(), why)));
+            let unseen = results.all_margins().filter(|margin| margin.hides_strays(port));
+            unread.extend(unseen.map(|margin| (margin.above, &*margin.why)));
+            let most = with_strays + unread.iter().map(|&(frames, _)| frames).sum::<Exact>();
+            estimate.possible_strays = strays(measured, most, unread.first().map(|&(_, why)| why.to_owned()));
         }
         Metric::Corrupted | Metric::Fragmented if maybe_corrupted.is_positive() => {
             estimate.widen(measured.value, estimate.most().value + maybe_corrupted, UNPLACED);
@@ -56,11 +86,13 @@ pub(super) fn allow_for_part(
     }
 }
 
+const UNREAD: &str =
+    "damaged or misdirected frames arrived too, whose fields or part are not known; look at them with `--capture`";
 const UNTIMED: &str =
     "damaged or misdirected frames arrived too, whose time or part is not known; look at them with `--capture`";
 
 /// Returns what a result would be if the frames that arrived and were not received counted too, if that differs.
-fn strays(measured: Quantity, if_counted: Exact, why: Option<String>) -> Option<Strays> {
+pub(super) fn strays(measured: Quantity, if_counted: Exact, why: Option<String>) -> Option<Strays> {
     if if_counted == measured.value {
         return None;
     }
@@ -84,6 +116,13 @@ fn allow_for_sampling(estimate: &mut Estimate, part: &PartFigures, lateness: Nan
         estimate.widen(ENDLESS[0], ENDLESS[1], "the outage never ended, so it has no length to compare");
         return;
     }
+    if part.is_outage_end_unseen || part.surest_outage < part.longest_outage {
+        let why = "the outage took the last frames of a step or of a `.during`, and it is not known closely enough \
+                   when it ended; ask about the whole flow or a longer time, or send a stream too";
+        let least = part.surest_outage.0.saturating_sub(part.longest_interval.0 + lateness.0);
+        let most = if part.is_outage_end_unseen { UNBOUNDED } else { estimate.measured.value };
+        estimate.widen(Nanos(least).time().0, most, why);
+    }
     let interval = part.longest_interval.time();
     let mut why = format!("its frames are {interval} apart");
     if lateness > Nanos(0) {
@@ -97,11 +136,12 @@ fn allow_for_sampling(estimate: &mut Estimate, part: &PartFigures, lateness: Nan
 }
 
 /// A frame that left late, or whose arrival the tester noticed late, seems to have arrived later than it would have.
-fn allow_for_tester_delay(estimate: &mut Estimate, part: &PartFigures, results: &TrialResults) {
+/// None can have arrived before `first_due`.
+pub(super) fn allow_for_tester_delay(estimate: &mut Estimate, first_due: Option<Nanos>, results: &TrialResults) {
     let delay = Nanos(results.tester.max_lateness.0 + results.tester.stalls.longest.0).time();
     if delay.0.is_positive() {
         let measured = estimate.measured.value;
-        let earliest = (measured - delay.0).max(part.first_due.unwrap_or_default().time().0);
+        let earliest = (measured - delay.0).max(first_due.unwrap_or_default().time().0);
         let why = format!("the tester itself held frames up by as much as {delay}, which is too much for this bound");
         estimate.widen(earliest, measured, &why);
     }

@@ -1,13 +1,15 @@
 //! What happened beside a trial's traffic: the actions that ran, and the links that changed.
 
-use trafspec_ir::program::{Metric, PortId};
+use trafspec_ir::program::{Destination, Metric, PortId, Statistic};
 use trafspec_ir::trial::Trial;
-use trafspec_ir::units::Time;
+use trafspec_ir::units::{Exact, Time};
 
-use super::{Margin, TrialResults};
+use super::{Margin, StreamResults, TrialResults};
 
 /// This stands for a count that has no bound.
 const ANY_NUMBER: u64 = 1 << 48;
+/// This stands for a time after the end of any trial.
+const NEVER: Time = Time(Exact::whole(1 << 40));
 
 /// Every time is on the trial's clock.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +20,8 @@ pub struct Events {
     pub links: Vec<LinkHistory>,
     /// Why frames may have gone unseen, if a link was down.
     pub(crate) blind_spot: Option<String>,
+    /// These allow for the strays and copies that went unseen then.
+    pub(crate) margins: Vec<Margin>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +76,56 @@ impl Events {
     pub(crate) fn may_have_been_down(&self, port: PortId) -> bool {
         self.link(port).is_none_or(LinkHistory::was_down)
     }
+
+    /// Returns the start and the end of each time in which such a port may have been down.
+    fn times_down(&self, port: PortId) -> Vec<(Time, Time)> {
+        let Some(link) = self.link(port) else { return vec![(Time::ZERO, NEVER)] };
+        let mut times = Vec::new();
+        let mut down_since = (!link.up_at_start).then_some(Time::ZERO);
+        for change in &link.changes {
+            if !change.up {
+                down_since.get_or_insert(change.earliest);
+            } else if let Some(since) = down_since.take() {
+                times.push((since, change.latest));
+            }
+        }
+        times.extend(down_since.map(|since| (since, NEVER)));
+        times
+    }
+}
+
+impl StreamResults {
+    /// Returns how many lost frames a dead link may have hidden, on `port` if there is one. `sent` frames were sent
+    /// within `window`, and `received` has how many of them each port got.
+    pub(super) fn unheard(
+        &self,
+        sent: u64,
+        received: impl Iterator<Item = (PortId, u64)>,
+        port: Option<PortId>,
+        (start, end): (Time, Time),
+    ) -> u64 {
+        if self.dead_times.is_empty() {
+            return 0;
+        }
+        let was_dead =
+            |to: PortId| self.dead_times.iter().any(|&(dead, from, until)| dead == to && from < end && start < until);
+        let mut dead = self.to.ports().iter().copied().filter(|&to| port.is_none_or(|port| port == to) && was_dead(to));
+        let received: Vec<(PortId, u64)> = received.collect();
+        if matches!(self.to, Destination::Any(_)) {
+            let lost = sent.saturating_sub(received.iter().map(|&(_, frames)| frames).sum());
+            return dead.next().map_or(0, |_| lost);
+        }
+        let received_on = |to: PortId| received.iter().find(|(port, _)| *port == to).map_or(0, |&(_, frames)| frames);
+        dead.map(|to| sent.saturating_sub(received_on(to))).sum()
+    }
+
+    /// Notes that a destination's link was down. Frames that were already on their way then are missed too.
+    fn note_dead_destination(&mut self, port: PortId, times: &[(Time, Time)]) {
+        let tallies = self.classes.iter().flat_map(|class| &class.arrivals);
+        let latency =
+            tallies.filter_map(|(_, tally)| tally.latency.statistic(Statistic::Max)).max().unwrap_or_default();
+        self.dead_times.extend(times.iter().map(|&(from, until)| (port, from - latency, until)));
+    }
 }
 
 impl TrialResults {
@@ -93,7 +147,19 @@ impl TrialResults {
             if trial.streams_from(port).next().is_some() {
                 margin.port = None;
             }
-            self.margins.push(margin);
+            self.events.margins.push(margin);
+
+            let times = self.events.times_down(port);
+            for (stream, results) in trial.streams.iter().zip(&mut self.streams) {
+                if stream.from == port {
+                    for &to in stream.to.ports() {
+                        results.dead_times.extend(times.iter().map(|&(from, until)| (to, from, until)));
+                    }
+                }
+                if stream.to.ports().contains(&port) {
+                    results.note_dead_destination(port, &times);
+                }
+            }
         }
     }
 }

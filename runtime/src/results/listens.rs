@@ -32,6 +32,8 @@ impl HeardFrames {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Heard {
     pub received: HeardFrames,
+    /// These received frames came while traffic was being sent, and not in a pause or while the trial settled.
+    pub during_traffic: HeardFrames,
     /// These are cut or have a wrong checksum, so no host would take them.
     pub damaged: HeardFrames,
     /// These may or may not be what the `listen` is for, and the first of them gives the reason.
@@ -39,6 +41,8 @@ pub(crate) struct Heard {
     pub doubt: Option<&'static str>,
     /// The different values of the query's fields, among the received frames.
     pub values: HashSet<Box<[u128]>>,
+    /// The same among the damaged frames.
+    pub damaged_values: HashSet<Box<[u128]>>,
     /// More values came than are kept.
     pub has_more_values: bool,
     /// Why the times of arrival are not known, if they are not.
@@ -50,6 +54,8 @@ pub(crate) struct Heard {
 impl Heard {
     pub fn add(&mut self, other: &Self) {
         self.received.add(&other.received);
+        self.during_traffic.add(&other.during_traffic);
+        self.damaged_values.extend(other.damaged_values.iter().cloned());
         self.damaged.add(&other.damaged);
         self.in_doubt.add(&other.in_doubt);
         self.doubt = self.doubt.or(other.doubt);
@@ -65,8 +71,10 @@ pub(crate) struct ListenResults {
     pub query: ListenQuery,
     /// There is an entry for each port that it listens on.
     pub by_port: BTreeMap<PortId, Heard>,
-    /// Rates are over this time, from the trial's first frame to the end of its traffic.
+    /// Rates are over this time, in which any traffic is sent.
     pub window: Time,
+    /// This is the time from the trial's first frame to the end of its traffic, with the pauses.
+    pub span: Time,
 }
 
 impl ListenResults {
@@ -100,7 +108,7 @@ impl TrialResults {
         if let Some(why) = self.provided.why_unmeasured(Metric::Misdirected) {
             return Some(why);
         }
-        let mut margins = self.margins.iter().filter(|margin| (margin.metrics)(Metric::Misdirected));
+        let mut margins = self.all_margins().filter(|margin| (margin.metrics)(Metric::Misdirected));
         let margin = margins.find(|margin| margin.port.is_none_or(|port| ports.contains(&port)))?;
         Some(margin.why.clone())
     }

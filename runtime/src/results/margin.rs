@@ -25,6 +25,12 @@ impl Margin {
         Self { metrics, port: Some(port), below: Exact::ZERO, above: frames.into(), why }
     }
 
+    /// Whether frames may have arrived unseen, on `port` if there is one.
+    pub fn hides_strays(&self, port: Option<PortId>) -> bool {
+        let is_there = self.port.zip(port).is_none_or(|(one, other)| one == other);
+        is_there && (self.metrics)(Metric::Misdirected) && self.above.is_positive()
+    }
+
     /// So many frames that were not recognised, on any port, may have gone astray.
     pub fn more_misdirected(frames: u64, why: &str) -> Self {
         Self { port: None, ..Self::more(|metric| metric == Metric::Misdirected, PortId(0), frames, why.to_owned()) }
@@ -32,6 +38,11 @@ impl Margin {
 }
 
 impl TrialResults {
+    /// Those of the back end, and those of the links that were down.
+    pub(crate) fn all_margins(&self) -> impl Iterator<Item = &Margin> {
+        self.margins.iter().chain(&self.events.margins)
+    }
+
     /// The least and the most that a result may be, and why it is not exact. It was read from `summary`.
     pub(crate) fn limits(
         &self,
@@ -43,7 +54,7 @@ impl TrialResults {
             return Some(([least, measured], STALLED));
         }
         let port = port_asked_about(&result.subject, result.at);
-        let margins = self.margins.iter().filter(|margin| {
+        let margins = self.all_margins().filter(|margin| {
             (margin.metrics)(result.metric) && margin.port.zip(port).is_none_or(|(one, other)| one == other)
         });
         let mut spreads = self.spreads(result, measured.value);

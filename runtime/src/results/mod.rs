@@ -36,11 +36,13 @@ pub use histogram::Histogram;
 pub(crate) use listens::{Heard, HeardFrames, ListenResults};
 pub(crate) use lost_frames::LostFrames;
 pub(crate) use margin::Margin;
-pub(crate) use parts::{ENDLESS, PartCounts, PartList, PartOutage, PortCounters, SelectionResults, is_endless};
+pub(crate) use parts::{
+    ENDLESS, OpenOutage, PartCounts, PartList, PartOutage, PortCounters, SelectionResults, is_endless,
+};
 pub use provided::Provided;
 pub use remark::{Remark, RemarkKind, Severity};
 pub use stalls::Stalls;
-pub(crate) use summary::{MissingEvidence, PartFigures, port_asked_about};
+pub(crate) use summary::{MissingEvidence, PartFigures, port_asked_about, time_within};
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub use tester::TesterReport;
@@ -130,6 +132,8 @@ pub(crate) struct StreamResults {
     pub transactions: Option<u64>,
     /// One for each chain of selectors that the criteria, or `track`, apply to it.
     pub parts: Vec<Arc<SelectionResults>>,
+    /// From the first time to the second its frames could not reach this destination, whose link or the sender's was down.
+    pub dead_times: Vec<(PortId, Time, Time)>,
 }
 
 #[derive(Clone, Debug)]

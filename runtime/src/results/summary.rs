@@ -1,6 +1,7 @@
 //! The results of one subject: a stream, a family, a class, a port or the whole trial.
 
 mod evidence;
+mod open_outages;
 mod outage;
 mod part;
 
@@ -54,6 +55,8 @@ pub struct Summary {
     /// The subject's frames, whichever port they were sent to.
     sent_anywhere: u64,
     lost: u64,
+    /// These lost frames were due while a link that they needed was down, so the device may have forwarded them.
+    unheard: u64,
     arrived: Tally,
     /// The time during which any of the frames were being sent.
     window: Time,
@@ -105,7 +108,7 @@ fn time_covered(streams: &[&StreamResults]) -> Time {
 }
 
 /// The time that lies within at least one of these, each of which is a start and an end.
-fn time_within(mut windows: Vec<(Time, Time)>) -> Time {
+pub(crate) fn time_within(mut windows: Vec<(Time, Time)>) -> Time {
     windows.sort_unstable();
     let mut total = Time::ZERO;
     let mut counted_until = Time::ZERO;
@@ -149,6 +152,9 @@ impl TrialResults {
                 let arrivals = summary.add_arrivals(class, port);
                 if port.is_none_or(|port| stream.to.ports().contains(&port)) {
                     summary.add_sent(stream, class, port, &arrivals);
+                    let received = class.arrivals.iter().map(|(port, tally)| (*port, tally.received()));
+                    let window = (stream.start, stream.start + stream.window);
+                    summary.unheard += stream.unheard(class.frames, received, port, window);
                     // No router forwards the ARP that a capture happens to hold.
                     let is_incidental = class.dscp.is_none() && self.replays_with_ip.contains(&stream.traffic);
                     if !is_incidental {
@@ -338,6 +344,7 @@ impl Summary {
         self.sent += other.sent;
         self.sent_bytes += other.sent_bytes;
         self.lost += other.lost;
+        self.unheard += other.unheard;
         self.arrived.merge(&other.arrived);
         self.checks_arrival |= other.checks_arrival;
         self.due += other.due;

@@ -29,6 +29,8 @@ impl TrialResults {
         {
             return None;
         }
+        // Any of the traffic may be what provokes the frames of a `listen`.
+        let subject = if matches!(subject, Subject::Listen(_)) { &Subject::All } else { subject };
         // A flow lasts until its last step.
         let mut endings: BTreeMap<TrafficId, (Time, Time)> = BTreeMap::new();
         for stream in self.streams_of(subject) {

@@ -41,7 +41,7 @@ fn a_link_stays_down_from_trial_to_trial_and_the_failover_goes_on() {
         trial later { send s for 100ms, allow b down }
         trial back { send s for 100ms, link b up after 50ms }
         trial whole { send s for 100ms }
-        expect later.s.lost == 5 and later.s.at(b).received == 0
+        expect later.s.lost == 5 and later.s.at(c).received == 95
         expect back.s.lost == 0 and back.s.at(b).received == 25 and back.link(b).up == 50ms
         expect whole.s.lost == 0 and whole.s.duplicates == 0";
     assert_passes(&simulate(&spec("failover = 30ms", statements)));
@@ -64,6 +64,32 @@ fn nothing_passes_on_frames_that_a_dead_port_could_not_have_seen_or_sent() {
     }
     let elsewhere = "send denied for 100ms, link b down after 50ms\n expect denied.at(c).received == 0";
     assert_passes(&simulate(&spec("", elsewhere)));
+}
+
+#[test]
+fn frames_that_a_dead_link_took_do_not_show_that_the_device_drops_them() {
+    for port in ["a", "b"] {
+        let rows = [
+            ("to_b.during(600ms, 700ms).received == 0", Invalid),
+            ("to_b.received <= 700", Invalid),
+            ("b.rx.pps < 900pps", Invalid),
+            ("to_b.loss >= 10%", Invalid),
+            ("not (to_b.lost == 0)", Invalid),
+            ("to_b.during(0s, 700ms).last_arrival < 600ms", Invalid),
+            ("to_b.during(600ms, 1s).first_arrival > 700ms", Invalid),
+            ("to_b.during(0s, 700ms).last_arrival < 701ms", Pass),
+            ("to_b.received >= 700 and to_b.received <= to_b.sent and to_b.lost <= 300", Pass),
+            ("to_b.lost == 0", Fail),
+            ("to_b.received <= 600", Fail),
+        ];
+        let criteria: String = rows.iter().map(|(criterion, _)| format!("expect {criterion}\n")).collect();
+        let statements =
+            format!("send to_b for 1s, link {port} down after 500ms, link {port} up after 800ms\n{criteria}");
+        assert_eq!(verdicts(&simulate(&spec("", &statements))), rows.map(|(_, verdict)| verdict), "{port}");
+    }
+    let elsewhere = "send to_b for 10ms, allow c down\n expect to_b.received == 0\n expect to_b.lost == to_b.sent";
+    assert_passes(&through(&spec("", elsewhere), Vec::clear));
+    assert_eq!(verdicts(&through(&spec("", &elsewhere.replace("allow c", "allow b")), Vec::clear)), [Invalid; 2]);
 }
 
 #[test]

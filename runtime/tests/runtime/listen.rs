@@ -1,8 +1,9 @@
 //! `listen`, on fake devices that answer with ICMP errors, both as a run hears them and from captures.
 
 use trafspec_ir::program::{PortId, Program};
+use trafspec_ir::units::Nanos;
 use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
-use trafspec_runtime::results::Remark;
+use trafspec_runtime::results::{ActionRun, Remark};
 use trafspec_wire::checksum::sum;
 
 use crate::faulty_devices::{Random, run_and_verify};
@@ -69,6 +70,31 @@ fn times_need_an_arrival_and_the_trials_clock() {
 }
 
 #[test]
+fn damaged_frames_break_limits_on_times_and_values() {
+    let criteria = "expect errors.first_arrival > 4.5ms\n expect errors.last_arrival < 12.5ms
+        expect errors.distinct(ipv4.dst) == 8\n expect errors.distinct(ipv4.src) == 1 and errors.last_arrival < 14ms";
+    let damage_both_ends = |frames: &mut Vec<Frame>| {
+        complaining(frames);
+        frames[20].bytes[36] ^= 1;
+        frames[29].bytes[36] ^= 1;
+    };
+    assert_eq!(verdicts(&through(&spec(criteria), damage_both_ends)), [Fail, Fail, Fail, Pass]);
+}
+
+#[test]
+fn a_pause_between_sends_neither_dilutes_a_rate_nor_adds_to_it() {
+    let text = spec(
+        "stream again like s { }\n send again after 1s\n expect errors.rx.pps <= 100pps\n expect errors.rx.pps >= 250pps",
+    );
+    assert_eq!(verdicts(&through(&text, complaining)), [Fail, Pass]);
+    let in_the_pause = |frames: &mut Vec<Frame>| {
+        complaining(frames);
+        frames[40..].iter_mut().for_each(|error| error.arrival += 500_000_000);
+    };
+    assert_eq!(verdicts(&through(&text, in_the_pause)), [Invalid; 2]);
+}
+
+#[test]
 fn a_streams_own_frames_are_not_heard_whole_or_in_doubt() {
     let text = spec("listen any_ip { on = b, match = ipv4() }\n expect any_ip.received == 0");
     assert_eq!(run_and_verify(&text, |_| {}).map(|it| verdicts(&it)), [[Pass]; 2]);
@@ -116,6 +142,22 @@ fn silence_proves_nothing_where_the_tester_could_not_have_heard() {
     let simulated = simulate(&spec(criteria));
     assert_eq!(verdicts(&simulated), [Invalid; 2]);
     assert!(simulated.problems[0].message.contains("sees no frames of the device's own"));
+}
+
+#[test]
+fn silence_proves_nothing_of_an_action_that_the_traffic_never_met() {
+    let program = compile(&spec("expect errors.received == 0"));
+    for (ended, verdict) in [(5_000_000, Pass), (50_000_000, Invalid)] {
+        let start = Nanos(1_000_000).time();
+        let mut bench = FakeDevice::new(&program, |_: &mut Vec<Frame>| {});
+        bench.actions.push(ActionRun {
+            name: "cut".to_owned(),
+            first_due: Some(start),
+            start,
+            end: Nanos(ended).time(),
+        });
+        assert_eq!(verdicts(&run_on(&program, &mut bench)), [verdict]);
+    }
 }
 
 #[test]
@@ -170,8 +212,8 @@ fn every_verdict_on_a_random_device_is_the_true_one() {
         };
         for outcome in outcomes {
             for (at, verdict) in verdicts(&outcome).into_iter().enumerate() {
-                // A damaged error is no answer, and yet it breaks a limit on `received`.
-                let is_true = holds(values(false)[at]) && holds(values(at == 0)[at]);
+                // A damaged error is no answer, and yet it breaks a limit.
+                let is_true = holds(values(false)[at]) && holds(values(true)[at]);
                 assert_eq!(verdict, if is_true { Pass } else { Fail }, "seed {seed}: {:?}", outcome.checks[at]);
                 seen[usize::from(is_true)] += 1;
             }

@@ -68,7 +68,8 @@ fn a_bound_within_one_interval_of_an_outage_is_invalid() {
         ("s.longest_outage == 0s", Fail),
         ("s.during(0s, 500ms).longest_outage == 0s", Pass),
         ("s.during(0s, 500ms).each(ipv4.dst).longest_outage <= 5ms", Invalid),
-        ("s.during(0s, 520ms).longest_outage <= 1h", Fail),
+        ("s.during(0s, 520ms).each(ipv4.dst).longest_outage <= 50ms", Pass),
+        ("s.during(0s, 520ms).longest_outage <= 30ms", Fail),
         ("s.during(0s, 520ms).outage <= 1h", Invalid),
         ("s.during(0s, 520ms).longest_outage <= s.during(0s, 530ms).longest_outage", Invalid),
         ("s.during(500ms, 600ms).lost == 40 and s.during(540ms, 1s).lost == 0", Pass),
@@ -77,6 +78,112 @@ fn a_bound_within_one_interval_of_an_outage_is_invalid() {
         ("s.during(0s, 540ms).last_arrival > 500ms", Fail),
     ];
     assert_verdicts(ROUTES, dropping(|index| (500..540).contains(&index)), &rows);
+}
+
+#[test]
+fn a_route_that_never_returns_after_a_during_has_an_endless_outage() {
+    let rows = [
+        ("s.during(0s, 520ms).each(ipv4.dst).longest_outage <= 1h", Fail),
+        ("s.during(0s, 520ms).longest_outage <= 5ms", Pass),
+    ];
+    assert_verdicts(ROUTES, dropping(|index| index > 500 && index % 10 == 9), &rows);
+}
+
+#[test]
+fn a_loss_within_a_burst_is_an_outage() {
+    assert_verdicts("count = 100, burst = 10", dropping(|index| index == 42), &[("s.longest_outage == 0s", Fail)]);
+}
+
+/// Each side sends 4 steps of 100 frames, one step after another if `every` is 100ms. `is_dropped` is given the time.
+fn flow_verdicts(
+    every: &str,
+    criteria: &[&str],
+    is_dropped: impl Fn(u64, &Frame) -> bool,
+) -> Vec<trafspec_runtime::judge::Verdict> {
+    let criteria: String = criteria.iter().map(|criterion| format!("expect {criterion}\n")).collect();
+    let text = format!(
+        "{PORTS}flow f {{ from = a, to = b, packet = eth() / ipv4() / udp(src = inc(1024, count = 100)), rate = 1000cps
+           steps = [repeat(4, [client(), server()], every = {every})] }}
+         test t {{ send f for 100ms\n{criteria} }}"
+    );
+    verdicts(&through(&text, |frames| frames.retain(|it| !is_dropped(it.departure.start.nanos().0 / 1_000_000, it))))
+}
+
+#[test]
+fn an_outage_at_the_end_of_a_step_lasts_until_the_same_side_gets_through() {
+    let criteria = ["f.longest_outage <= 15ms", "f.longest_outage <= 2ms", "f.step(3).longest_outage <= 15ms"];
+    let short = |ms, _: &Frame| (195..205).contains(&ms);
+    assert_eq!(flow_verdicts("100ms", &criteria, short), [Pass, Fail, Invalid]);
+    // Nothing shows when it ended within the pause.
+    assert_eq!(flow_verdicts("1s", &criteria[..1], |ms, _| (95..105).contains(&ms)), [Invalid]);
+    // The server's frames do not end an outage of the client's.
+    let one_way = |ms, frame: &Frame| frame.port == PortId(1) && (195..250).contains(&ms);
+    assert_ne!(flow_verdicts("100ms", &criteria[..1], one_way), [Pass]);
+    assert_eq!(flow_verdicts("100ms", &["f.longest_outage <= 1h"], |ms, _| ms >= 395), [Fail]);
+}
+
+#[test]
+fn a_selector_does_not_shrink_the_outage_of_a_flow() {
+    let criteria = ["f.outage <= 20ms", "f.where(udp()).outage <= 20ms", "f.during(50ms, 390ms).outage <= 20ms"];
+    assert_eq!(flow_verdicts("100ms", &criteria, |ms, _| (120..170).contains(&ms)), [Fail; 3]);
+    assert_eq!(flow_verdicts("100ms", &criteria, |ms, _| (120..130).contains(&ms)), [Pass; 3]);
+    assert!(!flow_verdicts("100ms", &criteria, |ms, _| (185..215).contains(&ms)).contains(&Pass));
+}
+
+#[test]
+fn a_multiple_of_parts_of_which_nothing_arrived_sets_no_limit() {
+    let text = format!(
+        "{PORTS}stream gold {{ from = a, to = b, rate = 1000pps, {ROUTES} }}
+         stream bronze like gold {{ count = 100 }}
+         test t {{ send gold, bronze
+           expect gold.each(ipv4.dst).received >= 3 * bronze.each(ipv4.dst).received
+           expect gold.received >= 3 * min(bronze.each(ipv4.dst).received)
+           expect gold.received >= 3 * sum(bronze.each(ipv4.dst).received)
+           expect gold.received >= sum(3 * bronze.each(ipv4.dst).received)
+           expect gold.received >= 3 * (sum(bronze.each(ipv4.dst).received) / len(bronze.each(ipv4.dst))) }}"
+    );
+    let without_routes = |routes: u64| {
+        verdicts(&through(&text, |frames| {
+            frames.retain(|it| it.departure.stream.index() == 0 || it.departure.index % 10 >= routes)
+        }))
+    };
+    assert_eq!(without_routes(0), [Pass; 5]);
+    assert_eq!(without_routes(1), [Fail, Fail, Pass, Pass, Pass]);
+    assert_eq!(without_routes(10), [Fail; 5]);
+}
+
+#[test]
+fn the_values_of_strays_break_a_limit_on_distinct() {
+    let with_copy = |port: usize, is_routed: bool| {
+        move |frames: &mut Vec<Frame>| {
+            let mut copy = Frame { port: PortId(port), arrival: 2_000_000_000, ..frames[5].clone() };
+            if is_routed {
+                route(&mut copy);
+            }
+            frames.push(copy);
+        }
+    };
+    let limits = ["s.distinct(ipv4.ttl) == 1", "s.each(ipv4.dst).distinct(ipv4.ttl) <= 1"];
+    for port in [1, 2] {
+        assert_verdicts(ROUTES, with_copy(port, true), &limits.map(|criterion| (criterion, Fail)));
+        assert_verdicts(ROUTES, with_copy(port, false), &limits.map(|criterion| (criterion, Pass)));
+    }
+    let cut = |frames: &mut Vec<Frame>| frames[5].bytes.truncate(50);
+    assert_verdicts(ROUTES, cut, &[(limits[0], Invalid), ("s.distinct(ipv4.dst) >= 10", Pass)]);
+}
+
+#[test]
+fn a_port_that_was_not_heard_may_have_had_strays() {
+    let criteria = "s.each(ipv4.dst).ports == 1\ns.distinct(ipv4.ttl) == 1\ns.last_arrival < 2s
+        s.ports >= 1 and s.at(b).distinct(ipv4.ttl) == 1 and s.at(b).last_arrival < 2s";
+    let program = compile(&spec(ROUTES, criteria));
+    let arrived = frames(&first_trial(&program));
+    let sent: Vec<_> = arrived.iter().map(|frame| (PortId(0), frame.clone())).collect();
+    let captured_on = |ports: &[usize]| verdicts(&crate::faulty_devices::verify_on(&program, &sent, &arrived, ports));
+    assert_eq!(captured_on(&[0, 1, 2]), [Pass; 4]);
+    assert_eq!(captured_on(&[0, 1]), [Invalid, Invalid, Invalid, Pass]);
+    let dead = through(&spec(ROUTES, criteria).replace("send s", "send s, allow c down"), |_| {});
+    assert_eq!(verdicts(&dead), [Invalid, Invalid, Pass, Pass]);
 }
 
 #[test]

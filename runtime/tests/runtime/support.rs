@@ -11,7 +11,7 @@ use trafspec_runtime::analyser::{Analyser, Arrival};
 use trafspec_runtime::backend::{Backend, BackendError, Control};
 use trafspec_runtime::backends::simulator::Simulator;
 use trafspec_runtime::judge::{TestOutcome, Verdict};
-use trafspec_runtime::results::{Provided, Reading, TesterReport, TrialResults};
+use trafspec_runtime::results::{ActionRun, Provided, Reading, TesterReport, TrialResults};
 use trafspec_runtime::runner::run_test;
 use trafspec_wire::checksum::sum;
 use trafspec_wire::signature::TrialTag;
@@ -99,12 +99,22 @@ pub struct FakeDevice<F> {
     /// How late it says that its last frame was.
     pub lateness: Nanos,
     pub tag: TrialTag,
+    /// It reports these timed actions as having run.
+    pub actions: Vec<ActionRun>,
 }
 
 impl<F: FnMut(&mut Vec<Frame>)> FakeDevice<F> {
     pub fn new(program: &Program, device: F) -> Self {
         let (ports, tester) = (program.ports.clone(), TesterReport::default());
-        Self { device, ports, tester, limit: usize::MAX, lateness: Nanos(0), tag: TrialTag::default() }
+        Self {
+            device,
+            ports,
+            tester,
+            limit: usize::MAX,
+            lateness: Nanos(0),
+            tag: TrialTag::default(),
+            actions: Vec::new(),
+        }
     }
 }
 
@@ -138,10 +148,12 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for FakeDevice<F> {
             });
         }
         let offered = senders.iter().flat_map(Sender::offered);
-        Ok(analyser.finish(
+        let mut results = analyser.finish(
             offered.map(|sent| trafspec_ir::frames::Offered { lateness: self.lateness, ..sent }),
             self.tester.clone(),
-        ))
+        );
+        results.events.actions.clone_from(&self.actions);
+        Ok(results)
     }
 }
 

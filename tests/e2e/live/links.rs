@@ -31,6 +31,11 @@ fn trial(run: &Run, test: usize, trial: usize) -> &Value {
     &run.results["tests"][test]["trials"][trial]
 }
 
+/// No criterion can ask for loss on a dead link, so it is read from the report.
+pub(super) fn lost(run: &Run, test: usize, number: usize) -> u64 {
+    trial(run, test, number)["traffic"]["s"]["lost"].as_u64().unwrap()
+}
+
 /// Each change of a link in the first trial: its state, its time in milliseconds, and whether the tester made it.
 fn changes(run: &Run, port: &str) -> Vec<(String, f64, bool)> {
     let change = |change: &Value| {
@@ -42,10 +47,11 @@ fn changes(run: &Run, port: &str) -> Vec<(String, f64, bool)> {
 
 fn the_tester_takes_a_receiving_link_down_and_up(driver: &str) {
     let test = "test t { send s for 800ms, settle 1200ms, link b down after 200ms, link b up after 500ms
-        expect s.lost >= 100 and s.received >= 150
+        expect s.received >= 150
         expect link(b).down >= 190ms and link(b).up > link(b).down
         expect s.lost == 0 }";
     let run = lab(driver).run(&spec(test)).exits(1).says("FAIL s.lost == 0").says("link b went down at");
+    assert!(lost(&run, 0, 0) >= 100, "{}", run.output);
     let checks = run.results["tests"][0]["checks"].as_array().unwrap();
     assert_eq!(
         Vec::from_iter(checks.iter().map(|check| &check["verdict"])),
@@ -61,13 +67,14 @@ pub(super) fn frames_due_to_leave_a_dead_port_are_sent_and_lost(driver: &str) {
     let actions = "[actions]
         cut = ['labs/device.sh', 'ip', 'link', 'set', 'dev', 'r0', 'down']";
     let test = "test t { send s for 800ms, settle 100ms, allow a down, do cut after 200ms
-        expect s.sent == 800 and s.received >= 150 and s.lost >= 100
+        expect s.sent == 800 and s.received >= 150
         expect action(cut).start >= 200ms and action(cut).end > action(cut).start
         expect link(a).down > 100ms }
-        test u { send s for 100ms, settle 50ms, allow a down\n expect s.sent == 100 and s.lost == 100 }";
+        test u { send s for 100ms, settle 50ms, allow a down\n expect s.sent == 100 }";
     let mut lab = lab(driver);
     lab.file += actions;
     let run = lab.run(&spec(test)).exits(0).says("action cut ran from").says("link a was down at the start");
+    assert!(lost(&run, 0, 0) >= 100 && lost(&run, 1, 0) == 100, "{}", run.output);
     let [(state, at, false)] = &changes(&run, "a")[..] else { panic!("{}", run.output) };
     let started = trial(&run, 0, 0)["actions"][0]["start"].as_f64().unwrap() / 1e6;
     assert!(state == "down" && *at > started, "{}", run.output);
@@ -80,10 +87,11 @@ fn a_link_stays_down_until_its_test_ends(driver: &str) {
     let tests = "test t {
           trial cut { send s for 300ms, settle 50ms, link a down after 100ms }
           trial dead { send s for 100ms, settle 50ms, allow a down }
-          expect cut.s.sent == 300 and cut.s.lost > 0 and dead.s.lost == 100
+          expect cut.s.sent == 300 and dead.s.sent == 100
         }
         test u { wait 1100ms, send s for 100ms, settle 200ms\n expect s.lost == 0 and s.duplicates == 0 }";
     let run = lab(driver).script(&format!("{IS_UP}; (run); is_up t0")).run(&spec(tests)).exits(0);
+    assert!(lost(&run, 0, 0) > 0 && lost(&run, 0, 1) == 100, "{}", run.output);
     assert_eq!(trial(&run, 0, 1)["links"]["a"]["up_at_start"], false);
 }
 

@@ -84,13 +84,16 @@ fn a_run_its_record_and_a_capture_of_the_cable_hear_what_tshark_does() {
          test t {
            send s, control, settle 300ms
            expect expired.received == 20 and expired.distinct(ipv4.dst) == 20
-           expect expired.first_arrival < expired.last_arrival and expired.last_arrival >= 90ms
+           expect expired.first_arrival < 1h and expired.last_arrival < 1h
            expect answers.received == 0
          }",
     );
     let scratch = Scratch::with_spec(&spec);
     let lab = Lab::new("linux").script(&format!("FOLDER='{}'{CAPTURED}", scratch.path("").display()));
     let run = lab.run(&spec).exits(0).says("tshark counts 20");
+    // A stall of the host would make a criterion with a lower limit on a time invalid.
+    let time = |name: &str| run.results["tests"][0]["trials"][0]["listens"]["expired"][name].as_f64().unwrap();
+    assert!(time("first_arrival") < time("last_arrival") && time("last_arrival") >= 90e6, "{}", run.output);
     assert_valid("results", &[run.results.to_string().into_bytes()]);
     for capture in ["a=r0.pcapng", "a=run/t/arrived.pcapng b=run/t/arrived.pcapng"] {
         scratch.trafspec(&format!("verify spec.traf --rx {capture}")).exits(0).prints("expired: 20 received");

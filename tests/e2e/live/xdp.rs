@@ -116,9 +116,10 @@ fn links_go_down_and_come_back() {
         trial near { send s for 200ms, settle 50ms, link a down after 50ms, link a up after 150ms }
         wait 1100ms
         trial back { send s for 100ms, settle 200ms }
-        expect far.quick.received > 0 and near.s.sent == 200 and near.s.lost > 0
+        expect far.quick.received > 0 and near.s.sent == 200
         expect back.s.lost == 0 and back.s.duplicates == 0";
-    beside_router("run").run(&spec(statements)).exits(0).says("link b went up at");
+    let run = beside_router("run").run(&spec(statements)).exits(0).says("link b went up at");
+    assert!(super::links::lost(&run, 0, 1) > 0, "{}", run.output);
 }
 
 #[test]

@@ -72,6 +72,17 @@ impl Partition {
         if self.selection.takes(index, shuffled) { self.numbering.at(index, shuffled) } else { NO_PART }
     }
 
+    /// Returns whether a frame would be selected without `.during`, and if so puts the values of its `.each` in `key`.
+    pub fn key_at_any_time(&self, index: u64, key: &mut Vec<u128>) -> bool {
+        let shuffled = self.selection.keys.shuffle.at(index);
+        if !self.selection.matches(index, shuffled) {
+            return false;
+        }
+        key.clear();
+        key.extend(self.selection.keys.fields.iter().map(|field| field.at(index, shuffled)));
+        true
+    }
+
     /// Finds the parts of successive frames from `first` on, which is quicker than one at a time.
     #[inline]
     pub fn fill(&self, first: u64, parts: &mut [u32]) {

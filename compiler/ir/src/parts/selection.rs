@@ -105,8 +105,13 @@ impl Selection {
 
     #[inline]
     pub(super) fn takes(&self, index: u64, shuffled: u64) -> bool {
-        self.range.contains(&index)
-            && self.class.as_ref().is_none_or(|(dscps, dscp)| dscps.at(index) == Some(*dscp))
+        self.range.contains(&index) && self.matches(index, shuffled)
+    }
+
+    /// Whether it would take the frame if it had no `.during`.
+    #[inline]
+    pub(super) fn matches(&self, index: u64, shuffled: u64) -> bool {
+        self.class.as_ref().is_none_or(|(dscps, dscp)| dscps.at(index) == Some(*dscp))
             && self.tests.iter().all(|(source, values)| values.contains(source.at(index, shuffled)))
     }
 

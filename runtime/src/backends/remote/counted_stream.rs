@@ -141,6 +141,7 @@ impl<'a> CountedStream<'a> {
         self.timeline.finish(self.received());
         let dscps = stream.dscp().and_then(Generator::bounds).map(|(least, most)| least as u8..=most as u8);
         StreamResults {
+            dead_times: Vec::new(),
             traffic: stream.traffic,
             to: stream.to.clone(),
             start: stream.start,

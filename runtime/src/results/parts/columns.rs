@@ -112,7 +112,13 @@ pub(crate) struct PortCounters {
     pub latency: TimeStatistics,
     pub jitter: TimeStatistics,
     pub arrival_times: TimeRange,
+    /// For a step of a flow whose outages are wanted, these are the least and the greatest index that was received.
+    pub received_indices: TimeRange,
+    /// These are the times at which those two frames were due. They are set once the last frame has arrived.
+    pub received_due: TimeRange,
     pub distinct: DistinctValues,
+    /// These are the values of the frames that arrived and were not received.
+    pub stray_values: DistinctValues,
     pub altered: Column,
     pub fragmented: Column,
     pub reordered: Column,
@@ -141,7 +147,10 @@ impl PortCounters {
             latency: TimeStatistics::default(),
             jitter: TimeStatistics::default(),
             arrival_times: TimeRange::default(),
+            received_indices: TimeRange::default(),
+            received_due: TimeRange::default(),
             distinct: DistinctValues::default(),
+            stray_values: DistinctValues::default(),
             altered: Column::default(),
             fragmented: Column::default(),
             reordered: Column::default(),
@@ -160,6 +169,7 @@ impl PortCounters {
         self.damaged.add(&other.damaged);
         self.fragmented.add(&other.fragmented);
         self.stray_times.add(&other.stray_times);
+        self.stray_values.add(&other.stray_values);
         self.unplaced += other.unplaced;
         self.untimed += other.untimed;
     }

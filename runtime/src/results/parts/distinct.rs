@@ -28,6 +28,20 @@ impl DistinctValues {
             self.entry.push(zeros as u8);
             self.entry.extend(&value.to_be_bytes()[zeros..]);
         }
+        self.keep_entry();
+    }
+
+    /// Takes in the values that another analyser saw. Neither may be finished.
+    pub fn add(&mut self, other: &Self) {
+        self.is_full |= other.is_full;
+        for entry in &other.seen {
+            self.entry.clear();
+            self.entry.extend_from_slice(entry);
+            self.keep_entry();
+        }
+    }
+
+    fn keep_entry(&mut self) {
         if self.seen.contains(&self.entry[..]) {
             return;
         }

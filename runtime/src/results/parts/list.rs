@@ -140,6 +140,12 @@ impl<'a> PartList<'a> {
         if counts.is_empty() { None } else { Some(self.results.summary_of_part(counts, port)) }
     }
 
+    /// Whether any of the frames should arrive, on `port` if there is one.
+    pub fn is_due(&self, port: Option<PortId>) -> bool {
+        let mut destinations = self.selections.iter().flat_map(|(stream, _)| stream.to.ports());
+        destinations.any(|&to| port.is_none_or(|port| port == to))
+    }
+
     /// Whether any frame of any part was received, on `port` if there is one.
     pub fn has_arrivals(&self, port: Option<PortId>) -> bool {
         self.entries.iter().any(|entry| {
@@ -187,10 +193,17 @@ impl<'a> PartCounts<'a> {
         self.selection.first_due.get(self.part).copied()
     }
 
-    /// Returns the values that arrived on a port, and whether there were more than these.
-    pub fn distinct_values(&self, port: PortId) -> (Vec<&'a [u8]>, bool) {
-        let values: Option<&'a DistinctValues> = self.selection.port(port).map(|counters| &counters.distinct);
-        values.map_or((Vec::new(), false), |values| (values.of_part(self.part as u32).collect(), values.is_full))
+    /// For a step of a flow, returns when the first and the last frame that a port received were due.
+    pub fn received_due(&self, port: PortId) -> Option<[Nanos; 2]> {
+        self.selection.port(port)?.received_due.get(self.part)
+    }
+
+    /// Returns the values that a port received, those of its strays, and whether there were more than these.
+    pub fn distinct_values(&self, port: PortId) -> (Vec<&'a [u8]>, Vec<&'a [u8]>, bool) {
+        let Some(counters) = self.selection.port(port) else { return Default::default() };
+        let of_part = |values: &'a DistinctValues| values.of_part(self.part as u32).collect();
+        let has_more = counters.distinct.is_full || counters.stray_values.is_full;
+        (of_part(&counters.distinct), of_part(&counters.stray_values), has_more)
     }
 
     /// Returns how many of its frames were lost, and how many others were harmed.
@@ -209,11 +222,14 @@ impl<'a> PartCounts<'a> {
     /// Whether another part has all the same results. Most parts of a trial do, and are then judged only once.
     pub fn is_like(&self, other: &Self) -> bool {
         let sent = |it: &Self| (it.sent.frames, it.sent.bytes, it.sent.longest_interval, it.sent.classes);
+        // An open outage of a step depends on when the frames of the other steps were due, which is not compared.
+        let stands_alone = |copy| self.stream.step.is_none() || self.outage(copy).open.is_none();
         std::ptr::eq(self.selection, other.selection)
             && self.selection.request.selectors.distinct.is_empty()
             && sent(self) == sent(other)
             && self.first_due() == other.first_due()
-            && (0..self.selection.outages.len()).all(|copy| self.outage(copy) == other.outage(copy))
+            && (0..self.selection.outages.len())
+                .all(|copy| self.outage(copy) == other.outage(copy) && stands_alone(copy))
             && self.ports().eq(other.ports())
     }
 }

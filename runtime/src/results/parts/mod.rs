@@ -36,6 +36,8 @@ pub(crate) struct SelectionResults {
     pub lasts_to_end: bool,
     /// This is when each part's first frame was due. It is empty unless times of arrival are wanted.
     pub first_due: Vec<Nanos>,
+    /// The first and the last lost frame of its time were due then. It is `None` unless times of arrival are wanted.
+    pub lost_times: Option<[Nanos; 2]>,
     /// The stream's destinations come first, and then any other port on which it was seen.
     pub ports: Vec<PortCounters>,
     /// There is a list for each copy that must arrive. They are empty unless an outage is wanted.
@@ -54,7 +56,19 @@ pub(crate) struct PartOutage {
     /// This is the longest planned time from a lost frame to the part's next received one.
     pub longest: Nanos,
     /// The part's last frame was lost.
-    pub is_endless: bool,
+    pub ends_in_loss: bool,
+    /// This is set if no later frame of the stream ended that outage, even after the time of `.during`.
+    pub open: Option<OpenOutage>,
     /// Its last loss is no further from its end than two of its losses were from each other.
     pub may_recur: bool,
+}
+
+/// An outage whose end its own stream does not show. The times are planned ones, on the trial's clock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct OpenOutage {
+    pub first_lost: Nanos,
+    /// This is the last frame that is known to be lost.
+    pub last_lost: Nanos,
+    /// The stream has no frame of the part after this time. It is `None` if the search for the end was given up.
+    pub over_at: Option<Nanos>,
 }

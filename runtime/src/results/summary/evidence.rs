@@ -107,6 +107,11 @@ impl Summary {
         self.outage.pauses
     }
 
+    /// How many of the lost frames a link that was down may have hidden.
+    pub(crate) fn unheard(&self) -> u64 {
+        self.unheard
+    }
+
     /// Frames of ours that arrived and are not counted as received.
     pub(crate) fn strays(&self) -> u64 {
         self.arrived.misdirected + self.arrived.corrupted + self.arrived.duplicates

@@ -6,6 +6,7 @@ use trafspec_ir::program::{Destination, Metric, Need, PortId, TrafficId};
 use trafspec_ir::units::{Exact, Nanos, Time};
 
 use super::evidence::Silence;
+use super::open_outages::Open;
 use super::{ClassArrivals, Reading, Summary, time_within};
 use crate::results::parts::{ENDLESS, PartCounts, PortCounts};
 use crate::results::timeline::FEWEST_FRAMES_OF_OUTAGE;
@@ -14,7 +15,11 @@ use crate::results::{ClassResults, TrialResults};
 /// What a summary has only if it is of a part.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PartFigures {
-    longest_outage: Nanos,
+    pub longest_outage: Nanos,
+    /// It lasted at least this long. That is less if only a later step of a flow shows that it had ended.
+    pub surest_outage: Nanos,
+    /// An outage lasted beyond the frames that were looked at, and may have ended later.
+    pub is_outage_end_unseen: bool,
     pub outage_never_ended: bool,
     /// An outage is seen only by the frames that it takes, so it may be longer or shorter by this much.
     pub longest_interval: Nanos,
@@ -22,22 +27,26 @@ pub(crate) struct PartFigures {
     arrival_times: Option<[Nanos; 2]>,
     /// These are the same for frames that arrived and were not received.
     pub stray_times: Option<[Nanos; 2]>,
+    /// The lost frames that a dead link may have hidden were due within these times.
+    pub unheard_times: Option<[Nanos; 2]>,
     /// No frame can have arrived before this.
     pub first_due: Option<Nanos>,
     ports: BTreeSet<PortId>,
     /// Frames of the part arrived on these, whether or not they were received.
     pub ports_reached: BTreeSet<PortId>,
     distinct: u64,
+    /// This also counts the values of frames that arrived and were not received.
+    pub distinct_with_strays: u64,
     pub has_more_distinct: bool,
     /// Of the damaged frames that may be this part's, these would be corrupted and these misdirected.
     pub unplaced: [u64; 2],
-    /// Some frames of its streams arrived damaged, at a time that is not known.
-    pub has_untimed_strays: bool,
+    /// So many frames of its streams arrived damaged, at a time and with fields that are not known.
+    pub untimed_strays: u64,
     /// With `.arrived`, this is how many frames were compared with the pattern.
     pub compared: Option<u64>,
 }
 
-fn span_of(one: Option<[Nanos; 2]>, other: Option<[Nanos; 2]>) -> Option<[Nanos; 2]> {
+pub(super) fn span_of(one: Option<[Nanos; 2]>, other: Option<[Nanos; 2]>) -> Option<[Nanos; 2]> {
     match (one, other) {
         (Some(one), Some(other)) => Some([one[0].min(other[0]), one[1].max(other[1])]),
         _ => one.or(other),
@@ -76,14 +85,17 @@ impl TrialResults {
         let mut windows = Vec::new();
         let mut due_windows = Vec::new();
         let mut deliveries = HashMap::new();
+        let mut open_outages = Vec::new();
         let mut values = HashSet::new();
+        let mut stray_values = Vec::new();
         for part in counts {
             let stream = part.stream;
             let on_ports: Vec<PortCounts> = part.ports().collect();
             for counted in on_ports.iter().filter(|counted| port.is_none_or(|port| port == counted.port)) {
                 figures.add_arrivals(part, counted);
-                let (distinct, has_more) = part.distinct_values(counted.port);
+                let (distinct, of_strays, has_more) = part.distinct_values(counted.port);
                 values.extend(distinct);
+                stray_values.extend(of_strays);
                 figures.has_more_distinct |= has_more;
             }
             let arrivals = on_ports.iter().map(|counted| (counted.port, counted.tally.clone())).collect();
@@ -110,9 +122,15 @@ impl TrialResults {
             summary.add_sent(stream, &class, port, &arrivals);
             let window = (part.selection.start, part.selection.start + part.selection.window);
             windows.push(window);
+            let received = on_ports.iter().map(|counted| (counted.port, counted.tally.received() + counted.unmatched));
+            let unheard = stream.unheard(class.frames, received, port, window);
+            if unheard > 0 {
+                summary.unheard += unheard;
+                figures.unheard_times = span_of(figures.unheard_times, part.selection.lost_times);
+            }
             if stream.to != Destination::None {
                 due_windows.push(window);
-                summary.add_copies(&mut figures, &mut deliveries, part, &on_ports, port);
+                summary.add_copies(&mut figures, &mut deliveries, &mut open_outages, part, &on_ports, port);
             }
         }
         summary.window = time_within(windows);
@@ -121,7 +139,10 @@ impl TrialResults {
             summary.outage.length = summary.outage.length.max(delivery.worst);
             summary.outage.pauses = summary.outage.pauses.max(delivery.unshared());
         }
+        self.end_outages(&mut figures, counts, &open_outages);
         figures.distinct = values.len() as u64;
+        values.extend(stray_values);
+        figures.distinct_with_strays = values.len() as u64;
         summary.part = Some(Box::new(figures));
         summary
     }
@@ -141,17 +162,18 @@ impl PartFigures {
         }
         let is_destination = part.stream.to.ports().contains(&counted.port);
         self.unplaced[usize::from(!is_destination)] += counted.unplaced;
-        self.has_untimed_strays |= counted.untimed > 0;
+        self.untimed_strays += counted.untimed;
     }
 }
 
 impl Summary {
     /// Adds the outages and the silence of each copy that one stream should have delivered of the part.
-    fn add_copies(
+    fn add_copies<'a>(
         &mut self,
         figures: &mut PartFigures,
         deliveries: &mut HashMap<(TrafficId, usize), Delivery>,
-        part: &PartCounts<'_>,
+        open_outages: &mut Vec<Open<'a>>,
+        part: &PartCounts<'a>,
         on_ports: &[PortCounts],
         port: Option<PortId>,
     ) {
@@ -188,7 +210,8 @@ impl Summary {
 
             let outage = part.outage(copy);
             figures.longest_outage = figures.longest_outage.max(outage.longest);
-            figures.outage_never_ended |= outage.is_endless;
+            figures.surest_outage = figures.surest_outage.max(outage.longest);
+            open_outages.extend(outage.open.map(|outage| Open { stream, copy, outage }));
             // One frame, or one burst, samples the whole of its time once.
             let interval = if part.sent.frames > 1 && part.sent.longest_interval > Nanos(0) {
                 part.sent.longest_interval
@@ -197,7 +220,7 @@ impl Summary {
             };
             figures.longest_interval = figures.longest_interval.max(interval);
             let may_keep_losing = selection.lasts_to_end && outage.may_recur && lost as f64 >= FEWEST_FRAMES_OF_OUTAGE;
-            self.outage.is_unfinished |= outage.is_endless || (may_keep_losing && stream.is_still_losing());
+            self.outage.is_unfinished |= outage.ends_in_loss || (may_keep_losing && stream.is_still_losing());
         }
     }
 

@@ -62,6 +62,11 @@ pub fn pcap<'a>(frames: impl Iterator<Item = (u64, &'a [u8])>) -> Vec<u8> {
 
 /// Judges a test from captures of what arrived on every port and, if `sent` has any frames, of what left.
 pub fn verify(program: &Program, sent: &[(PortId, Frame)], arrived: &[Frame]) -> TestOutcome {
+    verify_on(program, sent, arrived, &Vec::from_iter(0..program.ports.len()))
+}
+
+/// The same, with receive captures of these ports only.
+pub fn verify_on(program: &Program, sent: &[(PortId, Frame)], arrived: &[Frame], ports: &[usize]) -> TestOutcome {
     let mut files = Vec::new();
     let mut add = |port, direction, file| {
         let taps = vec![Tap { port, direction, interface: None, device: None }];
@@ -72,6 +77,9 @@ pub fn verify(program: &Program, sent: &[(PortId, Frame)], arrived: &[Frame]) ->
         if !left.is_empty() {
             let timed = left.iter().map(|frame| (WALL_CLOCK + frame.departure.start.nanos().0, &frame.bytes[..]));
             add(port, Direction::Tx, pcap(timed));
+        }
+        if !ports.contains(&port.0) {
+            continue;
         }
         let here = arrived.iter().filter(|frame| frame.port == port);
         add(port, Direction::Rx, pcap(here.map(|frame| (WALL_CLOCK + frame.arrival, &frame.bytes[..]))));

@@ -72,7 +72,7 @@ impl Asked {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Criterion {
     traffic: usize,
     during: Option<(u64, u64)>,
@@ -198,6 +198,8 @@ struct Truth {
     has_strays: bool,
     /// One of its streams was received on several ports of `any`.
     is_spread: bool,
+    /// An outage took the last frame of a step of a flow, so its length may be known only within limits.
+    outlasts_step: bool,
     /// This is the longest time between two of its frames, or `None` if a stream has only one in it.
     longest_interval: Option<u64>,
 }
@@ -226,6 +228,28 @@ impl Model<'_> {
             }
         }
         parts
+    }
+
+    /// Returns the frames from the same port that would be in this frame's part without `.during` and `.step`.
+    fn frames_like(&self, criterion: &Criterion, frame: &Frame) -> Vec<&Frame> {
+        let key = criterion.each.map(|field| field.read(&self.spec.traffic[criterion.traffic], frame));
+        let mut frames = self.parts(&Criterion { during: None, step: None, ..criterion.clone() }).remove(&key).unwrap();
+        frames.retain(|other| self.spec.sender_of(other) == self.spec.sender_of(frame));
+        frames
+    }
+
+    /// `copy` is the port that must get it, or `None` if any destination will do.
+    fn was_received(&self, number: usize, frame: &Frame, copy: Option<PortId>) -> bool {
+        let (_, step) = self.spec.origin(frame);
+        self.deliveries.iter().any(|it| {
+            let is_foreign = it.is_translated && self.spec.traffic[number].is_known_by_content();
+            let is_there =
+                self.spec.destinations(number, step).contains(&it.port) && copy.is_none_or(|port| port == it.port);
+            (it.traffic, it.step, it.index) == (number, step, frame.departure.index)
+                && is_there
+                && !it.is_damaged
+                && !is_foreign
+        })
     }
 
     fn truth(&self, criterion: &Criterion, frames: &[&Frame]) -> Truth {
@@ -268,7 +292,23 @@ impl Model<'_> {
                 let has_arrived = |frame: &Frame| arrived.contains(&(step, frame.departure.index, copy));
                 for (at, frame) in own.iter().enumerate().filter(|(_, frame)| !has_arrived(frame)) {
                     let next = own[at..].iter().find(|later| has_arrived(later));
-                    longest_outage = next.map_or(ENDLESS, |next| due(next) - due(frame)).max(longest_outage);
+                    let mut end = next.map(|next| due(next));
+                    if end.is_none() && criterion.asked == Asked::LongestOutage {
+                        let has_arrived = |it: &Frame| self.was_received(criterion.traffic, it, copy);
+                        let (same_step, others): (Vec<_>, Vec<_>) =
+                            self.frames_like(criterion, frame).into_iter().partition(|it| step_of(it) == step);
+                        end = same_step
+                            .iter()
+                            .filter(|it| due(it) > due(frame) && has_arrived(it))
+                            .map(|it| due(it))
+                            .min();
+                        if end.is_none() && traffic.is_flow() {
+                            truth.outlasts_step = true;
+                            let last = same_step.iter().map(|it| due(it)).max().unwrap();
+                            end = others.iter().filter(|it| due(it) > last && has_arrived(it)).map(|it| due(it)).min();
+                        }
+                    }
+                    longest_outage = end.map_or(ENDLESS, |end| end - due(frame)).max(longest_outage);
                     lost += 1;
                 }
                 let class_of = |frame: &Frame| traffic.has_classes && frame.departure.index % 2 == 1;
@@ -328,12 +368,14 @@ impl Model<'_> {
             |value: u64| truth.longest_interval.is_none_or(|it| value.abs_diff(criterion.bound) < it + LEEWAY);
         match criterion.asked {
             _ if traffic.has_identical_frames => true,
-            Asked::LongestOutage => criterion.bound > 0 && truth.value.is_some_and(is_near_bound),
+            Asked::LongestOutage => {
+                criterion.bound > 0 && (truth.outlasts_step || truth.value.is_some_and(is_near_bound))
+            }
             Asked::Reordered => truth.is_spread,
             Asked::Corrupted => has_damage || traffic.is_known_by_content(),
             Asked::Received | Asked::Lost | Asked::Misdirected => has_damage,
-            Asked::FirstArrival | Asked::LastArrival | Asked::Ports => has_damage,
-            Asked::Duplicates | Asked::GreatestLatency | Asked::Distinct(_) => false,
+            Asked::FirstArrival | Asked::LastArrival | Asked::Ports | Asked::Distinct(_) => has_damage,
+            Asked::Duplicates | Asked::GreatestLatency => false,
         }
     }
 
@@ -357,7 +399,7 @@ impl Model<'_> {
         let may_pass = |truth: &Truth| !truth.lacks_evidence && truth.value.is_some_and(|it| criterion.holds_for(it));
         let may_fail = |truth: &Truth| {
             let is_overturned_by_strays = match criterion.asked {
-                Asked::Received | Asked::Ports | Asked::LastArrival => criterion.is_upper_limit,
+                Asked::Received | Asked::Ports | Asked::LastArrival | Asked::Distinct(_) => criterion.is_upper_limit,
                 Asked::Lost | Asked::FirstArrival => !criterion.is_upper_limit,
                 _ => false,
             };
@@ -393,6 +435,7 @@ impl Model<'_> {
             }
         } else if is_decidable
             && !traffic.has_identical_frames
+            && !truths[0].outlasts_step
             && !(is_of_damage && self.may_be_invalid(criterion, &truths[0]))
             && let Some(measured) = check.readings.first().and_then(|(_, reading)| reading.value())
         {

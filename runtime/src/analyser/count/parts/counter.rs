@@ -9,7 +9,7 @@ use trafspec_ir::trial::{PartRequest, Stream};
 use trafspec_ir::units::{Nanos, Time};
 use trafspec_wire::Protocol;
 
-use super::outages::find_outages;
+use super::outages::{find_outages, first_and_last_lost};
 use crate::analyser::Arrival;
 use crate::results::{Missing, PortCounters, SelectionResults};
 
@@ -52,10 +52,12 @@ struct Wanted {
     order: bool,
     times: bool,
     outages: bool,
+    /// A step of a flow may show the end of another's outage.
+    received_indices: bool,
 }
 
 impl Wanted {
-    fn new(request: &PartRequest) -> Self {
+    fn new(stream: &Stream, request: &PartRequest) -> Self {
         let any = |is_it: fn(Metric) -> bool| request.metrics.iter().copied().any(is_it);
         Self {
             bytes: any(|metric| matches!(metric, Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx))),
@@ -66,6 +68,7 @@ impl Wanted {
             order: any(|metric| metric == Metric::Reordered),
             times: any(|metric| matches!(metric, Metric::FirstArrival | Metric::LastArrival)),
             outages: any(|metric| matches!(metric, Metric::Outage | Metric::LongestOutage)),
+            received_indices: stream.step.is_some() && any(|metric| metric == Metric::LongestOutage),
         }
     }
 }
@@ -92,7 +95,7 @@ impl SelectionCounter {
         let readers = selectors.distinct.iter().map(|field| FieldReader::for_packet(field, &stream.packet));
         Some(Self {
             request: request.clone(),
-            wanted: Wanted::new(request),
+            wanted: Wanted::new(stream, request),
             patterns: selectors.arrived.iter().map(PatternMatcher::new).collect(),
             distinct_fields: readers.collect::<Option<_>>().unwrap_or_default(),
             takes_every_frame: partition.is_undivided() && partition.range() == (0..stream.count),
@@ -106,8 +109,8 @@ impl SelectionCounter {
         self.partition.range()
     }
 
-    pub fn wants_outages(&self) -> bool {
-        self.wanted.outages
+    pub fn wants_lost_frames(&self) -> bool {
+        self.wanted.outages || self.wanted.times
     }
 
     /// `numbers` is room for the part of each frame. Each counter has a loop of its own, so that no frame pays for
@@ -170,6 +173,11 @@ impl SelectionCounter {
                 counters.arrival_times.record(parts, part, arrival(at).time.0);
             }
         }
+        if wanted.received_indices {
+            for (at, part) in selected(numbers) {
+                counters.received_indices.record(parts, part, run.first + at as u64);
+            }
+        }
         if !self.distinct_fields.is_empty() {
             for (at, part) in selected(numbers) {
                 counters.distinct.record(part as u32, &self.distinct_fields, arrival(at).bytes);
@@ -216,6 +224,11 @@ impl SelectionCounter {
         {
             counters.stray_times.record(parts, part as usize, arrival.time.0);
         }
+        if !self.distinct_fields.is_empty()
+            && let Some(arrival) = arrival
+        {
+            counters.stray_values.record(part, &self.distinct_fields, arrival.bytes);
+        }
     }
 
     /// Notes that a frame which has been counted came in fragments. If it fits no one part, it is already unplaced.
@@ -247,8 +260,20 @@ impl SelectionCounter {
         most_visits: u64,
         missing: &[Missing],
     ) -> SelectionResults {
+        let clock = PlanClock::new(stream);
+        let first_frame_due = stream.due(0).nanos();
+        let due = |index| Nanos(first_frame_due.0 + clock.between(0, index).0);
+        let parts = self.partition.parts();
         for counters in &mut self.ports {
             counters.distinct.finish();
+            counters.stray_values.finish();
+            if self.wanted.received_indices {
+                for part in 0..parts {
+                    for Nanos(index) in counters.received_indices.get(part).into_iter().flatten() {
+                        counters.received_due.record(parts, part, due(index).0);
+                    }
+                }
+            }
         }
         let sent = self.partition.totals(stream, frames, most_visits).ok_or(TOO_LONG);
         let mut outages = Vec::new();
@@ -256,12 +281,16 @@ impl SelectionCounter {
             outages.extend(missing.iter().map(|copy| find_outages(&self.partition, stream, frames, copy)));
         }
         let mut first_due = Vec::new();
+        let mut lost_times = None;
         if self.wanted.times
             && let Ok(sent) = &sent
         {
-            let clock = PlanClock::new(stream);
-            let start = stream.due(0).nanos();
-            first_due.extend(sent.iter().map(|part: &SentPart| Nanos(start.0 + clock.between(0, part.first).0)));
+            first_due.extend(sent.iter().map(|part: &SentPart| due(part.first)));
+            let range = self.partition.range();
+            let of_copies =
+                missing.iter().filter_map(|copy| first_and_last_lost(range.start..range.end.min(frames), copy));
+            let lost = of_copies.reduce(|one, other| [one[0].min(other[0]), one[1].max(other[1])]);
+            lost_times = lost.map(|indices| indices.map(due));
         }
 
         // Whatever the tester took beyond the plan may have fallen within `.during`, so its rates allow for all of it.
@@ -277,6 +306,7 @@ impl SelectionCounter {
             start,
             window: (planned + overrun).min(window),
             first_due,
+            lost_times,
             ports: self.ports,
             outages,
         }

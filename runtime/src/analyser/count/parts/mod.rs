@@ -27,7 +27,7 @@ pub(super) struct PartCounters {
     /// by `.during` then pays for one at each frame.
     active: Vec<usize>,
     active_for: Range<u64>,
-    /// There is one for each copy that must arrive, if an outage is wanted.
+    /// There is one for each copy that must arrive, if an outage or a time of arrival is wanted.
     missing: Vec<Missing>,
     /// This is room for the part of each frame of a run.
     parts_of_run: [u32; LONGEST_RUN],
@@ -42,7 +42,7 @@ impl PartCounters {
         let mut fields = SentFields::new(stream);
         let selections: Vec<SelectionCounter> =
             stream.parts.iter().filter_map(|request| SelectionCounter::new(stream, &mut fields, request)).collect();
-        let copies = if selections.iter().any(SelectionCounter::wants_outages) { stream.to.copies() } else { 0 };
+        let copies = if selections.iter().any(SelectionCounter::wants_lost_frames) { stream.to.copies() } else { 0 };
         Some(Box::new(Self {
             selections,
             active: Vec::new(),

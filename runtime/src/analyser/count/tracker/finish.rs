@@ -37,6 +37,7 @@ impl Tracker<'_> {
         let window = self.time_spent_sending(sent, late);
         let parts = self.parts.take().map(|parts| parts.finish(stream, sent.frames, window, most_visits));
         let mut results = StreamResults {
+            dead_times: Vec::new(),
             traffic: stream.traffic,
             to: stream.to.clone(),
             start: stream.start,
