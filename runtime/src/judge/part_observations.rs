@@ -53,8 +53,8 @@ pub(super) fn allow_for_part(
             for margin in results.all_margins().filter(|margin| margin.hides_strays(port)) {
                 match margin.port.or(port) {
                     Some(hidden) if part.ports_reached.contains(&hidden) => continue,
-                    Some(_) => most = most + Exact::ONE,
-                    None => most = most + margin.above,
+                    Some(_) => most += Exact::ONE,
+                    None => most += margin.above,
                 }
                 why.get_or_insert(&margin.why);
             }
