@@ -10,6 +10,7 @@ mod evaluate;
 mod events;
 mod explain;
 mod listens;
+mod margins;
 mod observations;
 mod outcome;
 mod part_observations;

@@ -9,6 +9,7 @@ use super::TestOutcome;
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
+use super::margins::{allow_for_fragmented_copies, allow_for_stall, why_window_was_missed};
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
@@ -218,6 +219,13 @@ impl<'a> Observations<'a> {
         let mut observation = self.with_evidence(summary.get(result.metric), result, summary);
         let Observation::Known(estimate) = &mut observation else { return observation };
         let measured = estimate.measured;
+        if let Some(why) = why_window_was_missed(result, results.tester.max_lateness) {
+            return Observation::Unmeasured(why);
+        }
+        allow_for_stall(estimate, result.metric, results.tester.max_lateness);
+        if result.metric == Metric::Fragmented {
+            allow_for_fragmented_copies(estimate, summary);
+        }
 
         let mut possible_strays = results.possible_strays(&result.subject, result.at);
         let unplaced: u64 = summary.part().map_or(0, |part| part.unplaced.iter().sum());

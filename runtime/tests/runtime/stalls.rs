@@ -26,3 +26,14 @@ fn a_stall_makes_invalid_only_what_it_could_account_for() {
     assert_eq!(judged(|at| at >= 500), [Invalid, Fail, Fail, Pass]);
     assert_eq!(judged(|_| true), [Fail, Fail, Fail, Pass]);
 }
+
+#[test]
+fn a_stalled_tester_does_not_show_that_there_was_no_outage() {
+    let criteria = "s.outage <= 50ms\ns.outage <= 1s\ns.during(700ms, 1s).lost == 0\ns.during(0s, 2s).lost == 0";
+    let program = compile(&spec("count = 2000", criteria));
+    for (lateness, expected) in [(2_000_000, [Pass; 4]), (500_000_000, [Invalid, Pass, Invalid, Pass])] {
+        let mut device = FakeDevice::new(&program, |_: &mut Vec<Frame>| {});
+        device.tester.max_lateness = Nanos(lateness);
+        assert_eq!(verdicts(&run_on(&program, &mut device)), expected);
+    }
+}

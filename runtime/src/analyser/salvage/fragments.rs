@@ -118,10 +118,13 @@ impl Datagram {
     ///
     /// Reassembly writes new lengths and checksums, so it would hide wrong ones unless they were checked here.
     pub fn reassemble_if_sound(&self) -> Option<Vec<u8>> {
+        let network_of = |fragment: &Fragment| tunnel::network_around(&fragment.frame, fragment.ip.start);
+        let network = network_of(self.fragments.get(&0)?);
         let mut next_offset = 0;
         for (number, fragment) in self.fragments.values().enumerate() {
             let should_be_last = number + 1 == self.fragments.len();
-            let fits = fragment.offset == next_offset && fragment.is_last == should_be_last;
+            let fits =
+                fragment.offset == next_offset && fragment.is_last == should_be_last && network_of(fragment) == network;
             if !fits || !tunnel::is_sound_around(&fragment.frame, &fragment.ip, fragment.checksum_pending) {
                 return None;
             }

@@ -32,6 +32,26 @@ pub(super) fn is_sound_around(frame: &[u8], fragment: &HeaderSpan, checksum_pend
     true
 }
 
+/// Returns what says which network the packet at `start` is delivered in: its VLANs, its innermost label, and the
+/// destinations and numbers of its tunnels. Fragments that differ in these never meet at a host.
+pub(super) fn network_around(frame: &[u8], start: usize) -> Vec<(Protocol, Option<u128>)> {
+    let mut network = Vec::new();
+    for header in dissect::headers(frame).take_while(|header| header.start < start) {
+        let read = |name: &str| header.read(frame, header.protocol.field(name)?);
+        let name = match header.protocol {
+            Protocol::Vlan => "id",
+            Protocol::Mpls if read("bos") == Some(1) => "label",
+            Protocol::Ipv4 | Protocol::Ipv6 => "dst",
+            Protocol::Vxlan | Protocol::Geneve => "vni",
+            Protocol::Gre => "key",
+            Protocol::Gtpu => "teid",
+            _ => continue,
+        };
+        network.push((header.protocol, read(name)));
+    }
+    network
+}
+
 /// Makes the headers before `start` fit the packet there, which ends the frame. Returns `None` if it is too long.
 pub(super) fn mend_around(frame: &mut [u8], start: usize) -> Option<()> {
     let outer: Vec<HeaderSpan> = dissect::headers(frame).take_while(|header| header.start < start).collect();
