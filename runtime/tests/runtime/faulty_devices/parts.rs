@@ -434,9 +434,9 @@ impl Model<'_> {
                 return Err(format!("`{}` has {judged:?} with {truths:?}", check.source));
             }
         } else if is_decidable
-            && !traffic.has_identical_frames
-            && !truths[0].outlasts_step
-            && !(is_of_damage && self.may_be_invalid(criterion, &truths[0]))
+            && !(traffic.has_identical_frames
+                || truths[0].outlasts_step
+                || is_of_damage && self.may_be_invalid(criterion, &truths[0]))
             && let Some(measured) = check.readings.first().and_then(|(_, reading)| reading.value())
         {
             let per_unit: u64 = if criterion.asked.is_time() { 1_000_000_000 } else { 1 };
