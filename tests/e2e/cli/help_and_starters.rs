@@ -58,7 +58,7 @@ fn new_lists_and_prints_every_shipped_file() {
 fn new_suggests_the_template_that_was_meant() {
     let scratch = Scratch::default();
     assert_eq!(scratch.trafspec("new firewal").exits(2).complains("did you mean `firewall`?").stdout, "");
-    scratch.trafspec("new bgp").exits(2).complains("the templates are: acl, ");
+    scratch.trafspec("new wireless").exits(2).complains("the templates are: acl, ");
 }
 
 #[test]
