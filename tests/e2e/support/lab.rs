@@ -69,6 +69,10 @@ impl Lab {
         Self::with_actions("firewall", driver)
     }
 
+    pub fn server(driver: &str) -> Self {
+        Self { device: "server", ..Self::new(driver) }
+    }
+
     pub fn bgp(driver: &str) -> Self {
         Self::with_actions("bgp", driver).edit("[tolerance]\nlateness = \"50ms\"\n", "")
     }
