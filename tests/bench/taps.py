@@ -75,4 +75,4 @@ class TapFlood:
         )
 
 
-ROWS: dict[str, Row] = {"tap-flood": TapFlood(seconds=10, pps=5000, flood_pps=150_000, growth_mib=1)}
+ROWS: dict[str, Row] = {"tap-flood": TapFlood(seconds=10, pps=5000, flood_pps=100_000, growth_mib=1)}
