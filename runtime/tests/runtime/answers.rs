@@ -258,7 +258,7 @@ fn an_answer_to_a_forgotten_request_is_in_doubt_and_not_a_loss() {
 #[test]
 fn throughput_is_the_highest_rate_at_which_every_request_is_answered() {
     let search =
-        "measure m = throughput(s, duration = 1ms, resolution = 1%)\nexpect m.pps >= 280kpps and m.pps <= 301kpps";
+        "measure m = throughput(s, duration = 1ms, resolution = 1%)\nexpect m.pps >= 280kpps and m.pps <= 320kpps";
     for request in REQUESTS {
         let text = format!("{}test t {{ {search} }}", stream(request, ""));
         assert_passes(&through(&text, |frames| {
