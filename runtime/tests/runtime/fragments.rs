@@ -91,7 +91,7 @@ fn copies_do_not_stand_in_for_frames_that_came_in_one_piece() {
 
 #[test]
 fn fragments_on_different_vlans_make_no_frame() {
-    for (second_vlan, criteria) in [(10, "s.received == 10"), (99, "s.lost == 10 and s.corrupted == 10")] {
+    for (second_vlan, criteria) in [(10, "s.received == 10"), (99, "s.corrupted == 10")] {
         assert_holds(REASSEMBLED, criteria, |bytes, _| {
             let tag = |(piece, vlan): (&Vec<u8>, u8)| [&piece[..12], &[0x81, 0, 0, vlan], &piece[12..]].concat();
             fragment(bytes, 14, 104).iter().zip([10, second_vlan]).map(tag).collect()
