@@ -1,4 +1,4 @@
-//! The files of format 1 are still read as they were when they were written.
+//! The files of each format are still read as they were when they were written.
 
 use std::fs;
 
@@ -87,4 +87,15 @@ fn the_lab_file_binds_its_addresses() {
     let (gateway, mac) = ([2, 0, 0, 0, 1, 1], [2, 0, 0, 0, 0xa, 1]);
     // After the headers of the file and of its first record.
     assert_eq!(pcap[40..52], [gateway, mac].concat());
+}
+
+#[test]
+fn the_ir_of_format_2_gives_the_stored_results() {
+    let folder = project("tests/formats/2");
+    let then: Value = serde_json::from_slice(&fs::read(folder.join("results.json")).unwrap()).unwrap();
+    for file in ["spec.traf", "ir.json"] {
+        let mut command = std::process::Command::new(BINARY);
+        let now = finish(command.current_dir(&folder).args(["run", file, "--json", "-"])).exits(1).json();
+        assert_kept(&then, &now, file);
+    }
 }
