@@ -57,7 +57,7 @@ fn a_closed_port_fails_and_says_so(driver: &str) {
 }
 
 #[test]
-fn a_broken_server_fails_every_test_of_the_server_spec() {
+fn server_fails_a_broken_server_in_every_test() {
     let faults = "table inet planted { chain out { type filter hook output priority 0
         icmp type echo-reply numgen inc mod 10 == 0 drop
         meta nfproto ipv6 tcp sport 80 numgen inc mod 10 == 0 drop

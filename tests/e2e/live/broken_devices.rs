@@ -10,11 +10,17 @@ use crate::support::{project, project_files};
 
 #[test]
 fn every_shipped_spec_has_a_test_with_a_broken_device() {
-    let files = ["tests/e2e/live/broken_devices.rs", "runtime/tests/runtime/broken_devices.rs"];
+    let files = [
+        "tests/e2e/live/broken_devices.rs",
+        "tests/e2e/live/answer.rs",
+        "tests/e2e/live/reflect.rs",
+        "tests/e2e/live/taps.rs",
+        "runtime/tests/runtime/broken_devices.rs",
+    ];
     let tests = files.map(|file| fs::read_to_string(project(file)).unwrap()).concat();
     for spec in project_files("specs", "traf") {
         let name = spec.file_stem().unwrap().to_str().unwrap().replace('-', "_");
-        let test = format!("#[test]\nfn {name}_fails_");
+        let test = format!("\nfn {name}_fails_");
         assert!(tests.contains(&test), "{} needs a test `{name}_fails_…` in one of {files:?}", spec.display());
     }
 }

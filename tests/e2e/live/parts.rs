@@ -77,12 +77,12 @@ fn parts_are_counted_exactly_on_several_queues_and_cores() {
         udp sport 2011 ip dscp set cs1
     }; }";
     let spec = crate::support::lab::on_router_ports(
-        "stream s { from = a, to = b, rate = 3200pps, count = 640
+        "stream s { from = a, to = b, rate = 800pps, count = 640
            packet = eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.2) / udp(src = inc(2000, count = 64), dst = 1000) }
          stream other like s { packet = eth() / ipv4(src = 198.18.0.3, dst = 198.18.1.2) / udp(src = inc(3000, count = 64)) }
          test t { send s, other\nsettle 200ms
            expect sum(s.each(udp.src).lost) == 10 and s.where(udp(src = 2007)).lost == 10
-           expect s.where(udp(src = 2009)).duplicates == 10 and s.during(0s, 100ms).duplicates == 5
+           expect s.where(udp(src = 2009)).duplicates == 10 and s.during(0s, 400ms).duplicates == 5
            expect s.arrived(ipv4(dscp = cs1)).received == 10 and s.arrived(ipv4(dscp = cs1)).distinct(udp.src) == 1
            expect all.distinct(udp.src) == 127 and other.each(udp.src).longest_outage == 0s }",
     );

@@ -52,6 +52,15 @@ fn the_example_passes_through_masquerade_and_fails_with_no_way_back(driver: &str
     assert_completed(run.says("100 withheld"), &["web", "dns"], 0);
 }
 
+#[test]
+fn nat44_fails_a_gateway_that_changes_the_servers_port() {
+    let redirect = rules("nat hook prerouting priority -100", "iifname r0 tcp dport 80 dnat ip to 198.18.1.2:81");
+    let flags = "--set conversations=100 --set open_rate=2kcps --set step_delay=60ms --set settle_time=100ms";
+    let lab = Lab::nat44("linux").with("--nft", &redirect).script(&format!("run --test translates {flags}"));
+    let run = lab.run(&example("nat44.traf")).exits(1).says("FAIL web.step(1).arrived");
+    assert_completed(run, &["web", "dns"], 100);
+}
+
 fn connection_capacity_finds_the_port_pool(driver: &str) {
     // The kernel tries 128 ports for a connection, so it always finds the last free one of a pool that is no larger.
     let pool = rules("nat hook postrouting priority 50", "meta l4proto tcp masquerade to :20000-20110 random");

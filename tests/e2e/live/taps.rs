@@ -8,7 +8,7 @@ on_both_drivers!(
     tcp_passes_at_all_times_and_test_traffic_never,
     the_interface_goes_when_the_run_is_killed,
     a_sound_router_passes_the_bgp_spec,
-    one_route_that_is_kept_and_one_without_a_backup_each_fail_a_criterion,
+    bgp_fails_one_route_that_is_kept_and_one_without_a_backup,
 );
 
 /// The example router, with the tap `peer` on port b.
@@ -165,7 +165,7 @@ fn a_sound_router_passes_the_bgp_spec(driver: &str) {
     run.exits(0).says("pass probe.each(ipv4.dst).longest_outage <= max_outage");
 }
 
-fn one_route_that_is_kept_and_one_without_a_backup_each_fail_a_criterion(driver: &str) {
+fn bgp_fails_one_route_that_is_kept_and_one_without_a_backup(driver: &str) {
     let lab = Lab::bgp(driver).with("--install", "net != 198.19.7.64/26 || gw != 198.18.2.2");
     // BIRD's own routes have a higher metric, so this one stays in force after the withdrawal.
     let lab = lab.with("--device", "ip route add 198.19.9.0/26 via 198.18.1.2");
