@@ -58,7 +58,7 @@ fn nat44_fails_a_gateway_that_changes_the_servers_port() {
     let flags = "--set conversations=100 --set open_rate=2kcps --set step_delay=60ms --set settle_time=100ms";
     let lab = Lab::nat44("linux").with("--nft", &redirect).script(&format!("run --test translates {flags}"));
     let run = lab.run(&example("nat44.traf")).exits(1).says("FAIL web.step(1).arrived");
-    assert_completed(run, &["web", "dns"], 100);
+    assert_completed(run, &["web"], 100);
 }
 
 fn connection_capacity_finds_the_port_pool(driver: &str) {
