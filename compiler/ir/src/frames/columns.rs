@@ -90,9 +90,9 @@ struct Place {
 }
 
 /// The byte at which each word starts.
-struct Layout(Vec<usize>);
+struct WordStarts(Vec<usize>);
 
-impl Layout {
+impl WordStarts {
     /// Covers these ranges of bits.
     fn covering(mut ranges: Vec<Range<usize>>) -> Self {
         ranges.sort_by_key(|bits| bits.start);
@@ -132,7 +132,7 @@ impl Columns {
             patches.iter().map(|patch| patch.offset..patch.offset + patch.width as usize).collect();
         ranges.extend(lengths.iter().map(|length| two_bytes(length.at)));
         ranges.extend(checksums.iter().map(|checksum| two_bytes(checksum.at)));
-        let layout = Layout::covering(ranges);
+        let layout = WordStarts::covering(ranges);
         let starts: Vec<u8> = layout.0.iter().map(|&start| start.try_into().ok()).collect::<Option<_>>()?;
         if checksums.len() > MOST_CHECKSUMS {
             return None;

@@ -59,7 +59,7 @@ impl Turn {
 /// Frames that were taken from a schedule together.
 pub(super) enum Taken<'a> {
     Run(Run),
-    Turns(&'a [Turn]),
+    Batch(&'a [Turn]),
 }
 
 /// Yields a port's frames in order of due time, ties in order of `send`, never before the link is free.
@@ -162,7 +162,7 @@ impl Schedule {
             turns = &turns[..turns.partition_point(|turn| turn.start <= until)];
         }
         self.taken += turns.len();
-        Taken::Turns(turns)
+        Taken::Batch(turns)
     }
 
     /// The last so many turns that were taken.

@@ -74,7 +74,7 @@ enum LastBurst {
         count: u64,
     },
     /// These are the last so many turns that the schedule gave.
-    Turns(usize),
+    Batch(usize),
 }
 
 impl Sender {
@@ -102,7 +102,7 @@ impl Sender {
             tag,
             vectors,
             log: log.and_then(|log| BurstLog::new(log, trial, streams)),
-            last_burst: LastBurst::Turns(0),
+            last_burst: LastBurst::Batch(0),
             given_up: Vec::new(),
         };
         sender.plan_ahead(Picos(0));
@@ -122,7 +122,7 @@ impl Sender {
     pub fn plan_ahead(&mut self, now: Picos) -> bool {
         let is_needed = self.schedule.needs_planning();
         if is_needed {
-            self.last_burst = LastBurst::Turns(0);
+            self.last_burst = LastBurst::Batch(0);
             self.schedule.plan(now);
         }
         is_needed
@@ -134,7 +134,7 @@ impl Sender {
     pub fn fill(&mut self, until: Picos, most: usize, burst: &mut impl Burst) -> Filled {
         let until = until.min(Picos::LAST);
         if most == 0 || self.next_start() > until {
-            self.last_burst = LastBurst::Turns(0);
+            self.last_burst = LastBurst::Batch(0);
             return Filled::default();
         }
         self.plan_ahead(until);
@@ -153,8 +153,8 @@ impl Sender {
                 }
                 Filled::new(run.count, run.count * u64::from(run.size))
             }
-            Taken::Turns(turns) => {
-                self.last_burst = LastBurst::Turns(turns.len());
+            Taken::Batch(turns) => {
+                self.last_burst = LastBurst::Batch(turns.len());
                 let sizes = if let [only] = &mut writers[..]
                     && only.is_replay()
                 {
@@ -185,7 +185,7 @@ impl Sender {
     fn last_frames(&self) -> impl Iterator<Item = (u16, u64)> {
         let (lane, indices, turns) = match self.last_burst {
             LastBurst::Run { lane, first, count } => (lane, first..first + count, 0),
-            LastBurst::Turns(count) => (0, 0..0, count),
+            LastBurst::Batch(count) => (0, 0..0, count),
         };
         let turns = self.schedule.last_turns(turns).iter().map(|turn| (turn.lane, turn.index));
         indices.map(move |index| (lane, index)).chain(turns)

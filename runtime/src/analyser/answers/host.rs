@@ -8,7 +8,7 @@ use trafspec_ir::trial::{Answer, Stream, StreamId};
 use trafspec_wire::signature::{self, Signature, Stamp, TrialTag};
 use trafspec_wire::{Protocol, dissect};
 
-use super::message::{Form, Message, RequestId, hash};
+use super::message::{Message, MessageKind, RequestId, hash};
 use super::requests::Request;
 
 pub(super) struct Host<'a> {
@@ -87,7 +87,7 @@ impl<'a> Host<'a> {
 
     /// Returns whether an echo reply has other data than its request, which RFC 792 and RFC 4443 forbid.
     pub fn has_wrong_echo(&self, reply: &Message<'_>, request: &Request) -> bool {
-        if reply.form != Form::Reply || !self.is_pinged() {
+        if reply.form != MessageKind::Reply || !self.is_pinged() {
             return false;
         }
         let lost_signature = self.answer.is_signed && Signature::at_end(reply.payload).is_none();
@@ -95,12 +95,12 @@ impl<'a> Host<'a> {
     }
 
     /// Returns whether a reply that belongs to one of the requests is what the spec asks for.
-    pub fn accepts(&self, form: Form, frame: &[u8]) -> bool {
+    pub fn accepts(&self, form: MessageKind, frame: &[u8]) -> bool {
         let may_be_answer = match form {
-            Form::Request | Form::TurnedAround => false,
-            Form::Reply => true,
-            Form::Reset => self.asks_for_resets,
-            Form::Error => self.asks_for_errors,
+            MessageKind::Request | MessageKind::TurnedAround => false,
+            MessageKind::Reply => true,
+            MessageKind::Reset => self.asks_for_resets,
+            MessageKind::Error => self.asks_for_errors,
         };
         may_be_answer && self.pattern.matches(frame)
     }

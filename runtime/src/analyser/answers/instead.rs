@@ -3,7 +3,7 @@
 use trafspec_ir::trial::StreamId;
 
 use super::AnswerMatcher;
-use super::message::{Form, Message, hash, ip_headers};
+use super::message::{Message, MessageKind, hash, ip_headers};
 use crate::analyser::{Analyser, Arrival};
 use crate::results::NonAnswer;
 
@@ -14,7 +14,7 @@ const EXAMPLE_LEN: usize = 256;
 
 impl AnswerMatcher<'_> {
     /// Returns the stream and the index of the request that an arrival names, and how it stands to that request.
-    fn named_by(&self, frame: &[u8]) -> Option<(StreamId, u64, Form)> {
+    fn named_by(&self, frame: &[u8]) -> Option<(StreamId, u64, MessageKind)> {
         let messages = ip_headers(frame).flat_map(|ip| [Message::request(frame, &ip), Message::reply(frame, &ip)]);
         messages.flatten().find_map(|message| {
             let request = self.requests.current(hash(message.id))?;
@@ -64,17 +64,17 @@ impl Analyser<'_> {
         let stream = self.trial.stream(id);
         match form {
             // The device has forwarded the request itself.
-            Form::Request if arrival.port != stream.from && !stream.to.ports().contains(&arrival.port) => {
+            MessageKind::Request if arrival.port != stream.from && !stream.to.ports().contains(&arrival.port) => {
                 let tracker = &mut self.trackers[id.index()];
                 tracker.count_corrupted(index, arrival.port);
                 tracker.note_damaged(Some(index), arrival, false);
                 self.last = (id, Some(index));
                 return Some(true);
             }
-            Form::Request | Form::TurnedAround => answers.note(id, NonAnswer::OwnRequest, arrival),
-            Form::Reply => answers.note(id, NonAnswer::Unlike, arrival),
-            Form::Reset => self.note_reset_of(arrival, id),
-            Form::Error => self.note_icmp_error(arrival, Some(id)),
+            MessageKind::Request | MessageKind::TurnedAround => answers.note(id, NonAnswer::OwnRequest, arrival),
+            MessageKind::Reply => answers.note(id, NonAnswer::Unlike, arrival),
+            MessageKind::Reset => self.note_reset_of(arrival, id),
+            MessageKind::Error => self.note_icmp_error(arrival, Some(id)),
         }
         Some(false)
     }

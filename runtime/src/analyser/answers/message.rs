@@ -28,7 +28,7 @@ pub(super) struct RequestId<'a> {
 
 /// How a packet stands to the request that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
+pub(super) enum MessageKind {
     Request,
     /// It is the request with its addresses and ports exchanged, and nothing in it says that it is a reply.
     TurnedAround,
@@ -41,7 +41,7 @@ pub(super) enum Form {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Message<'a> {
     pub id: RequestId<'a>,
-    pub form: Form,
+    pub form: MessageKind,
     /// This follows the first 8 bytes of the transport header, and has no padding.
     pub payload: &'a [u8],
 }
@@ -95,7 +95,7 @@ impl<'a> Message<'a> {
             }
             _ => return None,
         };
-        Some(Self { id: RequestId { transport, client, host, ports, number }, form: Form::Request, payload })
+        Some(Self { id: RequestId { transport, client, host, ports, number }, form: MessageKind::Request, payload })
     }
 
     /// Reads a packet as one that comes from the host, or from a router on the way to it.
@@ -109,25 +109,26 @@ impl<'a> Message<'a> {
             Protocol::Tcp => {
                 let flags = *bytes.get(13)?;
                 if flags & tcp_flags::ACK == 0 {
-                    (ports, long_word(bytes, 4)?, Form::TurnedAround)
+                    (ports, long_word(bytes, 4)?, MessageKind::TurnedAround)
                 } else {
-                    let form = if flags & tcp_flags::RST == 0 { Form::Reply } else { Form::Reset };
+                    let form = if flags & tcp_flags::RST == 0 { MessageKind::Reply } else { MessageKind::Reset };
                     (ports, long_word(bytes, 8)?.wrapping_sub(1), form)
                 }
             }
             Protocol::Udp if ports[1] == DNS_PORT => {
                 let is_response = payload.get(2).is_some_and(|flags| flags & DNS_RESPONSE != 0);
-                let form = if is_response { Form::Reply } else { Form::TurnedAround };
+                let form = if is_response { MessageKind::Reply } else { MessageKind::TurnedAround };
                 (ports, word(payload, 0).unwrap_or(0).into(), form)
             }
-            Protocol::Udp => (ports, 0, Form::Reply),
+            Protocol::Udp => (ports, 0, MessageKind::Reply),
             Protocol::Icmp | Protocol::Icmpv6 if is_error_type(transport, bytes[0]) => {
                 let quoted_ip = dissect::header(frame, ip.end() + 8, ip.protocol)?;
                 let quoted = Self::request(frame, &quoted_ip).filter(|quoted| quoted.id.client == client)?;
-                return Some(Self { form: Form::Error, ..quoted });
+                return Some(Self { form: MessageKind::Error, ..quoted });
             }
             Protocol::Icmp | Protocol::Icmpv6 if echo_types(transport).contains(&bytes[0]) => {
-                let form = if bytes[0] == echo_types(transport)[1] { Form::Reply } else { Form::TurnedAround };
+                let form =
+                    if bytes[0] == echo_types(transport)[1] { MessageKind::Reply } else { MessageKind::TurnedAround };
                 ([word(bytes, 4)?, word(bytes, 6)?], 0, form)
             }
             _ => return None,

@@ -21,7 +21,7 @@ use trafspec_wire::{MAX_FRAME, Protocol};
 
 use self::host::Host;
 pub(crate) use self::message::broken_header;
-use self::message::{Form, Message, hash, ip_headers};
+use self::message::{Message, MessageKind, hash, ip_headers};
 use self::requests::{REMEMBERED, Requests};
 use super::count::tracker::Tracker;
 use super::{Arrival, Identity, SendTime};
@@ -141,7 +141,7 @@ impl<'a> AnswerMatcher<'a> {
 
         let mut left = SendTime::Logged(request.at);
         let mut is_damaged = false;
-        if message.form == Form::Request {
+        if message.form == MessageKind::Request {
             left = signature.map_or(left, |signature| SendTime::Signed(signature.departure));
         } else if host.accepts(message.form, arrival.bytes) {
             is_damaged = broken_header(arrival).is_some() || host.has_wrong_echo(message, request);
