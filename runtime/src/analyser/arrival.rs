@@ -3,7 +3,9 @@
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Nanos;
-use trafspec_wire::{Protocol, dissect};
+use trafspec_wire::Protocol;
+use trafspec_wire::checksum::sum;
+use trafspec_wire::dissect::{self, HeaderSpan};
 
 /// A frame as a port received it.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +22,12 @@ pub struct Arrival<'a> {
 impl Arrival<'_> {
     /// Returns whether any IP header of the frame is that of a fragment.
     pub(crate) fn is_fragment(&self) -> bool {
-        dissect::headers(self.bytes).any(|header| header.fragment)
+        // Behind a garbled EtherType, a payload can read as such a header, but hardly with the right length or checksum.
+        let is_plausible = |header: &HeaderSpan| {
+            let fits = header.declared_end.is_some_and(|end| end <= self.bytes.len());
+            fits || header.protocol != Protocol::Ipv4 || sum(&self.bytes[header.start..header.end()]) == 0xffff
+        };
+        dissect::headers(self.bytes).any(|header| header.fragment && is_plausible(&header))
     }
 }
 

@@ -232,6 +232,9 @@ impl<'a> Observations<'a> {
         if unplaced > 0 {
             possible_strays.get_or_insert((0, UNPLACED)).0 += unplaced;
         }
+        if let Some((frames, why)) = results.strays_of_unknown_step(result) {
+            possible_strays.get_or_insert((0, why)).0 += frames;
+        }
         let mut with_unheard = possible_strays;
         if summary.unheard() > 0 {
             with_unheard.get_or_insert((0, UNHEARD)).0 += summary.unheard();
@@ -241,6 +244,16 @@ impl<'a> Observations<'a> {
             estimate.widen(least.value, most.value, why);
         }
         allow_for_part(estimate, result, results, summary, possible_strays);
+        // Strays that may be another stream's can keep a criterion from passing, but cannot fail it.
+        if let Some((frames, why)) = results.strays_of_others(result)
+            && let Some(strays) = estimate.strays.take()
+        {
+            let surely_own = summary.with_fewer_strays(frames);
+            if surely_own.strays() > 0 {
+                estimate.strays = strays_of(result, measured, &surely_own);
+            }
+            estimate.possible_strays.get_or_insert(Strays { why: why.to_owned(), ..strays });
+        }
         if result.metric == Metric::Cps && summary.repeated_tuples_per_second().is_positive() {
             let least = (measured.value - summary.repeated_tuples_per_second()).max(Exact::ZERO);
             let why = "some conversations had a tuple that was still open, so they were not new connections; give \

@@ -1,6 +1,6 @@
 //! Frames of which the analyser could not tell what they were, and how far that can move each result.
 
-use trafspec_ir::program::{Metric, Need, PortId, ResultRef, Subject};
+use trafspec_ir::program::{Metric, Need, PortId, ResultRef, Selectors, Subject};
 use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Exact;
 
@@ -129,6 +129,13 @@ fn may_count_damage(metric: Metric, stream: &StreamResults, port: Option<PortId>
     metric == counter || (metric == Metric::Fragmented && counter == Metric::Corrupted)
 }
 
+/// Returns whether frames may be of several streams, of which a result may take all frames of one and none of another.
+fn is_of_unknown_step(uncertainty: &Uncertainty, result: &ResultRef) -> bool {
+    let Selectors { during, classes, sent, each, .. } = &result.selectors;
+    let chooses_frames = during.is_some() || !classes.is_empty() || !sent.is_empty() || !each.is_empty();
+    chooses_frames && uncertainty.streams.len() > 1
+}
+
 /// If every frame of a stream arrived where it should, an unknown one there is somebody else's.
 fn may_own(stream: &StreamResults, port: Option<PortId>) -> bool {
     counter_for_damage(stream, port) == Metric::Misdirected || stream.lost() > 0
@@ -195,6 +202,39 @@ impl TrialResults {
         found
     }
 
+    /// Returns how many damaged frames may be a result's though they were counted elsewhere, or the other way round,
+    /// because they may be another step's and the result is of only some frames of each.
+    pub(crate) fn strays_of_unknown_step(&self, result: &ResultRef) -> Option<(u64, &'static str)> {
+        self.frames_counted_in_doubt(result, |uncertainty, _| is_of_unknown_step(uncertainty, result))
+    }
+
+    /// Returns how many of the strays that were counted for a result may be another stream's or step's, and why.
+    pub(crate) fn strays_of_others(&self, result: &ResultRef) -> Option<(u64, &'static str)> {
+        self.frames_counted_in_doubt(result, |uncertainty, counted_in| {
+            let may_be_others = self.suspects(uncertainty).any(|stream| !covers(&result.subject, stream));
+            covers(&result.subject, counted_in) && (may_be_others || is_of_unknown_step(uncertainty, result))
+        })
+    }
+
+    /// Adds up the damaged frames that may be a result's, were counted in one of several streams, and pass a test.
+    fn frames_counted_in_doubt(
+        &self,
+        result: &ResultRef,
+        passes: impl Fn(&Uncertainty, &StreamResults) -> bool,
+    ) -> Option<(u64, &'static str)> {
+        let port = port_asked_about(&result.subject, result.at);
+        let mut found = None;
+        for uncertainty in self.uncertain.iter().filter(|it| port.is_none() || it.port == port) {
+            if let Doubt::CountedAs { stream, .. } = uncertainty.doubt
+                && self.suspects(uncertainty).any(|stream| covers(&result.subject, stream))
+                && passes(uncertainty, &self.streams[stream.index()])
+            {
+                found.get_or_insert((0, uncertainty.doubt.reason())).0 += uncertainty.frames;
+            }
+        }
+        found
+    }
+
     /// Returns the most by which one frame can move a result.
     fn worth_of_a_frame(&self, result: &ResultRef) -> Exact {
         use Metric::{Completed, Corrupted, Duplicates, Loss, Lost, Misdirected, Received, Transactions};
@@ -250,6 +290,9 @@ impl TrialResults {
             covers(&result.subject, stream)
                 && (denies_arrivals || may_count_damage(result.metric, stream, uncertainty.port))
         };
+        if is_of_unknown_step(uncertainty, result) && !denies_arrivals && self.suspects(uncertainty).any(would_count) {
+            return (uncertainty.frames, uncertainty.frames);
+        }
         let is_other_class = matches!(result.subject, Subject::Class(code) if dscp != Some(code));
         let is_counted = would_count(&self.streams[counted_in.index()]) && !is_other_class;
         if is_counted && !denies_arrivals && !self.suspects(uncertainty).all(would_count) {

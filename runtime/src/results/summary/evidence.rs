@@ -124,6 +124,15 @@ impl Summary {
         summary
     }
 
+    /// What this would be if so many of its damaged frames were another stream's.
+    pub(crate) fn with_fewer_strays(&self, frames: u64) -> Self {
+        let mut summary = self.clone();
+        let corrupted = frames.min(self.arrived.corrupted);
+        summary.arrived.corrupted -= corrupted;
+        summary.arrived.misdirected = self.arrived.misdirected.saturating_sub(frames - corrupted);
+        summary
+    }
+
     /// By how much `lost` and `loss` would be multiplied if misdirected and corrupted frames were not lost, and if
     /// nothing had arrived. This is `None` if no such frame can be among the lost.
     pub(crate) fn loss_factors(&self) -> Option<[Exact; 2]> {
