@@ -37,7 +37,7 @@ use trafspec_wire::signature::{Signature, TIME_BITS, TrialTag};
 use trafspec_wire::vectors::Vectors;
 
 use self::answers::AnswerMatcher;
-pub(crate) use self::answers::broken_header;
+pub(crate) use self::answers::damage_of_answer;
 pub use self::arrival::{Arrival, Flaw, Flawed};
 pub(crate) use self::arrival::{Identity, SendTime, vlan_of};
 use self::count::tracker::{Counted, Tracker};

@@ -14,7 +14,7 @@ use trafspec_wire::{FCS_LEN, dissect};
 
 use super::comparison::Comparison;
 use super::{checksums, damage, stack};
-use crate::analyser::{Arrival, Flaw, Flawed, broken_header};
+use crate::analyser::{Arrival, Flaw, Flawed, damage_of_answer};
 use crate::results::Example;
 
 pub(super) struct Explainer<'a> {
@@ -34,7 +34,9 @@ impl<'a> Explainer<'a> {
             (Flaw::Misdirected, _) => {
                 ("misdirected", vec![difference("port", self.destination(&stream.to), &self.trial.port(port).name)])
             }
-            _ if stream.answer.is_some() => ("corrupted", vec![damage_of_answer(port, got, flawed.index)]),
+            (_, index) if stream.answer.is_some() => {
+                ("corrupted", vec![why_answer_is_corrupted(self.trial, self.tag, flawed.stream, index, port, got)])
+            }
             (_, None) => ("corrupted", vec![why_unnumbered(got, stream.signed)]),
             (flaw, Some(index)) => {
                 let new = || FrameBuilder::in_trial(flawed.stream, stream, self.tag);
@@ -91,19 +93,26 @@ pub(crate) fn damage_of(trial: &Trial, tag: TrialTag, id: StreamId, example: &Ex
         checksums::finish_outermost(&mut got);
     }
     if stream.answer.is_some() {
-        return vec![damage_of_answer(example.port, &got, example.index)];
+        return vec![why_answer_is_corrupted(trial, tag, id, example.index, example.port, &got)];
     }
     let Some(index) = example.index else { return vec![why_unnumbered(&got, stream.signed)] };
     let sent = FrameBuilder::in_trial(id, stream, tag).frame(index, Stamp::new(tag, 0));
     damage::find(&Comparison::new(stream, &sent, &got))
 }
 
-fn damage_of_answer(port: PortId, got: &[u8], index: Option<u64>) -> String {
-    if index.is_none() {
-        return why_unnumbered(got, false);
+fn why_answer_is_corrupted(
+    trial: &Trial,
+    tag: TrialTag,
+    id: StreamId,
+    index: Option<u64>,
+    port: PortId,
+    got: &[u8],
+) -> String {
+    let arrival = Arrival { port, bytes: got, time: Nanos(0), checksum_pending: false };
+    match index.and_then(|index| damage_of_answer(trial, tag, id, index, arrival)) {
+        Some(damage) => damage.to_owned(),
+        None => why_unnumbered(got, false),
     }
-    let broken = broken_header(Arrival { port, bytes: got, time: Nanos(0), checksum_pending: false });
-    broken.unwrap_or("the echo reply has other data than its request").to_owned()
 }
 
 /// Says what is wrong with a frame that is too damaged to tell its index.

@@ -17,6 +17,13 @@ pub(crate) struct Missing {
     /// Nothing from here on has arrived.
     next: u64,
     pages: BTreeMap<u64, [u64; WORDS]>,
+    /// These conversations do not count as whole, though the step may have arrived.
+    spoilt: BTreeMap<u64, [u64; WORDS]>,
+}
+
+/// Returns which word of its page holds the bit of a frame.
+fn word(index: u64) -> usize {
+    (index % PAGE / 64) as usize
 }
 
 impl Missing {
@@ -37,6 +44,10 @@ impl Missing {
         }
     }
 
+    pub fn spoil(&mut self, index: u64) {
+        self.spoilt.entry(index / PAGE).or_default()[word(index)] |= 1 << (index % 64);
+    }
+
     /// Returns the index from which on nothing has arrived.
     pub fn silent_from(&self) -> u64 {
         self.next
@@ -52,7 +63,6 @@ impl Missing {
     }
 
     fn out_of_turn(&mut self, index: u64) {
-        let word = |index: u64| (index % PAGE / 64) as usize;
         let mut skipped = self.next;
         while skipped < index {
             let count = (64 - skipped % 64).min(index - skipped);
@@ -72,7 +82,7 @@ impl Missing {
     fn whole_in(steps: &[Self]) -> u64 {
         let end = steps.iter().map(|step| step.next).min().unwrap_or(0);
         let mut union: BTreeMap<u64, [u64; WORDS]> = BTreeMap::new();
-        for (number, page) in steps.iter().flat_map(|step| &step.pages) {
+        for (number, page) in steps.iter().flat_map(|step| step.pages.iter().chain(&step.spoilt)) {
             union.entry(*number).or_default().iter_mut().zip(page).for_each(|(all, word)| *all |= word);
         }
         let words = union.into_iter().flat_map(|(number, page)| (number * PAGE..).step_by(64).zip(page));

@@ -42,7 +42,7 @@ pub(crate) use parts::{
     ENDLESS, OpenOutage, PartCounts, PartList, PartOutage, PortCounters, SelectionResults, is_endless,
 };
 pub use provided::Provided;
-pub(crate) use reflected::{ReflectedResults, Refusal, RefusedSteps};
+pub(crate) use reflected::{Misaddressed, ReflectedResults, Refusal, RefusedSteps};
 pub use remark::{Remark, RemarkKind, Severity};
 pub use stalls::Stalls;
 pub(crate) use summary::{MissingEvidence, PartFigures, port_asked_about, time_within};

@@ -17,6 +17,15 @@ pub(crate) enum Refusal {
     /// A sequence number was not shifted like those before it, or an acknowledgement was not shifted back.
     WrongNumbers,
     OtherIpVersion,
+    Misaddressed(Misaddressed),
+}
+
+/// Why a frame that arrived on a host's port would not have reached that host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Misaddressed {
+    Mac,
+    Vlan,
+    Tunnel,
 }
 
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ use trafspec_wire::Protocol;
 
 use super::Explainer;
 use super::words::{self, count};
-use crate::results::{Refusal, RefusedSteps, WhyCode};
+use crate::results::{Misaddressed, Refusal, RefusedSteps, WhyCode};
 
 /// As in `from 198.18.0.2:1024 to 198.18.1.2:80`.
 fn tuple(ip: Protocol, Endpoints { addresses, ports }: Endpoints) -> String {
@@ -60,6 +60,9 @@ impl Explainer<'_> {
             Refusal::WrongClient => (WhyCode::WrongTuple, "with another tuple than their client's"),
             Refusal::TupleChanged => (WhyCode::WrongTuple, "with another tuple than their conversation began with"),
             Refusal::OtherIpVersion => (WhyCode::WrongTuple, "with another IP version than their host sends"),
+            Refusal::Misaddressed(Misaddressed::Mac) => (WhyCode::Misaddressed, "for another MAC than their host's"),
+            Refusal::Misaddressed(Misaddressed::Vlan) => (WhyCode::Misaddressed, "on another VLAN than their host's"),
+            Refusal::Misaddressed(Misaddressed::Tunnel) => (WhyCode::Misaddressed, "in a tunnel that their host lacks"),
             Refusal::WrongNumbers => (WhyCode::WrongSequence, "with TCP numbers that do not follow from earlier steps"),
         };
         let frames = count(refused.frames);

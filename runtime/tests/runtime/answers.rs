@@ -196,6 +196,92 @@ fn an_answer_that_is_damaged_or_from_another_port_fails() {
     assert_fails_saying(&through(&spec(DNS, "", "s.received > 0"), other_id), "fit none of its requests");
 }
 
+/// Puts a frame in VLAN 7.
+fn tag(frame: &mut Frame) {
+    frame.bytes.splice(12..12, [0x81, 0, 0, 7]);
+}
+
+/// Puts a frame's packet inside another IPv4 packet.
+fn tunnel(frame: &mut Frame) {
+    let mut outer = frame.bytes[14..TRANSPORT].to_vec();
+    let length = u16::from_be_bytes([outer[2], outer[3]]) + 20;
+    outer[2..4].copy_from_slice(&length.to_be_bytes());
+    outer[9] = 4;
+    frame.bytes.splice(14..14, outer);
+    mend_ipv4(&mut frame.bytes, 14);
+}
+
+#[test]
+fn an_answer_that_its_client_would_never_get_fails_unless_the_pattern_asks_for_that() {
+    let other_mac: fn(&mut Frame) = |frame| frame.bytes[5] = 0x99;
+    for (change, words, named) in [
+        (other_mac, "for another MAC", "eth(dst = 02:00:00:00:00:99)"),
+        (tag, "on another VLAN", "vlan(id = 7)"),
+        (tunnel, "in a tunnel", "ipv4() / ipv4()"),
+    ] {
+        let host = |frames: &mut Vec<Frame>| {
+            frames.iter_mut().for_each(answer);
+            frames.iter_mut().for_each(change);
+        };
+        for request in REQUESTS {
+            assert_fails_saying(&through(&spec(request, "", "s.received > 0"), host), words);
+        }
+        let pattern = if named.contains("ipv4") { named.to_owned() } else { format!("{named} / ipv4()") };
+        assert_passes(&through(&spec([PING[0], &pattern], "", "s.lost == 0"), host));
+    }
+}
+
+#[test]
+fn each_answer_must_come_back_on_the_vlan_of_its_own_request() {
+    let packet = format!("packet = {} / icmp(type = 8)", IP.replace("eth()", "eth() / vlan(id = inc(7, count = 4))"));
+    let text = spec(PING, &packet, "s.lost == 0\ns.received == 5");
+    let host = |keeps_vlan: bool| {
+        move |frames: &mut Vec<Frame>| {
+            for frame in frames {
+                let own: Vec<u8> = frame.bytes.drain(12..16).collect();
+                answer(frame);
+                if keeps_vlan {
+                    frame.bytes.splice(12..12, own);
+                } else {
+                    tag(frame);
+                }
+            }
+        }
+    };
+    assert_eq!(verdicts(&through(&text, host(true))), [Pass, Fail]);
+    assert_eq!(verdicts(&through(&text, host(false))), [Fail, Pass]);
+}
+
+#[test]
+fn a_dns_response_must_repeat_its_question_and_have_its_records() {
+    // This asks for the address of `ab`.
+    let query = ["udp(dst = 53) / raw(\"1234 0100 0001 0000 0000 0000 02 6162 00 0001 0001\")", "udp()"];
+    const DNS_START: usize = TRANSPORT + 8;
+    let with_bytes = |changes: &'static [(usize, u8)]| {
+        through(&spec(query, "", "s.lost == 0"), move |frames| {
+            for frame in frames {
+                for &(at, byte) in changes {
+                    frame.bytes[DNS_START + at] = byte;
+                }
+                answer(frame);
+            }
+        })
+    };
+    let capital = &[(13, b'A')];
+    let bare_refusal = &[(3, 5), (5, 0)];
+    let truncated = &[(2, 3), (7, 1)];
+    for changes in [&[][..], capital, bare_refusal, truncated] {
+        assert_passes(&with_bytes(changes));
+    }
+    let other_name = &[(13, b'x')][..];
+    let other_type = &[(17, 28)];
+    let no_question = &[(5, 0)];
+    for changes in [other_name, other_type, no_question] {
+        assert_fails_saying(&with_bytes(changes), "another question");
+    }
+    assert_fails_saying(&with_bytes(&[(7, 1)]), "lacks records");
+}
+
 #[test]
 fn a_host_that_must_stay_silent_fails_by_answering() {
     let text = spec([SYN[0], "tcp(flags = [syn, ack])"], "to = none", "s.misdirected == 0");

@@ -59,6 +59,10 @@ fn nat44_fails_a_gateway_that_changes_the_servers_port() {
     let lab = Lab::nat44("linux").with("--nft", &redirect).script(&format!("run --test translates {flags}"));
     let run = lab.run(&example("nat44.traf")).exits(1).says("FAIL web.step(1).arrived");
     assert_completed(run, &["web"], 100);
+
+    let flags = format!("{flags} --set duration=4ms --set least_connections=1 --set resolution=20%");
+    let lab = Lab::nat44("linux").with("--nft", &redirect).script(&format!("run --test capacity {flags}"));
+    lab.run(&example("nat44.traf")).exits(1).says("altered");
 }
 
 fn connection_capacity_finds_the_port_pool(driver: &str) {
@@ -128,6 +132,22 @@ fn a_shared_outside_tuple_and_a_reply_to_the_wrong_client_fail() {
     assert_completed(run.says("10 arrived with the tuple of another client's open conversation"), &["dns"], 90);
     let run = forward("ip daddr 198.18.0.3 ip daddr set 198.18.0.4").run(&spec(test)).exits(1);
     assert_completed(run.says("to 198.18.0.4:1024, not from 198.18.1.2:53 to 198.18.0.3:1024"), &["dns"], 90);
+}
+
+#[test]
+fn a_reply_to_another_mac_and_a_copy_to_another_client_fail() {
+    let test = spec("send dns\n settle 100ms\n expect dns.completed == dns.started");
+    let neighbour = "ip neigh replace 198.18.0.3 lladdr 02:99:00:00:00:01 dev r0 nud permanent";
+    let run = Lab::new("linux").with("--device", neighbour).run(&test).exits(1);
+    assert_completed(run.says("10 arrived for another MAC than their host's"), &["dns"], 90);
+
+    // The copy leaves first, for the next client, and the reply itself then gets its own address back.
+    let copy = "table netdev copy { chain out { type filter hook egress device r0 priority 0
+        ip daddr 198.18.0.3 meta mark 0 meta mark set 1 ip daddr set 198.18.0.4 dup to r0 ip daddr set 198.18.0.3
+    }; }";
+    let run = Lab::new("linux").with("--nft", copy).run(&test).exits(1);
+    assert_eq!(run.count("dns", "lost"), 0);
+    assert_completed(run.says("10 arrived with another tuple than their client's"), &["dns"], 90);
 }
 
 #[test]

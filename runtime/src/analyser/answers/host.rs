@@ -6,16 +6,22 @@ use trafspec_ir::frames::{FrameBuilder, SentFrame};
 use trafspec_ir::matching::PatternMatcher;
 use trafspec_ir::trial::{Answer, Stream, StreamId};
 use trafspec_wire::signature::{self, Signature, Stamp, TrialTag};
-use trafspec_wire::{Protocol, dissect};
+use trafspec_wire::{MacAddr, Protocol, dissect};
 
-use super::message::{Message, MessageKind, RequestId, hash};
+use super::dns;
+use super::message::{Message, MessageKind, RequestId, broken_header, hash};
 use super::requests::Request;
+use crate::analyser::Arrival;
+use crate::analyser::inspect::host_link::HostLink;
+use crate::results::Misaddressed;
 
 pub(super) struct Host<'a> {
     pub stream: &'a Stream,
     pub answer: &'a Answer,
     pub builder: FrameBuilder,
     pattern: PatternMatcher,
+    /// This is how the clients that the tester plays are reached.
+    pub link: HostLink,
     asks_for_resets: bool,
     asks_for_errors: bool,
     /// The innermost IP header of a request starts here.
@@ -46,7 +52,10 @@ impl<'a> Host<'a> {
         let is_ping = matches!(answer.request.transport, Protocol::Icmp | Protocol::Icmpv6);
         // `icmp()` alone asks for the reply to a ping, and for an error in reply to anything else.
         let asks_for_errors = |icmp| if is_ping { answer.pattern.sets(icmp, "type") } else { answer.pattern.has(icmp) };
+        let mut link = HostLink::of(stream);
+        link.leave_to_pattern(&answer.pattern);
         Some(Self {
+            link,
             stream,
             answer,
             builder: FrameBuilder::in_trial(id, stream, tag),
@@ -70,7 +79,12 @@ impl<'a> Host<'a> {
         self.builder.write(index, len, Stamp::new(TrialTag::default(), 0), buffer);
         let frame = &buffer[..len];
         let message = Message::request(frame, &dissect::header(frame, self.ip_start, self.answer.request.ip)?)?;
-        let payload = if self.is_pinged() { self.hash_of_payload(message.payload) } else { 0 };
+        let mut payload = 0;
+        if self.is_pinged() {
+            payload = self.hash_of_payload(message.payload);
+        } else if message.id.is_of_dns() {
+            payload = dns::hash_of_question(self.without_signature(message.payload)).unwrap_or(0);
+        }
         let key = hash(message.id);
         Some(Request { stream, index, at, key, payload, follows_identical: false, next_identical: None })
     }
@@ -80,18 +94,44 @@ impl<'a> Host<'a> {
     }
 
     /// The signature is left out, because it holds a time that the analyser is not told exactly.
-    fn hash_of_payload(&self, payload: &[u8]) -> u32 {
+    fn without_signature<'p>(&self, payload: &'p [u8]) -> &'p [u8] {
         let signature_len = if self.answer.is_signed { signature::LEN } else { 0 };
-        hash((payload.len(), &payload[..payload.len().saturating_sub(signature_len)])) as u32
+        &payload[..payload.len().saturating_sub(signature_len)]
     }
 
-    /// Returns whether an echo reply has other data than its request, which RFC 792 and RFC 4443 forbid.
-    pub fn has_wrong_echo(&self, reply: &Message<'_>, request: &Request) -> bool {
-        if reply.form != MessageKind::Reply || !self.is_pinged() {
-            return false;
+    fn hash_of_payload(&self, payload: &[u8]) -> u32 {
+        hash((payload.len(), self.without_signature(payload))) as u32
+    }
+
+    /// Returns why the client could not use an answer, which `reply` was read from. `port_mac` is that of its port.
+    pub fn damage(
+        &self,
+        arrival: Arrival<'_>,
+        port_mac: MacAddr,
+        reply: &Message<'_>,
+        request: &Request,
+    ) -> Option<&'static str> {
+        if let Some(damage) = broken_header(arrival).or_else(|| self.wrong_content(reply, request)) {
+            return Some(damage);
         }
-        let lost_signature = self.answer.is_signed && Signature::at_end(reply.payload).is_none();
-        lost_signature || self.hash_of_payload(reply.payload) != request.payload
+        Some(match self.link.check(arrival, port_mac, reply.ip_start, request.index)? {
+            Misaddressed::Mac => "the answer is for another MAC than the port's or the request's",
+            Misaddressed::Vlan => "the answer is on another VLAN than its request, and `answer` names none",
+            Misaddressed::Tunnel => "the answer is in a tunnel that neither its request nor `answer` has",
+        })
+    }
+
+    fn wrong_content(&self, reply: &Message<'_>, request: &Request) -> Option<&'static str> {
+        if reply.form != MessageKind::Reply {
+            return None;
+        }
+        if self.is_pinged() {
+            // RFC 792 and RFC 4443 demand the same data.
+            let lost_signature = self.answer.is_signed && Signature::at_end(reply.payload).is_none();
+            let has_other_data = lost_signature || self.hash_of_payload(reply.payload) != request.payload;
+            return has_other_data.then_some("the echo reply has other data than its request");
+        }
+        if request.payload == 0 { None } else { dns::damage(reply.payload, request.payload) }
     }
 
     /// Returns whether a reply that belongs to one of the requests is what the spec asks for.

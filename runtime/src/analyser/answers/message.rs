@@ -44,13 +44,15 @@ pub(super) struct Message<'a> {
     pub form: MessageKind,
     /// This follows the first 8 bytes of the transport header, and has no padding.
     pub payload: &'a [u8],
+    /// This is where the IP header starts in the frame. For an error it is the error's own.
+    pub ip_start: usize,
 }
 
 pub(super) fn hash(value: impl std::hash::Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
-fn word(bytes: &[u8], at: usize) -> Option<u16> {
+pub(super) fn word(bytes: &[u8], at: usize) -> Option<u16> {
     bytes.get(at..)?.first_chunk().copied().map(u16::from_be_bytes)
 }
 
@@ -78,6 +80,12 @@ pub(super) fn ip_headers(frame: &[u8]) -> impl Iterator<Item = HeaderSpan> {
     dissect::headers(frame).filter(|header| header.protocol.is_ip())
 }
 
+impl RequestId<'_> {
+    pub fn is_of_dns(&self) -> bool {
+        self.transport == Protocol::Udp && self.ports[1] == DNS_PORT
+    }
+}
+
 impl<'a> Message<'a> {
     /// Reads a packet as one that goes to the host.
     pub fn request(frame: &'a [u8], ip: &HeaderSpan) -> Option<Self> {
@@ -95,7 +103,8 @@ impl<'a> Message<'a> {
             }
             _ => return None,
         };
-        Some(Self { id: RequestId { transport, client, host, ports, number }, form: MessageKind::Request, payload })
+        let id = RequestId { transport, client, host, ports, number };
+        Some(Self { id, form: MessageKind::Request, payload, ip_start: ip.start })
     }
 
     /// Reads a packet as one that comes from the host, or from a router on the way to it.
@@ -124,7 +133,7 @@ impl<'a> Message<'a> {
             Protocol::Icmp | Protocol::Icmpv6 if is_error_type(transport, bytes[0]) => {
                 let quoted_ip = dissect::header(frame, ip.end() + 8, ip.protocol)?;
                 let quoted = Self::request(frame, &quoted_ip).filter(|quoted| quoted.id.client == client)?;
-                return Some(Self { form: MessageKind::Error, ..quoted });
+                return Some(Self { form: MessageKind::Error, ip_start: ip.start, ..quoted });
             }
             Protocol::Icmp | Protocol::Icmpv6 if echo_types(transport).contains(&bytes[0]) => {
                 let form =
@@ -133,12 +142,12 @@ impl<'a> Message<'a> {
             }
             _ => return None,
         };
-        Some(Self { id: RequestId { transport, client, host, ports, number }, form, payload })
+        Some(Self { id: RequestId { transport, client, host, ports, number }, form, payload, ip_start: ip.start })
     }
 }
 
 /// Returns what is wrong with the headers of an answer, if anything is.
-pub(crate) fn broken_header(arrival: Arrival<'_>) -> Option<&'static str> {
+pub(super) fn broken_header(arrival: Arrival<'_>) -> Option<&'static str> {
     let frame = arrival.bytes;
     // Hardware finishes only one checksum of a frame, but a kernel that leaves one has not touched the others.
     ip_headers(frame).find_map(|ip| {

@@ -4,6 +4,7 @@
 //! names a remembered request, and is what the spec asks for, then counts as that frame of its stream. `instead` notes
 //! whatever else came, and `doubts` allows for answers that may be another request's.
 
+mod dns;
 mod doubts;
 mod host;
 mod instead;
@@ -20,7 +21,6 @@ use trafspec_wire::signature::{Signature, TrialTag};
 use trafspec_wire::{MAX_FRAME, Protocol};
 
 use self::host::Host;
-pub(crate) use self::message::broken_header;
 use self::message::{Message, MessageKind, hash, ip_headers};
 use self::requests::{REMEMBERED, Requests};
 use super::count::tracker::Tracker;
@@ -33,6 +33,7 @@ const LOG_DISORDER: Nanos = Nanos(10_000_000);
 const IN_DOUBT: u64 = 1;
 
 pub(super) struct AnswerMatcher<'a> {
+    trial: &'a Trial,
     /// There is an entry for each of the trial's streams, which is `None` unless the stream has an `answer`.
     hosts: Vec<Option<Box<Host<'a>>>>,
     tag: TrialTag,
@@ -53,6 +54,7 @@ impl<'a> AnswerMatcher<'a> {
         let counts = trial.streams.iter().filter(|stream| stream.answer.is_some()).map(|stream| stream.count);
         let planned = counts.reduce(u64::saturating_add)?;
         Some(Box::new(Self {
+            trial,
             hosts: trial.numbered().map(|(id, stream)| Host::of(id, stream, tag).map(Box::new)).collect(),
             tag,
             pending: VecDeque::new(),
@@ -144,7 +146,7 @@ impl<'a> AnswerMatcher<'a> {
         if message.form == MessageKind::Request {
             left = signature.map_or(left, |signature| SendTime::Signed(signature.departure));
         } else if host.accepts(message.form, arrival.bytes) {
-            is_damaged = broken_header(arrival).is_some() || host.has_wrong_echo(message, request);
+            is_damaged = host.damage(arrival, self.trial.port(arrival.port).mac, message, request).is_some();
         } else {
             return None;
         }
@@ -161,4 +163,19 @@ impl<'a> AnswerMatcher<'a> {
             host.in_doubt += 1;
         }
     }
+}
+
+/// Says what is wrong with an arrival that was counted as the corrupted answer to request `index` of a stream.
+pub(crate) fn damage_of_answer(
+    trial: &Trial,
+    tag: TrialTag,
+    stream: StreamId,
+    index: u64,
+    arrival: Arrival<'_>,
+) -> Option<&'static str> {
+    let host = Host::of(stream, trial.stream(stream), tag)?;
+    let request = host.request(SentFrame { stream, index, at: Nanos(0) }, &mut vec![0; MAX_FRAME + SLACK])?;
+    let mut replies = ip_headers(arrival.bytes).filter_map(|ip| Message::reply(arrival.bytes, &ip));
+    let reply = replies.find(|reply| hash(reply.id) == request.key)?;
+    host.damage(arrival, trial.port(arrival.port).mac, &reply, &request)
 }

@@ -24,10 +24,14 @@ impl AnswerMatcher<'_> {
 }
 
 impl Analyser<'_> {
-    /// Says that the times of arrivals cannot tell which of several identical requests had left.
-    pub(crate) fn match_answers_without_clock(&mut self) {
+    /// Says that the arrivals come from captures. Their times cannot tell which of several identical requests had left,
+    /// and the ports had the MACs of a lab that is not known.
+    pub(crate) fn match_captured_answers(&mut self) {
         if let Some(answers) = &mut self.answers {
             answers.requests.patience = None;
+            for host in answers.hosts.iter_mut().flatten() {
+                host.link.accept_any_mac();
+            }
         }
     }
 

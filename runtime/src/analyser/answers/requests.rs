@@ -24,7 +24,7 @@ pub(super) struct Request {
     pub at: Nanos,
     /// This is the hash of what a reply keeps of it.
     pub key: u64,
-    /// This is the hash of the payload that an echo reply must bring back.
+    /// This is the hash of what a reply must bring back: an echo's payload or a DNS question. It is 0 if there is none.
     pub payload: u32,
     /// A request with the same key left so shortly before it that a reply may be that one's.
     pub follows_identical: bool,

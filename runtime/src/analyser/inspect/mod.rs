@@ -3,6 +3,7 @@
 mod ether_type;
 pub(super) mod expected_headers;
 mod header_mask;
+pub(super) mod host_link;
 pub(super) mod icmp_error;
 pub(super) mod inspector;
 mod masked_compare;

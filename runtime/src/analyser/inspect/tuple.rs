@@ -7,12 +7,20 @@ use std::ops::Range;
 
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::Values;
+use trafspec_wire::Protocol;
 
 /// Where the innermost addresses and ports lie in a frame.
 #[derive(Clone, Debug)]
 pub(crate) struct TuplePlace {
     pub addresses: Range<usize>,
     pub ports: usize,
+}
+
+impl TuplePlace {
+    #[inline]
+    pub fn ip(&self) -> Protocol {
+        if self.addresses.len() == Protocol::Ipv4.addresses().len() { Protocol::Ipv4 } else { Protocol::Ipv6 }
+    }
 }
 
 /// The source and destination address, and the source and destination port, of each conversation.

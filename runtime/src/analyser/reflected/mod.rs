@@ -5,7 +5,8 @@
 //! | Server | The tuple, and the shift of the client's numbers | That tuple, which no other open conversation has |
 //! | Client | The shift of the server's numbers | Its own tuple |
 //!
-//! Both demand the same shift in every later step, and an acknowledgement of what they themselves sent.
+//! Both demand the same shift in every later step, an acknowledgement of what they themselves sent, and the MAC, the
+//! VLAN and the tunnel that they themselves send with.
 
 mod tuples;
 
@@ -22,12 +23,14 @@ use trafspec_wire::{Protocol, tcp_flags};
 use self::tuples::{Holder, TupleIndex};
 use super::count::tracker::Counted;
 use super::inspect::TuplePlace;
+use super::inspect::host_link::HostLink;
 use super::{Analyser, Arrival, Identity};
 use crate::reflection::{Conversations, ReflectedStep, State, side};
 use crate::results::{ReflectedResults, Refusal, Remark, TesterReport};
 
 pub(super) struct Hosts<'a> {
     pub conversations: Arc<Conversations>,
+    trial: &'a Trial,
     flows: Vec<Flow<'a>>,
     tuples: TupleIndex,
     /// There is an entry for each of the trial's streams.
@@ -45,6 +48,9 @@ struct Flow<'a> {
     /// These are the IP versions that the client and the server speak. A server that sends nothing speaks any.
     client_ip: Option<Protocol>,
     server_ip: Option<Protocol>,
+    /// These say how each host is reached. A host that sends nothing is reached by anything.
+    client_link: Option<HostLink>,
+    server_link: Option<HostLink>,
     /// A conversation needs its tuple until this step is due: the first that closes it, or else the last.
     ending: &'a Stream,
     last_step: u16,
@@ -58,7 +64,16 @@ impl<'a> Flow<'a> {
             stream.step.as_ref().is_some_and(|step| step.flags & (tcp_flags::FIN | tcp_flags::RST) != 0)
         };
         let server = steps.iter().find(|stream| side(stream) == Side::Server);
+        let link_of = |sent: &Stream| {
+            let mut link = HostLink::of(sent);
+            if steps.iter().any(|step| side(step) != side(sent) && step.arrives.is_some()) {
+                link.leave_stack_to_arrives();
+            }
+            link
+        };
         Self {
+            client_link: Some(link_of(&steps[0])),
+            server_link: server.map(link_of),
             client: steps[0].tuple().map(|tuple| tuple.fields.map(Values::new)),
             shuffle: steps[0].shuffled_order(),
             client_ip: steps[0].tuple().map(|tuple| tuple.ip),
@@ -90,6 +105,7 @@ impl<'a> Hosts<'a> {
             port * 2 + u64::from(steps[0].tcp_flags().is_some())
         };
         Self {
+            trial,
             flows: trial.reflected_flows().map(Flow::new).collect(),
             tuples: TupleIndex::new(&conversations.rings, trial.reflected_flows().map(scope)),
             conversations,
@@ -103,7 +119,7 @@ impl<'a> Hosts<'a> {
     /// cannot use it.
     #[inline]
     fn accept(&mut self, stream: StreamId, index: u64, arrival: Arrival<'_>, place: &TuplePlace) -> Option<State> {
-        let Self { conversations, flows, tuples, results, forgotten, .. } = self;
+        let Self { trial, conversations, flows, tuples, results, forgotten, .. } = self;
         let step = conversations.step(stream)?;
         let rings = &conversations.rings[..];
         let slot = rings[step.flow].slot(index);
@@ -111,8 +127,7 @@ impl<'a> Hosts<'a> {
             *forgotten += 1;
             return None;
         };
-        let ip =
-            if place.addresses.len() == Protocol::Ipv4.addresses().len() { Protocol::Ipv4 } else { Protocol::Ipv6 };
+        let ip = place.ip();
         let arrived = Endpoints::read(arrival.bytes, place.addresses.clone(), place.ports);
         let mut refuse = |refusal: Refusal, expected: Option<Endpoints>| {
             results[stream.index()].refuse(refusal, ip, arrived, expected);
@@ -129,6 +144,13 @@ impl<'a> Hosts<'a> {
             if arrived != own {
                 return refuse(Refusal::WrongClient, Some(own));
             }
+        }
+        let link = if step.side == Side::Client { &flow.server_link } else { &flow.client_link };
+        let ip_start = place.addresses.start - ip.addresses().start;
+        if let Some(link) = link
+            && let Some(misaddressed) = link.check(arrival, trial.port(arrival.port).mac, ip_start, index)
+        {
+            return refuse(Refusal::Misaddressed(misaddressed), None);
         }
         let is_first = !state.has_heard_from(step.side);
         let Some(shift) = shift_of(step, index, &arrival.bytes[place.ports..]) else {
@@ -174,6 +196,22 @@ impl<'a> Hosts<'a> {
         Some(state)
     }
 
+    /// Returns whether an undamaged arrival of a step is a reply for another tuple than its client's.
+    #[cold]
+    fn is_for_other_client(&self, stream: StreamId, index: u64, arrival: Arrival<'_>, place: &TuplePlace) -> bool {
+        let Some(step) = self.conversations.step(stream).filter(|step| step.side == Side::Server) else { return false };
+        let own = self.flows[step.flow].client_tuple(index).reversed();
+        Endpoints::read(arrival.bytes, place.addresses.clone(), place.ports) != own
+    }
+
+    /// Notes that the copy of a reply went to another client.
+    #[cold]
+    fn refuse_copy(&mut self, stream: StreamId, index: u64, arrival: Arrival<'_>, place: &TuplePlace) {
+        let own = self.conversations.step(stream).map(|step| self.flows[step.flow].client_tuple(index).reversed());
+        let arrived = Endpoints::read(arrival.bytes, place.addresses.clone(), place.ports);
+        self.results[stream.index()].refuse(Refusal::WrongClient, place.ip(), arrived, own);
+    }
+
     /// Returns what was withheld and refused of each stream, and adds the tester's own part in that to its report.
     pub fn finish(mut self, tester: &mut TesterReport) -> Vec<ReflectedResults> {
         if self.answered_too_soon > 0 {
@@ -215,6 +253,14 @@ impl Analyser<'_> {
         Some(conversations)
     }
 
+    /// Says that the device is a model, which leaves MACs, tags and tunnels as they were sent.
+    pub(crate) fn accept_any_link_headers(&mut self) {
+        for flow in self.hosts.iter_mut().flat_map(|hosts| &mut hosts.flows) {
+            flow.client_link = None;
+            flow.server_link = None;
+        }
+    }
+
     /// Counts an identified frame of a trial that reflects.
     #[inline(never)]
     pub(super) fn count_reflected(&mut self, stream: StreamId, arrival: Arrival<'_>, identity: Identity) -> Counted {
@@ -223,10 +269,24 @@ impl Analyser<'_> {
             return tracker.count(arrival, identity);
         };
         let mut before = None;
+        let mut reached_other_client = false;
+        let is_copy = !tracker.awaits(identity.index, arrival.port);
         let counted = tracker.count_if_accepted(arrival, identity, |place| {
-            before = hosts.accept(stream, identity.index, arrival, place);
-            before.is_some()
+            if !is_copy {
+                before = hosts.accept(stream, identity.index, arrival, place);
+                if before.is_some() {
+                    return true;
+                }
+            }
+            reached_other_client = hosts.is_for_other_client(stream, identity.index, arrival, place);
+            if is_copy && reached_other_client {
+                hosts.refuse_copy(stream, identity.index, arrival, place);
+            }
+            is_copy && !reached_other_client
         });
+        if reached_other_client {
+            tracker.spoil_conversation(identity.index);
+        }
         if let Some(before) = before.filter(|state| state.is_abandoned())
             && let Some(step) = hosts.conversations.step(stream)
             && !before.has_reached(step.number)

@@ -42,7 +42,7 @@ struct MeanPace {
 impl<'a> CaptureAnalyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let mut analyser = Analyser::new(trial, tag);
-        analyser.match_answers_without_clock();
+        analyser.match_captured_answers();
         let lookahead = Lookahead::new(trial, analyser.send_log());
         let paces = trial.streams.iter().map(|stream| MeanPace {
             start: stream.start.nanos().0 as f64,

@@ -40,6 +40,7 @@ impl<'a> Receiver<'a> {
         let mut analyser = Analyser::new(trial, tag);
         analyser.assume_no_copies();
         let rewritten = Rewritten::new(trial, tag, analyser.reflect(), has_nat).map(Box::new);
+        analyser.accept_any_link_headers();
         let builder = |(id, stream): (StreamId, _)| {
             let is_needed = capture_limit.is_some() || analyser.trackers[id.index()].needs_bytes();
             is_needed.then(|| Box::new(FrameBuilder::in_trial(id, stream, tag)))

@@ -12,7 +12,14 @@ impl Tracker<'_> {
         self.inspector.ignore_tuples();
     }
 
-    /// As [`Self::count`], but a frame that would be received is corrupted unless `accepts` says otherwise.
+    /// Keeps a conversation from being completed, even if this step of it is received.
+    pub fn spoil_conversation(&mut self, index: u64) {
+        if let Some(missing) = &mut self.missing {
+            missing.spoil(index);
+        }
+    }
+
+    /// As [`Self::count`], but a frame that would be received or a duplicate is corrupted unless `accepts` says otherwise.
     #[inline]
     pub fn count_if_accepted(
         &mut self,
@@ -20,7 +27,7 @@ impl Tracker<'_> {
         identity: Identity,
         accepts: impl FnOnce(&TuplePlace) -> bool,
     ) -> Counted {
-        if !self.awaits(identity.index, arrival.port) {
+        if !self.expects(arrival.port) {
             return self.count(arrival, identity);
         }
         let condition = self.inspector.inspect(arrival, identity);

@@ -1,0 +1,122 @@
+//! Decides whether a frame would reach a host that the tester plays: the client of a server, or either end of a
+//! reflected flow. A host gets only what is sent to its MAC, on its VLAN, and in no other tunnel than its own.
+
+use trafspec_ir::program::{Generator, Layer, Pattern, PortId};
+use trafspec_ir::trial::Stream;
+use trafspec_ir::values::{Shuffle, Values};
+use trafspec_wire::dissect::{self, HeaderSpan};
+use trafspec_wire::{MacAddr, Protocol, bits};
+
+use crate::analyser::Arrival;
+use crate::results::Misaddressed;
+
+/// The IP header starts here in a frame with no tag and no tunnel.
+const AFTER_ETHERNET: usize = 14;
+
+pub(in crate::analyser) struct HostLink {
+    /// The host sends from this port. Its VLANs on any other are not known.
+    port: PortId,
+    shuffle: Shuffle,
+    checks_mac: bool,
+    source_mac: Option<Values>,
+    /// These are the ids in its outer tags, or `None` if any will do.
+    vlans: Option<Vec<Values>>,
+    /// These are the headers of its tunnels, or `None` if any will do.
+    tunnels: Option<Vec<Protocol>>,
+}
+
+fn is_of_tunnel(protocol: &Protocol) -> bool {
+    !matches!(protocol, Protocol::Eth | Protocol::Vlan)
+}
+
+impl HostLink {
+    /// `sent` is a stream that the host sends.
+    pub fn of(sent: &Stream) -> Self {
+        let layers = &sent.packet.layers;
+        let innermost_ip = layers.iter().rposition(|layer| layer.protocol().is_some_and(Protocol::is_ip));
+        let around = layers[..innermost_ip.unwrap_or(0)].iter().filter_map(Layer::protocol);
+        let id_of = |tag: &Layer| Values::new(tag.get("id").unwrap_or(&Generator::Constant(0)));
+        Self {
+            port: sent.from,
+            shuffle: sent.shuffled_order(),
+            checks_mac: true,
+            source_mac: layers.first().and_then(|eth| eth.get("src")).map(Values::new),
+            vlans: Some(sent.packet.outer_tags().map(id_of).collect()),
+            tunnels: Some(around.filter(is_of_tunnel).collect()),
+        }
+    }
+
+    /// Leaves to a pattern whichever of the MAC, the VLANs and the tunnels it names.
+    pub fn leave_to_pattern(&mut self, pattern: &Pattern) {
+        let named: Vec<Protocol> = pattern.headers.iter().filter_map(|it| it.header.protocol()).collect();
+        let is_transport =
+            |it: &Protocol| matches!(it, Protocol::Tcp | Protocol::Udp | Protocol::Icmp | Protocol::Icmpv6);
+        // What follows an ICMP header is the packet that an error quotes.
+        let own = named.split(|it| matches!(it, Protocol::Icmp | Protocol::Icmpv6)).next().unwrap_or_default();
+        let has_two_ip_headers = own.iter().filter(|it| it.is_ip()).count() > 1;
+        if has_two_ip_headers || own.iter().any(|it| is_of_tunnel(it) && !it.is_ip() && !is_transport(it)) {
+            self.tunnels = None;
+        }
+        if pattern.has(Protocol::Vlan) || pattern.sets(Protocol::Eth, "type") {
+            self.vlans = None;
+        }
+        self.checks_mac &= !pattern.sets(Protocol::Eth, "dst");
+    }
+
+    /// Leaves the VLANs and the tunnels to an `arrives`, which names the whole stack.
+    pub fn leave_stack_to_arrives(&mut self) {
+        self.vlans = None;
+        self.tunnels = None;
+    }
+
+    pub fn accept_any_mac(&mut self) {
+        self.checks_mac = false;
+    }
+
+    /// Returns why the host of frame `index` would not get the packet at `ip_start` of this arrival.
+    /// `port_mac` is the MAC of the port that it arrived on, which is the one that ARP gives the device.
+    #[inline]
+    pub fn check(&self, arrival: Arrival<'_>, port_mac: MacAddr, ip_start: usize, index: u64) -> Option<Misaddressed> {
+        let is_untagged_host = self.vlans.as_ref().is_none_or(Vec::is_empty);
+        if is_untagged_host && ip_start == AFTER_ETHERNET && arrival.bytes.starts_with(&port_mac.0) {
+            return None;
+        }
+        self.check_headers(arrival, port_mac, ip_start, index)
+    }
+
+    fn check_headers(
+        &self,
+        arrival: Arrival<'_>,
+        port_mac: MacAddr,
+        ip_start: usize,
+        index: u64,
+    ) -> Option<Misaddressed> {
+        let frame = arrival.bytes;
+        let shuffled = self.shuffle.at(index);
+        let around = || dissect::headers(frame).take_while(|header| header.start < ip_start);
+        if let Some(vlans) = &self.vlans
+            && arrival.port == self.port
+        {
+            let id_of = |tag: HeaderSpan| tag.read(frame, Protocol::Vlan.field("id")?);
+            let tags = around().skip(1).take_while(|header| header.protocol == Protocol::Vlan);
+            // A tag with the id 0 gives only a priority.
+            let own = vlans.iter().map(|id| id.at(index, shuffled)).filter(|&id| id != 0);
+            if !tags.filter_map(id_of).filter(|&id| id != 0).eq(own) {
+                return Some(Misaddressed::Vlan);
+            }
+        }
+        if let Some(tunnels) = &self.tunnels {
+            // A reply may come without the request's tunnel, as it does with direct server return.
+            let mut own = tunnels.iter();
+            if !around().map(|header| header.protocol).filter(is_of_tunnel).all(|it| own.any(|&ours| ours == it)) {
+                return Some(Misaddressed::Tunnel);
+            }
+        }
+        let destination = bits::read(frame, 0, 48);
+        let is_to_source = self.source_mac.as_ref().is_some_and(|mac| mac.at(index, shuffled) == destination);
+        if self.checks_mac && destination != port_mac.to_bits() && !is_to_source {
+            return Some(Misaddressed::Mac);
+        }
+        None
+    }
+}
