@@ -169,9 +169,17 @@ fn bgp_fails_one_route_that_is_kept_and_one_without_a_backup(driver: &str) {
     let lab = Lab::bgp(driver).with("--install", "net != 198.19.7.64/26 || gw != 198.18.2.2");
     // BIRD's own routes have a higher metric, so this one stays in force after the withdrawal.
     let lab = lab.with("--device", "ip route add 198.19.9.0/26 via 198.18.1.2");
+    // The router also goes on using the old neighbour's MAC.
+    let lab = lab.with(
+        "--nft",
+        "table netdev t { chain c { type filter hook egress device r2 priority 0
+        udp dport 9 ether daddr set 02:00:00:00:00:02; }; }",
+    );
     let Some(run) = converge(lab) else { return };
     let run = run.exits(1).says("1 of 1,000 parts failed; the worst is ipv4.dst 198.19.7.65");
     let outage = "probe.each(ipv4.dst).longest_outage <= max_outage";
     let convergence = "probe.at(b).last_arrival - action(withdraw).start <= max_convergence";
-    assert_eq!(failed(&run), [outage, convergence]);
+    let [first, second, macs] = failed(&run)[..] else { panic!("{}", run.output) };
+    assert_eq!([first, second], [outage, convergence]);
+    assert!(macs.contains("distinct(eth.dst)"));
 }
