@@ -44,6 +44,11 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// Whether one replay is sent from two ports.
+    pub fn has_split_replay(&self) -> bool {
+        self.streams.windows(2).any(|pair| pair[0].replay.is_some() && pair[0].traffic == pair[1].traffic)
+    }
+
     pub fn port(&self, id: PortId) -> &Port {
         &self.ports[id.0]
     }

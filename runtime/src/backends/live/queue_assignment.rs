@@ -77,8 +77,7 @@ impl QueueAssignment {
         let unspread: Vec<PortId> = ports.filter(|&port| counts[port.0] > 1 && piles_up(trial, port)).collect();
         let usable = |port: PortId| if unspread.contains(&port) { 1 } else { counts[port.0] };
         // The sides of a split replay take turns frame by frame, and other senders would have to wait for each.
-        let has_split_replay =
-            trial.streams.windows(2).any(|pair| pair[0].replay.is_some() && pair[0].traffic == pair[1].traffic);
+        let has_split_replay = trial.has_split_replay();
         let choices_of = |stream: &Stream| {
             let may_move = if stream.step.is_some() { !has_split_replay } else { stream.signed };
             if may_move { usable(stream.from) } else { 1 }

@@ -50,14 +50,11 @@ impl ReplyOrder {
 
     fn shortest_gap(trial: &Trial) -> Option<u64> {
         let gaps = trial.streams.windows(2).filter_map(|pair| {
-            if pair[0].replay.is_some() && pair[0].traffic == pair[1].traffic {
-                return Some(REPLAY_GAP);
-            }
             let follows = pair[0].step.as_ref()?.number + 1 == pair[1].step.as_ref()?.number;
             (follows && pair[0].from != pair[1].from)
                 .then(|| pair[1].due(0).picos().0.saturating_sub(pair[0].due(0).picos().0))
         });
-        gaps.filter(|&gap| gap > 0).min()
+        gaps.chain(trial.has_split_replay().then_some(REPLAY_GAP)).filter(|&gap| gap > 0).min()
     }
 
     /// The latest planned start that may leave now. `own_unsent` is the earliest that this sender has not sent.

@@ -63,7 +63,7 @@ proc addTrialToRows {rowsName trial} {
     foreach member [memberNames] {
         set summary [summarise $trial [memberGroups $trial $member]]
         set isUnsent [expr {[dict get $summary sent] == 0}]
-        set added [taggedGroups $trial $member]
+        set added [memberGroups $trial $member tagged]
         if {[llength $added]} { set summary [withTagged $summary $trial $added] }
         if {$member eq "all"} { set summary [withHarmToBackground $summary $trial] }
         if {[dict exists $rows $member summary]} {
@@ -74,15 +74,6 @@ proc addTrialToRows {rowsName trial} {
             foreach row [list $member all] { dict set rows $row noValue $::trafspec::tooSlow }
         }
     }
-}
-
-# Gives the packet groups of the frames that `tagged` adds to one member, or to `all`.
-proc taggedGroups {trial member} {
-    set tagged [plansOf [measureSetting tagged]]
-    if {$member ne "all"} { set tagged [lrange $tagged $member $member] }
-    set groups {}
-    foreach plan $tagged { lappend groups {*}[groupsOf $trial [dict get $plan traffic]] }
-    return $groups
 }
 
 # Each tagged frame is a stream of its own, so one that arrives is evidence enough.

@@ -30,9 +30,9 @@ proc timedPlans {rates} {
     return $plans
 }
 
-# Gives the packet groups of one member, by its place, or of `all`.
-proc memberGroups {trial member} {
-    set members [plansOf [measureSetting members]]
+# Gives the packet groups of one member, by its place, or of `all`. With `tagged`, they are its tagged frames'.
+proc memberGroups {trial member {setting members}} {
+    set members [plansOf [measureSetting $setting]]
     if {$member ne "all"} { set members [lrange $members $member $member] }
     set groups {}
     foreach plan $members { lappend groups {*}[groupsOf $trial [dict get $plan traffic]] }
