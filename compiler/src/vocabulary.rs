@@ -14,6 +14,10 @@ const STREAM_ATTRIBUTES: &[&str] = &[
     "rate",
     "count",
     "burst",
+    "burst_rate",
+    "burst_gap",
+    "fcs",
+    "runt",
     "payload",
     "signature",
     "order",
@@ -53,6 +57,9 @@ const DUT_ATTRIBUTES: &[&str] = &[
     "connections",
     "failover",
     "translation",
+    "forwards_bad_fcs",
+    "forwards_runts",
+    "forwards_oversize",
 ];
 
 pub(crate) fn attributes_of(kind: BlockKind) -> &'static [&'static str] {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use trafspec_ir::limits;
-use trafspec_ir::program::{ConnectionTable, Dut, Queue};
+use trafspec_ir::program::{ConnectionTable, Dut, ErroredFrames, Queue};
 use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 
 use super::flow::connection_rate;
@@ -51,6 +51,9 @@ impl Compiler<'_> {
             Value::Nat(translation) => Ok(**translation),
             _ => given.mismatch("a translation, such as `nat(address = 198.18.1.1, ports = 1000)`").fail(),
         });
+        let [forwards_bad_fcs, forwards_runts, forwards_oversize] =
+            ["forwards_bad_fcs", "forwards_runts", "forwards_oversize"]
+                .map(|name| self.optional(dut, name, |_, given| given.truth()));
         self.check_sound(dut)?;
         let default = Dut::default();
         Ok(Dut {
@@ -66,6 +69,11 @@ impl Compiler<'_> {
             connections: connections?,
             failover: failover?,
             translation: translation?,
+            errored_frames: ErroredFrames {
+                forwards_bad_fcs: forwards_bad_fcs?.unwrap_or(false),
+                forwards_runts: forwards_runts?.unwrap_or(false),
+                forwards_oversize: forwards_oversize?,
+            },
         })
     }
 }

@@ -38,11 +38,14 @@ impl Compiler<'_> {
         let is_flow = stream.kind == BlockKind::Flow;
         let rate = match is_flow {
             true => self.required(stream, ("rate", "10kcps"), |_, given| Ok(spanned(given, flow::rate(given)?))),
-            false => self.required(stream, ("rate", "10%"), |_, given| Ok(spanned(given, rate(given)?))),
+            false => self.rate_or_gap(stream),
         };
         let size = self.optional(stream, "size", |_, given| Ok(spanned(given, size(given)?)));
         let count = self.optional(stream, "count", frames("`count`"));
         let burst = self.optional(stream, "burst", frames("`burst`"));
+        let burst_rate = self.optional(stream, "burst_rate", |_, given| Ok(spanned(given, self::rate(given)?)));
+        let bad_fcs = self.optional(stream, "fcs", |_, given| is_bad_fcs(given));
+        let runt = self.optional(stream, "runt", |_, given| given.truth());
         let payload = self.optional(stream, "payload", |_, given| payload(given));
         let signature = self.optional(stream, "signature", |_, given| given.truth());
         let order = self.optional(stream, "order", |_, given| order(given));
@@ -64,6 +67,9 @@ impl Compiler<'_> {
             rate: rate?,
             count: count?,
             burst: burst?,
+            burst_rate: burst_rate?,
+            bad_fcs: bad_fcs?.unwrap_or(false),
+            runt: runt?.unwrap_or(false),
             payload: payload?.unwrap_or(Payload::Zeros),
             signature: signature?.unwrap_or(!has_answer),
             order: order?.unwrap_or(Order::Sequential),
@@ -74,6 +80,15 @@ impl Compiler<'_> {
             flow: flow?,
             replay: None,
         })
+    }
+
+    fn rate_or_gap(&mut self, stream: &Rc<Member>) -> Outcome<Spanned<RateSpec>> {
+        let as_rate = |_: &mut Self, given: &Given| Ok(spanned(given, rate(given)?));
+        let gap = self.optional(stream, "burst_gap", |_, given| Ok(spanned(given, RateSpec::BurstGap(given.time()?))));
+        let Some(gap) = gap? else { return self.required(stream, ("rate", "10%"), as_rate) };
+        let Some(rate) = self.optional(stream, "rate", as_rate)? else { return Ok(gap) };
+        let problem = error(gap.span, "a stream takes `rate` or `burst_gap`, not both").at(rate.span, "the rate");
+        self.report.recover(problem.help("each follows from the other; remove one").fail())
     }
 
     /// `track` lists fields, which are not values, so it is read as it is written.
@@ -133,7 +148,8 @@ impl Compiler<'_> {
             }
             ("payload", None) => Some(Value::Word("zeros")),
             ("signature", None) => Some(Value::Bool(self.written_attribute(stream, "answer")?.is_none())),
-            ("reassemble", None) => Some(Value::Bool(false)),
+            ("fcs", None) => Some(Value::Word("good")),
+            ("reassemble" | "runt", None) => Some(Value::Bool(false)),
             ("order", None) => Some(Value::Word("sequential")),
             (_, written) => written,
         })
@@ -175,6 +191,14 @@ fn payload(given: &Given) -> Outcome<Payload> {
         Value::Word("random") => Ok(Payload::Random),
         Value::Text(_) => given.hex().map(Payload::Repeat),
         _ => given.mismatch("`zeros`, `incrementing`, `random` or hex text").fail(),
+    }
+}
+
+fn is_bad_fcs(given: &Given) -> Outcome<bool> {
+    match given.value {
+        Value::Word("good") => Ok(false),
+        Value::Word("bad") => Ok(true),
+        _ => given.mismatch("`good` or `bad`").fail(),
     }
 }
 

@@ -82,8 +82,20 @@ pub(crate) struct Address {
 }
 
 /// Constants that mean something only to the attribute that takes them.
-const WORDS: [&str; 11] =
-    ["pad", "skip", "none", "bad", "zeros", "incrementing", "random", "sequential", "shuffled", "rest", "reflect"];
+const WORDS: [&str; 12] = [
+    "pad",
+    "skip",
+    "none",
+    "bad",
+    "zeros",
+    "incrementing",
+    "random",
+    "sequential",
+    "shuffled",
+    "rest",
+    "reflect",
+    "good",
+];
 
 pub(crate) fn words() -> impl Iterator<Item = &'static str> {
     WORDS.into_iter().chain(DSCP_NAMES.iter().chain(&TCP_FLAGS).map(|(name, _)| *name))

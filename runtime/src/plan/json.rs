@@ -41,6 +41,12 @@ fn stream(stream: &StreamPlan) -> (String, Json) {
     keys["headers"] = json!(stream.headers);
     keys["size"] = json!({ "min": stream.least_size, "mean": json_number(stream.mean_size), "max": stream.most_size });
     keys["burst"] = json!(stream.burst);
+    if let Some(rate) = stream.burst_rate {
+        keys["burst_pps"] = json_number(rate);
+    }
+    if stream.bad_fcs {
+        keys["fcs"] = json!("bad");
+    }
     keys["start"] = json_number(stream.start);
     keys["duration"] = json_number(stream.duration);
     if let Some(answer) = &stream.answer {

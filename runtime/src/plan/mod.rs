@@ -69,6 +69,9 @@ struct StreamPlan {
     start: Time,
     duration: Time,
     burst: u64,
+    /// This is the rate within a burst, if that is below line rate.
+    burst_rate: Option<FrameRate>,
+    bad_fcs: bool,
     rates: Rates,
     flow: Option<FlowPlan>,
     first_frames: Frames,
@@ -206,6 +209,8 @@ impl StreamPlan {
             start: first.start,
             duration: first.window,
             burst: first.burst,
+            burst_rate: first.burst_pace.map(|pace| pace.frame_rate(first.mean_size())),
+            bad_fcs: first.bad_fcs,
             rates,
             flow,
             first_frames,

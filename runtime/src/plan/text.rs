@@ -98,6 +98,12 @@ impl Display for StreamPlan {
         if self.burst > 1 {
             write!(out, ", in bursts of {}", count(self.burst))?;
         }
+        if let Some(rate) = self.burst_rate {
+            write!(out, " at {rate}")?;
+        }
+        if self.bad_fcs {
+            write!(out, ", with a bad FCS")?;
+        }
         if self.start.0.is_positive() {
             write!(out, ", after {}", self.start)?;
         }

@@ -123,6 +123,7 @@ fn slow_due_times(stream: &Stream) -> Vec<Time> {
         slot.0 += match stream.pace {
             Pace::Frames(rate) => Exact::ONE / rate.0,
             Pace::Bits(rate) => Exact::from((size(stream, n) + 20) * 8) / rate.0,
+            Pace::Slots { per_frame, per_byte } => per_frame.0 + per_byte.0 * size(stream, n).into(),
             Pace::L2Bits(rate) => Exact::from(size(stream, n) * 8) / rate.0,
         };
         due

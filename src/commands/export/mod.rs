@@ -129,6 +129,7 @@ impl Export {
         for Chosen { test, spec, trial, .. } in trials {
             trial.refuse_reflection("cannot be written to a capture").map_err(|problem| loaded.failure(&[problem]))?;
             for capture in Capture::of_trial(trial, options) {
+                capture.check().map_err(|problem| loaded.failure(&[problem]))?;
                 let path = layout.folder(test, spec).and_then(|folder| capture.path(&folder, &mut layout));
                 files.push((path.map_err(|problem| loaded.failure(&[problem]))?, capture));
             }

@@ -8,6 +8,7 @@ mod cores;
 mod evidence;
 mod failures;
 mod flows;
+mod frames;
 mod gateways;
 mod guest;
 mod host;

@@ -35,6 +35,9 @@ const FEATURES: &[(&str, &str)] = &[
     ("Rising sizes", "size = inc(128B, count = 100)"),
     ("`imix`", "size = imix"),
     ("Bursts", "burst = 10"),
+    ("`burst_rate`", "burst = 10, burst_rate = 50%"),
+    ("`fcs = bad`", "fcs = bad"),
+    ("Runts", "runt = true, size = 60B"),
     ("Random payload", "size = 256B, payload = random"),
     (
         "TCP flows",
@@ -152,4 +155,17 @@ fn an_ixexplorer_template_can_list_each_ports_streams() {
     scratch.write("mine/ixexplorer/streams.txt", listing);
     scratch.trafspec("export spec.traf --to ixexplorer -o out --template mine").exits(0);
     assert_eq!(String::from_utf8(scratch.read("out/t/streams.txt")).unwrap(), "a TRAFSPEC_PORT_1 1 0 [1] 42");
+}
+
+#[test]
+fn errored_frames_use_each_testers_own_settings() {
+    let scratch = Scratch::with_spec(&spec("fcs = bad, runt = true, size = 62B"));
+    for (target, file, settings) in [
+        ("ixexplorer", "out/t/test.tcl", ["-fcs bad", "-framesize 62"]),
+        ("xena", "out/t/a.xpc", ["PS_INSERTFCS [0] OFF", "FIXED 62 62"]),
+    ] {
+        scratch.trafspec(&format!("export spec.traf --to {target} -o out")).exits(0);
+        let text = String::from_utf8(scratch.read(file)).unwrap();
+        assert!(settings.iter().all(|setting| text.contains(setting)), "{text}");
+    }
 }

@@ -186,9 +186,11 @@ impl Dice {
     }
 
     fn stream(&mut self, number: usize) -> String {
+        const BURSTS: [&str; 7] = ["2", "3", "4", "5", "50", "4, burst_rate = 25%", "3, burst_rate = 50kpps"];
+
         let packet = self.packet();
         let size = self.size().replace("packet", &format!("packet{number}"));
-        let burst = if self.one_in(5) { self.pick(&[2, 3, 4, 5, 50]) } else { 1 };
+        let burst = if self.one_in(5) { self.pick(&BURSTS) } else { "1" };
         let payload = if !self.is_plain && self.one_in(3) {
             self.pick(&["incrementing", "\"a5 5a\"", "\"010203\"", "random"])
         } else {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use crate::replay::{Share, Timing};
 use crate::trial::{Sizes, Stream, StreamId};
-use crate::units::{FinePicos as Fine, Picos};
+use crate::units::{FinePicos as Fine, Picos, Time};
 
 const FINISHED: Fine = Fine::MAX;
 
@@ -48,6 +48,8 @@ struct Slots {
     per_frame: Fine,
     per_byte: Fine,
     burst: u64,
+    /// A frame's slot within its burst, as a time for the frame and a time for each byte. Zeros mean back to back.
+    within_burst: [Fine; 2],
     sizes: Sizes,
     /// Where the next frame's slot starts. Within a burst, the frame is due sooner.
     slot: Fine,
@@ -57,6 +59,18 @@ struct Slots {
 impl Slots {
     fn start_of(&self, index: u64) -> Fine {
         self.start + self.per_frame * Fine::from(index) + self.per_byte * Fine::from(self.sizes.total(index))
+    }
+
+    fn due(&self, index: u64) -> Fine {
+        let first = index - index % self.burst;
+        let [per_frame, per_byte] = self.within_burst;
+        let bytes = self.sizes.total(index) - self.sizes.total(first);
+        self.start_of(first) + per_frame * Fine::from(index - first) + per_byte * Fine::from(bytes)
+    }
+
+    #[inline]
+    fn is_back_to_back(&self) -> bool {
+        self.within_burst == [0; 2]
     }
 }
 
@@ -77,7 +91,9 @@ impl Lane {
         } else if stream.burst > 1 || stream.sizes.fixed().is_none() {
             let burst = stream.burst;
             let sizes = stream.sizes.clone();
-            let slots = Slots { start, per_frame, per_byte, burst, sizes, slot: start, left_in_burst: burst };
+            let within_burst = stream.burst_pace.map_or([0; 2], |pace| <[_; 2]>::from(pace.slot()).map(Time::fine));
+            let slots =
+                Slots { start, per_frame, per_byte, burst, within_burst, sizes, slot: start, left_in_burst: burst };
             lane.uneven = Some(Box::new(Uneven::Slots(slots)));
         } else {
             lane.spacing = per_frame + per_byte * Fine::from(size);
@@ -106,7 +122,9 @@ impl Lane {
             None if self.spacing > 0 => {
                 (horizon.fine() - self.due).div_ceil(self.spacing).try_into().unwrap_or(u64::MAX)
             }
-            Some(Uneven::Slots(slots)) if slots.sizes.fixed().is_some() => slots.left_in_burst,
+            Some(Uneven::Slots(slots)) if slots.sizes.fixed().is_some() && slots.is_back_to_back() => {
+                slots.left_in_burst
+            }
             _ => 1,
         };
         alike.min(self.count - self.next)
@@ -139,7 +157,7 @@ impl Lane {
             let within_burst = self.next % slots.burst;
             slots.slot = slots.start_of(self.next);
             slots.left_in_burst = slots.burst - within_burst;
-            self.due = slots.start_of(self.next - within_burst);
+            self.due = slots.due(self.next);
         }
     }
 
@@ -186,6 +204,9 @@ impl Lane {
                     if slots.left_in_burst == 0 {
                         frame.due = slots.slot;
                         slots.left_in_burst = slots.burst;
+                    } else if !slots.is_back_to_back() {
+                        let [per_frame, per_byte] = slots.within_burst;
+                        frame.due += per_frame + per_byte * Fine::from(frame.size);
                     }
                     frame.index += 1;
                     frame.size = slots.sizes.at(frame.index);

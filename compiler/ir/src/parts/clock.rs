@@ -19,7 +19,7 @@ impl<'a> PlanClock<'a> {
     #[inline]
     pub fn between(&self, earlier: u64, later: u64) -> Nanos {
         let stream = self.stream;
-        if stream.replay.is_some() {
+        if stream.replay.is_some() || stream.burst_pace.is_some() {
             return Nanos(stream.due(later).nanos().0.saturating_sub(stream.due(earlier).nanos().0));
         }
         let first_of_burst = |index: u64| if stream.burst == 1 { index } else { index - index % stream.burst };

@@ -85,8 +85,13 @@ impl<'a> Source<'a> {
             return Some(Time::ZERO - self.jitter);
         }
         let (frame, byte) = self.stream.pace.slot();
+        // With a `burst_rate`, a burst's last frame comes this much later than its first.
+        let spread = self
+            .stream
+            .burst_pace
+            .map_or(Time::ZERO, |pace| pace.time_of(1, self.sizes[0].into()) * (self.burst - 1).into());
         (self.stream.count > self.burst)
-            .then(|| Cost { frame, byte }.of(self.sizes[0]) * self.burst.into() - self.jitter)
+            .then(|| Cost { frame, byte }.of(self.sizes[0]) * self.burst.into() - spread - self.jitter)
     }
 
     /// The most by which the bytes of successive frames stray from their mean.

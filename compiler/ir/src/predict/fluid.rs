@@ -6,6 +6,7 @@ use num_integer::Integer;
 use trafspec_wire::FRAME_OVERHEAD;
 
 use super::classes::{Classifier, queues_of};
+use super::errored::ErrorFilter;
 use crate::program::{Dut, PortId, scramble};
 use crate::trial::{Stream, Trial};
 use crate::units::{BitRate, Exact, Time};
@@ -117,7 +118,7 @@ fn stretches(trial: &Trial) -> Vec<[f64; 2]> {
 /// Frames for `any` of several ports are taken to spread evenly.
 fn inflows(dut: &Dut, trial: &Trial) -> BTreeMap<Key, Vec<Inflow>> {
     let mut inflows: BTreeMap<Key, Vec<Inflow>> = BTreeMap::new();
-    for stream in &trial.streams {
+    for stream in trial.streams.iter().filter(|stream| !ErrorFilter::drops_all(dut, stream)) {
         let copies = stream.to.copies() as f64;
         let spread = copies / stream.to.ports().len() as f64;
         for (queue, [frames, bits]) in split(dut, stream) {

@@ -30,6 +30,23 @@ pub struct Dut {
     pub failover: Option<Time>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub translation: Option<Translation>,
+    #[serde(default, skip_serializing_if = "ErroredFrames::is_default")]
+    pub errored_frames: ErroredFrames,
+}
+
+/// What the device does with errored frames. By default it drops those with a bad FCS and runts, as a switch must.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ErroredFrames {
+    pub forwards_bad_fcs: bool,
+    pub forwards_runts: bool,
+    /// Whether it forwards frames over `max_frame`. Unset, they go where their stream's `to` says.
+    pub forwards_oversize: Option<bool>,
+}
+
+impl ErroredFrames {
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// How the device translates the conversations of flows.
@@ -89,6 +106,7 @@ impl Default for Dut {
             connections: None,
             failover: None,
             translation: None,
+            errored_frames: ErroredFrames::default(),
         }
     }
 }

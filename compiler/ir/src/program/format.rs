@@ -1,6 +1,6 @@
 //! The version of the IR that a program needs.
 
-use super::{Metric, Program, Test};
+use super::{Metric, Program, RateSpec, Test, Traffic};
 
 impl Program {
     /// The newest format that this release reads.
@@ -21,6 +21,7 @@ impl Program {
             || self.translates_or_reflects()
             || self.asks_for_parts()
             || self.uses_fragments()
+            || self.uses_errored_frames_or_burst_timing()
     }
 
     fn translates_or_reflects(&self) -> bool {
@@ -32,6 +33,14 @@ impl Program {
         let criteria = self.tests.iter().flat_map(|test| test.criteria());
         let mut results = criteria.flat_map(|criterion| criterion.condition.results());
         results.any(|result| result.is_of_part()) || self.traffic.iter().any(|traffic| traffic.track.is_some())
+    }
+
+    fn uses_errored_frames_or_burst_timing(&self) -> bool {
+        let is_new = |traffic: &Traffic| {
+            let has_gap = matches!(traffic.rate.value, RateSpec::BurstGap(_));
+            traffic.bad_fcs || traffic.runt || traffic.burst_rate.is_some() || has_gap
+        };
+        self.traffic.iter().any(is_new) || self.tests.iter().any(|test| !test.dut.errored_frames.is_default())
     }
 
     fn uses_fragments(&self) -> bool {

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub use answer::RequestHeaders;
 pub use criterion::{Criterion, Expr, ResultRef, Subject};
-pub use dut::{ConnectionTable, Dut, Queue, Translation};
+pub use dut::{ConnectionTable, Dut, ErroredFrames, Queue, Translation};
 pub use flow::{Flow, FlowStep, Side};
 pub use generator::{Generator, scramble};
 pub use link::{AllowedDown, LinkPlan, PlannedLinkChange};

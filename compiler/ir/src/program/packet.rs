@@ -200,8 +200,13 @@ impl<V> Packet<V> {
 
     /// The least size that a stream of this packet may have. 802.1Q lets a tagged frame be as short as any other.
     pub fn least_size(&self, signed: bool) -> usize {
+        MIN_FRAME.max(self.unpadded_size(signed))
+    }
+
+    /// The size of a frame that holds only the headers, any signature and the FCS.
+    pub fn unpadded_size(&self, signed: bool) -> usize {
         let signature_len = if signed { signature::LEN } else { 0 };
-        MIN_FRAME.max(self.header_len() + signature_len + FCS_LEN)
+        self.header_len() + signature_len + FCS_LEN
     }
 
     /// As in `eth / ipv4 / udp`.

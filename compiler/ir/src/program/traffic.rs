@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Expected, FieldRef, Generator, Packet, Pattern, PortId};
 use crate::source::{Span, Spanned};
-use crate::units::{BitRate, Exact, FrameRate};
+use crate::units::{BitRate, Exact, FrameRate, Time};
 
 /// An index into `Program::traffic`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,15 @@ pub struct Traffic {
     pub rate: Spanned<RateSpec>,
     pub count: Option<Spanned<u64>>,
     pub burst: Option<Spanned<u64>>,
+    /// The rate within a burst. Unset, it is the port's speed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub burst_rate: Option<Spanned<RateSpec>>,
+    /// Every frame leaves with a wrong FCS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bad_fcs: bool,
+    /// `size` may be under 64B.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub runt: bool,
     pub payload: Payload,
     pub signature: bool,
     pub order: Order,
@@ -87,6 +96,8 @@ pub enum RateSpec {
     Fill(Exact),
     /// A replay's own timing, this many times as fast.
     Captured(Exact),
+    /// Whatever leaves this much idle time between two bursts.
+    BurstGap(Time),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -176,6 +176,7 @@ pub(super) fn lower<'a>(
     rivals: impl Iterator<Item = &'a Stream>,
 ) -> Result<Stream, Problem> {
     let mut stream = endless(traffic, send, ports, pace(traffic, send, &ports[traffic.from.0], rivals)?)?;
+    stream.time_bursts(traffic, &ports[traffic.from.0])?;
     (stream.count, stream.window) = extent(&stream, traffic, send)?;
     stream.expect_answer(traffic);
     Ok(stream)
@@ -208,6 +209,8 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
         count: 0,
         window: Time::ZERO,
         burst: traffic.burst.map_or(1, |burst| burst.value),
+        burst_pace: None,
+        bad_fcs: traffic.bad_fcs,
         payload: traffic.payload.clone(),
         signed: traffic.signature,
         shuffle,
@@ -242,6 +245,7 @@ pub(super) fn pace<'a>(
         RateSpec::Bits(rate) => Pace::Bits(rate),
         RateSpec::L2Bits(rate) => Pace::L2Bits(rate),
         RateSpec::Frames(rate) => Pace::Frames(rate),
+        RateSpec::BurstGap(gap) => super::bursts::pace_with_gap(traffic, port, gap),
         RateSpec::Fill(load) => {
             let end = send.after + send.duration.unwrap_or(limits::TRIAL_TIME);
             let taken =

@@ -2,6 +2,7 @@
 
 mod addressing;
 mod answer;
+mod bursts;
 mod classes;
 mod flow;
 mod instantiate;

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use trafspec_wire::{FRAME_OVERHEAD, MacAddr};
+use trafspec_wire::{FRAME_OVERHEAD, MIN_FRAME, MacAddr};
 
 use super::{Answer, Sizes};
 use crate::limits;
@@ -45,6 +45,10 @@ pub struct Stream {
     pub window: Time,
     /// At least 1.
     pub burst: u64,
+    /// The pace within a burst, if that is slower than the link.
+    pub burst_pace: Option<Pace>,
+    /// Every frame leaves with a wrong FCS.
+    pub bad_fcs: bool,
     pub payload: Payload,
     pub signed: bool,
     /// With `order = shuffled`, how many indices one round visits.
@@ -126,17 +130,23 @@ impl Stream {
         if let Some(playback) = &self.replay {
             return playback.slots(count);
         }
-        let (frame, byte) = self.pace.slot();
-        frame * count.into() + byte * self.sizes.total(count).into()
+        self.pace.time_of(count, self.sizes.total(count))
     }
 
-    /// On the trial's clock. The frames of a burst are all due with its first.
+    /// On the trial's clock. The frames of a burst are all due with its first, unless it has a `burst_rate`.
     pub fn due(&self, index: u64) -> Time {
-        self.start
-            + self
-                .replay
-                .as_ref()
-                .map_or_else(|| self.slots(index - index % self.burst), |playback| playback.due(index))
+        if let Some(playback) = &self.replay {
+            return self.start + playback.due(index);
+        }
+        let first = index - index % self.burst;
+        let burst_start = self.start + self.slots(first);
+        let Some(pace) = self.burst_pace else { return burst_start };
+        burst_start + pace.time_of(index - first, self.sizes.total(index) - self.sizes.total(first))
+    }
+
+    /// Whether some of its frames are under 64B.
+    pub fn has_runts(&self) -> bool {
+        self.sizes.min() < MIN_FRAME as u32
     }
 
     /// How many slots fit wholly in `duration`, up to one more than the limit.

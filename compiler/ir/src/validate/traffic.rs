@@ -6,7 +6,7 @@ use super::damaged;
 use super::packet::{check_arrives, check_generator, check_packet};
 use crate::limits;
 use crate::program::{Destination, Generator, Payload, Port, RateSpec, Traffic};
-use crate::source::Problem;
+use crate::source::{Problem, Spanned};
 use crate::units::{Exact, Quantity, Unit};
 
 pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec<Problem>> {
@@ -17,7 +17,11 @@ pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec
     problems.extend(traffic.flow.iter().flat_map(|flow| super::flow::check(traffic, flow)));
     problems.extend(traffic.replay.iter().flat_map(|replay| super::replay::check(traffic, replay)));
     problems.extend(traffic.arrives.iter().flat_map(check_arrives));
-    problems.extend([check_ports(traffic, ports), check_rate(traffic)].into_iter().filter_map(Result::err));
+    problems.extend(
+        [check_ports(traffic, ports), check_rate(traffic, traffic.rate), check_bursts(traffic), check_errors(traffic)]
+            .into_iter()
+            .filter_map(Result::err),
+    );
     match &traffic.answer {
         Some(answer) => problems.extend(super::answer::check(traffic, answer).err()),
         None => problems.extend(check_reassemble(traffic).err()),
@@ -75,8 +79,8 @@ fn check_reassemble(traffic: &Traffic) -> Result<(), Problem> {
     Ok(())
 }
 
-fn check_rate(traffic: &Traffic) -> Result<(), Problem> {
-    let (rate, is_share) = match traffic.rate.value {
+fn check_rate(traffic: &Traffic, written: Spanned<RateSpec>) -> Result<(), Problem> {
+    let (rate, is_share) = match written.value {
         RateSpec::Load(share) | RateSpec::Fill(share) => (share, true),
         RateSpec::Bits(rate) | RateSpec::L2Bits(rate) => (rate.0, false),
         RateSpec::Frames(rate) => (rate.0, false),
@@ -84,23 +88,54 @@ fn check_rate(traffic: &Traffic) -> Result<(), Problem> {
             return Err(damaged("only a replay has a timing of its own"));
         }
         RateSpec::Captured(speed) => (speed, false),
+        RateSpec::BurstGap(gap) if gap.0.is_negative() || gap > limits::TRIAL_TIME => {
+            return Err(Problem::error("`burst_gap` must be between 0s and 30 days").at(written.span, "here"));
+        }
+        RateSpec::BurstGap(_) => return Ok(()),
     };
     if !rate.is_positive() {
         return Err(Problem::error("a rate must be more than 0")
-            .at(traffic.rate.span, "this would send nothing")
+            .at(written.span, "this would send nothing")
             .help("to leave a stream out, drop it from `send`"));
     }
     if is_share && rate > Exact::ONE {
         return Err(Problem::error(format!("a port cannot send at {} of its speed", Quantity::new(rate, Unit::Ratio)))
-            .at(traffic.rate.span, "more than 100%")
+            .at(written.span, "more than 100%")
             .help("to overload the device, send from several ports to one"));
+    }
+    Ok(())
+}
+
+fn check_bursts(traffic: &Traffic) -> Result<(), Problem> {
+    let gap = matches!(traffic.rate.value, RateSpec::BurstGap(_)).then_some(("burst_gap", traffic.rate.span));
+    let Some((name, span)) = traffic.burst_rate.map(|rate| ("burst_rate", rate.span)).or(gap) else { return Ok(()) };
+    if traffic.burst.is_none() {
+        return Err(Problem::error(format!("`{name}` needs a `burst`"))
+            .at(span, "this stream has no bursts")
+            .help("say how many frames a burst has, as in `burst = 100`"));
+    }
+    match traffic.burst_rate {
+        Some(Spanned { value: RateSpec::Fill(_) | RateSpec::Captured(_) | RateSpec::BurstGap(_), span }) => {
+            Err(Problem::error("`burst_rate` must be a ratio of the port's speed, a bit rate or a frame rate")
+                .at(span, "here")
+                .help("write one such as `50%`"))
+        }
+        Some(rate) => check_rate(traffic, rate),
+        None => Ok(()),
+    }
+}
+
+fn check_errors(traffic: &Traffic) -> Result<(), Problem> {
+    if (traffic.bad_fcs || traffic.runt) && (traffic.flow.is_some() || traffic.replay.is_some()) {
+        return Err(damaged("only a stream can have errored frames"));
     }
     Ok(())
 }
 
 pub(crate) fn check_size(traffic: &Traffic) -> Result<(), Problem> {
     let packet = &traffic.packet.value;
-    let least = packet.least_size(traffic.signature);
+    let least_size = |signed| if traffic.runt { packet.unpadded_size(signed) } else { packet.least_size(signed) };
+    let least = least_size(traffic.signature);
     let too_large = |size: u128, span| {
         Problem::error(format!("a frame of {size}B is over the limit of 16KiB"))
             .at(span, "too large")
@@ -121,15 +156,17 @@ pub(crate) fn check_size(traffic: &Traffic) -> Result<(), Problem> {
     if smallest >= least as u128 {
         return Ok(());
     }
-    let why = if least == MIN_FRAME {
+    let why = if least == MIN_FRAME && !traffic.runt {
         "Ethernet's smallest frame is 64B, counting its 4B FCS".to_owned()
     } else {
         let headers: Vec<_> = packet.layers.iter().map(|l| format!("{} {}B", l.header.name(), l.size())).collect();
         let signature = if traffic.signature { format!(" + signature {}B", signature::LEN) } else { String::new() };
         format!("{}{signature} + FCS {FCS_LEN}B = {least}B", headers.join(" + "))
     };
-    let unsigned = if smallest >= packet.least_size(false) as u128 && traffic.flow.is_none() {
+    let unsigned = if smallest >= least_size(false) as u128 && traffic.flow.is_none() {
         ", or `signature = false`"
+    } else if smallest < MIN_FRAME as u128 && !traffic.runt && traffic.flow.is_none() {
+        ", or `runt = true` to send a shorter one on purpose"
     } else {
         ""
     };

@@ -37,6 +37,9 @@ pub trait Encoder {
     /// `slack` more bytes, which the caller may spoil.
     fn push(&mut self, interface: u32, nanos: u64, len: usize, slack: usize) -> &mut [u8];
 
+    /// Gives the frame that is pushed next a wrong FCS, in a file that holds them.
+    fn spoil_next_fcs(&mut self);
+
     /// About how many bytes wait for [`Self::drain`].
     fn buffered(&self) -> usize;
 
@@ -57,9 +60,9 @@ impl Fcs {
     }
 
     /// Fills in the last [`Self::bytes`] of `frame`.
-    fn seal(self, frame: &mut [u8]) {
+    fn seal(self, frame: &mut [u8], is_spoilt: bool) {
         if let (Self::Included, Some((covered, fcs))) = (self, frame.split_last_chunk_mut()) {
-            *fcs = checksum::fcs(covered);
+            *fcs = checksum::fcs(covered).map(|byte| if is_spoilt { !byte } else { byte });
         }
     }
 }

@@ -18,8 +18,9 @@ pub struct PcapEncoder {
     /// Of the last frame, which nearly always shares it with the next. This saves a division.
     second: u64,
     second_began: u64,
-    /// The last frame, while its FCS is still to be computed.
-    unsealed: Option<Range<usize>>,
+    /// The last frame, while its FCS is still to be computed, and whether that is to be wrong.
+    unsealed: Option<(Range<usize>, bool)>,
+    spoils_next: bool,
 }
 
 impl PcapEncoder {
@@ -32,13 +33,14 @@ impl PcapEncoder {
         };
         let mut bytes = Vec::new();
         header.write_to(&mut bytes).map_err(io::Error::other)?;
-        Ok(Self { used: bytes.len(), bytes, fcs, second: 0, second_began: 0, unsealed: None })
+        Ok(Self { used: bytes.len(), bytes, fcs, second: 0, second_began: 0, unsealed: None, spoils_next: false })
     }
 
     #[inline(never)]
     fn seal(&mut self, next: Option<Range<usize>>) {
-        if let Some(frame) = std::mem::replace(&mut self.unsealed, next) {
-            self.fcs.seal(&mut self.bytes[frame]);
+        let next = next.map(|frame| (frame, std::mem::take(&mut self.spoils_next)));
+        if let Some((frame, is_spoilt)) = std::mem::replace(&mut self.unsealed, next) {
+            self.fcs.seal(&mut self.bytes[frame], is_spoilt);
         }
     }
 
@@ -74,6 +76,10 @@ impl Encoder for PcapEncoder {
         header[..8].copy_from_slice(&time.to_le_bytes());
         header[8..].copy_from_slice(&lengths.to_le_bytes());
         frame
+    }
+
+    fn spoil_next_fcs(&mut self) {
+        self.spoils_next = true;
     }
 
     fn buffered(&self) -> usize {

@@ -35,6 +35,8 @@ pub struct Statistics {
 pub struct PcapngEncoder {
     writer: PcapNgWriter<Vec<u8>>,
     fcs: Fcs,
+    /// The next frame to be written gets a wrong FCS.
+    spoils_fcs: bool,
     frame: Vec<u8>,
     /// The interface, time and stored length of what `frame` holds.
     pending: Option<(u32, u64, usize)>,
@@ -70,7 +72,7 @@ impl PcapngEncoder {
             let block = InterfaceDescriptionBlock { linktype: DataLink::ETHERNET, snaplen: SNAP_LEN, options };
             writer.write_pcapng_block(block).map_err(io::Error::other)?;
         }
-        Ok(Self { writer, fcs, frame: Vec::new(), pending: None, comment: None, error: None })
+        Ok(Self { writer, fcs, spoils_fcs: false, frame: Vec::new(), pending: None, comment: None, error: None })
     }
 
     /// Comments on the frame that was pushed last.
@@ -92,7 +94,7 @@ impl PcapngEncoder {
 
     fn write_pending(&mut self) {
         let Some((interface_id, nanos, stored)) = self.pending.take() else { return };
-        self.fcs.seal(&mut self.frame[..stored]);
+        self.fcs.seal(&mut self.frame[..stored], std::mem::take(&mut self.spoils_fcs));
         let block = Block::EnhancedPacket(EnhancedPacketBlock {
             interface_id,
             timestamp: Duration::from_nanos(nanos),
@@ -122,6 +124,11 @@ impl Encoder for PcapngEncoder {
         self.pending = Some((interface, nanos, stored));
         self.frame.resize(self.frame.len().max(stored + slack), 0);
         &mut self.frame
+    }
+
+    fn spoil_next_fcs(&mut self) {
+        self.write_pending();
+        self.spoils_fcs = true;
     }
 
     fn buffered(&self) -> usize {

@@ -105,10 +105,14 @@ impl<'a> CaptureAnalyser<'a> {
         const WRAP: u64 = 1 << TIME_BITS;
 
         let pace = self.paces[stream.index()];
-        let burst = self.trial.stream(stream).burst;
+        let stream = self.trial.stream(stream);
+        let burst = stream.burst;
         // Most streams have no bursts, and are spared the division.
         let first_of_burst = if burst == 1 { index } else { index - index % burst };
-        let roughly_due = (pace.start + first_of_burst as f64 * pace.spacing) as u64;
+        let roughly_due = match stream.burst_pace {
+            None => (pace.start + first_of_burst as f64 * pace.spacing) as u64,
+            Some(_) => stream.due(index).nanos().0,
+        };
         let earliest = roughly_due.saturating_sub(WRAP / 2);
         earliest + low_bits.wrapping_sub(earliest) % WRAP
     }

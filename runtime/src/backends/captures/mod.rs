@@ -23,7 +23,7 @@ mod validity;
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::program::{Destination, Direction, Port, PortId, Program};
 use trafspec_ir::source::Problem;
-use trafspec_ir::trial::Trial;
+use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::capture::Reader;
 use trafspec_wire::signature::TrialTag;
 
@@ -148,6 +148,17 @@ impl Backend for CaptureBackend<'_> {
 
     fn ports(&self) -> &[Port] {
         &self.captures.ports
+    }
+
+    fn refusals(&self, trial: &Trial) -> Vec<Problem> {
+        let errored = trial.streams.iter().filter(|stream| stream.bad_fcs || stream.has_runts());
+        let refusal = |stream: &Stream| {
+            let what = if stream.bad_fcs { "`fcs = bad`" } else { "runts" };
+            Problem::error(format!("a capture cannot show what became of `{}`, which has {what}", stream.name))
+                .at(stream.spans.name, "the NIC that captures discards such frames")
+                .help("export the test with `--to ixexplorer` or `--to xena`, whose ports count them")
+        };
+        errored.map(refusal).collect()
     }
 
     fn provides(&self, _: &Trial) -> Provided {

@@ -67,7 +67,27 @@ pub(super) fn largest_mtu(program: &trafspec_ir::program::Program) -> usize {
     mtu
 }
 
+/// Refuses errored frames that a port would mend as it sends them, or would discard unseen if the device forwarded them.
+fn errored_frames_refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
+    let help = "export the test with `--to ixexplorer` or `--to xena`, or rehearse it in the simulator";
+    if stream.bad_fcs {
+        let port = &ports[stream.from.0].name;
+        let message = format!("port `{port}` cannot send a wrong FCS, as `fcs = bad` on `{}` asks", stream.name);
+        return Some(Problem::error(message).at(stream.spans.name, "in this stream").help(help));
+    }
+    if !stream.has_runts() {
+        return None;
+    }
+    let OpenPort { name, capabilities, .. } = ports.iter().find(|port| !port.capabilities.carries_runts)?;
+    let message = format!("port `{name}` ({}) would pad or discard the runts of `{}`", capabilities.name, stream.name);
+    let help = format!("only veths carry runts; for a cable, {help}");
+    Some(Problem::error(message).at(stream.spans.size, "under 64B").help(help))
+}
+
 pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
+    if let Some(problem) = errored_frames_refusal(stream, ports) {
+        return Some(problem);
+    }
     let size = stream.sizes.max() as usize;
     let untagged = stream.replay.as_ref().map_or(size, |playback| playback.file.largest_untagged() as usize);
     let needed = mtu_for(untagged, &stream.packet);

@@ -2,6 +2,7 @@
 
 mod device;
 mod egress;
+mod errored;
 mod failover;
 mod links;
 mod memory;
@@ -22,6 +23,7 @@ use trafspec_ir::units::{FinePicos, Nanos, Picos, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
 use self::device::Device;
+use self::errored::ErrorChecks;
 use self::links::Links;
 pub use self::memory::predicted_excess;
 use self::probe::Probe;
@@ -110,6 +112,7 @@ impl Backend for Simulator {
         let log = receiver.analyser.send_log();
         let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
         let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
+        let error_checks = ErrorChecks::new(&device.dut, trial);
         let has_table = device.dut.connections.is_some();
         let mut probe = Probe::new(trial);
         let mut sent = vec![0; trial.streams.len()];
@@ -128,6 +131,7 @@ impl Backend for Simulator {
             };
             let ports =
                 receiver.downtimes.as_ref().map_or(ports, |downtimes| downtimes.route(frame, stream, ports, now));
+            let ports = error_checks.as_ref().map_or(ports, |checks| checks.route(frame, stream, ports));
             let queue = classifiers[frame.stream.index()].queue(frame.index);
             if let Some(probe) = &mut probe {
                 probe.read_until(now, &mut device.table);

@@ -2,7 +2,7 @@
 
 use trafspec_ir::frames::{FrameBuilder, SLACK, ScheduledFrame};
 use trafspec_ir::program::PortId;
-use trafspec_ir::trial::{StreamId, Trial};
+use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_ir::units::{FinePicos, Nanos, Picos};
 use trafspec_wire::signature::{Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, MAX_FRAME};
@@ -41,8 +41,10 @@ impl<'a> Receiver<'a> {
         analyser.assume_no_copies();
         let rewritten = Rewritten::new(trial, tag, analyser.reflect(), has_nat).map(Box::new);
         analyser.accept_any_link_headers();
-        let builder = |(id, stream): (StreamId, _)| {
-            let is_needed = capture_limit.is_some() || analyser.trackers[id.index()].needs_bytes();
+        let builder = |(id, stream): (StreamId, &Stream)| {
+            // A frame that should have been dropped arrives on no destination, which takes the full analysis.
+            let may_stray = stream.to.ports().is_empty();
+            let is_needed = capture_limit.is_some() || may_stray || analyser.trackers[id.index()].needs_bytes();
             is_needed.then(|| Box::new(FrameBuilder::in_trial(id, stream, tag)))
         };
         let builders = trial.numbered().map(builder).collect();

@@ -170,7 +170,8 @@ impl<'a> Captured<'a> {
         let mut latest: f64 = 0.0;
         let mut last = 0.0;
         for (index, left) in (0..).zip(departures) {
-            last = left - stream.due(index).0.to_f64() - (index % stream.burst) as f64 * wire_time;
+            let waits_behind = if stream.burst_pace.is_some() { 0 } else { index % stream.burst };
+            last = left - stream.due(index).0.to_f64() - waits_behind as f64 * wire_time;
             earliest = earliest.min(last);
             latest = latest.max(last);
         }

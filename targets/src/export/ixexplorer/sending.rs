@@ -31,6 +31,12 @@ pub(super) fn configure(
     findings: &mut Findings,
 ) -> Vec<(u32, u64)> {
     object.put("dma", "stopStream");
+    if stream.bad_fcs {
+        object.put("fcs", "bad");
+    }
+    if stream.has_runts() {
+        findings.assume(stream.spans.size, "the card can send frames as short as these, and does not pad them");
+    }
     if stream.count > u32::MAX.into() {
         findings.refuse(stream.spans.send, "counts a stream's frames in 32 bits", "send it for a shorter time");
     }
@@ -63,32 +69,35 @@ fn rate(object: &mut Object, stream: &Stream, speed: BitRate, findings: &mut Fin
         Pace::Bits(rate) => {
             ("streamRateModePercentRate", "percentPacketRate", rate.0.to_f64() * 100.0 / speed.0.to_f64())
         }
+        Pace::Slots { .. } => ("streamRateModeFps", "fpsRate", stream.frame_rate().0.to_f64()),
         Pace::L2Bits(rate) => ("streamRateModeBps", "bpsRate", rate.0.to_f64()),
     };
     object.put("rateMode", mode);
     object.put(option, value);
-    if stream.sizes.fixed().is_none() {
+    if matches!(stream.pace, Pace::Slots { .. }) {
+        findings.differ(stream.spans.rate, "has no `burst_gap` among several sizes", "the mean frame rate is sent");
+    } else if stream.sizes.fixed().is_none() {
         findings.assume(stream.spans.rate, "the rate holds from frame to frame as sizes change");
     }
 }
 
-/// A burst runs at 100%, which leaves the scheduler nothing for another stream.
+/// The stream's rate is that within a burst, which leaves the scheduler nothing for another stream.
 fn bursts(object: &mut Object, stream: &Stream, speed: BitRate, alone: bool, findings: &mut Findings) -> bool {
     let burst = stream.burst.min(stream.count);
     if burst == 1 {
         return false;
     }
-    let Some(size) = stream.sizes.fixed().filter(|_| alone && stream.count.is_multiple_of(burst)) else {
+    if stream.sizes.fixed().is_none() || !alone || !stream.count.is_multiple_of(burst) {
         let limit = "sends only whole bursts of one size, from a stream that has its port to itself";
         findings.differ(stream.spans.burst, limit, "the frames are evenly spaced");
         return false;
-    };
+    }
     findings.assume(stream.spans.burst, "the gap between bursts takes the place of the gap between frames");
-    let idle = stream.slots(burst).0.to_f64() - speed.wire_time(size).0.to_f64() * burst as f64;
+    let idle = stream.idle_between_bursts(burst, speed).0.to_f64();
     object.put("numBursts", stream.count / burst);
     object.put("numFrames", burst);
     object.put("rateMode", "streamRateModePercentRate");
-    object.put("percentPacketRate", 100);
+    object.put("percentPacketRate", (stream.load_within_bursts(speed) * 100.into()).to_f64());
     object.put("gapUnit", "gapNanoSeconds");
     object.put("enableIbg", true);
     object.put("ibg", format!("{:.3}", (idle + GAP_BYTES * speed.byte_time().0.to_f64()) * 1e9));

@@ -47,20 +47,22 @@ pub(super) fn size(stream: &Stream, findings: &mut Findings) -> Json {
 }
 
 pub(super) fn rate_and_duration(trial: &Trial, stream: &Stream, findings: &mut Findings) -> (Json, Json) {
-    let (speed, line_rate) = (trial.port(stream.from).speed, union("percentage", json!(100)));
+    let speed = trial.port(stream.from).speed;
+    let burst_rate = union("percentage", number(stream.load_within_bursts(speed) * 100.into()));
     if stream.burst == 1 || stream.count == 1 {
         return (rate(stream, speed, findings), evenly(stream, findings));
     }
     let alone = trial.streams_from(stream.from).nth(1).is_none();
-    if alone && stream.count <= stream.burst {
-        return (line_rate, evenly(stream, findings));
+    let has_one_load = stream.sizes.fixed().is_some() || matches!(stream.burst_pace, None | Some(Pace::Bits(_)));
+    if alone && stream.count <= stream.burst && has_one_load {
+        return (burst_rate, evenly(stream, findings));
     }
     match if alone { bursts(stream, speed) } else { Err("needs all of a port's rate for a flow of bursts") } {
         Ok(duration) => {
             let fact = "`rate` holds within a burst, and `inter_burst_gap` replaces the gap after its last frame";
             findings.assume(stream.spans.burst, fact);
             findings.assume(stream.spans.burst, "the tester can count `bursts`, which Ixia-c may not");
-            (line_rate, duration)
+            (burst_rate, duration)
         }
         Err(limit) => {
             findings.differ(stream.spans.burst, limit, "the frames are spaced evenly, at the same average rate");
@@ -70,7 +72,7 @@ pub(super) fn rate_and_duration(trial: &Trial, stream: &Stream, findings: &mut F
 }
 
 fn bursts(stream: &Stream, speed: BitRate) -> Result<Json, &'static str> {
-    let size = stream.sizes.fixed().ok_or("has one gap for all bursts, so their sizes cannot vary")?;
+    stream.sizes.fixed().ok_or("has one gap for all bursts, so their sizes cannot vary")?;
     if stream.start != Time::ZERO {
         return Err("cannot delay a flow of bursts");
     }
@@ -78,8 +80,7 @@ fn bursts(stream: &Stream, speed: BitRate) -> Result<Json, &'static str> {
         return Err("sends only whole bursts, and the stream's frames leave a part of one");
     }
     let counted = |count: u64| u32::try_from(count).map_err(|_| "counts bursts and their frames in 32 bits");
-    let idle = stream.slots(stream.burst).0 - speed.wire_time(size).0 * stream.burst.into();
-    let gap = nanoseconds(Time(idle) + speed.byte_time() * LEAST_GAP.into());
+    let gap = nanoseconds(stream.idle_between_bursts(stream.burst, speed) + speed.byte_time() * LEAST_GAP.into());
     let (bursts, packets) = (counted(stream.count / stream.burst)?, counted(stream.burst)?);
     Ok(union("burst", json!({ "bursts": bursts, "packets": packets, "inter_burst_gap": gap })))
 }
@@ -112,6 +113,9 @@ fn rate(stream: &Stream, speed: BitRate, findings: &mut Findings) -> Json {
             return whole_pps;
         }
         Pace::Bits(_) => findings.assume(span, "at a `percentage`, each frame's slot follows its own size"),
+        Pace::Slots { .. } => {
+            findings.differ(span, "has no `burst_gap` among several sizes", "the same average is sent");
+        }
         Pace::L2Bits(_) => {
             findings.differ(span, "has no rate that is known to be layer 2", "the same average is sent at layer 1");
         }

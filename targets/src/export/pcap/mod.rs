@@ -59,6 +59,19 @@ impl<'a> Capture<'a> {
         self.ports.iter().map(|&port| self.planned(port).min(self.limit())).fold(0, u64::saturating_add)
     }
 
+    /// Refuses frames whose error the file could not hold.
+    pub fn check(&self) -> Result<(), Problem> {
+        let mut streams = self.ports.iter().flat_map(|&port| self.trial.streams_from(port));
+        match streams.find(|(_, stream)| stream.bad_fcs) {
+            Some((_, stream)) if self.options.fcs == Fcs::Omitted => {
+                Err(Problem::error(format!("a file without FCSs cannot hold the `fcs = bad` of `{}`", stream.name))
+                    .at(stream.spans.name, "these frames would look sound")
+                    .help("add `--fcs`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// What a reader of the file might not expect.
     pub fn warnings(&self) -> Vec<Problem> {
         let streams = self.ports.iter().flat_map(|&port| self.trial.streams_from(port));

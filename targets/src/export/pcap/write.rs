@@ -7,6 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use trafspec_ir::frames::{Burst, ScheduledFrame, Sender, buffer_len};
+use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::{Nanos, Picos};
 use trafspec_wire::capture::Encoder;
 use trafspec_wire::signature::TrialTag;
@@ -21,6 +22,8 @@ const BATCHES_AHEAD: usize = 8;
 struct Records<E> {
     encoder: E,
     interface: u32,
+    /// The streams that have `fcs = bad`, in order.
+    bad_fcs: Vec<StreamId>,
 }
 
 impl<E: Encoder> Burst for Records<E> {
@@ -31,6 +34,9 @@ impl<E: Encoder> Burst for Records<E> {
 
     #[inline(always)]
     fn push(&mut self, departure: ScheduledFrame, len: usize) -> &mut [u8] {
+        if !self.bad_fcs.is_empty() && self.bad_fcs.binary_search(&departure.stream).is_ok() {
+            self.encoder.spoil_next_fcs();
+        }
         self.encoder.push(self.interface, departure.start.nanos().0, len, buffer_len(len) - len)
     }
 }
@@ -82,7 +88,8 @@ impl Capture<'_> {
         let mut senders: Vec<_> = self.ports.iter().map(sender).collect();
         let mut turns: BinaryHeap<_> =
             senders.iter().enumerate().map(|(at, (sender, _))| Reverse((sender.next_start(), at))).collect();
-        let mut records = Records { encoder, interface: 0 };
+        let bad_fcs = self.trial.numbered().filter(|(_, stream)| stream.bad_fcs).map(|(id, _)| id).collect();
+        let mut records = Records { encoder, interface: 0, bad_fcs };
         let mut unreported = 0;
         while let Some(Reverse((_, at))) = turns.pop() {
             // Of frames that start together, the one on the port declared first comes first.

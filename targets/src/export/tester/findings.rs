@@ -111,7 +111,25 @@ impl Findings {
             let way_out = "use `run` with a driver of our own, or export it with `--to pcap` and `verify` what arrives";
             self.refuse(stream.spans.name, "cannot match replies to requests, as `answer` asks", way_out);
         }
-        !replays.is_empty() || !reassembled.is_empty() || !answered.is_empty()
+        let has_errors = self.refuses_errored_frames(trial);
+        !replays.is_empty() || !reassembled.is_empty() || !answered.is_empty() || has_errors
+    }
+
+    /// Testers that send through an ordinary NIC get a right FCS and padding from it. Returns whether any was refused.
+    fn refuses_errored_frames(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
+        if matches!(self.tester, Tester::IxExplorer | Tester::Xena) {
+            return false;
+        }
+        let way_out = "export the test with `--to ixexplorer` or `--to xena`";
+        for stream in &trial.streams {
+            if stream.bad_fcs {
+                self.refuse(stream.spans.name, "cannot send a wrong FCS, as `fcs = bad` asks", way_out);
+            }
+            if stream.has_runts() {
+                self.refuse(stream.spans.size, "cannot send the frames under 64B that `runt` allows", way_out);
+            }
+        }
+        trial.streams.iter().any(|stream| stream.bad_fcs || stream.has_runts())
     }
 
     fn sentence(&self, finding: &Finding) -> String {

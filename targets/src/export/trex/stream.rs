@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use trafspec_ir::frames::PayloadSource;
 use trafspec_ir::program::{Generator, Header, Layer, Pace, Payload, Port};
 use trafspec_ir::trial::{Sizes, Stream, StreamId};
-use trafspec_ir::units::Time;
+use trafspec_ir::units::{Exact, Time};
 use trafspec_wire::signature::{self, Stamp, TrialTag};
 
 use super::engine::{Engine, LONGEST_LIST};
@@ -223,15 +223,15 @@ fn runs(stream: &Stream, port: &Port, is_uniform: bool, findings: &mut Findings)
     if burst == 1 {
         return vec![run(0, pps, Mode::SingleBurst { frames: stream.count })];
     }
-    let size = stream.mean_size();
-    let line_rate = port.speed.line_rate(size).0.to_f64();
+    let spacing = stream.spacing_within_bursts(port.speed);
+    let burst_pps = (Exact::ONE / spacing.0).to_f64();
     let bursts = stream.count / burst;
     let rest = stream.count % burst;
     let period = 1e6 * burst as f64 / pps;
-    let gap_micros = period - micros(port.speed.wire_time(size) * (burst - 1).into());
-    let mut runs = vec![run(0, line_rate, Mode::MultiBurst { frames: burst, bursts, gap_micros })];
+    let gap_micros = period - micros(spacing * (burst - 1).into());
+    let mut runs = vec![run(0, burst_pps, Mode::MultiBurst { frames: burst, bursts, gap_micros })];
     if rest > 0 && is_uniform {
-        runs.push(run(bursts * burst, line_rate, Mode::SingleBurst { frames: rest }));
+        runs.push(run(bursts * burst, burst_pps, Mode::SingleBurst { frames: rest }));
     } else if rest > 0 {
         findings.differ(
             stream.spans.burst,

@@ -127,3 +127,13 @@ pub(super) fn payload(stream: &Stream, findings: &mut Findings) -> String {
         }
     }
 }
+
+/// Records what errored frames rest on.
+pub(super) fn check_errors(stream: &Stream, findings: &mut Findings) {
+    if stream.bad_fcs {
+        findings.assume(stream.spans.name, "with `PS_INSERTFCS OFF`, a frame keeps its size and ends in a wrong FCS");
+    }
+    if stream.has_runts() {
+        findings.assume(stream.spans.size, "the module can send frames as short as these, and does not pad them");
+    }
+}

@@ -46,12 +46,14 @@ pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
         let streams = plan.turns.iter().map(|turn| {
             let (blueprint, head) = (&blueprints[turn.stream], &heads[turn.stream]);
             let stream = blueprint.stream;
+            content::check_errors(stream, findings);
             let (short, long) = modifier::of(blueprint, findings);
             json!({
                 "name": stream.name,
                 "limit": if stream.count > MOST { -1 } else { stream.count as i64 },
                 "rate": plan.period.is_none().then(|| content::rate(stream, port, findings)),
                 "burst": turn.burst,
+                "bad_fcs": stream.bad_fcs,
                 "gaps": turn.gaps,
                 "segments": head.segments,
                 "header": hex(&head.bytes).to_uppercase(),

@@ -109,6 +109,9 @@ impl Planner<'_> {
     fn exact(&self, port: PortId) -> Option<Plan> {
         let first = self.first_start(port);
         let delay = (micros(first) / TICK.into()).to_whole().filter(|&ticks| ticks <= MOST_TICKS)?;
+        if let Some((number, stream)) = self.own(port).find(|(_, stream)| stream.burst_pace.is_some()) {
+            return self.spaced_bursts(port, number, stream);
+        }
         if self.own(port).all(|(_, stream)| stream.start == first && stream.burst <= MOST) {
             return Some(self.interleaved(port, delay));
         }
@@ -123,6 +126,19 @@ impl Planner<'_> {
             slots.push(Slot { start, ..self.slot(number, stream.burst) });
         }
         self.in_turns(port, &slots, micros(period).to_whole()?)
+    }
+
+    /// Only burst mode has a gap within a burst, in whole bytes, and no other stream can send in that gap.
+    fn spaced_bursts(&self, port: PortId, number: usize, stream: &Stream) -> Option<Plan> {
+        let speed = self.trial.port(port).speed;
+        let spacing = stream.spacing_within_bursts(speed);
+        let is_in_whole_bytes = (spacing.0 / speed.byte_time().0).denominator() == 1;
+        if self.own(port).count() > 1 || stream.sizes.fixed().is_none() || !is_in_whole_bytes {
+            return None;
+        }
+        let start = micros(stream.start).to_f64();
+        let slot = Slot { start, spacing: micros(spacing).to_f64(), ..self.slot(number, stream.burst) };
+        self.in_turns(port, &[slot], micros(stream.slots(stream.burst)).to_whole()?)
     }
 
     /// `None` unless the slots, which are in order, fit in one period and in the commands' numbers.
@@ -152,6 +168,11 @@ impl Planner<'_> {
             if stream.start != start {
                 let limit = format!("has one start for a port's streams, a multiple of {TICK}us up to 2s");
                 findings.differ(stream.spans.send, limit, format!("this starts at {start}"));
+            }
+            if stream.burst_pace.is_some() {
+                let limit = "has a `burst_rate` only for a port's one stream, of one size, with whole bytes between \
+                             frames and whole microseconds from burst to burst";
+                findings.differ(stream.spans.burst, limit, "bursts leave at line rate");
             }
             if stream.burst > MOST {
                 findings.refuse(stream.spans.burst, format!("has bursts of at most {MOST} frames"), "shorten them");

@@ -50,10 +50,9 @@ pub(super) fn read(node: &Node, from: &Port, to: &[&Port], notes: &mut Notes) ->
     let defaults = Defaults { source_mac: from.mac, destination_mac: to.first().and_then(|port| port.mac), size };
     let wire_time = (sizes.mean + FRAME_OVERHEAD as f64) * 8.0 / from.speed;
     let (mut rate, slot) = rate(&node.get("rate")?, wire_time, from.speed, notes)?;
+    let has_spaced_bursts = kind == "burst" && packets > 1 && slot > wire_time * 1.000_001;
+    let burst_rate = has_spaced_bursts.then(|| rate.clone());
     if kind == "burst" {
-        if slot > wire_time * 1.000_001 && packets > 1 {
-            notes.add(&duration, "is sent back to back here, at the same average rate");
-        }
         let least_gap = f64::from(LEAST_GAP) * 8.0 / from.speed;
         let idle = (time(&duration.get("inter_burst_gap")?, least_gap, from.speed)? - least_gap).max(0.0);
         rate = format!("{}pps", decimal(1.0 / (slot + idle / packets as f64)));
@@ -68,6 +67,7 @@ pub(super) fn read(node: &Node, from: &Port, to: &[&Port], notes: &mut Notes) ->
         ("rate", Some(rate)),
         ("count", count.map(|count| count.to_string())),
         ("burst", (kind == "burst" && packets > 1).then(|| packets.to_string())),
+        ("burst_rate", burst_rate),
         ("payload", payload(&node.get("payload")?, notes)?),
         ("signature", (sizes.least < packet.header_len() + FCS_LEN + signature::LEN).then(|| "false".to_owned())),
     ];

@@ -1,6 +1,6 @@
 //! The capture files themselves: frame check sequences, interfaces and timestamps.
 
-use super::{Frame, GOOD, PORTS, dissect};
+use super::{BAD, Frame, GOOD, PORTS, dissect};
 use crate::support::{Scratch, require};
 
 /// From `a`, a rate whose slots are no whole number of nanoseconds, and later a bit rate with changing sizes.
@@ -69,5 +69,25 @@ fn a_pcapng_names_each_port_and_announces_its_frame_check_sequences() {
         let sent = || frames.iter().filter(|frame| frame.outer("frame.interface_name") == port);
         assert_eq!(sent().map(nanoseconds).collect::<Vec<_>>(), due);
         assert!(sent().all(|frame| frame.outer("eth.src") == mac));
+    }
+}
+
+#[test]
+fn errored_frames_have_a_wrong_fcs_or_are_short_and_their_neighbours_are_sound() {
+    if !require("tshark") {
+        return;
+    }
+    let scratch = Scratch::with_spec(&format!(
+        "{PORTS}stream sound {{ from = a, to = b, packet = eth() / ipv4() / udp(), rate = 1kpps, count = 3 }}
+         stream crc like sound {{ fcs = bad, size = 100B }}
+         stream runt like sound {{ runt = true, size = 61B }}
+         test t {{ send crc, sound, runt }}"
+    ));
+    scratch.trafspec("export spec.traf --to pcap -o out").exits(2).complains("add `--fcs`");
+    for (format, file) in [("pcap", "out/t/a.pcap"), ("pcapng", "out/t/traffic.pcapng")] {
+        scratch.trafspec(&format!("export spec.traf --to {format} --fcs -o out")).exits(0);
+        let frames = dissect(&scratch, file, &["eth.fcs:always"], &["frame.len", "eth.fcs.status"]);
+        let seen: Vec<_> = frames.iter().map(|it| (it.number("frame.len"), it.outer("eth.fcs.status"))).collect();
+        assert_eq!(seen, [(100, BAD), (64, GOOD), (61, GOOD)].repeat(3));
     }
 }

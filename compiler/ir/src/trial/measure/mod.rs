@@ -251,7 +251,7 @@ impl<'a> MeasureTraffic<'a> {
         let (mut sends, mut longest) = (Vec::new(), Time::ZERO);
         for ((member, &rate), &count) in self.members.iter().zip(rates).zip(counts).filter(|(_, count)| **count > 0) {
             let count_at = Some(Spanned { value: count, span: self.measure.span });
-            let traffic = Traffic { count: count_at, burst: None, ..member.at(rate) };
+            let traffic = Traffic { count: count_at, burst: None, burst_rate: None, ..member.at(rate) };
             sends.push((self.send(member.id, self.measure.warmup, None), traffic));
             longest = longest.max(Time(Exact::from(count) / rate));
         }

@@ -148,6 +148,8 @@ pub(crate) struct Capabilities {
     pub merges_udp: Vec<&'static str>,
     /// An outer 802.1ad tag arrives as 802.1Q, and IPv4 fragments arrive reassembled.
     pub alters_arrivals: bool,
+    /// Frames under 64B leave without padding, and are received. A NIC pads and discards them.
+    pub carries_runts: bool,
     /// What the reader of any result should know.
     pub caveats: Vec<Remark>,
 }

@@ -57,6 +57,7 @@ pub(crate) fn capabilities(interface: &Interface) -> Capabilities {
         merges_tcp: tcp_offloads.into_iter().filter(|(feature, _)| is_on(feature)).map(|(_, flag)| flag).collect(),
         merges_udp,
         alters_arrivals: false,
+        carries_runts: driver == "veth",
         caveats: ethtool::pauses(name).then_some(pauses).into_iter().collect(),
     }
 }
