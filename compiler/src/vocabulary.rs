@@ -18,6 +18,7 @@ const STREAM_ATTRIBUTES: &[&str] = &[
     "burst_gap",
     "fcs",
     "runt",
+    "fragment",
     "payload",
     "signature",
     "order",

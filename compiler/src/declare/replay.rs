@@ -70,6 +70,7 @@ impl Compiler<'_> {
             burst_rate: None,
             bad_fcs: false,
             runt: false,
+            fragment: None,
             payload: Payload::Zeros,
             signature: false,
             order: Order::Sequential,

@@ -46,6 +46,7 @@ impl Compiler<'_> {
         let burst_rate = self.optional(stream, "burst_rate", |_, given| Ok(spanned(given, self::rate(given)?)));
         let bad_fcs = self.optional(stream, "fcs", |_, given| is_bad_fcs(given));
         let runt = self.optional(stream, "runt", |_, given| given.truth());
+        let fragment = self.optional(stream, "fragment", |_, given| Ok(spanned(given, fragment_size(given)?)));
         let payload = self.optional(stream, "payload", |_, given| payload(given));
         let signature = self.optional(stream, "signature", |_, given| given.truth());
         let order = self.optional(stream, "order", |_, given| order(given));
@@ -70,6 +71,7 @@ impl Compiler<'_> {
             burst_rate: burst_rate?,
             bad_fcs: bad_fcs?.unwrap_or(false),
             runt: runt?.unwrap_or(false),
+            fragment: fragment?,
             payload: payload?.unwrap_or(Payload::Zeros),
             signature: signature?.unwrap_or(!has_answer),
             order: order?.unwrap_or(Order::Sequential),
@@ -192,6 +194,10 @@ fn payload(given: &Given) -> Outcome<Payload> {
         Value::Text(_) => given.hex().map(Payload::Repeat),
         _ => given.mismatch("`zeros`, `incrementing`, `random` or hex text").fail(),
     }
+}
+
+fn fragment_size(given: &Given) -> Outcome<u32> {
+    Ok(super::dut::bytes(given, "`fragment`", trafspec_wire::MAX_FRAME as u64)? as u32)
 }
 
 fn is_bad_fcs(given: &Given) -> Outcome<bool> {

@@ -7,6 +7,7 @@ pub mod bits;
 pub mod capture;
 pub mod checksum;
 pub mod dissect;
+pub mod fragment;
 mod mac;
 mod protocol;
 pub mod signature;

@@ -44,6 +44,9 @@ fn stream(stream: &StreamPlan) -> (String, Json) {
     if let Some(rate) = stream.burst_rate {
         keys["burst_pps"] = json_number(rate);
     }
+    if let Some((mtu, mean)) = stream.fragments {
+        keys["fragments"] = json!({ "max_size": mtu, "mean_count": json_number(mean) });
+    }
     if stream.bad_fcs {
         keys["fcs"] = json!("bad");
     }

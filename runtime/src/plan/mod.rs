@@ -72,6 +72,8 @@ struct StreamPlan {
     /// This is the rate within a burst, if that is below line rate.
     burst_rate: Option<FrameRate>,
     bad_fcs: bool,
+    /// These are its `fragment`, and how many fragments a frame makes on average.
+    fragments: Option<(u32, Quantity)>,
     rates: Rates,
     flow: Option<FlowPlan>,
     first_frames: Frames,
@@ -211,6 +213,7 @@ impl StreamPlan {
             burst: first.burst,
             burst_rate: first.burst_pace.map(|pace| pace.frame_rate(first.mean_size())),
             bad_fcs: first.bad_fcs,
+            fragments: first.fragmentation.as_ref().map(|it| (it.mtu.value, Quantity::number(it.mean_fragments))),
             rates,
             flow,
             first_frames,

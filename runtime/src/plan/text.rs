@@ -101,6 +101,9 @@ impl Display for StreamPlan {
         if let Some(rate) = self.burst_rate {
             write!(out, " at {rate}")?;
         }
+        if let Some((mtu, mean)) = self.fragments {
+            write!(out, ", each in {mean} IP fragments of at most {mtu}B")?;
+        }
         if self.bad_fcs {
             write!(out, ", with a bad FCS")?;
         }

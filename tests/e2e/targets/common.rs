@@ -38,6 +38,7 @@ const FEATURES: &[(&str, &str)] = &[
     ("`burst_rate`", "burst = 10, burst_rate = 50%"),
     ("`fcs = bad`", "fcs = bad"),
     ("Runts", "runt = true, size = 60B"),
+    ("`fragment`", "size = 1518B, fragment = 576B"),
     ("Random payload", "size = 256B, payload = random"),
     (
         "TCP flows",
@@ -166,6 +167,7 @@ fn errored_frames_use_each_testers_own_settings() {
     ] {
         scratch.trafspec(&format!("export spec.traf --to {target} -o out")).exits(0);
         let text = String::from_utf8(scratch.read(file)).unwrap();
-        assert!(settings.iter().all(|setting| text.contains(setting)), "{text}");
+        let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(settings.iter().all(|setting| words.contains(setting)), "{text}");
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod columns;
 mod decode;
+mod fragmenting;
 mod lane;
 mod payload;
 mod recipe;

@@ -16,7 +16,7 @@ use super::run::Run;
 use super::time_order::{LONGEST_SPAN, MOST_FRAMES, TimeOrder};
 use crate::program::PortId;
 use crate::replay::Share;
-use crate::trial::{StreamId, Trial};
+use crate::trial::{Fragmentation, StreamId, Trial};
 use crate::units::{FinePicos as Fine, Picos};
 
 /// A punctual sender plans about so many frames at once, which takes a microsecond or two.
@@ -84,6 +84,8 @@ pub struct Schedule {
     due_frames: Box<[DueFrame]>,
     time_order: TimeOrder,
     vectors: Vectors,
+    /// This has an entry for each lane, unless no lane has `fragment`.
+    fragmentations: Box<[Option<Box<Fragmentation>>]>,
 }
 
 impl Schedule {
@@ -104,6 +106,8 @@ impl Schedule {
         let byte_time = streams.first().map_or(0, |&id| trial.port(trial.stream(id).from).speed.byte_time().fine());
         let frames = streams.iter().fold(0u64, |frames, &id| frames.saturating_add(trial.stream(id).count));
         let room = frames.min(2 * large_batch(lanes.len()) as u64) as usize;
+        let fragmentations = || streams.iter().map(|&id| trial.stream(id).fragmentation.clone());
+        let has_fragments = fragmentations().any(|fragmentation| fragmentation.is_some());
         Self {
             first_due: dues.iter().copied().min().unwrap_or(Picos::NEVER),
             lanes,
@@ -119,6 +123,7 @@ impl Schedule {
             due_frames: vec![DueFrame::default(); room].into(),
             time_order: TimeOrder::default(),
             vectors,
+            fragmentations: if has_fragments { fragmentations().collect() } else { Box::default() },
         }
     }
 
@@ -175,13 +180,31 @@ impl Schedule {
     pub(super) fn plan(&mut self, now: Picos) {
         self.planned = 0;
         self.taken = 0;
-        if !(self.expects_run && self.plan_run()) {
+        if !self.fragmentations.is_empty() {
+            self.plan_with_fragments(now);
+        } else if !(self.expects_run && self.plan_run()) {
             self.vectors.run(
                 self,
                 #[inline(always)]
                 |schedule| schedule.plan_batch(now),
             );
         }
+    }
+
+    /// Plans a batch, and moves its frames back by the time that fragments add to those before them.
+    #[cold]
+    fn plan_with_fragments(&mut self, now: Picos) {
+        let mut link_free = self.link_free;
+        self.plan_batch(now);
+        for turn in &mut self.turns[..self.planned] {
+            let start = turn.start.fine().max(link_free);
+            turn.start = Picos::from_fine(start);
+            link_free = match &self.fragmentations[usize::from(turn.lane)] {
+                Some(fragmentation) => start + self.byte_time * Fine::from(fragmentation.wire_bytes(turn.size)),
+                None => start + wire_time(self.byte_time, turn.size),
+            };
+        }
+        self.link_free = link_free;
     }
 
     #[inline(always)]

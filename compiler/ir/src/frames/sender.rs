@@ -4,6 +4,7 @@ use trafspec_wire::FRAME_OVERHEAD;
 use trafspec_wire::signature::{Stamp, TrialTag};
 use trafspec_wire::vectors::Vectors;
 
+use super::fragmenting::FragmentingSender;
 use super::run::Run;
 use super::schedule::{Taken, Turn};
 use super::send_log::BurstLog;
@@ -65,6 +66,8 @@ pub struct Sender {
     last_burst: LastBurst,
     /// The lane of each frame that was written and never sent.
     given_up: Vec<u16>,
+    /// This is set if a stream has `fragment`. It then sends all the streams, and the schedule here is empty.
+    fragmenting: Option<Box<FragmentingSender>>,
 }
 
 enum LastBurst {
@@ -94,6 +97,10 @@ impl Sender {
         log: Option<SendLog>,
         vectors: Vectors,
     ) -> Self {
+        if streams.iter().any(|&id| trial.stream(id).fragmentation.is_some()) {
+            let fragmenting = Some(Box::new(FragmentingSender::new(trial, streams, share, tag, log)));
+            return Self { fragmenting, ..Self::of_streams(trial, &[], share, tag, None, vectors) };
+        }
         let writers: Box<[_]> = streams.iter().map(|&id| Writer::new(id, trial.stream(id), tag, vectors)).collect();
         let mut sender = Self {
             schedule: Schedule::of_streams(trial, streams, share, vectors),
@@ -104,6 +111,7 @@ impl Sender {
             log: log.and_then(|log| BurstLog::new(log, trial, streams)),
             last_burst: LastBurst::Batch(0),
             given_up: Vec::new(),
+            fragmenting: None,
         };
         sender.plan_ahead(Picos(0));
         sender
@@ -112,7 +120,10 @@ impl Sender {
     /// When the next frame is planned to start; [`Picos::NEVER`] after the last.
     #[inline]
     pub fn next_start(&self) -> Picos {
-        self.schedule.next_start()
+        match &self.fragmenting {
+            None => self.schedule.next_start(),
+            Some(sender) => sender.next_start(),
+        }
     }
 
     /// Plans the next batch of frames, if the last is used up, and returns whether it did. This ends the last burst.
@@ -133,7 +144,10 @@ impl Sender {
     #[inline]
     pub fn fill(&mut self, until: Picos, most: usize, burst: &mut impl Burst) -> Filled {
         let until = until.min(Picos::LAST);
-        if most == 0 || self.next_start() > until {
+        if let Some(sender) = &mut self.fragmenting {
+            return sender.fill(until, most, burst);
+        }
+        if most == 0 || self.schedule.next_start() > until {
             self.last_burst = LastBurst::Batch(0);
             return Filled::default();
         }
@@ -193,6 +207,9 @@ impl Sender {
 
     /// Signs the frames of the last burst from number `first` on with a new time, because the device did not take them.
     pub fn restamp<'a>(&self, first: usize, frames: impl Iterator<Item = &'a mut [u8]>, departure: Nanos) {
+        if let Some(sender) = &self.fragmenting {
+            return sender.restamp(first, frames, departure);
+        }
         let stamp = Stamp::new(self.tag, departure.0);
         for ((lane, index), frame) in self.last_frames().skip(first).zip(frames) {
             self.writers[usize::from(lane)].head.sign(index, stamp, frame);
@@ -201,6 +218,9 @@ impl Sender {
 
     /// Counts only the first `taken` frames of the last burst as sent. Do not call [`Self::fill`] afterwards.
     pub fn give_up(&mut self, taken: usize) {
+        if let Some(sender) = &mut self.fragmenting {
+            return sender.give_up(taken);
+        }
         self.given_up = self.last_frames().skip(taken).map(|(lane, _)| lane).collect();
     }
 
@@ -209,12 +229,13 @@ impl Sender {
         for &lane in &self.given_up {
             taken[usize::from(lane)].1 -= 1;
         }
-        taken.into_iter().zip(&self.writers).map(|((stream, frames), writer)| Offered {
+        let offered = taken.into_iter().zip(&self.writers).map(|((stream, frames), writer)| Offered {
             stream,
             frames,
             // The clock reads whole nanoseconds, so the planned start is rounded down.
             lateness: Picos(writer.lateness.saturating_add(999)).nanos(),
-        })
+        });
+        offered.chain(self.fragmenting.iter().flat_map(|sender| sender.offered()))
     }
 }
 

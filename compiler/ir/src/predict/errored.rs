@@ -29,7 +29,9 @@ impl ErrorFilter {
     pub fn new(dut: &Dut, stream: &Stream) -> Option<Self> {
         // IEEE 802.1Q lets each tag add to the largest frame.
         let tags = stream.packet.outer_tags().filter(|layer| layer.protocol() == Some(Protocol::Vlan)).count() as u32;
-        let largest = dut.max_frame + tags * TAG_BYTES;
+        let limit = dut.max_frame + tags * TAG_BYTES;
+        // The device sees the fragments of a stream that has `fragment`, and not their whole.
+        let largest = if stream.largest_on_link() <= limit { u32::MAX } else { limit };
         let filter = Self { device: dut.errored_frames, bad_fcs: stream.bad_fcs, largest };
         filter.extremes(stream).iter().any(|&treatment| treatment != Treatment::Sound).then_some(filter)
     }

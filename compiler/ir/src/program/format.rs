@@ -48,6 +48,7 @@ impl Program {
             let mut results = test.criteria().flat_map(|criterion| criterion.condition.results());
             results.any(|result| result.metric == Metric::Fragmented)
         };
-        self.traffic.iter().any(|traffic| traffic.reassemble) || self.tests.iter().any(asks_for_fragmented)
+        self.traffic.iter().any(|traffic| traffic.reassemble || traffic.fragment.is_some())
+            || self.tests.iter().any(asks_for_fragmented)
     }
 }

@@ -103,6 +103,11 @@ impl Generator {
 
     /// Each trial moves the sequence numbers far from the last one's. An export has tag 0, which moves nothing.
     pub fn in_trial(&self, tag: TrialTag) -> Cow<'_, Self> {
+        if let Self::Masked { base, mask, source } = self
+            && let Cow::Owned(moved) = source.in_trial(tag)
+        {
+            return Cow::Owned(Self::Masked { base: *base, mask: *mask, source: Box::new(moved) });
+        }
         let &Self::Sequence { start, step, side } = self else { return Cow::Borrowed(self) };
         let spread: u32 = if side == Side::Client { 0x9e37_79b1 } else { 0x85eb_ca6b };
         Cow::Owned(Self::Sequence { start: start.wrapping_add(spread.wrapping_mul(tag.number().into())), step, side })

@@ -34,6 +34,9 @@ pub struct Traffic {
     /// `size` may be under 64B.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub runt: bool,
+    /// Each packet leaves as IP fragments of at most this many bytes, counted from the outer IP header on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fragment: Option<Spanned<u32>>,
     pub payload: Payload,
     pub signature: bool,
     pub order: Order,

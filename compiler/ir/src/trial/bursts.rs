@@ -5,24 +5,6 @@ use crate::program::{Pace, Port, RateSpec, Traffic};
 use crate::source::Problem;
 use crate::units::{BitRate, Exact, FrameRate, Time};
 
-/// The pace of the frames within a burst.
-fn pace_within(traffic: &Traffic, port: &Port) -> Pace {
-    match traffic.burst_rate.map(|rate| rate.value) {
-        Some(RateSpec::Load(load)) => Pace::Bits(port.speed * load),
-        Some(RateSpec::Bits(rate)) => Pace::Bits(rate),
-        Some(RateSpec::L2Bits(rate)) => Pace::L2Bits(rate),
-        Some(RateSpec::Frames(rate)) => Pace::Frames(rate),
-        _ => Pace::Bits(port.speed),
-    }
-}
-
-/// The mean pace of bursts that are `gap` apart. Each frame's slot has an equal share of the gap.
-pub(super) fn pace_with_gap(traffic: &Traffic, port: &Port, gap: Time) -> Pace {
-    let (per_frame, per_byte) = pace_within(traffic, port).slot();
-    let burst = traffic.burst.map_or(1, |burst| burst.value);
-    Pace::Slots { per_frame: per_frame + Time(gap.0 / burst.into()), per_byte }
-}
-
 impl Stream {
     /// The time from the start of a frame of the mean size to that of the next frame of its burst.
     pub fn spacing_within_bursts(&self, speed: BitRate) -> Time {
@@ -41,21 +23,41 @@ impl Stream {
         self.slots(frames) - busy
     }
 
-    /// Gives it the pace of its `burst_rate`, which must lie between its mean rate and its port's speed.
-    pub(super) fn time_bursts(&mut self, traffic: &Traffic, port: &Port) -> Result<(), Problem> {
+    /// The pace of the frames within a burst.
+    fn pace_within(&self, burst_rate: Option<RateSpec>, port: &Port) -> Pace {
+        let pace = match burst_rate {
+            Some(RateSpec::Load(load)) => Pace::Bits(port.speed * load),
+            Some(RateSpec::Bits(rate)) => Pace::Bits(rate),
+            Some(RateSpec::L2Bits(rate)) => Pace::L2Bits(rate),
+            Some(RateSpec::Frames(rate)) => Pace::Frames(rate),
+            _ => Pace::Bits(port.speed),
+        };
+        self.allow_for_fragments(pace, burst_rate)
+    }
+
+    /// The mean pace of bursts that are `gap` apart. Each frame's slot has an equal share of the gap.
+    fn pace_with_gap(&self, within: Pace, gap: Time) -> Pace {
+        let (per_frame, per_byte) = within.slot();
+        let pace = Pace::Slots { per_frame: per_frame + Time(gap.0 / self.burst.into()), per_byte };
         // Testers take a frame rate, so that is used wherever it gives the same slots.
-        if let Pace::Slots { per_byte, .. } = self.pace
-            && (self.sizes.fixed().is_some() || per_byte == Time::ZERO)
-        {
-            self.pace = Pace::Frames(self.pace.frame_rate(self.sizes.min().into()));
+        if self.sizes.fixed().is_some() || per_byte == Time::ZERO {
+            return Pace::Frames(pace.frame_rate(self.sizes.min().into()));
+        }
+        pace
+    }
+
+    /// Applies its `burst_gap`, and its `burst_rate`, which must lie between its mean rate and its port's speed.
+    pub(super) fn time_bursts(&mut self, traffic: &Traffic, port: &Port) -> Result<(), Problem> {
+        let within = self.pace_within(traffic.burst_rate.map(|rate| rate.value), port);
+        if let RateSpec::BurstGap(gap) = traffic.rate.value {
+            self.pace = self.pace_with_gap(within, gap);
         }
         let Some(written) = traffic.burst_rate else { return Ok(()) };
-        let within = pace_within(traffic, port);
         let mut is_line_rate = true;
         // Slots grow in line with sizes, so what holds for the extremes holds for all.
         for size in [self.sizes.min(), self.sizes.max()] {
             let rate_of = |pace: Pace| -> FrameRate { pace.frame_rate(Exact::from(size)) };
-            let line_rate = port.speed.line_rate(size);
+            let line_rate = rate_of(self.pace_within(None, port));
             if rate_of(within) > line_rate {
                 return Err(Problem::error(format!(
                     "the `burst_rate` of `{}` is more than its port can send",

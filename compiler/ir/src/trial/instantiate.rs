@@ -8,7 +8,7 @@ use num_integer::Integer;
 use super::addressing::address;
 use super::flow::{Ordinal, lower_flow};
 use super::replay::lower_replay;
-use super::{Peak, Sizes, Stream, StreamSpans, Trial};
+use super::{Fragmentation, Peak, Sizes, Stream, StreamSpans, Trial};
 use crate::limits;
 use crate::program::{Generator, Order, Pace, Port, Program, RateSpec, Send, Traffic, TrialSpec};
 use crate::source::{Problem, Span};
@@ -176,6 +176,7 @@ pub(super) fn lower<'a>(
     rivals: impl Iterator<Item = &'a Stream>,
 ) -> Result<Stream, Problem> {
     let mut stream = endless(traffic, send, ports, pace(traffic, send, &ports[traffic.from.0], rivals)?)?;
+    stream.pace = stream.allow_for_fragments(stream.pace, Some(traffic.rate.value));
     stream.time_bursts(traffic, &ports[traffic.from.0])?;
     (stream.count, stream.window) = extent(&stream, traffic, send)?;
     stream.expect_answer(traffic);
@@ -185,14 +186,17 @@ pub(super) fn lower<'a>(
 /// The stream without its count and window.
 pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace) -> Result<Stream, Problem> {
     let mut packet = traffic.packet.value.clone();
-    if traffic.reassemble {
+    let least = Generator::Constant(packet.default_size(traffic.signature) as u128);
+    let mut sizes = traffic.size.as_ref().map_or(least, |size| size.value.clone());
+    sizes.seed_from(&[&traffic.name, "size"]);
+    let sizes = Sizes::new(sizes);
+    let fragmentation = Fragmentation::new(traffic, &mut packet, &sizes)?.map(Box::new);
+    let reassemble = traffic.reassemble || fragmentation.is_some();
+    if reassemble {
         packet.vary_ipv4_ids();
     }
     packet.seed_randoms(&traffic.name);
     let next_hop = address(&mut packet, traffic, ports)?;
-    let least = Generator::Constant(packet.default_size(traffic.signature) as u128);
-    let mut sizes = traffic.size.as_ref().map_or(least, |size| size.value.clone());
-    sizes.seed_from(&[&traffic.name, "size"]);
     let mut arrives = traffic.arrives.as_ref().map(|arrives| arrives.value.clone());
     arrives.iter_mut().for_each(|arrives| arrives.seed_randoms(&traffic.name));
     let shuffle = shuffle_round(traffic, packet.generators());
@@ -203,7 +207,7 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
         to: traffic.to.value.clone(),
         packet,
         next_hop,
-        sizes: Sizes::new(sizes),
+        sizes,
         pace,
         start: send.after,
         count: 0,
@@ -216,7 +220,8 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
         shuffle,
         step: None,
         arrives,
-        reassemble: traffic.reassemble,
+        reassemble,
+        fragmentation,
         answer: None,
         tagged: None,
         replay: None,
@@ -241,11 +246,11 @@ pub(super) fn pace<'a>(
 ) -> Result<Pace, Problem> {
     Ok(match traffic.rate.value {
         RateSpec::Load(load) => Pace::Bits(port.speed * load),
-        RateSpec::Captured(_) => Pace::Bits(port.speed),
+        // These get their own pace later, once their frames are known.
+        RateSpec::Captured(_) | RateSpec::BurstGap(_) => Pace::Bits(port.speed),
         RateSpec::Bits(rate) => Pace::Bits(rate),
         RateSpec::L2Bits(rate) => Pace::L2Bits(rate),
         RateSpec::Frames(rate) => Pace::Frames(rate),
-        RateSpec::BurstGap(gap) => super::bursts::pace_with_gap(traffic, port, gap),
         RateSpec::Fill(load) => {
             let end = send.after + send.duration.unwrap_or(limits::TRIAL_TIME);
             let taken =

@@ -5,6 +5,7 @@ mod answer;
 mod bursts;
 mod classes;
 mod flow;
+mod fragments;
 mod instantiate;
 mod load;
 mod measure;
@@ -17,6 +18,7 @@ mod tuple;
 
 pub use answer::{Answer, ChosenField};
 pub use classes::Dscps;
+pub use fragments::Fragmentation;
 pub use load::Peak;
 pub use measure::{MeasureTraffic, MeasuredStream};
 pub use sizes::Sizes;

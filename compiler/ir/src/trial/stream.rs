@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use trafspec_wire::{FRAME_OVERHEAD, MIN_FRAME, MacAddr};
 
-use super::{Answer, Sizes};
+use super::{Answer, Fragmentation, Sizes};
 use crate::limits;
 use crate::program::{
     Destination, Expected, Generator, Metric, Pace, Packet, Payload, PortId, Selectors, Statistic, TrafficId,
@@ -56,6 +56,8 @@ pub struct Stream {
     pub arrives: Option<Packet<Expected>>,
     /// A frame that arrives in IP fragments is received if they make it whole.
     pub reassemble: bool,
+    /// Set if its frames leave as IP fragments. It then has `reassemble` too.
+    pub fragmentation: Option<Box<Fragmentation>>,
     /// Set if its frames are requests, which are received when a host answers them.
     pub answer: Option<Box<Answer>>,
     /// The index of a frame whose latency is kept on its own, as is that of the next.
@@ -196,8 +198,11 @@ impl Stream {
         self.pace.frame_rate(self.mean_size())
     }
 
-    /// At layer 1.
+    /// What it takes of its link, at layer 1.
     pub fn bit_rate(&self) -> BitRate {
+        if let Some(fragmentation) = &self.fragmentation {
+            return BitRate(self.pace.frame_rate(self.sizes.mean()).0 * fragmentation.mean_wire_bytes() * 8.into());
+        }
         match self.pace {
             Pace::Bits(rate) => rate,
             _ => BitRate(self.frame_rate().0 * (self.mean_size() + FRAME_OVERHEAD.into()) * 8.into()),

@@ -3,6 +3,7 @@
 mod answer;
 pub(crate) mod dut;
 mod flow;
+mod fragment;
 mod packet;
 pub(crate) mod replay;
 mod traffic;

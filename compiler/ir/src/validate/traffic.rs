@@ -22,6 +22,7 @@ pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec
             .into_iter()
             .filter_map(Result::err),
     );
+    problems.extend(super::fragment::check(traffic).err());
     match &traffic.answer {
         Some(answer) => problems.extend(super::answer::check(traffic, answer).err()),
         None => problems.extend(check_reassemble(traffic).err()),

@@ -17,6 +17,8 @@ use crate::analyser::Arrival;
 
 /// Beyond this many bytes of waiting fragments, the oldest datagram is given up.
 const MOST_BYTES: usize = 4 << 20;
+/// A datagram is also given up once so many others have begun, before an IPv4 identification that counts comes again.
+const MOST_AGE: u64 = 1 << 15;
 const DONT_FRAGMENT: u8 = 0x40;
 const IPV6_HEADER: usize = 40;
 const IPV6_FRAGMENT: u8 = 44;
@@ -92,6 +94,8 @@ pub(crate) struct Datagram {
     /// The fragments are kept by their offsets. There is at least one.
     fragments: BTreeMap<usize, Fragment>,
     data_len: usize,
+    /// So many datagrams began before it.
+    number: u64,
 }
 
 impl Datagram {
@@ -167,6 +171,7 @@ pub(crate) struct Reassembler {
     /// These datagrams lack fragments. The oldest comes first.
     waiting: LinkedHashMap<Key, Datagram>,
     waiting_bytes: usize,
+    begun: u64,
     /// These datagrams are whole, or have been given up.
     finished: VecDeque<Datagram>,
 }
@@ -185,7 +190,10 @@ impl Reassembler {
         if self.waiting.get(&key).is_some_and(|datagram| datagram.fragments.contains_key(&fragment.offset)) {
             self.finish(&key);
         }
-        let empty = || Datagram { port, is_counted: false, fragments: BTreeMap::new(), data_len: 0 };
+        let empty = || {
+            self.begun += 1;
+            Datagram { port, is_counted: false, fragments: BTreeMap::new(), data_len: 0, number: self.begun - 1 }
+        };
         let datagram = self.waiting.entry(key.clone()).or_insert_with(empty);
         datagram.is_counted |= is_counted;
         datagram.data_len += fragment.data().len();
@@ -194,7 +202,9 @@ impl Reassembler {
         if datagram.is_whole() {
             self.finish(&key);
         }
-        while self.waiting_bytes > MOST_BYTES {
+        while self.waiting_bytes > MOST_BYTES
+            || self.waiting.front().is_some_and(|(_, oldest)| self.begun - oldest.number > MOST_AGE)
+        {
             self.give_up_oldest();
         }
         true

@@ -158,7 +158,17 @@ impl Backend for CaptureBackend<'_> {
                 .at(stream.spans.name, "the NIC that captures discards such frames")
                 .help("export the test with `--to ixexplorer` or `--to xena`, whose ports count them")
         };
-        errored.map(refusal).collect()
+        let mut problems: Vec<Problem> = errored.map(refusal).collect();
+        for stream in &trial.streams {
+            let Some(fragmentation) = &stream.fragmentation else { continue };
+            let mut taps = self.captures.files.iter().flat_map(|file| &file.taps);
+            if taps.any(|tap| tap.port == stream.from && tap.direction == Direction::Tx) {
+                let message = format!("a `--tx` capture of the fragments of `{}` cannot be checked", stream.name);
+                let help = "give only `--rx` for this trial";
+                problems.push(Problem::error(message).at(fragmentation.mtu.span, "`fragment`").help(help));
+            }
+        }
+        problems
     }
 
     fn provides(&self, _: &Trial) -> Provided {

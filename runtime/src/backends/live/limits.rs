@@ -88,7 +88,7 @@ pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
     if let Some(problem) = errored_frames_refusal(stream, ports) {
         return Some(problem);
     }
-    let size = stream.sizes.max() as usize;
+    let size = stream.largest_on_link() as usize;
     let untagged = stream.replay.as_ref().map_or(size, |playback| playback.file.largest_untagged() as usize);
     let needed = mtu_for(untagged, &stream.packet);
     let needed_on_arrival = arriving_mtu(untagged, &stream.packet, stream.arrives.as_ref());
@@ -120,6 +120,16 @@ pub(super) fn refusal(stream: &Stream, ports: &[OpenPort]) -> Option<Problem> {
         }
     }
     None
+}
+
+/// Refuses fragments from a port that also reflects, since each needs a sender of its own.
+pub(super) fn fragments_beside_reflection(trial: &Trial, stream: &Stream) -> Option<Problem> {
+    let fragment = stream.fragmentation.as_ref()?.mtu;
+    let (_, step) = trial.streams_from(stream.from).find(|(_, other)| other.is_reflected())?;
+    let port = &trial.port(stream.from).name;
+    let problem = Problem::error(format!("port `{port}` cannot send fragments beside a flow with `reply = reflect`"));
+    let problem = problem.at(fragment.span, "the fragments").at(step.spans.name, "the flow");
+    Some(problem.help("send them from different ports, or in different trials"))
 }
 
 /// What the reader of this trial's results should know about its ports.

@@ -99,7 +99,8 @@ impl Backend for Live {
     fn refusals(&self, trial: &Trial) -> Vec<Problem> {
         let of_streams = trial.streams.iter().filter_map(|stream| limits::refusal(stream, &self.open_ports.ports));
         let unaddressed = trial.streams.iter().filter_map(|stream| limits::unaddressed_request(trial, stream));
-        of_streams.chain(unaddressed).chain(self.open_ports.links.refusals(trial)).collect()
+        let fragments = trial.streams.iter().filter_map(|stream| limits::fragments_beside_reflection(trial, stream));
+        of_streams.chain(unaddressed).chain(fragments).chain(self.open_ports.links.refusals(trial)).collect()
     }
 
     fn links(&mut self, stop: &AtomicBool) -> Result<Vec<Link>, BackendError> {

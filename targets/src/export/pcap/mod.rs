@@ -108,6 +108,6 @@ impl<'a> Capture<'a> {
     }
 
     fn planned(&self, port: PortId) -> u64 {
-        self.trial.streams_from(port).map(|(_, stream)| stream.count).fold(0, u64::saturating_add)
+        self.trial.streams_from(port).map(|(_, stream)| size::frames_and_bytes(stream).0).fold(0, u64::saturating_add)
     }
 }

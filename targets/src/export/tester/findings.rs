@@ -104,7 +104,11 @@ impl Findings {
         let reassembled: Vec<_> = trial.streams.iter().filter(|stream| stream.reassemble).collect();
         for stream in &reassembled {
             let way_out = "use `run` with a driver of our own, or export it with `--to pcap` and `verify` what arrives";
-            self.refuse(stream.spans.name, "cannot put fragments together, as `reassemble` asks", way_out);
+            let limit = match stream.fragmentation {
+                Some(_) => "cannot cut packets into fragments and put them together, as `fragment` asks",
+                None => "cannot put fragments together, as `reassemble` asks",
+            };
+            self.refuse(stream.spans.name, limit, way_out);
         }
         let answered: Vec<_> = trial.streams.iter().filter(|stream| stream.answer.is_some()).collect();
         for stream in &answered {

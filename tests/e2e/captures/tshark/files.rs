@@ -91,3 +91,27 @@ fn errored_frames_have_a_wrong_fcs_or_are_short_and_their_neighbours_are_sound()
         assert_eq!(seen, [(100, BAD), (64, GOOD), (61, GOOD)].repeat(3));
     }
 }
+
+#[test]
+fn fragments_reassemble_with_good_checksums_and_verify_counts_their_packets() {
+    if !require("tshark") {
+        return;
+    }
+    let scratch = Scratch::with_spec(&format!(
+        "{PORTS}stream v4 {{ from = a, to = b, packet = eth() / vlan() / ipv4() / udp(src = 61000, dst = 61001)
+           size = inc(1490B, count = 90, step = 17), fragment = 1500B, payload = random, rate = 1kpps, count = 90 }}
+         stream v6 like v4 {{ packet = eth() / ipv6() / udp(src = 61000, dst = 61001) }}
+         test t {{ send v4, v6\nexpect all.received == 180 and all.corrupted == 0 }}"
+    ));
+    let exported = scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
+    let fields = ["frame.len", "udp.checksum.status", "_ws.expert.message"];
+    let frames = dissect(&scratch, "out/t/a.pcap", &["ip.defragment:true"], &fields);
+    exported.prints(&format!("{} frames", frames.len()));
+    assert_eq!(frames.iter().filter(|frame| frame.all("udp.checksum.status") == [GOOD]).count(), 180);
+    for frame in &frames {
+        assert!((60..=1518).contains(&frame.number("frame.len")), "{frame:?}");
+        assert!(frame.all("_ws.expert.message").is_empty(), "{frame:?}");
+    }
+    scratch.trafspec("verify spec.traf --rx b=out/t/a.pcap").exits(0);
+    scratch.trafspec("verify spec.traf --tx a=out/t/a.pcap --rx b=out/t/a.pcap").exits(3).prints("give only `--rx`");
+}
