@@ -4,20 +4,22 @@
 
 use std::hint::black_box;
 
-use trafspec_wire::{Protocol, dissect};
+use trafspec_wire::coverage::Coverage;
+use trafspec_wire::dissect;
 
 libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
-    let (mut end, mut ip) = (0, None);
+    let mut end = 0;
     for header in dissect::headers(frame) {
         assert!(header.start == end && header.len > 0 && header.end() <= frame.len());
         end = header.end();
         for field in header.protocol.fields() {
             black_box(header.read(frame, field));
         }
-        if matches!(header.protocol, Protocol::Ipv4 | Protocol::Ipv6) {
-            ip = Some(header);
-        } else if let Some(ip) = &ip {
-            black_box(header.checksum_holds(frame, ip, frame.len()));
-        }
+    }
+    let mut copy = frame.to_vec();
+    for coverage in Coverage::all(frame) {
+        black_box(coverage.state(frame));
+        coverage.write(&mut copy);
+        coverage.adjust(frame, &mut copy);
     }
 });

@@ -6,7 +6,6 @@ use nom::number::complete::{be_u8, be_u16};
 use nom::sequence::preceded;
 use nom::{IResult, Parser};
 
-use crate::checksum::{fold, pseudo_header, sum};
 use crate::{FieldLayout, Protocol, bits};
 
 /// Room for the deepest stack that a spec may send, and for what a device may add.
@@ -23,8 +22,6 @@ pub struct HeaderSpan {
     pub declared_end: Option<usize>,
     /// An IP header of a fragment: the checksum of its content cannot be checked.
     pub fragment: bool,
-    /// An IPv6 header with a routing header: its destination is not the one in the pseudo-header.
-    pub source_routed: bool,
     /// What the header says comes next, if that is known.
     pub next: Option<Protocol>,
 }
@@ -51,23 +48,6 @@ impl HeaderSpan {
         }
         Some(offset)
     }
-
-    /// Whether this is a GRE header with the optional checksum.
-    pub fn has_gre_checksum(&self, frame: &[u8]) -> bool {
-        self.protocol == Protocol::Gre && frame[self.start] & GRE_CHECKSUM != 0
-    }
-
-    /// The ones' complement sum of the pseudo-header that this IP header lends to `transport`.
-    pub fn pseudo_header(&self, frame: &[u8], transport: Protocol, length: usize) -> u64 {
-        let addresses = &frame[self.start..][self.protocol.addresses()];
-        transport.pseudo_protocol().map_or(0, |number| pseudo_header(addresses, number, length))
-    }
-
-    /// Whether the checksum of this transport header is right for `frame[self.start..end]`.
-    pub fn checksum_holds(&self, frame: &[u8], ip: &Self, end: usize) -> bool {
-        let content = &frame[self.start..end];
-        fold(u64::from(sum(content)) + ip.pseudo_header(frame, self.protocol, content.len())) == 0xffff
-    }
 }
 
 /// The headers of an Ethernet frame, outermost first, as far as they are whole and known.
@@ -79,8 +59,7 @@ pub fn headers(frame: &[u8]) -> impl Iterator<Item = HeaderSpan> {
 /// Reads the header at `start` as `protocol`. `None` if it is cut short or is no such header.
 pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<HeaderSpan> {
     let input = frame.get(start..)?;
-    let blank =
-        HeaderSpan { protocol, start, len: 0, declared_end: None, fragment: false, source_routed: false, next: None };
+    let blank = HeaderSpan { protocol, start, len: 0, declared_end: None, fragment: false, next: None };
     let (rest, found) = match protocol {
         Protocol::Eth => ending_in_type(input, 12, blank),
         Protocol::Vlan => ending_in_type(input, 2, blank),
@@ -164,7 +143,6 @@ fn ipv6(input: &[u8], mut found: HeaderSpan) -> Parsed<'_> {
         let len = if number == FRAGMENT { 8 } else { usize::from(words) * 8 + 8 };
         let Some(after) = rest.get(len..) else { break };
         rest = after;
-        found.source_routed |= number == ROUTING && detail & 0xff != 0;
         found.fragment |= number == FRAGMENT && detail & 0xfff9 != 0;
         if number == FRAGMENT && detail >> 3 != 0 {
             return Ok((rest, found));

@@ -6,6 +6,7 @@
 pub mod bits;
 pub mod capture;
 pub mod checksum;
+pub mod coverage;
 pub mod dissect;
 pub mod fragment;
 mod mac;

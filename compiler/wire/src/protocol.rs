@@ -200,16 +200,6 @@ impl Protocol {
         }
     }
 
-    /// The protocol number in this header's checksum, if that takes in a pseudo-header.
-    pub fn pseudo_protocol(self) -> Option<u8> {
-        match self {
-            Self::Udp => Some(17),
-            Self::Tcp => Some(6),
-            Self::Icmpv6 => Some(58),
-            _ => None,
-        }
-    }
-
     /// How many bytes from the header's start its `length` field leaves out, if it has one.
     pub fn length_excludes(self) -> Option<usize> {
         match self {

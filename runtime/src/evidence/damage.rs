@@ -4,7 +4,7 @@ use trafspec_wire::bits::hex;
 use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{FCS_LEN, FieldLayout, bits};
 
-use super::checksums::Checksum;
+use super::checksums::{Checksum, transports};
 use super::comparison::Comparison;
 use super::explain::difference;
 
@@ -57,14 +57,16 @@ fn checksums(frames: &Comparison<'_>) -> Vec<String> {
     let (mut findings, mut changes) = (Vec::new(), Vec::new());
     for (at, header) in frames.headers.iter().enumerate() {
         let as_sent = frames.origin(at).and_then(|sent| Checksum::of(frames.sent, &frames.sent_headers, sent));
-        let wrong = Checksum::of(frames.got, &frames.headers, at).filter(|checksum| !checksum.holds());
-        let Some(Checksum { right, found, .. }) = wrong.filter(|_| as_sent.is_none_or(|sent| sent.holds())) else {
+        let wrong = Checksum::of(frames.got, &frames.headers, at).filter(|checksum| !checksum.holds);
+        let Some(Checksum { right, found, has_pseudo_header, .. }) =
+            wrong.filter(|_| as_sent.is_none_or(|sent| sent.holds))
+        else {
             continue;
         };
         let name = format!("{}.checksum", header.protocol.name());
         findings.push(difference(name, format!("{right:#06x}"), format!("{found:#06x}")));
         let ip = frames.headers[..at].iter().rposition(|outer| outer.protocol.is_ip());
-        let addresses = ip.filter(|_| header.protocol.pseudo_protocol().is_some());
+        let addresses = ip.filter(|_| has_pseudo_header);
         let addresses = addresses.map(|ip| changed(frames, ip, |name| matches!(name, "src" | "dst")));
         for change in
             changed(frames, at, |name| !ROUTERS_OWN.contains(&name)).into_iter().chain(addresses.into_iter().flatten())
@@ -80,7 +82,7 @@ fn checksums(frames: &Comparison<'_>) -> Vec<String> {
 
 /// A replayed frame is damaged by a change to its transport header too, even if the checksum was mended.
 fn transport(frames: &Comparison<'_>) -> Vec<String> {
-    let at = frames.headers.iter().rposition(|header| header.protocol.pseudo_protocol().is_some());
+    let at = transports(frames.got, &frames.headers).pop().map(|(at, _)| at);
     let Some((at, origin)) = at.and_then(|at| Some((at, frames.origin(at)?))) else { return Vec::new() };
     let mut findings = changed(frames, at, |name| name != "checksum");
     let options =

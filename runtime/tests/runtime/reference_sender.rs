@@ -99,7 +99,8 @@ fn slow_frame(id: StreamId, stream: &Stream, n: u64, stamp: Stamp) -> Vec<u8> {
             continue;
         }
         let mut covered = Vec::new();
-        if let Some(number) = protocol.pseudo_protocol() {
+        let numbers = [(Protocol::Udp, 17), (Protocol::Tcp, 6), (Protocol::Icmpv6, 58)];
+        if let Some((_, number)) = numbers.into_iter().find(|&(own, _)| own == protocol) {
             let (ip_start, ip) = layers[at - 1];
             covered.extend(&bytes[ip_start..][ip.protocol().unwrap().addresses()]);
             covered.extend([0, number]);

@@ -6,6 +6,7 @@ use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Nanos;
 use trafspec_runtime::analyser::{Analyser, Arrival};
 use trafspec_runtime::judge::Verdict;
+use trafspec_wire::coverage::{Coverage, State};
 use trafspec_wire::dissect;
 use trafspec_wire::signature::{Signature, Stamp, TrialTag};
 
@@ -21,7 +22,7 @@ fn checksums_hold_with_the_signature_in_place() {
     assert_eq!(frames.len(), 100);
     for frame in frames {
         let found: Vec<_> = dissect::headers(&frame.bytes).collect();
-        assert!(found[2].checksum_holds(&frame.bytes, &found[1], frame.bytes.len()));
+        assert_eq!(Coverage::among(&frame.bytes, &found, 2).unwrap().state(&frame.bytes), State::Right);
         assert_eq!(Signature::at_end(&frame.bytes).unwrap().departure, frame.departure.start.nanos().0);
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use pcap_file::pcap::PcapReader;
-use trafspec_wire::checksum::sum;
+use trafspec_wire::checksum::{fold, sum};
+use trafspec_wire::coverage::Coverage;
 use trafspec_wire::{Protocol, dissect};
 
 use crate::support::Scratch;
@@ -31,7 +32,7 @@ fn comparable(frame: &[u8]) -> Vec<u8> {
         let end = ip.declared_end.unwrap_or(frame.len()).clamp(found.end(), frame.len());
         let right = match found.protocol {
             Protocol::Ipv4 => sum(&frame[found.start..found.end()]) == 0xffff,
-            _ => found.checksum_holds(frame, ip, end),
+            _ => Coverage::of(frame, found, Some(ip)).is_some_and(|it| fold(it.ending_at(end).total(frame)) == 0xffff),
         };
         let at = found.start + field.offset as usize / 8;
         let absent = found.protocol == Protocol::Udp && frame[at..at + 2] == [0, 0];

@@ -3,6 +3,7 @@
 //! Modulo 65535, shifting a value left multiplies it by a power of two, and a checksum is minus a sum. So every
 //! checksum, however deeply it is nested, is a constant plus a multiple of each thing that varies: a [`LinearSum`].
 
+use trafspec_wire::coverage::{Algorithm, Coverage, Zero};
 use trafspec_wire::signature::TrialTag;
 use trafspec_wire::{FCS_LEN, Protocol, bits, checksum, signature};
 
@@ -120,9 +121,8 @@ impl Recipe {
         recipe.patches.sort_by_key(|patch| patch.offset);
 
         let frame = Body { fixed_len, signed: stream.writes_signature(), payload };
-        for (at, &(start, layer)) in layers.iter().enumerate().rev() {
-            let ip = layers[..at].iter().rev().find_map(|(start, layer)| Some((*start, layer.protocol()?)));
-            recipe.add_checksum(start, layer, ip, &frame);
+        for (number, coverage) in stream.packet.checksums(&recipe.head).into_iter().rev() {
+            recipe.add_checksum(layers[number].1, &coverage, &frame);
         }
         recipe
     }
@@ -162,29 +162,34 @@ impl Recipe {
         }
     }
 
-    fn add_checksum(&mut self, start: usize, layer: &Layer, ip: Option<(usize, Protocol)>, frame: &Body<'_>) {
-        let (Some(protocol), Some(place)) = (layer.protocol(), layer.header.place("checksum")) else { return };
+    fn add_checksum(&mut self, layer: &Layer, coverage: &Coverage, frame: &Body<'_>) {
+        // A CRC is no linear sum of words.
+        if coverage.algorithm != Algorithm::Internet {
+            return;
+        }
         let bad = match layer.get("checksum") {
             None => false,
             Some(Generator::BadChecksum) => true,
             Some(_) => return,
         };
         let mut form = LinearSum { constant: bad.into(), weights: Vec::new() };
-        if protocol == Protocol::Ipv4 {
-            self.add_bytes(&mut form, start..start + layer.size());
-        } else {
-            self.add_bytes(&mut form, start..self.head.len());
+        let start = coverage.bytes.start;
+        self.add_bytes(&mut form, start..coverage.bytes.end.min(self.head.len()));
+        if coverage.covers_payload() {
             frame.add_tail(&mut form, self.head.len(), start);
         }
-        if let Some((number, (ip_start, ip))) = protocol.pseudo_protocol().zip(ip) {
-            self.add_bytes(&mut form, ip_start + ip.addresses().start..ip_start + ip.addresses().end);
-            form.add_constant(number.into());
-            match protocol {
-                Protocol::Udp => self.add_bytes(&mut form, start + 4..start + 6),
-                _ => frame.add_len(&mut form, start),
+        if let Some(pseudo_header) = &coverage.pseudo_header {
+            for addresses in pseudo_header.addresses() {
+                self.add_bytes(&mut form, addresses);
+            }
+            form.add_constant(pseudo_header.protocol.into());
+            match pseudo_header.length_field {
+                Some(at) => self.add_bytes(&mut form, at..at + 2),
+                None => frame.add_len(&mut form, start),
             }
         }
-        let (at, never_zero) = (place.within(start) / 8, matches!(protocol, Protocol::Udp | Protocol::Icmp));
+        let at = coverage.field;
+        let never_zero = coverage.zero != Zero::Ordinary || layer.protocol() == Some(Protocol::Icmp);
         if form.weights.iter().all(|&weight| weight == 0) {
             self.head[at..at + 2].copy_from_slice(&finish(form.constant, never_zero));
         } else {

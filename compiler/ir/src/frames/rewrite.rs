@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use trafspec_wire::Protocol;
 use trafspec_wire::checksum::{fold, sum};
+use trafspec_wire::signature::{Stamp, TrialTag};
 
+use super::FrameBuilder;
 use crate::program::Generator;
-use crate::trial::Stream;
+use crate::trial::{Stream, StreamId};
 
 const TCP_SEQ: usize = 4;
 const TCP_ACK: usize = 8;
@@ -66,15 +68,13 @@ impl Rewriter {
     /// Returns `None` unless the stream's innermost headers are IP, and then TCP or UDP.
     pub fn new(stream: &Stream) -> Option<Self> {
         let known: Vec<_> = stream.packet.placed().filter(|(_, layer)| layer.protocol().is_some()).collect();
-        let (outer, &[(ip, ip_layer), (transport, transport_layer)]) = known.split_last_chunk()?;
+        let (_, &[(ip, ip_layer), (transport, transport_layer)]) = known.split_last_chunk()?;
         let version = ip_layer.protocol().filter(|protocol| protocol.is_ip())?;
         let protocol = transport_layer.protocol().filter(|it| matches!(it, Protocol::Tcp | Protocol::Udp))?;
-        let tunnel_checksum = outer.iter().rev().find_map(|&(start, layer)| {
-            let is_absent = layer.get("checksum").and_then(Generator::constant) == Some(0);
-            if layer.protocol() == Some(Protocol::Ipv4) || is_absent {
-                return None;
-            }
-            Some(layer.header.place("checksum")?.within(start) / 8)
+        let head = FrameBuilder::new(StreamId(0), stream).frame(0, Stamp::new(TrialTag::default(), 0));
+        let tunnel_checksum = stream.packet.checksums(&head).into_iter().rev().find_map(|(layer, coverage)| {
+            let is_absent = stream.packet.layers[layer].get("checksum").and_then(Generator::constant) == Some(0);
+            (coverage.bytes.start < ip && coverage.covers_payload() && !is_absent).then_some(coverage.field)
         });
         Some(Self {
             ip,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use trafspec_wire::coverage::Coverage;
 use trafspec_wire::{FCS_LEN, FieldKind, MIN_FRAME, Protocol, bits, signature};
 
 use super::Generator;
@@ -172,6 +173,21 @@ impl<V> Packet<V> {
     /// Each header with the byte at which it starts.
     pub fn placed(&self) -> impl Iterator<Item = (usize, &Layer<V>)> {
         self.layers.iter().scan(0, |next, layer| Some((std::mem::replace(next, *next + layer.size()), layer)))
+    }
+
+    /// Each checksum of the stack with the number of its layer, outermost first. `head` is the bytes of the headers.
+    pub fn checksums(&self, head: &[u8]) -> Vec<(usize, Coverage)> {
+        let mut checksums = Vec::new();
+        let mut ip = None;
+        for (number, (start, layer)) in self.placed().enumerate() {
+            let Some(protocol) = layer.protocol() else { continue };
+            let coverage = Coverage::planned(head, protocol, start..start + layer.size(), ip);
+            checksums.extend(coverage.map(|coverage| (number, coverage)));
+            if protocol.is_ip() {
+                ip = Some((start, protocol));
+            }
+        }
+        checksums
     }
 
     /// The VLAN tags and MPLS labels that follow the outer Ethernet header.

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
+use trafspec_wire::coverage::{Coverage, State};
 use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::{Protocol, tcp_flags};
 
@@ -172,14 +173,12 @@ pub(super) fn broken_header(arrival: Arrival<'_>) -> Option<&'static str> {
 }
 
 fn wrong_checksum(frame: &[u8], ip: &HeaderSpan) -> &'static str {
-    let bytes = content(frame, ip);
-    let (transport, at, wrong) = match ip.next {
-        Some(Protocol::Tcp) => (Protocol::Tcp, 16, "the answer has a wrong TCP checksum"),
-        Some(Protocol::Udp) => (Protocol::Udp, 6, "the answer has a wrong UDP checksum"),
+    let wrong = match ip.next {
+        Some(Protocol::Tcp) => "the answer has a wrong TCP checksum",
+        Some(Protocol::Udp) => "the answer has a wrong UDP checksum",
         _ => return "the answer has a wrong ICMP checksum",
     };
-    let of_pseudo_header = trafspec_wire::checksum::fold(ip.pseudo_header(frame, transport, bytes.len()));
-    if word(bytes, at) == Some(of_pseudo_header) {
+    if Coverage::of_content(frame, ip).is_some_and(|coverage| coverage.state(frame) == State::Unfinished) {
         "the answer has a checksum that was left for a NIC to finish, as a host with `ethtool -K NAME tx on` leaves it"
     } else {
         wrong

@@ -4,7 +4,8 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 use trafspec_wire::Protocol;
-use trafspec_wire::checksum::{fold, sum};
+use trafspec_wire::checksum::sum;
+use trafspec_wire::coverage::Coverage;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
 use crate::analyser::inspect::unusual_headers::lacks_vxlan_flag;
@@ -110,12 +111,8 @@ pub(super) fn hashes_of_ends(addresses: &[u8]) -> [u64; 2] {
 /// Returns whether a tunnel's UDP or GRE header has a checksum that is wrong.
 #[cold]
 fn has_wrong_checksum(frame: &[u8], ip: &HeaderSpan, tunnel: &HeaderSpan) -> bool {
-    let has_checksum = match tunnel.protocol {
-        Protocol::Udp => frame[tunnel.start + 6..][..2] != [0, 0],
-        _ => tunnel.has_gre_checksum(frame),
-    };
     let end = ip.declared_end.unwrap_or(0).clamp(tunnel.end(), frame.len());
-    has_checksum && !ip.source_routed && !ip.fragment && !tunnel.checksum_holds(frame, ip, end)
+    Coverage::of(frame, tunnel, Some(ip)).is_some_and(|coverage| coverage.ending_at(end).is_wrong(frame))
 }
 
 impl Fingerprint {
@@ -235,12 +232,11 @@ impl Fingerprint {
     #[cold]
     pub fn with_udp_checksum(&self, frame: &[u8]) -> Option<Self> {
         let (ip, udp) = udp_without_checksum(frame)?;
-        let datagram = frame.get(udp.start..ip.declared_end?)?;
-        let total = fold(u64::from(sum(datagram)) + ip.pseudo_header(frame, Protocol::Udp, datagram.len()));
-        // A checksum that comes to 0 is sent as all ones (RFC 768).
-        let checksum = if total == 0xffff { total } else { !total };
+        let coverage = Coverage::of(frame, &udp, Some(&ip))?.ending_at(ip.declared_end?);
         let mut restored = frame.to_vec();
-        restored[udp.start + 6..udp.end()].copy_from_slice(&checksum.to_be_bytes());
+        if !coverage.write(&mut restored) {
+            return None;
+        }
         Some(Self { keys: Self::of(&restored, false).0.keys, ..*self })
     }
 

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use trafspec_ir::program::{Expected, Generator, Header, Layer, Packet};
+use trafspec_wire::coverage::{Algorithm, Coverage, PseudoHeader, Zero};
 use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{Protocol, bits, tcp_flags};
 
@@ -64,8 +65,7 @@ pub(super) struct Transport {
     pub protocol: Protocol,
     pub start: usize,
     pub checksum_at: usize,
-    /// These are the addresses of its pseudo-header.
-    pub addresses: Range<usize>,
+    pub pseudo_header: Option<PseudoHeader>,
     /// The checksum covers this many bytes beyond the signature.
     pub trailer: usize,
     /// The checksum is not final if the kernel has left one for hardware to finish.
@@ -177,10 +177,8 @@ impl HeaderMask {
             // not wrong but absent, so one that the device puts in its place must be right.
             let set_checksum = expected.sent_as(found, head_len).and_then(|sent| sent.get("checksum"));
             let was_absent = found.protocol == Protocol::Udp && set_checksum.and_then(Generator::constant) == Some(0);
-            if found.protocol == Protocol::Gre {
-                mask.add_gre_checksum(found, head, covered_trailer);
-            } else if set_checksum.is_none() || was_absent {
-                mask.add_checksum(found, last_ip, covered_trailer, is_tunnel || was_absent);
+            if set_checksum.is_none() || was_absent {
+                mask.add_checksum(head, found, last_ip, covered_trailer, is_tunnel || was_absent);
             }
         }
         for pair in parts.windows(2) {
@@ -219,23 +217,34 @@ impl HeaderMask {
 
     /// Notes a header's checksum, if it has one that can be checked. `ip` is the last IP header up to this one.
     /// With `needs_none`, a UDP header may do without a checksum even over IPv6.
-    fn add_checksum(&mut self, found: &HeaderSpan, ip: Option<&HeaderSpan>, trailer: usize, needs_none: bool) {
-        let Some(checksum_at) = field_start(found, "checksum") else { return };
+    fn add_checksum(
+        &mut self,
+        head: &[u8],
+        found: &HeaderSpan,
+        ip: Option<&HeaderSpan>,
+        trailer: usize,
+        needs_none: bool,
+    ) {
+        let Some(coverage) = Coverage::of(head, found, ip) else { return };
         if found.protocol == Protocol::Ipv4 {
-            self.ipv4_headers.push(found.start..found.end());
+            self.ipv4_headers.push(coverage.bytes);
             return;
         }
-        // With a routing header, the destination in the pseudo-header is not the one in the IP header.
-        let Some(ip) = ip.filter(|ip| !ip.source_routed) else { return };
+        if coverage.has_unknown_destination() || coverage.algorithm != Algorithm::Internet {
+            return;
+        }
+        let is_over_ipv4 = ip.is_some_and(|ip| ip.protocol == Protocol::Ipv4);
+        let is_outermost = self.transports.iter().all(|outer| outer.protocol == Protocol::Gre);
         self.transports.push(Transport {
             protocol: found.protocol,
             start: found.start,
-            checksum_at,
-            addresses: addresses_of(ip),
+            checksum_at: coverage.field,
+            pseudo_header: coverage.pseudo_header,
             trailer,
-            may_be_pending: self.transports.iter().all(|outer| outer.protocol == Protocol::Gre),
+            // GRE's covers the checksum of the packet inside, which may be the one that is unfinished.
+            may_be_pending: is_outermost || found.protocol == Protocol::Gre,
             // RFC 768 allows this over IPv4, and RFC 6935 for tunnels over IPv6.
-            may_be_zero: found.protocol == Protocol::Udp && (ip.protocol == Protocol::Ipv4 || needs_none),
+            may_be_zero: coverage.zero == Zero::MeansNone && (is_over_ipv4 || needs_none),
         });
     }
 
@@ -265,23 +274,6 @@ impl HeaderMask {
         structure_bits[start + 6..start + 8].fill(0xff);
         self.lengths.push(LengthField { at: start + 4, to_end: end as isize - length as isize });
         Some(())
-    }
-
-    /// Notes the checksum that a GRE header may have (RFC 2784).
-    fn add_gre_checksum(&mut self, found: &HeaderSpan, head: &[u8], trailer: usize) {
-        if !found.has_gre_checksum(head) {
-            return;
-        }
-        self.transports.push(Transport {
-            protocol: Protocol::Gre,
-            start: found.start,
-            checksum_at: found.start + 4,
-            addresses: 0..0,
-            trailer,
-            // It covers the checksum of the packet inside, which may be the one that is unfinished.
-            may_be_pending: true,
-            may_be_zero: false,
-        });
     }
 
     /// Returns whether the odd fields that the spec varies are as they were when the frame with this index left.

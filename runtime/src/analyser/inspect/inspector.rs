@@ -9,8 +9,8 @@ use trafspec_ir::frames::PayloadSource;
 use trafspec_ir::program::{Expected, Header};
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::{Shuffle, Values};
-use trafspec_wire::checksum::{fold, pseudo_header, sum};
-use trafspec_wire::{FCS_LEN, Protocol, bits, dissect, signature};
+use trafspec_wire::checksum::{fold, sum};
+use trafspec_wire::{FCS_LEN, bits, dissect, signature};
 
 use super::expected_headers::ExpectedHeaders;
 use super::header_mask::{HeaderMask, NamedFields, Transport};
@@ -253,20 +253,20 @@ impl<'a> Inspector<'a> {
         }
         let mut fixed = mask.fixed_bits(frame.len());
         fixed[payload.start - self.raw_payload.len()..payload.start].fill(0xff);
-        let mut sums: Vec<_> = mask.ipv4_headers.iter().map(|header| [header.clone(), 0..0]).collect();
+        let mut sums: Vec<_> = mask.ipv4_headers.iter().map(|header| [header.clone(), 0..0, 0..0]).collect();
         for transport in &mask.transports {
             let checksum = transport.checksum_at..transport.checksum_at + 2;
             if transport.may_be_zero && frame[checksum.clone()] == [0, 0] {
                 fixed[checksum].fill(0xff);
                 continue;
             }
+            let pseudo_header = transport.pseudo_header.as_ref();
             // UDP's length counts twice in its checksum, so it must not vary.
-            if transport.protocol == Protocol::Udp {
-                fixed[transport.start + 4..][..2].fill(0xff);
+            if let Some(at) = pseudo_header.and_then(|it| it.length_field) {
+                fixed[at..at + 2].fill(0xff);
             }
-            let has_pseudo_header = transport.protocol.pseudo_protocol().is_some();
-            let addresses = if has_pseudo_header { transport.addresses.clone() } else { 0..0 };
-            sums.push([addresses, transport.start..payload.start]);
+            let [first, second] = pseudo_header.map_or([0..0, 0..0], |it| it.addresses());
+            sums.push([first, second, transport.start..payload.start]);
         }
         MaskedCompare::new(frame, MaskSpec { fixed, sums, payload })
     }
@@ -285,12 +285,12 @@ impl<'a> Inspector<'a> {
         } else {
             sum(&frame[start..end + transport.trailer]).into()
         };
-        if let Some(number) = transport.protocol.pseudo_protocol() {
-            let length = match transport.protocol {
-                Protocol::Udp => u16::from_be_bytes([frame[start + 4], frame[start + 5]]).into(),
-                _ => end + transport.trailer - start,
+        if let Some(pseudo_header) = &transport.pseudo_header {
+            let length = match pseudo_header.length_field {
+                Some(at) => u16::from_be_bytes([frame[at], frame[at + 1]]).into(),
+                None => end + transport.trailer - start,
             };
-            total += pseudo_header(&frame[transport.addresses.clone()], number, length);
+            total += pseudo_header.sum_with_length(frame, length);
         }
         fold(total)
     }

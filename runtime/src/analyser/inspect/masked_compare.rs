@@ -50,7 +50,7 @@ pub(super) struct MaskSpec {
     /// These bits must be the same.
     pub fixed: Vec<u8>,
     /// These are the bytes of the headers that each checksum covers. All else that it covers is fixed, or a signature.
-    pub sums: Vec<[Range<usize>; 2]>,
+    pub sums: Vec<[Range<usize>; 3]>,
     pub payload: Range<usize>,
 }
 

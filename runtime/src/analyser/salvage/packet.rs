@@ -1,6 +1,7 @@
 //! Reads what is left of the headers of a frame that could not be identified.
 
 use trafspec_wire::checksum::sum;
+use trafspec_wire::coverage::Coverage;
 use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::{Protocol, tcp_flags};
 
@@ -81,9 +82,9 @@ impl<'a> Packet<'a> {
         packet.payload = &frame[transport.end()..end];
         packet.is_reset =
             protocol == Protocol::Tcp && packet.payload.is_empty() && frame[transport.start + 13] & tcp_flags::RST != 0;
-        let has_no_checksum = protocol == Protocol::Udp && frame[transport.start + 6..][..2] == [0, 0];
-        if !packet.is_mangled && !has_no_checksum && !checksum_pending && !ip.source_routed {
-            packet.has_wrong_checksum = !transport.checksum_holds(frame, ip, end);
+        if !packet.is_mangled && !checksum_pending {
+            let coverage = Coverage::of(frame, &transport, Some(ip));
+            packet.has_wrong_checksum = coverage.is_some_and(|coverage| coverage.ending_at(end).is_wrong(frame));
         }
         packet
     }

@@ -1,7 +1,7 @@
 //! Checks and mends the headers around a fragmented packet, which are several if it is in a tunnel.
 
 use trafspec_wire::Protocol;
-use trafspec_wire::checksum::sum;
+use trafspec_wire::coverage::{Coverage, State};
 use trafspec_wire::dissect::{self, HeaderSpan};
 
 /// Returns whether the lengths and checksums are right in a fragment's IP header, and in every header before it.
@@ -17,16 +17,17 @@ pub(super) fn is_sound_around(frame: &[u8], fragment: &HeaderSpan, checksum_pend
         if end < header.end() {
             return false;
         }
-        if header.protocol == Protocol::Ipv4 && sum(&frame[header.start..header.end()]) != 0xffff {
-            return false;
+        if let Some(mut coverage) = Coverage::of(frame, &header, ip.as_ref()) {
+            if header.protocol != Protocol::Ipv4 {
+                coverage = coverage.ending_at(end);
+            }
+            let is_pending = checksum_pending && header.protocol == Protocol::Udp;
+            if !is_pending && !matches!(coverage.state(frame), State::Right | State::Absent) {
+                return false;
+            }
         }
         if header.protocol.is_ip() {
             ip = Some(header);
-        }
-        let has_udp_checksum = header.protocol == Protocol::Udp && frame[header.start + 6..][..2] != [0, 0];
-        let is_summed = (has_udp_checksum && !checksum_pending) || header.has_gre_checksum(frame);
-        if is_summed && ip.is_some_and(|ip| !header.checksum_holds(frame, &ip, end)) {
-            return false;
         }
     }
     true
@@ -56,25 +57,19 @@ pub(super) fn network_around(frame: &[u8], start: usize) -> Vec<(Protocol, Optio
 pub(super) fn mend_around(frame: &mut [u8], start: usize) -> Option<()> {
     let outer: Vec<HeaderSpan> = dissect::headers(frame).take_while(|header| header.start < start).collect();
     // A checksum covers the headers inside it, so those are mended first.
-    for header in outer.iter().rev() {
+    for (number, header) in outer.iter().enumerate().rev() {
         if let Some(excluded) = header.protocol.length_excludes() {
             let length = u16::try_from(frame.len() - header.start - excluded).ok()?;
             let at = header.locate(frame, header.protocol.field("length")?)? / 8;
             frame[at..at + 2].copy_from_slice(&length.to_be_bytes());
         }
+        let Some(coverage) = Coverage::among(frame, &outer, number) else { continue };
         match header.protocol {
-            Protocol::Ipv4 => write_checksum(&mut frame[header.start..header.end()], 10),
-            Protocol::Gre if header.has_gre_checksum(frame) => write_checksum(&mut frame[header.start..], 4),
             // A tunnel may go without, and each fragment's own has been checked.
-            Protocol::Udp => frame[header.start + 6..][..2].fill(0),
-            _ => {}
+            Protocol::Udp => frame[coverage.field..][..2].fill(0),
+            Protocol::Ipv4 => _ = coverage.write(frame),
+            _ => _ = coverage.ending_at(frame.len()).write(frame),
         }
     }
     Some(())
-}
-
-fn write_checksum(covered: &mut [u8], at: usize) {
-    covered[at..at + 2].fill(0);
-    let checksum = !sum(covered);
-    covered[at..at + 2].copy_from_slice(&checksum.to_be_bytes());
 }

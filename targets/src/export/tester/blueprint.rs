@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use trafspec_ir::frames::FrameBuilder;
-use trafspec_ir::program::{Generator, Layer};
+use trafspec_ir::program::Generator;
 use trafspec_ir::source::Span;
 use trafspec_ir::trial::{Stream, StreamId};
 use trafspec_ir::values::Values;
+use trafspec_wire::coverage::Coverage;
 use trafspec_wire::signature::{Stamp, TrialTag};
 use trafspec_wire::{Protocol, bits};
 
@@ -62,9 +63,11 @@ impl<'a> Blueprint<'a> {
             }
         }
         variations.sort_by_key(|variation| variation.offset);
-        let placed: Vec<_> = stream.packet.placed().collect();
-        let checksums = (0..placed.len()).filter_map(|layer| checksum(stream, &placed, layer, &variations)).collect();
         let builder = FrameBuilder::new(StreamId(0), &Stream { signed: false, ..stream.clone() });
+        let first = builder.frame(0, Stamp::new(TrialTag::default(), 0));
+        let checksums = stream.packet.checksums(&first).into_iter();
+        let checksums =
+            checksums.filter_map(|(layer, covered)| checksum(stream, layer, &covered, &variations)).collect();
         Self { stream, builder, variations, checksums }
     }
 
@@ -121,24 +124,17 @@ fn simplified(generator: &Generator, stream: &Stream) -> Generator {
     plain.unwrap_or_else(|| generator.clone())
 }
 
-fn checksum(stream: &Stream, placed: &[(usize, &Layer)], layer: usize, all: &[Variation<'_>]) -> Option<ChecksumPlace> {
-    let (start, header) = placed[layer];
-    let protocol = header.protocol().filter(|protocol| protocol.field("checksum").is_some())?;
+fn checksum(stream: &Stream, layer: usize, coverage: &Coverage, all: &[Variation<'_>]) -> Option<ChecksumPlace> {
+    let header = &stream.packet.layers[layer];
+    let protocol = header.protocol()?;
     let mode = match header.get("checksum") {
         None => ChecksumMode::Right,
         Some(Generator::BadChecksum) => ChecksumMode::Bad,
         Some(_) => ChecksumMode::Set,
     };
-    let ip = placed[..layer].iter().rposition(|(_, outer)| outer.protocol().is_some());
-    let covers = |variation: &Variation<'_>| match protocol {
-        Protocol::Ipv4 => variation.layer == layer,
-        _ => {
-            let pseudo = protocol.pseudo_protocol().is_some() && matches!(variation.name, "src" | "dst");
-            variation.layer >= layer || pseudo && Some(variation.layer) == ip
-        }
-    };
-    let random_payload = protocol != Protocol::Ipv4 && stream.payload == trafspec_ir::program::Payload::Random;
+    let covers = |variation: &Variation<'_>| coverage.includes(variation.offset / 8);
+    let random_payload = coverage.covers_payload() && stream.payload == trafspec_ir::program::Payload::Random;
     let varies =
         mode != ChecksumMode::Set && (stream.sizes.fixed().is_none() || random_payload || all.iter().any(covers));
-    Some(ChecksumPlace { layer, protocol, start, mode, varies })
+    Some(ChecksumPlace { layer, protocol, start: coverage.bytes.start, mode, varies })
 }

@@ -2,7 +2,8 @@
 
 use trafspec_ir::program::Generator;
 use trafspec_ir::values::Values;
-use trafspec_wire::{FCS_LEN, FieldLayout, Protocol, bits, checksum};
+use trafspec_wire::coverage::Coverage;
+use trafspec_wire::{FCS_LEN, FieldLayout, Protocol, bits};
 
 use super::node::{Node, Read};
 use super::{Notes, pattern};
@@ -88,8 +89,10 @@ impl Packet {
         };
         let (ip_at, tcp_at) = (ip.builder(), tcp.builder());
         let sum = |index| {
-            let covered = [&ip_at(index)[protocol.addresses()], &[0, 6, 0, 20], &tcp_at(index)].concat();
-            u128::from(!checksum::sum(&covered))
+            let outer = ip_at(index);
+            let packet = [&outer[..], &tcp_at(index)].concat();
+            let coverage = Coverage::planned(&packet, Protocol::Tcp, outer.len()..packet.len(), Some((0, protocol)));
+            coverage.and_then(|coverage| coverage.ending_at(packet.len()).right(&packet)).map_or(0, u128::from)
         };
         let sums = pattern::shortest((0..period).map(sum).collect());
         tcp.fields.push((field, sums));

@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hasher};
 
 use trafspec_wire::capture::Ethernet;
+use trafspec_wire::coverage::Coverage;
 use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::signature::{self, Signature};
 use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, FieldLayout, MAX_FRAME, MIN_FRAME, Protocol, bits, checksum};
@@ -239,16 +240,17 @@ fn headers(content: &[u8]) -> Vec<HeaderSpan> {
 
 /// The sum over what a stream's checksum would cover, for the last of `found`. `None` if it has none or is cut.
 fn checksum_total(ethernet: &Ethernet, found: &[HeaderSpan]) -> Option<u16> {
-    let (header, frame) = (found.last()?, ethernet.bytes);
-    let value = header.read(frame, header.protocol.field("checksum")?)?;
-    match (header.protocol, found) {
-        (Protocol::Ipv4, _) => Some(checksum::sum(&frame[header.start..header.end()])),
-        (Protocol::Udp, _) if value == 0 => Some(0),
-        (protocol, [.., ip, _]) if !ethernet.is_cut() => {
-            let covered = &frame[header.start..];
-            Some(checksum::fold(u64::from(checksum::sum(covered)) + ip.pseudo_header(frame, protocol, covered.len())))
-        }
-        _ => None,
+    let frame = ethernet.bytes;
+    let header = found.last().filter(|header| header.protocol.field("checksum").is_some())?;
+    let coverage = Coverage::among(frame, found, found.len() - 1)?;
+    if header.protocol == Protocol::Ipv4 {
+        Some(checksum::fold(coverage.total(frame)))
+    } else if coverage.is_absent(frame) {
+        Some(0)
+    } else if ethernet.is_cut() {
+        None
+    } else {
+        Some(checksum::fold(coverage.ending_at(frame.len()).total(frame)))
     }
 }
 

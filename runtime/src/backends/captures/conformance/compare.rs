@@ -7,7 +7,7 @@ use std::fmt;
 
 use trafspec_ir::program::Traffic;
 use trafspec_ir::trial::Stream;
-use trafspec_wire::checksum::sum;
+use trafspec_wire::coverage::Coverage;
 use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::{FieldKind, FieldLayout, Protocol, signature};
 
@@ -282,16 +282,14 @@ fn is_well_formed(frame: &[u8]) -> bool {
         if header.fragment || !has_possible_length {
             return false;
         }
-        let is_right = match (header.protocol, ip) {
-            (Protocol::Ipv4, _) => sum(&frame[header.start..header.end()]) == 0xffff,
-            (Protocol::Udp, _) if frame[header.start + 6..header.end()] == [0, 0] => true,
-            (Protocol::Udp | Protocol::Tcp | Protocol::Icmp | Protocol::Icmpv6, Some(ip)) if !ip.source_routed => {
-                let end = ip.declared_end.unwrap_or(frame.len());
-                end >= header.end() && header.checksum_holds(frame, &ip, end)
+        let mut coverage = Coverage::of(frame, &header, ip.as_ref());
+        if let Some(end) = ip.and_then(|ip| ip.declared_end).filter(|_| header.protocol != Protocol::Ipv4) {
+            if coverage.is_some() && end < header.end() {
+                return false;
             }
-            _ => true,
-        };
-        if !is_right {
+            coverage = coverage.map(|coverage| coverage.ending_at(end));
+        }
+        if coverage.is_some_and(|coverage| coverage.is_wrong(frame)) {
             return false;
         }
         if header.protocol.is_ip() {

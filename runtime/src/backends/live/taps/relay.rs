@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError};
 
-use trafspec_wire::checksum::{fold, sum};
-use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, dissect};
+use trafspec_wire::coverage::{Coverage, State};
+use trafspec_wire::{FCS_LEN, MIN_FRAME, dissect};
 
 use crate::analyser::TapFilter;
 use crate::backends::neighbour::split;
@@ -60,21 +60,9 @@ impl Relay {
 /// Such a field holds only the sum of the pseudo-header. That is the one sign of it, since DPDK passes on no flag.
 fn finish_checksum(frame: &mut [u8]) -> Option<()> {
     let ip = dissect::headers(frame).find(|header| header.protocol.is_ip() && !header.fragment)?;
-    let transport = dissect::header(frame, ip.end(), ip.next?)?;
-    let offset = match transport.protocol {
-        Protocol::Tcp => 16,
-        Protocol::Udp => 6,
-        _ => return None,
-    };
-    let segment = transport.start..ip.declared_end?;
-    let pseudo_header = fold(ip.pseudo_header(frame, transport.protocol, segment.len()));
-    let segment = frame.get_mut(segment)?;
-    let total = sum(segment);
-    let field = segment.get_mut(offset..offset + 2)?;
-    if *field == pseudo_header.to_be_bytes() {
-        // In UDP a zero would mean that there is no checksum.
-        let checksum = if total == 0xffff { 0xffff } else { !total };
-        field.copy_from_slice(&checksum.to_be_bytes());
+    let coverage = Coverage::of_content(frame, &ip)?;
+    if coverage.state(frame) == State::Unfinished {
+        coverage.write(frame);
     }
     Some(())
 }
