@@ -1,16 +1,18 @@
 //! From the files and flags on a command line to a checked program.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use trafspec_compiler::{Diagnostic, Input};
+use trafspec_compiler::{Diagnostic, Input, Override};
 use trafspec_ir::lab::Lab;
-use trafspec_ir::program::{Port, Program, Test};
+use trafspec_ir::program::{Port, Program};
 use trafspec_ir::source::{Problem, Source};
-use trafspec_names::{same_name, suggest};
+use trafspec_names::{did_you_mean, suggest};
 use trafspec_runtime::actions::Commands;
 
+use crate::choice::Choice;
 use crate::failure::{Failure, Result};
 use crate::terminal;
 
@@ -18,22 +20,32 @@ pub const SOURCE_MIB: u64 = 4;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// An IR file holds every import, and every member of every family.
 const IR_MIB: u64 = 512;
+const LAB_PARAMS: &str = "[params]";
 
 #[derive(clap::Args)]
 pub struct SharedFlags {
     /// Replace the value of a `param`; may be repeated
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = name_and_value)]
     sets: Vec<(String, String)>,
-    /// Take only this test or family of tests; may be repeated
-    #[arg(long = "test", value_name = "NAME")]
-    tests: Vec<String>,
+    #[command(flatten)]
+    pub choice: Choice,
     /// The lab file, which binds the spec's ports to devices and addresses
     #[arg(long, value_name = "FILE")]
     lab: Option<PathBuf>,
 }
 
+/// What `--set` asks of a spec.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sets {
+    MustExist,
+    /// The spec is one of several, and the param may belong to another.
+    WhereDeclared,
+}
+
 /// A program with only the chosen tests, and its lab.
 pub struct Loaded {
+    /// The spec or the IR file.
+    pub path: PathBuf,
     pub program: Program,
     pub lab: Option<Lab>,
     lab_folder: PathBuf,
@@ -48,19 +60,80 @@ fn name_and_value(text: &str) -> std::result::Result<(String, String), &'static 
 
 impl SharedFlags {
     pub fn load(&self, spec: &Path) -> Result<Loaded> {
-        let mut program = self.program(spec)?;
-        self.choose_tests(&mut program.tests)?;
-        let lab = self.lab.as_deref().map(read_lab).transpose()?;
+        let lab = self.read_lab()?;
+        let (mut loaded, warnings) = self.load_whole(spec, lab.as_ref(), Sets::MustExist)?;
+        terminal::diagnose(&warnings);
+        self.warn_of_misspelled_params(&[&loaded]);
+        self.choice.check(&Vec::from_iter(&loaded.program.tests))?;
+        loaded.program.tests.retain(|test| self.choice.takes(test));
+        Ok(loaded)
+    }
+
+    pub fn read_lab(&self) -> Result<Option<Lab>> {
+        self.lab.as_deref().map(read_lab).transpose()
+    }
+
+    /// A spec with all of its tests, and its warnings.
+    pub fn load_whole(&self, spec: &Path, lab: Option<&Lab>, sets: Sets) -> Result<(Loaded, Vec<Diagnostic>)> {
+        let (mut program, warnings) = self.program(spec, lab, sets)?;
         let captures: Vec<PathBuf> = program.captures_mut().map(|capture| capture.clone()).collect();
         let sources = program.sources.iter().map(|source| PathBuf::from(&source.name));
         let lab_folder = self.lab.as_deref().map(folder_of).transpose()?.unwrap_or_default();
         let mut files: Vec<PathBuf> =
             sources.chain(captures).chain([spec.to_owned()]).chain(self.lab.clone()).collect();
-        files.extend(lab.as_ref().and_then(|lab| Some(lab_folder.join(lab.otg.as_ref()?.ca.as_ref()?))));
-        Ok(Loaded { program, lab, lab_folder, files })
+        files.extend(lab.and_then(|lab| Some(lab_folder.join(lab.otg.as_ref()?.ca.as_ref()?))));
+        Ok((Loaded { path: spec.to_owned(), program, lab: lab.cloned(), lab_folder, files }, warnings))
     }
 
-    fn program(&self, spec: &Path) -> Result<Program> {
+    /// Refuses a `--set` that names a param of none of these specs.
+    pub fn check_sets(&self, specs: &[&Loaded]) -> Result<()> {
+        let known = param_names(specs);
+        match self.sets.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            Some((name, _)) => Err(Failure::new(
+                format!("cannot set `{name}`: none of the specs has such a `param`"),
+                suggest(name, &known, "params"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A lab serves many specs, so it may set params that these lack. Only a name that is nearly theirs is suspect.
+    pub fn warn_of_misspelled_params(&self, specs: &[&Loaded]) {
+        let Some(lab) = specs.first().and_then(|spec| spec.lab.as_ref()) else { return };
+        let known = param_names(specs);
+        let is_set = |param: &str| lab.params.iter().any(|(name, _)| name == param);
+        let unset: Vec<&str> = known.iter().copied().filter(|param| !is_set(param)).collect();
+        for (name, _) in lab.params.iter().filter(|(name, _)| !known.contains(&name.as_str())) {
+            if let Some(question) = did_you_mean(name, &unset) {
+                let problem =
+                    Problem::warning(format!("{} sets `{name}`, which is no `param` here", self.lab_origin()));
+                terminal::diagnose(&Diagnostic::from_problems(&[], &[problem.help(question)]));
+            }
+        }
+    }
+
+    fn lab_origin(&self) -> String {
+        format!("{}: {LAB_PARAMS}", self.lab.as_deref().unwrap_or(Path::new("")).display())
+    }
+
+    /// The lab's values, and then those of `--set`, which win.
+    fn overrides(&self, lab: Option<&Lab>, sets: Sets) -> Vec<Override> {
+        let from = |origin: &str, (name, value): &(String, String)| Override {
+            origin: origin.to_owned(),
+            name: name.clone(),
+            value: value.clone(),
+        };
+        let origin = self.lab_origin();
+        let of_lab = lab.iter().flat_map(|lab| &lab.params);
+        let of_lab = of_lab.filter(|(name, _)| self.sets.iter().all(|(set, _)| set != name));
+        let mut overrides: Vec<Override> = of_lab.map(|param| from(&origin, param)).collect();
+        if sets == Sets::WhereDeclared {
+            overrides.extend(self.sets.iter().map(|set| from("--set", set)));
+        }
+        overrides
+    }
+
+    fn program(&self, spec: &Path, lab: Option<&Lab>, sets: Sets) -> Result<(Program, Vec<Diagnostic>)> {
         let (text, is_ir) = read_spec_or_ir(spec).map_err(|cause| cannot_read(spec, &cause))?;
         let name = spec.to_string_lossy();
         let (program, diagnostics) = if is_ir {
@@ -71,6 +144,7 @@ impl SharedFlags {
             let named = |problem: Problem| Problem { message: format!("{name}: {}", problem.message), ..problem };
             let mut program = Program::from_json(text.trim_start_matches(BYTE_ORDER_MARK))
                 .map_err(|problem| Failure::from_problems(&[], &[named(problem)]))?;
+            check_compiled_params(&name, &program, lab)?;
             // An IR file names its captures from the folder that really holds it.
             let real_file = if spec.is_symlink() { real_path(spec) } else { None };
             let real_file = real_file.as_deref().unwrap_or(spec);
@@ -78,32 +152,37 @@ impl SharedFlags {
             let diagnostics = Diagnostic::from_problems(&program.sources, &program.problems());
             (Some(program).filter(|_| !diagnostics.iter().any(Diagnostic::is_error)), diagnostics)
         } else {
-            let compiled = trafspec_compiler::compile(&Input {
-                name: &name,
-                text: &text,
-                sets: &self.sets,
-                load: &read_source,
-                real_path,
-            });
+            let required = if sets == Sets::MustExist { &self.sets[..] } else { &[] };
+            let input = Input { name: &name, text: &text, sets: required, load: &read_source, real_path };
+            let compiled = trafspec_compiler::compile_with(&input, &self.overrides(lab, sets));
             (compiled.program, compiled.diagnostics)
         };
         let Some(program) = program else { return Err(diagnostics.into()) };
-        terminal::diagnose(&diagnostics);
-        Ok(program)
+        Ok((program, diagnostics))
     }
+}
 
-    fn choose_tests(&self, tests: &mut Vec<Test>) -> Result<()> {
-        let is_called =
-            |test: &Test, name: &str| test.slug == name || test.family == name || same_name(&test.name, name);
-        if let Some(unknown) = self.tests.iter().find(|name| !tests.iter().any(|test| is_called(test, name))) {
-            let mut known: Vec<&str> = tests.iter().map(|test| test.family.as_str()).collect();
-            known.dedup();
-            known.extend(tests.iter().filter(|test| test.name != test.family).map(|test| test.name.as_str()));
-            return Err(Failure::new(format!("there is no test `{unknown}`"), suggest(unknown, &known, "tests")));
+fn param_names<'a>(specs: &[&'a Loaded]) -> Vec<&'a str> {
+    let params = specs.iter().flat_map(|spec| &spec.program.params);
+    Vec::from_iter(params.map(|param| param.name.as_str()).collect::<BTreeSet<_>>())
+}
+
+/// An IR file cannot take the lab's values, so it must have been compiled with them, or with a `--set` that wins.
+fn check_compiled_params(file: &str, program: &Program, lab: Option<&Lab>) -> Result<()> {
+    for (name, value) in lab.iter().flat_map(|lab| &lab.params) {
+        let Some(param) = program.params.iter().find(|param| param.name == *name) else { continue };
+        let was_given = |source: &Source| {
+            source.name == format!("--set {name}")
+                || source.name.ends_with(&format!("{LAB_PARAMS} {name}")) && source.text == *value
+        };
+        if param.value != *value && !program.sources.iter().any(was_given) {
+            return Err(Failure::new(
+                format!("the lab sets `{name}` to {value}, but {file} is already compiled with {}", param.value),
+                "give `--lab` to `trafspec compile`, or use the spec itself",
+            ));
         }
-        tests.retain(|test| self.tests.is_empty() || self.tests.iter().any(|name| is_called(test, name)));
-        Ok(())
     }
+    Ok(())
 }
 
 impl Loaded {

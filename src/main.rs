@@ -1,6 +1,7 @@
 //! The command line.
 
 mod captures;
+mod choice;
 mod commands;
 mod failure;
 mod help;
@@ -8,7 +9,9 @@ mod input;
 mod lsp;
 mod output;
 mod reports;
+mod several;
 mod signals;
+mod spec_files;
 mod stale_reports;
 mod terminal;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use trafspec_runtime::judge::{TestOutcome, Verdict};
-use trafspec_runtime::report::Report;
+use trafspec_runtime::report::{Report, RunReport};
 
 use crate::failure::{Exit, Result, unless_pipe_closed};
 use crate::{output, terminal};
@@ -25,9 +25,10 @@ pub struct ReportFiles {
 
 pub struct Reporting<'a> {
     files: &'a ReportFiles,
-    report: Report<'a>,
+    report: RunReport<'a>,
     text_is_displaced: bool,
     colour: bool,
+    has_shown_a_test: bool,
     /// The verdict and the files matter even when the text can no longer be written.
     printed: Result<()>,
 }
@@ -38,7 +39,7 @@ impl ReportFiles {
     }
 
     /// Tries each file, whatever became of the others.
-    pub fn write(&self, report: &Report) -> Result<()> {
+    fn write(&self, report: &RunReport) -> Result<()> {
         let json = self.json.iter().map(|path| output::write(path, |out| writeln!(out, "{:#}", report.to_json())));
         let junit =
             self.junit.iter().map(|path| output::write(path, |out| out.write_all(report.to_junit()?.as_bytes())));
@@ -47,15 +48,21 @@ impl ReportFiles {
         written.into_iter().try_for_each(unless_pipe_closed)
     }
 
-    pub fn begin<'a>(&'a self, report: Report<'a>) -> Reporting<'a> {
+    /// `several` is as for [`RunReport::new`].
+    pub fn begin(&self, several: Option<String>) -> Reporting<'_> {
+        let report = RunReport::new(several);
         let text_is_displaced = self.paths().into_iter().any(output::is_stdout);
         let colour =
             if text_is_displaced { terminal::has_colour(&io::stderr()) } else { terminal::has_colour(&io::stdout()) };
-        Reporting { files: self, report, text_is_displaced, colour, printed: Ok(()) }
+        Reporting { files: self, report, text_is_displaced, colour, has_shown_a_test: false, printed: Ok(()) }
     }
 }
 
-impl Reporting<'_> {
+impl<'a> Reporting<'a> {
+    pub fn begin_spec(&mut self, report: Report<'a>) {
+        self.report.begin_spec(report);
+    }
+
     /// Times one test, and shows its outcome.
     pub fn add(&mut self, test: impl FnOnce() -> TestOutcome) {
         let started = Instant::now();
@@ -65,11 +72,19 @@ impl Reporting<'_> {
 
     pub fn record(&mut self, outcome: TestOutcome, took: Duration) {
         self.report.add(outcome, took);
+        self.has_shown_a_test = true;
         self.show(self.report.latest_text(self.colour));
     }
 
+    /// Adds a test that could not start, for a reason that the caller has shown.
+    pub fn record_silently(&mut self, outcome: TestOutcome) {
+        self.report.add(outcome, Duration::ZERO);
+    }
+
     pub fn finish(mut self) -> Result {
-        self.show(self.report.closing_text(self.colour));
+        if self.has_shown_a_test {
+            self.show(self.report.closing_text(self.colour));
+        }
         self.files.write(&self.report)?;
         unless_pipe_closed(self.printed)?;
         Ok(match self.report.verdict() {

@@ -58,18 +58,21 @@ pub fn note_raw(text: &str) {
 }
 
 pub fn diagnose(diagnostics: &[Diagnostic]) {
+    diagnostics.iter().for_each(|diagnostic| note_raw(&rendered(diagnostic)));
+}
+
+/// A diagnostic as it is shown on standard error.
+pub fn rendered(diagnostic: &Diagnostic) -> String {
     let mut theme = if has_colour(&io::stderr()) { GraphicalTheme::unicode() } else { GraphicalTheme::none() };
     // Words can be searched for in a log; miette's symbols cannot.
     theme.characters.error = "error:".to_owned();
     theme.characters.warning = "warning:".to_owned();
     theme.characters.advice = "note:".to_owned();
     let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
-    for diagnostic in diagnostics {
-        let mut text = String::new();
-        match handler.render_report(&mut text, diagnostic) {
-            Ok(()) => note_raw(&format!("{}\n", text.trim_start())),
-            Err(_) => note(format_args!("{diagnostic}\n")),
-        }
+    let mut text = String::new();
+    match handler.render_report(&mut text, diagnostic) {
+        Ok(()) => format!("{}\n", text.trim_start()),
+        Err(_) => format!("{diagnostic}\n"),
     }
 }
 

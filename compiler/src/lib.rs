@@ -41,6 +41,14 @@ pub struct Input<'a> {
     pub real_path: fn(&Path) -> Option<PathBuf>,
 }
 
+/// A value for a `param` that the spec may not have, as when a lab file or one command line serves many specs.
+pub struct Override {
+    /// Where it was written, for messages: `--set`, or `lab.toml: [params]`.
+    pub origin: String,
+    pub name: String,
+    pub value: String,
+}
+
 pub struct Compiled {
     /// `None` if there is any error.
     pub program: Option<Program>,
@@ -49,8 +57,13 @@ pub struct Compiled {
 }
 
 pub fn compile(input: &Input) -> Compiled {
+    compile_with(input, &[])
+}
+
+/// A later override wins over an earlier one, and the `sets` of the input win over all of them.
+pub fn compile_with(input: &Input, overrides: &[Override]) -> Compiled {
     let mut report = Report::default();
-    let files = Files::load(input, &mut report);
+    let files = Files::load_with(input, overrides, &mut report);
     let mut compiler = Compiler::new(&files, BUILTINS, report);
     let program = compiler.program();
     Compiled {

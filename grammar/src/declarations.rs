@@ -4,8 +4,8 @@ use pest::Parser;
 
 use crate::scan::is_word_char;
 use crate::tree::{
-    Attribute, Binder, Block, BlockKind, Definition, Expect, Expr, Family, Item, ItemKind, Name, Parameter, Send, Span,
-    Statement, StatementKind, Test,
+    Attribute, Binder, Block, BlockKind, Definition, Expect, Expr, Family, Include, Item, ItemKind, Name, Parameter,
+    Send, Span, Statement, StatementKind, Test,
 };
 use crate::{Builder, Grammar, Pair, Parts, Rule, SyntaxError, errors, span_of};
 
@@ -53,9 +53,11 @@ impl Builder<'_> {
         let kind = match rule {
             Rule::definition => ItemKind::Let(self.definition(parts)),
             Rule::param => ItemKind::Param(self.definition(parts)),
-            Rule::import => {
-                let path = parts.name(Rule::text);
-                ItemKind::Import { path: Name { text: path.text.trim_matches('"').to_owned(), span: path.span } }
+            Rule::import => ItemKind::Import { path: path(&mut parts) },
+            Rule::include => {
+                let path = path(&mut parts);
+                self.report_unclosed(&mut parts, &path);
+                ItemKind::Include(Include { path, defaults: self.attributes(parts, &mut false) })
             }
             Rule::expect => ItemKind::Expect(self.expect(parts)),
             Rule::block => ItemKind::Block(self.block(parts)?),
@@ -116,18 +118,22 @@ impl Builder<'_> {
             damaged: false,
         };
         self.report_unclosed(&mut parts, &block.name);
+        block.attributes = self.attributes(parts, &mut block.damaged);
+        Some(block)
+    }
+
+    fn attributes(&mut self, parts: Parts, damaged: &mut bool) -> Vec<Attribute> {
+        let mut attributes = Vec::new();
         for pair in parts.0 {
             if pair.as_rule() == Rule::attribute {
                 let mut parts = Parts::of(pair);
-                block
-                    .attributes
-                    .push(Attribute { name: parts.name(Rule::word), value: self.expression_in(&mut parts) });
+                attributes.push(Attribute { name: parts.name(Rule::word), value: self.expression_in(&mut parts) });
             } else if pair.as_rule() == Rule::broken_part {
                 self.report_broken(&pair, Rule::attribute);
-                block.damaged = true;
+                *damaged = true;
             }
         }
-        Some(block)
+        attributes
     }
 
     fn statements(&mut self, mut parts: Parts, owner: &Name, damaged: &mut bool) -> Vec<Statement> {
@@ -177,6 +183,12 @@ impl Builder<'_> {
                 after: self.clause(&mut parts, Rule::after)?,
             },
             Rule::cleanup => StatementKind::Finally { action: parts.name(Rule::name) },
+            Rule::tag => {
+                let names = parts.take_all(Rule::name).into_iter();
+                StatementKind::Tag(
+                    names.map(|name| Name { text: name.as_str().to_owned(), span: span_of(&name) }).collect(),
+                )
+            }
             Rule::measure => {
                 StatementKind::Measure { name: parts.name(Rule::name), procedure: self.expression_in(&mut parts) }
             }
@@ -187,6 +199,12 @@ impl Builder<'_> {
         };
         Some(Statement { kind, span })
     }
+}
+
+/// The file name of an `import` or an `include`. Its span takes in the quotes.
+fn path(parts: &mut Parts) -> Name {
+    let quoted = parts.name(Rule::text);
+    Name { text: quoted.text.trim_matches('"').to_owned(), span: quoted.span }
 }
 
 /// A pair's span up to the end of its last token.

@@ -8,11 +8,13 @@ use crate::scan::{is_word_char, token_at};
 use crate::tree::Span;
 use crate::{Grammar, Rule, SyntaxError};
 
-const DECLARATIONS: &[&str] =
-    &["port", "stream", "flow", "replay", "listen", "dut", "test", "let", "param", "import", "header", "expect"];
+const DECLARATIONS: &[&str] = &[
+    "port", "stream", "flow", "replay", "listen", "dut", "test", "let", "param", "import", "include", "header",
+    "expect",
+];
 const STATEMENTS: &[&str] = &[
     "send", "expect", "settle", "trial", "measure", "watch", "do", "allow", "link", "wait", "finally", "let", "stream",
-    "flow", "replay", "listen", "dut",
+    "flow", "replay", "listen", "dut", "tag",
 ];
 
 /// The place where parsing stopped.
@@ -179,11 +181,16 @@ impl Stop<'_> {
             "from" | "to" | "at" if after_value && token_at(before) == "send" => {
                 "`from`, `to` and `rate` belong in the stream; `send` takes only `after` and `for`".to_owned()
             }
+            _ if self.goal == Rule::statement && token_at(before) == "tag" => {
+                "tags are names with commas between them, as in `tag smoke, long_soak`".to_owned()
+            }
             _ if self.goal == Rule::statement && token_at(before) == "allow" => "write `allow b down`".to_owned(),
             _ if self.goal == Rule::statement && token_at(before) == "link" => {
                 "write `link b down after 1s`, or `link b up after 2s`".to_owned()
             }
-            _ if self.expects(&[Rule::text]) && !self.expects_value() => "write `import \"file.traf\"`".to_owned(),
+            _ if self.expects(&[Rule::text]) && !self.expects_value() => {
+                format!("write `{} \"file.traf\"`", token_at(before))
+            }
             _ if self.goal == Rule::attribute && self.expects(&[Rule::equals]) && before == token_at(before) => {
                 match self.at_line_end() || matches!(token, "," | "}") {
                     true => format!("write `{before} = value`; several values go in a list, as in `to = [a, b]`"),

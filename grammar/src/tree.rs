@@ -40,11 +40,20 @@ pub enum ItemKind {
     Import {
         path: Name,
     },
+    Include(Include),
     Expect(Expect),
     Block(Block),
     Test(Test),
     /// Text with a syntax error, and the name that it seems to declare.
     Broken(Option<Name>),
+}
+
+/// `include "file.traf" { name = value }`
+#[derive(Debug)]
+pub struct Include {
+    pub path: Name,
+    /// New defaults for the file's `param`s.
+    pub defaults: Vec<Attribute>,
 }
 
 #[derive(Debug)]
@@ -156,6 +165,7 @@ pub enum StatementKind {
     Link { ports: Expr, up: bool, after: Expr },
     Wait(Expr),
     Finally { action: Name },
+    Tag(Vec<Name>),
     Measure { name: Name, procedure: Expr },
 }
 

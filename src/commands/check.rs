@@ -1,13 +1,14 @@
 use std::path::PathBuf;
 
 use super::run::check_lab;
-use crate::failure::{Exit, Result, unless_pipe_closed};
+use crate::failure::{Result, unless_pipe_closed};
 use crate::input::SharedFlags;
+use crate::several::Specs;
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// Specs, or IR files from `compile`
+    /// Specs, folders of specs, or IR files from `compile`
     #[arg(value_name = "SPEC", required = true)]
     specs: Vec<PathBuf>,
     /// Do not require the lab file to bind the spec's actions
@@ -19,10 +20,10 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self) -> Result {
-        let mut exit = Exit::Done;
-        for spec in &self.specs {
-            match self.shared.load(spec).and_then(|loaded| check_lab(&loaded, self.skip_actions)) {
-                Ok(()) => unless_pipe_closed(terminal::print(format_args!("{}: ok\n", spec.display())))?,
+        let Specs { loaded, mut exit, .. } = Specs::load(&self.specs, &self.shared)?;
+        for spec in &loaded {
+            match check_lab(spec, self.skip_actions) {
+                Ok(()) => unless_pipe_closed(terminal::print(format_args!("{}: ok\n", spec.path.display())))?,
                 Err(failure) => exit = terminal::report(failure),
             }
         }

@@ -8,14 +8,14 @@ use trafspec_grammar::SyntaxError;
 use trafspec_ir::source::{Problem, Source};
 
 use crate::failure::{Exit, Failure, Result, unless_pipe_closed};
-use crate::{input, output, signals, terminal};
+use crate::{input, output, signals, spec_files, terminal};
 
 /// After this, a diff settles for longer hunks.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Fmt {
-    /// Specs to rewrite; `-` formats standard input to standard output
+    /// Specs, or folders of specs, to rewrite; `-` formats standard input to standard output
     #[arg(value_name = "SPEC", required = true)]
     specs: Vec<PathBuf>,
     /// Write nothing; show what would change, and exit with 1 if anything would
@@ -26,7 +26,7 @@ pub struct Fmt {
 impl Fmt {
     pub fn execute(self) -> Result {
         let mut worst = Exit::Done;
-        for spec in &self.specs {
+        for spec in &spec_files::expand(&self.specs)? {
             if signals::is_pending() {
                 return Err(
                     Failure::new("`fmt` was interrupted", "each spec is either formatted or as it was").invalid()

@@ -22,7 +22,9 @@ use crate::{captures, output, signals};
 
 const CHOICES_LISTED: usize = 8;
 
+// Here `--tag` is a trial's tag, so a test's tag needs another name.
 #[derive(clap::Args)]
+#[command(mut_arg("tags", |flag| flag.long("test-tag")))]
 #[command(override_usage = "trafspec verify [OPTIONS] --rx <PORT=FILE>... <SPEC>")]
 pub struct Verify {
     /// A spec, or an IR file from `compile`
@@ -95,7 +97,8 @@ impl Verify {
         for ((path, _), file) in files.iter().zip(&all.files) {
             captures::warn_if_cut_short(path, &file.reader);
         }
-        let mut reporting = self.reports.begin(Report::new(&loaded.program, Captures::NAME.to_owned(), false));
+        let mut reporting = self.reports.begin(None);
+        reporting.begin_spec(Report::new(&loaded.program, Captures::NAME.to_owned(), false));
         reporting.record(outcome, started.elapsed());
         reporting.finish()
     }

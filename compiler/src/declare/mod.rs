@@ -5,6 +5,7 @@ mod dut;
 mod family;
 mod flow;
 mod header;
+mod include;
 mod listen;
 mod param;
 mod port;
@@ -21,6 +22,7 @@ pub(crate) use steps::FUNCTIONS as STEP_FUNCTIONS;
 pub(crate) use stream::size as stream_size;
 use trafspec_grammar::tree::{Block, BlockKind, Definition, ItemKind, Name};
 use trafspec_ir::program::Program;
+use trafspec_ir::source::Span;
 pub(crate) use translation::FUNCTIONS as TRANSLATION_FUNCTIONS;
 
 use crate::eval::{Compiler, MAX_VARIABLES};
@@ -89,6 +91,12 @@ impl<'a> Compiler<'a> {
             }
         }
         broken.into_iter().for_each(|(name, scope)| self.declare_failed(name, &scope));
+        self.choose_included_defaults();
+    }
+
+    pub(crate) fn name_span(&self, id: DeclarationId) -> Span {
+        let declaration = &self.declarations[id.0];
+        declaration.scope.span(declaration.name.span)
     }
 
     pub(crate) fn declare_let(&mut self, definition: &'a Definition, scope: &Scope<'a>) {

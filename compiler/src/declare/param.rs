@@ -1,6 +1,6 @@
-//! `param`, and the `--set` that replaces its default.
+//! `param`, and the values that replace its default.
 
-use trafspec_grammar::tree::Definition;
+use trafspec_grammar::tree::{Definition, Expr};
 use trafspec_ir::program::Param;
 use trafspec_ir::source::Problem;
 use trafspec_ir::units::{Quantity, Unit};
@@ -9,14 +9,18 @@ use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error, suggest};
 use crate::files::syntax_problem;
 use crate::scope::{DeclarationId, DeclarationKind, Scope};
-use crate::value::{AddressKind, Element, Value};
+use crate::value::{AddressKind, Element, Given, Value};
 
 impl<'a> Compiler<'a> {
     pub(crate) fn param(&mut self, definition: &'a Definition, scope: &Scope<'a>) -> Outcome<Value> {
         let name = &definition.name.text;
         let default = self.given(&definition.value, scope)?;
+        let mut value = default.value.clone();
+        if let Some((expr, scope)) = self.included_defaults.get(&**name).cloned() {
+            value = self.in_place_of(&default, name, expr, &scope)?;
+        }
         let Some(setting) = self.files.settings.iter().rfind(|setting| setting.name == *name) else {
-            return Ok(default.value);
+            return Ok(value);
         };
         // A shell eats the quotes around text.
         let typed = &self.files.sources[setting.file as usize].text;
@@ -24,7 +28,12 @@ impl<'a> Compiler<'a> {
             return Ok(Value::Text(typed.as_str().into()));
         }
         let expr = setting.value.as_ref().map_err(|syntax| syntax_problem(setting.file, syntax))?;
-        let given = self.given(expr, &Scope::of_file(setting.file))?;
+        self.in_place_of(&default, name, expr, &Scope::of_file(setting.file))
+    }
+
+    /// A new value for a param, which must be of the same kind as its default.
+    fn in_place_of(&mut self, default: &Given, name: &str, expr: &'a Expr, scope: &Scope<'a>) -> Outcome<Value> {
+        let given = self.given(expr, scope)?;
         self.charge(given.value.weight(), given.span)?;
         match conform(&given.value, &default.value) {
             Ok(value) => Ok(value),
@@ -37,7 +46,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn declared_params(&self) -> Vec<(DeclarationId, &'a str)> {
+    pub(super) fn declared_params(&self) -> Vec<(DeclarationId, &'a str)> {
         let params = self
             .declarations
             .iter()
@@ -82,6 +91,9 @@ impl<'a> Compiler<'a> {
     fn as_written(&self, id: DeclarationId, name: &str) -> String {
         if let Some(setting) = self.files.settings.iter().rfind(|setting| setting.name == name) {
             return self.files.sources[setting.file as usize].text.clone();
+        }
+        if let Some((expr, scope)) = self.included_defaults.get(name) {
+            return trafspec_grammar::on_one_line(self.files.text(scope.span(expr.span)));
         }
         let declared = &self.declarations[id.0];
         let DeclarationKind::Param(definition) = declared.form else { return String::new() };

@@ -14,12 +14,14 @@ use crate::scope::{DeclarationKind, Scope};
 use crate::value::{EXCHANGES, Given, Origin, Owner, Selection, Value, words};
 use crate::vocabulary::{LISTEN_SELECTORS, SELECTORS, attributes_of, procedure_parameters};
 
-const DECLARATIONS: [&str; 12] =
-    ["port", "stream", "flow", "replay", "listen", "dut", "header", "test", "let", "param", "import", "expect"];
+const DECLARATIONS: [&str; 13] = [
+    "port", "stream", "flow", "replay", "listen", "dut", "header", "test", "let", "param", "import", "include",
+    "expect",
+];
 #[rustfmt::skip]
-const STATEMENTS: [&str; 17] = [
+const STATEMENTS: [&str; 18] = [
     "send", "expect", "trial", "measure", "settle", "watch", "do", "wait", "finally", "let", "stream", "flow", "replay", "listen",
-    "dut", "allow", "link",
+    "dut", "allow", "link", "tag",
 ];
 const CLAUSES: [&str; 14] =
     ["for", "after", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not", "down", "up"];

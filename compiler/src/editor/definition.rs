@@ -9,7 +9,7 @@ use trafspec_ir::source::{Source, Span};
 use super::place::{Place, Target};
 use crate::Input;
 use crate::eval::Compiler;
-use crate::scope::{DeclarationId, DeclarationKind, Scope};
+use crate::scope::{DeclarationKind, Scope};
 use crate::value::{Value, is_probe_result};
 
 /// The file that declares the word at the offset, and the place in it.
@@ -47,11 +47,6 @@ impl<'a> Compiler<'a> {
             }
             Target::Attribute(_) | Target::Literal(_) => None,
         }
-    }
-
-    fn name_span(&self, id: DeclarationId) -> Span {
-        let declaration = &self.declarations[id.0];
-        declaration.scope.span(declaration.name.span)
     }
 
     fn value_declared(&self, name: &str, next: Option<&Step>, place: &Place, scope: &Scope) -> Option<Span> {

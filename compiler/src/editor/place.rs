@@ -46,6 +46,13 @@ impl<'a> Place<'a> {
         match &item.kind {
             ItemKind::Let(definition) | ItemKind::Param(definition) => place.definition(definition),
             ItemKind::Import { path } => place.word(path.span, Target::Import(&path.text)),
+            ItemKind::Include(include) => {
+                place.word(include.path.span, Target::Import(&include.path.text));
+                for default in &include.defaults {
+                    place.declared(&default.name);
+                    place.expr(&default.value);
+                }
+            }
             ItemKind::Expect(expect) => place.expect(expect),
             ItemKind::Block(block) => place.block(block),
             ItemKind::Test(test) if !place.family_head(test.family.as_ref()) => {
@@ -162,7 +169,7 @@ impl<'a> Place<'a> {
                 self.declared(name);
                 self.expr(procedure);
             }
-            StatementKind::Finally { .. } => {}
+            StatementKind::Finally { .. } | StatementKind::Tag(_) => {}
         }
     }
 

@@ -8,6 +8,7 @@ mod names;
 mod operators;
 mod paths;
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(crate) use arguments::{Argument, Arguments};
@@ -37,6 +38,8 @@ pub(crate) struct Compiler<'a> {
     pub report: Report,
     pub tables: Vec<Table<'a>>,
     pub declarations: Vec<Declaration<'a>>,
+    /// The expression that an `include` gives to each param, with the scope in which it is written.
+    pub included_defaults: HashMap<&'a str, (&'a Expr, Scope<'a>)>,
     pub members: Vec<MemberState<'a>>,
     /// In order of declaration, once that is known.
     pub ports: Option<Rc<Vec<Rc<Member>>>>,
@@ -56,6 +59,7 @@ impl<'a> Compiler<'a> {
             report,
             tables: vec![Table::default()],
             declarations: Vec::new(),
+            included_defaults: HashMap::new(),
             members: Vec::new(),
             ports: None,
             traffic: Vec::new(),

@@ -10,6 +10,8 @@ mod results;
 mod selectors;
 mod trial;
 
+use std::collections::BTreeSet;
+
 use criteria::{Places, Written};
 pub(crate) use events::FUNCTIONS as EVENT_FUNCTIONS;
 use trafspec_grammar::tree::{self, Statement, StatementKind};
@@ -42,9 +44,10 @@ impl<'a> Compiler<'a> {
         if instances.is_empty() {
             self.report.add(warning(span, format!("the family `{family}` is empty, so it tests nothing")));
         }
+        let tags = tags(test);
         let mut tests = Vec::new();
         for instance in instances {
-            if test.damaged || self.charge(TEST_COST + test.statements.len(), span).is_err() {
+            if test.damaged || self.charge(TEST_COST + test.statements.len() + tags.len(), span).is_err() {
                 break;
             }
             let mut scope = scope.clone();
@@ -64,6 +67,7 @@ impl<'a> Compiler<'a> {
                     family: family.clone(),
                     span,
                     variables,
+                    tags: tags.clone(),
                     dut: dut.unwrap_or_default(),
                     steps,
                     finally,
@@ -129,7 +133,7 @@ impl<'a> Compiler<'a> {
             let inside_unnamed = unnamed_span.is_some_and(|all| (all.start..all.end).contains(&statement.span.start));
             let steps_before = outline.steps.len();
             match &statement.kind {
-                StatementKind::Let(_) | StatementKind::Block(_) => {}
+                StatementKind::Let(_) | StatementKind::Block(_) | StatementKind::Tag(_) => {}
                 StatementKind::Expect(expect) => {
                     if inside_unnamed
                         && unnamed.iter().any(|later| trial::is_send(later) && later.span.start > statement.span.start)
@@ -193,6 +197,17 @@ impl<'a> Compiler<'a> {
         })?;
         Ok(())
     }
+}
+
+/// The tags of a test, sorted and without repeats.
+fn tags(test: &tree::Test) -> Vec<String> {
+    let mut tags = BTreeSet::new();
+    for statement in &test.statements {
+        if let StatementKind::Tag(names) = &statement.kind {
+            tags.extend(names.iter().map(|name| name.text.clone()));
+        }
+    }
+    Vec::from_iter(tags)
 }
 
 fn interruption(statement: &Statement, scope: &Scope) -> trafspec_ir::source::Problem {

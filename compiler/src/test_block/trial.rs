@@ -81,6 +81,11 @@ impl<'a> Compiler<'a> {
                     let action = this.action(action, scope)?;
                     trial.actions.push(TimedAction { action, after: after?.unwrap_or(Time::ZERO), every: every? });
                 }
+                StatementKind::Tag(_) => {
+                    return error(span, "`tag` is for a whole test, not for a trial")
+                        .help("move it out of the trial")
+                        .fail();
+                }
                 _ => {
                     let (subject, help) = match statement.kind {
                         StatementKind::Do { .. } => {

@@ -85,7 +85,8 @@ impl Page<'_> {
     fn one_line_width(&self, entry: &Entry, body: &Body, indent: usize) -> Option<usize> {
         let whole = entry.head.start..body.close + 1;
         let width = self.width(whole.clone()) + body.entries.len().saturating_sub(1);
-        let simple = entry.rule == Rule::block || matches!(body.entries[..], [Entry { body: None, .. }]);
+        let simple =
+            matches!(entry.rule, Rule::block | Rule::include) || matches!(body.entries[..], [Entry { body: None, .. }]);
         let wanted = body.was_one_line || body.entries.is_empty();
         (wanted && simple && indent + width <= WIDTH && !self.holds_comment(whole)).then_some(width)
     }

@@ -15,6 +15,22 @@ impl Plan {
         });
         json!({ "format": FORMAT, "params": json_params(&self.params), "tests": tests.collect::<Json>() })
     }
+
+    /// The plans of several specs, each after its name, as one list of tests. The params at the top are those that have
+    /// the same value in every spec.
+    pub fn json_of(plans: &[(String, Self)]) -> Json {
+        let mut tests = Vec::new();
+        let mut common = plans.first().map(|(_, plan)| plan.params.clone()).unwrap_or_default();
+        for (spec, plan) in plans {
+            common.retain(|param| plan.params.contains(param));
+            for test in plan.to_json()["tests"].as_array_mut().into_iter().flatten() {
+                test["spec"] = json!(spec);
+                test["params"] = json_params(&plan.params).into();
+                tests.push(test.take());
+            }
+        }
+        json!({ "format": FORMAT, "params": json_params(&common), "tests": tests })
+    }
 }
 
 fn trial(trial: &TrialPlan) -> Json {

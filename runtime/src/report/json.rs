@@ -5,25 +5,27 @@ use trafspec_ir::program::{Metric, Step, Subject, Value};
 use trafspec_ir::units::{Quantity, Unit};
 
 use super::measure::{Column, MEAN_LATENCY, TAGGED_LATENCY, ending, frame_rate, percent, steps};
-use super::{FORMAT, PROBE_FIGURES, Report, VERSION, json_number, json_params, parts};
+use super::{FORMAT, PROBE_FIGURES, Report, RunReport, VERSION, json_number, json_params, parts};
 use crate::judge::{Check, TestOutcome, TrialOutcome};
 use crate::procedures::{MeasureOutcome, Row};
 use crate::results::{ProbeSamples, Reading, Remark, Summary, TesterReport};
 
-impl Report<'_> {
+impl RunReport<'_> {
     pub fn to_json(&self) -> Json {
         json!({
             "format": FORMAT,
             "verdict": self.verdict(),
-            "simulated": self.simulated,
-            "backend": self.backend,
+            "simulated": self.simulated(),
+            "backend": self.backend(),
             "version": VERSION,
-            "spec": self.spec_name(),
-            "params": json_params(&self.program.params),
-            "tests": self.tests.iter().map(|(test, _)| self.test_json(test)).collect::<Json>(),
+            "spec": self.name(),
+            "params": json_params(&self.common_params()),
+            "tests": self.tests().map(|(spec, test, _)| spec.test_json(test)).collect::<Json>(),
         })
     }
+}
 
+impl Report<'_> {
     fn test_json(&self, test: &TestOutcome) -> Json {
         let by_name = |part: &dyn Fn(&MeasureOutcome) -> Json| -> Json {
             test.measures.iter().map(|outcome| (&outcome.name, part(outcome))).collect()
@@ -33,6 +35,9 @@ impl Report<'_> {
             "name": test.name,
             "family": declared.map(|test| &test.family),
             "variables": declared.map(|test| json_params(&test.variables)),
+            "spec": self.spec_name(),
+            "params": json_params(&self.program.params),
+            "tags": self.tags(test),
             "verdict": test.verdict(),
             "reasons": self.faults(test),
             "notes": test.notes,

@@ -10,7 +10,8 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, percent};
-use super::{Report, TESTER_AT_FAULT, VERSION, comparison, json_number, parts, title, why};
+use super::text::marked;
+use super::{Report, RunReport, TESTER_AT_FAULT, VERSION, comparison, json_number, parts, title, why};
 use crate::judge::{TestOutcome, Verdict};
 
 /// Many viewers show only a failed case, so each repeats this many of its test's `why` lines.
@@ -36,20 +37,23 @@ impl CaseNames {
     }
 }
 
-impl Report<'_> {
+impl RunReport<'_> {
     pub fn to_junit(&self) -> io::Result<String> {
-        let mut report = quick_junit::Report::new(self.marked(self.spec_name()));
-        report.set_time(self.tests.iter().map(|(_, took)| took).sum());
+        let mut report = quick_junit::Report::new(marked(self.name(), self.simulated()));
+        report.set_time(self.tests().map(|(_, _, took)| took).sum());
         let mut names = CaseNames::default();
-        report.add_test_suites(self.tests.iter().map(|(test, took)| self.suite(test, *took, &mut names)));
+        report.add_test_suites(self.tests().map(|(spec, test, took)| spec.suite(test, took, &mut names)));
         report.to_string().map_err(io::Error::other)
     }
+}
 
+impl Report<'_> {
     fn suite(&self, test: &TestOutcome, took: Duration, names: &mut CaseNames) -> TestSuite {
-        let mut suite = TestSuite::new(&test.name);
+        let mut suite = TestSuite::new(self.full_name(&test.name));
         let simulated = self.simulated.to_string();
         suite.set_time(took).set_system_out(self.test_text(test, false));
         suite.add_properties([("simulated", &*simulated), ("backend", &self.backend), ("version", VERSION)]);
+        suite.add_properties(self.tags(test).iter().map(|tag| ("tag", tag.as_str())));
         suite.add_properties(test.notes.iter().map(|note| ("note", note.as_str())));
         for param in &self.program.params {
             suite.add_property((format!("param.{}", param.name), param.value.clone()));

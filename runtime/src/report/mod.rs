@@ -8,6 +8,7 @@ mod junit;
 mod listens;
 mod measure;
 mod parts;
+mod run;
 mod table;
 mod text;
 mod why;
@@ -15,13 +16,14 @@ mod why;
 use std::collections::HashMap;
 use std::time::Duration;
 
+pub use run::RunReport;
 use serde_json::{Map, Value as Json};
 pub use table::Table;
 use trafspec_ir::program::{Figure, Metric, Param, Program, Test};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::Quantity;
 
-use crate::judge::{Check, TestOutcome, TrialOutcome, Verdict};
+use crate::judge::{Check, TestOutcome, TrialOutcome};
 use crate::results::Reading;
 
 /// Of the JSON that plans and results are written as.
@@ -30,32 +32,42 @@ pub(crate) const FORMAT: u32 = 1;
 const LONGEST_LINE_SHOWN: usize = 500;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The tests of one run, as far as it has come.
+/// The tests of one spec, as far as they have run.
 pub struct Report<'a> {
     program: &'a Program,
     declared: HashMap<&'a str, &'a Test>,
     backend: String,
     simulated: bool,
+    /// Whether the run takes several specs, so that a test's name alone does not say which test it is.
+    is_one_of_several: bool,
     /// Each with the time that it took by the wall clock.
     tests: Vec<(TestOutcome, Duration)>,
 }
 
 impl<'a> Report<'a> {
+    /// What stands for the back end of a spec for which none could be opened.
+    pub const NO_BACKEND: &'static str = "none";
+
     pub fn new(program: &'a Program, backend: String, simulated: bool) -> Self {
         let declared = program.tests.iter().map(|test| (test.name.as_str(), test)).collect();
-        Self { program, declared, backend, simulated, tests: Vec::new() }
+        Self { program, declared, backend, simulated, is_one_of_several: false, tests: Vec::new() }
     }
 
     pub fn add(&mut self, outcome: TestOutcome, took: Duration) {
         self.tests.push((outcome, took));
     }
 
-    pub fn verdict(&self) -> Verdict {
-        self.tests.iter().map(|(test, _)| test.verdict()).fold(Verdict::Measured, Verdict::max)
-    }
-
     fn spec_name(&self) -> &str {
         self.program.sources.first().map_or("", |source| &source.name)
+    }
+
+    /// The name of a test or a family, after that of its spec if the run takes several.
+    fn full_name(&self, name: &str) -> String {
+        if self.is_one_of_several { format!("{}: {name}", self.spec_name()) } else { name.to_owned() }
+    }
+
+    fn tags(&self, test: &TestOutcome) -> &[String] {
+        self.declared.get(&*test.name).map_or(&[], |declared| &declared.tags)
     }
 
     /// `file:line`, and that line.

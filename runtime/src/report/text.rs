@@ -6,7 +6,7 @@ use trafspec_ir::program::{Direction, Metric, Procedure, Statistic, Subject, Tra
 use trafspec_ir::source::printable;
 
 use super::measure::{Column, distinct_rows, heading, offered, percent};
-use super::{PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, parts, title, why};
+use super::{PROBE_FIGURES, Report, RunReport, TESTER_AT_FAULT, Table, cell, count, parts, title, why};
 use crate::judge::{Check, TestOutcome, TrialOutcome, Verdict};
 use crate::procedures::{LoggedTrial, MeasureOutcome, TrialEnd};
 use crate::results::{ProbeSamples, Summary, TrialResults};
@@ -35,18 +35,19 @@ const TRIALS_ON_A_LINE: usize = 4;
 /// Lines up with what follows a criterion's verdict.
 const DETAIL: &str = "           ";
 
-impl Report<'_> {
+impl RunReport<'_> {
     /// The test that was added last.
     pub fn latest_text(&self, colour: bool) -> String {
-        self.tests.last().map(|(test, _)| self.test_text(test, colour) + "\n").unwrap_or_default()
+        let Some(spec) = self.specs.last() else { return String::new() };
+        spec.tests.last().map(|(test, _)| spec.test_text(test, colour) + "\n").unwrap_or_default()
     }
 
     /// The last line of a run.
     pub fn closing_text(&self, colour: bool) -> String {
-        let on = if self.simulated {
+        let on = if self.simulated() {
             "simulated: no device was tested".to_owned()
         } else {
-            format!("on {}", printable(&self.backend))
+            format!("on {}", printable(&self.backend()))
         };
         format!("{}: {} ({on})\n", shown(self.verdict(), 0, colour), self.tallies())
     }
@@ -60,18 +61,27 @@ impl Report<'_> {
             (Verdict::Measured, "measured"),
         ];
         let tallies = words.into_iter().filter_map(|(verdict, word)| {
-            let tests = self.tests.iter().filter(|(test, _)| test.verdict() == verdict).count();
+            let tests = self.tests().filter(|(_, test, _)| test.verdict() == verdict).count();
             (tests > 0).then(|| format!("{tests} {word}"))
         });
         tallies.collect::<Vec<_>>().join(", ")
     }
+}
 
+pub(super) fn marked(name: &str, simulated: bool) -> String {
+    if simulated { format!("{name} (simulated)") } else { name.to_owned() }
+}
+
+impl Report<'_> {
     pub(super) fn marked(&self, name: &str) -> String {
-        if self.simulated { format!("{name} (simulated)") } else { name.to_owned() }
+        marked(&self.full_name(name), self.simulated)
     }
 
     pub(super) fn test_text(&self, test: &TestOutcome, colour: bool) -> String {
         let mut text = format!("test {}: {}\n", printable(&self.marked(&test.name)), shown(test.verdict(), 0, colour));
+        if !self.tags(test).is_empty() {
+            text += &labelled("tags", &self.tags(test).join(", "));
+        }
         let trials = test.trials.iter().map(|trial| (trial.step, self.trial_text(trial)));
         let measures = test.measures.iter().map(|measure| (measure.step, self.measure_text(test, measure)));
         let steps: BTreeMap<usize, String> = trials.chain(measures).collect();

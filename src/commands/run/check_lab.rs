@@ -36,7 +36,7 @@ fn is_only_for_export(lab: &Lab) -> bool {
     lab.ports.iter().all(|port| matches!(&port.driver, Driver::Tester(tester) if tester.kind != "otg"))
 }
 
-fn unopened(loaded: &Loaded, lab: &Lab) -> std::result::Result<Box<dyn Backend>, BackendError> {
+pub(super) fn unopened(loaded: &Loaded, lab: &Lab) -> std::result::Result<Box<dyn Backend>, BackendError> {
     if trex::is_used(lab, &loaded.program) {
         return trex::unopened(lab, &loaded.program);
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use indicatif::HumanCount;
 use trafspec_ir::program::Step;
@@ -69,12 +69,18 @@ impl CaptureFlags {
         self.capture.is_some()
     }
 
-    /// Names the files and makes their folders, which go again if they stay empty.
-    pub fn plan<O>(&self, loaded: &Loaded, display: O) -> Result<Captures<O>> {
+    /// Names the files and makes their folders, which go again if they stay empty. One of several specs gets a folder
+    /// of its own.
+    pub fn plan<O>(&self, loaded: &Loaded, is_several: bool, display: O) -> Result<Captures<O>> {
         let (mut layout, mut folders, mut planned) = (OutputPaths::default(), Folders::default(), VecDeque::new());
         if let Some(root) = &self.capture {
             if output::is_stdout(root) {
                 return Err(Failure::new("`--capture` cannot write to standard output", "give it a folder"));
+            }
+            let mut root = root.clone();
+            if is_several {
+                let spec = loaded.path.with_extension("");
+                root.extend(spec.components().filter(|part| matches!(part, Component::Normal(_))));
             }
             for (at, test) in loaded.program.tests.iter().enumerate() {
                 for step in &test.steps {

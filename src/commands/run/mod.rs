@@ -6,7 +6,7 @@ mod live_rates;
 mod missing_frames;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::limits;
@@ -21,17 +21,19 @@ use trafspec_runtime::report::Report;
 use trafspec_runtime::runner::run_test;
 
 pub use self::check_lab::check_lab;
-use super::run::evidence::CaptureFlags;
+use super::run::evidence::{CaptureFlags, Captures};
 use super::run::live_rates::LiveRates;
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
-use crate::reports::ReportFiles;
+use crate::reports::{ReportFiles, Reporting};
+use crate::several::Specs;
 use crate::{output, signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// A spec, or an IR file from `compile`
-    spec: PathBuf,
+    /// Specs, folders of specs, or IR files from `compile`
+    #[arg(value_name = "SPEC", required = true)]
+    specs: Vec<PathBuf>,
     #[command(flatten)]
     reports: ReportFiles,
     #[command(flatten)]
@@ -51,9 +53,45 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result {
-        let loaded = self.shared.load(&self.spec)?.with_tests()?;
+        let specs = Specs::load(&self.specs, &self.shared)?.all_compiled()?.with_tests()?;
+        let is_several = specs.several.is_some();
+        for loaded in &specs.loaded {
+            self.check_before_sending(loaded, is_several).inspect_err(|_| name_spec(loaded, is_several))?;
+        }
+        let stop = signals::stop_flag()?;
+        let mut captures = Vec::new();
+        for loaded in &specs.loaded {
+            captures.push(self.captures.plan(loaded, is_several, LiveRates::new(loaded.live_lab().is_none()))?);
+        }
+        let outputs: Vec<&Path> =
+            self.reports.paths().into_iter().chain(captures.iter().flat_map(Captures::paths)).collect();
+        output::check(&outputs, &Vec::from_iter(specs.loaded.iter().flat_map(Loaded::files)))?;
+
+        let mut reporting = self.reports.begin(specs.several.clone());
+        let mut captured = Exit::Done;
+        for (at, (loaded, mut captures)) in specs.loaded.iter().zip(captures).enumerate() {
+            let is_first = at == 0;
+            if !is_first && stop.load(Ordering::Relaxed) {
+                record_not_run(loaded, &Problem::error("interrupted"), &mut reporting);
+            } else if let Err(error) = self.run_spec(loaded, &stop, &mut captures, &mut reporting) {
+                name_spec(loaded, is_several);
+                let failure = loaded.failure(std::slice::from_ref(error.problem()));
+                // Once a test has run, its result must reach the reports.
+                if is_first && matches!(error, BackendError::Refused(_)) {
+                    return Err(failure);
+                }
+                terminal::report(failure);
+                record_not_run(loaded, error.problem(), &mut reporting);
+            }
+            captured = std::cmp::max_by_key(captured, captures.finish(), |&exit| exit as u8);
+        }
+        // A missing capture must not hide what was found of the device.
+        reporting.finish().map(|verdict| if verdict == Exit::Done { captured } else { verdict })
+    }
+
+    fn check_before_sending(&self, loaded: &Loaded, is_several: bool) -> Result<()> {
         if loaded.live_lab().is_none() && !self.force {
-            check_simulated_frames(&loaded)?;
+            check_simulated_frames(loaded)?;
         }
         if self.captures.is_set() && loaded.live_lab().is_some_and(|lab| otg::is_used(lab, &loaded.program)) {
             return Err(Failure::new(
@@ -67,34 +105,38 @@ impl Run {
                 "leave it out, or use the `linux`, `xdp` or `dpdk` driver",
             ));
         }
-        let stop = signals::stop_flag()?;
-        let mut captures = self.captures.plan(&loaded, LiveRates::new(loaded.live_lab().is_none()))?;
-        let outputs: Vec<&Path> = self.reports.paths().into_iter().chain(captures.paths()).collect();
-        output::check(&outputs, &loaded.files())?;
-        let commands = &loaded.commands(self.skip_actions);
-        let mut backend = match open(&loaded, &commands.folder, self.approximate, self.force) {
-            Ok(backend) => backend,
-            Err(BackendError::Refused(problem)) => return Err(loaded.failure(&[problem])),
-            Err(BackendError::Failed(problem)) => {
-                // An earlier run's report must not be left to pass for this one's.
-                let exit = terminal::report(loaded.failure(std::slice::from_ref(&problem)).invalid());
-                captures.finish();
-                return self.reports.write(&nothing_ran(&loaded, &problem)).map(|()| exit);
-            }
-        };
+        // A lab that does not fit the last spec must not come to light only after the others have run.
+        if is_several && let Some(lab) = loaded.live_lab() {
+            check_lab::unopened(loaded, lab).map_err(|error| loaded.failure(std::slice::from_ref(error.problem())))?;
+        }
+        Ok(())
+    }
 
-        let report = Report::new(&loaded.program, backend.name(), backend.simulated());
-        let mut reporting = self.reports.begin(report);
+    /// Opens the back end for one spec, runs its tests, and closes it again.
+    fn run_spec<'a>(
+        &self,
+        loaded: &'a Loaded,
+        stop: &AtomicBool,
+        captures: &mut Captures<LiveRates>,
+        reporting: &mut Reporting<'a>,
+    ) -> std::result::Result<(), BackendError> {
+        let commands = &loaded.commands(self.skip_actions);
+        let mut backend = open(loaded, &commands.folder, self.approximate, self.force)?;
+        reporting.begin_spec(Report::new(&loaded.program, backend.name(), backend.simulated()));
         for (at, test) in loaded.program.tests.iter().enumerate() {
-            let mut control = Control { stop: &stop, observer: &mut captures, commands };
+            let mut control = Control { stop, observer: captures, commands };
             reporting.add(|| run_test(&loaded.program, test, &mut *backend, &mut control));
             captures.test_ended(at);
         }
         terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &backend.close()));
-        drop(backend);
-        let captured = captures.finish();
-        // A missing capture must not hide what was found of the device.
-        reporting.finish().map(|verdict| if verdict == Exit::Done { captured } else { verdict })
+        Ok(())
+    }
+}
+
+/// Says which of several specs the next error is about, since the error may point into a library or at nothing.
+fn name_spec(loaded: &Loaded, is_several: bool) {
+    if is_several {
+        terminal::note(format_args!("{} cannot run:\n", loaded.path.display()));
     }
 }
 
@@ -118,13 +160,12 @@ fn open(
     }
 }
 
-fn nothing_ran<'a>(loaded: &'a Loaded, problem: &Problem) -> Report<'a> {
-    let mut report = Report::new(&loaded.program, "none".to_owned(), false);
+/// Every test of the spec is invalid, so that no report can pass without it.
+fn record_not_run<'a>(loaded: &'a Loaded, problem: &Problem, reporting: &mut Reporting<'a>) {
+    reporting.begin_spec(Report::new(&loaded.program, Report::NO_BACKEND.to_owned(), false));
     for test in &loaded.program.tests {
-        let problems = vec![problem.clone()];
-        report.add(TestOutcome { problems, ..TestOutcome::new(test) }, Duration::ZERO);
+        reporting.record_silently(TestOutcome { problems: vec![problem.clone()], ..TestOutcome::new(test) });
     }
-    report
 }
 
 fn check_simulated_frames(loaded: &Loaded) -> Result<()> {

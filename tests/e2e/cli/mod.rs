@@ -13,6 +13,7 @@ mod reflect;
 mod reports;
 mod run;
 pub mod schemas;
+mod several;
 mod signals;
 mod users_files;
 mod users_text;

@@ -2,6 +2,7 @@
 
 mod fmt;
 mod hero;
+mod include;
 mod lsp;
 mod reference_figures;
 mod specs;

@@ -142,7 +142,16 @@ fn not_toml(text: &str, error: &toml::de::Error) -> Problem {
 
 pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
     let document = DeTable::parse(text).map_err(|error| not_toml(text, &error))?;
-    let top = Table(document.get_ref()).only(&["ports", "dpdk", "otg", "trex", "tolerance", "actions", "probes"])?;
+    let top = Table(document.get_ref()).only(&[
+        "ports",
+        "dpdk",
+        "otg",
+        "trex",
+        "tolerance",
+        "actions",
+        "probes",
+        "params",
+    ])?;
     let mut lab = Lab::default();
     if let Some(ports) = top.get("ports", "ports.a") {
         for (name, value) in ports.table()?.0 {
@@ -162,7 +171,22 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
     }
     lab.bindings.actions = top.get("actions", "actions").map(commands).transpose()?.unwrap_or_default();
     lab.bindings.probes = top.get("probes", "probes").map(commands).transpose()?.unwrap_or_default();
+    if let Some(section) = top.get("params", "params") {
+        for (name, value) in section.table()?.0 {
+            let entry = Entry { key: name.get_ref(), example: "\"25Gbps\"", value };
+            lab.params.push((entry.key.to_owned(), param(entry, text)?));
+        }
+    }
     Ok(lab)
+}
+
+/// A value of `[params]` as the text of an expression. TOML spells numbers and truth values as a spec does.
+fn param(entry: Entry<'_>, text: &str) -> Result<String, Problem> {
+    match entry.value.get_ref() {
+        DeValue::String(value) => Ok(value.trim().to_owned()),
+        DeValue::Integer(_) | DeValue::Float(_) | DeValue::Boolean(_) => Ok(text[entry.value.span()].to_owned()),
+        _ => Err(entry.expected("one value; a list goes inside the quotes, as in \"[64B, 1518B]\"")),
+    }
 }
 
 fn commands(section: Entry<'_>) -> Result<BTreeMap<String, Command>, Problem> {

@@ -26,6 +26,8 @@ pub struct Lab {
     pub trex: TrexSettings,
     pub tolerance: Tolerance,
     pub bindings: Bindings,
+    /// The name and value of each entry of `[params]`. A value is spelled as it would be after `--set`.
+    pub params: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -166,6 +168,7 @@ mod tests {
             ("[otg]\nurl = 'http://tester'\nca = 'ca.pem'", "'ca.pem'", "https://"),
             ("[otg]\nurl = 'https://tester'\nfingerprint = 'sha256:abc'", "'sha256:abc'", "64 hex digits"),
             ("[otg]\nca = 'ca.pem'", "[otg]", "no `url`"),
+            ("[params]\nsizes = ['64B']", "['64B']", "inside the quotes"),
             ("[tolerance]\nlateness = 10", "10", "\"10ms\""),
         ] {
             let text = format!("{LINUX}{more}");

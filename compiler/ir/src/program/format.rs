@@ -18,6 +18,7 @@ impl Program {
         !self.listens.is_empty()
             || self.tests.iter().any(Test::uses_links_or_event_times)
             || self.traffic.iter().any(|traffic| traffic.answer.is_some())
+            || self.tests.iter().any(|test| !test.tags.is_empty())
             || self.translates_or_reflects()
             || self.asks_for_parts()
             || self.uses_fragments()

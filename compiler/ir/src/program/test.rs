@@ -19,6 +19,9 @@ pub struct Test {
     pub span: Span,
     /// The variables of its family, with this member's values as text.
     pub variables: Vec<super::Param>,
+    /// Labels for choosing tests, in alphabetical order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     pub dut: Dut,
     pub steps: Vec<Step>,
     /// Run in this order when the test ends, however it ends.

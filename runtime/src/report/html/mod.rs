@@ -9,6 +9,7 @@ mod measure_group;
 mod parts;
 mod trials;
 
+use std::collections::HashSet;
 use std::io;
 
 use minijinja::value::Serde;
@@ -19,7 +20,7 @@ use serde_json::{Value as Json, json};
 use self::chart::{Chart, Drawing};
 use self::parts::Bars;
 use super::text::telling_checks;
-use super::{Report, TESTER_AT_FAULT, VERSION, title, why};
+use super::{Report, RunReport, TESTER_AT_FAULT, VERSION, title, why};
 use crate::judge::{Check, TestOutcome, Verdict};
 
 #[derive(Serialize)]
@@ -51,27 +52,26 @@ impl Block {
     }
 }
 
-impl Report<'_> {
+impl RunReport<'_> {
     pub fn to_html(&self) -> io::Result<String> {
-        let tests: Vec<&TestOutcome> = self.tests.iter().map(|(test, _)| test).collect();
-        let families = tests.chunk_by(|one, other| self.family(one) == self.family(other)).filter_map(|members| {
-            let blocks: Vec<Block> = self.benchmarks(members).into_iter().chain(self.trial_blocks(members)).collect();
-            (!blocks.is_empty()).then(|| json!({ "name": self.marked(self.family(members[0])), "blocks": blocks }))
-        });
+        let mut measures = self.tests().flat_map(|(_, test, _)| &test.measures);
+        // Specs share their libraries, and each is shown once.
+        let mut shown = HashSet::new();
+        let sources = self.specs.iter().flat_map(|spec| &spec.program.sources);
+        let sources: Vec<_> = sources.filter(|source| shown.insert((&source.name, &source.text))).collect();
         let page = json!({
-            "spec": self.spec_name(),
+            "spec": self.name(),
             "verdict": self.verdict(),
             "tallies": self.tallies(),
-            "simulated": self.simulated,
-            "backend": self.backend,
+            "simulated": self.simulated(),
+            "backend": self.backend(),
             "version": VERSION,
             "at_fault": TESTER_AT_FAULT,
-            "departs": tests.iter().flat_map(|test| &test.measures).any(|measure| !measure.deviations.is_empty()),
-            "tests": tests.iter().map(|test| self.verdict_row(test)).collect::<Json>(),
-            "families": families.collect::<Json>(),
-            "params": self.program.params,
-            "ports": self.program.ports.iter().map(|port| json!([port.name, port.speed.to_string()])).collect::<Json>(),
-            "sources": self.program.sources,
+            "departs": measures.any(|measure| !measure.deviations.is_empty()),
+            "tests": self.tests().map(|(spec, test, _)| spec.verdict_row(test)).collect::<Json>(),
+            "families": self.specs.iter().flat_map(Report::family_sections).collect::<Json>(),
+            "specs": self.specs.iter().map(Report::setup).collect::<Json>(),
+            "sources": sources,
         });
         let mut templates = Environment::new();
         templates.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -84,6 +84,26 @@ impl Report<'_> {
             templates.add_template(name, source).map_err(io::Error::other)?;
         }
         templates.get_template("page.html").and_then(|template| template.render(Serde(&page))).map_err(io::Error::other)
+    }
+}
+
+impl Report<'_> {
+    fn family_sections(&self) -> Vec<Json> {
+        let tests: Vec<&TestOutcome> = self.tests.iter().map(|(test, _)| test).collect();
+        let families = tests.chunk_by(|one, other| self.family(one) == self.family(other)).filter_map(|members| {
+            let blocks: Vec<Block> = self.benchmarks(members).into_iter().chain(self.trial_blocks(members)).collect();
+            (!blocks.is_empty()).then(|| json!({ "name": self.marked(self.family(members[0])), "blocks": blocks }))
+        });
+        families.collect()
+    }
+
+    /// The ports and params that the spec ran with.
+    fn setup(&self) -> Json {
+        json!({
+            "name": self.is_one_of_several.then(|| self.spec_name()),
+            "params": self.program.params,
+            "ports": self.program.ports.iter().map(|port| json!([port.name, port.speed.to_string()])).collect::<Json>(),
+        })
     }
 
     fn family<'t>(&'t self, test: &'t TestOutcome) -> &'t str {
@@ -101,7 +121,8 @@ impl Report<'_> {
             })
         };
         json!({
-            "name": test.name,
+            "name": self.full_name(&test.name),
+            "tags": self.tags(test),
             "verdict": test.verdict(),
             "criteria": test.checks.len(),
             "passed": passed.iter().map(check).collect::<Json>(),
