@@ -8,6 +8,7 @@ pub(crate) const BUILTINS: &[Builtins] = &[
     eval::FUNCTIONS,
     packet::FUNCTIONS,
     packet::GENERATORS,
+    packet::OPTIONS,
     declare::FUNCTIONS,
     declare::STEP_FUNCTIONS,
     declare::TRANSLATION_FUNCTIONS,

@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     for header in dissect::headers(frame) {
         assert!(header.start == end && header.len > 0 && header.end() <= frame.len());
         end = header.end();
-        for field in header.protocol.fields() {
+        for field in header.protocol.all_fields() {
             black_box(header.read(frame, field));
         }
     }

@@ -67,7 +67,9 @@ impl HeaderTest {
             },
             header @ Header::Custom(custom) => Self::Custom {
                 len: custom.fields.iter().map(|field| field.bits as usize).sum::<usize>().div_ceil(8),
-                fields: fields.filter_map(|field| Some((header.place(&field.name)?, ValueSet::new(field)))).collect(),
+                fields: fields
+                    .filter_map(|field| Some((header.fixed_place(&field.name)?, ValueSet::new(field))))
+                    .collect(),
             },
             Header::Raw(bytes) => Self::Raw(bytes.clone()),
         }
@@ -172,7 +174,7 @@ impl FieldReader {
         if field.header.protocol().is_some() {
             return Self::new(field);
         }
-        let place = field.place()?;
+        let place = field.header.fixed_place(&field.name)?;
         let at = (0..sent.layers.len()).filter(|&at| sent.layers[at].header == field.header).nth(field.occurrence)?;
         let anchor = sent.layers[..at].iter().rposition(|layer| layer.protocol().is_some())?;
         let protocol = sent.layers[anchor].protocol()?;

@@ -114,7 +114,7 @@ impl Compiler<'_> {
 
 /// The header whose MACs a frame gets if it needs them.
 fn ethernet(span: Span) -> Spanned<Packet> {
-    let eth = Layer { header: Header::Standard(Protocol::Eth), fields: Vec::new(), span };
+    let eth = Layer::new(Header::Standard(Protocol::Eth), span);
     Spanned { value: Packet { layers: vec![eth] }, span }
 }
 

@@ -168,7 +168,7 @@ impl<'a> Offer<'_, 'a> {
             && let (ExprKind::Name(name), [_] | [Step::Index(..), _]) = (&base.kind, steps)
             && let Some(protocol) = Protocol::from_name(name)
         {
-            self.add(CompletionKind::Member, protocol.fields().iter().map(|field| field.name));
+            self.add(CompletionKind::Member, protocol.all_fields().map(|field| field.name));
         }
         // Trials and probes may share their names with other things, and only the next word tells which is meant.
         if let (ExprKind::Name(name), [_]) = (&base.kind, steps) {

@@ -72,7 +72,7 @@ impl<'a> Describer<'_, 'a> {
             Target::Literal(expr) => (compiler.files.text(scope.span(expr.span)), compiler.eval(expr, scope).ok()?),
             Target::Label(call, label, value) => {
                 let width = match compiler.signature(&call.name.text, scope) {
-                    Some(Signature::Header(header)) => header.place(&label.text).map(|place| place.width),
+                    Some(Signature::Header(header)) => header.field_type(&label.text).map(|field| field.width),
                     _ => None,
                 };
                 let value = compiler.eval(value, scope).ok().map(|value| equation(&label.text, &value));

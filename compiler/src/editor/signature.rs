@@ -20,8 +20,7 @@ pub(super) enum Signature {
 impl Signature {
     pub fn parameters(&self) -> Vec<String> {
         match self {
-            Self::Header(Header::Standard(Protocol::Pfc)) => vec!["enable".to_owned(), "quanta".to_owned()],
-            Self::Header(header) => header.places().map(|(name, _)| name.to_owned()).collect(),
+            Self::Header(header) => header.argument_names().into_iter().map(str::to_owned).collect(),
             Self::Function(names) | Self::Procedure(names) => names.clone(),
         }
     }

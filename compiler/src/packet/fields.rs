@@ -1,24 +1,25 @@
 //! Checks the values given to a header's fields, and turns them into bits.
 
-use trafspec_ir::program::{Expected, Field, Generator, Header, Place};
+use trafspec_ir::program::{Expected, Field, FieldType, Generator, Header, Layer};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::Unit;
 use trafspec_wire::{FieldKind, Protocol, bits};
 
+use super::options;
 use crate::eval::{Arguments, Compiler};
 use crate::failure::{Fail, Outcome, error, suggest};
 use crate::value::{Address, AddressKind, Element, Given, Value};
 
 impl Element {
-    fn suits(self, name: &str, place: Place) -> bool {
-        match (address_in(place.kind), self) {
+    fn suits(self, name: &str, holds: FieldType) -> bool {
+        match (address_in(holds.kind), self) {
             (Some(kind), _) => self == Self::Address(kind),
             (None, Self::Number) => true,
-            (None, Self::Size) => matches!(name, "length" | "window"),
-            (None, Self::Bool) => place.width == 1,
-            (None, Self::Flags) => place.kind == FieldKind::TcpFlags,
+            (None, Self::Size) => matches!(name, "length" | "window" | "mss"),
+            (None, Self::Bool) => holds.width == 1,
+            (None, Self::Flags) => holds.kind == FieldKind::TcpFlags,
             // A header of the user's own holds an address in a field of its width.
-            (None, Self::Address(kind)) => kind.width() == place.width,
+            (None, Self::Address(kind)) => kind.width() == holds.width,
         }
     }
 }
@@ -62,16 +63,16 @@ pub(crate) fn scalar_bits(given: &Given) -> Outcome<(Element, u128)> {
 struct Target<'t> {
     header: &'t str,
     name: &'t str,
-    place: Place,
+    holds: FieldType,
 }
 
 impl Target<'_> {
     fn mismatch(&self, given: &Given) -> Problem {
-        let wanted = match self.place.kind {
+        let wanted = match self.holds.kind {
             FieldKind::Flag => "true or false",
             FieldKind::Dscp => "a number or a name such as `ef`",
             FieldKind::TcpFlags => "flags such as `[syn, ack]`",
-            FieldKind::Checksum => "a number or `bad`",
+            FieldKind::Checksum => "a number, `good` or `bad`",
             kind => address_in(kind).map_or("a number", AddressKind::describe),
         };
         let found = match &given.value {
@@ -81,18 +82,18 @@ impl Target<'_> {
         let problem =
             error(given.span, format!("`{}` of `{}` takes {wanted}, but this is {found}", self.name, self.header));
         match given.value {
-            Value::Text(_) if self.place.kind == FieldKind::TcpFlags => {
+            Value::Text(_) if self.holds.kind == FieldKind::TcpFlags => {
                 problem.help("list their names without quotes, as in `flags = [syn]`")
             }
             Value::Text(_) => problem.help("write it without quotes"),
             Value::Address(address)
                 if address.ip().is_some()
                     && matches!(self.header, "ipv4" | "ipv6")
-                    && address_in(self.place.kind).is_some() =>
+                    && address_in(self.holds.kind).is_some() =>
             {
                 problem.help("`ipv4(…)` takes addresses like 198.18.0.1, and `ipv6(…)` like 2001:2::1")
             }
-            Value::Address(address) if address.ip().is_some() && self.place.kind == FieldKind::Mac => {
+            Value::Address(address) if address.ip().is_some() && self.holds.kind == FieldKind::Mac => {
                 problem.help("IP addresses go in the next header, as in `eth() / ipv4(dst = …)`")
             }
             Value::Word("random") => problem.help("write `random(min, max)`"),
@@ -106,10 +107,10 @@ impl Target<'_> {
             return self.mismatch(given).fail();
         }
         let (element, bits) = scalar_bits(given)?;
-        if !element.suits(self.name, self.place) {
+        if !element.suits(self.name, self.holds) {
             return self.mismatch(given).fail();
         }
-        let (width, most) = (self.place.width, bits::max_value(self.place.width));
+        let (width, most) = (self.holds.width, bits::max_value(self.holds.width));
         if bits > most {
             return error(given.span, format!("{bits} does not fit in `{}` of `{}`", self.name, self.header))
                 .help(format!("the field has {width} bits, so it holds 0 to {most}"))
@@ -121,7 +122,7 @@ impl Target<'_> {
     fn range(&self, given: &Given) -> Outcome<(u128, u128)> {
         match given.value {
             Value::Prefix(prefix)
-                if Element::Address(Address::from(prefix.address()).kind).suits(self.name, self.place) =>
+                if Element::Address(Address::from(prefix.address()).kind).suits(self.name, self.holds) =>
             {
                 Ok(prefix.range().into_inner())
             }
@@ -131,12 +132,12 @@ impl Target<'_> {
 
     fn field(&self, given: &Given) -> Outcome<Field<Expected>> {
         let value = match &given.value {
-            Value::Word("bad") if self.place.kind == FieldKind::Checksum => Expected::Value(Generator::BadChecksum),
-            Value::Generator(sequence) if sequence.element.suits(self.name, self.place) => {
+            Value::Word("bad") if self.holds.kind == FieldKind::Checksum => Expected::Value(Generator::BadChecksum),
+            Value::Generator(sequence) if sequence.element.suits(self.name, self.holds) => {
                 Expected::Value(sequence.generator.clone())
             }
             Value::Prefix(_) => Expected::AnyOf(vec![self.range(given)?]),
-            Value::List(list) if self.place.kind != FieldKind::TcpFlags || list.depth > 1 => {
+            Value::List(list) if self.holds.kind != FieldKind::TcpFlags || list.depth > 1 => {
                 if list.items.is_empty() {
                     return error(given.span, format!("this list is empty, so `{}` could hold nothing", self.name))
                         .fail();
@@ -150,11 +151,8 @@ impl Target<'_> {
 }
 
 fn target<'t>(header: &'t Header, name: &'t str, span: Span) -> Outcome<Target<'t>> {
-    let place = header.place(name).ok_or_else(|| {
-        let mut known: Vec<&str> = header.places().map(|(name, _)| name).collect();
-        if header.protocol() == Some(Protocol::Pfc) {
-            known = vec!["quanta", "enable"];
-        }
+    let holds = header.field_type(name).ok_or_else(|| {
+        let known = header.argument_names();
         let meant = match name {
             "sport" | "source" | "src_port" => "src",
             "dport" | "dest" | "destination" | "dst_port" => "dst",
@@ -170,45 +168,86 @@ fn target<'t>(header: &'t Header, name: &'t str, span: Span) -> Outcome<Target<'
         };
         error(span, format!("`{}` has no field `{name}`", header.name())).help(help)
     })?;
-    Ok(Target { header: header.name(), name, place })
+    Ok(Target { header: header.name(), name, holds })
 }
 
 pub(super) fn check_field_name(header: &Header, name: &str, span: Span) -> Outcome<()> {
     target(header, name, span).map(drop)
 }
 
+/// Checks a value for one field of a header.
+pub(super) fn field(header: &Header, name: &str, given: &Given) -> Outcome<Field<Expected>> {
+    target(header, name, given.span)?.field(given)
+}
+
+/// `srh` takes a list for what its layout holds as one field for each segment.
+fn segments(header: &Header, given: &Given) -> Outcome<Vec<Field<Expected>>> {
+    let places = Protocol::Srh.optional_fields();
+    let items =
+        given.value.items().ok_or_else(|| given.mismatch("a list of IPv6 addresses, in the order of travel"))?;
+    if !(1..=places.len()).contains(&items.len()) {
+        let message = format!("`srh` takes 1 to {} segments, but this list has {}", places.len(), items.len());
+        return error(given.span, message).fail();
+    }
+    items.iter().zip(places).map(|(item, place)| field(header, place.name, &given.with(item))).collect()
+}
+
 /// `pfc` takes a list for what its layout holds as eight fields.
 fn pfc_quanta(header: &Header, given: &Given) -> Outcome<Vec<Field<Expected>>> {
     let items = given.value.items().filter(|items| items.len() == 8);
     let items = items.ok_or_else(|| given.mismatch("a list of eight quanta, one for each priority"))?;
-    let field = |(priority, item)| target(header, &format!("quanta{priority}"), given.span)?.field(&given.with(item));
-    items.iter().enumerate().map(field).collect()
+    items
+        .iter()
+        .enumerate()
+        .map(|(priority, item)| field(header, &format!("quanta{priority}"), &given.with(item)))
+        .collect()
 }
 
 impl Compiler<'_> {
-    pub(super) fn fields(&mut self, header: &Header, arguments: &Arguments) -> Outcome<Vec<Field<Expected>>> {
-        let search_cost = header.places().count() / 16;
+    /// A header with the arguments of a call.
+    pub(super) fn fill(&mut self, header: Header, arguments: &Arguments) -> Outcome<Layer<Expected>> {
+        let mut layer = Layer::new(header.clone(), arguments.span);
+        let protocol = header.protocol();
+        let search_cost = header.fixed_places().count() / 16;
+        let mut named: Vec<(&str, Span)> = Vec::new();
         let set = self.each(&arguments.list, |this, argument| {
             let given = &argument.given;
             this.charge(given.value.weight().saturating_add(search_cost), given.span)?;
-            match argument.name {
-                Some(("quanta", _)) if header.protocol() == Some(Protocol::Pfc) => pfc_quanta(header, given),
-                Some((name, span)) => Ok(vec![target(header, name, span)?.field(given)?]),
-                None => {
-                    let names: Vec<&str> = header.places().map(|(name, _)| name).collect();
-                    error(given.span, format!("say which field of `{}` this is: `name = value`", header.name()))
-                        .help(suggest("", &names, "fields"))
-                        .fail()
+            let Some((name, span)) = argument.name else {
+                return error(given.span, format!("say which field of `{}` this is: `name = value`", header.name()))
+                    .help(suggest("", &header.argument_names(), "fields"))
+                    .fail();
+            };
+            if let Some(&(_, first)) = named.iter().find(|(earlier, _)| *earlier == name) {
+                return set_twice(name, given.span, first);
+            }
+            named.push((name, given.span));
+            let is_checksum = header.field_type(name).is_some_and(|field| field.kind == FieldKind::Checksum);
+            match (name, protocol) {
+                ("quanta", Some(Protocol::Pfc)) => pfc_quanta(&header, given),
+                ("segments", Some(Protocol::Srh)) => segments(&header, given),
+                ("options", Some(protocol)) if protocol.option_format().is_some() => {
+                    let list = options::list(protocol, given)?;
+                    layer.layout.options = Some(list.bytes);
+                    Ok(list.fields)
                 }
+                _ if is_checksum && matches!(given.value, Value::Word("good")) => {
+                    layer.layout.good_checksum = true;
+                    Ok(Vec::new())
+                }
+                _ => Ok(vec![target(&header, name, span)?.field(given)?]),
             }
         })?;
-        let mut fields: Vec<Field<Expected>> = Vec::new();
         for field in set.into_iter().flatten() {
-            if let Some(first) = fields.iter().find(|first| first.name == field.name) {
-                return error(field.span, format!("`{}` is set twice", field.name)).at(first.span, "first").fail();
+            if let Some(first) = layer.field(&field.name) {
+                return set_twice(&field.name, field.span, first.span);
             }
-            fields.push(field);
+            layer.fields.push(field);
         }
-        Ok(fields)
+        Ok(layer)
     }
+}
+
+fn set_twice<T>(name: &str, span: Span, first: Span) -> Outcome<T> {
+    error(span, format!("`{name}` is set twice")).at(first, "first").fail()
 }

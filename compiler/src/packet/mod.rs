@@ -2,6 +2,7 @@
 
 mod fields;
 mod generators;
+mod options;
 pub(crate) mod patterns;
 mod weights;
 
@@ -9,6 +10,7 @@ use std::rc::Rc;
 
 pub(crate) use fields::scalar_bits;
 pub(crate) use generators::GENERATORS;
+pub(crate) use options::FUNCTIONS as OPTIONS;
 use trafspec_ir::limits;
 use trafspec_ir::program::{Expected, Field, Header, Layer, Packet};
 use trafspec_ir::source::Span;
@@ -30,7 +32,7 @@ fn single(layer: Layer<Expected>) -> Value {
 fn raw(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
     let [hex] = arguments.exactly(["hex"])?;
     compiler.charge(hex.value.weight(), hex.span)?;
-    Ok(single(Layer { header: Header::Raw(hex.hex()?), fields: Vec::new(), span: arguments.span }))
+    Ok(single(Layer::new(Header::Raw(hex.hex()?), arguments.span)))
 }
 
 fn reverse(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
@@ -44,8 +46,7 @@ fn reverse(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
 impl Compiler<'_> {
     /// A header with the fields that a call sets.
     pub(crate) fn layer(&mut self, header: Header, arguments: &Arguments) -> Outcome<Value> {
-        let fields = self.fields(&header, arguments)?;
-        Ok(single(Layer { header, fields, span: arguments.span }))
+        self.fill(header, arguments).map(single)
     }
 
     pub(crate) fn stack(&mut self, outer: &Given, inner: &Given, span: Span) -> Outcome<Value> {
@@ -68,7 +69,7 @@ pub(crate) fn to_send(given: &Given) -> Outcome<Packet> {
     };
     let layer = |layer: &Layer<Expected>| {
         let fields = layer.fields.iter().map(field).collect::<Outcome<_>>()?;
-        Ok(Layer { header: layer.header.clone(), fields, span: layer.span })
+        Ok(Layer { header: layer.header.clone(), fields, layout: layer.layout.clone(), span: layer.span })
     };
     Ok(Packet { layers: given.packet()?.layers.iter().map(layer).collect::<Outcome<_>>()? })
 }

@@ -19,7 +19,10 @@ pub(crate) fn sent_pattern(given: &Given) -> Outcome<Pattern> {
     };
     let mut headers = Vec::new();
     // Every part of a layer is named, so that a new one cannot be left out of a pattern unnoticed.
-    for Layer { header, fields, span: _ } in &packet.layers {
+    for Layer { header, fields, layout, span } in &packet.layers {
+        if !layout.is_empty() {
+            return error(*span, "a pattern cannot ask for `options`, or for a good checksum").fail();
+        }
         let fields = fields.iter().map(field_pattern).collect::<Outcome<_>>()?;
         headers.push(HeaderPattern { header: header.clone(), fields });
     }

@@ -17,10 +17,10 @@ pub(crate) use dut::{class_name, show_queue, show_translation, table_arguments};
 pub(crate) use member::{Family, Member};
 pub(crate) use pending::{Node, Pending};
 pub(crate) use selection::{Origin, Owner, Selection, hides_traffic, is_probe_result, is_reserved_result};
-pub(crate) use sequence::{Element, Sequence, generator_weight, packet_weight, sequence};
+pub(crate) use sequence::{Element, Sequence, field_weight, generator_weight, packet_weight, sequence};
 pub(crate) use steps::{EXCHANGES, Part, default_steps, exchange};
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::program::{ConnectionTable, CustomHeader, Expected, Packet, Prefix, Queue, Translation};
+use trafspec_ir::program::{ConnectionTable, CustomHeader, Expected, Field, Packet, Prefix, Queue, Translation};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::{DSCP_NAMES, MacAddr, TCP_FLAGS, bits};
@@ -42,6 +42,8 @@ pub(crate) enum Value {
     Generator(Rc<Sequence>),
     /// What a `header` declaration stands for.
     Header(Arc<CustomHeader>),
+    /// An item of `options` that has values, such as `mss(1460)`.
+    HeaderOption(Rc<HeaderOption>),
     /// One declared thing: a port, a stream, a flow or a device.
     Member(Rc<Member>),
     Family(Rc<Family>),
@@ -60,6 +62,11 @@ pub(crate) enum Value {
     Selection(Rc<Selection>),
     /// Known only once a trial has run.
     Pending(Rc<Pending>),
+}
+
+pub(crate) struct HeaderOption {
+    pub name: &'static str,
+    pub fields: Vec<Field<Expected>>,
 }
 
 pub(crate) struct List {
@@ -82,7 +89,7 @@ pub(crate) struct Address {
 }
 
 /// Constants that mean something only to the attribute that takes them.
-const WORDS: [&str; 12] = [
+const WORDS: &[&str] = &[
     "pad",
     "skip",
     "none",
@@ -95,10 +102,13 @@ const WORDS: [&str; 12] = [
     "rest",
     "reflect",
     "good",
+    "nop",
+    "router_alert",
+    "sack_ok",
 ];
 
 pub(crate) fn words() -> impl Iterator<Item = &'static str> {
-    WORDS.into_iter().chain(DSCP_NAMES.iter().chain(&TCP_FLAGS).map(|(name, _)| *name))
+    WORDS.iter().copied().chain(DSCP_NAMES.iter().chain(&TCP_FLAGS).map(|(name, _)| *name))
 }
 
 impl AddressKind {
@@ -186,6 +196,7 @@ impl Value {
             Self::Text(text) => 1 + text.len() / 16,
             Self::Packet(packet) | Self::Reflect(packet) => packet_weight(packet),
             Self::Generator(sequence) => generator_weight(&sequence.generator),
+            Self::HeaderOption(option) => 1 + option.fields.iter().map(field_weight).sum::<usize>(),
             Self::Step(part) => part.weight,
             _ => 1,
         }
@@ -212,6 +223,7 @@ impl Value {
             Self::Packet(_) => "a packet",
             Self::Generator(_) => "a generator",
             Self::Header(_) => "a header",
+            Self::HeaderOption(_) => "an option",
             Self::Member(member) => return format!("a {}", member.kind.keyword()),
             Self::Family(family) => return format!("a family of {}s", family.kind.keyword()),
             Self::Any(_) => "a choice of ports",
@@ -254,6 +266,7 @@ impl fmt::Display for Value {
             Self::Packet(packet) => packet.stack().fmt(out),
             Self::Generator(sequence) => sequence.name.fmt(out),
             Self::Header(header) => header.name.fmt(out),
+            Self::HeaderOption(option) => write!(out, "{}(…)", option.name),
             Self::Member(member) => member.name.fmt(out),
             Self::Family(family) => family.name.fmt(out),
             Self::Any(ports) => write!(out, "any([{}])", join(ports, ", ", |port| port.name.clone())),

@@ -64,10 +64,13 @@ pub(crate) fn generator_weight(generator: &Generator) -> usize {
     }
 }
 
-pub(crate) fn packet_weight(packet: &Packet<Expected>) -> usize {
-    let field = |field: &Field<Expected>| match &field.value {
+pub(crate) fn field_weight(field: &Field<Expected>) -> usize {
+    match &field.value {
         Expected::Value(generator) => generator_weight(generator),
         Expected::AnyOf(ranges) => 1 + ranges.len() / 2,
-    };
-    packet.layers.iter().map(|layer| 1 + layer.size() / 64 + layer.fields.iter().map(field).sum::<usize>()).sum()
+    }
+}
+
+pub(crate) fn packet_weight(packet: &Packet<Expected>) -> usize {
+    packet.layers.iter().map(|layer| 1 + layer.size() / 64 + layer.fields.iter().map(field_weight).sum::<usize>()).sum()
 }

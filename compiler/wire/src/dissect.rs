@@ -6,6 +6,7 @@ use nom::number::complete::{be_u8, be_u16};
 use nom::sequence::preceded;
 use nom::{IResult, Parser};
 
+use crate::protocol::layout::GRE_WORDS;
 use crate::{FieldLayout, Protocol, bits};
 
 /// Room for the deepest stack that a spec may send, and for what a device may add.
@@ -38,15 +39,27 @@ impl HeaderSpan {
 
     /// The bit of the frame at which a field starts.
     pub fn locate(&self, frame: &[u8], field: &FieldLayout) -> Option<usize> {
-        let mut offset = (self.start * 8).checked_add_signed(field.offset as isize)?;
-        if (self.protocol, field.name) == (Protocol::Gre, "key") {
-            let flags = frame[self.start];
-            if flags & GRE_KEY == 0 {
+        let offset = field.locate(frame.get(self.start..self.end())?)?;
+        (self.start * 8).checked_add_signed(offset as isize)
+    }
+
+    /// The extension headers that this span takes in, if it is an IPv6 header's. A routing header other than SRv6's
+    /// is `None`.
+    pub fn extensions<'f>(&self, frame: &'f [u8]) -> impl Iterator<Item = Option<Self>> + use<'f> {
+        let end = if self.protocol == Protocol::Ipv6 { self.end() } else { 0 };
+        let mut start = self.start + 40;
+        let mut number_at = self.start + 6;
+        std::iter::from_fn(move || {
+            if start >= end {
                 return None;
             }
-            offset += if flags & GRE_CHECKSUM == 0 { 0 } else { 32 };
-        }
-        Some(offset)
+            let number = frame[number_at];
+            let protocol = Protocol::ipv6_extension(number.into())?;
+            let found = header(frame, start, protocol);
+            number_at = start;
+            start += extension_len(protocol, frame[start + 1]);
+            Some(found)
+        })
     }
 }
 
@@ -54,6 +67,11 @@ impl HeaderSpan {
 pub fn headers(frame: &[u8]) -> impl Iterator<Item = HeaderSpan> {
     let first = header(frame, 0, Protocol::Eth);
     std::iter::successors(first, |last| header(frame, last.end(), last.next?)).take(MAX_HEADERS)
+}
+
+/// The same, and after each IPv6 header the extension headers that its span takes in.
+pub fn headers_and_extensions(frame: &[u8]) -> impl Iterator<Item = HeaderSpan> {
+    headers(frame).flat_map(|found| std::iter::once(found).chain(found.extensions(frame).flatten()))
 }
 
 /// Reads the header at `start` as `protocol`. `None` if it is cut short or is no such header.
@@ -73,17 +91,14 @@ pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<HeaderSp
         Protocol::Gre => gre(input, blank),
         Protocol::Gtpu => gtpu(input, blank),
         Protocol::Pause | Protocol::Pfc => mac_control(input, blank),
-        Protocol::Icmp | Protocol::Icmpv6 | Protocol::Arp => fixed(input, blank),
+        Protocol::HopByHop | Protocol::DestOptions | Protocol::Ipv6Fragment | Protocol::Srh => extension(input, blank),
+        _ => fixed(input, blank),
     }
     .ok()?;
     Some(HeaderSpan { len: input.len() - rest.len(), ..found })
 }
 
 type Parsed<'a, T = HeaderSpan> = IResult<&'a [u8], T, ()>;
-
-const GRE_CHECKSUM: u8 = 0x80;
-const GRE_KEY: u8 = 0x20;
-const GRE_SEQUENCE: u8 = 0x10;
 
 fn skip(input: &[u8], count: usize, found: HeaderSpan) -> Parsed<'_> {
     take(count).map(|_| found).parse(input)
@@ -152,6 +167,19 @@ fn ipv6(input: &[u8], mut found: HeaderSpan) -> Parsed<'_> {
     Ok((rest, HeaderSpan { next: Protocol::Ipv6.next_protocol(number.into()), ..found }))
 }
 
+fn extension_len(protocol: Protocol, length_field: u8) -> usize {
+    if protocol == Protocol::Ipv6Fragment { 8 } else { usize::from(length_field) * 8 + 8 }
+}
+
+fn extension(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
+    const SEGMENT_ROUTING: u8 = 4;
+
+    let routing_type = verify(be_u8, |&kind| found.protocol != Protocol::Srh || kind == SEGMENT_ROUTING);
+    let (_, (number, length, _)) = (be_u8, be_u8, routing_type).parse(input)?;
+    let next = Protocol::ipv6_extension(number.into()).or(found.protocol.next_protocol(number.into()));
+    skip(input, extension_len(found.protocol, length), HeaderSpan { next, ..found })
+}
+
 fn udp(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (rest, (_, port, length, _)) = (be_u16, be_u16, be_u16, be_u16).parse(input)?;
     let declared_end = Some(found.start + usize::from(length));
@@ -170,7 +198,7 @@ fn geneve(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
 
 fn gre(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (_, (flags, _, number)) = (be_u8, verify(be_u8, |second| second & 7 == 0), be_u16).parse(input)?;
-    let options = (flags & (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE)).count_ones() as usize;
+    let options = (flags & GRE_WORDS).count_ones() as usize;
     skip(input, 4 + options * 4, HeaderSpan { next: Protocol::Gre.next_protocol(number), ..found })
 }
 
@@ -202,6 +230,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::protocol::layout::GRE_KEY;
 
     #[test]
     fn options_and_extension_headers_belong_to_their_header() {
@@ -263,7 +292,7 @@ mod tests {
             for protocol in Protocol::ALL {
                 if let Some(found) = header(&bytes, 2, protocol) {
                     prop_assert!(found.len > 0 && found.end() <= bytes.len());
-                    for field in found.protocol.fields() {
+                    for field in found.protocol.all_fields() {
                         found.read(&bytes, field);
                     }
                 }

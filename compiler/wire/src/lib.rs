@@ -10,11 +10,14 @@ pub mod coverage;
 pub mod dissect;
 pub mod fragment;
 mod mac;
+mod options;
 mod protocol;
 pub mod signature;
 pub mod vectors;
 
 pub use mac::MacAddr;
+pub use options::{NamedOption, OptionFormat};
+pub use protocol::layout::{Arguments, Holder};
 pub use protocol::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS, tcp_flags};
 
 /// Bytes of frame check sequence. Sizes count them; buffers do not hold them.

@@ -2,7 +2,7 @@
 
 use trafspec_wire::bits::hex;
 use trafspec_wire::dissect::HeaderSpan;
-use trafspec_wire::{FCS_LEN, FieldLayout, bits};
+use trafspec_wire::{FCS_LEN, FieldLayout, Holder, bits};
 
 use super::checksums::{Checksum, transports};
 use super::comparison::Comparison;
@@ -101,7 +101,12 @@ fn changed(frames: &Comparison<'_>, at: usize, chosen: fn(&str) -> bool) -> Vec<
         let [was, is] = [sent, got].map(|value| field.kind.show(value));
         (sent != got).then(|| format!("{}.{}: sent {was}, got {is}", header.protocol.name(), field.name))
     };
-    header.protocol.fields().iter().filter(|field| chosen(field.name)).filter_map(change).collect()
+    header
+        .protocol
+        .all_fields()
+        .filter(|field| chosen(field.name) && !matches!(field.holder, Holder::Option(_)))
+        .filter_map(change)
+        .collect()
 }
 
 /// For headers that are too broken to be read.

@@ -76,7 +76,7 @@ pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<
             findings.extend((got != bytes).then(|| Alteration::of(&label, hex(bytes), hex(got))));
         }
         findings.extend(layer.fields.iter().filter_map(|field| {
-            let place = layer.header.place(&field.name)?;
+            let place = layer.place(&field.name)?;
             let got = read(frames.got, part, field, place);
             let wanted = unmet(&field.value, indices, place, got)?;
             let got = got.map_or("none".to_owned(), |value| place.kind.show(value));

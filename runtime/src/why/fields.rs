@@ -86,7 +86,7 @@ fn properties(id: StreamId, stream: &Stream) -> Vec<Property<'_>> {
             // These follow from other fields, or from the frame's place in the stream.
             let is_derived =
                 matches!(set.value, Generator::Masked { .. } | Generator::Sequence { .. } | Generator::BadChecksum);
-            let Some(place) = layer.header.place(&set.name) else { continue };
+            let Some(place) = layer.place(&set.name) else { continue };
             if is_derived || set.value.constant().is_some() {
                 continue;
             }

@@ -61,7 +61,7 @@ fn header(dice: &mut Dice, name: &str, plain: bool, odd: bool) -> String {
         };
     };
     let mut fields = Vec::new();
-    for field in protocol.fields() {
+    for field in protocol.fields().iter().chain(protocol.field("key")) {
         let computed = Some(field.name) == protocol.selector() && protocol != Protocol::Udp
             || matches!(field.name, "length" | "checksum" | "tpid" | "mf" | "offset");
         let chance = if computed {

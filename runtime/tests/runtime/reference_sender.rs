@@ -44,7 +44,7 @@ fn size(stream: &Stream, n: u64) -> usize {
 }
 
 fn put(bytes: &mut [u8], start: usize, layer: &Layer, name: &str, value: u128) {
-    let place = layer.header.place(name).unwrap();
+    let place = layer.place(name).unwrap();
     for bit in 0..place.width as usize {
         let (at, on) = (place.within(start) + bit, value >> (place.width as usize - 1 - bit) & 1 == 1);
         bytes[at / 8] = bytes[at / 8] & !(0x80 >> (at % 8)) | u8::from(on) << (7 - at % 8);
@@ -94,7 +94,7 @@ fn slow_frame(id: StreamId, stream: &Stream, n: u64, stamp: Stamp) -> Vec<u8> {
     }
     for (at, &(start, layer)) in layers.iter().enumerate().rev() {
         let bad = layer.get("checksum") == Some(&Generator::BadChecksum);
-        let Some(protocol) = layer.protocol().filter(|p| p.field("checksum").is_some()) else { continue };
+        let Some(protocol) = layer.protocol().filter(|_| layer.place("checksum").is_some()) else { continue };
         if layer.get("checksum").is_some() && !bad {
             continue;
         }

@@ -80,7 +80,7 @@ pub(crate) fn header(protocol: Protocol) -> Option<(&'static str, &'static [Memb
             "pause_class_1" 48 16 ZERO, "pause_class_2" 64 16 ZERO, "pause_class_3" 80 16 ZERO,
             "pause_class_4" 96 16 ZERO, "pause_class_5" 112 16 ZERO, "pause_class_6" 128 16 ZERO,
             "pause_class_7" 144 16 ZERO]),
-        Protocol::Geneve => return None,
+        _ => return None,
     })
 }
 

@@ -74,9 +74,9 @@ fn the_tables_of_the_language_are_those_of_the_compiler() {
 }
 
 fn header(protocol: Protocol) -> [String; 5] {
-    // The eight of `pfc` are one list in a spec.
+    // The quanta of `pfc` and the segments of `srh` are each one list in a spec.
     let widths =
-        grouped(protocol.fields().iter().map(|field| (field.name.trim_end_matches(char::is_numeric), field.width)));
+        grouped(protocol.all_fields().map(|field| (field.name.trim_end_matches(char::is_numeric), field.width)));
     let fields = widths.iter().map(|(name, widths)| match widths[..] {
         [width] => format!("`{name}` {width}"),
         _ => format!("`{name}` {}×{}", widths.len(), widths[0]),

@@ -28,13 +28,14 @@ fn comparable(frame: &[u8]) -> Vec<u8> {
     let mut ip = None;
     for found in &headers {
         ip = Some(found).filter(|found| found.protocol.is_ip()).or(ip);
-        let (Some(field), Some(ip)) = (found.protocol.field("checksum"), ip) else { continue };
+        let offset = found.protocol.field("checksum").and_then(|field| found.locate(frame, field));
+        let (Some(offset), Some(ip)) = (offset, ip) else { continue };
         let end = ip.declared_end.unwrap_or(frame.len()).clamp(found.end(), frame.len());
         let right = match found.protocol {
             Protocol::Ipv4 => sum(&frame[found.start..found.end()]) == 0xffff,
             _ => Coverage::of(frame, found, Some(ip)).is_some_and(|it| fold(it.ending_at(end).total(frame)) == 0xffff),
         };
-        let at = found.start + field.offset as usize / 8;
+        let at = offset / 8;
         let absent = found.protocol == Protocol::Udp && frame[at..at + 2] == [0, 0];
         bytes[at..at + 2].copy_from_slice(&[absent.into(), (right && !absent).into()]);
     }

@@ -121,7 +121,10 @@ impl Dice {
         let mut slots = Vec::new();
         for (layer, &protocol) in stack.iter().enumerate() {
             let is_echo = matches!(protocol, Some(Protocol::Icmp | Protocol::Icmpv6));
-            let standard = protocol.iter().flat_map(|it| it.fields()).map(|it| (it.name, it.width, it.kind));
+            let standard = protocol
+                .iter()
+                .flat_map(|it| it.fields().iter().chain(it.field("key")))
+                .map(|it| (it.name, it.width, it.kind));
             let own = OWN_FIELDS.iter().filter(|_| protocol.is_none()).map(|it| (it.0, it.1, FieldKind::Number));
             for (name, width, kind) in standard.chain(own) {
                 let is_structural = STRUCTURAL.contains(&name) && !(is_echo && name == "type");

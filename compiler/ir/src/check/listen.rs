@@ -31,7 +31,7 @@ pub(super) fn check_queries(program: &Program, trial: &TrialSpec) -> Option<Prob
     let is_sound = |query: &ListenQuery| {
         query.listen.0 < program.listens.len()
             && query.arrived.iter().all(can_match_arrivals)
-            && query.distinct.iter().all(|field| field.place().is_some())
+            && query.distinct.iter().all(|field| field.field_type().is_some())
     };
     if !trial.listens.iter().all(is_sound) {
         return Some(damaged("a trial asks something of a `listen` that it cannot give"));

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use trafspec_wire::signature::{self, Stamp, TrialTag};
-use trafspec_wire::{FieldKind, bits, dissect};
+use trafspec_wire::{FieldKind, Holder, bits, dissect};
 
 use super::FrameBuilder;
 use crate::program::{Header, Packet};
@@ -65,10 +65,7 @@ fn declared(packet: &Packet, frame: &[u8]) -> Vec<DecodedHeader> {
         if let Header::Raw(_) = layer.header {
             return DecodedHeader::Raw(frame[start..end].to_vec());
         }
-        let present = layer
-            .header
-            .places()
-            .filter(|(_, place)| place.offset >= 0 && place.within(start) + place.width as usize <= end * 8);
+        let present = layer.places().into_iter().filter(|(_, place)| place.offset >= 0);
         let fields = present
             .map(|(name, place)| (name.to_owned(), place.kind, bits::read(frame, place.within(start), place.width)));
         DecodedHeader::Fields { name: layer.header.name().to_owned(), fields: fields.collect() }
@@ -81,7 +78,9 @@ fn dissected(frame: &[u8]) -> (Vec<DecodedHeader>, usize) {
     let (mut headers, mut end) = (Vec::new(), 0);
     for found in dissect::headers(frame) {
         let (mut fields, mut options) = (Vec::new(), found.start + found.protocol.blank().len());
-        for field in found.protocol.fields().iter().filter(|field| field.offset >= 0) {
+        for field in
+            found.protocol.all_fields().filter(|field| field.offset >= 0 && !matches!(field.holder, Holder::Option(_)))
+        {
             if let Some(offset) = found.locate(frame, field) {
                 fields.push((field.name.to_owned(), field.kind, bits::read(frame, offset, field.width)));
                 options = options.max((offset + field.width as usize) / 8);

@@ -112,7 +112,6 @@ impl Recipe {
             recipe.fill_in(start, layer, layers.get(at + 1).map(|&(_, next)| next), fixed_len);
             for field in &layer.fields {
                 layer
-                    .header
                     .place(&field.name)
                     .into_iter()
                     .for_each(|place| recipe.set(start, place, &field.value.in_trial(tag)));
@@ -130,7 +129,7 @@ impl Recipe {
     /// Types, next-header values and lengths that the spec does not set.
     fn fill_in(&mut self, start: usize, layer: &Layer, next: Option<&Layer>, fixed_len: Option<usize>) {
         let Some(protocol) = layer.protocol() else { return };
-        let unset = |name: &str| layer.header.place(name).filter(|_| layer.get(name).is_none());
+        let unset = |name: &str| layer.place(name).filter(|_| layer.get(name).is_none());
         if let Some(place) = protocol.selector().and_then(unset) {
             self.set(start, place, &Generator::Constant(protocol.selector_for(next.and_then(Layer::protocol)).into()));
         }

@@ -120,10 +120,7 @@ impl<'a> SentFields<'a> {
         }
         let stream = self.stream;
         let Some((start, layer)) = stream.packet.placed().nth(position) else { return Ok(None) };
-        let Some(place) = layer.header.place(name) else { return Ok(None) };
-        if place.within(start) + place.width as usize > (start + layer.size()) * 8 {
-            return Ok(None);
-        }
+        let Some(place) = layer.place(name) else { return Ok(None) };
         let unknown = |why: &str| Err(format!("`{}.{name}` of `{}` {why}", layer.header.name(), stream.name));
         let source = match layer.get(name) {
             _ if position == 0 && name == "dst" && stream.next_hop.is_some() => {
@@ -151,7 +148,7 @@ impl<'a> SentFields<'a> {
         let own = bits_of(start, place);
         self.stream.packet.placed().any(|(start, layer)| {
             let varying = layer.fields.iter().filter(|field| field.value.period() != Some(1));
-            let mut others = varying.filter_map(|field| Some(bits_of(start, layer.header.place(&field.name)?)));
+            let mut others = varying.filter_map(|field| Some(bits_of(start, layer.place(&field.name)?)));
             others.any(|other| other.start < own.end && own.start < other.end)
         })
     }

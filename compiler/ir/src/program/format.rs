@@ -1,6 +1,8 @@
 //! The version of the IR that a program needs.
 
-use super::{Metric, Program, RateSpec, Test, Traffic};
+use trafspec_wire::Protocol;
+
+use super::{Layer, Metric, Program, RateSpec, Test, Traffic};
 
 impl Program {
     /// The newest format that this release reads.
@@ -23,6 +25,7 @@ impl Program {
             || self.asks_for_parts()
             || self.uses_fragments()
             || self.uses_errored_frames_or_burst_timing()
+            || self.traffic.iter().any(uses_newer_headers)
     }
 
     fn translates_or_reflects(&self) -> bool {
@@ -52,4 +55,26 @@ impl Program {
         self.traffic.iter().any(|traffic| traffic.reassemble || traffic.fragment.is_some())
             || self.tests.iter().any(asks_for_fragmented)
     }
+}
+
+fn uses_newer_headers(traffic: &Traffic) -> bool {
+    let flow = traffic.flow.as_ref();
+    let sent = [Some(&traffic.packet), flow.and_then(|flow| flow.reply.as_ref())];
+    let expected = [traffic.arrives.as_ref(), flow.and_then(|flow| flow.reply_arrives.as_ref())];
+    let mut rewrites = traffic.replay.iter().flat_map(|it| it.rewrite.iter().chain(it.reply_rewrite.iter().flatten()));
+    sent.into_iter().flatten().any(|packet| packet.value.layers.iter().any(is_newer_header))
+        || expected.into_iter().flatten().any(|packet| packet.value.layers.iter().any(is_newer_header))
+        || rewrites.any(is_newer_header)
+}
+
+/// Whether format 1 lacks this header, or one of its arguments.
+fn is_newer_header<V>(layer: &Layer<V>) -> bool {
+    /// The first so many of [`Protocol::ALL`] are those of format 1.
+    const OLDER_HEADERS: usize = 16;
+
+    let Some(protocol) = layer.protocol() else { return false };
+    let mut newer_fields = protocol.optional_fields().iter().filter(|field| field.name != "key");
+    !Protocol::ALL[..OLDER_HEADERS].contains(&protocol)
+        || !layer.layout.is_empty()
+        || newer_fields.any(|field| layer.get(field.name).is_some())
 }

@@ -37,7 +37,9 @@ pub use metric::{Direction, Figure, Metric, Statistic};
 pub use need::Need;
 pub use operator::{Operator, Value};
 pub use pace::Pace;
-pub use packet::{CustomField, CustomHeader, Expected, Field, Header, Layer, Packet, Place};
+pub use packet::{
+    CustomField, CustomHeader, Expected, Field, FieldType, FieldValue, Header, Layer, LayoutArguments, Packet, Place,
+};
 pub use pattern::{FieldPattern, FieldRef, HeaderPattern, Pattern};
 pub use port::{Gateway, Port, PortId, Prefix};
 pub use replay::{Cut, Replay, Split};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::coverage::Coverage;
-use trafspec_wire::{FCS_LEN, FieldKind, MIN_FRAME, Protocol, bits, signature};
+use trafspec_wire::{Arguments, FCS_LEN, FieldKind, Holder, MIN_FRAME, Protocol, bits, signature};
 
 use super::Generator;
 use crate::source::Span;
@@ -24,7 +24,47 @@ pub struct Layer<V = Generator> {
     pub header: Header,
     /// Only those that are set; the rest are defaults or are computed.
     pub fields: Vec<Field<V>>,
+    #[serde(default, skip_serializing_if = "LayoutArguments::is_empty")]
+    pub layout: LayoutArguments,
     pub span: Span,
+}
+
+/// The arguments of a header that shape it, and are no field's value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct LayoutArguments {
+    /// The bytes of `options = […]`, without padding. The values of named options are fields, and are 0 here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<Vec<u8>>,
+    /// `checksum = good`: the header has a computed checksum, even if it may go without.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub good_checksum: bool,
+}
+
+impl LayoutArguments {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// What a spec can give a field.
+pub trait FieldValue {
+    /// The value, if it is the same in every frame.
+    fn constant(&self) -> Option<u128>;
+}
+
+impl FieldValue for Generator {
+    fn constant(&self) -> Option<u128> {
+        Generator::constant(self)
+    }
+}
+
+impl FieldValue for Expected {
+    fn constant(&self) -> Option<u128> {
+        match self {
+            Self::Value(generator) => generator.constant(),
+            Self::AnyOf(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -70,6 +110,13 @@ pub enum Expected {
     AnyOf(Vec<(u128, u128)>),
 }
 
+/// What a field holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FieldType {
+    pub width: u32,
+    pub kind: FieldKind,
+}
+
 /// Where a field lies in its header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -80,6 +127,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn field_type(self) -> FieldType {
+        FieldType { width: self.width, kind: self.kind }
+    }
+
     /// The bit offset in the frame, for a header that starts at byte `start`.
     pub fn within(self, start: usize) -> usize {
         (start * 8).saturating_add_signed(self.offset as isize)
@@ -102,8 +153,8 @@ impl Header {
         }
     }
 
-    /// Every field with its name, in wire order.
-    pub fn places(&self) -> impl Iterator<Item = (&str, Place)> {
+    /// The fields that every such header has, in wire order. [`Layer::places`] has the optional ones too.
+    pub fn fixed_places(&self) -> impl Iterator<Item = (&str, Place)> {
         let standard = self.protocol().map_or(&[][..], Protocol::fields);
         let custom = if let Self::Custom(custom) = self { &custom.fields[..] } else { &[] };
         let standard = standard.iter().map(|f| (f.name, Place { offset: f.offset, width: f.width, kind: f.kind }));
@@ -113,12 +164,52 @@ impl Header {
         }))
     }
 
-    pub fn place(&self, field: &str) -> Option<Place> {
-        self.places().find(|(name, _)| *name == field).map(|(_, place)| place)
+    pub fn fixed_place(&self, field: &str) -> Option<Place> {
+        self.fixed_places().find(|(name, _)| *name == field).map(|(_, place)| place)
+    }
+
+    /// The field may be an optional one.
+    pub fn field_type(&self, field: &str) -> Option<FieldType> {
+        match self.protocol() {
+            Some(protocol) => protocol.field(field).map(|field| FieldType { width: field.width, kind: field.kind }),
+            None => self.fixed_place(field).map(Place::field_type),
+        }
+    }
+
+    /// The names that a call of this header takes. Where a list stands for several fields, only the list is named.
+    pub fn argument_names(&self) -> Vec<&str> {
+        let Some(protocol) = self.protocol() else { return self.fixed_places().map(|(name, _)| name).collect() };
+        if protocol == Protocol::Pfc {
+            return vec!["enable", "quanta"];
+        }
+        let fields = protocol.all_fields().filter(|field| !matches!(field.holder, Holder::Segment(_)));
+        let mut names: Vec<&str> = fields.map(|field| field.name).collect();
+        names.extend(protocol.option_format().map(|_| "options"));
+        names.extend((protocol == Protocol::Srh).then_some("segments"));
+        names
+    }
+}
+
+impl<V: FieldValue> Arguments for Layer<V> {
+    fn has(&self, field: &str) -> bool {
+        self.field(field).is_some() || (field == "checksum" && self.layout.good_checksum)
+    }
+
+    fn constant(&self, field: &str) -> Option<u128> {
+        self.get(field)?.constant()
+    }
+
+    fn options(&self) -> &[u8] {
+        self.layout.options.as_deref().unwrap_or_default()
     }
 }
 
 impl<V> Layer<V> {
+    /// A header with nothing set.
+    pub fn new(header: Header, span: Span) -> Self {
+        Self { header, fields: Vec::new(), layout: LayoutArguments::default(), span }
+    }
+
     pub fn protocol(&self) -> Option<Protocol> {
         self.header.protocol()
     }
@@ -136,16 +227,34 @@ impl<V> Layer<V> {
         self.fields.retain(|field| field.name != name);
         self.fields.push(Field { name: name.to_owned(), value, span: self.span });
     }
+}
+
+impl<V: FieldValue> Layer<V> {
+    /// Every field that this header has with its arguments. The optional ones come last.
+    pub fn places(&self) -> Vec<(&str, Place)> {
+        let mut places: Vec<_> = self.header.fixed_places().collect();
+        let optional = self.protocol().map_or(&[][..], Protocol::optional_fields);
+        places.extend(optional.iter().filter_map(|field| Some((field.name, self.place(field.name)?))));
+        places
+    }
+
+    /// Returns `None` if this header, with its arguments, has no such field.
+    pub fn place(&self, name: &str) -> Option<Place> {
+        let optional = self.protocol().and_then(|protocol| protocol.field(name));
+        match optional.filter(|field| field.holder != Holder::Header) {
+            Some(field) => Some(Place { offset: field.locate(&self.blank())?, width: field.width, kind: field.kind }),
+            None => self.header.fixed_place(name),
+        }
+    }
 
     /// The header's bytes with nothing set and nothing computed.
     pub fn blank(&self) -> Vec<u8> {
         match &self.header {
-            Header::Standard(Protocol::Gre) if self.get("key").is_some() => Protocol::GRE_WITH_KEY.to_vec(),
-            Header::Standard(protocol) => protocol.blank().to_vec(),
+            Header::Standard(protocol) => protocol.blank_for(self),
             Header::Raw(bytes) => bytes.clone(),
             Header::Custom(custom) => {
                 let mut bytes = vec![0; self.size()];
-                for (field, (_, place)) in custom.fields.iter().zip(self.header.places()) {
+                for (field, (_, place)) in custom.fields.iter().zip(self.header.fixed_places()) {
                     bits::write(&mut bytes, place.within(0), place.width, field.default);
                 }
                 bytes
@@ -156,15 +265,14 @@ impl<V> Layer<V> {
     /// In bytes.
     pub fn size(&self) -> usize {
         match &self.header {
-            Header::Standard(Protocol::Gre) if self.get("key").is_some() => Protocol::GRE_WITH_KEY.len(),
-            Header::Standard(protocol) => protocol.blank().len(),
+            Header::Standard(protocol) => protocol.len_for(self),
             Header::Raw(bytes) => bytes.len(),
             Header::Custom(custom) => custom.fields.iter().map(|field| field.bits as usize).sum::<usize>().div_ceil(8),
         }
     }
 }
 
-impl<V> Packet<V> {
+impl<V: FieldValue> Packet<V> {
     /// The bytes that the headers take.
     pub fn header_len(&self) -> usize {
         self.layers.iter().map(Layer::size).sum()
@@ -190,20 +298,6 @@ impl<V> Packet<V> {
         checksums
     }
 
-    /// The VLAN tags and MPLS labels that follow the outer Ethernet header.
-    pub fn outer_tags(&self) -> impl Iterator<Item = &Layer<V>> {
-        self.layers.iter().skip(1).take_while(|layer| matches!(layer.protocol(), Some(Protocol::Vlan | Protocol::Mpls)))
-    }
-
-    /// The innermost header that is not `raw` or a user's.
-    pub fn innermost(&self) -> Option<Protocol> {
-        self.layers.iter().rev().find_map(Layer::protocol)
-    }
-
-    pub fn outer_ip(&self) -> Option<&Layer<V>> {
-        self.layers.iter().find(|layer| layer.protocol().is_some_and(Protocol::is_ip))
-    }
-
     /// The language's `min_size`.
     pub fn min_size(&self) -> usize {
         (MIN_FRAME + 4 * self.outer_tags().count()).max(self.header_len() + FCS_LEN)
@@ -223,6 +317,22 @@ impl<V> Packet<V> {
     pub fn unpadded_size(&self, signed: bool) -> usize {
         let signature_len = if signed { signature::LEN } else { 0 };
         self.header_len() + signature_len + FCS_LEN
+    }
+}
+
+impl<V> Packet<V> {
+    /// The VLAN tags and MPLS labels that follow the outer Ethernet header.
+    pub fn outer_tags(&self) -> impl Iterator<Item = &Layer<V>> {
+        self.layers.iter().skip(1).take_while(|layer| matches!(layer.protocol(), Some(Protocol::Vlan | Protocol::Mpls)))
+    }
+
+    /// The innermost header that is not `raw` or a user's.
+    pub fn innermost(&self) -> Option<Protocol> {
+        self.layers.iter().rev().find_map(Layer::protocol)
+    }
+
+    pub fn outer_ip(&self) -> Option<&Layer<V>> {
+        self.layers.iter().find(|layer| layer.protocol().is_some_and(Protocol::is_ip))
     }
 
     /// As in `eth / ipv4 / udp`.
@@ -269,7 +379,8 @@ impl Packet {
         // A fragment header may follow any of these.
         const EXTENSION_HEADERS: [u128; 4] = [0, 43, 44, 60];
 
-        let ip_layers = self.layers.iter().filter(|layer| layer.protocol().is_some_and(Protocol::is_ip));
+        let is_of_ip = |protocol: Protocol| protocol.is_ip() || protocol.is_ipv6_extension();
+        let ip_layers = self.layers.iter().filter(|layer| layer.protocol().is_some_and(is_of_ip));
         ip_layers.flat_map(|layer| &layer.fields).any(|field| {
             let (least, most) = field.value.bounds().unwrap_or((0, u128::MAX));
             match &*field.name {

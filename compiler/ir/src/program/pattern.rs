@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::FieldKind;
 
-use super::{Header, Place};
+use super::{FieldType, Header};
 
 /// Headers that a frame must have, in order, from the outermost header of the first one's kind. Tags and labels that
 /// the pattern leaves out are skipped.
@@ -47,26 +47,26 @@ impl Pattern {
     /// Whether it is as the compiler writes one. An edited IR file may hold anything.
     pub fn is_well_formed(&self) -> bool {
         let has_its_fields = |header: &HeaderPattern| {
-            header.fields.iter().all(|field| readable_place(&header.header, &field.name).is_some())
+            header.fields.iter().all(|field| readable_type(&header.header, &field.name).is_some())
         };
         !self.headers.is_empty() && self.headers.iter().all(has_its_fields)
     }
 }
 
 impl FieldRef {
-    /// Where the field lies in its header. This is `None` only in an edited IR file.
-    pub fn place(&self) -> Option<Place> {
-        readable_place(&self.header, &self.name)
+    /// This is `None` only in an edited IR file.
+    pub fn field_type(&self) -> Option<FieldType> {
+        readable_type(&self.header, &self.name)
     }
 
     /// A value of this field, as a spec would write it.
     pub fn show(&self, value: u128) -> String {
-        self.place().map_or(FieldKind::Number, |place| place.kind).show(value)
+        self.field_type().map_or(FieldKind::Number, |field| field.kind).show(value)
     }
 }
 
-fn readable_place(header: &Header, field: &str) -> Option<Place> {
-    header.place(field).filter(|place| (1..=128).contains(&place.width))
+fn readable_type(header: &Header, field: &str) -> Option<FieldType> {
+    header.field_type(field).filter(|field| (1..=128).contains(&field.width))
 }
 
 impl fmt::Display for FieldRef {
@@ -92,19 +92,19 @@ impl fmt::Display for HeaderPattern {
         }
         let mut fields = Vec::new();
         for field in &self.fields {
-            let Some(place) = self.header.place(&field.name) else { continue };
-            fields.push(format!("{} = {}", field.name, show_ranges(&field.any_of, place)));
+            let Some(field_type) = self.header.field_type(&field.name) else { continue };
+            fields.push(format!("{} = {}", field.name, show_ranges(&field.any_of, field_type)));
         }
         write!(out, "{}({})", self.header.name(), fields.join(", "))
     }
 }
 
 /// A spec can write a range only as a prefix, so every range is shown as one.
-fn show_ranges(ranges: &[(u128, u128)], place: Place) -> String {
+fn show_ranges(ranges: &[(u128, u128)], field: FieldType) -> String {
     const MOST_SHOWN: usize = 8;
     let show = |&(first, last): &(u128, u128)| match (first ^ last).count_ones() {
-        0 => place.kind.show(first),
-        host_bits => format!("{}/{}", place.kind.show(first), place.width.saturating_sub(host_bits)),
+        0 => field.kind.show(first),
+        host_bits => format!("{}/{}", field.kind.show(first), field.width.saturating_sub(host_bits)),
     };
     let mut shown: Vec<String> = ranges.iter().take(MOST_SHOWN).map(show).collect();
     if ranges.len() > MOST_SHOWN {

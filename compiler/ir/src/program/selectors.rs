@@ -33,8 +33,9 @@ impl Selectors {
     /// Whether they are as the compiler writes them. An edited IR file may hold anything.
     pub(crate) fn are_well_formed(&self) -> bool {
         let is_in_trial = |time: Time| (Time::ZERO..=limits::TRIAL_TIME).contains(&time);
-        let are_fields =
-            |fields: &[FieldRef]| fields.len() <= limits::FIELDS && fields.iter().all(|field| field.place().is_some());
+        let are_fields = |fields: &[FieldRef]| {
+            fields.len() <= limits::FIELDS && fields.iter().all(|field| field.field_type().is_some())
+        };
         self.during.is_none_or(|(from, to)| is_in_trial(from) && is_in_trial(to))
             && self.sent.iter().chain(&self.arrived).all(Pattern::is_well_formed)
             && self.arrived.iter().all(Pattern::starts_with_standard_header)

@@ -92,7 +92,7 @@ impl Fragmentation {
 fn chained_headers(packet: &Packet) -> Vec<u8> {
     let mut bytes: Vec<u8> = packet.layers.iter().flat_map(|layer| layer.blank()).collect();
     for (number, (start, layer)) in packet.placed().enumerate() {
-        let (Some(protocol), Some(place)) = (layer.protocol(), layer.header.place("next_header")) else { continue };
+        let (Some(protocol), Some(place)) = (layer.protocol(), layer.place("next_header")) else { continue };
         let next = packet.layers.get(number + 1).and_then(|next| next.protocol());
         bytes[place.within(start) / 8] = protocol.selector_for(next) as u8;
     }

@@ -4,27 +4,27 @@ use trafspec_wire::{FieldKind, Protocol, bits};
 
 use super::damaged;
 use crate::limits;
-use crate::program::{Expected, Field, Generator, Header, Layer, Packet, Place};
+use crate::program::{Expected, Field, FieldType, FieldValue, Generator, Header, Layer, Packet};
 use crate::source::{Problem, Span, Spanned};
 
 pub(super) fn check_packet(packet: &Spanned<Packet>) -> Vec<Problem> {
-    check_layers(packet, |field, place| check_value(&field.value, &field.name, field.span, place))
+    check_layers(packet, |field, field_type| check_value(&field.value, &field.name, field.span, field_type))
 }
 
 pub(super) fn check_arrives(packet: &Spanned<Packet<Expected>>) -> Vec<Problem> {
-    check_layers(packet, |field, place| match &field.value {
+    check_layers(packet, |field, field_type| match &field.value {
         Expected::Value(Generator::BadChecksum) => Err(Problem::error("`arrives` cannot ask for a bad checksum")
             .at(field.span, "here")
             .help("leave the checksum out: one that the stream sets is not checked")),
-        Expected::Value(value) => check_value(value, &field.name, field.span, place),
+        Expected::Value(value) => check_value(value, &field.name, field.span, field_type),
         Expected::AnyOf(ranges) => (ranges.iter())
-            .try_for_each(|&(_, most)| check_value(&Generator::Constant(most), &field.name, field.span, place)),
+            .try_for_each(|&(_, most)| check_value(&Generator::Constant(most), &field.name, field.span, field_type)),
     })
 }
 
-fn check_layers<V>(
+fn check_layers<V: FieldValue>(
     packet: &Spanned<Packet<V>>,
-    check_field: impl Fn(&Field<V>, Place) -> Result<(), Problem>,
+    check_field: impl Fn(&Field<V>, FieldType) -> Result<(), Problem>,
 ) -> Vec<Problem> {
     let layers = &packet.value.layers;
     if layers.is_empty() {
@@ -37,10 +37,13 @@ fn check_layers<V>(
     let mut problems = Vec::new();
     for (at, layer) in layers.iter().enumerate() {
         problems.extend(check_position(layer, &layers[..at]).err());
+        problems.extend(check_layout(layer).err());
         for (position, field) in layer.fields.iter().enumerate() {
             let repeated = layer.fields[..position].iter().any(|earlier| earlier.name == field.name);
-            problems.extend(match layer.header.place(&field.name) {
-                Some(place) if !repeated && (1..=128).contains(&place.width) => check_field(field, place).err(),
+            problems.extend(match layer.place(&field.name) {
+                Some(place) if !repeated && (1..=128).contains(&place.width) => {
+                    check_field(field, place.field_type()).err()
+                }
                 _ => Some(damaged("a header has a field that is unknown or set twice")),
             });
         }
@@ -48,11 +51,32 @@ fn check_layers<V>(
     problems
 }
 
+fn check_layout<V: FieldValue>(layer: &Layer<V>) -> Result<(), Problem> {
+    let Some(format) = layer.protocol().and_then(Protocol::option_format) else {
+        return if layer.layout.options.is_some() {
+            Err(damaged("a header has options that it cannot hold"))
+        } else {
+            Ok(())
+        };
+    };
+    let name = layer.header.name();
+    let most = format.most_bytes();
+    let len = layer.size() - format.start();
+    if len > most {
+        return Err(Problem::error(format!(
+            "these options take {len}B with their padding, and `{name}` holds {most}B"
+        ))
+        .at(layer.span, "this header")
+        .help("leave some out"));
+    }
+    Ok(())
+}
+
 fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Problem> {
     let refuse = |message: String, help: &str| Err(Problem::error(message).at(layer.span, "this header").help(help));
     let name = layer.header.name();
     let previous = before.last().and_then(Layer::protocol);
-    let enclosing = before.iter().rev().find_map(Layer::protocol);
+    let enclosing = before.iter().rev().filter_map(Layer::protocol).find(|outer| !outer.is_ipv6_extension());
     match &layer.header {
         Header::Custom(custom) if custom.fields.iter().any(|field| !(1..=128).contains(&field.bits)) => {
             refuse(format!("a field of `{name}` has an impossible width"), "a field has 1 to 128 bits")
@@ -66,6 +90,9 @@ fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Proble
         {
             refuse(format!("`{name}` needs an IP header before it"), "put `ipv4(…) /` or `ipv6(…) /` in front of it")
         }
+        Header::Standard(protocol) if protocol.is_ipv6_extension() && enclosing != Some(Protocol::Ipv6) => {
+            refuse(format!("`{name}` needs an IPv6 header before it"), "put `ipv6(…) /` in front of it")
+        }
         Header::Standard(Protocol::Vlan) if !matches!(previous, Some(Protocol::Eth | Protocol::Vlan)) => {
             refuse("a VLAN tag must follow `eth` or another tag".to_owned(), "move it to just after `eth()`")
         }
@@ -78,13 +105,13 @@ fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Proble
     }
 }
 
-pub(super) fn check_value(value: &Generator, name: &str, span: Span, place: Place) -> Result<(), Problem> {
-    if *value == Generator::BadChecksum && place.kind != FieldKind::Checksum {
+pub(super) fn check_value(value: &Generator, name: &str, span: Span, field: FieldType) -> Result<(), Problem> {
+    if *value == Generator::BadChecksum && field.kind != FieldKind::Checksum {
         return Err(Problem::error(format!("`{name}` is not a checksum")).at(span, "only a checksum can be `bad`"));
     }
-    let limit = bits::max_value(place.width);
-    let show = |bits| place.kind.show(bits);
-    let range = format!("`{name}` has {} bits and holds {} to {}", place.width, show(0), show(limit));
+    let limit = bits::max_value(field.width);
+    let show = |bits| field.kind.show(bits);
+    let range = format!("`{name}` has {} bits and holds {} to {}", field.width, show(0), show(limit));
     let fits = value.bounds().is_some_and(|(_, most)| most <= limit);
     if let &Generator::Counter { start, step, count: count @ 1.., down, .. } = value
         && !fits

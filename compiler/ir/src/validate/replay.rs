@@ -55,11 +55,12 @@ fn check_rewrite(layers: &[Layer]) -> Result<(), Problem> {
             return Err(refuse(format!("`{name}` is rewritten twice"), help));
         }
         for field in &layer.fields {
-            let place = layer.header.place(&field.name).ok_or_else(|| damaged("a rewrite has an unknown field"))?;
+            let field_type =
+                layer.header.field_type(&field.name).ok_or_else(|| damaged("a rewrite has an unknown field"))?;
             if field.value == Generator::BadChecksum {
                 return Err(refuse("a rewrite cannot use `bad`".to_owned(), "give the checksum as a number"));
             }
-            check_value(&field.value, &field.name, field.span, place)?;
+            check_value(&field.value, &field.name, field.span, field_type)?;
         }
     }
     Ok(())

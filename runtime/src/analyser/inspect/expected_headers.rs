@@ -11,7 +11,7 @@
 //!
 //! The walk reads `eth` and `vlan`, meets bytes that it does not know, and goes on with the IPv4 header at distance 28.
 
-use trafspec_ir::program::{Expected, Generator, Header, Layer, Packet};
+use trafspec_ir::program::{Expected, FieldValue, Generator, Header, Layer, Packet};
 use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
@@ -38,7 +38,9 @@ impl Part<'_> {
     /// `arrives` may stop short of the transport header, but not of a tunnel or a tag.
     pub fn may_be_left_out(&self) -> bool {
         match self {
-            Self::Known(found) => found.protocol != Protocol::Ipv4 && found.protocol.field("checksum").is_some(),
+            Self::Known(found) => {
+                !matches!(found.protocol, Protocol::Ipv4 | Protocol::Gre) && found.protocol.field("checksum").is_some()
+            }
             Self::Opaque(..) => true,
             Self::Unknown => false,
         }
@@ -63,7 +65,7 @@ pub(crate) struct ExpectedHeaders<'a> {
 }
 
 /// Returns each layer with the distance from its start to the payload.
-fn by_distance<V>(packet: &Packet<V>) -> impl Iterator<Item = (usize, &Layer<V>)> {
+fn by_distance<V: FieldValue>(packet: &Packet<V>) -> impl Iterator<Item = (usize, &Layer<V>)> {
     let head_len = packet.header_len();
     packet.placed().map(move |(start, layer)| (head_len - start, layer))
 }
@@ -96,7 +98,11 @@ fn is_hidden_on_arrival(previous: &Layer<Expected>, _: &Layer<Expected>) -> bool
     previous.protocol() == Some(Protocol::Udp) && previous.get("dst").is_some()
 }
 
-fn hints<V>(packet: &Packet<V>, is_hidden: fn(&Layer<V>, &Layer<V>) -> bool, is_from_arrives: bool) -> Vec<Hint<'_>> {
+fn hints<V: FieldValue>(
+    packet: &Packet<V>,
+    is_hidden: fn(&Layer<V>, &Layer<V>) -> bool,
+    is_from_arrives: bool,
+) -> Vec<Hint<'_>> {
     let mut hints = Vec::new();
     let mut previous: Option<&Layer<V>> = None;
     for (distance, layer) in by_distance(packet) {

@@ -154,7 +154,7 @@ impl HeaderMask {
         let mut covered_trailer = 0;
         for (number, found) in known.iter().enumerate() {
             let is_tunnel = number < inner_ip;
-            mark_structure(&mut structure_bits, found, found.end() == head_len && last_selector_may_vary);
+            mark_structure(&mut structure_bits, head, found, found.end() == head_len && last_selector_may_vary);
             if let Some(declared_end) = found.declared_end
                 && let Some(at) = field_start(found, "length")
                 && !unusual.excuses(found, "length")
@@ -338,7 +338,7 @@ impl NamedFields {
                 _ => return None,
             }
             for field in &layer.fields {
-                let place = layer.header.place(&field.name)?;
+                let place = layer.place(&field.name)?;
                 let offset = match part {
                     Part::Known(found) => found.locate(head, found.protocol.field(&field.name)?)?,
                     Part::Opaque(_, start) => place.within(*start),
@@ -352,14 +352,17 @@ impl NamedFields {
 }
 
 /// Marks the bits of a header that dissection depends on, which are all but its ordinary fields.
-fn mark_structure(mask: &mut [u8], found: &HeaderSpan, selector_may_vary: bool) {
+fn mark_structure(mask: &mut [u8], head: &[u8], found: &HeaderSpan, selector_may_vary: bool) {
     mask[found.start..found.end()].fill(0xff);
-    for field in found.protocol.fields() {
+    for field in found.protocol.all_fields() {
         let selects_next_header = Some(field.name) == found.protocol.selector() && !selector_may_vary;
         let marks_fragment = matches!(field.name, "mf" | "offset");
-        let is_inside = field.offset >= 0 && field.offset as usize + field.width as usize <= found.len * 8;
-        if is_inside && !selects_next_header && !marks_fragment {
-            bits::write(mask, found.start * 8 + field.offset as usize, field.width, 0);
+        if let Some(offset) = found.locate(head, field)
+            && field.offset >= 0
+            && !selects_next_header
+            && !marks_fragment
+        {
+            bits::write(mask, offset, field.width, 0);
         }
     }
 }

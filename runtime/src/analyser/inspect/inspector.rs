@@ -67,7 +67,7 @@ fn raw_payload(stream: &Stream) -> Vec<u8> {
     let layers = &stream.packet.layers;
     let header_count = layers.iter().rposition(|layer| !matches!(layer.header, Header::Raw(_))).map_or(0, |at| at + 1);
     let (headers, raw) = layers.split_at(header_count);
-    if headers.iter().any(|layer| layer.header.place("checksum").is_some()) {
+    if headers.iter().any(|layer| layer.place("checksum").is_some()) {
         raw.iter().flat_map(|layer| layer.blank()).collect()
     } else {
         Vec::new()

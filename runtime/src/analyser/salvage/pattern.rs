@@ -61,7 +61,7 @@ fn bounds(layer: &Layer, name: &str, next: Option<&Layer>) -> Bounds {
     if let Some((least, most)) = layer.get(name).and_then(|generator| generator.bounds()) {
         return least..=most;
     }
-    let value = match (layer.protocol(), layer.header.place(name)) {
+    let value = match (layer.protocol(), layer.place(name)) {
         (Some(protocol), _) if protocol.selector() == Some(name) => {
             protocol.selector_for(next.and_then(Layer::protocol)).into()
         }

@@ -64,8 +64,7 @@ struct UnsignedStream {
 
 impl UnsignedStream {
     fn new(id: StreamId, stream: &Stream, tag: TrialTag) -> Self {
-        let places =
-            stream.packet.placed().filter_map(|(start, layer)| Some(layer.header.place("checksum")?.within(start)));
+        let places = stream.packet.placed().filter_map(|(start, layer)| Some(layer.place("checksum")?.within(start)));
         let checksums = places.map(|bit| bit / 8..bit / 8 + 2).collect();
         let builder = FrameBuilder::in_trial(id, stream, tag);
         let next_frame = builder.frame(0, Stamp::new(tag, 0));

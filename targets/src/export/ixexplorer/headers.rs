@@ -38,7 +38,7 @@ impl Placed<'_> {
     }
 
     fn read(self, field: &str) -> u128 {
-        self.layer.header.place(field).map_or(0, |place| bits::read(self.frame, place.within(self.start), place.width))
+        self.layer.place(field).map_or(0, |place| bits::read(self.frame, place.within(self.start), place.width))
     }
 
     fn sets(self, field: &str) -> bool {

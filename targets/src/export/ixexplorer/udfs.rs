@@ -100,15 +100,15 @@ pub(super) fn assign(blueprint: &Blueprint<'_>, headers: &mut Headers, most: usi
     }
     let whole = common_period(blueprint.variations.iter().map(|field| period(blueprint, field)), stream.count);
     for checksum in blueprint.checksums.iter().filter(|it| it.varies && it.layer >= headers.native) {
-        let (name, field) = (checksum.protocol.name(), checksum.protocol.field("checksum"));
+        let name = checksum.protocol.name();
         if whole > LISTED || stream.payload == Payload::Random && checksum.protocol != Protocol::Ipv4 {
             findings.differ(
                 stream.packet.layers[checksum.layer].span,
                 format!("does not compute this {name} checksum, and lists at most {LISTED} known ones"),
                 "it keeps its first value, which is wrong in other frames",
             );
-        } else if let Some(field) = field {
-            patches.push(fixed(&format!("{name}.checksum"), checksum.start + field.offset as usize / 8, whole));
+        } else if let Some(place) = stream.packet.layers[checksum.layer].place("checksum") {
+            patches.push(fixed(&format!("{name}.checksum"), place.within(checksum.start) / 8, whole));
         }
     }
     if !patches.is_empty() {
@@ -197,7 +197,7 @@ impl Patch {
             _ => None,
         };
         let header = &stream.packet.layers[field.layer].header;
-        let random = match (&field.generator, header.place(field.name)) {
+        let random = match (&field.generator, header.field_type(field.name)) {
             (&Generator::Random { min, max, .. }, Some(place)) => Some(Random::within(min, max, place.kind, bits)),
             _ => None,
         };

@@ -9,7 +9,7 @@ use crate::export::tester::Blueprint;
 pub(super) fn first_frame(blueprint: &Blueprint<'_>) -> Json {
     let frame = blueprint.frame(0);
     let layers = blueprint.stream.packet.placed().map(|(start, layer)| {
-        let fields = layer.header.places().map(|(name, place)| {
+        let fields = layer.places().into_iter().map(|(name, place)| {
             let offset = place.within(start);
             let varies = blueprint.variations.iter().any(|field| field.offset == offset);
             let value = place.kind.show(bits::read(&frame, offset, place.width));

@@ -55,7 +55,7 @@ impl<'a> Blueprint<'a> {
         let mut variations = Vec::new();
         for (number, (start, layer)) in stream.packet.placed().enumerate() {
             for field in layer.fields.iter().filter(|field| field.value != Generator::BadChecksum) {
-                let (generator, place) = (simplified(&field.value, stream), layer.header.place(&field.name));
+                let (generator, place) = (simplified(&field.value, stream), layer.place(&field.name));
                 if let (None, Some(place)) = (generator.constant(), place) {
                     let (name, offset, span) = (field.name.as_str(), place.within(start), field.span);
                     variations.push(Variation { layer: number, name, offset, width: place.width, generator, span });

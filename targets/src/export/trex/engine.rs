@@ -209,7 +209,7 @@ impl Engine {
         self.push(0, Instruction::Trim { name: name.clone() });
         for (start, layer) in stream.packet.placed().filter(|(_, layer)| layer.get("length").is_none()) {
             let excluded = layer.protocol().and_then(|protocol| protocol.length_excludes());
-            if let Some((excluded, place)) = excluded.zip(layer.header.place("length")) {
+            if let Some((excluded, place)) = excluded.zip(layer.place("length")) {
                 let offset = place.within(start) / 8;
                 let add = -((start + excluded) as i64);
                 self.push(offset + 2, Instruction::Write { name: name.clone(), offset, add });

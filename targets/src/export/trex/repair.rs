@@ -28,7 +28,7 @@ pub(super) fn checksums(
         let layer = &layers[sum.layer];
         let start = sum.start;
         let is_right = sum.mode == ChecksumMode::Right;
-        let Some(field) = layer.header.place("checksum").map(|place| place.within(start)) else { continue };
+        let Some(field) = layer.place("checksum").map(|place| place.within(start)) else { continue };
         if is_right && sum.protocol == Protocol::Ipv4 {
             // The card computes that header's checksum too, and needs the field to be 0 when it does.
             if offloaded_ip != Some(start) {

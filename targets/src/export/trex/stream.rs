@@ -82,7 +82,7 @@ impl TrexStream {
             let mut first = [0; signature::LEN];
             Stamp::new(tag, u32::MAX.into()).sign(id.0, 0, &mut first);
             signature = Some(stream.packet.header_len());
-            let layer = Layer { header: Header::Raw(first.to_vec()), fields: Vec::new(), span: stream.spans.packet };
+            let layer = Layer::new(Header::Raw(first.to_vec()), stream.spans.packet);
             stream.packet.layers.push(layer);
         }
         let blueprint = Blueprint::new(&stream);

@@ -109,7 +109,7 @@ fn segment(layer: &Layer, after_ip: bool) -> Option<&'static str> {
         Protocol::Arp => "ARP",
         Protocol::Vxlan => "VXLAN",
         Protocol::Geneve => "GENEVE",
-        Protocol::Gre if layer.get("key").is_none() => "GRE_NOCHECK",
+        Protocol::Gre if layer.size() == Protocol::Gre.blank().len() => "GRE_NOCHECK",
         Protocol::Ipv4 if checksum.is_none() => "IP",
         Protocol::Ipv6 => "IPV6",
         Protocol::Udp if after_ip && checksum.is_none() => "UDPCHECK",

@@ -14,6 +14,8 @@ const MOST_HEADERS: usize = 16;
 const MOST_SPELLED: usize = 64;
 const MACS_LEN: usize = 12;
 
+const GRE_WITH_KEY: [u8; 8] = [0x20, 0, 0, 0, 0, 0, 0, 0];
+
 /// A header as a spec would send it: without options.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Part {
@@ -25,7 +27,7 @@ pub(super) struct Part {
 
 impl Part {
     pub fn blank(&self) -> &'static [u8] {
-        if self.keyed { &Protocol::GRE_WITH_KEY } else { self.protocol.blank() }
+        if self.keyed { &GRE_WITH_KEY } else { self.protocol.blank() }
     }
 }
 
@@ -42,16 +44,11 @@ impl Slot {
         let mut slots = Vec::new();
         for (header, part) in stack.iter().enumerate() {
             let before_tag = stack.get(header + 1).is_some_and(|next| next.protocol == Protocol::Vlan);
-            let present = |field: &&FieldLayout| match field.name {
-                "key" => part.keyed,
-                // The same two bytes are the tag's `tpid`.
-                "type" => !before_tag,
-                _ => true,
-            };
-            slots.extend(part.protocol.fields().iter().filter(present).map(|field| Self {
-                header,
-                field,
-                offset: (part.start * 8).saturating_add_signed(field.offset as isize),
+            // The type before a tag is the same two bytes as the tag's `tpid`.
+            let fields = part.protocol.all_fields().filter(|field| field.name != "type" || !before_tag);
+            slots.extend(fields.filter_map(|field| {
+                let offset = (part.start * 8).saturating_add_signed(field.locate(part.blank())? as isize);
+                Some(Self { header, field, offset })
             }));
         }
         slots
@@ -241,7 +238,7 @@ fn headers(content: &[u8]) -> Vec<HeaderSpan> {
 /// The sum over what a stream's checksum would cover, for the last of `found`. `None` if it has none or is cut.
 fn checksum_total(ethernet: &Ethernet, found: &[HeaderSpan]) -> Option<u16> {
     let frame = ethernet.bytes;
-    let header = found.last().filter(|header| header.protocol.field("checksum").is_some())?;
+    let header = found.last().filter(|header| header.protocol.fields().iter().any(|field| field.name == "checksum"))?;
     let coverage = Coverage::among(frame, found, found.len() - 1)?;
     if header.protocol == Protocol::Ipv4 {
         Some(checksum::fold(coverage.total(frame)))

@@ -107,7 +107,7 @@ impl Comparison<'_> {
         }
         for (planned, captured) in &pairs {
             let Some(captured) = captured else { return Difference::MissingHeader(planned.protocol).to_string() };
-            for field in planned.protocol.fields() {
+            for field in planned.protocol.all_fields() {
                 // A checksum differs whenever anything under it does, so it would not name the cause.
                 let is_checksum = field.kind == FieldKind::Checksum;
                 let is_labs = planned.start == 0 && self.spec_macs.leaves_to_lab(field.name);
@@ -142,7 +142,7 @@ impl Comparison<'_> {
                 }
                 continue;
             };
-            for field in planned.protocol.fields() {
+            for field in planned.protocol.all_fields() {
                 if self.may_change(planned, field, was_routed) {
                     continue;
                 }
