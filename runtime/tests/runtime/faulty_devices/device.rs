@@ -211,6 +211,12 @@ fn damage(
             let whole = if is_inside { &bytes[INSIDE_VXLAN..] } else { &bytes[..] };
             let first = 8 * (1 + random.below((mangle::ip_content(whole, outer).len() - 1) / 8));
             let mut pieces = mangle::fragment(whole, outer, first);
+            // With one identification for all, a lone fragment would spoil the next packet, as it would at a host.
+            if traffic.reassembles && traffic.stack == Stack::Ipv6 {
+                for piece in &mut pieces {
+                    piece[outer + 44..][..4].copy_from_slice(&(delivery.index as u32).to_be_bytes());
+                }
+            }
             if is_inside {
                 pieces = pieces.iter().map(|piece| wrap(piece, 4789, &VXLAN)).collect();
             }

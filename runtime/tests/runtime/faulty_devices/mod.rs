@@ -148,7 +148,6 @@ fn rare_draws_agree_with_the_model() {
     let fragments_ahead_of_waiting_frames = [31829, 61917, 64318];
     let fragments_of_two_segments = [70498];
     let payloads_that_read_as_fragments = [5373];
-    let lone_fragments = [6385];
     let strays_of_other_streams = [3720, 5298, 5558];
     let strays_of_other_steps = [8617];
     let folder = tempfile::tempdir().unwrap();
@@ -157,7 +156,6 @@ fn rare_draws_agree_with_the_model() {
     }
     for seeds in [
         &payloads_that_read_as_fragments[..],
-        &lone_fragments,
         &copies_among_losses,
         &overtaken_twins,
         &copies_of_damaged_twins,

@@ -122,18 +122,7 @@ impl<'a> Model<'a> {
         // The losses among a flow's identical steps are all put on the last of them, which may then seem silent.
         let has_identical_steps = |traffic: &Traffic| traffic.is_flow() && traffic.has_identical_frames;
         let may_seem_silent = awaited.iter().any(|&(traffic, ..)| has_identical_steps(&self.spec.traffic[traffic]));
-        // A fragment whose fellow was lost spoils the next packet with the same identification, as it does at a host.
-        let is_lone_fragment = |it: &Delivery| {
-            it.is_fragmented
-                && it.is_damaged
-                && self.spec.traffic[it.traffic].reassembles
-                && self.covers(subject, it.traffic, it.index)
-        };
-        let has_whole_packet =
-            |it: &Delivery| !it.is_fragmented && !it.is_damaged && self.covers(subject, it.traffic, it.index);
-        let may_be_spoilt =
-            self.deliveries.iter().any(is_lone_fragment) && !self.deliveries.iter().any(has_whole_packet);
-        counts.is_partly_silent = may_seem_silent || may_be_spoilt || !silent.is_empty();
+        counts.is_partly_silent = may_seem_silent || !silent.is_empty();
         counts.has_lone_frame = awaited.iter().any(|frame| received_of.get(&part(frame)) == Some(&1));
         counts
     }
