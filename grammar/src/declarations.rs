@@ -165,6 +165,7 @@ impl Builder<'_> {
                 traffic: parts.take_all(Rule::expression).into_iter().map(|pair| self.expression(pair)).collect(),
                 after: self.clause(&mut parts, Rule::after),
                 duration: self.clause(&mut parts, Rule::duration),
+                rate: self.clause(&mut parts, Rule::rate),
             }),
             Rule::settle => StatementKind::Settle(self.expression_in(&mut parts)),
             Rule::wait => StatementKind::Wait(self.expression_in(&mut parts)),

@@ -174,6 +174,7 @@ pub struct Send {
     pub traffic: Vec<Expr>,
     pub after: Option<Expr>,
     pub duration: Option<Expr>,
+    pub rate: Option<Expr>,
 }
 
 #[derive(Debug)]

@@ -3,13 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 
 use trafspec_ir::parts::results_of_parts;
-use trafspec_ir::program::{Measure, Metric, PlannedLinkChange, Program, ResultRef, Step, Subject, Test, TrafficId};
+use trafspec_ir::program::{
+    Measure, Metric, PlannedLinkChange, Program, ResultRef, Step, Subject, Test, TrafficId, TrialSpec,
+};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{MeasureTraffic, Stream, Trial};
 
 use crate::actions::Commands;
 use crate::backend::{Backend, Control, run_trial};
-use crate::judge::{Judge, TestOutcome, TrialOutcome};
+use crate::judge::{Judge, TestOutcome, TrialOutcome, UnsentTrial};
 use crate::procedures;
 use crate::why::{self, Effort};
 
@@ -63,7 +65,11 @@ fn run_step(
     match &test.steps[index] {
         Step::Trial(spec) => {
             let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
-            let mut trial = Trial::new(program, backend.ports(), spec)?;
+            let mut trial = match trial_to_send(program, test, spec, backend, outcome) {
+                Ok(trial) => trial,
+                Err(problems) if spec.has_measured_rate() => return leave_unsent(index, spec, problems, outcome),
+                Err(problems) => return Err(problems),
+            };
             let parts = parts_by_step.get(&index).map_or(&[][..], Vec::as_slice);
             trial.count_parts(program, parts).map_err(|problem| vec![problem])?;
             let mut results = run_trial(&label, &trial, backend, control)?;
@@ -93,6 +99,48 @@ fn run_step(
         Step::Expect(_) => {}
     }
     Ok(())
+}
+
+/// The trial, at the rates that the measures above it come to.
+fn trial_to_send(
+    program: &Program,
+    test: &Test,
+    spec: &TrialSpec,
+    backend: &dyn Backend,
+    outcome: &TestOutcome,
+) -> Result<Trial, Vec<Problem>> {
+    if !spec.has_measured_rate() {
+        return Trial::new(program, backend.ports(), spec);
+    }
+    let mut judge = Judge::new(program, test, backend.ports());
+    let mut with_rates = spec.clone();
+    for (rate, written) in with_rates.rates.iter_mut().zip(&spec.rates) {
+        let total = judge.quantity(&written.total, outcome);
+        rate.set(total.map_err(|why| vec![Problem::error(why).at(written.span, "this rate")])?);
+    }
+    let trial = Trial::new(program, backend.ports(), &with_rates)?;
+    let refusals = backend.refusals(&trial);
+    if refusals.is_empty() { Ok(trial) } else { Err(refusals) }
+}
+
+/// Records a trial that cannot be sent at the rate that a measure gave it. Its criteria are then invalid.
+fn leave_unsent(
+    step: usize,
+    spec: &TrialSpec,
+    problems: Vec<Problem>,
+    outcome: &mut TestOutcome,
+) -> Result<(), Vec<Problem>> {
+    let name = spec.name.as_ref().map_or_else(|| "the trial".to_owned(), |name| format!("trial {name}"));
+    let rates: Vec<&str> = spec.measured_rates().map(|rate| rate.source.as_str()).collect();
+    let cause = problems.first().map_or("", |problem| &problem.message);
+    let why = format!("{name} was not sent at `{}`: {cause}", rates.join("` and `"));
+    outcome.unsent.push(UnsentTrial { step, why });
+    if spec.actions.is_empty() && spec.links.changes.is_empty() {
+        return Ok(());
+    }
+    // Later trials may count on what this one was to do to the device.
+    let message = "the rest of the test was not run, since a trial with actions was not sent";
+    Err(vec![Problem::error(message).at(spec.span, "this trial")])
 }
 
 fn asks_for_cps(test: &Test, step: usize) -> bool {
@@ -127,7 +175,7 @@ pub fn reasons_not_to_run(program: &Program, test: &Test, backend: &dyn Backend,
 
 /// The test's trials that could not be sent on this back end, and its results that could not be measured.
 fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Problem> {
-    let written = test.trials().map(|(step, spec)| (step, Trial::new(program, backend.ports(), spec)));
+    let written = test.trials().map(|(step, spec)| (step, Trial::planned(program, backend.ports(), spec)));
     let searched = test.measures().map(|(step, measure)| (step, heaviest_trial(program, measure, backend)));
     let mut problems = Vec::new();
     let mut provided_by_step = HashMap::new();

@@ -23,8 +23,8 @@ const STATEMENTS: [&str; 18] = [
     "send", "expect", "trial", "measure", "settle", "watch", "do", "wait", "finally", "let", "stream", "flow", "replay", "listen",
     "dut", "allow", "link", "tag",
 ];
-const CLAUSES: [&str; 14] =
-    ["for", "after", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not", "down", "up"];
+const CLAUSES: [&str; 15] =
+    ["for", "after", "at", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not", "down", "up"];
 /// What follows these is a name that no declaration gives.
 const NAMING: [&str; 15] = [
     "port",

@@ -15,7 +15,7 @@ pub(super) fn describe(program: &Program, id: TrafficId, test: Option<&str>) -> 
     }
     let (own, others): (Vec<_>, Vec<_>) = program.tests.iter().partition(|known| Some(&*known.family) == test);
     let mut trials = own.into_iter().chain(others).flat_map(|test| test.trials().map(move |(_, spec)| (test, spec)));
-    let sent = trials.find(|(_, spec)| spec.sends.iter().any(|send| send.traffic == id));
+    let sent = trials.find(|(_, spec)| !spec.has_measured_rate() && spec.sends.iter().any(|send| send.traffic == id));
     let sent = sent.and_then(|(test, spec)| Some((Trial::new(program, &program.ports, spec).ok()?, &test.name)));
     let (trial, setting) = match sent {
         Some((trial, test)) => (trial, format!("in test {test}")),
@@ -54,6 +54,7 @@ fn alone(program: &Program, id: TrafficId) -> Option<Trial> {
         name: None,
         span,
         sends,
+        rates: Vec::new(),
         settle: Time::ZERO,
         actions: Vec::new(),
         watches: Vec::new(),

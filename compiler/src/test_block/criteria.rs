@@ -106,7 +106,7 @@ impl<'a> Compiler<'a> {
             let span = given.span;
             let condition = match &given.value {
                 Value::Pending(pending) if matches!(pending.sample, ir::Value::Bool(_)) => {
-                    self.resolve(pending, written, places, span)?
+                    self.resolve(pending, written.trial, places, span)?
                 }
                 Value::Bool(truth) => {
                     if !truth {
@@ -124,7 +124,7 @@ impl<'a> Compiler<'a> {
                         .fail();
                 }
             };
-            let source = self.files.text(span).lines().map(str::trim).collect::<Vec<_>>().join(" ");
+            let source = self.one_line(span);
             self.charge(CRITERION_COST + source.len() / 64, span)?;
             let steps_before =
                 condition.results().iter().map(|result| result.step + 1).fold(written.steps_before, usize::max);
@@ -133,17 +133,29 @@ impl<'a> Compiler<'a> {
         Ok(criteria)
     }
 
-    fn resolve(&mut self, pending: &Pending, written: &Written, places: &Places, span: Span) -> Outcome<Expr> {
+    /// The text at a span, with its lines joined.
+    pub(super) fn one_line(&self, span: Span) -> String {
+        self.files.text(span).lines().map(str::trim).collect::<Vec<_>>().join(" ")
+    }
+
+    /// `trial` is the named trial in which the expression is written.
+    pub(super) fn resolve(
+        &mut self,
+        pending: &Pending,
+        trial: Option<&str>,
+        places: &Places,
+        span: Span,
+    ) -> Outcome<Expr> {
         self.charge(4, span)?;
         Ok(match &pending.node {
             Node::Known(value) => Expr::Value(*value),
             Node::Apply(operator, operands) => {
-                let operands = operands.iter().map(|operand| self.resolve(operand, written, places, span));
+                let operands = operands.iter().map(|operand| self.resolve(operand, trial, places, span));
                 Expr::Apply(*operator, operands.collect::<Outcome<_>>()?)
             }
             Node::Result(selection, metric, span) => Expr::Result(Box::new(ResultRef {
                 subject: self.subject(selection)?,
-                step: step_of(selection, written, places, *span)?,
+                step: step_of(selection, trial, places, *span)?,
                 load: selection.origin.load(),
                 at: selection.at.as_ref().map(|port| self.port(port)).transpose()?,
                 selectors: selection.selectors.clone(),
@@ -194,11 +206,11 @@ impl<'a> Compiler<'a> {
 }
 
 /// The trial or measure that a result names; else the trial that the `expect` is in; else the test's only trial.
-fn step_of(selection: &Selection, written: &Written, places: &Places, span: Span) -> Outcome<usize> {
+fn step_of(selection: &Selection, written_in: Option<&str>, places: &Places, span: Span) -> Outcome<usize> {
     let trial = match &selection.origin {
         Origin::Measure { name, .. } => return places.measures.get(&**name).copied().ok_or(Failure::Reported),
         Origin::Trial(name) => Some(&**name),
-        Origin::Unsaid => written.trial,
+        Origin::Unsaid => written_in,
     };
     if let Some(place) = places.trials.get(&trial) {
         return Ok(*place);

@@ -8,6 +8,7 @@ mod listens;
 mod measure;
 mod results;
 mod selectors;
+mod send_rate;
 mod trial;
 
 use std::collections::BTreeSet;
@@ -151,7 +152,7 @@ impl<'a> Compiler<'a> {
                 _ if trial::is_part(statement) => {
                     if let Some(all) = unnamed_span.filter(|all| all.start == statement.span.start) {
                         outline.places.trials.insert(None, outline.steps.len());
-                        outline.steps.push(this.trial(None, &unnamed, scope.span(all), scope));
+                        outline.steps.push(this.trial(None, &unnamed, scope.span(all), &outline.places, scope));
                     }
                 }
                 StatementKind::Trial { name, statements } => {
@@ -162,7 +163,8 @@ impl<'a> Compiler<'a> {
                     let (trial, place) = (Some(name.text.as_str()), outline.steps.len());
                     outline.expects.extend(expects.map(|expect| Written { expect, trial, steps_before: place + 1 }));
                     outline.places.trials.insert(trial, place);
-                    outline.steps.push(this.trial(trial, &Vec::from_iter(statements), scope.span(name.span), scope));
+                    let statements = Vec::from_iter(statements);
+                    outline.steps.push(this.trial(trial, &statements, scope.span(name.span), &outline.places, scope));
                 }
                 StatementKind::Do { action, .. } => {
                     let action = this.action(action, scope).map(Step::Do);
@@ -239,6 +241,9 @@ fn interleave(steps: Vec<Step>, mut criteria: Vec<(usize, trafspec_ir::program::
             all.push(Step::Expect(criterion));
         }
         let Some(mut step) = step else { break };
+        if let Step::Trial(trial) = &mut step {
+            trial.rates.iter_mut().for_each(|rate| renumber(&mut rate.total, &places));
+        }
         if let Step::Measure(measure) = &mut step {
             measure.at = measure.at.map(|at| places[at]);
         }

@@ -5,6 +5,7 @@ use trafspec_ir::program::{LinkPlan, Send, Step, TimedAction, TrafficId, TrialSp
 use trafspec_ir::source::Span;
 use trafspec_ir::units::Time;
 
+use super::criteria::Places;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error};
 use crate::scope::Scope;
@@ -33,12 +34,14 @@ impl<'a> Compiler<'a> {
         name: Option<&str>,
         statements: &[&'a Statement],
         span: Span,
+        places: &Places,
         scope: &Scope<'a>,
     ) -> Outcome<Step> {
         let mut trial = TrialSpec {
             name: name.map(str::to_owned),
             span,
             sends: Vec::new(),
+            rates: Vec::new(),
             settle: TrialSpec::default_settle(),
             actions: Vec::new(),
             watches: Vec::new(),
@@ -49,7 +52,13 @@ impl<'a> Compiler<'a> {
         let outcome = self.each(statements, |this, statement| {
             let span = scope.span(statement.span);
             match &statement.kind {
-                StatementKind::Send(send) => trial.sends.extend(this.sends(send, span, scope)?),
+                StatementKind::Send(send) => {
+                    let first = trial.sends.len();
+                    trial.sends.extend(this.sends(send, span, scope)?);
+                    if let Some(rate) = &send.rate {
+                        trial.rates.push(this.send_rate(rate, first..trial.sends.len(), places, scope)?);
+                    }
+                }
                 StatementKind::Settle(time) => {
                     if let Some(first) = settled.replace(span) {
                         return error(span, "a trial settles only once").at(first, "first").fail();

@@ -16,8 +16,9 @@ mod outcome;
 mod part_observations;
 mod predictions;
 
-pub use outcome::{Check, PartVerdict, PartVerdicts, TestOutcome, TrialOutcome, Verdict};
+pub use outcome::{Check, PartVerdict, PartVerdicts, TestOutcome, TrialOutcome, UnsentTrial, Verdict};
 use trafspec_ir::program::{Criterion, Expr, Figure, Metric, Port, Program, ResultRef, Test};
+use trafspec_ir::units::Quantity;
 
 use self::each::Judged;
 use self::evaluate::{Evaluated, Evaluator};
@@ -32,6 +33,15 @@ pub(crate) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub fn new(program: &'a Program, test: &Test, ports: &[Port]) -> Self {
         Self { observations: Observations::new(program, test, ports) }
+    }
+
+    /// The value of an expression over the results so far, as they stand. The error says why it has none.
+    pub fn quantity(&mut self, expr: &'a Expr, outcome: &TestOutcome) -> Result<Quantity, String> {
+        for result in expr.results() {
+            self.observations.read(result, outcome);
+        }
+        let value = Evaluator::new(&self.observations).evaluate(expr);
+        value.map_err(|undecided| undecided.reason)?.measured().quantity()
     }
 
     /// `outcome` holds every step that the criterion reads, as far as the test was run.

@@ -99,6 +99,9 @@ impl<'a> Observations<'a> {
         if let Some(measure) = outcome.measure(result.step) {
             return self.observe_measure(result, measure);
         }
+        if let Some(unsent) = outcome.unsent.iter().find(|unsent| unsent.step == result.step) {
+            return Observation::Unmeasured(unsent.why.clone());
+        }
         match (outcome.trial(result.step), &result.subject) {
             (None, _) => Observation::Unmeasured("the step that gives it was not run".to_owned()),
             (Some(trial), Subject::Probe(name)) => observe_probe(name, result.metric, &trial.results),

@@ -23,6 +23,7 @@ pub enum Verdict {
 pub struct TestOutcome {
     pub name: String,
     pub trials: Vec<TrialOutcome>,
+    pub unsent: Vec<UnsentTrial>,
     pub measures: Vec<MeasureOutcome>,
     pub checks: Vec<Check>,
     /// What kept the test from running to its end.
@@ -37,6 +38,14 @@ pub struct TrialOutcome {
     pub step: usize,
     pub name: Option<String>,
     pub results: TrialResults,
+}
+
+/// A trial whose rate reads a measure, and came to nothing that can be sent.
+#[derive(Clone, Debug)]
+pub struct UnsentTrial {
+    /// Its index in `Test::steps`.
+    pub step: usize,
+    pub why: String,
 }
 
 /// One criterion, judged.
@@ -90,6 +99,7 @@ impl TestOutcome {
         Self {
             name: test.name.clone(),
             trials: Vec::new(),
+            unsent: Vec::new(),
             measures: Vec::new(),
             checks: Vec::new(),
             problems: Vec::new(),
@@ -114,7 +124,7 @@ impl TestOutcome {
     pub fn verdict(&self) -> Verdict {
         let has_faulty_trial = self.trials.iter().any(|trial| trial.results.tester.has_faults());
         let has_invalid_measure = self.measures.iter().any(|measure| measure.invalid.is_some());
-        let is_sound = self.problems.is_empty() && !has_faulty_trial && !has_invalid_measure;
+        let is_sound = self.problems.is_empty() && self.unsent.is_empty() && !has_faulty_trial && !has_invalid_measure;
         let of_the_run = if is_sound { Verdict::Measured } else { Verdict::Invalid };
         self.checks.iter().map(|check| check.verdict).fold(of_the_run, Verdict::max)
     }

@@ -36,6 +36,7 @@ impl Plan {
 fn trial(trial: &TrialPlan) -> Json {
     json!({
         "name": trial.name,
+        "measured_rates": trial.measured_rates,
         "frames": trial.frames,
         "duration": json_number(trial.duration),
         "settle": json_number(trial.settle),

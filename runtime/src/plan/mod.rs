@@ -14,7 +14,7 @@ mod text;
 use std::collections::BTreeMap;
 
 use trafspec_ir::parts::results_of_parts;
-use trafspec_ir::program::{Destination, Dut, Param, Port, PortId, Program, Test};
+use trafspec_ir::program::{Destination, Dut, Param, Port, PortId, Program, Test, TrialSpec};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Peak, Stream, Trial};
 use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
@@ -41,6 +41,8 @@ struct TestPlan {
 
 struct TrialPlan {
     name: Option<String>,
+    /// The rates that read a measure, as written. The figures are for the load that `Trial::planned` puts in their place.
+    measured_rates: Vec<String>,
     frames: u64,
     duration: Time,
     settle: Time,
@@ -114,10 +116,10 @@ impl TestPlan {
     fn new(program: &Program, ports: &[Port], test: &Test, decoder: &mut Decoder) -> Result<Self, Vec<Problem>> {
         let mut parts_by_step = results_of_parts(test);
         let trials = test.trials().map(|(step, spec)| {
-            let mut trial = Trial::new(program, ports, spec)?;
+            let mut trial = Trial::planned(program, ports, spec)?;
             let parts = parts_by_step.remove(&step).unwrap_or_default();
             trial.count_parts(program, &parts).map_err(|problem| vec![problem])?;
-            Ok(TrialPlan::new(program, spec.name.clone(), &test.dut, &trial, decoder.of_trial(&trial)?))
+            Ok(TrialPlan::new(program, spec, &test.dut, &trial, decoder.of_trial(&trial)?))
         });
         let trials = trials.collect::<Result<_, Vec<Problem>>>()?;
         let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure, decoder));
@@ -134,7 +136,7 @@ impl TestPlan {
 }
 
 impl TrialPlan {
-    fn new(program: &Program, name: Option<String>, dut: &Dut, trial: &Trial, frames: Vec<Frames>) -> Self {
+    fn new(program: &Program, spec: &TrialSpec, dut: &Dut, trial: &Trial, frames: Vec<Frames>) -> Self {
         let mut by_port: BTreeMap<PortId, [Vec<(&Stream, Exact)>; 2]> = BTreeMap::new();
         for stream in &trial.streams {
             by_port.entry(stream.from).or_default()[0].push((stream, Exact::ONE));
@@ -157,7 +159,8 @@ impl TrialPlan {
             .by_send()
             .map(|streams| StreamPlan::new(program, trial, streams, frames.by_ref().take(streams.len()).collect()));
         Self {
-            name,
+            name: spec.name.clone(),
+            measured_rates: spec.measured_rates().map(|rate| rate.source.clone()).collect(),
             frames: trial.frames(),
             duration: trial.end(),
             settle: trial.settle,

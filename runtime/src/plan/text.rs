@@ -41,6 +41,9 @@ impl Display for TrialPlan {
             self.duration,
             self.settle
         )?;
+        for rate in &self.measured_rates {
+            writeln!(out, "    at {rate}, which is known only in the run; these figures are for the load shown")?;
+        }
         self.streams.iter().try_for_each(|stream| stream.fmt(out))?;
         self.listens.iter().try_for_each(|listen| listen.fmt(out))?;
         self.links.iter().try_for_each(|links| links.fmt(out))?;
@@ -64,7 +67,7 @@ impl Display for TrialPlan {
             }
         }
         self.connections.iter().try_for_each(|connections| connections.fmt(out))?;
-        self.prediction.fmt(out)
+        if self.measured_rates.is_empty() { self.prediction.fmt(out) } else { Ok(()) }
     }
 }
 

@@ -104,6 +104,7 @@ impl<'a> Report<'a> {
         let of_measures = test.measures.iter().filter_map(|measure| {
             measure.invalid.as_ref().map(|why| format!("measure {} has no result: {why}", measure.name))
         });
+        let of_trials = of_trials.chain(test.unsent.iter().map(|unsent| unsent.why.clone()));
         of_trials.chain(test.problems.iter().map(|problem| self.describe(problem))).chain(of_measures).collect()
     }
 

@@ -29,6 +29,7 @@ mod reference_sender;
 mod reflect;
 mod replay;
 mod search_ends;
+mod send_rate;
 mod sent_fragments;
 mod simulator;
 mod stalls;

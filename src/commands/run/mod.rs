@@ -173,7 +173,7 @@ fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
     let mut too_large = None;
     for test in &program.tests {
         for (_, spec) in test.trials() {
-            let trial = Trial::new(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
+            let trial = Trial::planned(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
             frames = frames.saturating_add(trial.frames());
             if too_large.is_none() && frames <= limits::SIMULATED_FRAMES {
                 too_large = simulator::predicted_excess(test, &trial).map(|excess| (spec.span, excess));

@@ -26,6 +26,8 @@ pub(super) fn key_of(result: &ResultRef) -> ResultKey {
 /// of streams.
 pub(super) struct Sent {
     pub trial: Trial,
+    /// Whether a rate of the trial only stands in for one that a measure will give.
+    pub has_unknown_rate: bool,
     bounds: OnceCell<LatencyBounds>,
     by_traffic: HashMap<TrafficId, Vec<usize>>,
     /// The results that were checked. One that has a problem holds the place where that was last reported.
@@ -42,7 +44,18 @@ impl Sent {
             .iter()
             .enumerate()
             .for_each(|(at, stream)| by_traffic.entry(stream.traffic).or_default().push(at));
-        Self { trial, by_traffic, bounds: OnceCell::new(), checked: RefCell::default(), best: RefCell::default() }
+        Self {
+            trial,
+            has_unknown_rate: false,
+            by_traffic,
+            bounds: OnceCell::new(),
+            checked: RefCell::default(),
+            best: RefCell::default(),
+        }
+    }
+
+    pub(super) fn at_unknown_rate(trial: Trial) -> Self {
+        Self { has_unknown_rate: true, ..Self::new(trial) }
     }
 
     /// Runs a check of a result, unless it is known to find nothing that has not been reported.
@@ -59,6 +72,11 @@ impl Sent {
     }
 
     fn unbounded(&self, dut: &Dut, result: &ResultRef) -> Option<Problem> {
+        if self.has_unknown_rate {
+            let problem = Problem::error(format!("`{}` cannot be predicted", result.text));
+            let problem = problem.at(result.span, "the rate of this trial is known only while the test runs");
+            return Some(problem.help("compare its latency with a time"));
+        }
         let why = self.bounds.get_or_init(|| LatencyBounds::new(dut, &self.trial)).worst(&result.subject).err()?;
         let help = "lower the load above it, give those queues a `limit`, or compare its latency with a time";
         let problem = Problem::error(format!("`{}` has no bound", result.text)).at(result.span, why);

@@ -10,6 +10,7 @@ mod listen;
 mod measure;
 mod replay;
 mod selectors;
+mod send_rate;
 mod unsatisfiable;
 
 use std::collections::{HashMap, HashSet};
@@ -33,7 +34,8 @@ struct Written<'a> {
 
 impl Written<'_> {
     fn is_same_traffic(self, other: Self) -> bool {
-        self.spec.sends == other.spec.sends && self.spec.settle == other.spec.settle && self.dut == other.dut
+        let sends_the_same = self.spec.sends == other.spec.sends && self.spec.rates == other.spec.rates;
+        sends_the_same && self.spec.settle == other.spec.settle && self.dut == other.dut
     }
 }
 
@@ -109,7 +111,9 @@ impl Program {
         {
             return sent.clone();
         }
-        let sent = match Trial::sharing(self, ports, written.spec) {
+        let sent = match Trial::planned_sharing(self, ports, written.spec) {
+            // The warnings below follow from the rates.
+            Ok(trial) if written.spec.has_measured_rate() => Some(Rc::new(Sent::at_unknown_rate(trial))),
             Ok(trial) => {
                 problems.extend(connections::check(self, written.dut, &trial));
                 problems.extend(answer::repeated_requests(&trial));
@@ -157,6 +161,7 @@ impl Program {
                 ),
                 Step::Trial(spec) => {
                     problems.extend(listen::check_queries(self, spec));
+                    problems.extend(send_rate::check(self, test, index, spec));
                     trial = self.lower_trial(Written { spec, dut: &test.dut }, ports, last_trial, problems);
                     problems.extend(trial.iter().flat_map(|sent| events::check_link_times(spec, &sent.trial)));
                     if let Some(sent) = &trial {

@@ -103,7 +103,7 @@ impl Expr {
 /// Expressions are stored in postfix order, because JSON readers limit nesting.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Postfix {
+pub(super) enum Postfix {
     Value(Value),
     Result(Box<ResultRef>),
     Apply(Operator, usize),

@@ -26,6 +26,7 @@ impl Program {
             || self.uses_fragments()
             || self.uses_errored_frames_or_burst_timing()
             || self.traffic.iter().any(uses_newer_headers)
+            || self.tests.iter().flat_map(Test::trials).any(|(_, trial)| !trial.rates.is_empty())
     }
 
     fn translates_or_reflects(&self) -> bool {

@@ -18,6 +18,7 @@ mod pattern;
 mod port;
 mod replay;
 mod selectors;
+mod send_rate;
 mod test;
 mod traffic;
 
@@ -44,6 +45,7 @@ pub use pattern::{FieldPattern, FieldRef, HeaderPattern, Pattern};
 pub use port::{Gateway, Port, PortId, Prefix};
 pub use replay::{Cut, Replay, Split};
 pub use selectors::Selectors;
+pub use send_rate::SendRate;
 pub use test::{Action, Send, Step, Test, TimedAction, TrialSpec, Watch};
 pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Criterion, Dut, LinkPlan, ListenQuery, Measure, TrafficId};
+use super::{Criterion, Dut, LinkPlan, ListenQuery, Measure, SendRate, TrafficId};
 use crate::source::Span;
 use crate::units::{Exact, Time};
 
@@ -67,6 +67,9 @@ pub struct TrialSpec {
     pub span: Span,
     /// In the order written, which breaks ties on a port.
     pub sends: Vec<Send>,
+    /// One for each `send` that has an `at`, in the same order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rates: Vec<SendRate>,
     pub settle: Time,
     pub actions: Vec<TimedAction>,
     pub watches: Vec<Watch>,

@@ -8,6 +8,7 @@ use num_integer::Integer;
 use super::addressing::address;
 use super::flow::{Ordinal, lower_flow};
 use super::replay::lower_replay;
+use super::send_rate::traffic_of_sends;
 use super::{Fragmentation, Peak, Sizes, Stream, StreamSpans, Trial};
 use crate::limits;
 use crate::program::{Generator, Order, Pace, Port, Program, RateSpec, Send, Traffic, TrialSpec};
@@ -16,14 +17,15 @@ use crate::units::{BitRate, Exact, Quantity, Time, Unit};
 use crate::validate::check_traffic;
 
 impl Trial {
-    /// `ports` are the program's, with what the lab replaces.
+    /// `ports` are the program's, with what the lab replaces. A rate that reads a measure must have been set.
     pub fn new(program: &Program, ports: &[Port], spec: &TrialSpec) -> Result<Self, Vec<Problem>> {
         Self::sharing(program, &ports.into(), spec)
     }
 
     /// For many trials on the same ports, which are then not copied for each.
     pub(crate) fn sharing(program: &Program, ports: &Arc<[Port]>, spec: &TrialSpec) -> Result<Self, Vec<Problem>> {
-        let sends: Vec<_> = spec.sends.iter().map(|send| (send, program.traffic(send.traffic))).collect();
+        let traffic = traffic_of_sends(program, ports, spec)?;
+        let sends: Vec<_> = spec.sends.iter().zip(traffic.iter().map(AsRef::as_ref)).collect();
         let (mut trial, mut problems) = Self::lowered(ports, &sends, spec.settle, spec.span);
         problems.extend(trial.overloads());
         (trial.actions, trial.watches) = (spec.actions.clone(), spec.watches.clone());

@@ -12,6 +12,7 @@ mod measure;
 mod reflection;
 mod repeated_tuples;
 mod replay;
+mod send_rate;
 mod sizes;
 mod stream;
 mod tuple;
