@@ -11,6 +11,7 @@ use trafspec_ir::program::{Port, Program};
 use trafspec_ir::source::{Problem, Source};
 use trafspec_names::{did_you_mean, suggest};
 use trafspec_runtime::actions::Commands;
+use trafspec_runtime::report::Report;
 
 use crate::choice::Choice;
 use crate::failure::{Failure, Result};
@@ -21,6 +22,7 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// An IR file holds every import, and every member of every family.
 const IR_MIB: u64 = 512;
 const LAB_PARAMS: &str = "[params]";
+const RESULTS_MIB: u64 = 512;
 
 #[derive(clap::Args)]
 pub struct SharedFlags {
@@ -53,7 +55,7 @@ pub struct Loaded {
     files: Vec<PathBuf>,
 }
 
-fn name_and_value(text: &str) -> std::result::Result<(String, String), &'static str> {
+pub fn name_and_value(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE, such as load=40%")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
@@ -237,6 +239,15 @@ pub fn read_lab(path: &Path) -> Result<Lab> {
     let text = read_source(path).map_err(|cause| cannot_read(path, &cause))?;
     Lab::parse(&text)
         .map_err(|problem| Failure::from_problems(&[Source::new(path.display().to_string(), text)], &[problem]))
+}
+
+pub fn read_results(path: &Path) -> Result<Report> {
+    let text = File::open(path).and_then(|file| read_text(file, RESULTS_MIB));
+    let text = text.map_err(|cause| cannot_read(path, &cause))?;
+    Report::from_json(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(|problem| {
+        let message = format!("cannot use {}: {}", path.display(), problem.message);
+        Failure::from_problems(&[], &[Problem { message, ..problem }])
+    })
 }
 
 pub fn is_stdin(path: &Path) -> bool {

@@ -19,7 +19,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{calc, check, compile, export, fmt, import, inspect, plan, ports, run, verify};
+use commands::{calc, check, compile, export, fmt, import, inspect, plan, ports, report, run, verify};
 use commands::{completions, man, new, schema};
 use failure::Exit;
 use stale_reports::StaleReports;
@@ -51,6 +51,8 @@ enum Command {
     Run(run::Run),
     /// Judge captures of one trial by its criteria
     Verify(verify::Verify),
+    /// Make the reports again from stored results
+    Report(report::Report),
     /// Print a spec for a capture or an Open Traffic Generator config
     Import(import::Import),
     /// Show what capture files hold
@@ -100,6 +102,7 @@ fn execute(command: Command) -> Exit {
         Command::Export(export) => export.execute(),
         Command::Run(run) => run.execute(),
         Command::Verify(verify) => verify.execute(),
+        Command::Report(report) => report.execute(),
         Command::Import(import) => import.execute(),
         Command::Inspect(inspect) => inspect.execute(),
         Command::Lsp(lsp) => lsp.execute(),

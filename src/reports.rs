@@ -1,97 +1,170 @@
-//! Results as text while tests end, and as files after the last.
+//! Results as text and as JSON while tests end, and as the other files after the last.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use trafspec_ir::program::{Program, Test};
 use trafspec_runtime::judge::{TestOutcome, Verdict};
-use trafspec_runtime::report::{Report, RunReport};
+use trafspec_runtime::report::Report;
 
 use crate::failure::{Exit, Result, unless_pipe_closed};
-use crate::{output, terminal};
+use crate::{input, output, terminal};
 
+/// A simulated run may spend this long on storing its results as it goes, and a tenth of its time beyond that.
+const STORING_ALLOWANCE: Duration = Duration::from_secs(2);
+
+/// The flags of `run` and `verify`.
 #[derive(clap::Args)]
 pub struct ReportFiles {
     /// Write the results as JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    others: ReportFlags,
+}
+
+/// The flags that `report` has too.
+#[derive(clap::Args)]
+pub struct ReportFlags {
     /// Write the results as JUnit XML; `-` is standard output
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
     /// Write the results as one HTML page with graphs; `-` is standard output
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Head every report with this, such as `device=edge-1` or `operator=Ana`; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = input::name_and_value)]
+    about: Vec<(String, String)>,
 }
 
 pub struct Reporting<'a> {
-    files: &'a ReportFiles,
-    report: RunReport<'a>,
+    flags: &'a ReportFlags,
+    json: Option<&'a Path>,
+    report: Report,
     text_is_displaced: bool,
     colour: bool,
     has_shown_a_test: bool,
+    started: Instant,
+    spent_storing: Duration,
+    has_failed_to_store: bool,
     /// The verdict and the files matter even when the text can no longer be written.
     printed: Result<()>,
 }
 
 impl ReportFiles {
     pub fn paths(&self) -> Vec<&Path> {
-        self.json.iter().chain(&self.junit).chain(&self.html).map(PathBuf::as_path).collect()
+        self.json.as_deref().into_iter().chain(self.others.paths()).collect()
     }
 
-    /// Tries each file, whatever became of the others.
-    fn write(&self, report: &RunReport) -> Result<()> {
-        let json = self.json.iter().map(|path| output::write(path, |out| writeln!(out, "{:#}", report.to_json())));
-        let junit =
-            self.junit.iter().map(|path| output::write(path, |out| out.write_all(report.to_junit()?.as_bytes())));
-        let html = self.html.iter().map(|path| output::write(path, |out| out.write_all(report.to_html()?.as_bytes())));
-        let written: Vec<_> = json.chain(junit).chain(html).collect();
-        written.into_iter().try_for_each(unless_pipe_closed)
+    pub fn json(&self) -> Option<&Path> {
+        self.json.as_deref()
     }
 
-    /// `several` is as for [`RunReport::new`].
-    pub fn begin(&self, several: Option<String>) -> Reporting<'_> {
-        let report = RunReport::new(several);
-        let text_is_displaced = self.paths().into_iter().any(output::is_stdout);
-        let colour =
-            if text_is_displaced { terminal::has_colour(&io::stderr()) } else { terminal::has_colour(&io::stdout()) };
-        Reporting { files: self, report, text_is_displaced, colour, has_shown_a_test: false, printed: Ok(()) }
+    /// Without `--json`, results that are resumed are stored where they were.
+    pub fn begin<'a>(&'a self, report: Report, resumed: Option<&'a Path>) -> Reporting<'a> {
+        self.others.begin(report, self.json.as_deref().or(resumed))
     }
 }
 
-impl<'a> Reporting<'a> {
-    pub fn begin_spec(&mut self, report: Report<'a>) {
-        self.report.begin_spec(report);
+impl ReportFlags {
+    pub fn paths(&self) -> Vec<&Path> {
+        self.junit.iter().chain(&self.html).map(PathBuf::as_path).collect()
     }
 
-    /// Times one test, and shows its outcome.
-    pub fn add(&mut self, test: impl FnOnce() -> TestOutcome) {
-        let started = Instant::now();
-        let outcome = test();
-        self.record(outcome, started.elapsed());
+    /// Shows the heading.
+    pub fn begin<'a>(&'a self, mut report: Report, json: Option<&'a Path>) -> Reporting<'a> {
+        self.about.iter().for_each(|(key, value)| report.set_about(key, value));
+        let text_is_displaced = self.paths().into_iter().chain(json).any(output::is_stdout);
+        let colour =
+            if text_is_displaced { terminal::has_colour(&io::stderr()) } else { terminal::has_colour(&io::stdout()) };
+        let mut reporting = Reporting {
+            flags: self,
+            json,
+            report,
+            text_is_displaced,
+            colour,
+            has_shown_a_test: false,
+            started: Instant::now(),
+            spent_storing: Duration::ZERO,
+            has_failed_to_store: false,
+            printed: Ok(()),
+        };
+        reporting.show(reporting.report.opening_text());
+        reporting
+    }
+}
+
+impl Reporting<'_> {
+    pub fn report(&self) -> &Report {
+        &self.report
     }
 
-    pub fn record(&mut self, outcome: TestOutcome, took: Duration) {
-        self.report.add(outcome, took);
-        self.has_shown_a_test = true;
-        self.show(self.report.latest_text(self.colour));
+    pub fn set_backend(&mut self, name: &str, simulated: bool) {
+        self.report.set_backend(name, simulated);
+    }
+
+    /// Adds a test that has ended, and shows its outcome.
+    pub fn add(&mut self, program: &Program, test: &Test, outcome: &TestOutcome, took: Duration) {
+        let place = self.report.add(program, test, outcome, took);
+        // What has been shown must not be lost in a crash, so it is stored first.
+        self.store();
+        self.show_tests(self.report.text_of(place, self.colour));
     }
 
     /// Adds a test that could not start, for a reason that the caller has shown.
-    pub fn record_silently(&mut self, outcome: TestOutcome) {
-        self.report.add(outcome, Duration::ZERO);
+    pub fn add_silently(&mut self, program: &Program, test: &Test, outcome: &TestOutcome) {
+        self.report.add(program, test, outcome, Duration::ZERO);
+    }
+
+    /// Shows the tests that were read from a file.
+    pub fn show_stored(&mut self, take: fn(Verdict) -> bool) {
+        self.show_tests(self.report.tests_text(take, self.colour));
+    }
+
+    /// Writes the results so far, so that they outlast a crash or a power cut.
+    pub fn store(&mut self) {
+        let Some(path) = self.json.filter(|path| !output::is_stream(path)) else { return };
+        // Thousands of simulated tests would take longer to store than to run again.
+        if self.report.is_simulated() && self.spent_storing > STORING_ALLOWANCE + self.started.elapsed() / 10 {
+            return;
+        }
+        let began = Instant::now();
+        let written = output::write_durably(path, |out| self.report.write_json(out));
+        self.spent_storing += began.elapsed();
+        // The tests go on, since the disk may have room again by their end.
+        if written.is_err() && !std::mem::replace(&mut self.has_failed_to_store, true) {
+            terminal::note(format_args!("warning: the results so far could not be stored in {}\n", path.display()));
+        }
     }
 
     pub fn finish(mut self) -> Result {
         if self.has_shown_a_test {
             self.show(self.report.closing_text(self.colour));
         }
-        self.files.write(&self.report)?;
+        self.write_files()?;
         unless_pipe_closed(self.printed)?;
         Ok(match self.report.verdict() {
             Verdict::Pass | Verdict::Measured => Exit::Done,
             Verdict::Fail => Exit::Failed,
             Verdict::Invalid => Exit::Invalid,
         })
+    }
+
+    /// Tries each file, whatever became of the others.
+    fn write_files(&self) -> Result<()> {
+        let (flags, report) = (self.flags, &self.report);
+        let json = self.json.iter().map(|path| output::write_durably(path, |out| report.write_json(out)));
+        let junit =
+            flags.junit.iter().map(|path| output::write(path, |out| out.write_all(report.to_junit()?.as_bytes())));
+        let html = flags.html.iter().map(|path| output::write(path, |out| out.write_all(report.to_html()?.as_bytes())));
+        let written: Vec<_> = json.chain(junit).chain(html).collect();
+        written.into_iter().try_for_each(unless_pipe_closed)
+    }
+
+    fn show_tests(&mut self, text: String) {
+        self.has_shown_a_test = true;
+        self.show(text);
     }
 
     fn show(&mut self, text: String) {

@@ -3,7 +3,7 @@
 //! A run can end before it knows its inputs, and even before its flags are understood. So the reports are found from the
 //! bare arguments, and a file is touched only if it is a report, which no spec, lab file, IR file or capture can be.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -11,17 +11,24 @@ use std::path::{Path, PathBuf};
 
 use crate::output;
 
+const COMMANDS: [&str; 3] = ["run", "verify", "report"];
 const FLAGS: [&str; 3] = ["--json", "--junit", "--html"];
 
 /// The files that were emptied. Those that no new report has filled are removed when this is dropped.
 pub struct StaleReports(Vec<PathBuf>);
 
 impl StaleReports {
-    /// Empties the reports that a `run` or `verify` command line names. An empty file keeps its owner and its mode for
+    /// Empties the reports that a `run`, `verify` or `report` command line names. An empty file keeps its owner and its mode for
     /// the new report, and shows no pass if the process is killed.
     pub fn clear(arguments: &[OsString]) -> Self {
         let mut emptied = Vec::new();
-        for path in named_in(arguments) {
+        let (outputs, others) = named_in(arguments);
+        // Stored results are a report, and may be an input too.
+        let inputs: Vec<PathBuf> = others.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        for path in outputs {
+            if path.canonicalize().is_ok_and(|file| inputs.contains(&file)) {
+                continue;
+            }
             // A file that cannot be written is reported by the command, which checks all of its outputs.
             if is_report(path) && output::write(path, |_| Ok(())).is_ok() {
                 emptied.extend(path.canonicalize());
@@ -41,20 +48,33 @@ impl Drop for StaleReports {
     }
 }
 
-/// The values of the report flags, written as `--json FILE` or as `--json=FILE`.
-fn named_in(arguments: &[OsString]) -> Vec<&Path> {
-    let mut paths = Vec::new();
-    if !arguments.get(1).is_some_and(|command| command == "run" || command == "verify") {
-        return paths;
+/// The values of the report flags, written as `--json FILE` or as `--json=FILE`, and then every other value.
+fn named_in(arguments: &[OsString]) -> (Vec<&Path>, Vec<&Path>) {
+    let (mut outputs, mut others) = (Vec::new(), Vec::new());
+    if !arguments.get(1).is_some_and(|command| COMMANDS.iter().any(|known| command == known)) {
+        return (outputs, others);
     }
-    for (at, argument) in arguments.iter().enumerate().take_while(|(_, argument)| *argument != "--") {
-        match FLAGS.iter().find_map(|flag| argument.as_bytes().strip_prefix(flag.as_bytes())) {
-            Some([]) => paths.extend(arguments.get(at + 1).map(Path::new)),
-            Some([b'=', path @ ..]) => paths.push(Path::new(std::ffi::OsStr::from_bytes(path))),
-            _ => {}
+    let mut words = arguments.iter().skip(2);
+    while let Some(word) = words.next() {
+        let (flag, value) = flag_and_value(word);
+        if word == "--" {
+            others.extend(words.by_ref().map(Path::new));
+        } else if FLAGS.iter().any(|known| flag == *known) {
+            outputs.extend(value.or_else(|| words.next().map(OsString::as_os_str)).map(Path::new));
+        } else {
+            others.push(Path::new(value.unwrap_or(word)));
         }
     }
-    paths
+    (outputs, others)
+}
+
+/// Splits `--flag=value`. Any other word has no value.
+fn flag_and_value(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+    let bytes = word.as_bytes();
+    match bytes.iter().position(|&byte| byte == b'=').filter(|_| bytes.starts_with(b"--")) {
+        Some(at) => (OsStr::from_bytes(&bytes[..at]), Some(OsStr::from_bytes(&bytes[at + 1..]))),
+        None => (word, None),
+    }
 }
 
 fn is_report(path: &Path) -> bool {

@@ -13,6 +13,7 @@ pub mod man;
 pub mod new;
 pub mod plan;
 pub mod ports;
+pub mod report;
 pub mod run;
 pub mod schema;
 pub mod selftest;

@@ -90,6 +90,7 @@ impl Verify {
             tag: self.tag.map(|tag| TrialTag::new(tag.into())),
         };
 
+        let test = captured.test;
         let (stop, started) = (signals::stop_flag()?, Instant::now());
         let mut control = Control { stop: &stop, observer: &mut (), commands: &Commands::default() };
         let outcome =
@@ -97,9 +98,9 @@ impl Verify {
         for ((path, _), file) in files.iter().zip(&all.files) {
             captures::warn_if_cut_short(path, &file.reader);
         }
-        let mut reporting = self.reports.begin(None);
-        reporting.begin_spec(Report::new(&loaded.program, Captures::NAME.to_owned(), false));
-        reporting.record(outcome, started.elapsed());
+        let mut reporting = self.reports.begin(Report::new(&[&loaded.program], None), None);
+        reporting.set_backend(Captures::NAME, false);
+        reporting.add(&loaded.program, test, &outcome, started.elapsed());
         reporting.finish()
     }
 

@@ -30,6 +30,21 @@ pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>
     written.map_err(|cause| Failure::cannot_write(path, &cause))
 }
 
+/// As [`write`], and returns only when the file would outlast a power cut.
+pub fn write_durably(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    if is_stream(path) {
+        return write(path, content);
+    }
+    let written = Staged::create(path).and_then(|(staged, file)| {
+        let mut out = BufWriter::new(&file);
+        content(&mut out)?;
+        out.flush()?;
+        file.sync_all()?;
+        staged.commit_durably()
+    });
+    written.map_err(|cause| Failure::cannot_write(path, &cause))
+}
+
 /// Gives a user's own file new text, and changes nothing else about it.
 pub fn rewrite(path: &Path, text: &str) -> Result<()> {
     let written = Staged::create(path).and_then(|(staged, mut file)| {

@@ -58,6 +58,15 @@ impl Staged {
         Self { in_place: true, ..self }
     }
 
+    /// The content must be on the disk already. This puts its new name there too.
+    pub fn commit_durably(self) -> io::Result<()> {
+        let changed = if self.in_place { Some(&*self.path) } else { self.path.parent() }.map(Path::to_owned);
+        self.commit()?;
+        // A folder may be written and not read, and some file systems cannot sync one. The file is in place anyway.
+        let _ = changed.map(|path| File::open(path)?.sync_all());
+        Ok(())
+    }
+
     pub fn commit(self) -> io::Result<()> {
         let Some(temporary) = self.temporary else { return Ok(()) };
         if !self.in_place {

@@ -251,7 +251,6 @@ pub(super) fn judge_each_part(
         let (verdict, reason) = decide(evaluator, condition);
         let comparison = explain::deciding_comparison(&evaluator, condition, verdict).unwrap_or_default();
         parts.worst.push(PartVerdict {
-            label: part_label(paired.fields, key),
             values: paired.fields.iter().zip(key).map(|(field, &value)| field.show(value)).collect(),
             verdict,
             observed: comparison.observed,

@@ -1,6 +1,6 @@
 //! What running a test gives.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use trafspec_ir::program::{Test, Value};
 use trafspec_ir::source::{Problem, Span};
 
@@ -8,7 +8,7 @@ use crate::procedures::MeasureOutcome;
 use crate::results::{Reading, TrialResults};
 
 /// In rising order of weight: the verdict of a whole is the greatest of its parts'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// There were no criteria.
@@ -83,9 +83,7 @@ pub struct PartVerdicts {
 
 #[derive(Clone, Debug)]
 pub struct PartVerdict {
-    /// Its fields with their values: `ipv4.dst 198.19.7.1`.
-    pub label: String,
-    /// The values alone.
+    /// The values of its fields: `198.19.7.1`.
     pub values: Vec<String>,
     pub verdict: Verdict,
     /// These three are as in a [`Check`].

@@ -1,6 +1,7 @@
 //! A plan as JSON, in the units and with the keys of results.
 
 use serde_json::{Map, Value as Json, json};
+use trafspec_ir::units::Time;
 
 use super::flows::ConnectionsPlan;
 use super::{MeasurePlan, Plan, PortPlan, Rates, StreamPlan, TrialPlan};
@@ -11,7 +12,13 @@ impl Plan {
         let tests = self.tests.iter().map(|test| {
             let trials: Vec<Json> = test.trials.iter().map(trial).collect();
             let measures: Map<_, _> = test.measures.iter().map(MeasurePlan::to_json).collect();
-            json!({ "name": test.name, "trials": trials, "measures": measures, "criteria": test.criteria })
+            json!({
+                "name": test.name,
+                "trials": trials,
+                "measures": measures,
+                "criteria": test.criteria,
+                "duration": json_number(test.duration),
+            })
         });
         json!({ "format": FORMAT, "params": json_params(&self.params), "tests": tests.collect::<Json>() })
     }
@@ -29,7 +36,8 @@ impl Plan {
                 tests.push(test.take());
             }
         }
-        json!({ "format": FORMAT, "params": json_params(&common), "tests": tests })
+        let duration = json_number(Time(plans.iter().map(|(_, plan)| plan.duration().0).sum()));
+        json!({ "format": FORMAT, "params": json_params(&common), "duration": duration, "tests": tests })
     }
 }
 

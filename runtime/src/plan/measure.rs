@@ -9,6 +9,7 @@ use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
 
 use super::columns::Columns;
+use super::duration::{measure_duration, rounded};
 use super::frames::{Decoder, Frames};
 use crate::procedures::most_trials;
 use crate::report::{count, json_number};
@@ -57,7 +58,6 @@ impl MeasurePlan {
             false => Default::default(),
         };
         let trials = most_trials(&measure_traffic, measure, false);
-        let each = measure.warmup + measure.duration() + measure.settle() + measure.rest();
         Ok(Self {
             name: measure.name.clone(),
             procedure: measure.procedure.name(),
@@ -76,7 +76,7 @@ impl MeasurePlan {
             background: measure.background.iter().map(|&id| name(id)).collect(),
             trials,
             trial_duration: measure.duration(),
-            duration: each * trials.into() - measure.rest(),
+            duration: measure_duration(&measure_traffic, measure),
         })
     }
 
@@ -144,13 +144,5 @@ impl Display for MeasurePlan {
         }
         self.most_connections.iter().try_for_each(|&most| writeln!(out, "    up to {} connections", count(most)))?;
         self.background.iter().try_for_each(|name| writeln!(out, "    background {name}"))
-    }
-}
-
-fn rounded(time: Time) -> String {
-    match time.0.ceil().floor_u64() {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}min", seconds.div_ceil(60)),
-        seconds => format!("{:.1}h", seconds as f64 / 3600.0),
     }
 }

@@ -1,6 +1,7 @@
 //! What each trial will offer and what should come of it.
 
 mod columns;
+mod duration;
 mod flows;
 mod frames;
 mod json;
@@ -19,6 +20,7 @@ use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Peak, Stream, Trial};
 use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
 
+pub use self::duration::{rounded, test_duration};
 use self::flows::{ConnectionsPlan, FlowPlan};
 use self::frames::{Decoder, Frames};
 use self::links::LinksPlan;
@@ -37,6 +39,7 @@ struct TestPlan {
     trials: Vec<TrialPlan>,
     measures: Vec<MeasurePlan>,
     criteria: Vec<String>,
+    duration: Time,
 }
 
 struct TrialPlan {
@@ -110,6 +113,11 @@ impl Plan {
         let tests = program.tests.iter().map(|test| TestPlan::new(program, ports, test, &mut decoder));
         Ok(Self { params: program.params.clone(), tests: tests.collect::<Result<_, _>>()? })
     }
+
+    /// About how long all its tests take on a device.
+    pub fn duration(&self) -> Time {
+        Time(self.tests.iter().map(|test| test.duration.0).sum())
+    }
 }
 
 impl TestPlan {
@@ -125,6 +133,7 @@ impl TestPlan {
         let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure, decoder));
         Ok(Self {
             name: test.name.clone(),
+            duration: test_duration(program, ports, test)?,
             trials,
             measures: measures.collect::<Result<_, _>>()?,
             criteria: test

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::columns::Columns;
 use super::flows::FlowPlan;
-use super::{Plan, Rates, StreamPlan, TrialPlan};
+use super::{Plan, Rates, StreamPlan, TrialPlan, rounded};
 use crate::report::count;
 
 const RATES: Columns<5> = Columns {
@@ -26,6 +26,11 @@ impl Display for Plan {
             test.trials.iter().try_for_each(|trial| trial.fmt(out))?;
             test.measures.iter().try_for_each(|measure| measure.fmt(out))?;
             test.criteria.iter().try_for_each(|criterion| writeln!(out, "  expect {criterion}"))?;
+            writeln!(out, "  takes about {} on a device", rounded(test.duration))?;
+        }
+        if self.tests.len() > 1 {
+            let tests = count(self.tests.len() as u64);
+            writeln!(out, "\n{tests} tests take about {} on a device", rounded(self.duration()))?;
         }
         Ok(())
     }

@@ -4,15 +4,14 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use trafspec_ir::source::printable;
 
-use super::measure::{Column, distinct_rows, percent};
-use super::text::marked;
-use super::{Report, RunReport, TESTER_AT_FAULT, VERSION, comparison, json_number, parts, title, why};
-use crate::judge::{TestOutcome, Verdict};
+use super::measure::{Column, distinct_rows};
+use super::stored::StoredTest;
+use super::{NOT_RUN, Report, TESTER_AT_FAULT, json_number, parts, why};
+use crate::judge::Verdict;
 
 /// Many viewers show only a failed case, so each repeats this many of its test's `why` lines.
 const WHY_LINES: usize = 8;
@@ -37,40 +36,57 @@ impl CaseNames {
     }
 }
 
-impl RunReport<'_> {
+impl Report {
     pub fn to_junit(&self) -> io::Result<String> {
-        let mut report = quick_junit::Report::new(marked(self.name(), self.simulated()));
-        report.set_time(self.tests().map(|(_, _, took)| took).sum());
+        let mut report = quick_junit::Report::new(self.marked(&self.head.spec));
+        report.set_time(self.tests.iter().map(StoredTest::took).sum());
         let mut names = CaseNames::default();
-        report.add_test_suites(self.tests().map(|(spec, test, took)| spec.suite(test, took, &mut names)));
+        report.add_test_suites(self.tests.iter().map(|test| self.suite(test, &mut names)));
+        report.add_test_suites(self.head.pending.iter().map(|name| self.pending_suite(name)));
         report.to_string().map_err(io::Error::other)
     }
-}
 
-impl Report<'_> {
-    fn suite(&self, test: &TestOutcome, took: Duration, names: &mut CaseNames) -> TestSuite {
-        let mut suite = TestSuite::new(self.full_name(&test.name));
-        let simulated = self.simulated.to_string();
-        suite.set_time(took).set_system_out(self.test_text(test, false));
-        suite.add_properties([("simulated", &*simulated), ("backend", &self.backend), ("version", VERSION)]);
-        suite.add_properties(self.tags(test).iter().map(|tag| ("tag", tag.as_str())));
+    /// A suite with what is known of the whole run.
+    fn empty_suite(&self, name: &str) -> TestSuite {
+        let head = &self.head;
+        let mut suite = TestSuite::new(name);
+        let simulated = head.simulated.to_string();
+        suite.add_properties([("simulated", &*simulated), ("backend", &head.backend), ("version", &head.version)]);
+        suite.add_properties(head.started.as_deref().map(|started| ("started", started)));
+        suite.add_properties(head.host.as_deref().map(|host| ("host", host)));
+        suite.add_properties(head.about.iter().map(|(key, value)| (format!("about.{key}"), value.to_owned())));
+        suite
+    }
+
+    fn pending_suite(&self, name: &str) -> TestSuite {
+        let mut case = TestCase::new("runs to its end", status(Verdict::Invalid, NOT_RUN, Vec::new()));
+        case.set_classname(&*printable(&self.marked(name)));
+        let mut suite = self.empty_suite(name);
+        suite.add_test_case(case);
+        suite
+    }
+
+    fn suite(&self, test: &StoredTest, names: &mut CaseNames) -> TestSuite {
+        let mut suite = self.empty_suite(&self.full_name(test));
+        suite.set_time(test.took()).set_system_out(self.test_text(test, false));
+        suite.add_properties(test.tags.iter().map(|tag| ("tag", tag.as_str())));
         suite.add_properties(test.notes.iter().map(|note| ("note", note.as_str())));
-        for param in &self.program.params {
-            suite.add_property((format!("param.{}", param.name), param.value.clone()));
+        for (name, value) in test.params.as_ref().unwrap_or(&self.head.params).iter() {
+            suite.add_property((format!("param.{name}"), value.to_owned()));
         }
-        for measure in &test.measures {
+        for measure in test.measures.values() {
             for row in distinct_rows(measure) {
-                let step = row.load.map(|load| format!("[{}]", percent(load))).unwrap_or_default();
-                let subject = format!("measure.{}{step}.{}", measure.name, self.traffic_name(row.traffic));
-                for column in Column::of(&measure.procedure) {
-                    if let (Column::Result(metric), Some(value)) = (column, column.read(measure, row)) {
-                        suite.add_property((format!("{subject}.{}", metric.name()), json_number(value).to_string()));
+                let step = row.load.map(|load| format!("[{load}]")).unwrap_or_default();
+                let subject = format!("measure.{}{step}.{}", measure.name, row.traffic);
+                for column in Column::of(measure) {
+                    if let (Column::Result(_) | Column::Layer2, Some(value)) = (column, column.read(measure, row)) {
+                        suite.add_property((format!("{subject}.{}", column.name()), json_number(value).to_string()));
                     }
                 }
             }
         }
         // Many viewers show only the class and the name.
-        let class = printable(&self.marked(&test.name)).into_owned();
+        let class = printable(&self.marked(&self.full_name(test))).into_owned();
         let mut add = |name: &str, status| {
             let mut case = TestCase::new(names.unique(&class, name), status);
             case.set_classname(&class);
@@ -79,20 +95,21 @@ impl Report<'_> {
         let why_lines: Vec<String> =
             why::shown_of_test(test).iter().take(WHY_LINES).map(|line| format!("why: {}", printable(line))).collect();
         for check in &test.checks {
-            let mut message = check.reason.clone().or_else(|| comparison(check)).unwrap_or_default();
+            let mut message = check.reason.clone().or_else(|| check.comparison()).unwrap_or_default();
             if let Some(verdicts) = &check.parts {
                 message = format!("{} {message}", parts::tally(verdicts));
             }
-            add(
-                &title(&check.source, check.binding.as_deref()),
-                status(check.verdict, &message, [self.explanation(check), why_lines.clone()].concat()),
-            );
+            add(&check.title(), status(check.verdict, &message, [check.explanation(), why_lines.clone()].concat()));
         }
         // The test needs a case of its own where its criteria do not tell how it went.
-        let faults = self.faults(test);
+        let faults = test.reasons.clone();
         match faults.first().cloned() {
             Some(first) if test.checks.iter().all(|check| check.verdict != Verdict::Invalid) => {
                 add("runs to its end", status(Verdict::Invalid, &first, faults));
+            }
+            // The IxExplorer script may give a test a worse verdict than any of its criteria.
+            None if test.verdict > Verdict::Pass && test.checks.iter().all(|check| check.verdict < test.verdict) => {
+                add("runs to its end", status(test.verdict, "no reason was stored", faults));
             }
             None if test.checks.is_empty() => add("measured", TestCaseStatus::success()),
             _ => {}

@@ -1,56 +1,26 @@
-//! What each `listen` heard in a trial, in words and as JSON.
+//! What each `listen` heard in a trial, in words.
 
-use serde_json::{Value as Json, json};
-use trafspec_ir::program::{ListenQuery, Metric, PortId};
+use trafspec_ir::program::Metric;
 
-use super::json::nested;
-use super::{Report, count};
-use crate::results::{ListenResults, TrialResults};
+use super::stored::{StoredListen, StoredTrial};
+use super::{cell, count};
 
-/// The counts that cover a whole `listen`, and not only the frames of an `.arrived`.
-fn whole_listens(results: &TrialResults) -> impl Iterator<Item = &ListenResults> {
-    results.listens.iter().filter(|listen| listen.query == ListenQuery::whole(listen.query.listen))
-}
-
-impl Report<'_> {
-    pub(super) fn listen_lines(&self, results: &TrialResults) -> Vec<String> {
-        whole_listens(results).map(|listen| self.listen_words(listen)).collect()
-    }
-
-    fn listen_words(&self, listen: &ListenResults) -> String {
-        let heard = listen.heard(None);
-        let name = &self.program.listens[listen.query.listen.0].name;
-        let mut words = format!("{name}: {} received", count(heard.received.frames));
-        if let Some((first, last)) = heard.received.times.filter(|_| heard.untimed.is_none()) {
-            words += &format!(", from {} to {}", first.time(), last.time());
-        }
-        for (frames, what) in [(heard.damaged.frames, "damaged"), (heard.in_doubt.frames, "in doubt")] {
-            if frames > 0 {
-                words += &format!("; {} more {what}", count(frames));
-            }
-        }
-        words
-    }
-
-    pub(super) fn listens_json(&self, results: &TrialResults) -> Json {
-        let entry = |listen: &ListenResults| {
-            let mut keys = heard_json(listen, None);
-            let port = |&port: &PortId| (&self.program.ports[port.0].name, heard_json(listen, Some(port)));
-            keys["ports"] = listen.by_port.keys().map(port).collect();
-            (&self.program.listens[listen.query.listen.0].name, keys)
-        };
-        whole_listens(results).map(entry).collect()
+impl StoredTrial {
+    pub fn listen_lines(&self) -> Vec<String> {
+        self.listens.iter().map(|(name, listen)| listen_words(name, listen)).collect()
     }
 }
 
-fn heard_json(listen: &ListenResults, at: Option<PortId>) -> Json {
-    let heard = listen.heard(at);
-    let amounts = Metric::OF_LISTENS.into_iter().filter(|metric| metric.counts_arrivals());
-    let mut keys = nested(amounts, |metric| listen.amount(metric, &heard.received));
-    let times = heard.received.times.filter(|_| heard.untimed.is_none());
-    keys["first_arrival"] = json!(times.map(|(first, _)| first.0));
-    keys["last_arrival"] = json!(times.map(|(_, last)| last.0));
-    keys["damaged"] = heard.damaged.frames.into();
-    keys["in_doubt"] = heard.in_doubt.frames.into();
-    keys
+fn listen_words(name: &str, listen: &StoredListen) -> String {
+    let figures = &listen.figures;
+    let mut words = format!("{name}: {} received", cell(figures.get(Metric::Received)));
+    if let Some((first, last)) = figures.get(Metric::FirstArrival).zip(figures.get(Metric::LastArrival)) {
+        words += &format!(", from {first} to {last}");
+    }
+    for (frames, what) in [(listen.damaged, "damaged"), (listen.in_doubt, "in doubt")] {
+        if frames > 0 {
+            words += &format!("; {} more {what}", count(frames));
+        }
+    }
+    words
 }

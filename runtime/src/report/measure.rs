@@ -1,10 +1,10 @@
 //! What every report says of a measure.
 
-use trafspec_ir::program::{Figure, Metric, Procedure, Statistic, TrafficId};
-use trafspec_ir::units::{Exact, Quantity, Time, Unit};
+use trafspec_ir::program::{Figure, Metric, Statistic};
+use trafspec_ir::units::{Exact, Quantity, Unit};
+use trafspec_wire::FRAME_OVERHEAD;
 
-use super::Report;
-use crate::procedures::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
+use super::stored::{ALL, StoredMeasure, StoredRow, quantity};
 
 /// A figure of a measure, as tables and charts show it.
 #[derive(Clone, Copy, PartialEq)]
@@ -14,6 +14,8 @@ pub(super) enum Column {
     Lifo(Metric),
     /// How long the longest burst lasted: the implied buffer time of RFC 9004.
     BurstTime,
+    /// The bit rate without the preamble and the gap of each frame.
+    Layer2,
 }
 
 pub(super) const MEAN_LATENCY: Metric = Metric::Latency(Statistic::Mean);
@@ -25,13 +27,10 @@ impl Column {
     }
 
     /// The figures by which a procedure is reported.
-    pub fn of(procedure: &Procedure) -> Vec<Self> {
+    pub fn of(measure: &StoredMeasure) -> Vec<Self> {
         use Figure::{Bps, BufferFrames, BufferTime, Frames, Load, Pps, Share, TaggedJitter};
-        match procedure {
-            Procedure::Throughput { .. } | Procedure::ClassThroughput { .. } => {
-                [Pps, Bps, Load, Share].map(Self::figure).into()
-            }
-            Procedure::Latency { .. } => vec![
+        match measure.procedure.as_str() {
+            "latency" => vec![
                 Self::figure(Load),
                 Self::Result(MEAN_LATENCY),
                 Self::Lifo(MEAN_LATENCY),
@@ -41,7 +40,7 @@ impl Column {
                 Self::Result(TAGGED_LATENCY),
                 Self::figure(TaggedJitter),
             ],
-            Procedure::FrameLoss { .. } => {
+            "frame_loss" => {
                 vec![
                     Self::figure(Pps),
                     Self::Result(Metric::Sent),
@@ -49,10 +48,10 @@ impl Column {
                     Self::Result(Metric::Loss),
                 ]
             }
-            Procedure::BackToBack { .. } => [Frames, BufferFrames, BufferTime].map(Self::figure).into(),
-            Procedure::ConnectionRate { .. } | Procedure::ConnectionCapacity => {
-                procedure.results().into_iter().map(Self::Result).collect()
-            }
+            "back_to_back" => [Frames, BufferFrames, BufferTime].map(Self::figure).into(),
+            "connection_rate" => vec![Self::Result(Metric::Cps), Self::figure(Bps), Self::figure(Load)],
+            "connection_capacity" => vec![Self::figure(Figure::Connections)],
+            _ => vec![Self::figure(Pps), Self::figure(Bps), Self::Layer2, Self::figure(Load), Self::figure(Share)],
         }
     }
 
@@ -61,37 +60,37 @@ impl Column {
             Self::Result(metric) => metric.name().to_owned(),
             Self::Lifo(metric) => format!("LIFO {}", metric.name()),
             Self::BurstTime => "burst time".to_owned(),
+            Self::Layer2 => "l2_bps".to_owned(),
         }
     }
 
-    pub fn read(self, measure: &MeasureOutcome, row: &Row) -> Option<Quantity> {
+    pub fn read(self, measure: &StoredMeasure, row: &StoredRow) -> Option<Quantity> {
+        let figure = |figure| Some(row.figures.get(Metric::Figure(figure))?.value);
         match self {
-            Self::Result(metric) => row.get(metric).value(),
+            Self::Result(metric) => row.figures.get(metric),
             Self::BurstTime => {
-                let frames = row.get(Metric::Figure(Figure::Frames)).value().filter(|_| row.traffic.is_none())?;
-                Some(Quantity::new(frames.value.checked_div(measure.most_pps)?, Unit::Time))
+                let frames = figure(Figure::Frames).filter(|_| row.traffic == ALL)?;
+                Some(Quantity::new(frames.checked_div(measure.line_rate().value)?, Unit::Time))
             }
             Self::Lifo(metric) => {
-                Some(Quantity::new(row.get(metric).value()?.value - serialisation(measure, row)?.0, Unit::Time))
+                let key = if metric == TAGGED_LATENCY { "tagged" } else { "mean" };
+                quantity((*measure.lifo_latency.get(&row.traffic)?.get(key)?)?, Unit::Time)
+            }
+            Self::Layer2 => {
+                let overhead = figure(Figure::Pps)? * (8 * FRAME_OVERHEAD).into();
+                Some(Quantity::new(figure(Figure::Bps)? - overhead, Unit::BitRate))
             }
         }
     }
-}
-
-/// `None` for a whole whose members differ in it.
-fn serialisation(measure: &MeasureOutcome, row: &Row) -> Option<Time> {
-    let own = measure.serialisation.iter().filter(|(id, _)| row.traffic.is_none_or(|traffic| traffic == *id));
-    let mut times = own.map(|&(_, time)| time);
-    times.next().filter(|&first| times.all(|time| time == first))
 }
 
 /// The rows of each step of a `frame_loss`, or all the rows of another procedure. The whole comes first.
-pub(super) fn steps(measure: &MeasureOutcome) -> impl Iterator<Item = &[Row]> {
+pub(super) fn steps(measure: &StoredMeasure) -> impl Iterator<Item = &[StoredRow]> {
     measure.rows.chunk_by(|one, other| one.load == other.load)
 }
 
 /// The rows worth showing: the whole of one stream is that stream.
-pub(super) fn distinct_rows(measure: &MeasureOutcome) -> impl Iterator<Item = &Row> {
+pub(super) fn distinct_rows(measure: &StoredMeasure) -> impl Iterator<Item = &StoredRow> {
     steps(measure).flat_map(|step| step[1..].iter().chain(step.first().filter(|_| step.len() != 2)))
 }
 
@@ -103,31 +102,8 @@ pub(super) fn frame_rate(pps: Exact) -> Quantity {
     Quantity::new(pps, Unit::FrameRate)
 }
 
-/// The rate that a trial offered.
-pub(super) fn offered(measure: &MeasureOutcome, trial: &LoggedTrial) -> Quantity {
-    Quantity::new(trial.pps, if measure.procedure.is_of_flows() { Unit::ConnectionRate } else { Unit::FrameRate })
-}
-
-pub(super) fn heading(measure: &MeasureOutcome) -> String {
-    let size = Quantity::new(measure.size, Unit::Size);
-    let of =
-        if measure.size.is_zero() || measure.procedure.is_of_flows() { String::new() } else { format!(" at {size}") };
-    format!("{} = {}{of}", measure.name, measure.procedure.name())
-}
-
-/// How a trial ended, and why if it was invalid or not clean.
-pub(super) fn ending(trial: &LoggedTrial) -> (&'static str, Option<&str>) {
-    match &trial.end {
-        TrialEnd::Passed => ("passed", None),
-        TrialEnd::Unclean(what) => ("lossy", Some(what)),
-        TrialEnd::Lossy => ("lossy", None),
-        TrialEnd::Invalid(why) => ("invalid", Some(why)),
-    }
-}
-
-impl Report<'_> {
-    /// `all` is a reserved word, so no stream has that name.
-    pub(super) fn traffic_name(&self, traffic: Option<TrafficId>) -> &str {
-        traffic.map_or("all", |id| &self.program.traffic(id).name)
-    }
+pub(super) fn heading(measure: &StoredMeasure) -> String {
+    let size = measure.size();
+    let of = if size.value.is_zero() || measure.is_of_flows() { String::new() } else { format!(" at {size}") };
+    format!("{} = {}{of}", measure.name, measure.procedure)
 }

@@ -1,14 +1,22 @@
-//! Plans and results, for people and for programs.
+//! Results, for people and for programs.
+//!
+//! `json` writes each test's outcome as it is stored, and `stored` reads that back. Every other report is made from
+//! what was read, so `trafspec report` gives the same ones as the run did.
 
+mod checks;
+mod checksum;
 mod events;
+mod file;
 mod flows;
+mod head;
 mod html;
 mod json;
 mod junit;
 mod listens;
 mod measure;
 mod parts;
-mod run;
+mod resume;
+mod stored;
 mod table;
 mod text;
 mod why;
@@ -16,102 +24,102 @@ mod why;
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use run::RunReport;
 use serde_json::{Map, Value as Json};
 pub use table::Table;
 use trafspec_ir::program::{Figure, Metric, Param, Program, Test};
-use trafspec_ir::source::{Problem, Span};
-use trafspec_ir::units::Quantity;
+use trafspec_ir::units::{Quantity, Time, Unit};
 
-use crate::judge::{Check, TestOutcome, TrialOutcome};
-use crate::results::Reading;
+use self::file::TestJson;
+use self::head::{Head, spec_name};
+use self::json::JsonWriter;
+use self::stored::StoredTest;
+use crate::judge::{TestOutcome, Verdict};
 
 /// Of the JSON that plans and results are written as.
 pub(crate) const FORMAT: u32 = 1;
-/// A line is shown for each criterion on it that fails, so a longer one is cut.
-const LONGEST_LINE_SHOWN: usize = 500;
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The tests of one spec, as far as they have run.
-pub struct Report<'a> {
-    program: &'a Program,
-    declared: HashMap<&'a str, &'a Test>,
-    backend: String,
-    simulated: bool,
-    /// Whether the run takes several specs, so that a test's name alone does not say which test it is.
-    is_one_of_several: bool,
-    /// Each with the time that it took by the wall clock.
-    tests: Vec<(TestOutcome, Duration)>,
+/// The tests of one run, as far as it has come.
+pub struct Report {
+    head: Head,
+    tests: Vec<StoredTest>,
+    /// The same tests, as the file has them.
+    json: Vec<TestJson>,
+    /// The index of each of them, by its full name.
+    places: HashMap<String, usize>,
 }
 
-impl<'a> Report<'a> {
-    /// What stands for the back end of a spec for which none could be opened.
-    pub const NO_BACKEND: &'static str = "none";
+impl Report {
+    /// What stands for the back end until one has been opened.
+    const NO_BACKEND: &'static str = "none";
 
-    pub fn new(program: &'a Program, backend: String, simulated: bool) -> Self {
-        let declared = program.tests.iter().map(|test| (test.name.as_str(), test)).collect();
-        Self { program, declared, backend, simulated, is_one_of_several: false, tests: Vec::new() }
+    /// Begins the report of a run that starts now. `several` names the files and folders of a run that takes more than
+    /// one file. Each test is then called by the name of its spec too, however many specs have a test that runs.
+    pub fn new(programs: &[&Program], several: Option<String>) -> Self {
+        Self::with_head(Head::new(programs, several))
     }
 
-    pub fn add(&mut self, outcome: TestOutcome, took: Duration) {
-        self.tests.push((outcome, took));
+    fn with_head(head: Head) -> Self {
+        Self { head, tests: Vec::new(), json: Vec::new(), places: HashMap::new() }
     }
 
-    fn spec_name(&self) -> &str {
-        self.program.sources.first().map_or("", |source| &source.name)
+    pub fn set_backend(&mut self, name: &str, simulated: bool) {
+        self.head.add_backend(name);
+        self.head.simulated |= simulated;
     }
 
-    /// The name of a test or a family, after that of its spec if the run takes several.
-    fn full_name(&self, name: &str) -> String {
-        if self.is_one_of_several { format!("{}: {name}", self.spec_name()) } else { name.to_owned() }
+    pub fn backend(&self) -> &str {
+        &self.head.backend
     }
 
-    fn tags(&self, test: &TestOutcome) -> &[String] {
-        self.declared.get(&*test.name).map_or(&[], |declared| &declared.tags)
+    pub fn is_simulated(&self) -> bool {
+        self.head.simulated
     }
 
-    /// `file:line`, and that line.
-    fn place(&self, span: Span) -> Option<String> {
-        let line = span.line(&self.program.sources)?;
-        let kept = line.text.floor_char_boundary(LONGEST_LINE_SHOWN);
-        let cut = if kept < line.text.len() { " …" } else { "" };
-        Some(format!("{}:{}: {}{cut}", line.file, line.number, line.text[..kept].trim()))
+    /// Adds a line to the heading of every report, or replaces the one with that key.
+    pub fn set_about(&mut self, key: &str, value: &str) {
+        self.head.about.set(key, value.to_owned());
     }
 
-    /// The lines that explain a criterion that did not pass.
-    fn explanation(&self, check: &Check) -> Vec<String> {
-        let mut lines = Vec::from_iter(self.place(check.span));
-        lines.extend(check.parts.as_ref().map(parts::tally));
-        lines.extend(comparison(check));
-        // The reading of `min` or `max` of an `.each` names a part, which the comparison does not.
-        let is_of_function = check.readings.iter().any(|(name, _)| name.contains(" for "));
-        if check.readings.len() > 1 || check.observed.is_none() || is_of_function {
-            lines.extend(check.readings.iter().filter_map(|(name, reading)| match reading {
-                Reading::Value(value) => Some(format!("{name} = {value}")),
-                _ => None,
-            }));
+    /// Says that all the tests of a spec are to be run. The report cannot pass until each has been added.
+    pub fn expect(&mut self, program: &Program) {
+        for test in &program.tests {
+            self.head.pending.push_back(self.head.full_name(spec_name(program), &test.name));
         }
-        lines.extend(check.reason.iter().flat_map(|reason| reason.lines()).map(str::to_owned));
-        lines.extend(check.parts.iter().flat_map(parts::next_worst));
-        lines
     }
 
-    /// What kept a test from a verdict, apart from its criteria.
-    fn faults(&self, test: &TestOutcome) -> Vec<String> {
-        let of_trials = test.trials.iter().flat_map(|trial| {
-            trial.results.tester.faults().map(move |fault| format!("{}{fault}", trial_prefix(trial)))
-        });
-        let of_measures = test.measures.iter().filter_map(|measure| {
-            measure.invalid.as_ref().map(|why| format!("measure {} has no result: {why}", measure.name))
-        });
-        let of_trials = of_trials.chain(test.unsent.iter().map(|unsent| unsent.why.clone()));
-        of_trials.chain(test.problems.iter().map(|problem| self.describe(problem))).chain(of_measures).collect()
+    /// Adds a test that has ended, and returns its index. `took` is the time by the wall clock.
+    pub fn add(&mut self, program: &Program, test: &Test, outcome: &TestOutcome, took: Duration) -> usize {
+        let json = JsonWriter { program, declared: test }.test_json(outcome, took);
+        let (stored, json) = file::store(&json).expect("what is written can be read");
+        let name = self.full_name(&stored);
+        if let Some(place) = self.head.pending.iter().position(|pending| *pending == name) {
+            self.head.pending.remove(place);
+        }
+        match self.places.get(&name) {
+            Some(&place) => {
+                (self.tests[place], self.json[place]) = (stored, json);
+                place
+            }
+            None => self.push(stored, json),
+        }
     }
 
-    fn describe(&self, problem: &Problem) -> String {
-        let place = problem.labels.first().and_then(|&(span, _)| self.place(span));
-        let help = problem.help.as_ref().map(|help| format!("help: {help}"));
-        [Some(problem.message.clone()), place, help].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    fn push(&mut self, stored: StoredTest, json: TestJson) -> usize {
+        let place = self.tests.len();
+        self.places.insert(self.full_name(&stored), place);
+        self.tests.push(stored);
+        self.json.push(json);
+        place
+    }
+
+    fn full_name(&self, test: &StoredTest) -> String {
+        self.head.full_name(&test.spec, &test.name)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let is_whole = self.head.pending.is_empty() && !self.tests.is_empty();
+        let of_the_run = if is_whole { Verdict::Measured } else { Verdict::Invalid };
+        self.tests.iter().map(|test| test.verdict).fold(of_the_run, Verdict::max)
     }
 }
 
@@ -119,16 +127,7 @@ const PROBE_FIGURES: [Metric; 3] =
     [Metric::Figure(Figure::Min), Metric::Figure(Figure::Max), Metric::Figure(Figure::Last)];
 const TESTER_AT_FAULT: &str =
     "the tester or the lab is at fault, or the evidence is missing, so there is no verdict on the device";
-
-fn trial_prefix(trial: &TrialOutcome) -> String {
-    trial.name.as_ref().map(|name| format!("trial {name}: ")).unwrap_or_default()
-}
-
-fn comparison(check: &Check) -> Option<String> {
-    let observed = check.observed_text.as_ref().map(|observed| format!("observed {observed}"));
-    let bound = check.bound.as_ref().map(|bound| format!("expected {bound}"));
-    observed.into_iter().chain(bound).reduce(|observed, bound| format!("{observed}, {bound}"))
-}
+const NOT_RUN: &str = "the run stopped before this test ended; `run --resume` carries on from there";
 
 /// In base units, and as an integer where it is one.
 pub fn json_number(quantity: impl Into<Quantity>) -> Json {
@@ -143,6 +142,11 @@ pub(crate) fn json_params(params: &[Param]) -> Map<String, Json> {
 /// In a table, `-` is a result with no value.
 fn cell(value: Option<Quantity>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// A stored time, which is in nanoseconds.
+fn time(nanoseconds: f64) -> Time {
+    stored::quantity(nanoseconds, Unit::Time).map_or(Time::ZERO, |time| Time(time.value))
 }
 
 /// With its thousands set apart.

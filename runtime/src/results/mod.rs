@@ -49,7 +49,7 @@ pub(crate) use summary::{MissingEvidence, PartFigures, port_asked_about, time_wi
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub use tester::TesterReport;
-pub(crate) use timeline::{Cadence, Interval, Rate, Timeline};
+pub(crate) use timeline::{Cadence, Interval, Timeline};
 pub(crate) use uncertain::{Doubt, Uncertainty};
 pub use why::{Why, WhyCode};
 

@@ -39,7 +39,7 @@ fn a_dead_route_fails_although_the_mean_outage_is_short() {
     let outcome = through(&spec(ROUTES, criteria), dropping(|index| index > 900 && index % 10 == 7));
     assert_eq!(verdicts(&outcome), [Fail, Fail, Fail, Pass]);
     let parts = outcome.checks[0].parts.as_ref().unwrap();
-    assert_eq!((parts.count, parts.failed, &*parts.worst[0].label), (10, 1, "ipv4.dst 198.19.7.1"));
+    assert_eq!((parts.count, parts.failed, &*parts.worst[0].values.join(", ")), (10, 1, "198.19.7.1"));
     assert_eq!(outcome.checks[0].observed_text.as_deref(), Some("an outage that never ended"));
     assert!(outcome.checks[1].readings[0].0.ends_with("for ipv4.dst 198.19.7.1"));
 }
@@ -280,7 +280,7 @@ fn parts_of_two_streams_are_paired_by_value() {
     let outcome =
         through(&text, |frames| frames.retain(|it| it.departure.stream.index() != 0 || it.departure.index != 4));
     let parts = outcome.checks[0].parts.as_ref().unwrap();
-    assert_eq!((parts.count, parts.failed, &*parts.worst[0].label), (6, 1, "udp.src 2, ipv4.id 0"));
+    assert_eq!((parts.count, parts.failed, &*parts.worst[0].values.join(", ")), (6, 1, "2, 0"));
 }
 
 /// Each row takes another way of numbering the parts, and the frames' own bytes say what is right.

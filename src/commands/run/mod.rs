@@ -4,9 +4,11 @@ mod check_lab;
 mod evidence;
 mod live_rates;
 mod missing_frames;
+mod resume;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::limits;
@@ -16,8 +18,7 @@ use trafspec_ir::units::Quantity;
 use trafspec_runtime::backend::{Backend, BackendError, Control};
 use trafspec_runtime::backends::simulator::{self, Simulator};
 use trafspec_runtime::backends::{otg, trex};
-use trafspec_runtime::judge::TestOutcome;
-use trafspec_runtime::report::Report;
+use trafspec_runtime::judge::{TestOutcome, Verdict};
 use trafspec_runtime::runner::run_test;
 
 pub use self::check_lab::check_lab;
@@ -27,7 +28,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
 use crate::reports::{ReportFiles, Reporting};
 use crate::several::Specs;
-use crate::{output, signals, terminal};
+use crate::{input, output, signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -38,6 +39,9 @@ pub struct Run {
     reports: ReportFiles,
     #[command(flatten)]
     captures: CaptureFlags,
+    /// Keep the tests that have a result in this file of `--json`, and run the rest; without `--json`, add them to it
+    #[arg(long, value_name = "RESULTS")]
+    resume: Option<PathBuf>,
     /// Let the simulator send more than 1G frames, queue more than 30M, or keep more than 10M connections
     #[arg(long)]
     force: bool,
@@ -63,11 +67,22 @@ impl Run {
         for loaded in &specs.loaded {
             captures.push(self.captures.plan(loaded, is_several, LiveRates::new(loaded.live_lab().is_none()))?);
         }
-        let outputs: Vec<&Path> =
+        let mut outputs: Vec<&Path> =
             self.reports.paths().into_iter().chain(captures.iter().flat_map(Captures::paths)).collect();
-        output::check(&outputs, &Vec::from_iter(specs.loaded.iter().flat_map(Loaded::files)))?;
+        let mut inputs: Vec<&Path> = specs.loaded.iter().flat_map(Loaded::files).collect();
+        let resumed = self.resume.as_deref();
+        let report = resume::first_report(&specs, resumed)?;
+        match (resumed, self.reports.json()) {
+            (Some(resumed), None) => outputs.push(resumed),
+            (Some(resumed), Some(json)) if input::real_path(resumed) != input::real_path(json) => inputs.push(resumed),
+            _ => {}
+        }
+        output::check(&outputs, &inputs)?;
 
-        let mut reporting = self.reports.begin(specs.several.clone());
+        let mut reporting = self.reports.begin(report, resumed);
+        if resumed.is_some() {
+            reporting.show_stored(|verdict| verdict != Verdict::Invalid);
+        }
         let mut captured = Exit::Done;
         for (at, (loaded, mut captures)) in specs.loaded.iter().zip(captures).enumerate() {
             let is_first = at == 0;
@@ -113,19 +128,28 @@ impl Run {
     }
 
     /// Opens the back end for one spec, runs its tests, and closes it again.
-    fn run_spec<'a>(
+    fn run_spec(
         &self,
-        loaded: &'a Loaded,
+        loaded: &Loaded,
         stop: &AtomicBool,
         captures: &mut Captures<LiveRates>,
-        reporting: &mut Reporting<'a>,
+        reporting: &mut Reporting<'_>,
     ) -> std::result::Result<(), BackendError> {
+        let program = &loaded.program;
+        if program.tests.iter().all(|test| reporting.report().has_result(program, test)) {
+            return Ok(());
+        }
         let commands = &loaded.commands(self.skip_actions);
         let mut backend = open(loaded, &commands.folder, self.approximate, self.force)?;
-        reporting.begin_spec(Report::new(&loaded.program, backend.name(), backend.simulated()));
-        for (at, test) in loaded.program.tests.iter().enumerate() {
-            let mut control = Control { stop, observer: captures, commands };
-            reporting.add(|| run_test(&loaded.program, test, &mut *backend, &mut control));
+        reporting.set_backend(&backend.name(), backend.simulated());
+        reporting.store();
+        for (at, test) in program.tests.iter().enumerate() {
+            if !reporting.report().has_result(program, test) {
+                let started = Instant::now();
+                let outcome =
+                    run_test(program, test, &mut *backend, &mut Control { stop, observer: captures, commands });
+                reporting.add(program, test, &outcome, started.elapsed());
+            }
             captures.test_ended(at);
         }
         terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &backend.close()));
@@ -160,11 +184,13 @@ fn open(
     }
 }
 
-/// Every test of the spec is invalid, so that no report can pass without it.
-fn record_not_run<'a>(loaded: &'a Loaded, problem: &Problem, reporting: &mut Reporting<'a>) {
-    reporting.begin_spec(Report::new(&loaded.program, Report::NO_BACKEND.to_owned(), false));
+/// Every test of the spec that has no result is invalid, so that no report can pass without it.
+fn record_not_run(loaded: &Loaded, problem: &Problem, reporting: &mut Reporting<'_>) {
     for test in &loaded.program.tests {
-        reporting.record_silently(TestOutcome { problems: vec![problem.clone()], ..TestOutcome::new(test) });
+        if !reporting.report().has_result(&loaded.program, test) {
+            let outcome = TestOutcome { problems: vec![problem.clone()], ..TestOutcome::new(test) };
+            reporting.add_silently(&loaded.program, test, &outcome);
+        }
     }
 }
 

@@ -2,29 +2,25 @@
 
 use std::collections::HashMap;
 
-use trafspec_ir::program::Param;
 use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::chart::{Axis, COLOURS, Chart, DASHES, Mark, Series};
 use super::{Block, Grid};
-use crate::judge::TestOutcome;
-use crate::procedures::{MeasureOutcome, Row};
-use crate::report::measure::{Column, frame_rate, percent, steps};
-use crate::report::{Report, cell};
+use crate::report::cell;
+use crate::report::measure::{Column, steps};
+use crate::report::stored::{ALL, StoredMeasure, StoredRow, StoredTest};
 
 /// Columns of figures that fit across a printed page.
 const TABLE_WIDTH: usize = 8;
 const CASES_IN_A_BAR_CHART: usize = 4;
-const ALL: &str = "all";
 
 pub(super) struct Entry<'a> {
-    pub measure: &'a MeasureOutcome,
+    pub measure: &'a StoredMeasure,
     /// What tells it from the others of its size: the measure's name, and the family's other variables.
     pub case: String,
 }
 
 pub(super) struct MeasureGroup<'a> {
-    report: &'a Report<'a>,
     pub entries: Vec<Entry<'a>>,
     /// The streams, if they are few enough to show, and then the whole if it is not just one of them.
     pub subjects: Vec<&'a str>,
@@ -38,18 +34,21 @@ pub(super) fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator
 }
 
 /// Whether a variable says nothing that the frame size does not.
-fn is_size(at: usize, measures: &[(&[Param], &MeasureOutcome)]) -> bool {
+fn is_size(at: usize, measures: &[(&[(String, String)], &StoredMeasure)]) -> bool {
     let mut by_size = HashMap::new();
-    let values = || measures.iter().filter_map(|&(variables, measure)| Some((&variables.get(at)?.value, measure)));
-    values().all(|(value, measure)| *by_size.entry((&measure.name, measure.size)).or_insert(value) == value)
+    let values = || measures.iter().filter_map(|&(variables, measure)| Some((&variables.get(at)?.1, measure)));
+    values().all(|(value, measure)| *by_size.entry((&measure.name, measure.size())).or_insert(value) == value)
         && values().any(|(value, measure)| {
-            value.replace(',', "").parse::<Quantity>().is_ok_and(|it| it.unit == Unit::Size || it.value == measure.size)
+            value
+                .replace(',', "")
+                .parse::<Quantity>()
+                .is_ok_and(|it| it.unit == Unit::Size || it.value == measure.size().value)
         })
 }
 
 impl Entry<'_> {
     pub fn size(&self) -> String {
-        format!("{:.1}", Quantity::new(self.measure.size, Unit::Size)).replace(',', "")
+        format!("{:.1}", self.measure.size()).replace(',', "")
     }
 
     pub fn label(&self) -> String {
@@ -62,46 +61,45 @@ fn joined<const N: usize>(parts: [&str; N]) -> String {
 }
 
 impl<'a> MeasureGroup<'a> {
-    pub fn new(report: &'a Report<'a>, tests: &[&'a TestOutcome], procedure: &str) -> Self {
-        let of_test = |&test: &&'a TestOutcome| {
-            let variables = report.declared.get(&*test.name).map_or(&[][..], |test| &test.variables);
-            test.measures.iter().map(move |measure| (variables, measure))
+    pub fn new(tests: &'a [StoredTest], procedure: &str) -> Self {
+        let of_test = |test: &'a StoredTest| {
+            let variables = test.variables.as_ref().map_or(&[][..], |variables| &variables.0);
+            test.measures.values().map(move |measure| (variables, measure))
         };
-        let measures: Vec<_> =
-            tests.iter().flat_map(of_test).filter(|(_, it)| it.procedure.name() == procedure).collect();
+        let measures: Vec<_> = tests.iter().flat_map(of_test).filter(|(_, it)| it.procedure == procedure).collect();
         let named = measures.iter().any(|(_, measure)| measure.name != measures[0].1.name);
         let others: Vec<usize> = (0..measures.first().map_or(0, |(variables, _)| variables.len()))
             .filter(|&at| !is_size(at, &measures))
             .collect();
         let entries = measures.iter().map(|&(variables, measure)| {
             let values = others.iter().filter_map(|&at| variables.get(at));
-            let parts = values.map(|variable| format!("{} = {}", variable.name, variable.value));
+            let parts = values.map(|(name, value)| format!("{name} = {value}"));
             Entry { measure, case: parts.chain(named.then(|| measure.name.clone())).collect::<Vec<_>>().join(", ") }
         });
-        let members = measures.iter().flat_map(|(_, measure)| &measure.rows).filter(|row| row.traffic.is_some());
-        let mut subjects = distinct(members.map(|row| report.traffic_name(row.traffic)));
+        let members = measures.iter().flat_map(|(_, measure)| &measure.rows).filter(|row| row.traffic != ALL);
+        let mut subjects = distinct(members.map(|row| row.traffic.as_str()));
         let streams = subjects.len();
         // Where each measure has one stream, its case already tells them apart.
-        let several = measures.iter().any(|(_, it)| it.rows.get(2).is_some_and(|row| row.traffic.is_some()));
+        let several = measures.iter().any(|(_, it)| it.rows.get(2).is_some_and(|row| row.traffic != ALL));
         if streams >= COLOURS || !several {
             subjects.clear();
         }
         subjects.push(ALL);
-        Self { report, entries: entries.collect(), subjects, streams: if several { streams } else { 1 } }
+        Self { entries: entries.collect(), subjects, streams: if several { streams } else { 1 } }
     }
 
-    fn row<'r>(&self, rows: &'r [Row], subject: &str) -> Option<&'r Row> {
-        rows.iter().find(|row| self.report.traffic_name(row.traffic) == subject)
+    fn row<'r>(&self, rows: &'r [StoredRow], subject: &str) -> Option<&'r StoredRow> {
+        rows.iter().find(|row| row.traffic == subject)
     }
 
-    fn value(&self, entry: &Entry<'_>, rows: &[Row], subject: &str, column: Column) -> Option<f64> {
+    fn value(&self, entry: &Entry<'_>, rows: &[StoredRow], subject: &str, column: Column) -> Option<f64> {
         Some(column.read(entry.measure, self.row(rows, subject)?)?.value.to_f64())
     }
 
     /// A row for each size, case and step, with a column for each figure of each subject.
     pub fn tables(&self, columns: &[(&str, Column)], theoretical: bool) -> Vec<Block> {
         let cases = self.entries.iter().any(|entry| !entry.case.is_empty());
-        let stepped = self.entries.iter().any(|entry| entry.measure.procedure.has_steps());
+        let stepped = self.entries.iter().any(|entry| entry.measure.has_steps());
         let table = |(number, columns): (usize, &[(&str, Column)])| {
             let shown = [cases, true, stepped, theoretical && number == 0];
             let keys = |all: [String; 4]| all.into_iter().zip(shown).filter_map(|(key, shown)| shown.then_some(key));
@@ -118,8 +116,8 @@ impl<'a> MeasureGroup<'a> {
             grid.rows.push(headings);
             for entry @ Entry { measure, .. } in &self.entries {
                 for rows in steps(measure).chain(measure.rows.is_empty().then_some(&[][..])) {
-                    let load = cell(rows.first().and_then(|row| row.load).map(percent));
-                    let most = format!("{:.0}", frame_rate(measure.most_pps_either_way));
+                    let load = cell(rows.first().and_then(|row| row.load));
+                    let most = format!("{:.0}", measure.theoretical_rate());
                     let figure =
                         |column: Column, subject| match self.row(rows, subject).map(|row| column.read(measure, row)) {
                             Some(Some(rate)) if rate.unit == Unit::FrameRate => format!("{rate:.0}"),
@@ -147,11 +145,11 @@ impl<'a> MeasureGroup<'a> {
         subjects: &[&str],
         theoretical: bool,
     ) -> Vec<Chart> {
-        let mut sizes = distinct(self.entries.iter().map(|entry| (entry.measure.size, entry.size())));
+        let mut sizes = distinct(self.entries.iter().map(|entry| (entry.measure.size().value, entry.size())));
         sizes.sort();
         let cases = distinct(self.entries.iter().map(|entry| entry.case.as_str()));
         let find: HashMap<(&str, Exact), _> =
-            self.entries.iter().map(|it| ((&*it.case, it.measure.size), it)).collect();
+            self.entries.iter().map(|it| ((&*it.case, it.measure.size().value), it)).collect();
         let bars = sizes.len() == 1;
         let chart = |cases: &[&str]| {
             // The entries along each line.
@@ -167,7 +165,7 @@ impl<'a> MeasureGroup<'a> {
                 let along = |value: &dyn Fn(&Entry<'_>) -> Option<f64>| -> Vec<_> {
                     (0..).zip(entries).filter_map(|(x, &entry)| Some((f64::from(x), value(entry?)))).collect()
                 };
-                let points = along(&|entry| Some(entry.measure.most_pps_either_way.to_f64()));
+                let points = along(&|entry| Some(entry.measure.theoretical_rate().value.to_f64()));
                 if theoretical && limits.iter().all(|known| known.points != points) {
                     let name = joined(["theoretical", if limits.is_empty() { "" } else { case }]);
                     limits.push(Series { name, colour: None, dash: line, points });
@@ -207,7 +205,8 @@ impl<'a> MeasureGroup<'a> {
     pub fn by_load(&self, title: &str, column: Column) -> Vec<Chart> {
         let chart = |subject: &str, entries: &[Entry<'_>]| {
             let series = entries.iter().enumerate().map(|(number, entry)| {
-                let point = |rows: &[Row]| Some((rows[0].load?.to_f64(), self.value(entry, rows, subject, column)));
+                let point =
+                    |rows: &[StoredRow]| Some((rows[0].load?.value.to_f64(), self.value(entry, rows, subject, column)));
                 let points = steps(entry.measure).filter_map(point).collect();
                 Series { name: entry.label(), colour: Some(number), dash: number / COLOURS, points }
             });

@@ -4,12 +4,11 @@
 
 mod benchmarks;
 mod chart;
-mod loss;
 mod measure_group;
+mod over_time;
 mod parts;
 mod trials;
 
-use std::collections::HashSet;
 use std::io;
 
 use minijinja::value::Serde;
@@ -19,9 +18,9 @@ use serde_json::{Value as Json, json};
 
 use self::chart::{Chart, Drawing};
 use self::parts::Bars;
-use super::text::telling_checks;
-use super::{Report, RunReport, TESTER_AT_FAULT, VERSION, title, why};
-use crate::judge::{Check, TestOutcome, Verdict};
+use super::stored::{StoredCheck, StoredTest};
+use super::{NOT_RUN, Report, TESTER_AT_FAULT, Table, why};
+use crate::judge::Verdict;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", content = "of", rename_all = "lowercase")]
@@ -47,31 +46,41 @@ struct Grid {
 }
 
 impl Block {
+    /// A table whose first column holds names.
+    fn table(table: Table) -> Self {
+        Self::Table(Grid { rows: table.into_rows(), text_columns: 1, ..Grid::default() })
+    }
+
     fn charts(charts: impl IntoIterator<Item = Chart>) -> Self {
         Self::Charts(charts.into_iter().filter_map(Chart::draw).collect())
     }
 }
 
-impl RunReport<'_> {
+impl Report {
     pub fn to_html(&self) -> io::Result<String> {
-        let mut measures = self.tests().flat_map(|(_, test, _)| &test.measures);
-        // Specs share their libraries, and each is shown once.
-        let mut shown = HashSet::new();
-        let sources = self.specs.iter().flat_map(|spec| &spec.program.sources);
-        let sources: Vec<_> = sources.filter(|source| shown.insert((&source.name, &source.text))).collect();
+        let (head, tests) = (&self.head, &self.tests);
+        let families = tests.chunk_by(|one, other| (&one.spec, one.family()) == (&other.spec, other.family())).filter_map(|members| {
+            let mut blocks = benchmarks::blocks(members);
+            blocks.extend(trials::blocks(members));
+            (!blocks.is_empty()).then(|| json!({ "name": self.marked(&head.full_name(&members[0].spec, members[0].family())), "blocks": blocks }))
+        });
         let page = json!({
-            "spec": self.name(),
+            "spec": head.spec,
             "verdict": self.verdict(),
             "tallies": self.tallies(),
-            "simulated": self.simulated(),
-            "backend": self.backend(),
-            "version": VERSION,
+            "simulated": head.simulated,
+            "backend": head.backend,
+            "version": head.version,
             "at_fault": TESTER_AT_FAULT,
-            "departs": measures.any(|measure| !measure.deviations.is_empty()),
-            "tests": self.tests().map(|(spec, test, _)| spec.verdict_row(test)).collect::<Json>(),
-            "families": self.specs.iter().flat_map(Report::family_sections).collect::<Json>(),
-            "specs": self.specs.iter().map(Report::setup).collect::<Json>(),
-            "sources": sources,
+            "departs": tests.iter().flat_map(|test| test.measures.values()).any(|it| !it.departures.is_empty()),
+            "tests": tests.iter().map(|test| verdict_row(test, self.full_name(test))).collect::<Json>(),
+            "pending": head.pending,
+            "not_run": NOT_RUN,
+            "families": families.collect::<Json>(),
+            "params": head.params.0,
+            "several": head.several,
+        "specs": head.specs.iter().map(|it| json!({ "name": it.name, "ports": it.ports.0, "params": it.params.0 })).collect::<Json>(),
+            "sources": head.sources,
         });
         let mut templates = Environment::new();
         templates.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -87,49 +96,25 @@ impl RunReport<'_> {
     }
 }
 
-impl Report<'_> {
-    fn family_sections(&self) -> Vec<Json> {
-        let tests: Vec<&TestOutcome> = self.tests.iter().map(|(test, _)| test).collect();
-        let families = tests.chunk_by(|one, other| self.family(one) == self.family(other)).filter_map(|members| {
-            let blocks: Vec<Block> = self.benchmarks(members).into_iter().chain(self.trial_blocks(members)).collect();
-            (!blocks.is_empty()).then(|| json!({ "name": self.marked(self.family(members[0])), "blocks": blocks }))
-        });
-        families.collect()
-    }
-
-    /// The ports and params that the spec ran with.
-    fn setup(&self) -> Json {
+fn verdict_row(test: &StoredTest, name: String) -> Json {
+    let (passed, others): (Vec<_>, Vec<_>) = test.telling_checks().partition(|check| check.verdict == Verdict::Pass);
+    let check = |check: &&StoredCheck| {
         json!({
-            "name": self.is_one_of_several.then(|| self.spec_name()),
-            "params": self.program.params,
-            "ports": self.program.ports.iter().map(|port| json!([port.name, port.speed.to_string()])).collect::<Json>(),
+            "verdict": check.verdict,
+            "title": check.title(),
+            "lines": check.explanation(),
+            "observed": check.observed_text,
         })
-    }
-
-    fn family<'t>(&'t self, test: &'t TestOutcome) -> &'t str {
-        self.declared.get(&*test.name).map_or(&test.name, |declared| &declared.family)
-    }
-
-    fn verdict_row(&self, test: &TestOutcome) -> Json {
-        let (passed, others): (Vec<_>, Vec<_>) = telling_checks(test).partition(|check| check.verdict == Verdict::Pass);
-        let check = |check: &&Check| {
-            json!({
-                "verdict": check.verdict,
-                "title": title(&check.source, check.binding.as_deref()),
-                "lines": self.explanation(check),
-                "observed": check.observed_text,
-            })
-        };
-        json!({
-            "name": self.full_name(&test.name),
-            "tags": self.tags(test),
-            "verdict": test.verdict(),
-            "criteria": test.checks.len(),
-            "passed": passed.iter().map(check).collect::<Json>(),
-            "others": others.iter().map(check).collect::<Json>(),
-            "why": if test.verdict() > Verdict::Pass { why::shown_of_test(test) } else { Vec::new() },
-            "faults": self.faults(test),
-            "notes": test.notes,
-        })
-    }
+    };
+    json!({
+        "name": name,
+    "tags": test.tags,
+        "verdict": test.verdict,
+        "criteria": test.checks.len(),
+        "passed": passed.iter().map(check).collect::<Json>(),
+        "others": others.iter().map(check).collect::<Json>(),
+        "why": if test.verdict > Verdict::Pass { why::shown_of_test(test) } else { Vec::new() },
+        "faults": test.reasons,
+        "notes": test.notes,
+    })
 }

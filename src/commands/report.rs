@@ -1,0 +1,25 @@
+//! `report`: makes the reports again from stored results.
+
+use std::path::PathBuf;
+
+use crate::failure::Result;
+use crate::reports::ReportFlags;
+use crate::{input, output};
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// What `run --json`, `verify --json` or an IxExplorer script wrote
+    results: PathBuf,
+    #[command(flatten)]
+    reports: ReportFlags,
+}
+
+impl Report {
+    pub fn execute(self) -> Result {
+        output::check(&self.reports.paths(), &[&self.results])?;
+        let report = input::read_results(&self.results)?;
+        let mut reporting = self.reports.begin(report, None);
+        reporting.show_stored(|_| true);
+        reporting.finish()
+    }
+}

@@ -1,0 +1,33 @@
+//! The report that a run begins with: an empty one, or that of `--resume`.
+
+use std::path::Path;
+
+use trafspec_ir::program::Program;
+use trafspec_ir::source::Problem;
+use trafspec_runtime::backends::captures::Captures;
+use trafspec_runtime::report::Report;
+
+use crate::failure::{Failure, Result};
+use crate::input;
+use crate::several::Specs;
+
+pub fn first_report(specs: &Specs, resumed: Option<&Path>) -> Result<Report> {
+    let programs: Vec<&Program> = specs.loaded.iter().map(|spec| &spec.program).collect();
+    let Some(path) = resumed else {
+        let mut report = Report::new(&programs, specs.several.clone());
+        programs.iter().for_each(|program| report.expect(program));
+        return Ok(report);
+    };
+    let cannot_resume = |problem: Problem| {
+        let message = format!("cannot resume {}: {}", path.display(), problem.message);
+        Failure::from_problems(&[], &[Problem { message, ..problem }])
+    };
+    let mut report = input::read_results(path)?;
+    // `verify` may have judged only one trial of a test.
+    if report.backend() == Captures::NAME {
+        return Err(cannot_resume(Problem::error("`verify` wrote it").help("give a file that `run --json` wrote")));
+    }
+    let simulated = specs.loaded.iter().all(|spec| spec.live_lab().is_none());
+    report.resume(&programs, specs.several.is_some(), simulated).map_err(cannot_resume)?;
+    Ok(report)
+}
