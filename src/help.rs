@@ -32,6 +32,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ]),
     ("run", &[
         "trafspec run spec.traf",
+        "trafspec run spec.traf --json results.json",
+        "trafspec run spec.traf --resume results.json",
         "trafspec run spec.traf --set bulk_load=80% --html report.html",
         "trafspec run spec.traf --lab lab.toml --junit results.xml --capture kept",
     ]),
@@ -39,7 +41,9 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         "trafspec verify spec.traf --rx c=received.pcapng",
         "trafspec verify spec.traf --tx a=a.pcap --tx b=b.pcap --rx c=received.pcapng --json -",
     ]),
-    ("report", &["trafspec run spec.traf --json results.json", "trafspec report results.json --html report.html --about device=edge-1"]),
+    ("report", &[
+        "trafspec report results.json --html report.html --about device=edge-1",
+    ]),
     ("import", &["trafspec import a.pcap > imported.traf"]),
     ("inspect", &["trafspec inspect received.pcapng", "trafspec inspect a.pcap b.pcap --json"]),
     ("ports", &["trafspec ports"]),

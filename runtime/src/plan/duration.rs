@@ -18,7 +18,7 @@ pub fn test_duration(program: &Program, ports: &[Port], test: &Test) -> Result<T
 
 fn step_duration(program: &Program, ports: &[Port], step: &Step) -> Result<Time, Vec<Problem>> {
     Ok(match step {
-        Step::Trial(spec) => Trial::new(program, ports, spec)?.end() + spec.settle,
+        Step::Trial(spec) => Trial::planned(program, ports, spec)?.end() + spec.settle,
         Step::Measure(measure) => measure_duration(&MeasureTraffic::new(program, ports, measure)?, measure),
         Step::Wait(time) => *time,
         Step::Expect(_) | Step::Do(_) => Time::ZERO,

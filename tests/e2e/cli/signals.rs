@@ -49,7 +49,7 @@ fn repeated_hang_ups_and_terminations_leave_finally_and_the_reports() {
 fn a_second_ctrl_c_exits_at_once() {
     let scratch = scratch();
     signalled(&scratch, "", "INT", "INT").exits(3);
-    assert!(!scratch.path("out.json").exists());
+    assert_eq!(scratch.json("out.json")["verdict"], "invalid");
 }
 
 #[test]
