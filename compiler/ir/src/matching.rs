@@ -110,7 +110,7 @@ impl PatternMatcher {
     /// Whether an Ethernet frame matches. No frame matches a pattern that starts with a user's header.
     pub fn matches(&self, frame: &[u8]) -> bool {
         let Some(&HeaderTest::Standard { protocol, .. }) = self.headers.first() else { return false };
-        let Some(first) = dissect::headers(frame).find(|span| span.protocol == protocol) else { return false };
+        let Some(first) = dissect::headers(frame).find_map(|span| span.read_as(frame, protocol)) else { return false };
         let start = Position { start: first.start, announced: Some(protocol), follows_pattern: false };
         self.headers.iter().try_fold(start, |position, test| match_header(test, frame, position)).is_some()
     }
@@ -123,12 +123,13 @@ fn match_header(test: &HeaderTest, frame: &[u8], position: Position) -> Option<P
         HeaderTest::Standard { protocol, fields, names_next } => {
             let position = position.skip_tags(frame, Some(*protocol))?;
             let assumed = position.follows_pattern.then_some(*protocol);
-            let span = dissect::header(frame, position.start, position.announced.or(assumed)?)?;
+            let span =
+                dissect::header(frame, position.start, position.announced.or(assumed)?)?.read_as(frame, *protocol)?;
             let holds = |(layout, values): &(&FieldLayout, ValueSet)| {
                 span.read(frame, layout).is_some_and(|value| values.contains(value))
             };
             let next = Position { start: span.end(), announced: span.next, follows_pattern: *names_next };
-            (span.protocol == *protocol && fields.iter().all(holds)).then_some(next)
+            fields.iter().all(holds).then_some(next)
         }
         HeaderTest::Custom { len, fields } => {
             let start = position.skip_tags(frame, None)?.start;
@@ -190,7 +191,7 @@ impl FieldReader {
     /// Returns `None` if the frame does not have the field.
     pub fn read(&self, frame: &[u8]) -> Option<u128> {
         let span: HeaderSpan =
-            dissect::headers(frame).filter(|it| it.protocol == self.protocol).nth(self.occurrence)?;
+            dissect::headers(frame).filter_map(|it| it.read_as(frame, self.protocol)).nth(self.occurrence)?;
         match self.location {
             Location::Within(layout) => span.read(frame, layout),
             Location::After { offset, width } => {

@@ -159,7 +159,7 @@ fn queues(list: &[Given]) -> Outcome<Vec<Queue>> {
     Ok(queues)
 }
 
-pub(super) fn bytes(given: &Given, what: &str, most: u64) -> Outcome<u64> {
+fn bytes(given: &Given, what: &str, most: u64) -> Outcome<u64> {
     match given.value {
         Value::Quantity(size) if size.unit == Unit::Size => {
             size.value.to_whole().filter(|bytes| (64..=most).contains(bytes)).ok_or_else(|| {

@@ -11,6 +11,7 @@ use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 use super::flow;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error};
+use crate::packet::membership::with_router_alert;
 use crate::packet::patterns::arrival_pattern;
 use crate::packet::{self, scalar_bits};
 use crate::value::{Element, Given, Member, Value};
@@ -50,9 +51,11 @@ impl Compiler<'_> {
         let payload = self.optional(stream, "payload", |_, given| payload(given));
         let signature = self.optional(stream, "signature", |_, given| given.truth());
         let order = self.optional(stream, "order", |_, given| order(given));
-        let arrives = self.optional(stream, "arrives", |_, given| Ok(spanned(given, given.packet()?.clone())));
+        let arrives =
+            self.optional(stream, "arrives", |_, given| Ok(spanned(given, with_router_alert(given.packet()?))));
         let answer = self.optional(stream, "answer", |_, given| Ok(spanned(given, arrival_pattern(given)?)));
         let has_answer = matches!(answer, Ok(Some(_)));
+        let has_membership = packet.as_ref().is_ok_and(|packet| packet.value.has_membership());
         let track = self.track(stream);
         let track = self.report.recover(track);
         let reassemble = self.optional(stream, "reassemble", |_, given| given.truth());
@@ -73,7 +76,7 @@ impl Compiler<'_> {
             runt: runt?.unwrap_or(false),
             fragment: fragment?,
             payload: payload?.unwrap_or(Payload::Zeros),
-            signature: signature?.unwrap_or(!has_answer),
+            signature: signature?.unwrap_or(!has_answer && !has_membership),
             order: order?.unwrap_or(Order::Sequential),
             arrives: arrives?,
             answer: answer?,
@@ -146,10 +149,14 @@ impl Compiler<'_> {
             ("size", None) => {
                 let signed = Given { value: self.read_attribute(stream, "signature", span)?, span }.truth()?;
                 let packet = Given { value: self.read_attribute(stream, "packet", span)?, span };
-                Some(Value::size(packet.packet()?.default_size(signed)))
+                Some(Value::size(with_router_alert(packet.packet()?).default_size(signed)))
             }
             ("payload", None) => Some(Value::Word("zeros")),
-            ("signature", None) => Some(Value::Bool(self.written_attribute(stream, "answer")?.is_none())),
+            ("signature", None) => {
+                let packet = Given { value: self.read_attribute(stream, "packet", span)?, span };
+                let has_answer = self.written_attribute(stream, "answer")?.is_some();
+                Some(Value::Bool(!has_answer && !packet.packet()?.has_membership()))
+            }
             ("fcs", None) => Some(Value::Word("good")),
             ("reassemble" | "runt", None) => Some(Value::Bool(false)),
             ("order", None) => Some(Value::Word("sequential")),
@@ -197,7 +204,13 @@ fn payload(given: &Given) -> Outcome<Payload> {
 }
 
 fn fragment_size(given: &Given) -> Outcome<u32> {
-    Ok(super::dut::bytes(given, "`fragment`", trafspec_wire::MAX_FRAME as u64)? as u32)
+    match given.value {
+        Value::Quantity(size) if size.unit == Unit::Size => {
+            let bytes = size.value.to_whole().filter(|&bytes: &u32| bytes as usize <= trafspec_wire::MAX_FRAME);
+            bytes.ok_or_else(|| given.mismatch("a whole number of bytes, up to 16KiB").into())
+        }
+        _ => given.lacks_unit("a size", &["B"]).fail(),
+    }
 }
 
 fn is_bad_fcs(given: &Given) -> Outcome<bool> {

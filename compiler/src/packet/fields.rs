@@ -3,9 +3,10 @@
 use trafspec_ir::program::{Expected, Field, FieldType, Generator, Header, Layer};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::Unit;
+use trafspec_wire::membership::Membership;
 use trafspec_wire::{FieldKind, Protocol, bits};
 
-use super::options;
+use super::{membership, options};
 use crate::eval::{Arguments, Compiler};
 use crate::failure::{Fail, Outcome, error, suggest};
 use crate::value::{Address, AddressKind, Element, Given, Value};
@@ -160,6 +161,7 @@ fn target<'t>(header: &'t Header, name: &'t str, span: Span) -> Outcome<Target<'
             "tos" => "dscp",
             "ttl" => "hop_limit",
             "protocol" => "proto",
+            "checksum" => "crc",
             _ => name,
         };
         let help = match (header.name(), name) {
@@ -224,6 +226,8 @@ impl Compiler<'_> {
             named.push((name, given.span));
             let is_checksum = header.field_type(name).is_some_and(|field| field.kind == FieldKind::Checksum);
             match (name, protocol) {
+                // These two are read together, once the other fields are known.
+                ("type" | "version", Some(protocol)) if protocol.is_membership() => Ok(Vec::new()),
                 ("quanta", Some(Protocol::Pfc)) => pfc_quanta(&header, given),
                 ("segments", Some(Protocol::Srh)) => segments(&header, given),
                 ("options", Some(protocol)) if protocol.option_format().is_some() => {
@@ -243,6 +247,13 @@ impl Compiler<'_> {
                 return set_twice(&field.name, field.span, first.span);
             }
             layer.fields.push(field);
+        }
+        if let Some(numbers) = protocol.and_then(Membership::of) {
+            let argument = |wanted: &str| {
+                let is_wanted = |name: Option<(&str, Span)>| name.is_some_and(|(name, _)| name == wanted);
+                arguments.list.iter().find(|argument| is_wanted(argument.name)).map(|argument| &argument.given)
+            };
+            membership::set_type(&mut layer, numbers, argument("type"), argument("version"))?;
         }
         Ok(layer)
     }

@@ -2,6 +2,7 @@
 
 mod fields;
 mod generators;
+pub(crate) mod membership;
 mod options;
 pub(crate) mod patterns;
 mod weights;
@@ -21,7 +22,7 @@ use crate::value::{Given, Value};
 
 pub(crate) const FUNCTIONS: Builtins = &[
     ("raw", raw),
-    ("min_size", |_, a| Ok(Value::size(a.exactly(["packet"])?[0].packet()?.min_size()))),
+    ("min_size", |_, a| Ok(Value::size(membership::with_router_alert(a.exactly(["packet"])?[0].packet()?).min_size()))),
     ("reverse", reverse),
 ];
 
@@ -71,5 +72,5 @@ pub(crate) fn to_send(given: &Given) -> Outcome<Packet> {
         let fields = layer.fields.iter().map(field).collect::<Outcome<_>>()?;
         Ok(Layer { header: layer.header.clone(), fields, layout: layer.layout.clone(), span: layer.span })
     };
-    Ok(Packet { layers: given.packet()?.layers.iter().map(layer).collect::<Outcome<_>>()? })
+    Ok(Packet { layers: membership::completed(given.packet()?)?.layers.iter().map(layer).collect::<Outcome<_>>()? })
 }

@@ -105,6 +105,9 @@ const WORDS: &[&str] = &[
     "nop",
     "router_alert",
     "sack_ok",
+    "query",
+    "report",
+    "leave",
 ];
 
 pub(crate) fn words() -> impl Iterator<Item = &'static str> {

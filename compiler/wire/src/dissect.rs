@@ -7,7 +7,7 @@ use nom::sequence::preceded;
 use nom::{IResult, Parser};
 
 use crate::protocol::layout::GRE_WORDS;
-use crate::{FieldLayout, Protocol, bits};
+use crate::{FieldLayout, Protocol, bits, membership};
 
 /// Room for the deepest stack that a spec may send, and for what a device may add.
 pub const MAX_HEADERS: usize = 48;
@@ -30,6 +30,15 @@ pub struct HeaderSpan {
 impl HeaderSpan {
     pub fn end(&self) -> usize {
         self.start + self.len
+    }
+
+    /// This header, if it is of the `wanted` protocol. An ICMPv6 header of one of MLD's types can be read as that too.
+    pub fn read_as(self, frame: &[u8], wanted: Protocol) -> Option<Self> {
+        if self.protocol == wanted {
+            return Some(self);
+        }
+        let is_mld = wanted == Protocol::Mld && self.protocol == Protocol::Icmpv6;
+        if is_mld && membership::MLD.has_type(frame[self.start]) { header(frame, self.start, wanted) } else { None }
     }
 
     /// Reads a field of this header from the frame it was found in; `None` if this header lacks it.
@@ -92,6 +101,9 @@ pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<HeaderSp
         Protocol::Gtpu => gtpu(input, blank),
         Protocol::Pause | Protocol::Pfc => mac_control(input, blank),
         Protocol::HopByHop | Protocol::DestOptions | Protocol::Ipv6Fragment | Protocol::Srh => extension(input, blank),
+        Protocol::Igmp => skip(input, membership::IGMP.len(input), blank),
+        Protocol::Mld => skip(input, membership::MLD.len(input), blank),
+        Protocol::Sctp => sctp(input, blank),
         _ => fixed(input, blank),
     }
     .ok()?;
@@ -217,6 +229,16 @@ fn gtpu(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     }
     let next = by_ip_version(rest).filter(|_| message == USER_DATA);
     Ok((rest, HeaderSpan { declared_end: Some(found.start + 8 + usize::from(length)), next, ..found }))
+}
+
+/// A first chunk of DATA is taken as part of the header, and any other as content.
+fn sctp(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
+    const COMMON_HEADER: usize = 12;
+    const DATA: u8 = 0;
+
+    let with_data = Protocol::Sctp.blank().len();
+    let has_data = input.len() >= with_data && input[COMMON_HEADER] == DATA;
+    skip(input, if has_data { with_data } else { COMMON_HEADER }, found)
 }
 
 /// Pause and PFC share an EtherType and differ in their opcode.

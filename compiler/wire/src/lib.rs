@@ -18,7 +18,7 @@ pub mod vectors;
 pub use mac::MacAddr;
 pub use options::{NamedOption, OptionFormat};
 pub use protocol::layout::{Arguments, Holder};
-pub use protocol::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS, tcp_flags};
+pub use protocol::{DSCP_NAMES, FieldKind, FieldLayout, Protocol, TCP_FLAGS, membership, tcp_flags};
 
 /// Bytes of frame check sequence. Sizes count them; buffers do not hold them.
 pub const FCS_LEN: usize = 4;

@@ -1,6 +1,7 @@
 //! The table of headers, with one entry for each protocol.
 
 pub(crate) mod layout;
+pub mod membership;
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::layout::{Arguments, GRE_CHECKSUM, GRE_KEY, GRE_SEQUENCE, Holder};
+use self::membership::MessagePart::{Group, Record, Source, Timers};
 use crate::{MacAddr, OptionFormat};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +36,11 @@ pub enum Protocol {
     DestOptions,
     Ipv6Fragment,
     Srh,
+    Igmp,
+    Mld,
+    Esp,
+    Sctp,
+    Bth,
 }
 
 /// What a field holds, which decides what a spec may put there and how it is shown.
@@ -164,16 +171,18 @@ const ETHER_TYPES: [(Protocol, u16); 8] = [
     (Protocol::Arp, 0x0806), (Protocol::Eth, 0x6558), (Protocol::Pause, 0x8808), (Protocol::Pfc, 0x8808),
 ];
 #[rustfmt::skip]
-const IP_PROTOCOLS: [(Protocol, u16); 9] = [
+const IP_PROTOCOLS: [(Protocol, u16); 13] = [
     (Protocol::Udp, 17), (Protocol::Tcp, 6), (Protocol::Icmp, 1), (Protocol::Icmpv6, 58), (Protocol::Gre, 47),
     (Protocol::Ipv4, 4), (Protocol::Ipv6, 41), (Protocol::Mpls, 137), (Protocol::Eth, 143),
+    (Protocol::Igmp, 2), (Protocol::Mld, 58), (Protocol::Esp, 50), (Protocol::Sctp, 132),
 ];
 const IPV6_EXTENSIONS: [(Protocol, u16); 4] =
     [(Protocol::HopByHop, 0), (Protocol::Srh, 43), (Protocol::Ipv6Fragment, 44), (Protocol::DestOptions, 60)];
 #[rustfmt::skip]
-const UDP_PORTS: [(Protocol, u16); 5] = [
+const UDP_PORTS: [(Protocol, u16); 6] = [
     (Protocol::Vxlan, 4789), (Protocol::Geneve, 6081), (Protocol::Gtpu, 2152), (Protocol::Gre, 4754),
     (Protocol::Mpls, 6635),
+    (Protocol::Bth, 4791),
 ];
 /// Numbers set aside for experiments (IEEE 802, RFC 3692): they announce content that has no number of its own.
 const EXPERIMENTAL_ETHER_TYPE: u16 = 0x88b5;
@@ -181,10 +190,11 @@ const EXPERIMENTAL_IP_PROTOCOL: u16 = 253;
 
 impl Protocol {
     #[rustfmt::skip]
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 25] = [
         Self::Eth, Self::Vlan, Self::Mpls, Self::Ipv4, Self::Ipv6, Self::Udp, Self::Tcp, Self::Icmp, Self::Icmpv6,
         Self::Arp, Self::Vxlan, Self::Geneve, Self::Gre, Self::Gtpu, Self::Pause, Self::Pfc, Self::HopByHop,
         Self::DestOptions, Self::Ipv6Fragment, Self::Srh,
+        Self::Igmp, Self::Mld, Self::Esp, Self::Sctp, Self::Bth,
     ];
 
     #[rustfmt::skip]
@@ -256,6 +266,29 @@ impl Protocol {
                 "tag" 48 16 Number;
                 selector: Some("next_header"), extend: Some(layout::extend_srh),
                 optional: segments!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)),
+            Self::Igmp => entry!("igmp", 8, [0 => 0x16], "type" 0 8 Number, "max_response" 8 8 Number, "checksum" 16 16 Checksum;
+                extend: Some(membership::extend_igmp),
+                optional: fields!["group" 0 32 Ipv4 in Holder::Igmp(Group), "source" 0 32 Ipv4 in Holder::Igmp(Source),
+                    "record_type" 0 8 Number in Holder::Igmp(Record), "robustness" 5 3 Number in Holder::Igmp(Timers),
+                    "interval" 8 8 Number in Holder::Igmp(Timers)]),
+            Self::Mld => entry!("mld", 24, [0 => 131], "type" 0 8 Number, "checksum" 16 16 Checksum, "max_response" 32 16 Number;
+                extend: Some(membership::extend_mld),
+                optional: fields!["group" 0 128 Ipv6 in Holder::Mld(Group), "source" 0 128 Ipv6 in Holder::Mld(Source),
+                    "record_type" 0 8 Number in Holder::Mld(Record), "robustness" 5 3 Number in Holder::Mld(Timers),
+                    "interval" 8 8 Number in Holder::Mld(Timers)]),
+            // RFC 4303 reserves the SPIs below 256, and numbers packets from 1.
+            Self::Esp => entry!("esp", 8, [2 => 1, 7 => 1], "spi" 0 32 Number, "seq" 32 32 Number),
+            // The common header is followed by the header of a DATA chunk that holds a whole message.
+            Self::Sctp => entry!("sctp", 28, [7 => 1, 13 => 3],
+                "src" 0 16 Number, "dst" 16 16 Number, "tag" 32 32 Number, "crc" 64 32 Checksum;
+                length_excludes: Some(12),
+                optional: fields!["length" 112 16 Number in Holder::SctpData, "tsn" 128 32 Number in Holder::SctpData,
+                    "stream_id" 160 16 Number in Holder::SctpData, "seq" 176 16 Number in Holder::SctpData,
+                    "ppid" 192 32 Number in Holder::SctpData]),
+            // Opcode 4 is a whole message on a reliable connection. Queue pairs 0 and 1 are for management.
+            Self::Bth => entry!("bth", 12, [0 => 4, 2 => 0xff, 3 => 0xff, 7 => 2],
+                "opcode" 0 8 Number, "solicited" 8 1 Flag, "migrated" 9 1 Flag, "pkey" 16 16 Number, "fecn" 32 1 Flag,
+                "becn" 33 1 Flag, "qp" 40 24 Number, "ack_request" 64 1 Flag, "psn" 72 24 Number),
         }
     }
 
@@ -303,6 +336,16 @@ impl Protocol {
     /// The extension header that this number announces, behind an IPv6 header or another extension header.
     pub fn ipv6_extension(number: u16) -> Option<Self> {
         IPV6_EXTENSIONS.iter().find(|&&(_, known)| known == number).map(|&(protocol, _)| protocol)
+    }
+
+    /// Whether it is IGMP or MLD, whose messages have no payload.
+    pub fn is_membership(self) -> bool {
+        matches!(self, Self::Igmp | Self::Mld)
+    }
+
+    /// The protocol that a dissector finds in its place. MLD's messages are some of ICMPv6's.
+    pub fn dissected_as(self) -> Self {
+        if self == Self::Mld { Self::Icmpv6 } else { self }
     }
 
     pub fn is_ip(self) -> bool {

@@ -156,15 +156,13 @@ impl Neighbour {
                 self.arp(tags, ARP_REQUEST, source, MacAddr::BROADCAST, target)
             }
             IpAddr::V6(target) => {
-                let [a, b, c, d, e, f] = self.mac.0;
-                let link_local = [0xfe, 0x80, 0, 0, 0, 0, 0, 0, a ^ 2, b, c, 0xff, 0xfe, d, e, f].into();
                 let group =
                     Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0) | Ipv6Addr::from_bits(target.to_bits() & 0xff_ffff);
                 let group_mac = MacAddr::of_group(group.into()).unwrap_or(MacAddr::BROADCAST);
                 self.discovery(
                     tags,
                     SOLICITATION,
-                    source.map_or(link_local, Ipv6Addr::from_bits),
+                    source.map_or(self.mac.link_local(), Ipv6Addr::from_bits),
                     group_mac,
                     group,
                     target,

@@ -77,7 +77,7 @@ fn layout(stream: &Stream, sent: &[u8]) -> (Vec<HeaderSpan>, Range<usize>, usize
     let raw_len: usize = closing.map(|layer| layer.size()).sum();
     let end = match stream.is_empty_tcp() {
         true => packet.header_len(),
-        false => sent.len() - if stream.signed { signature::LEN } else { 0 },
+        false => packet.ending().payload_end(sent.len()) - if stream.signed { signature::LEN } else { 0 },
     };
     (headers.collect(), packet.header_len() - raw_len..end, raw_len)
 }

@@ -77,7 +77,7 @@ fn a_share_of_the_port_counts_the_fragments() {
 #[test]
 fn what_cannot_be_fragmented_is_refused() {
     for (attributes, words) in [
-        ("fragment = 27B", "whole number of bytes"),
+        ("fragment = 27B", "at least 28B"),
         ("fragment = 99B, signature = false", "needs a signature"),
         ("fragment = 99B, packet = eth() / arp()", "needs `ipv4` or `ipv6`"),
         ("fragment = 99B, packet = eth() / ipv4(df = true) / udp()", "its own `df`"),

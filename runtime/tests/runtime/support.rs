@@ -86,6 +86,14 @@ fn senders(trial: &Trial, tag: TrialTag, log: Option<SendLog>) -> Vec<Sender> {
     trial.sending_ports().into_iter().map(|port| Sender::new(trial, port, tag, log.clone())).collect()
 }
 
+/// The bytes of the next frame of a sender, as a burst of its own.
+pub fn first_frame_of(trial: &Trial, sender: &mut Sender) -> Vec<u8> {
+    let mut collector = Collector(trial, Vec::new());
+    sender.fill(Picos::NEVER, 1, &mut collector);
+    let frame = collector.1.remove(0);
+    frame.bytes[..frame.departure.size as usize - 4].to_vec()
+}
+
 pub fn frames(trial: &Trial) -> Vec<Frame> {
     collect(trial, &mut senders(trial, TrialTag::default(), None), usize::MAX)
 }

@@ -24,6 +24,7 @@ const SCALED: &[(&str, &str, usize)] = &[
     ("packets-per-second", "--set duration=20ms", 6),
     ("quickstart", "", 1),
     ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
+    ("roce", "--test carries_roce --set duration=100ms", 1),
     ("router", "--test forwards", 1),
     ("switch-latency", "--set duration=1s", 2),
     ("vxlan", "--test connects", 1),

@@ -45,7 +45,7 @@ pub(super) fn text(scratch: &Scratch, name: &str) -> String {
     String::from_utf8(scratch.read(&format!("out/{name}"))).unwrap()
 }
 
-fn frames(scratch: &Scratch) -> Vec<Sent> {
+pub(super) fn frames(scratch: &Scratch) -> Vec<Sent> {
     let finished = finish(tclsh(scratch, "t").env("IX_FRAMES", "1"));
     assert!(matches!(finished.code, Some(0 | 3)) && finished.stderr.is_empty(), "{}", finished.stderr);
     let frame = |line: &str| {

@@ -6,6 +6,7 @@ mod draw;
 mod ixexplorer;
 mod ixexplorer_verdicts;
 mod ixexplorer_whole_tests;
+mod membership;
 mod otg;
 mod otg_driver;
 mod random;

@@ -26,7 +26,7 @@ fn sent(port: &str, time: f64, hex: &str) -> Sent {
 }
 
 /// After both of snappi's checks. There are no frames where the tester draws the sizes.
-fn interpreted(exported: &[Scratch]) -> Option<Vec<Vec<Sent>>> {
+pub(super) fn interpreted(exported: &[Scratch]) -> Option<Vec<Vec<Sent>>> {
     let finished = finish(checker("otg_config.py")?.args(exported.iter().map(|it| it.path(CONFIG)))).exits(0);
     let frames = |line| {
         let frames: Option<Vec<(String, f64, String)>> = serde_json::from_str(line).unwrap();

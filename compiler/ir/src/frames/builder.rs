@@ -9,6 +9,7 @@ use trafspec_wire::{FCS_LEN, bits, checksum};
 use super::recipe::{FIRST_PATCH, FRAME_LEN, Length, MODULUS, PAYLOAD_SUM, Patch, Recipe, finish};
 use super::stride::{self, Stride};
 use super::template::{SLACK, Template, put};
+use super::trailers::TrailerWriter;
 use super::{PayloadSource, ScheduledFrame};
 use crate::replay::Playback;
 use crate::trial::{Sizes, Stream, StreamId};
@@ -35,6 +36,8 @@ pub struct FrameBuilder {
     more_sums: Box<[(Group, Vec<Lanes>)]>,
     /// For a replay, whose template gives only MACs.
     playback: Option<Arc<Playback>>,
+    /// For a packet that has a trailer or a CRC.
+    trailers: Option<Box<TrailerWriter>>,
 }
 
 /// A field that lies within four bytes, the first of which it shares with no other varying field.
@@ -151,6 +154,7 @@ impl FrameBuilder {
         let payload = PayloadSource::new(stream);
         let Recipe { head: mut template, patches, lengths, checksums } = Recipe::new(stream, &payload, tag);
         let head_len = template.len();
+        let trailers = TrailerWriter::new(&stream.packet, &template).map(Box::new);
         let tail = match stream.sizes.fixed().filter(|_| payload.is_constant()) {
             Some(size) => {
                 template.extend(payload.bytes(0, size as usize - FCS_LEN - head_len));
@@ -204,6 +208,7 @@ impl FrameBuilder {
             tail,
             more_sums: groups.collect(),
             playback: stream.replay.clone(),
+            trailers,
         }
     }
 
@@ -234,6 +239,33 @@ impl FrameBuilder {
         if let Some(playback) = &self.playback {
             return playback.write(index, &self.template.head.bytes, out);
         }
+        match &self.trailers {
+            None => self.write_linear(index, len, stamp, out),
+            Some(trailers) => self.write_with_trailers(trailers, index, len, stamp, out),
+        }
+    }
+
+    #[inline(never)]
+    fn write_with_trailers(&self, trailers: &TrailerWriter, index: u64, len: usize, stamp: Stamp, out: &mut [u8]) {
+        self.write_linear(index, trailers.packet_end(len), stamp, out);
+        trailers.finish(&self.template.head, index, stamp, &mut out[..len]);
+    }
+
+    /// Whether each frame must be written by [`Self::write`], since it has a trailer or a CRC.
+    pub(super) fn has_trailers(&self) -> bool {
+        self.trailers.is_some()
+    }
+
+    /// Signs a frame that it has written with another time.
+    pub(super) fn restamp(&self, index: u64, stamp: Stamp, frame: &mut [u8]) {
+        match &self.trailers {
+            None => self.template.head.sign(index, stamp, frame),
+            Some(trailers) => trailers.finish(&self.template.head, index, stamp, frame),
+        }
+    }
+
+    #[inline(always)]
+    fn write_linear(&self, index: u64, len: usize, stamp: Stamp, out: &mut [u8]) {
         let shuffled = self.shuffle.at(index);
         self.template.copy_to(&self.template.head, out);
         let mut totals = self.sums.constant;

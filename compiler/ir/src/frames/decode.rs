@@ -37,6 +37,7 @@ impl Trial {
     pub fn decoded_frames(&self, id: StreamId) -> impl Iterator<Item = DecodedFrame> {
         let (stream, tag) = (self.stream(id), self.free_tag(TrialTag::default()));
         let builder = FrameBuilder::in_trial(id, stream, tag);
+        let ending = stream.packet.ending();
         (0..stream.count).map(move |index| {
             let frame = builder.frame(index, Stamp::new(tag, 0));
             let (headers, header_len) = match stream.replay {
@@ -44,7 +45,7 @@ impl Trial {
                 None => (declared(&stream.packet, &frame), stream.packet.header_len()),
             };
             let signed = stream.writes_signature() && stream.replay.is_none();
-            let payload = &frame[header_len..frame.len() - if signed { signature::LEN } else { 0 }];
+            let payload = &frame[header_len..ending.payload_end(frame.len()) - if signed { signature::LEN } else { 0 }];
             DecodedFrame {
                 index,
                 due: stream.due(index),

@@ -59,7 +59,10 @@ impl FragmentingSender {
             lane_numbers[id.index()] = number;
             lanes.push(Lane {
                 builder: FrameBuilder::in_trial(id, stream, tag),
-                fragmentation: stream.fragmentation.as_deref().map(|it| (*it, Values::new(&it.ids().in_trial(tag)))),
+                fragmentation: stream
+                    .fragmentation
+                    .as_deref()
+                    .map(|it| (it.clone(), Values::new(&it.ids().in_trial(tag)))),
                 offered: Offered { stream: id, frames: 0, lateness: Nanos(0) },
             });
         }
@@ -118,7 +121,12 @@ impl FragmentingSender {
                 size = fragmentation.size(frame.size, self.fragments_sent);
                 let out = burst.push(ScheduledFrame { size, start, ..frame }, size as usize - FCS_LEN);
                 let id = ids.at(frame.index, frame.index) as u32;
-                fragmentation.fragmenter.write(&self.whole[..len], self.fragments_sent as usize, id, out);
+                fragmentation.fragmenter.write(
+                    &self.whole[..fragmentation.packet_end(frame.size)],
+                    self.fragments_sent as usize,
+                    id,
+                    out,
+                );
             }
             _ => lane.builder.write(frame.index, len, stamp, burst.push(frame, len)),
         }
@@ -143,7 +151,7 @@ impl FragmentingSender {
     pub fn restamp<'a>(&self, first: usize, frames: impl Iterator<Item = &'a mut [u8]>, departure: Nanos) {
         let stamp = Stamp::new(self.tag, departure.0);
         for (written, frame) in self.written[first..].iter().zip(frames).filter(|(written, _)| written.is_whole) {
-            self.lanes[written.lane].builder.template.head.sign(written.index, stamp, frame);
+            self.lanes[written.lane].builder.restamp(written.index, stamp, frame);
         }
     }
 

@@ -16,6 +16,7 @@ mod sender;
 mod stride;
 mod template;
 mod time_order;
+mod trailers;
 mod writer;
 
 pub use builder::FrameBuilder;

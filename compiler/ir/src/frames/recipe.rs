@@ -106,10 +106,14 @@ impl Recipe {
         let head = stream.packet.layers.iter().flat_map(Layer::blank).collect();
         let mut recipe = Self { head, patches: Vec::new(), lengths: Vec::new(), checksums: Vec::new() };
         // What fills an empty TCP segment up to its size is padding, which no length counts.
-        let content = |size: u32| if stream.is_padded_tcp() { recipe.head.len() } else { size as usize - FCS_LEN };
-        let fixed_len = stream.sizes.fixed().map(content);
+        let ending = stream.packet.ending();
+        let content = |size: u32| {
+            if stream.is_padded_tcp() { recipe.head.len() } else { ending.packet_end(size as usize - FCS_LEN) }
+        };
+        let fixed_len = stream.sizes.fixed().map(content).or(ending.fixed_end());
         for (at, &(start, layer)) in layers.iter().enumerate() {
-            recipe.fill_in(start, layer, layers.get(at + 1).map(|&(_, next)| next), fixed_len);
+            let outer_trailers = ending.trailers_len() - ending.trailers_within(at);
+            recipe.fill_in(start, layer, layers.get(at + 1).map(|&(_, next)| next), fixed_len, outer_trailers);
             for field in &layer.fields {
                 layer
                     .place(&field.name)
@@ -127,13 +131,21 @@ impl Recipe {
     }
 
     /// Types, next-header values and lengths that the spec does not set.
-    fn fill_in(&mut self, start: usize, layer: &Layer, next: Option<&Layer>, fixed_len: Option<usize>) {
+    fn fill_in(
+        &mut self,
+        start: usize,
+        layer: &Layer,
+        next: Option<&Layer>,
+        fixed_len: Option<usize>,
+        outer_trailers: usize,
+    ) {
         let Some(protocol) = layer.protocol() else { return };
         let unset = |name: &str| layer.place(name).filter(|_| layer.get(name).is_none());
         if let Some(place) = protocol.selector().and_then(unset) {
             self.set(start, place, &Generator::Constant(protocol.selector_for(next.and_then(Layer::protocol)).into()));
         }
         if let Some((excluded, place)) = protocol.length_excludes().zip(unset("length")) {
+            let excluded = excluded + outer_trailers;
             match fixed_len {
                 Some(len) => self.set(start, place, &Generator::Constant((len - start - excluded) as u128)),
                 None => self.lengths.push(Length { at: place.within(start) / 8, excludes: start + excluded }),

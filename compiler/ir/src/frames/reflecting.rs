@@ -157,7 +157,7 @@ impl ReflectingSender {
         let stamp = Stamp::new(self.tag, departure.0);
         for (&position, frame) in self.written[first..].iter().zip(frames) {
             let (lane, index) = self.taken[position];
-            self.lanes[usize::from(lane)].builder.template.head.sign(index, stamp, frame);
+            self.lanes[usize::from(lane)].builder.restamp(index, stamp, frame);
         }
     }
 

@@ -212,7 +212,7 @@ impl Sender {
         }
         let stamp = Stamp::new(self.tag, departure.0);
         for ((lane, index), frame) in self.last_frames().skip(first).zip(frames) {
-            self.writers[usize::from(lane)].head.sign(index, stamp, frame);
+            self.writers[usize::from(lane)].restamp(index, stamp, frame);
         }
     }
 

@@ -48,6 +48,8 @@ impl Writer {
         let builder = FrameBuilder::in_trial(id, stream, tag);
         let method = if let Some(playback) = &stream.replay {
             Method::Replay(playback.clone(), Playhead::new(playback.file.clone()))
+        } else if builder.has_trailers() {
+            Method::FromIndex
         } else if builder.has_stride() {
             Method::Stride
         } else if stream.count < ROWS as u64 {
@@ -70,6 +72,10 @@ impl Writer {
             // SAFETY: every x86-64 CPU has this instruction, and it cannot fault.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(self).cast::<i8>().wrapping_add(line)) };
         }
+    }
+
+    pub fn restamp(&self, index: u64, stamp: Stamp, frame: &mut [u8]) {
+        self.more.builder.restamp(index, stamp, frame);
     }
 
     pub fn has_stride(&self) -> bool {

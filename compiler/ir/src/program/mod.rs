@@ -3,6 +3,7 @@
 mod answer;
 mod criterion;
 mod dut;
+mod ending;
 mod flow;
 mod format;
 mod generator;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use answer::RequestHeaders;
 pub use criterion::{Criterion, Expr, ResultRef, Subject};
 pub use dut::{ConnectionTable, Dut, ErroredFrames, Queue, Translation};
+pub use ending::{Ending, Trailer};
 pub use flow::{Flow, FlowStep, Side};
 pub use generator::{Generator, scramble};
 pub use link::{AllowedDown, LinkPlan, PlannedLinkChange};

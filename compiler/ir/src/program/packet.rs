@@ -185,6 +185,7 @@ impl Header {
         let fields = protocol.all_fields().filter(|field| !matches!(field.holder, Holder::Segment(_)));
         let mut names: Vec<&str> = fields.map(|field| field.name).collect();
         names.extend(protocol.option_format().map(|_| "options"));
+        names.extend(protocol.is_membership().then_some("version"));
         names.extend((protocol == Protocol::Srh).then_some("segments"));
         names
     }
@@ -300,12 +301,12 @@ impl<V: FieldValue> Packet<V> {
 
     /// The language's `min_size`.
     pub fn min_size(&self) -> usize {
-        (MIN_FRAME + 4 * self.outer_tags().count()).max(self.header_len() + FCS_LEN)
+        (MIN_FRAME + 4 * self.outer_tags().count()).max(self.unpadded_size(false))
     }
 
     /// The size of a stream that gives none. It is still a legal frame once a device has taken its tags off.
     pub fn default_size(&self, signed: bool) -> usize {
-        self.min_size().max(self.least_size(signed))
+        self.ending().round_up(self.min_size().max(self.least_size(signed)) - FCS_LEN) + FCS_LEN
     }
 
     /// The least size that a stream of this packet may have. 802.1Q lets a tagged frame be as short as any other.
@@ -313,10 +314,13 @@ impl<V: FieldValue> Packet<V> {
         MIN_FRAME.max(self.unpadded_size(signed))
     }
 
-    /// The size of a frame that holds only the headers, any signature and the FCS.
+    /// The size of a frame that holds only the headers, any signature and trailers, and the FCS.
     pub fn unpadded_size(&self, signed: bool) -> usize {
         let signature_len = if signed { signature::LEN } else { 0 };
-        self.header_len() + signature_len + FCS_LEN
+        // A DATA chunk may not be empty.
+        let least_payload = usize::from(self.layers.last().and_then(Layer::protocol) == Some(Protocol::Sctp));
+        let ending = self.ending();
+        ending.round_up(self.header_len() + signature_len.max(least_payload) + ending.trailers_len()) + FCS_LEN
     }
 }
 

@@ -1,4 +1,4 @@
-//! The outer Ethernet addresses that a spec leaves out.
+//! The outer Ethernet addresses, and the source of MLD, that a spec leaves out.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -10,6 +10,13 @@ use crate::source::Problem;
 /// Fills in the outer MACs, and returns the gateway that is still to be resolved, if there is one.
 pub(super) fn address(packet: &mut Packet, traffic: &Traffic, ports: &[Port]) -> Result<Option<IpAddr>, Problem> {
     let from = &ports[traffic.from.0];
+    if packet.innermost() == Some(Protocol::Mld)
+        && let Some(ip) = packet.layers.iter_mut().rfind(|layer| layer.protocol() == Some(Protocol::Ipv6))
+        && ip.get("src").is_none()
+    {
+        // Routers take MLD only from a link-local address (RFC 3810, section 5).
+        ip.set("src", Generator::Constant(from.mac.link_local().to_bits()));
+    }
     let content = packet.layers.get(1 + packet.outer_tags().count()).cloned();
     let Some(eth) = packet.layers.first_mut().filter(|layer| layer.protocol() == Some(Protocol::Eth)) else {
         return Ok(None);

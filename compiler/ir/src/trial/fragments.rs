@@ -6,16 +6,17 @@ use trafspec_wire::fragment::Fragmenter;
 use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, Protocol};
 
 use super::{Sizes, Stream};
-use crate::program::{Generator, Pace, Packet, RateSpec, Side, Traffic, scramble};
+use crate::program::{Ending, Generator, Pace, Packet, RateSpec, Side, Traffic, scramble};
 use crate::source::{Problem, Spanned};
 use crate::units::Exact;
 
 /// A mean is exact over a round of sizes that is no longer than this, and is taken from a sample otherwise.
 const SAMPLES: u64 = 1 << 14;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Fragmentation {
     pub fragmenter: Fragmenter,
+    ending: Ending,
     /// As the spec gave it.
     pub mtu: Spanned<u32>,
     /// The identification of its first packet, before the trial's tag moves it.
@@ -40,7 +41,14 @@ impl Fragmentation {
                     .help("it must hold the IP headers and 8B of data")
             })?;
         let first_id = traffic.name.bytes().fold(3, |seed, byte| scramble(seed ^ u64::from(byte))) as u32;
-        let mut fragmentation = Self { fragmenter, mtu, first_id, mean_fragments: Exact::ONE, mean_bytes: Exact::ZERO };
+        let mut fragmentation = Self {
+            fragmenter,
+            ending: packet.ending(),
+            mtu,
+            first_id,
+            mean_fragments: Exact::ONE,
+            mean_bytes: Exact::ZERO,
+        };
         let ip = &mut packet.layers[number];
         if protocol == Protocol::Ipv4 && ip.get("id").is_none() {
             ip.set("id", Generator::Masked { base: 0, mask: u16::MAX.into(), source: Box::new(fragmentation.ids()) });
@@ -59,9 +67,14 @@ impl Fragmentation {
         Generator::Sequence { start: self.first_id, step: 1, side: Side::Client }
     }
 
+    /// Where the IP packet ends in a whole frame of this size.
+    pub(crate) fn packet_end(&self, size: u32) -> usize {
+        self.ending.packet_end(size as usize - FCS_LEN)
+    }
+
     /// How many frames leave for a whole frame of this size.
     pub fn count(&self, size: u32) -> u32 {
-        self.fragmenter.count(size as usize - FCS_LEN) as u32
+        self.fragmenter.count(self.packet_end(size)) as u32
     }
 
     /// The size of one of those frames.
@@ -69,7 +82,7 @@ impl Fragmentation {
         if self.count(size) == 1 {
             return size;
         }
-        (self.fragmenter.len(size as usize - FCS_LEN, number as usize) + FCS_LEN) as u32
+        (self.fragmenter.len(self.packet_end(size), number as usize) + FCS_LEN) as u32
     }
 
     /// Their sizes together.

@@ -191,6 +191,7 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
     let least = Generator::Constant(packet.default_size(traffic.signature) as u128);
     let mut sizes = traffic.size.as_ref().map_or(least, |size| size.value.clone());
     sizes.seed_from(&[&traffic.name, "size"]);
+    packet.state_fixed_lengths();
     let sizes = Sizes::new(sizes);
     let fragmentation = Fragmentation::new(traffic, &mut packet, &sizes)?.map(Box::new);
     let reassemble = traffic.reassemble || fragmentation.is_some();

@@ -181,6 +181,11 @@ impl Stream {
         self.step.as_ref().is_some_and(|step| step.empty_tcp)
     }
 
+    /// Whether all that follows its headers is padding.
+    pub fn has_no_payload(&self) -> bool {
+        self.is_empty_tcp() || self.packet.has_membership()
+    }
+
     pub fn end(&self) -> Time {
         self.start + self.window
     }

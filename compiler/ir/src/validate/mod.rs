@@ -2,6 +2,7 @@
 
 mod answer;
 pub(crate) mod dut;
+mod ending;
 mod flow;
 mod fragment;
 mod packet;

@@ -81,17 +81,34 @@ fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Proble
         Header::Custom(custom) if custom.fields.iter().any(|field| !(1..=128).contains(&field.bits)) => {
             refuse(format!("a field of `{name}` has an impossible width"), "a field has 1 to 128 bits")
         }
+        Header::Standard(_)
+            if matches!(enclosing, Some(Protocol::Igmp | Protocol::Mld | Protocol::Sctp | Protocol::Bth)) =>
+        {
+            refuse(
+                format!("`{name}` cannot follow `{}`", enclosing.map_or("", Protocol::name)),
+                "only `raw` or a header of your own can",
+            )
+        }
         Header::Standard(Protocol::Eth) | Header::Raw(_) | Header::Custom(_) => Ok(()),
         Header::Standard(_) if before.is_empty() => {
             refuse(format!("a packet cannot start with `{name}`"), "frames are Ethernet: put `eth() /` in front")
         }
-        Header::Standard(Protocol::Udp | Protocol::Tcp | Protocol::Icmp | Protocol::Icmpv6)
-            if !enclosing.is_some_and(Protocol::is_ip) =>
-        {
+        Header::Standard(
+            Protocol::Udp | Protocol::Tcp | Protocol::Icmp | Protocol::Icmpv6 | Protocol::Sctp | Protocol::Esp,
+        ) if !enclosing.is_some_and(Protocol::is_ip) => {
             refuse(format!("`{name}` needs an IP header before it"), "put `ipv4(…) /` or `ipv6(…) /` in front of it")
         }
         Header::Standard(protocol) if protocol.is_ipv6_extension() && enclosing != Some(Protocol::Ipv6) => {
             refuse(format!("`{name}` needs an IPv6 header before it"), "put `ipv6(…) /` in front of it")
+        }
+        Header::Standard(Protocol::Igmp) if enclosing != Some(Protocol::Ipv4) => {
+            refuse("`igmp` needs an IPv4 header before it".to_owned(), "put `ipv4() /` in front of it; IPv6 has `mld`")
+        }
+        Header::Standard(Protocol::Mld) if enclosing != Some(Protocol::Ipv6) => {
+            refuse("`mld` needs an IPv6 header before it".to_owned(), "put `ipv6() /` in front of it; IPv4 has `igmp`")
+        }
+        Header::Standard(Protocol::Bth) if previous != Some(Protocol::Udp) => {
+            refuse("`bth` needs a UDP header before it".to_owned(), "RoCEv2 is `ipv4(…) / udp() / bth(…)`")
         }
         Header::Standard(Protocol::Vlan) if !matches!(previous, Some(Protocol::Eth | Protocol::Vlan)) => {
             refuse("a VLAN tag must follow `eth` or another tag".to_owned(), "move it to just after `eth()`")

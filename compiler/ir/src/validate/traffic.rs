@@ -23,6 +23,7 @@ pub(crate) fn check_traffic(traffic: &Traffic, ports: &[Port]) -> Result<(), Vec
             .filter_map(Result::err),
     );
     problems.extend(super::fragment::check(traffic).err());
+    problems.extend(super::ending::check(traffic).err());
     match &traffic.answer {
         Some(answer) => problems.extend(super::answer::check(traffic, answer).err()),
         None => problems.extend(check_reassemble(traffic).err()),
@@ -162,7 +163,12 @@ pub(crate) fn check_size(traffic: &Traffic) -> Result<(), Problem> {
     } else {
         let headers: Vec<_> = packet.layers.iter().map(|l| format!("{} {}B", l.header.name(), l.size())).collect();
         let signature = if traffic.signature { format!(" + signature {}B", signature::LEN) } else { String::new() };
-        format!("{}{signature} + FCS {FCS_LEN}B = {least}B", headers.join(" + "))
+        let rest = packet.unpadded_size(traffic.signature) - packet.header_len() - FCS_LEN;
+        let trailer = match rest - if traffic.signature { signature::LEN } else { 0 } {
+            0 => String::new(),
+            bytes => format!(" + trailer and whole words {bytes}B"),
+        };
+        format!("{}{signature}{trailer} + FCS {FCS_LEN}B = {least}B", headers.join(" + "))
     };
     let unsigned = if smallest >= least_size(false) as u128 && traffic.flow.is_none() {
         ", or `signature = false`"

@@ -213,14 +213,19 @@ impl Coverage {
         if carrier.number != rules::UDP || carrier.is_fragment || frame[udp + 2..udp + 4] != ROCE_PORT.to_be_bytes() {
             return None;
         }
-        Some(Self {
+        Some(Self::icrc(ip.start, udp, end))
+    }
+
+    /// Returns the ICRC of a RoCEv2 packet whose IP and UDP headers start at these bytes, and which ends at `end`.
+    pub fn icrc(ip: usize, udp: usize, end: usize) -> Self {
+        Self {
             field: end - 4,
-            bytes: ip.start..end - 4,
+            bytes: ip..end - 4,
             pseudo_header: None,
             algorithm: Algorithm::InvariantCrc { udp },
             zero: Zero::Ordinary,
             is_partial: false,
-        })
+        }
     }
 
     /// Returns the same checksum for a message that is known to end at `end`, whatever its lengths say.

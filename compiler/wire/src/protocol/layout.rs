@@ -4,6 +4,7 @@
 //! [`FieldLayout::locate`] finds a field by reading those. So one piece of code places a field in a header that a spec
 //! describes, and finds it in one that arrived.
 
+use super::membership::{self, MessagePart};
 use super::{FieldLayout, Protocol};
 use crate::OptionFormat;
 
@@ -32,6 +33,11 @@ pub enum Holder {
     PduSession,
     /// An entry of a segment routing header, counted from 0 in the order of travel.
     Segment(u8),
+    /// A part of an IGMP message, whose place depends on the message's type.
+    Igmp(MessagePart),
+    Mld(MessagePart),
+    /// An SCTP header whose first chunk is DATA.
+    SctpData,
 }
 
 pub(crate) const GRE_CHECKSUM: u8 = 0x80;
@@ -124,6 +130,10 @@ impl FieldLayout {
         let flags = *header.first()?;
         let holder_start = match self.holder {
             Holder::Header => 0,
+            Holder::Igmp(part) => membership::IGMP.locate(header, part)?,
+            Holder::Mld(part) => membership::MLD.locate(header, part)?,
+            // The dissector leaves out any other chunk, so the field then lies beyond the header.
+            Holder::SctpData => 0,
             Holder::Option(format) => format.find(header, self.name)?,
             Holder::GreWord(flag) if flags & flag != 0 => {
                 let words_before = flags & GRE_WORDS & !(flag | (flag - 1));

@@ -11,7 +11,7 @@
 //!
 //! The walk reads `eth` and `vlan`, meets bytes that it does not know, and goes on with the IPv4 header at distance 28.
 
-use trafspec_ir::program::{Expected, FieldValue, Generator, Header, Layer, Packet};
+use trafspec_ir::program::{Ending, Expected, FieldValue, Generator, Header, Layer, Packet};
 use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
@@ -38,6 +38,7 @@ impl Part<'_> {
     /// `arrives` may stop short of the transport header, but not of a tunnel or a tag.
     pub fn may_be_left_out(&self) -> bool {
         match self {
+            Self::Known(found) if matches!(found.protocol, Protocol::Sctp | Protocol::Bth | Protocol::Esp) => true,
             Self::Known(found) => {
                 !matches!(found.protocol, Protocol::Ipv4 | Protocol::Gre) && found.protocol.field("checksum").is_some()
             }
@@ -61,6 +62,7 @@ pub(crate) struct ExpectedHeaders<'a> {
     pub(super) stream: &'a Stream,
     /// The hints of `arrives` come first, and then those of `packet`.
     hints: Vec<Hint<'a>>,
+    ending: Ending,
     pub(super) set_fields: SetFields,
 }
 
@@ -74,6 +76,7 @@ fn by_distance<V: FieldValue>(packet: &Packet<V>) -> impl Iterator<Item = (usize
 fn is_usual(outer: Protocol, inner: Protocol) -> bool {
     match outer {
         Protocol::Vxlan => inner == Protocol::Eth,
+        _ if inner.is_ipv6_extension() => outer == Protocol::Ipv6 || outer.is_ipv6_extension(),
         Protocol::Mpls if inner == Protocol::Mpls => true,
         Protocol::Mpls | Protocol::Gtpu => inner.is_ip(),
         _ => outer.next_protocol(outer.selector_for(Some(inner))) == Some(inner) || inner == Protocol::Pfc,
@@ -128,7 +131,16 @@ impl<'a> ExpectedHeaders<'a> {
             all_hints = hints(arrives, is_hidden_on_arrival, true);
         }
         all_hints.extend(hints(&stream.packet, is_hidden_as_sent, false));
-        Self { stream, hints: all_hints, set_fields: SetFields::of(stream) }
+        Self { stream, hints: all_hints, ending: stream.packet.ending(), set_fields: SetFields::of(stream) }
+    }
+
+    /// Returns the bytes of trailers that belong to a header which starts this far from the payload.
+    pub(super) fn trailers_within(&self, distance: usize) -> usize {
+        if self.ending.trailers.is_empty() {
+            return 0;
+        }
+        let outer_headers = by_distance(&self.stream.packet).take_while(|&(start, _)| start > distance).count();
+        self.ending.trailers_within(outer_headers)
     }
 
     pub(super) fn has_hint(&self, distance: usize) -> bool {

@@ -160,8 +160,9 @@ impl HeaderMask {
                 && !unusual.excuses(found, "length")
             {
                 // Only a tunnel's headers may take in padding that was added to the frame inside.
-                let furthest_end = if is_tunnel { frame.len() } else { end };
-                if !(end..=furthest_end).contains(&declared_end) {
+                let own_end = end + expected.trailers_within(head_len - found.start);
+                let furthest_end = if is_tunnel { frame.len() } else { own_end };
+                if !(own_end..=furthest_end).contains(&declared_end) {
                     return None;
                 }
                 covered_trailer = declared_end - end;

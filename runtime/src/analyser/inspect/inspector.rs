@@ -16,6 +16,7 @@ use super::expected_headers::ExpectedHeaders;
 use super::header_mask::{HeaderMask, NamedFields, Transport};
 use super::icmp_error;
 use super::masked_compare::{MaskSpec, MaskedCompare};
+use super::trailers::TrailerCheck;
 use super::tuple::{AnsweredTuples, TuplePlace};
 use crate::analyser::{Arrival, Identity};
 
@@ -37,6 +38,8 @@ pub(crate) struct Inspector<'a> {
     /// This is a frame's size, less its payload.
     overhead: usize,
     signature_len: usize,
+    /// This is `None` if the payload runs to the end of the frame.
+    trailers: Option<Box<TrailerCheck>>,
     /// These `raw` bytes lie between the transport header and the payload, and are checked as payload.
     raw_payload: Vec<u8>,
     expected_headers: ExpectedHeaders<'a>,
@@ -94,6 +97,7 @@ impl<'a> Inspector<'a> {
             payload: PayloadSource::new(stream),
             overhead,
             signature_len,
+            trailers: TrailerCheck::of(&stream.packet),
             raw_payload: raw_payload(stream),
             expected_headers: ExpectedHeaders::new(stream),
             expected_values: expected_values.collect(),
@@ -131,7 +135,7 @@ impl<'a> Inspector<'a> {
         let masked_compare = self.masked_compare.as_ref()?;
         let any_headers_will_do = self.stream.arrives.is_none() && self.tuples.is_none() && !self.has_varying_fields;
         let end_of_payload = |len: usize| {
-            let whole = self.payload.bytes(0, self.payload_len(0));
+            let whole = self.payload.bytes(0, self.stream.sizes.at(0) as usize - self.overhead);
             &whole[whole.len() - len..]
         };
         Some(
@@ -153,17 +157,27 @@ impl<'a> Inspector<'a> {
 
     #[inline]
     fn payload_len(&self, index: u64) -> usize {
-        self.stream.sizes.at(index) as usize - self.overhead
+        let size = self.stream.sizes.at(index) as usize;
+        let size = self.trailers.as_ref().map_or(size, |it| it.ending.payload_end(size - FCS_LEN) + FCS_LEN);
+        size - self.overhead
     }
 
     #[inline(never)]
     fn inspect_in_full(&mut self, arrival: Arrival<'_>, identity: Identity) -> Condition {
-        let Identity { index, end, is_damaged, .. } = identity;
+        let Identity { index, mut end, is_damaged, .. } = identity;
         if self.stream.replay.is_some() {
             // The matcher has already compared a replayed frame with the one that was sent.
             return if is_damaged { Condition::Corrupted } else { Condition::Intact };
         }
         let frame = arrival.bytes;
+        if let Some(trailers) = &self.trailers {
+            if !self.stream.signed {
+                end = trailers.unsigned_payload_end(frame, end, self.stream.sizes.at(index));
+            }
+            if end + trailers.ending.trailers_len() > frame.len() {
+                return Condition::Corrupted;
+            }
+        }
         let payload_len = self.payload_len(index);
         let Some(head_len) = end.checked_sub(payload_len + self.signature_len) else { return Condition::Corrupted };
         let head = &frame[..head_len];
@@ -196,6 +210,10 @@ impl<'a> Inspector<'a> {
             {
                 return Condition::Corrupted;
             }
+        }
+
+        if self.trailers.as_ref().is_some_and(|it| !it.holds(frame, head_len..end, mask.tuple.as_ref())) {
+            return Condition::Corrupted;
         }
 
         self.frames_alike = self.frames_alike.saturating_add(1);
@@ -248,7 +266,11 @@ impl<'a> Inspector<'a> {
     /// Makes the quick test for frames like this intact one, if they all have one size and one payload.
     #[cold]
     fn masked_compare_for(&self, frame: &[u8], mask: &HeaderMask, payload: Range<usize>) -> Option<MaskedCompare> {
-        if self.stream.sizes.fixed().is_none() || !self.payload.is_constant() || mask.is_wrapped {
+        if self.stream.sizes.fixed().is_none()
+            || !self.payload.is_constant()
+            || mask.is_wrapped
+            || self.trailers.is_some()
+        {
             return None;
         }
         let mut fixed = mask.fixed_bits(frame.len());

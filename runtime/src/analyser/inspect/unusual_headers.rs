@@ -148,7 +148,7 @@ impl<'a> UnusualHeaders<'a> {
             if lacks_vxlan_flag(self.head, &found) {
                 return false;
             }
-            let following = parts.get(number + 1).and_then(Part::known).map(|next| next.protocol);
+            let following = parts.get(number + 1).and_then(Part::known).map(|next| next.protocol.dissected_as());
             if !self.is_announcement_meant(&found, following) {
                 return false;
             }

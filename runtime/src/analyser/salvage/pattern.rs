@@ -96,8 +96,10 @@ impl PacketPattern {
             Some(Protocol::Icmp | Protocol::Icmpv6) => Some([field("type"), field("type")]),
             _ => None,
         };
+        let ending = stream.packet.ending();
         let len_at = |size: u32| {
-            let unpadded = if stream.is_empty_tcp() { stream.packet.header_len() } else { size as usize - FCS_LEN };
+            let with_trailers = ending.payload_end(size as usize - FCS_LEN) + ending.trailers_within(transport_layer);
+            let unpadded = if stream.is_empty_tcp() { stream.packet.header_len() } else { with_trailers };
             unpadded.saturating_sub(end)
         };
         Self {
@@ -190,8 +192,8 @@ impl StreamPattern {
             layer.protocol() == Some(Protocol::Tcp) && may_reset
         };
         let payload = PayloadSource::new(stream);
-        let overhead = stream.packet.header_len() + signature::LEN + FCS_LEN;
-        let shortest_payload = (stream.sizes.min() as usize).saturating_sub(overhead);
+        let payload_end = stream.packet.ending().payload_end(stream.sizes.min() as usize - FCS_LEN);
+        let shortest_payload = payload_end.saturating_sub(stream.packet.header_len() + signature::LEN);
         let known_bytes = if payload.is_constant() { shortest_payload.min(PAYLOAD_START) } else { 0 };
         Some(Self {
             source_mac: bounds(eth, "src", None),

@@ -30,7 +30,7 @@ impl<'a> Flow<'a> {
             };
             // Frames that the tester cannot mark would all look lost.
             let least = stream.packet.header_len() + signature::LEN + FCS_LEN;
-            let has_room = !stream.is_empty_tcp() && stream.sizes.min() as usize >= least;
+            let has_room = !stream.has_no_payload() && stream.sizes.min() as usize >= least;
             match *stream.to.ports() {
                 [to] if has_room => flows.push(Self { trial, stream, name: flow_name(id, stream), to }),
                 [_] => problems.push(refusal(

@@ -75,7 +75,7 @@ impl LatencyReaders {
         for (at, stream) in read {
             let has_room = stream.sizes.min() as usize >= stream.packet.header_len() + STAMP_LEN + FCS_LEN;
             let is_too_small = stream.sizes.fixed().is_none() && stream.sizes.min() < LEAST_VARYING_SIZE;
-            if stream.is_empty_tcp() || !has_room || is_too_small {
+            if stream.has_no_payload() || !has_room || is_too_small {
                 return Err("TRex needs 16 bytes of payload to time a frame, and 80B in all if the sizes vary");
             }
             if stream.to.ports().len() != 1 {

@@ -122,7 +122,7 @@ fn flow(trial: &Trial, id: StreamId, stream: &Stream, devices: &mut Devices<'_>,
     let name = |port| port_name(trial.port(port));
     let rx_names: Vec<String> = receivers(trial, stream).into_iter().map(name).collect();
     let (rate, duration) = pacing::rate_and_duration(trial, stream, findings);
-    if stream.is_empty_tcp() || stream.sizes.max() as usize - FCS_LEN < stream.packet.header_len() + signature::LEN {
+    if stream.has_no_payload() || stream.sizes.max() as usize - FCS_LEN < stream.packet.header_len() + signature::LEN {
         findings.assume(stream.spans.name, "frames with no room for instrumentation are counted, and sent as written");
     } else if !stream.signed {
         let instead = "the tester's instrumentation replaces a part of the payload";

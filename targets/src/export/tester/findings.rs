@@ -116,7 +116,23 @@ impl Findings {
             self.refuse(stream.spans.name, "cannot match replies to requests, as `answer` asks", way_out);
         }
         let has_errors = self.refuses_errored_frames(trial);
-        !replays.is_empty() || !reassembled.is_empty() || !answered.is_empty() || has_errors
+        let has_trailers = self.refuses_trailers(trial);
+        !replays.is_empty() || !reassembled.is_empty() || !answered.is_empty() || has_errors || has_trailers
+    }
+
+    /// No tester computes these CRCs, and each puts its own marks where a trailer must be. Returns whether any was found.
+    fn refuses_trailers(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
+        let way_out = "use `run` with a driver of our own, or export it with `--to pcap` and load that in the tester";
+        let mut found_any = false;
+        for stream in &trial.streams {
+            for trailer in stream.packet.ending().trailers {
+                let layer = &stream.packet.layers[trailer.layer];
+                let limit = format!("cannot write the CRC or trailer of `{}` in each frame", layer.header.name());
+                self.refuse(layer.span, limit, way_out);
+                found_any = true;
+            }
+        }
+        found_any
     }
 
     /// Testers that send through an ordinary NIC get a right FCS and padding from it. Returns whether any was refused.

@@ -1,6 +1,7 @@
 //! Exported captures as tshark reads them. It is slow to start, so each test gives it one large capture.
 
 mod files;
+mod messages;
 mod stacks;
 mod values;
 

@@ -99,6 +99,12 @@ impl Comparison<'_> {
         same_destination && same_source && captured[MACS_LEN..] == self.planned[MACS_LEN..]
     }
 
+    /// Where the planned frame's signature ends, or the frame itself if it has none.
+    fn planned_end(&self) -> usize {
+        let len = self.planned.len();
+        if self.stream.signed { self.stream.packet.ending().payload_end(len) } else { len }
+    }
+
     /// Says how a departure that is not as planned differs.
     pub fn describe_departure(&self) -> String {
         let pairs = self.pair_headers();
@@ -186,7 +192,7 @@ impl Comparison<'_> {
         let known_end = captured.last().map_or(0, HeaderSpan::end);
         if self.stream.signed
             && let Some(ip) = planned.iter().rfind(|header| header.protocol.is_ip())
-            && let Some(start) = self.end.checked_sub(self.planned.len() - ip.start)
+            && let Some(start) = self.end.checked_sub(self.planned_end() - ip.start)
             && start >= known_end
         {
             let first = dissect::header(self.captured, start, ip.protocol);
@@ -260,7 +266,7 @@ impl Comparison<'_> {
         while captured_header.next == Some(Protocol::Vlan) && planned_header.next != Some(Protocol::Vlan) {
             captured_header = dissect::header(self.captured, captured_header.end(), Protocol::Vlan)?;
         }
-        let planned = self.planned.len() - planned_header.end();
+        let planned = self.planned_end().saturating_sub(planned_header.end());
         let captured = self.end.saturating_sub(captured_header.end());
         (planned != captured).then_some(Difference::Size { planned, captured })
     }
@@ -269,7 +275,7 @@ impl Comparison<'_> {
         if !self.stream.signed {
             return false;
         }
-        let payload = &self.planned[self.stream.packet.header_len()..self.planned.len() - signature::LEN];
+        let payload = &self.planned[self.stream.packet.header_len()..self.planned_end() - signature::LEN];
         !self.captured[..self.end.saturating_sub(signature::LEN)].ends_with(payload)
     }
 }
