@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::tree::{AddressKind, Argument, Call, Expr, ExprKind, Link, Name, Operator, Span, Step};
+use crate::tree::{AddressKind, Argument, Binder, Call, Expr, ExprKind, Family, Link, Name, Operator, Span, Step};
 use crate::{Builder, MAX_NESTING, Pair, Parts, Rule, SyntaxError, commas, name_of, span_of};
 
 /// From the loosest binding to the tightest.
@@ -180,7 +180,13 @@ fn primary(pair: Pair, depth: usize) -> Built {
         Rule::boolean => ExprKind::Bool(text == "true"),
         Rule::kw_all => ExprKind::All,
         Rule::group => ExprKind::Group(next_expression(&mut parts, depth)?.into()),
-        Rule::list => ExprKind::List(expressions(&mut parts, depth)?),
+        Rule::list => match parts.take(Rule::family) {
+            Some(pair) => {
+                let item = next_expression(&mut parts, depth)?;
+                ExprKind::Comprehension(item.into(), family(pair, depth)?.into())
+            }
+            None => ExprKind::List(expressions(&mut parts, depth)?),
+        },
         _ => {
             let name = parts.name(Rule::name);
             match parts.take(Rule::arguments) {
@@ -193,6 +199,18 @@ fn primary(pair: Pair, depth: usize) -> Built {
         }
     };
     Ok(Expr { kind, span })
+}
+
+/// The `for` of a list comprehension.
+fn family(pair: Pair, depth: usize) -> Result<Family, SyntaxError> {
+    let span = span_of(&pair);
+    let mut parts = Parts::of(pair);
+    let mut binders = Vec::new();
+    for mut binder in parts.take_all(Rule::binder).into_iter().map(Parts::of) {
+        binders.push(Binder { name: binder.name(Rule::name), values: next_expression(&mut binder, depth)? });
+    }
+    let filter = parts.take(Rule::expression).map(|pair| expression(pair, depth)).transpose()?;
+    Ok(Family { binders, filter, span })
 }
 
 fn step(pair: Pair, depth: usize) -> Result<Step, SyntaxError> {

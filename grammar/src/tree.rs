@@ -197,6 +197,8 @@ pub enum ExprKind {
     All,
     Name(String),
     List(Vec<Expr>),
+    /// `[item for i in list if condition]`
+    Comprehension(Box<Expr>, Box<Family>),
     Group(Box<Expr>),
     Call(Call),
     /// `base.a[1].at(b)`

@@ -186,6 +186,12 @@ impl<'a> Place<'a> {
             ExprKind::Number { .. } | ExprKind::Address(..) => self.word(expr.span, Target::Literal(expr)),
             ExprKind::Text(_) | ExprKind::Bool(_) | ExprKind::All | ExprKind::Broken => {}
             ExprKind::List(items) => self.each(items),
+            ExprKind::Comprehension(item, family) => {
+                if !self.family_head(Some(family)) {
+                    self.variables.push(Variables::Family(family));
+                    self.expr(item);
+                }
+            }
             ExprKind::Group(inner) | ExprKind::Negate(inner) | ExprKind::Not(inner) => self.expr(inner),
             ExprKind::Call(call) => {
                 self.word(call.name.span, Target::Function(&call.name.text, Some(expr)));

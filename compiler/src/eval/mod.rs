@@ -15,7 +15,7 @@ pub(crate) use arguments::{Argument, Arguments};
 pub(crate) use calls::Builtins;
 pub(crate) use functions::FUNCTIONS;
 use trafspec_grammar::MAX_NESTING;
-use trafspec_grammar::tree::{Expr, ExprKind};
+use trafspec_grammar::tree::{Expr, ExprKind, Family};
 use trafspec_ir::limits;
 use trafspec_ir::program::{Listen, Operator, Traffic};
 use trafspec_ir::source::Span;
@@ -150,6 +150,7 @@ impl<'a> Compiler<'a> {
             ExprKind::All => Ok(Selection::all()),
             ExprKind::Name(name) => self.name(name, span, scope),
             ExprKind::List(items) => self.list(items, scope, span),
+            ExprKind::Comprehension(item, family) => self.comprehension(item, family, scope, span),
             ExprKind::Group(inner) => self.eval(inner, scope),
             ExprKind::Call(call) => self.call(call, scope),
             ExprKind::Path(base, steps) => self.path(base, steps, scope),
@@ -167,6 +168,15 @@ impl<'a> Compiler<'a> {
     fn list(&mut self, items: &'a [Expr], scope: &Scope<'a>, span: Span) -> Outcome<Value> {
         check_length(items.len() as u128, "list", span)?;
         check_nesting(Value::list(self.each(items, |this, item| this.eval(item, scope))?), span)
+    }
+
+    fn comprehension(&mut self, item: &'a Expr, family: &'a Family, scope: &Scope<'a>, span: Span) -> Outcome<Value> {
+        let mut items = Vec::new();
+        // The first error ends it, because every later item would most likely repeat that error.
+        for scope in self.bindings(family, scope)? {
+            items.push(self.eval(item, &scope)?);
+        }
+        check_nesting(Value::list(items), span)
     }
 }
 

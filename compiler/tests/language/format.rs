@@ -241,3 +241,17 @@ fn text_is_refused_rather_than_changed() {
     let error = &format("let x = face . cafe . beef").unwrap_err()[0];
     assert!(error.message.contains("would change") && error.span.start == 8, "{error:?}");
 }
+
+#[test]
+fn a_list_comprehension_breaks_before_its_clauses_and_gets_no_comma() {
+    assert_layout(
+        "let l = [ 2*i   for i in 1..4,j in [1] if i>j ]\n",
+        "let l = [2 * i for i in 1..4, j in [1] if i > j]\n",
+    );
+    let long = "x".repeat(92);
+    assert_layout(
+        &format!("let l = [{long} + i for i in 1..4, j in 1..{long} if i > j]\n"),
+        &format!("let l = [\n  {long} + i\n  for i in 1..4, j in 1..{long}\n  if i > j\n]\n"),
+    );
+    assert_layout("let l = [i # each\n for i in 1..4]\n", "let l = [\n  i    # each\n  for i in 1..4\n]\n");
+}

@@ -17,6 +17,9 @@ fn expressions_hold() {
         "1..2 + 1 == [1, 2, 3] and len(1..0) == 0 and (10.0.0.1..10.0.0.9)[2] == 10.0.0.3",
         "sum(1..4) == 10 and min(3, 2) == 2 and max([1s, 2ms]) == 1s and mod(7, 4) == 3 and abs(-1) == 1",
         "subsets([1, 2]) == [[], [1], [2], [1, 2]]",
+        "[100 * i for i in 1..5 if i != 2] == [100, 300, 400, 500] and [i for i in 1..3 if false] == []",
+        "[[i, j] for i in 1..2, j in i..2] == [[1, 1], [1, 2], [2, 2]]",
+        "[sum([j for j in 1..i]) for i in 1..3] == [1, 3, 6] and [if i > 1 then 0 else i for i in 1..2] == [1, 0]",
         "101 ~= 100 within 1% and not 102 ~= 100 within 1% and 1ms ~= 1001us within 1us",
         "(if false then 1 / 0 else if true then 2 else 3) == 2 and (true or 1 / 0 == 1)",
         "shuffled != sequential and \"a\" == \"a\"",
@@ -26,6 +29,11 @@ fn expressions_hold() {
     assert_eq!(calc("line_rate(1Gbps, 64B)").unwrap(), "1,488,095.238pps");
     assert_eq!(calc("[1, 2] == [1, 3]").unwrap(), "false");
     for wrong in ["1s + 64B", "1 / 0", "255.255.255.255 + 1", "[1][1]", "1 +", "\"a\" == 1", "1 and true", "all.lost"] {
+        assert!(calc(wrong).is_err(), "{wrong}");
+    }
+    for wrong in
+        ["[i for i in 3]", "[1, i for i in 1..2]", "[i for i in 1..2] == [i]", "[1 for i in 1..300, j in 1..300]"]
+    {
         assert!(calc(wrong).is_err(), "{wrong}");
     }
 }

@@ -102,11 +102,16 @@ impl<'a> Page<'a> {
             self.open_up(open + 1, indent);
             return self.write_tokens(close..close + 1);
         }
-        let comma = if tokens[open].parent == Rule::group { "" } else { "," };
+        // A list comprehension has no items for commas to part. It breaks before its `for` and its `if`.
+        let starts_clause = |&at: &usize| tokens[at].parent == Rule::family && tokens[at].rule != Rule::comma;
+        let clauses: Vec<usize> = self.outermost(open + 1..close).filter(starts_clause).collect();
+        let is_comprehension = !clauses.is_empty();
+        let comma = if tokens[open].parent == Rule::group || is_comprehension { "" } else { "," };
         let place = Place { indent: inner, hang: inner + INDENT, tail: comma.len(), enclosed: true };
         let commas = self.outermost(open + 1..close).filter(|&at| tokens[at].rule == Rule::comma);
+        let ends = if is_comprehension { clauses } else { commas.collect() };
         let (mut start, mut line_is_full) = (open + 1, true);
-        for end in commas.chain((close > open + 1).then_some(close)) {
+        for end in ends.into_iter().chain((close > open + 1).then_some(close)) {
             if line_is_full || commented || !self.fits(start..end, place.tail) {
                 self.comments(start, inner);
                 self.new_line(inner);
@@ -114,7 +119,8 @@ impl<'a> Page<'a> {
             let first_line = self.line_number();
             self.run(start..end, place);
             self.write(comma);
-            (start, line_is_full) = (end + 1, self.line_number() > first_line);
+            start = if is_comprehension { end } else { end + 1 };
+            line_is_full = self.line_number() > first_line;
         }
         self.comments(close, inner);
         self.new_line(indent);
