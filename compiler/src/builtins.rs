@@ -11,6 +11,7 @@ pub(crate) const BUILTINS: &[Builtins] = &[
     packet::OPTIONS,
     declare::FUNCTIONS,
     declare::STEP_FUNCTIONS,
+    declare::SWITCHING_FUNCTIONS,
     declare::TRANSLATION_FUNCTIONS,
     test_block::EVENT_FUNCTIONS,
 ];

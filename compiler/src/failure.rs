@@ -76,6 +76,17 @@ impl Report {
         self.is_full() || self.places.contains(&(span, Severity::Error))
     }
 
+    /// The number of problems so far, for [`Self::label_errors_since`].
+    pub(crate) fn mark(&self) -> usize {
+        self.problems.len()
+    }
+
+    /// Adds a label to each error that was reported after the mark. Returns whether there is any.
+    pub(crate) fn label_errors_since(&mut self, mark: usize, span: Span, label: &str) -> bool {
+        let errors = self.problems[mark..].iter_mut().filter(|problem| problem.is_error());
+        errors.map(|problem| problem.labels.push((span, label.to_owned()))).count() > 0
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.errors >= MAX_SHOWN
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use trafspec_grammar::tree::{self, Block, Definition, Name};
+use trafspec_grammar::tree::{self, Block, Definition, Name, Search};
 use trafspec_ir::program::Dut;
 use trafspec_ir::source::Span;
 
@@ -36,13 +36,13 @@ impl<'a> Scope<'a> {
         self.locals.iter().rev().find(|(local, _)| *local == name).map(|(_, value)| value)
     }
 
-    /// The top level of the same file.
-    pub(crate) fn top_level(&self) -> Self {
-        Self::of_file(self.file)
+    /// The same file, with the names of another table and no variables.
+    pub(crate) fn in_table(&self, table: usize) -> Self {
+        Self { table, ..Self::of_file(self.file) }
     }
 }
 
-/// The declarations of the top level, or of one test.
+/// The declarations of the top level, of one test, or of one round of a search.
 #[derive(Default)]
 pub(crate) struct Table<'a> {
     pub values: HashMap<&'a str, DeclarationId>,
@@ -53,6 +53,28 @@ pub(crate) struct Table<'a> {
     /// And probes, so that one may be named like the param that it is compared with.
     pub probes: HashSet<&'a str>,
     pub dut: Option<Dut>,
+    /// For a round of a search, the table of the test or round that holds it. Otherwise 0, which is the top level.
+    pub outer: usize,
+}
+
+impl<'a> Table<'a> {
+    /// Takes in the names of the table around it, except those that it has declared itself.
+    pub(crate) fn inherit(&mut self, outer: &Self) {
+        for (&name, &id) in &outer.values {
+            self.values.entry(name).or_insert(id);
+        }
+        for (&name, &id) in &outer.functions {
+            self.functions.entry(name).or_insert(id);
+        }
+        for (&name, &span) in &outer.trials {
+            self.trials.entry(name).or_insert(span);
+        }
+        self.probes.extend(&outer.probes);
+    }
+
+    pub(crate) fn names(&self) -> usize {
+        self.values.len() + self.functions.len() + self.trials.len() + self.probes.len()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +93,8 @@ pub(crate) enum DeclarationKind<'a> {
     Function(&'a Definition),
     Param(&'a Definition),
     Block(&'a Block),
+    /// The name of a search, outside its block.
+    Search(&'a Search),
     /// The value, or its failure, was known when the name was declared.
     Given,
 }

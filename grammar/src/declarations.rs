@@ -5,7 +5,7 @@ use pest::Parser;
 use crate::scan::is_word_char;
 use crate::tree::{
     Attribute, Binder, Block, BlockKind, Definition, Expect, Expr, Family, Include, Item, ItemKind, Name, Parameter,
-    Send, Span, Statement, StatementKind, Test,
+    Search, Send, Span, Statement, StatementKind, Test,
 };
 use crate::{Builder, Grammar, Pair, Parts, Rule, SyntaxError, errors, span_of};
 
@@ -141,11 +141,15 @@ impl Builder<'_> {
         let mut statements = Vec::new();
         for pair in parts.0 {
             match pair.as_rule() {
-                Rule::trial => statements.extend(self.statement(pair, damaged)),
+                Rule::trial | Rule::search => statements.extend(self.statement(pair, damaged)),
                 Rule::statement => statements.extend(pair.into_inner().next().and_then(|p| self.statement(p, damaged))),
                 Rule::broken_part => {
-                    let is_trial = crate::scan::token_at(pair.as_str()) == "trial";
-                    self.report_broken(&pair, if is_trial { Rule::trial_head } else { Rule::statement });
+                    let meant = match crate::scan::token_at(pair.as_str()) {
+                        "trial" => Rule::trial_head,
+                        "search" => Rule::search_head,
+                        _ => Rule::statement,
+                    };
+                    self.report_broken(&pair, meant);
                     *damaged = true;
                 }
                 _ => {}
@@ -183,6 +187,12 @@ impl Builder<'_> {
                 up: parts.take(Rule::kw_up).is_some(),
                 after: self.clause(&mut parts, Rule::after)?,
             },
+            Rule::search => {
+                let mut binder = Parts::of(parts.take(Rule::binder)?);
+                let name = binder.name(Rule::name);
+                let values = self.expression_in(&mut binder);
+                StatementKind::Search(Search { statements: self.statements(parts, &name, damaged), name, values })
+            }
             Rule::cleanup => StatementKind::Finally { action: parts.name(Rule::name) },
             Rule::tag => {
                 let names = parts.take_all(Rule::name).into_iter();

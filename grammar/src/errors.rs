@@ -13,8 +13,8 @@ const DECLARATIONS: &[&str] = &[
     "expect",
 ];
 const STATEMENTS: &[&str] = &[
-    "send", "expect", "settle", "trial", "measure", "watch", "do", "allow", "link", "wait", "finally", "let", "stream",
-    "flow", "replay", "listen", "dut", "tag",
+    "send", "expect", "settle", "trial", "search", "measure", "watch", "do", "allow", "link", "wait", "finally", "let",
+    "stream", "flow", "replay", "listen", "dut", "tag",
 ];
 
 /// The place where parsing stopped.
@@ -184,6 +184,7 @@ impl Stop<'_> {
             _ if self.goal == Rule::statement && token_at(before) == "tag" => {
                 "tags are names with commas between them, as in `tag smoke, long_soak`".to_owned()
             }
+            _ if self.goal == Rule::search_head && !after_value => "write `search name in list { … }`".to_owned(),
             _ if self.goal == Rule::statement && token_at(before) == "allow" => "write `allow b down`".to_owned(),
             _ if self.goal == Rule::statement && token_at(before) == "link" => {
                 "write `link b down after 1s`, or `link b up after 2s`".to_owned()

@@ -159,6 +159,7 @@ pub enum StatementKind {
     Settle(Expr),
     Expect(Expect),
     Trial { name: Name, statements: Vec<Statement> },
+    Search(Search),
     Watch { probe: Name, every: Expr },
     Do { action: Name, after: Option<Expr>, every: Option<Expr> },
     AllowDown { ports: Expr },
@@ -167,6 +168,14 @@ pub enum StatementKind {
     Finally { action: Name },
     Tag(Vec<Name>),
     Measure { name: Name, procedure: Expr },
+}
+
+/// `search name in list { … }`
+#[derive(Debug)]
+pub struct Search {
+    pub name: Name,
+    pub values: Expr,
+    pub statements: Vec<Statement>,
 }
 
 #[derive(Debug)]

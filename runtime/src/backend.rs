@@ -47,6 +47,16 @@ pub trait Backend {
         false
     }
 
+    /// Whether it carries out this action of the test itself between trials, so that the lab needs no command for it.
+    fn has_action(&self, _test: &Test, _action: &Action) -> bool {
+        false
+    }
+
+    /// Carries out an action if it has that itself, and returns whether it did.
+    fn perform(&mut self, _action: &Action) -> bool {
+        false
+    }
+
     /// Why this trial cannot be sent here. Asked of all a test's trials before any is sent.
     fn refusals(&self, _trial: &Trial) -> Vec<Problem> {
         Vec::new()
@@ -141,7 +151,10 @@ impl Control<'_> {
     }
 
     /// Runs an action between trials.
-    pub(crate) fn perform(&mut self, action: &Action) -> Result<(), Problem> {
+    pub(crate) fn perform(&mut self, action: &Action, backend: &mut dyn Backend) -> Result<(), Problem> {
+        if !self.commands.skip_actions && backend.perform(action) {
+            return Ok(());
+        }
         self.commands.perform(action)
     }
 }

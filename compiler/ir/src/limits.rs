@@ -19,6 +19,8 @@ pub const MEMBERS: usize = 65_536;
 pub const LISTEN_QUERIES: usize = 1024;
 /// Operators nested in one criterion.
 pub const CRITERION_DEPTH: usize = 512;
+/// Values in the list of one `search`.
+pub const SEARCH_VALUES: usize = 4096;
 /// Fields in one `.each`, `distinct` or `track`.
 pub const FIELDS: usize = 8;
 /// Parts that one `.each` or `track` makes of one stream.

@@ -108,9 +108,10 @@ impl<'a> Compiler<'a> {
     fn base(&mut self, member: &Member) -> Outcome<Option<Rc<Member>>> {
         let state = &mut self.members[member.state];
         let Some(like) = &state.block.like else { return Ok(None) };
-        // A test's own `stream voice like voice` adapts the one at the top level.
+        // A test's own `stream voice like voice` adapts the one at the top level, and a search's adapts the test's.
         let hides_base = matches!(&like.kind, ExprKind::Name(name) if *name == state.block.name.text);
-        let scope = if hides_base { state.scope.top_level() } else { state.scope.clone() };
+        let scope =
+            if hides_base { state.scope.in_table(self.tables[state.scope.table].outer) } else { state.scope.clone() };
         match &state.base {
             Lazy::Done(base) => return base.clone(),
             Lazy::Running => return error(scope.span(like.span), format!("`{}` is like itself", member.name)).fail(),

@@ -54,6 +54,7 @@ impl Compiler<'_> {
         let [forwards_bad_fcs, forwards_runts, forwards_oversize] =
             ["forwards_bad_fcs", "forwards_runts", "forwards_oversize"]
                 .map(|name| self.optional(dut, name, |_, given| given.truth()));
+        let switching = self.switching(dut);
         self.check_sound(dut)?;
         let default = Dut::default();
         Ok(Dut {
@@ -69,6 +70,7 @@ impl Compiler<'_> {
             connections: connections?,
             failover: failover?,
             translation: translation?,
+            switching: switching?,
             errored_frames: ErroredFrames {
                 forwards_bad_fcs: forwards_bad_fcs?.unwrap_or(false),
                 forwards_runts: forwards_runts?.unwrap_or(false),
@@ -178,7 +180,7 @@ fn bit_rate(given: &Given) -> Outcome<BitRate> {
     }
 }
 
-fn frame_rate(given: &Given) -> Outcome<FrameRate> {
+pub(super) fn frame_rate(given: &Given) -> Outcome<FrameRate> {
     match given.value {
         Value::Quantity(rate) if matches!(rate.unit, Unit::FrameRate | Unit::Rate) => {
             positive(given, rate).map(|()| FrameRate(rate.value))

@@ -12,6 +12,7 @@ mod port;
 mod replay;
 mod steps;
 mod stream;
+mod switching;
 mod translation;
 mod unused;
 
@@ -20,6 +21,7 @@ use std::collections::HashSet;
 pub(crate) use dut::FUNCTIONS;
 pub(crate) use steps::FUNCTIONS as STEP_FUNCTIONS;
 pub(crate) use stream::size as stream_size;
+pub(crate) use switching::FUNCTIONS as SWITCHING_FUNCTIONS;
 use trafspec_grammar::tree::{Block, BlockKind, Definition, ItemKind, Name};
 use trafspec_ir::program::Program;
 use trafspec_ir::source::Span;
@@ -127,7 +129,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn declare(&mut self, name: &'a Name, form: DeclarationKind<'a>, scope: &Scope<'a>) {
+    pub(crate) fn declare(&mut self, name: &'a Name, form: DeclarationKind<'a>, scope: &Scope<'a>) {
         let id = DeclarationId(self.declarations.len());
         let table = &mut self.tables[scope.table];
         let is_function = matches!(

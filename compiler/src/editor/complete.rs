@@ -19,14 +19,14 @@ const DECLARATIONS: [&str; 13] = [
     "expect",
 ];
 #[rustfmt::skip]
-const STATEMENTS: [&str; 18] = [
+const STATEMENTS: [&str; 19] = [
     "send", "expect", "trial", "measure", "settle", "watch", "do", "wait", "finally", "let", "stream", "flow", "replay", "listen",
-    "dut", "allow", "link", "tag",
+    "dut", "allow", "link", "tag", "search",
 ];
 const CLAUSES: [&str; 15] =
     ["for", "after", "at", "every", "within", "in", "like", "if", "then", "else", "and", "or", "not", "down", "up"];
 /// What follows these is a name that no declaration gives.
-const NAMING: [&str; 15] = [
+const NAMING: [&str; 16] = [
     "port",
     "stream",
     "flow",
@@ -39,6 +39,7 @@ const NAMING: [&str; 15] = [
     "param",
     "trial",
     "measure",
+    "search",
     "watch",
     "do",
     "finally do",
@@ -153,7 +154,7 @@ impl<'a> Offer<'_, 'a> {
                     DeclarationKind::Block(block) => Some(block.kind.keyword()),
                     DeclarationKind::Param(_) => Some("param"),
                     DeclarationKind::Let(_) => Some("let"),
-                    DeclarationKind::Function(_) | DeclarationKind::Given => None,
+                    DeclarationKind::Function(_) | DeclarationKind::Search(_) | DeclarationKind::Given => None,
                 };
                 let (word, detail) = (name.to_owned(), detail.map(str::to_owned));
                 self.found.extend(wanted(form).then_some(Completion { word, kind: CompletionKind::Declared, detail }));

@@ -79,6 +79,7 @@ fn watched<'a>(statements: &'a [Statement], name: &str) -> Option<&'a Name> {
     statements.iter().find_map(|statement| match &statement.kind {
         StatementKind::Watch { probe, .. } if probe.text == name => Some(probe),
         StatementKind::Trial { statements, .. } => watched(statements, name),
+        StatementKind::Search(search) => watched(&search.statements, name),
         _ => None,
     })
 }

@@ -2,7 +2,7 @@
 //!
 //! A family is entered at its first member. What has no value, such as a function's parameter, fails in silence.
 
-use trafspec_grammar::tree::{Binder, Expr, ExprKind, Family, Name, Step, Test};
+use trafspec_grammar::tree::{Binder, Expr, ExprKind, Family, Name, Search, Step, Test};
 
 use super::place::{Place, Variables};
 use crate::eval::Compiler;
@@ -21,18 +21,19 @@ impl<'a> Compiler<'a> {
         if let Some(test) = place.test {
             self.enter_test(test, &scope);
         }
+        for search in &place.searches {
+            scope = self.enter_search(search, &scope);
+        }
         for variables in &place.variables {
             match *variables {
                 Variables::Family(family) => match self.first_member(family, &scope) {
                     Some(first) => scope = first,
                     None => family.binders.iter().for_each(|binder| self.hide(&binder.name, &scope)),
                 },
-                Variables::Binder(Binder { name, values }) => {
-                    match self.eval(values, &scope).ok().and_then(|values| values.items()?.first().cloned()) {
-                        Some(first) => scope.bind(name, first),
-                        None => self.hide(name, &scope),
-                    }
-                }
+                Variables::Binder(Binder { name, values }) => match self.first_item(values, &scope) {
+                    Some(first) => scope.bind(name, first),
+                    None => self.hide(name, &scope),
+                },
                 Variables::Parameter(parameter) => self.hide(&parameter.name, &scope),
             }
         }
@@ -41,7 +42,7 @@ impl<'a> Compiler<'a> {
 
     fn enter_test(&mut self, test: &'a Test, scope: &Scope<'a>) {
         if let Some(family) = &test.family {
-            let first = self.first_member(family, &scope.top_level());
+            let first = self.first_member(family, &scope.in_table(0));
             for Binder { name, .. } in &family.binders {
                 match first.as_ref().and_then(|first| first.local(&name.text)) {
                     Some(value) => self.declare_given(name, value.clone(), scope),
@@ -49,10 +50,23 @@ impl<'a> Compiler<'a> {
                 }
             }
         }
-        for statement in &test.statements {
-            // A statement that is refused has still declared what it could.
-            let _ = self.declare_statement(statement, scope);
+        let _ = self.declare_statements(&test.statements, scope);
+    }
+
+    /// Returns the scope of the first round.
+    fn enter_search(&mut self, search: &'a Search, outer: &Scope<'a>) -> Scope<'a> {
+        let first = self.first_item(&search.values, outer);
+        let scope = self.round_scope(outer);
+        match first {
+            Some(value) => self.declare_given(&search.name, value, &scope),
+            None => self.hide(&search.name, &scope),
         }
+        let _ = self.declare_statements(&search.statements, &scope);
+        scope
+    }
+
+    fn first_item(&mut self, list: &'a Expr, scope: &Scope<'a>) -> Option<Value> {
+        self.eval(list, scope).ok()?.items()?.first().cloned()
     }
 
     fn first_member(&mut self, family: &'a Family, scope: &Scope<'a>) -> Option<Scope<'a>> {

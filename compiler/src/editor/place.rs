@@ -2,13 +2,15 @@
 
 use trafspec_grammar::tree::{
     Attribute, Binder, Block, BlockKind, Call, Definition, Expect, Expr, ExprKind, Family, File, ItemKind, Name,
-    Parameter, Span, Statement, StatementKind, Step, Test,
+    Parameter, Search, Span, Statement, StatementKind, Step, Test,
 };
 
 #[derive(Default)]
 pub(super) struct Place<'a> {
     offset: usize,
     pub test: Option<&'a Test>,
+    /// Those whose block holds the offset, outermost first.
+    pub searches: Vec<&'a Search>,
     pub block: Option<&'a Block>,
     /// Those that are in scope, outermost first. A test's own are among its declarations instead.
     pub variables: Vec<Variables<'a>>,
@@ -139,7 +141,9 @@ impl<'a> Place<'a> {
             match &like.kind {
                 ExprKind::Name(base) if is_header => return self.word(like.span, Target::Function(base, None)),
                 // A test's own `stream voice like voice` adapts the one at the top level.
-                ExprKind::Name(base) if *base == block.name.text => self.test = None,
+                ExprKind::Name(base) if *base == block.name.text && self.searches.is_empty() => self.test = None,
+                // That of a search adapts the test's.
+                ExprKind::Name(base) if *base == block.name.text => drop(self.searches.pop()),
                 _ => {}
             }
             return self.expr(like);
@@ -165,6 +169,14 @@ impl<'a> Place<'a> {
             StatementKind::AllowDown { ports } => self.expr(ports),
             StatementKind::Link { ports, after, .. } => self.each([ports, after]),
             StatementKind::Trial { statements, .. } => self.statements(statements),
+            StatementKind::Search(search) if self.offset <= search.values.span.end => {
+                self.declared(&search.name);
+                self.expr(&search.values);
+            }
+            StatementKind::Search(search) => {
+                self.searches.push(search);
+                self.statements(&search.statements);
+            }
             StatementKind::Measure { name, procedure } => {
                 self.declared(name);
                 self.expr(procedure);

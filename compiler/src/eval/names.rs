@@ -77,6 +77,7 @@ impl<'a> Compiler<'a> {
             DeclarationKind::Let(definition) => this.eval(&definition.value, &scope),
             DeclarationKind::Param(definition) => this.param(definition, &scope),
             DeclarationKind::Block(block) => this.block(block, &scope),
+            DeclarationKind::Search(search) => this.found_by(search, &scope),
             DeclarationKind::Function(_) | DeclarationKind::Given => Err(Failure::Reported),
         });
         self.declarations[id.0].value = Lazy::Done(outcome.clone());

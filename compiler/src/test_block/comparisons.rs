@@ -1,6 +1,6 @@
 //! Refuses comparisons of a result with a bound of the wrong kind.
 
-use trafspec_ir::program::Metric;
+use trafspec_ir::program::{self as ir, Figure, Metric};
 use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use crate::eval::Compiler;
@@ -12,9 +12,14 @@ impl Compiler<'_> {
     pub(crate) fn check_comparison(&mut self, result: &Given, bound: &Given) -> Outcome<()> {
         let (Value::Pending(pending), Value::Quantity(limit)) = (&result.value, &bound.value) else { return Ok(()) };
         let Some((selection, metric)) = pending.plain_result() else { return Ok(()) };
-        let (text, name) = (&selection.text, metric.name());
+        let text = &selection.text;
+        // What a search found goes by the name of the search, and has the unit of its list.
+        let (name, unit) = match (metric, pending.sample) {
+            (Metric::Figure(Figure::Found), ir::Value::Quantity(sample)) => (text.as_str(), sample.unit),
+            _ => (metric.name(), metric.unit()),
+        };
         let owner = text.strip_suffix(name).unwrap_or_default();
-        match (metric.unit(), limit.unit) {
+        match (unit, limit.unit) {
             // Above 100% it is a product, such as `1% * count`.
             (Unit::Number, Unit::Ratio) if limit.value <= Exact::ONE => {
                 let help = match metric {

@@ -23,11 +23,26 @@ pub(super) struct Written<'a> {
     pub steps_before: usize,
 }
 
-/// The place of each trial and measure among its test's steps.
+/// The place of each trial, measure and search among its test's steps.
 #[derive(Default)]
 pub(super) struct Places<'a> {
     pub trials: HashMap<Option<&'a str>, usize>,
     pub measures: HashMap<&'a str, usize>,
+    pub searches: HashMap<&'a str, usize>,
+    /// In the block of a search, the named trials above it. A result is theirs only if it names them.
+    trials_above: HashMap<&'a str, usize>,
+    /// The number of searches around these steps.
+    pub depth: usize,
+}
+
+impl Places<'_> {
+    /// What the block of a search that comes next can read.
+    pub(super) fn within_search(&self) -> Self {
+        let mut trials_above = self.trials_above.clone();
+        trials_above.extend(self.trials.iter().filter_map(|(&name, &place)| Some((name?, place))));
+        let measures = self.measures.clone();
+        Self { trials: HashMap::new(), measures, searches: self.searches.clone(), trials_above, depth: self.depth + 1 }
+    }
 }
 
 impl<'a> Compiler<'a> {
@@ -109,7 +124,7 @@ impl<'a> Compiler<'a> {
                     self.resolve(pending, written.trial, places, span)?
                 }
                 Value::Bool(truth) => {
-                    if !truth {
+                    if !truth && places.depth == 0 {
                         let problem = Problem::warning("this is false whatever the device does, so the test will fail");
                         let problem = self.show_sides(problem, &written.expect.condition, &scope)?;
                         self.report.add(problem);
@@ -207,8 +222,18 @@ impl<'a> Compiler<'a> {
 
 /// The trial or measure that a result names; else the trial that the `expect` is in; else the test's only trial.
 fn step_of(selection: &Selection, written_in: Option<&str>, places: &Places, span: Span) -> Outcome<usize> {
+    let place_of = |name: &str, known: &HashMap<&str, usize>| match known.get(name) {
+        Some(place) => Ok(*place),
+        None => error(span, format!("`{name}` has not run yet"))
+            .help("statements run in order, so the block of a search can read only what is above it")
+            .fail(),
+    };
     let trial = match &selection.origin {
-        Origin::Measure { name, .. } => return places.measures.get(&**name).copied().ok_or(Failure::Reported),
+        Origin::Measure { name, .. } => return place_of(name, &places.measures),
+        Origin::Search(name) => return place_of(name, &places.searches),
+        Origin::Trial(name) if places.depth > 0 && !places.trials.contains_key(&Some(&**name)) => {
+            return place_of(name, &places.trials_above);
+        }
         Origin::Trial(name) => Some(&**name),
         Origin::Unsaid => written_in,
     };
@@ -228,6 +253,9 @@ fn step_of(selection: &Selection, written_in: Option<&str>, places: &Places, spa
                 .help(format!("write `{qualified}`, or move the `expect` into a trial"))
                 .fail()
         }
+        (None, _) if !places.searches.is_empty() => error(span, "this is a result of a trial, and there is none here")
+            .help("the results of a search's block cannot be read outside it; move this `expect` into the block")
+            .fail(),
         (None, Some((name, _))) => error(span, "this is a result of a trial, and this test has only measures")
             .help(format!("start with the measure's name, as in `{name}.…`, or add a `send`"))
             .fail(),

@@ -7,9 +7,8 @@ use trafspec_ir::program::{ListenQuery, Step};
 pub(super) fn add_queries(steps: &mut [Step]) {
     let mut asked = Vec::new();
     let mut seen = HashSet::new();
-    for step in steps.iter() {
-        let Step::Expect(criterion) = step else { continue };
-        for result in criterion.condition.results() {
+    for (index, step) in steps.iter().enumerate() {
+        for result in step.results(index) {
             let Some(query) = ListenQuery::of(result) else { continue };
             // The reports give all that a `listen` heard, whichever part of it is judged.
             for query in [ListenQuery::whole(query.listen), query] {

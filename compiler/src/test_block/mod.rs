@@ -7,6 +7,7 @@ mod events;
 mod listens;
 mod measure;
 mod results;
+mod search;
 mod selectors;
 mod send_rate;
 mod trial;
@@ -15,12 +16,12 @@ use std::collections::BTreeSet;
 
 use criteria::{Places, Written};
 pub(crate) use events::FUNCTIONS as EVENT_FUNCTIONS;
-use trafspec_grammar::tree::{self, Statement, StatementKind};
-use trafspec_ir::program::{Action, Expr, Param, Step, Test};
+use trafspec_grammar::tree::{self, Name, Statement, StatementKind};
+use trafspec_ir::program::{Action, Criterion, Expr, Param, Step, Test};
 
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error, warning};
-use crate::scope::{Scope, Table};
+use crate::scope::{DeclarationKind, Scope, Table};
 use crate::value::Selection;
 
 /// The steps that one member of a family of tests costs, for the memory that it takes.
@@ -59,7 +60,7 @@ impl<'a> Compiler<'a> {
                 self.declare_given(&variable.name, value.clone(), &scope);
                 variables.push(Param { name: variable.name.text.clone(), value: value.label() });
             }
-            let steps = self.steps(test, &scope);
+            let steps = self.steps(&test.name, &test.statements, Outline::default(), &scope);
             if let Ok((steps, finally)) = self.report.recover(steps) {
                 let dut = [scope.table, 0].iter().find_map(|table| self.tables[*table].dut.clone());
                 tests.push(Test {
@@ -78,19 +79,25 @@ impl<'a> Compiler<'a> {
         tests
     }
 
-    /// The steps, and the actions of `finally`.
-    fn steps(&mut self, test: &'a tree::Test, scope: &Scope<'a>) -> Outcome<(Vec<Step>, Vec<Action>)> {
+    /// The steps of a test or of a round of a search, and the actions of `finally`. `outline` has those above a search.
+    fn steps(
+        &mut self,
+        name: &Name,
+        statements: &'a [Statement],
+        mut outline: Outline<'a>,
+        scope: &Scope<'a>,
+    ) -> Outcome<(Vec<Step>, Vec<Action>)> {
         let first = self.declarations.len();
-        let declared = self.each(&test.statements, |this, statement| this.declare_statement(statement, scope));
+        let steps_above = outline.steps.len();
+        let declared = self.declare_statements(statements, scope);
         let declared = self.report.recover(declared);
         self.complete_declarations(first);
-        let mut outline = Outline::default();
-        let outlined = self.outline(&test.statements, scope, &mut outline);
+        let outlined = self.outline(statements, scope, &mut outline);
         let outlined = self.report.recover(outlined);
         let criteria = self.each(&outline.expects, |this, written| this.criteria(written, &outline.places, scope))?;
         declared.and(outlined)?;
-        if outline.places.trials.is_empty() && outline.places.measures.is_empty() {
-            let problem = warning(scope.span(test.name.span), format!("`{}` sends nothing", test.name.text));
+        if outline.steps[steps_above..].iter().all(|step| matches!(step, Ok(Step::Do(_) | Step::Wait(_)))) {
+            let problem = warning(scope.span(name.span), format!("`{}` sends nothing", name.text));
             self.report.add(problem.help("add a statement such as `send name for 1s`"));
         }
         let steps = outline.steps.into_iter().collect::<Outcome<_>>()?;
@@ -99,7 +106,18 @@ impl<'a> Compiler<'a> {
         Ok((steps, outline.finally))
     }
 
-    pub(crate) fn declare_statement(&mut self, statement: &'a Statement, scope: &Scope<'a>) -> Outcome<()> {
+    /// A statement that is refused has still declared what it could.
+    pub(crate) fn declare_statements(&mut self, statements: &'a [Statement], scope: &Scope<'a>) -> Outcome<()> {
+        let declared = self.each(statements, |this, statement| this.declare_statement(statement, scope));
+        let (earlier, later) = self.tables.split_at_mut(scope.table);
+        let table = &mut later[0];
+        if table.outer != 0 {
+            table.inherit(&earlier[table.outer]);
+        }
+        declared.map(drop)
+    }
+
+    fn declare_statement(&mut self, statement: &'a Statement, scope: &Scope<'a>) -> Outcome<()> {
         match &statement.kind {
             StatementKind::Let(definition) => self.declare_let(definition, scope),
             StatementKind::Block(block) => self.declare_block(block, scope),
@@ -108,6 +126,7 @@ impl<'a> Compiler<'a> {
                 // It is reported when its turn comes.
                 Err(_) => self.declare_failed(name, scope),
             },
+            StatementKind::Search(search) => self.declare(&search.name, DeclarationKind::Search(search), scope),
             StatementKind::Watch { probe, .. } => {
                 self.tables[scope.table].probes.insert(&probe.text);
             }
@@ -166,6 +185,11 @@ impl<'a> Compiler<'a> {
                     let statements = Vec::from_iter(statements);
                     outline.steps.push(this.trial(trial, &statements, scope.span(name.span), &outline.places, scope));
                 }
+                StatementKind::Search(search) => {
+                    let step = this.search(search, scope, outline);
+                    outline.places.searches.insert(&search.name.text, steps_before);
+                    outline.steps.push(this.report.recover(step));
+                }
                 StatementKind::Do { action, .. } => {
                     let action = this.action(action, scope).map(Step::Do);
                     outline.steps.push(this.report.recover(action));
@@ -216,6 +240,7 @@ fn interruption(statement: &Statement, scope: &Scope) -> trafspec_ir::source::Pr
     let separate = "put each of those in a `trial name { … }`";
     let (span, help) = match &statement.kind {
         StatementKind::Trial { name, .. } => (name.span, format!("{separate} too")),
+        StatementKind::Search(search) => (search.name.span, separate.to_owned()),
         StatementKind::Do { .. } => {
             (statement.span, format!("{separate}, or give this `after` to run it while traffic flows"))
         }
@@ -225,30 +250,42 @@ fn interruption(statement: &Statement, scope: &Scope) -> trafspec_ir::source::Pr
 }
 
 /// Puts each criterion after as many steps as it needs, and points results and `at` at the new places.
-fn interleave(steps: Vec<Step>, mut criteria: Vec<(usize, trafspec_ir::program::Criterion)>) -> Vec<Step> {
-    fn renumber(expr: &mut Expr, places: &[usize]) {
-        match expr {
-            Expr::Result(result) => result.step = places[result.step],
-            Expr::Apply(_, operands) => operands.iter_mut().for_each(|operand| renumber(operand, places)),
-            Expr::Value(_) => {}
-        }
-    }
+fn interleave(steps: Vec<Step>, mut criteria: Vec<(usize, Criterion)>) -> Vec<Step> {
     criteria.sort_by_key(|(steps_before, _)| *steps_before);
-    let (mut all, mut places, mut criteria) = (Vec::new(), Vec::new(), criteria.into_iter().peekable());
+    let mut criteria = criteria.into_iter().peekable();
+    let mut all = Vec::new();
+    let mut places = Vec::new();
     for step in steps.into_iter().map(Some).chain([None]) {
         while let Some((_, mut criterion)) = criteria.next_if(|(steps_before, _)| *steps_before <= places.len()) {
-            renumber(&mut criterion.condition, &places);
+            renumber_results(&mut criterion.condition, &|old| places[old]);
             all.push(Step::Expect(criterion));
         }
         let Some(mut step) = step else { break };
-        if let Step::Trial(trial) = &mut step {
-            trial.rates.iter_mut().for_each(|rate| renumber(&mut rate.total, &places));
-        }
-        if let Step::Measure(measure) = &mut step {
-            measure.at = measure.at.map(|at| places[at]);
-        }
+        // The steps of a search's rounds are numbered from its own place, so they move with it.
+        let moved_by = all.len() - places.len();
+        renumber(&mut step, &|old| places.get(old).copied().unwrap_or(old + moved_by));
         places.push(all.len());
         all.push(step);
     }
     all
+}
+
+fn renumber(step: &mut Step, place: &dyn Fn(usize) -> usize) {
+    match step {
+        Step::Expect(criterion) => renumber_results(&mut criterion.condition, place),
+        Step::Measure(measure) => measure.at = measure.at.map(place),
+        Step::Search(search) => {
+            search.rounds.iter_mut().flat_map(|round| &mut round.steps).for_each(|step| renumber(step, place));
+        }
+        Step::Trial(trial) => trial.rates.iter_mut().for_each(|rate| renumber_results(&mut rate.total, place)),
+        Step::Do(_) | Step::Wait(_) => {}
+    }
+}
+
+fn renumber_results(expr: &mut Expr, place: &dyn Fn(usize) -> usize) {
+    match expr {
+        Expr::Result(result) => result.step = place(result.step),
+        Expr::Apply(_, operands) => operands.iter_mut().for_each(|operand| renumber_results(operand, place)),
+        Expr::Value(_) => {}
+    }
 }

@@ -47,7 +47,8 @@ fn check_is_measured(pending: &Pending, places: &Places) -> Outcome<()> {
         Node::Apply(_, operands) => operands.iter().try_for_each(|operand| check_is_measured(operand, places)),
         Node::Result(selection, _, span) => match &selection.origin {
             Origin::Measure { name, .. } if places.measures.contains_key(&**name) => Ok(()),
-            Origin::Measure { name, .. } => error(*span, format!("`{name}` has not run yet"))
+            Origin::Search(name) if places.searches.contains_key(&**name) => Ok(()),
+            Origin::Measure { name, .. } | Origin::Search(name) => error(*span, format!("`{name}` has not run yet"))
                 .help("statements run in order, so a rate can read only a measure above its trial")
                 .fail(),
             _ => error(*span, "a rate can read a measure, but not the results of a trial")

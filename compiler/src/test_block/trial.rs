@@ -105,6 +105,9 @@ impl<'a> Compiler<'a> {
                         StatementKind::Measure { .. } => {
                             ("`measure`", "it runs trials of its own, so move it out of this one")
                         }
+                        StatementKind::Search(_) => {
+                            ("`search`", "it runs trials of its own, so move it out of this one")
+                        }
                         _ => ("this statement", "move it out of the trial"),
                     };
                     return error(span, format!("{subject} is for between trials, not inside one")).help(help).fail();

@@ -1,6 +1,6 @@
-//! A device's queues, table and translation, as a spec would write them.
+//! A device's queues, tables and translation, as a spec would write them.
 
-use trafspec_ir::program::{ConnectionTable, Queue, Translation};
+use trafspec_ir::program::{ConnectionTable, MacTable, Queue, Snooping, Translation};
 use trafspec_ir::units::{Quantity, Unit};
 
 use super::join;
@@ -41,4 +41,26 @@ pub(crate) fn show_translation(nat: &Translation) -> String {
         nat.reuse.then(|| "reuse = true".to_owned()),
     ];
     format!("nat({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+/// The address table as it would be written, without its defaults.
+pub(crate) fn show_mac_table(table: &MacTable) -> String {
+    let parts = [
+        table.size.map(|size| format!("size = {size}")),
+        table.rate.map(|rate| format!("rate = {rate}")),
+        table.aging.map(|aging| format!("aging = {aging}")),
+    ];
+    format!("mac_table({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+/// The snooping as it would be written, without its defaults.
+pub(crate) fn show_snooping(snooping: &Snooping) -> String {
+    let Snooping { size, join_delay, leave_delay, floods_unknown, span: _ } = snooping;
+    let parts = [
+        size.map(|size| format!("size = {size}")),
+        join_delay.0.is_positive().then(|| format!("join_delay = {join_delay}")),
+        leave_delay.0.is_positive().then(|| format!("leave_delay = {leave_delay}")),
+        floods_unknown.then(|| "floods_unknown = true".to_owned()),
+    ];
+    format!("snooping({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }

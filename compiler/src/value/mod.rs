@@ -13,14 +13,16 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use dut::{class_name, show_queue, show_translation, table_arguments};
+pub(crate) use dut::{class_name, show_mac_table, show_queue, show_snooping, show_translation, table_arguments};
 pub(crate) use member::{Family, Member};
 pub(crate) use pending::{Node, Pending};
 pub(crate) use selection::{Origin, Owner, Selection, hides_traffic, is_probe_result, is_reserved_result};
 pub(crate) use sequence::{Element, Sequence, field_weight, generator_weight, packet_weight, sequence};
 pub(crate) use steps::{EXCHANGES, Part, default_steps, exchange};
 use trafspec_grammar::tree::BlockKind;
-use trafspec_ir::program::{ConnectionTable, CustomHeader, Expected, Field, Packet, Prefix, Queue, Translation};
+use trafspec_ir::program::{
+    ConnectionTable, CustomHeader, Expected, Field, MacTable, Packet, Prefix, Queue, Snooping, Translation,
+};
 use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 use trafspec_wire::{DSCP_NAMES, MacAddr, TCP_FLAGS, bits};
@@ -54,6 +56,8 @@ pub(crate) enum Value {
     Queue(Rc<Queue>),
     Table(Rc<ConnectionTable>),
     Nat(Rc<Translation>),
+    MacTable(Rc<MacTable>),
+    Snooping(Rc<Snooping>),
     /// `reflect(headers)`
     Reflect(Rc<Packet<Expected>>),
     /// An item of a flow's `steps`.
@@ -234,6 +238,8 @@ impl Value {
             Self::Queue(_) => "a queue",
             Self::Table(_) => "a table",
             Self::Nat(_) => "a translation",
+            Self::MacTable(_) => "an address table",
+            Self::Snooping(_) => "multicast snooping",
             Self::Reflect(_) => "a reflected reply",
             Self::Step(_) => "a step",
             Self::Selection(_) => "a group of results",
@@ -276,6 +282,8 @@ impl fmt::Display for Value {
             Self::Fill(ratio) => write!(out, "fill({})", Quantity::new(*ratio, Unit::Ratio)),
             Self::Queue(queue) => show_queue(queue).fmt(out),
             Self::Nat(translation) => show_translation(translation).fmt(out),
+            Self::MacTable(table) => show_mac_table(table).fmt(out),
+            Self::Snooping(snooping) => show_snooping(snooping).fmt(out),
             Self::Reflect(headers) => write!(out, "reflect({})", Self::Packet(headers.clone())),
             Self::Table(table) => {
                 let arguments: Vec<_> = table_arguments(table).collect();

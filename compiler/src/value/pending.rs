@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use trafspec_ir::program::{Metric, Operator};
+use trafspec_ir::program::{Figure, Metric, Operator};
 use trafspec_ir::source::Span;
-use trafspec_ir::units::Quantity;
+use trafspec_ir::units::{Quantity, Unit};
 use trafspec_ir::{limits, program as ir};
 
-use super::{Given, Selection, Value};
+use super::{Given, Origin, Owner, Selection, Value};
 use crate::failure::{Fail, Outcome, error};
 
 pub(crate) struct Pending {
@@ -33,6 +33,18 @@ impl Pending {
             node: Node::Result(selection.into(), metric, span),
             sample,
             is_by_part,
+            depth: 0,
+        }))
+    }
+
+    /// The value that the search of this name will find in a list of this unit.
+    pub(crate) fn found_by(search: &str, unit: Unit, span: Span) -> Value {
+        let origin = Origin::Search(search.to_owned());
+        let selection = Selection { origin, owner: Some(Owner::All), text: search.to_owned(), ..Selection::default() };
+        Value::Pending(Rc::new(Self {
+            node: Node::Result(selection.into(), Metric::Figure(Figure::Found), span),
+            sample: ir::Value::Quantity(Quantity::new(1, unit)),
+            is_by_part: false,
             depth: 0,
         }))
     }

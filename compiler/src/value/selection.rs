@@ -33,6 +33,7 @@ pub(crate) enum Origin {
     #[default]
     Unsaid,
     Trial(String),
+    Search(String),
     /// The procedure has its default arguments. `load` is the step in `f[90%]`.
     Measure {
         name: String,

@@ -125,7 +125,7 @@ impl<'a> Reader<'a, '_> {
             let inner = self.children(child, depth + 1);
             match (parent, rule) {
                 (_, Rule::item | Rule::statement) => entries.extend(inner),
-                (Rule::item | Rule::statement, _) | (_, Rule::trial | Rule::attribute) => {
+                (Rule::item | Rule::statement, _) | (_, Rule::trial | Rule::search | Rule::attribute) => {
                     entries.push(self.entry(rule, start, inner));
                 }
                 _ => {}

@@ -15,8 +15,10 @@ mod observations;
 mod outcome;
 mod part_observations;
 mod predictions;
+mod search;
 
 pub use outcome::{Check, PartVerdict, PartVerdicts, TestOutcome, TrialOutcome, UnsentTrial, Verdict};
+pub use search::{RoundOutcome, SearchEnd, SearchOutcome};
 use trafspec_ir::program::{Criterion, Expr, Figure, Metric, Port, Program, ResultRef, Test};
 use trafspec_ir::units::Quantity;
 

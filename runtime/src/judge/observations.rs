@@ -12,6 +12,7 @@ use super::listens::observe_listen;
 use super::margins::{allow_for_fragmented_copies, allow_for_stall, why_window_was_missed};
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
+use super::search::observe_search;
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
 use crate::results::{MissingEvidence, Reading, Summary, TrialResults, port_asked_about};
 
@@ -95,6 +96,9 @@ impl<'a> Observations<'a> {
     fn observe(&self, result: &ResultRef, outcome: &TestOutcome) -> Observation {
         if result.metric == WORST_LATENCY {
             return Observation::of(self.predictions.worst_latency(result));
+        }
+        if let Some(search) = outcome.search(result.step) {
+            return observe_search(search);
         }
         if let Some(measure) = outcome.measure(result.step) {
             return self.observe_measure(result, measure);

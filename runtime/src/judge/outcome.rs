@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use trafspec_ir::program::{Test, Value};
 use trafspec_ir::source::{Problem, Span};
 
+use super::SearchOutcome;
 use crate::procedures::MeasureOutcome;
 use crate::results::{Reading, TrialResults};
 
@@ -25,6 +26,7 @@ pub struct TestOutcome {
     pub trials: Vec<TrialOutcome>,
     pub unsent: Vec<UnsentTrial>,
     pub measures: Vec<MeasureOutcome>,
+    pub searches: Vec<SearchOutcome>,
     pub checks: Vec<Check>,
     /// What kept the test from running to its end.
     pub problems: Vec<Problem>,
@@ -99,6 +101,7 @@ impl TestOutcome {
             trials: Vec::new(),
             unsent: Vec::new(),
             measures: Vec::new(),
+            searches: Vec::new(),
             checks: Vec::new(),
             problems: Vec::new(),
             notes: Vec::new(),
@@ -117,13 +120,35 @@ impl TestOutcome {
         Some(&self.measures[place])
     }
 
+    /// The search with this index in `Test::steps`, if it was run.
+    pub(crate) fn search(&self, step: usize) -> Option<&SearchOutcome> {
+        let place = self.searches.binary_search_by_key(&step, |search| search.step).ok()?;
+        Some(&self.searches[place])
+    }
+
+    /// Moves the results of the steps before this index to another outcome, which has none.
+    pub(crate) fn hand_over_steps_before(&mut self, step: usize, other: &mut Self) {
+        other.trials = self.trials.extract_if(.., |trial| trial.step < step).collect();
+        other.unsent = self.unsent.extract_if(.., |trial| trial.step < step).collect();
+        other.measures = self.measures.extract_if(.., |measure| measure.step < step).collect();
+        other.searches = self.searches.extract_if(.., |search| search.step < step).collect();
+    }
+
     /// The worst verdict of its criteria. A test in which anything went wrong on the tester's side cannot pass, even if
     /// no criterion reads that step.
     pub fn verdict(&self) -> Verdict {
-        let has_faulty_trial = self.trials.iter().any(|trial| trial.results.tester.has_faults());
-        let has_invalid_measure = self.measures.iter().any(|measure| measure.invalid.is_some());
-        let is_sound = self.problems.is_empty() && self.unsent.is_empty() && !has_faulty_trial && !has_invalid_measure;
-        let of_the_run = if is_sound { Verdict::Measured } else { Verdict::Invalid };
+        let of_the_run = if self.first_fault().is_none() { Verdict::Measured } else { Verdict::Invalid };
         self.checks.iter().map(|check| check.verdict).fold(of_the_run, Verdict::max)
+    }
+
+    /// The first thing that went wrong on the tester's side.
+    pub(crate) fn first_fault(&self) -> Option<String> {
+        let mut of_trials = self.trials.iter().flat_map(|trial| trial.results.tester.faults());
+        let of_trial = of_trials.next().map(ToString::to_string);
+        of_trial
+            .or_else(|| Some(self.problems.first()?.message.clone()))
+            .or_else(|| Some(self.unsent.first()?.why.clone()))
+            .or_else(|| self.measures.iter().find_map(|measure| measure.invalid.clone()))
+            .or_else(|| self.searches.iter().find_map(|search| search.invalid().map(str::to_owned)))
     }
 }

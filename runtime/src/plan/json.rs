@@ -4,22 +4,12 @@ use serde_json::{Map, Value as Json, json};
 use trafspec_ir::units::Time;
 
 use super::flows::ConnectionsPlan;
-use super::{MeasurePlan, Plan, PortPlan, Rates, StreamPlan, TrialPlan};
+use super::{MeasurePlan, Plan, PortPlan, Rates, SearchPlan, StreamPlan, TestPlan, TrialPlan};
 use crate::report::{FORMAT, json_number, json_params};
 
 impl Plan {
     pub fn to_json(&self) -> Json {
-        let tests = self.tests.iter().map(|test| {
-            let trials: Vec<Json> = test.trials.iter().map(trial).collect();
-            let measures: Map<_, _> = test.measures.iter().map(MeasurePlan::to_json).collect();
-            json!({
-                "name": test.name,
-                "trials": trials,
-                "measures": measures,
-                "criteria": test.criteria,
-                "duration": json_number(test.duration),
-            })
-        });
+        let tests = self.tests.iter().map(TestPlan::to_json);
         json!({ "format": FORMAT, "params": json_params(&self.params), "tests": tests.collect::<Json>() })
     }
 
@@ -38,6 +28,19 @@ impl Plan {
         }
         let duration = json_number(Time(plans.iter().map(|(_, plan)| plan.duration().0).sum()));
         json!({ "format": FORMAT, "params": json_params(&common), "duration": duration, "tests": tests })
+    }
+}
+
+impl TestPlan {
+    pub(super) fn to_json(&self) -> Json {
+        json!({
+            "name": self.name,
+            "trials": self.trials.iter().map(trial).collect::<Json>(),
+            "measures": self.measures.iter().map(MeasurePlan::to_json).collect::<Map<_, _>>(),
+            "searches": self.searches.iter().map(SearchPlan::to_json).collect::<Map<_, _>>(),
+            "criteria": self.criteria,
+            "duration": json_number(self.duration),
+        })
     }
 }
 

@@ -10,6 +10,7 @@ mod listens;
 mod measure;
 mod parts;
 mod prediction;
+mod search;
 mod text;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ use self::listens::ListenPlan;
 use self::measure::MeasurePlan;
 use self::parts::PartsPlan;
 use self::prediction::Prediction;
+use self::search::SearchPlan;
 
 pub struct Plan {
     params: Vec<Param>,
@@ -38,6 +40,7 @@ struct TestPlan {
     name: String,
     trials: Vec<TrialPlan>,
     measures: Vec<MeasurePlan>,
+    searches: Vec<SearchPlan>,
     criteria: Vec<String>,
     duration: Time,
 }
@@ -110,7 +113,7 @@ impl Plan {
     /// With the first `frames` of every stream decoded.
     pub fn with_frames(program: &Program, ports: &[Port], frames: u64) -> Result<Self, Vec<Problem>> {
         let mut decoder = Decoder::new(frames);
-        let tests = program.tests.iter().map(|test| TestPlan::new(program, ports, test, &mut decoder));
+        let tests = program.tests.iter().map(|test| TestPlan::new(program, ports, test, 0, &mut decoder));
         Ok(Self { params: program.params.clone(), tests: tests.collect::<Result<_, _>>()? })
     }
 
@@ -121,20 +124,32 @@ impl Plan {
 }
 
 impl TestPlan {
-    fn new(program: &Program, ports: &[Port], test: &Test, decoder: &mut Decoder) -> Result<Self, Vec<Problem>> {
+    /// `first` is the index of the first step that is run, which is not 0 for a round of a search.
+    fn new(
+        program: &Program,
+        ports: &[Port],
+        test: &Test,
+        first: usize,
+        decoder: &mut Decoder,
+    ) -> Result<Self, Vec<Problem>> {
         let mut parts_by_step = results_of_parts(test);
-        let trials = test.trials().map(|(step, spec)| {
+        let trials = test.trials().filter(|(step, _)| *step >= first).map(|(step, spec)| {
             let mut trial = Trial::planned(program, ports, spec)?;
             let parts = parts_by_step.remove(&step).unwrap_or_default();
             trial.count_parts(program, &parts).map_err(|problem| vec![problem])?;
             Ok(TrialPlan::new(program, spec, &test.dut, &trial, decoder.of_trial(&trial)?))
         });
         let trials = trials.collect::<Result<_, Vec<Problem>>>()?;
-        let measures = test.measures().map(|(_, measure)| MeasurePlan::new(program, ports, test, measure, decoder));
+        let searches = test.searches().filter(|(step, _)| *step >= first);
+        let searches = searches.map(|search| SearchPlan::new(program, ports, test, search, decoder));
+        let searches = searches.collect::<Result<_, _>>()?;
+        let measures = test.measures().filter(|(step, _)| *step >= first);
+        let measures = measures.map(|(_, measure)| MeasurePlan::new(program, ports, test, measure, decoder));
         Ok(Self {
             name: test.name.clone(),
             duration: test_duration(program, ports, test)?,
             trials,
+            searches,
             measures: measures.collect::<Result<_, _>>()?,
             criteria: test
                 .criteria()

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::columns::Columns;
 use super::flows::FlowPlan;
-use super::{Plan, Rates, StreamPlan, TrialPlan, rounded};
+use super::{Plan, Rates, StreamPlan, TestPlan, TrialPlan, rounded};
 use crate::report::count;
 
 const RATES: Columns<5> = Columns {
@@ -23,9 +23,7 @@ impl Display for Plan {
                 writeln!(out)?;
             }
             writeln!(out, "test {}", test.name)?;
-            test.trials.iter().try_for_each(|trial| trial.fmt(out))?;
-            test.measures.iter().try_for_each(|measure| measure.fmt(out))?;
-            test.criteria.iter().try_for_each(|criterion| writeln!(out, "  expect {criterion}"))?;
+            test.fmt(out)?;
             writeln!(out, "  takes about {} on a device", rounded(test.duration))?;
         }
         if self.tests.len() > 1 {
@@ -33,6 +31,15 @@ impl Display for Plan {
             writeln!(out, "\n{tests} tests take about {} on a device", rounded(self.duration()))?;
         }
         Ok(())
+    }
+}
+
+impl Display for TestPlan {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        self.trials.iter().try_for_each(|trial| trial.fmt(out))?;
+        self.measures.iter().try_for_each(|measure| measure.fmt(out))?;
+        self.searches.iter().try_for_each(|search| search.fmt(out))?;
+        self.criteria.iter().try_for_each(|criterion| writeln!(out, "  expect {criterion}"))
     }
 }
 

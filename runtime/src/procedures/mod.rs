@@ -14,6 +14,7 @@ mod throughput;
 pub(crate) use connections::lifetime;
 pub use outcome::{LoggedTrial, MeasureOutcome, Row, TrialEnd};
 pub(crate) use outcome::{UNBOUNDED, Untested};
+pub(crate) use session::ATTEMPTS;
 use trafspec_ir::program::{Dut, Measure, Procedure, Program, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::MeasureTraffic;

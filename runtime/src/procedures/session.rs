@@ -15,7 +15,7 @@ use crate::results::{Reading, Remark, Summary, Tally, TrialResults};
 use crate::why::{self, Effort};
 
 /// A trial that is invalid this many times over is beyond the tester.
-const ATTEMPTS: u32 = 4;
+pub(crate) const ATTEMPTS: u32 = 4;
 
 /// The counts of frames that arrived and are not received.
 const STRAYS: [Metric; 3] = [Metric::Misdirected, Metric::Corrupted, Metric::Duplicates];
@@ -373,7 +373,9 @@ impl<'a, 'c> Session<'a, 'c> {
         let mut unprepared = Vec::new();
         for before in &self.measure.before {
             match before {
-                Preparation::Do(action) => self.control.perform(action).map_err(|problem| vec![problem])?,
+                Preparation::Do(action) => {
+                    self.control.perform(action, self.backend).map_err(|problem| vec![problem])?
+                }
                 Preparation::Send(id) => {
                     let sent = run_trial(&self.label, &self.traffic.preparation(*id)?, self.backend, self.control)?;
                     for fault in sent.tester.faults() {

@@ -10,6 +10,7 @@ use indicatif::{HumanBytes, HumanCount, ProgressBar};
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::limits;
 use trafspec_ir::program::{PortId, Program, Test, TrialSpec};
+use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Quantity, Unit};
 use trafspec_names::{same_name, suggest};
@@ -95,6 +96,12 @@ impl Export {
             terminal::diagnose(&Diagnostic::from_problems(&loaded.program.sources, &omitted));
         }
         let has_measures = loaded.program.tests.iter().any(|test| test.measures().next().is_some());
+        let search = loaded.program.tests.iter().find_map(|test| test.searches().next());
+        if let Some((_, search)) = search.filter(|_| trials.is_empty() && !has_measures) {
+            let problem = Problem::error("a `search` cannot be exported, and these tests have no other trial");
+            let help = "use `trafspec run`, or write the trial for one value outside the search";
+            return Err(loaded.failure(&[problem.at(search.span, "here").help(help)]));
+        }
         if trials.is_empty() && !(whole_tests && has_measures) {
             return Err(Failure::new("these tests have no trial to export", "add `send STREAM for 1s` to one"));
         }

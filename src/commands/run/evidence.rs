@@ -87,12 +87,13 @@ impl CaptureFlags {
                     let (folder, name) = match step {
                         Step::Trial(trial) => (layout.folder(test, trial), trial.name.as_ref()),
                         Step::Measure(measure) => (layout.measure_folder(test, measure), Some(&measure.name)),
+                        Step::Search(search) => (layout.search_folder(test, search), Some(&search.name)),
                         _ => continue,
                     };
                     let folder = root.join(folder.map_err(|problem| loaded.failure(&[problem]))?);
                     folders.make(&folder).map_err(|cause| Failure::cannot_write(&folder, &cause))?;
                     let title = name.map_or(test.name.clone(), |name| format!("{}.{name}", test.name));
-                    let is_procedure = matches!(step, Step::Measure(_));
+                    let is_procedure = matches!(step, Step::Measure(_) | Step::Search(_));
                     planned.push_back(Planned {
                         test: at,
                         path: folder.join(FILE_NAME),

@@ -12,7 +12,8 @@ use std::time::Instant;
 
 use trafspec_compiler::Diagnostic;
 use trafspec_ir::limits;
-use trafspec_ir::source::Problem;
+use trafspec_ir::program::{Program, Step, Test};
+use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Quantity;
 use trafspec_runtime::backend::{Backend, BackendError, Control};
@@ -195,21 +196,11 @@ fn record_not_run(loaded: &Loaded, problem: &Problem, reporting: &mut Reporting<
 }
 
 fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
-    let (program, mut frames) = (&loaded.program, 0u64);
+    let mut frames = 0u64;
     let mut too_large = None;
-    for test in &program.tests {
-        for (_, spec) in test.trials() {
-            let trial = Trial::planned(program, &program.ports, spec).map_err(|problems| loaded.failure(&problems))?;
-            frames = frames.saturating_add(trial.frames());
-            if too_large.is_none() && frames <= limits::SIMULATED_FRAMES {
-                too_large = simulator::predicted_excess(test, &trial).map(|excess| (spec.span, excess));
-            }
-        }
-    }
-    for (_, measure) in program.tests.iter().flat_map(|test| test.measures()) {
-        let most = trafspec_runtime::procedures::most_frames(program, measure)
-            .map_err(|problems| loaded.failure(&problems))?;
-        frames = frames.saturating_add(most);
+    for test in &loaded.program.tests {
+        let of_test = most_frames(&loaded.program, test, 0, &mut too_large);
+        frames = frames.saturating_add(of_test.map_err(|problems| loaded.failure(&problems))?);
     }
     if frames > limits::SIMULATED_FRAMES {
         return Err(Failure::new(
@@ -224,4 +215,39 @@ fn check_simulated_frames(loaded: &Loaded) -> Result<()> {
         return Err(loaded.failure(&[problem]));
     }
     Ok(())
+}
+
+/// The most frames that a test sends from the step with index `first` on.
+///
+/// `too_large` gets the first trial in which the simulated device would hold too much.
+fn most_frames(
+    program: &Program,
+    test: &Test,
+    first: usize,
+    too_large: &mut Option<(Span, String)>,
+) -> std::result::Result<u64, Vec<Problem>> {
+    let mut frames = 0u64;
+    for (index, step) in test.steps.iter().enumerate().skip(first) {
+        let of_step = match step {
+            Step::Trial(spec) => {
+                let trial = Trial::planned(program, &program.ports, spec)?;
+                if too_large.is_none() && trial.frames() <= limits::SIMULATED_FRAMES {
+                    *too_large = simulator::predicted_excess(test, &trial).map(|excess| (spec.span, excess));
+                }
+                trial.frames()
+            }
+            Step::Measure(measure) => trafspec_runtime::procedures::most_frames(program, measure)?,
+            Step::Search(search) => {
+                let mut of_round = 0;
+                for round in search.ends() {
+                    of_round =
+                        of_round.max(most_frames(program, &test.round((index, search), round), index, too_large)?);
+                }
+                of_round.saturating_mul(search.most_rounds().into())
+            }
+            Step::Expect(_) | Step::Do(_) | Step::Wait(_) => 0,
+        };
+        frames = frames.saturating_add(of_step);
+    }
+    Ok(frames)
 }

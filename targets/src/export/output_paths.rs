@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use trafspec_ir::program::{Measure, Port, Test, TrialSpec};
+use trafspec_ir::program::{Measure, Port, Search, Test, TrialSpec};
 use trafspec_ir::source::{Problem, Span};
 
 /// File systems allow 255 bytes.
@@ -28,6 +28,11 @@ impl OutputPaths {
     pub fn measure_folder(&mut self, test: &Test, measure: &Measure) -> Result<PathBuf, Problem> {
         let folder = self.test_folder(test)?;
         self.claim(&folder, &measure.name, format!("measure `{}`", measure.name), measure.span)
+    }
+
+    pub fn search_folder(&mut self, test: &Test, search: &Search) -> Result<PathBuf, Problem> {
+        let folder = self.test_folder(test)?;
+        self.claim(&folder, &search.name, format!("search `{}`", search.name), search.span)
     }
 
     pub(crate) fn test_folder(&mut self, test: &Test) -> Result<PathBuf, Problem> {

@@ -13,6 +13,7 @@ mod reflect;
 mod reports;
 mod run;
 pub mod schemas;
+mod search;
 mod several;
 mod signals;
 mod users_files;

@@ -114,6 +114,7 @@ pub(super) fn check(
         let exists =
             port.iter().chain(&result.at).all(|port| port.0 < program.ports.len()) && result.step < trials.len();
         match (test.steps.get(result.step).filter(|_| exists), &result.subject) {
+            (Some(Step::Search(search)), _) => super::search::check_result(search, result),
             (Some(Step::Trial(trial)), &Subject::Listen(id)) => super::listen::check_result(program, id, trial, result),
             (Some(Step::Measure(_)), Subject::Listen(_)) => Some(
                 Problem::error(format!("`{}` cannot be measured", result.text))

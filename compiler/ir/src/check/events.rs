@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use crate::program::{Figure, Metric, PlannedLinkChange, PortId, Program, ResultRef, Step, Subject, Test, TrialSpec};
+use crate::program::{Figure, Metric, PlannedLinkChange, PortId, Program, ResultRef, Step, Subject, TrialSpec};
 use crate::source::{Problem, Span};
 use crate::trial::Trial;
 use crate::validate::damaged;
 
 /// Follows the links that the tester takes down through a test, since one may stay down from trial to trial.
-pub(super) fn check_links(program: &Program, test: &Test) -> Vec<Problem> {
+pub(super) fn check_links(program: &Program, steps: &[Step]) -> Vec<Problem> {
     let mut problems = Vec::new();
     let mut taken_down: BTreeMap<PortId, Span> = BTreeMap::new();
-    for step in &test.steps {
+    for step in steps {
         let (span, may_be_down) = match step {
             Step::Trial(trial) => (trial.span, trial.links.ports()),
             Step::Measure(measure) => (measure.span, Default::default()),
+            Step::Search(search) => (search.span, Default::default()),
             _ => continue,
         };
         if may_be_down.iter().any(|port| port.0 >= program.ports.len()) {

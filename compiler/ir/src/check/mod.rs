@@ -9,6 +9,7 @@ mod events;
 mod listen;
 mod measure;
 mod replay;
+mod search;
 mod selectors;
 mod send_rate;
 mod unsatisfiable;
@@ -56,7 +57,7 @@ impl Program {
             let ports = self.ports[..].into();
             let mut last_trial = None;
             for test in &self.tests {
-                self.check_test(test, &ports, &mut last_trial, &mut problems);
+                self.check_steps(test, None, &ports, &mut last_trial, &mut problems);
             }
         }
         // The members of a family share their spans, and one report of a mistake is enough.
@@ -87,6 +88,9 @@ impl Program {
             }
             for (_, measure) in test.measures() {
                 streams += measure.traffic.iter().chain(&measure.background).map(streams_of).sum::<usize>();
+            }
+            for (_, search) in test.searches() {
+                streams += search::traffic_sent(search).map(streams_of).sum::<usize>();
             }
             if streams > limits::STREAMS_IN_ALL {
                 let limit = Quantity::number(limits::STREAMS_IN_ALL);
@@ -129,9 +133,11 @@ impl Program {
         sent
     }
 
-    fn check_test<'a>(
+    /// Checks a test, or a round of a search. `above_search` then has an entry for each step above the search.
+    fn check_steps<'a>(
         &self,
         test: &'a Test,
+        above_search: Option<&[Option<Rc<Sent>>]>,
         ports: &Arc<[Port]>,
         last_trial: &mut LastTrial<'a>,
         problems: &mut Vec<Problem>,
@@ -140,17 +146,16 @@ impl Program {
         if !faults.is_empty() {
             return problems.extend(faults);
         }
-        problems.extend(events::check_links(self, test));
+        problems.extend(events::check_links(self, &test.steps[above_search.map_or(0, <[_]>::len)..]));
         // A lowered trial is large, so it is kept only until the last criterion that reads it.
         let mut last_reader = HashMap::new();
         for (index, step) in test.steps.iter().enumerate() {
-            if let Step::Expect(criterion) = step {
-                last_reader.extend(criterion.condition.results().into_iter().map(|result| (result.step, index)));
-            }
+            last_reader.extend(step.results(index).into_iter().map(|result| (result.step, index)));
         }
         let mut results_of_parts = parts::results_of_parts(test);
-        let mut trials: Vec<Option<Rc<Sent>>> = Vec::new();
-        for (index, step) in test.steps.iter().enumerate() {
+        let is_round = above_search.is_some();
+        let mut trials = above_search.unwrap_or_default().to_vec();
+        for (index, step) in test.steps.iter().enumerate().skip(trials.len()) {
             let mut trial = None;
             match step {
                 Step::Trial(spec) if spec.sends.iter().any(|send| send.traffic.0 >= self.traffic.len()) => {
@@ -173,6 +178,7 @@ impl Program {
                     problems.extend(measure::check(self, ports, test, trials.len(), measure));
                     problems.extend(connections::check_measure(self, &test.dut, measure));
                 }
+                Step::Search(search) => problems.extend(search::check(self, ports, test, search, &trials)),
                 Step::Wait(time) if time.0.is_negative() || *time > limits::TRIAL_TIME => {
                     problems
                         .push(Problem::error("a `wait` must be between 0s and 30 days").at(test.span, "in this test"));
@@ -181,7 +187,10 @@ impl Program {
                 Step::Expect(criterion) => {
                     problems.extend(criteria::check(self, test, criterion, &trials));
                     problems.extend(selectors::check_pairing(&criterion.condition));
-                    problems.extend(unsatisfiable::check(&test.dut, &criterion.condition, &trials));
+                    // The hard end of a search's list is meant to be beyond the device.
+                    if !is_round {
+                        problems.extend(unsatisfiable::check(&test.dut, &criterion.condition, &trials));
+                    }
                     for result in criterion.condition.results() {
                         if last_reader[&result.step] == index
                             && let Some(read) = trials.get_mut(result.step)

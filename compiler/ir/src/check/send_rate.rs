@@ -7,6 +7,7 @@ use crate::source::Problem;
 pub(super) fn check(program: &Program, test: &Test, step: usize, trial: &TrialSpec) -> Vec<Problem> {
     let check_result = |result: &ResultRef| match test.steps[..step].get(result.step) {
         Some(Step::Measure(measure)) if !result.is_of_part() => super::measure::check_result(program, measure, result),
+        Some(Step::Search(search)) => super::search::check_result(search, result),
         _ => Some(
             Problem::error(format!("a rate cannot depend on `{}`", result.text))
                 .at(result.span, "this is no result of a measure above the trial")

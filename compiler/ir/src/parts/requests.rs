@@ -17,7 +17,7 @@ const TRACKED: [Metric; 2] = [Metric::LongestOutage, Metric::Latency(Statistic::
 /// Returns the results of a test's criteria that are about parts, by the index of their step.
 pub fn results_of_parts(test: &Test) -> HashMap<usize, Vec<&ResultRef>> {
     let mut by_step: HashMap<usize, Vec<&ResultRef>> = HashMap::new();
-    for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
+    for result in test.results() {
         // A `listen` keeps counts of its own.
         if result.is_of_part() && !matches!(result.subject, Subject::Listen(_)) {
             by_step.entry(result.step).or_default().push(result);

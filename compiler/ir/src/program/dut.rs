@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Switching;
 use crate::source::Span;
 use crate::units::{BitRate, FrameRate, Time};
 
@@ -32,6 +33,8 @@ pub struct Dut {
     pub translation: Option<Translation>,
     #[serde(default, skip_serializing_if = "ErroredFrames::is_default")]
     pub errored_frames: ErroredFrames,
+    #[serde(default, skip_serializing_if = "Switching::is_default")]
+    pub switching: Switching,
 }
 
 /// What the device does with errored frames. By default it drops those with a bad FCS and runts, as a switch must.
@@ -107,6 +110,7 @@ impl Default for Dut {
             failover: None,
             translation: None,
             errored_frames: ErroredFrames::default(),
+            switching: Switching::default(),
         }
     }
 }

@@ -21,6 +21,8 @@ impl Program {
             || self.tests.iter().any(Test::uses_links_or_event_times)
             || self.traffic.iter().any(|traffic| traffic.answer.is_some())
             || self.tests.iter().any(|test| !test.tags.is_empty())
+            || self.tests.iter().any(|test| test.searches().next().is_some())
+            || self.tests.iter().any(|test| !test.dut.switching.is_default())
             || self.translates_or_reflects()
             || self.asks_for_parts()
             || self.uses_fragments()

@@ -65,6 +65,8 @@ pub enum Figure {
     Up,
     /// `worst_latency(stream)`, predicted from the `dut`.
     WorstLatency,
+    /// The value that a `search` found, which has the unit of its list.
+    Found,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -147,6 +149,7 @@ impl Metric {
         ("down", Self::Figure(Figure::Down)),
         ("up", Self::Figure(Figure::Up)),
         ("worst_latency", Self::Figure(Figure::WorstLatency)),
+        ("found", Self::Figure(Figure::Found)),
     ];
 
     pub const OF_ACTIONS: [Self; 2] = [Self::Figure(Figure::Start), Self::Figure(Figure::End)];

@@ -18,8 +18,10 @@ mod packet;
 mod pattern;
 mod port;
 mod replay;
+mod search;
 mod selectors;
 mod send_rate;
+mod switching;
 mod test;
 mod traffic;
 
@@ -46,8 +48,10 @@ pub use packet::{
 pub use pattern::{FieldPattern, FieldRef, HeaderPattern, Pattern};
 pub use port::{Gateway, Port, PortId, Prefix};
 pub use replay::{Cut, Replay, Split};
+pub use search::{Round, Search};
 pub use selectors::Selectors;
 pub use send_rate::SendRate;
+pub use switching::{MacTable, Snooping, Switching};
 pub use test::{Action, Send, Step, Test, TimedAction, TrialSpec, Watch};
 pub use traffic::{Destination, Order, Payload, RateSpec, Traffic, TrafficId};
 

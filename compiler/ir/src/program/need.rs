@@ -118,6 +118,8 @@ impl Metric {
                 Figure::Min | Figure::Max | Figure::Last | Figure::WorstLatency => &[],
                 // These have no value unless the back end recorded the event.
                 Figure::Start | Figure::End | Figure::Down | Figure::Up => &[],
+                // The criteria of a search's block have needs of their own.
+                Figure::Found => &[],
             },
         }
     }

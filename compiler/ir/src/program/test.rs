@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Criterion, Dut, LinkPlan, ListenQuery, Measure, SendRate, TrafficId};
+use super::{Criterion, Dut, LinkPlan, ListenQuery, Measure, Search, SendRate, TrafficId};
 use crate::source::Span;
 use crate::units::{Exact, Time};
 
@@ -37,6 +37,7 @@ pub enum Step {
     Do(Action),
     Wait(Time),
     Measure(Box<Measure>),
+    Search(Box<Search>),
 }
 
 /// A name that the lab file binds to a command.
@@ -108,6 +109,7 @@ impl Step {
                 });
                 actions.collect()
             }
+            Self::Search(search) => search.actions(),
             Self::Expect(_) | Self::Wait(_) => Vec::new(),
         }
     }
@@ -116,14 +118,7 @@ impl Step {
 impl Test {
     /// The loads that criteria ask about, of the `frame_loss` at this step.
     pub fn named_loads(&self, measure_step: usize) -> Vec<Exact> {
-        let mut loads = Vec::new();
-        for step in &self.steps {
-            if let Step::Expect(criterion) = step {
-                let results = criterion.condition.results().into_iter();
-                loads.extend(results.filter(|result| result.step == measure_step).filter_map(|result| result.load));
-            }
-        }
-        loads
+        self.results().filter(|result| result.step == measure_step).filter_map(|result| result.load).collect()
     }
 
     /// Whether a measure sends frames of the same size as the one that its `at` names.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::limits;
 use crate::program::{Dut, Translation};
 use crate::source::{Problem, Span};
-use crate::units::{BitRate, Exact};
+use crate::units::{BitRate, Exact, Time};
 
 /// A `dut` with no errors here can be simulated and predicted from without a panic.
 pub(crate) fn check(dut: &Dut) -> Vec<Problem> {
@@ -43,6 +43,17 @@ pub(crate) fn check(dut: &Dut) -> Vec<Problem> {
         require(opens, table.span, "a table's `rate` must be at least 1cps", unlimited);
         let ages = table.aging.is_none_or(|aging| aging.0.is_positive() && aging <= limits::TRIAL_TIME);
         require(ages, table.span, "`aging` must be above 0s and at most 30 days", "leave it out to keep idle entries");
+    }
+    let is_delay = |time: Time| !time.0.is_negative() && time <= limits::TRIAL_TIME;
+    if let Some(table) = dut.switching.addresses {
+        let learns = table.rate.is_none_or(|rate| rate.0 >= Exact::ONE);
+        require(learns, table.span, "a table's `rate` must be at least 1pps", unlimited);
+        let ages = table.aging.is_none_or(|aging| aging.0.is_positive() && is_delay(aging));
+        require(ages, table.span, "`aging` must be above 0s and at most 30 days", "leave it out to keep idle entries");
+    }
+    if let Some(groups) = dut.switching.groups {
+        let are_delays = is_delay(groups.join_delay) && is_delay(groups.leave_delay);
+        require(are_delays, groups.span, "a delay must be between 0s and 30 days", "write one such as `2ms`");
     }
     if let Some(nat) = dut.translation {
         let has_pool = (1..=Translation::MOST_PORTS).contains(&nat.ports);

@@ -44,13 +44,16 @@ fn arriving_mtu(size: usize, packet: &Packet, arrives: Option<&Packet<Expected>>
 #[cfg(feature = "dpdk")]
 pub(super) fn largest_mtu(program: &trafspec_ir::program::Program) -> usize {
     const STANDARD_MTU: usize = 1500;
-    let measures = program.tests.iter().flat_map(|test| test.measures());
-    let measured_sizes: Vec<_> = measures.filter_map(|(_, measure)| measure.size.as_ref()).collect();
+    let mut measured_sizes = Vec::new();
+    program.visit_tests_and_rounds(|test| {
+        measured_sizes.extend(test.measures().filter_map(|(_, measure)| measure.size.clone()));
+    });
+    measured_sizes.dedup();
     let mut mtu = STANDARD_MTU;
     for traffic in &program.traffic {
         let packet = &traffic.packet.value;
         let step_sizes = traffic.flow.iter().flat_map(|flow| &flow.steps).filter_map(|step| step.size.as_ref());
-        let sizes = traffic.size.iter().chain(step_sizes).chain(measured_sizes.iter().copied());
+        let sizes = traffic.size.iter().chain(step_sizes).chain(&measured_sizes);
         let largest = sizes.filter_map(|size| size.value.bounds()).map(|(_, most)| most as usize).max();
         let replayed = traffic.replay.as_ref().and_then(|replay| replay.largest_untagged());
         let mut directions = vec![(packet, &traffic.arrives)];

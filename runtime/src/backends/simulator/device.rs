@@ -8,6 +8,7 @@ use super::egress::{Egress, Sink};
 use super::failover::Downtimes;
 use super::memory::Held;
 use super::nat::Nat;
+use super::switching::Switch;
 use super::table::Table;
 
 /// Its times count from the start of the current trial or wait.
@@ -16,6 +17,7 @@ pub(super) struct Device {
     /// Unused unless the `dut` has one or a trial watches it.
     pub table: Table,
     pub nat: Option<Nat>,
+    pub switch: Option<Switch>,
     pub downtimes: Downtimes,
     egresses: Vec<Egress>,
     /// What a frame costs the forwarding engine, and a byte the fabric. Zero where there is no limit.
@@ -31,6 +33,7 @@ impl Device {
             dut: dut.clone(),
             table: Table::new(dut.connections.as_ref()),
             nat: dut.translation.map(|model| Nat::new(model, dut.aging())),
+            switch: Switch::new(&dut.switching, ports.len()),
             downtimes: Downtimes::new(dut.failover, ports.len()),
             egresses: ports.iter().enumerate().map(|(at, port)| Egress::new(dut, PortId(at), port.speed)).collect(),
             frame_time: dut.forwarding.map_or(0, |rate| Time(Exact::ONE / rate.0).fine()),
@@ -70,7 +73,8 @@ impl Device {
 
     pub fn held(&self) -> Held {
         let connections = self.table.entries() + self.nat.as_ref().map_or(0, Nat::mappings);
-        Held { frames: self.egresses.iter().map(Egress::held_frames).sum(), connections }
+        let addresses = self.switch.as_ref().map_or(0, Switch::entries);
+        Held { frames: self.egresses.iter().map(Egress::held_frames).sum(), connections, addresses }
     }
 
     pub fn send_until(&mut self, now: FinePicos, sink: &mut impl Sink) {
@@ -83,6 +87,7 @@ impl Device {
         self.egresses.iter_mut().for_each(|egress| egress.restart_clock(end));
         self.table.restart_clock(end);
         self.nat.iter_mut().for_each(|nat| nat.restart_clock(end));
+        self.switch.iter_mut().for_each(|switch| switch.restart_clock(end));
         self.downtimes.restart_clock(end);
         self.engine_free = self.engine_free.saturating_sub(end);
         self.fabric_free = self.fabric_free.saturating_sub(end);

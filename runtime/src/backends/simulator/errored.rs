@@ -21,6 +21,10 @@ impl ErrorChecks {
         filters.iter().any(Option::is_some).then_some(Self { filters, ports_twice })
     }
 
+    pub fn drops(&self, frame: ScheduledFrame) -> bool {
+        self.filters[frame.stream.index()].is_some_and(|filter| filter.treatment(frame.size) == Treatment::Dropped)
+    }
+
     /// Returns the ports that get the frame, given those that would get a sound one.
     #[inline(never)]
     pub fn route<'a>(&'a self, frame: ScheduledFrame, stream: &Stream, ports: &'a [PortId]) -> &'a [PortId] {

@@ -12,6 +12,8 @@ use super::tracks_connections;
 pub(super) struct Held {
     pub frames: u64,
     pub connections: u64,
+    /// MAC addresses and multicast groups.
+    pub addresses: u64,
 }
 
 impl Held {
@@ -23,6 +25,7 @@ impl Held {
         };
         over(self.frames, limits::SIMULATED_BACKLOG, "frames in its buffers")
             .or_else(|| over(self.connections, limits::SIMULATED_CONNECTIONS, "connections in its table"))
+            .or_else(|| over(self.addresses, limits::SIMULATED_CONNECTIONS, "addresses and groups in its tables"))
     }
 }
 
@@ -41,5 +44,5 @@ pub fn predicted_excess(test: &Test, trial: &Trial) -> Option<String> {
         let table_size = test.dut.connections.and_then(|table| table.size);
         connections = peak.min(table_size.unwrap_or(u64::MAX));
     }
-    Held { frames, connections }.excess()
+    Held { frames, connections, addresses: 0 }.excess()
 }

@@ -10,13 +10,14 @@ mod nat;
 mod probe;
 mod receiver;
 mod rewritten;
+mod switching;
 mod table;
 
 use std::time::Duration;
 
 use trafspec_ir::frames::{Offered, ScheduledFrame, SentFrame};
 use trafspec_ir::predict::Classifier;
-use trafspec_ir::program::{Destination, Dut, Need, Port, PortId, Test};
+use trafspec_ir::program::{Action, Destination, Dut, Need, Port, PortId, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{FinePicos, Nanos, Picos, Time};
@@ -28,6 +29,7 @@ use self::links::Links;
 pub use self::memory::predicted_excess;
 use self::probe::Probe;
 use self::receiver::Receiver;
+use self::switching::Forwarder;
 use self::table::{Lookups, Table};
 use crate::backend::{Backend, BackendError, Control, Progress};
 use crate::results::{Provided, Remark, TesterReport, TrialResults};
@@ -55,7 +57,9 @@ impl Simulator {
 }
 
 fn tracks_connections(test: &Test) -> bool {
-    test.dut.connections.is_some() || test.trials().any(|(_, trial)| !trial.watches.is_empty())
+    let mut is_watched = false;
+    test.visit_with_rounds(&mut |test| is_watched |= test.trials().any(|(_, trial)| !trial.watches.is_empty()));
+    test.dut.connections.is_some() || is_watched
 }
 
 impl Backend for Simulator {
@@ -98,6 +102,18 @@ impl Backend for Simulator {
         self.tracks = tracks_connections(test);
     }
 
+    fn has_action(&self, test: &Test, action: &Action) -> bool {
+        test.dut.switching.is_flushed_by(&action.name)
+    }
+
+    fn perform(&mut self, action: &Action) -> bool {
+        let is_flush = self.device.dut.switching.is_flushed_by(&action.name);
+        if is_flush && let Some(switch) = &mut self.device.switch {
+            switch.flush();
+        }
+        is_flush
+    }
+
     fn wait(&mut self, time: Time, _: &mut Control<'_>) {
         self.device.finish(time.fine(), &mut ());
     }
@@ -106,13 +122,14 @@ impl Backend for Simulator {
         let device = &mut self.device;
         let mut links = Links::new(trial);
         let capture_limit = control.observer.capture_limit();
-        let mut receiver = Receiver::new(trial, device.dut.latency.fine(), capture_limit, device.nat.is_some());
+        let mut receiver = Receiver::new(trial, device, capture_limit);
         let link_histories = device.downtimes.begin_trial(trial);
         receiver.downtimes = (!link_histories.is_empty()).then(|| device.downtimes.clone());
         let log = receiver.analyser.send_log();
         let classifiers: Vec<_> = trial.streams.iter().map(|stream| Classifier::new(&device.dut, stream)).collect();
         let lookups: Vec<_> = trial.streams.iter().filter(|_| self.tracks).map(Lookups::new).collect();
         let error_checks = ErrorChecks::new(&device.dut, trial);
+        let mut forwarder = device.switch.is_some().then(|| Forwarder::new(trial));
         let has_table = device.dut.connections.is_some();
         let mut probe = Probe::new(trial);
         let mut sent = vec![0; trial.streams.len()];
@@ -131,7 +148,14 @@ impl Backend for Simulator {
             };
             let ports =
                 receiver.downtimes.as_ref().map_or(ports, |downtimes| downtimes.route(frame, stream, ports, now));
-            let ports = error_checks.as_ref().map_or(ports, |checks| checks.route(frame, stream, ports));
+            let mut ports = error_checks.as_ref().map_or(ports, |checks| checks.route(frame, stream, ports));
+            if let (Some(forwarder), Some(switch)) = (&mut forwarder, &mut device.switch) {
+                let is_cut_off =
+                    receiver.downtimes.as_ref().is_some_and(|it| it.is_down(stream.from, frame.start.fine()));
+                if !is_cut_off && !error_checks.as_ref().is_some_and(|checks| checks.drops(frame)) {
+                    ports = forwarder.route(switch, frame, stream.from, ports, now);
+                }
+            }
             let queue = classifiers[frame.stream.index()].queue(frame.index);
             if let Some(probe) = &mut probe {
                 probe.read_until(now, &mut device.table);

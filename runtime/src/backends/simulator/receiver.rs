@@ -7,6 +7,7 @@ use trafspec_ir::units::{FinePicos, Nanos, Picos};
 use trafspec_wire::signature::{Stamp, TrialTag};
 use trafspec_wire::{FCS_LEN, MAX_FRAME};
 
+use super::device::Device;
 use super::egress::Sink;
 use super::failover::Downtimes;
 use super::links::Links;
@@ -35,15 +36,15 @@ pub(super) struct Receiver<'a> {
 }
 
 impl<'a> Receiver<'a> {
-    pub fn new(trial: &'a Trial, latency: FinePicos, capture_limit: Option<usize>, has_nat: bool) -> Self {
+    pub fn new(trial: &'a Trial, device: &Device, capture_limit: Option<usize>) -> Self {
         let tag = trial.free_tag(TrialTag::default());
         let mut analyser = Analyser::new(trial, tag);
         analyser.assume_no_copies();
-        let rewritten = Rewritten::new(trial, tag, analyser.reflect(), has_nat).map(Box::new);
+        let rewritten = Rewritten::new(trial, tag, analyser.reflect(), device.nat.is_some()).map(Box::new);
         analyser.accept_any_link_headers();
         let builder = |(id, stream): (StreamId, &Stream)| {
-            // A frame that should have been dropped arrives on no destination, which takes the full analysis.
-            let may_stray = stream.to.ports().is_empty();
+            // A frame that is flooded, or should have been dropped, arrives on no destination. That takes the full analysis.
+            let may_stray = stream.to.ports().is_empty() || device.switch.is_some();
             let is_needed = capture_limit.is_some() || may_stray || analyser.trackers[id.index()].needs_bytes();
             is_needed.then(|| Box::new(FrameBuilder::in_trial(id, stream, tag)))
         };
@@ -57,7 +58,7 @@ impl<'a> Receiver<'a> {
             trial,
             builders,
             buffer: vec![0; MAX_FRAME + SLACK],
-            latency,
+            latency: device.dut.latency.fine(),
             deadline: trial.end().fine() + trial.settle.fine(),
             certain: false,
         }

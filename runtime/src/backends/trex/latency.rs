@@ -30,7 +30,7 @@ pub(super) struct LatencyReaders(HashSet<(Span, Option<TrafficId>)>);
 impl LatencyReaders {
     pub fn new(program: &Program) -> Self {
         let mut read = HashSet::new();
-        for test in &program.tests {
+        program.visit_tests_and_rounds(|test| {
             for (_, measure) in test.measures() {
                 if matches!(measure.procedure, Procedure::Latency { .. }) {
                     read.extend(measure.traffic.iter().map(|&id| (measure.span, Some(id))));
@@ -50,7 +50,7 @@ impl LatencyReaders {
                     read.extend(traffic.iter().map(|&id| (span, id)));
                 }
             }
-        }
+        });
         Self(read)
     }
 

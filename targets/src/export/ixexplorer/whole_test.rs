@@ -71,6 +71,10 @@ impl<'a> TestJob<'a> {
                         }
                     }
                 }
+                Step::Search(search) => {
+                    let problem = Problem::error("an IxExplorer script cannot run a `search`").at(search.span, "here");
+                    return Err(vec![problem.help("`trafspec run` does this; choose the other tests with `--test`")]);
+                }
                 Step::Do(action) => ScriptStep::Do(action),
                 Step::Wait(time) => ScriptStep::Wait(*time),
                 Step::Expect(criterion) => ScriptStep::Expect(criterion),

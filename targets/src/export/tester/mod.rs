@@ -200,6 +200,9 @@ fn left_out_of(test: &Test, steps: Range<usize>) -> Vec<Problem> {
             let name = measure.procedure.name();
             let message = format!("the procedure `{name}` is not exported, nor are the criteria on it");
             procedures.push(warning(message, measure.span));
+        } else if let Step::Search(search) = step {
+            let message = format!("the search `{}` is not exported, nor are the criteria on it", search.name);
+            procedures.push(warning(message, search.span));
         } else if let Step::Trial(trial) = step {
             for change in &trial.links.changes {
                 links.push(warning(format!("`link … {}` is not exported", change.state()), change.span));

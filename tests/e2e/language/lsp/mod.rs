@@ -129,6 +129,7 @@ fn hover_shows_values_rates_and_first_frames() {
     let fill = "stream rest like voice { rate = fill(90%) }\ntest t { send voice, re|st for 1s }";
     let cases = [
         ("let x = lo|ad", "load = 40%"),
+        ("test t {\n  search n in [3s, 4s] { wait |n }\n}", "n = 3s"),
         ("let |x = twice(load)", "x = 80%"),
         ("let x = line|_rate(1Gbps, 105B)", "1,000,000pps"),
         ("let x = a.spe|ed", "a.speed = 1Gbps"),
@@ -160,6 +161,9 @@ fn definitions_respect_scopes_and_cross_imports() {
         "let ^x = 1\ntest t { let x = 2 }\ntest u { wait |x }",
         "let x = 1\ntest t {\n  wait |x\n  let ^x = 2\n}",
         "let x = 1\nlet f(^x) = |x + 1",
+        "let x = 1\nlet l = [2 * |x for ^x in 1..3]",
+        "let x = 1\ntest t {\n  search ^x in [1s, 2s] { wait |x }\n}",
+        "test t {\n  let x = 1\n  search n in 1..2 {\n    let ^x = 2s\n    wait |x\n  }\n}",
         "let ^x = 1\nlet f(x = |x) = x",
         "let f = 1\nlet ^f(x) = x\nlet y = |f(f)",
         "let f(x, ^by = 1) = x\nlet y = f(1, |by = 2)",

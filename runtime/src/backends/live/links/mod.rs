@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use trafspec_ir::program::{PlannedLinkChange, PortId, Program, TrialSpec};
+use trafspec_ir::program::{PlannedLinkChange, PortId, Program};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Time;
@@ -44,14 +44,14 @@ pub(super) struct Links {
 impl Links {
     /// Call this before any port is opened.
     pub fn new(program: &Program) -> Result<Self, Problem> {
-        let trials: Vec<&TrialSpec> =
-            program.tests.iter().flat_map(|test| test.trials()).map(|(_, trial)| trial).collect();
-        let changes_links = trials.iter().any(|trial| !trial.links.changes.is_empty());
+        let mut plans = Vec::new();
+        program.visit_tests_and_rounds(|test| plans.extend(test.trials().map(|(_, trial)| trial.links.clone())));
+        let changes_links = plans.iter().any(|plan| !plan.changes.is_empty());
         let guard = changes_links.then(|| LinkGuard::start(program.ports.len())).transpose().map_err(|error| {
             Problem::error(format!("cannot start the process that would restore the links: {error}"))
                 .help("raise the limit on processes, or take the `link` statements out")
         })?;
-        let wanted = trials.iter().flat_map(|trial| trial.links.ports()).collect();
+        let wanted = plans.iter().flat_map(|plan| plan.ports()).collect();
         Ok(Self { wanted, ports: BTreeMap::new(), guard })
     }
 

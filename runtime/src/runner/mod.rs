@@ -1,5 +1,7 @@
 //! Runs a test's steps on a back end, and gives its verdict.
 
+mod search;
+
 use std::collections::{BTreeSet, HashMap};
 
 use trafspec_ir::parts::results_of_parts;
@@ -26,20 +28,31 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
     outcome.problems = reasons_not_to_run(program, test, backend, control.commands);
     outcome.notes.extend(control.commands.skipped(test));
     outcome.notes.extend(skipped_probes(control.commands, test, backend));
+    backend.begin_test(test);
+    run_steps(program, test, 0, backend, control, &mut outcome);
+    outcome
+}
+
+/// Runs a test, or a round of a search, from the step with this index to the end of its `finally`.
+fn run_steps(
+    program: &Program,
+    test: &Test,
+    first: usize,
+    backend: &mut dyn Backend,
+    control: &mut Control<'_>,
+    outcome: &mut TestOutcome,
+) {
     let has_begun = outcome.problems.is_empty() && !control.stopped();
     let mut judge = Judge::new(program, test, backend.ports());
-
     let parts_by_step = results_of_parts(test);
-
-    backend.begin_test(test);
-    for (index, step) in test.steps.iter().enumerate() {
+    for (index, step) in test.steps.iter().enumerate().skip(first) {
         if let Step::Expect(criterion) = step {
-            outcome.checks.push(judge.judge(criterion, &outcome));
+            outcome.checks.push(judge.judge(criterion, outcome));
         } else if !outcome.problems.is_empty() {
             continue;
         } else if control.stopped() {
             outcome.problems.push(Problem::error("interrupted"));
-        } else if let Err(problems) = run_step(program, test, index, &parts_by_step, backend, control, &mut outcome) {
+        } else if let Err(problems) = run_step(program, test, index, &parts_by_step, backend, control, outcome) {
             outcome.problems = problems;
         }
     }
@@ -47,10 +60,9 @@ pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, contr
     // `finally` undoes what the test did to the device, so it is not run for a test that did nothing.
     if has_begun {
         for action in &test.finally {
-            outcome.problems.extend(control.perform(action).err());
+            outcome.problems.extend(control.perform(action, backend).err());
         }
     }
-    outcome
 }
 
 fn run_step(
@@ -94,7 +106,8 @@ fn run_step(
                 return Err(problems);
             }
         }
-        Step::Do(action) => control.perform(action).map_err(|problem| vec![problem])?,
+        Step::Search(search) => search::run(program, test, (index, search), backend, control, outcome)?,
+        Step::Do(action) => control.perform(action, backend).map_err(|problem| vec![problem])?,
         Step::Wait(time) => backend.wait(*time, control),
         Step::Expect(_) => {}
     }
@@ -144,8 +157,7 @@ fn leave_unsent(
 }
 
 fn asks_for_cps(test: &Test, step: usize) -> bool {
-    let mut results = test.criteria().flat_map(|criterion| criterion.condition.results());
-    results.any(|result| result.step == step && result.metric == Metric::Cps)
+    test.results().any(|result| result.step == step && result.metric == Metric::Cps)
 }
 
 /// For each flow of a trial, how many conversations begin on a tuple that is still open.
@@ -167,9 +179,15 @@ fn repeated_tuples(program: &Program, test: &Test, trial: &Trial) -> HashMap<Tra
 
 /// Everything that would stop the test, found before any of it is sent.
 pub fn reasons_not_to_run(program: &Program, test: &Test, backend: &dyn Backend, commands: &Commands) -> Vec<Problem> {
-    let mut problems = refusals(program, test, backend);
-    problems.extend(command_refusals(commands, test, backend));
-    problems.extend(link_refusals(test, backend));
+    let mut problems = Vec::new();
+    test.visit_with_rounds(&mut |test| {
+        // The rounds of a search would mostly repeat each other's refusals.
+        if problems.is_empty() {
+            problems.extend(refusals(program, test, backend));
+            problems.extend(command_refusals(commands, test, backend));
+            problems.extend(link_refusals(test, backend));
+        }
+    });
     problems
 }
 
@@ -199,7 +217,7 @@ fn refusals(program: &Program, test: &Test, backend: &dyn Backend) -> Vec<Proble
             problems.push(Problem::error(message).at(measure.span, "here"));
         }
     }
-    for result in test.criteria().flat_map(|criterion| criterion.condition.results()) {
+    for result in test.results() {
         if matches!(result.subject, Subject::Listen(_)) && !backend.listens() {
             let message = format!("`{}` cannot be measured: {NO_LISTENING}", result.text);
             problems.push(Problem::error(message).at(result.span, "here"));
@@ -235,7 +253,7 @@ fn heaviest_trial(program: &Program, measure: &Measure, backend: &dyn Backend) -
 fn command_refusals(commands: &Commands, test: &Test, backend: &dyn Backend) -> Vec<Problem> {
     let mut problems = Vec::new();
     if !commands.skip_actions {
-        for action in test.actions() {
+        for action in test.actions().into_iter().filter(|action| !backend.has_action(test, action)) {
             problems.extend(commands.bindings.action(action).err());
         }
     }
@@ -270,8 +288,11 @@ fn skipped_probes(commands: &Commands, test: &Test, backend: &dyn Backend) -> Op
     if !commands.skip_actions || backend.runs_commands() {
         return None;
     }
-    let watched = test.trials().flat_map(|(_, trial)| &trial.watches).map(|watch| watch.probe.as_str());
-    let skipped: BTreeSet<&str> = watched.filter(|probe| !backend.has_probe(probe)).collect();
+    let mut skipped = BTreeSet::new();
+    test.visit_with_rounds(&mut |test| {
+        let watched = test.trials().flat_map(|(_, trial)| &trial.watches).map(|watch| watch.probe.clone());
+        skipped.extend(watched.filter(|probe| !backend.has_probe(probe)));
+    });
     if skipped.is_empty() {
         return None;
     }
