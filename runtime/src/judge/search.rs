@@ -1,5 +1,7 @@
 //! What a `search` found, and how a round of it is judged.
 
+use std::time::Duration;
+
 use trafspec_ir::units::Quantity;
 
 use super::estimate::Estimate;
@@ -27,6 +29,8 @@ pub struct RoundOutcome {
     /// Why it is invalid.
     pub reason: Option<String>,
     pub outcome: TestOutcome,
+    /// By the wall clock.
+    pub took: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +50,7 @@ impl SearchOutcome {
 impl RoundOutcome {
     /// The trials of a round build on each other, as when one teaches the addresses that the next sends to. So a fault
     /// in any of them voids the round, and a doubt about any voids its failure.
-    pub(crate) fn new(position: usize, outcome: TestOutcome) -> Self {
+    pub(crate) fn new(position: usize, outcome: TestOutcome, took: Duration) -> Self {
         let reason = outcome.first_fault().or_else(|| match outcome.verdict() {
             Verdict::Fail => first_doubt(&outcome),
             Verdict::Invalid => {
@@ -56,7 +60,7 @@ impl RoundOutcome {
             Verdict::Pass | Verdict::Measured => None,
         });
         let verdict = if reason.is_some() { Verdict::Invalid } else { outcome.verdict() };
-        Self { position, verdict, reason, outcome }
+        Self { position, verdict, reason, outcome, took }
     }
 }
 

@@ -147,7 +147,7 @@ impl TestPlan {
         let measures = measures.map(|(_, measure)| MeasurePlan::new(program, ports, test, measure, decoder));
         Ok(Self {
             name: test.name.clone(),
-            duration: test_duration(program, ports, test)?,
+            duration: duration::duration_from(program, ports, test, first)?,
             trials,
             searches,
             measures: measures.collect::<Result<_, _>>()?,

@@ -85,6 +85,10 @@ impl Report {
                 }
             }
         }
+        for (name, search) in test.searches.iter() {
+            let found = search.value.map(|value| value.to_string()).or_else(|| search.value_text.clone());
+            suite.add_properties(found.map(|found| (format!("search.{name}"), found)));
+        }
         // Many viewers show only the class and the name.
         let class = printable(&self.marked(&self.full_name(test))).into_owned();
         let mut add = |name: &str, status| {

@@ -16,6 +16,7 @@ mod listens;
 mod measure;
 mod parts;
 mod resume;
+mod search;
 mod stored;
 mod table;
 mod text;

@@ -5,7 +5,9 @@ use trafspec_ir::source::printable;
 use trafspec_ir::units::{Quantity, Unit};
 
 use super::measure::{Column, distinct_rows, heading};
-use super::stored::{ALL, Figures, StoredCheck, StoredLogEntry, StoredMeasure, StoredProbe, StoredTest, StoredTrial};
+use super::stored::{
+    ALL, Figures, StoredCheck, StoredLogEntry, StoredMeasure, StoredProbe, StoredSearch, StoredTest, StoredTrial,
+};
 use super::{NOT_RUN, PROBE_FIGURES, Report, TESTER_AT_FAULT, Table, cell, count, parts, why};
 use crate::judge::Verdict;
 
@@ -95,7 +97,8 @@ impl Report {
         }
         let trials = test.trials.iter().map(|trial| (trial.order, trial_text(trial)));
         let measures = test.measures.values().map(|measure| (measure.order, measure_text(test, measure)));
-        let mut steps: Vec<(usize, String)> = trials.chain(measures).collect();
+        let searches = test.searches.iter().map(|(name, search)| (search.order, search_text(test, name, search)));
+        let mut steps: Vec<(usize, String)> = trials.chain(measures).chain(searches).collect();
         steps.sort_by_key(|&(order, _)| order);
         text.extend(steps.iter().map(|(_, step)| printable(step)));
         text.extend(test.telling_checks().map(|check| check_text(check, colour)));
@@ -106,6 +109,15 @@ impl Report {
         }
         text
     }
+}
+
+fn search_text(test: &StoredTest, name: &str, search: &StoredSearch) -> String {
+    let mut text = labelled("search", &format!("{name}: {}", search.finding()));
+    for round in &search.rounds {
+        text += &labelled("round", &format!("{name} = {}: {}", round.value_text, round.outcome()));
+    }
+    text.extend(why::shown_of_search(test, search).iter().map(|line| labelled("why", line)));
+    text
 }
 
 fn check_text(check: &StoredCheck, colour: bool) -> String {

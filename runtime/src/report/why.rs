@@ -1,7 +1,7 @@
 //! The `why` lines of trials and measures, as each report lists them.
 
 use super::count;
-use super::stored::{StoredMeasure, StoredTest, StoredWhy};
+use super::stored::{StoredMeasure, StoredSearch, StoredTest, StoredWhy};
 use crate::judge::Verdict;
 
 /// Reports for people list so many lines of a trial. JSON has them all.
@@ -25,6 +25,11 @@ pub(super) fn shown_of_measure(test: &StoredTest, measure: &StoredMeasure) -> Ve
     if has_no_pass || was_unclean || test.verdict > Verdict::Pass { shown(&measure.why) } else { Vec::new() }
 }
 
+/// Likewise, the failed rounds of a search need explaining only if its test did not pass.
+pub(super) fn shown_of_search(test: &StoredTest, search: &StoredSearch) -> Vec<String> {
+    if test.verdict > Verdict::Pass { search.why_lines() } else { Vec::new() }
+}
+
 /// The lines of all a test's steps, for a report that gives them beside its verdict.
 pub(super) fn shown_of_test(test: &StoredTest) -> Vec<String> {
     let mut lines = Vec::new();
@@ -33,6 +38,9 @@ pub(super) fn shown_of_test(test: &StoredTest) -> Vec<String> {
     }
     for measure in test.measures.values() {
         lines.extend(shown_of_measure(test, measure).iter().map(|line| format!("measure {}: {line}", measure.name)));
+    }
+    for (name, search) in test.searches.iter() {
+        lines.extend(shown_of_search(test, search).iter().map(|line| format!("search {name}: {line}")));
     }
     lines.truncate(LINES_SHOWN + 1);
     lines

@@ -1,5 +1,7 @@
 //! Runs the rounds of a `search`, by bisection.
 
+use std::time::Instant;
+
 use trafspec_ir::program::{Program, Search, Test};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
@@ -70,6 +72,7 @@ fn run_round(
     control: &mut Control<'_>,
     above: &mut TestOutcome,
 ) -> RoundOutcome {
+    let started = Instant::now();
     let round = &search.rounds[position];
     let as_test = test.round((step, search), round);
     let mut outcome = TestOutcome::new(&as_test);
@@ -83,7 +86,7 @@ fn run_round(
     if round.dut.is_some() {
         backend.begin_test(test);
     }
-    RoundOutcome::new(position, outcome)
+    RoundOutcome::new(position, outcome, started.elapsed())
 }
 
 /// Shows a whole search to an observer as one procedure, whatever measures and searches its block holds.

@@ -37,6 +37,26 @@ fn a_search_is_formatted_planned_and_run_from_its_ir() {
 }
 
 #[test]
+fn every_report_has_the_rounds_of_a_search() {
+    let scratch = Scratch::with_spec(SPEC);
+    let ran = scratch.trafspec("run spec.traf --json r.json --junit r.xml --html r.html").exits(0);
+    let round = "frames = 80: failed burst.lost == 0 (observed 7, expected == 0)";
+    ran.prints("search   frames: 70, the last of its 15 values to pass").prints(round);
+    scratch.trafspec("report r.json").exits(0).prints(round);
+
+    super::schemas::assert_valid("results", &[scratch.read("r.json")]);
+    let search = &scratch.json("r.json")["tests"][0]["searches"]["frames"];
+    assert_eq!((search["end"].as_str(), search["value"].as_u64()), (Some("found"), Some(70)));
+    let rounds = search["rounds"].as_array().unwrap();
+    let sent = rounds.iter().map(|round| round["test"]["trials"][0]["all"]["sent"].as_u64().unwrap());
+    assert_eq!(Vec::from_iter(sent), [80, 40, 60, 70]);
+
+    let text = |name| String::from_utf8(scratch.read(name)).unwrap();
+    assert!(text("r.xml").contains(r#"name="search.frames" value="70""#) && text("r.xml").contains(round));
+    assert!(text("r.html").contains("Values of frames that were tried") && text("r.html").contains("Trial once"));
+}
+
+#[test]
 fn an_export_says_that_it_cannot_hold_a_search() {
     Scratch::with_spec(SPEC).trafspec("export spec.traf --to pcap -o out").exits(2).complains("cannot be exported");
     let with_trial = Scratch::with_spec(&SPEC.replace("  expect frames", "  send burst for 1ms\n  expect frames"));

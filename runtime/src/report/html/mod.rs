@@ -7,6 +7,8 @@ mod chart;
 mod measure_group;
 mod over_time;
 mod parts;
+mod searches;
+mod switching;
 mod trials;
 
 use std::io;
@@ -61,7 +63,9 @@ impl Report {
         let (head, tests) = (&self.head, &self.tests);
         let families = tests.chunk_by(|one, other| (&one.spec, one.family()) == (&other.spec, other.family())).filter_map(|members| {
             let mut blocks = benchmarks::blocks(members);
-            blocks.extend(trials::blocks(members));
+            blocks.extend(switching::blocks(members));
+blocks.extend(searches::blocks(members));
+blocks.extend(trials::blocks(members));
             (!blocks.is_empty()).then(|| json!({ "name": self.marked(&head.full_name(&members[0].spec, members[0].family())), "blocks": blocks }))
         });
         let page = json!({

@@ -4,6 +4,7 @@ mod events;
 mod listens;
 mod over_time;
 mod parts;
+mod search;
 
 use std::time::Duration;
 
@@ -48,6 +49,7 @@ impl JsonWriter<'_> {
             "trials": test.trials.iter().map(|trial| self.trial_json(trial)).collect::<Json>(),
             "measures": by_name(&|outcome| self.measure_json(outcome)),
             "procedures": by_name(&|outcome| self.procedure_json(outcome)),
+            "searches": test.searches.iter().map(|search| (&search.name, self.search_json(search))).collect::<Json>(),
         })
     }
 
@@ -58,10 +60,18 @@ impl JsonWriter<'_> {
             trial.results.tester.faults().map(move |fault| format!("{prefix}{fault}"))
         });
         let of_trials = of_trials.chain(test.unsent.iter().map(|unsent| unsent.why.clone()));
+        let of_searches = test
+            .searches
+            .iter()
+            .filter_map(|search| search.invalid().map(|why| format!("search {} has no result: {why}", search.name)));
         let of_measures = test.measures.iter().filter_map(|measure| {
             measure.invalid.as_ref().map(|why| format!("measure {} has no result: {why}", measure.name))
         });
-        of_trials.chain(test.problems.iter().map(|problem| self.describe(problem))).chain(of_measures).collect()
+        of_trials
+            .chain(test.problems.iter().map(|problem| self.describe(problem)))
+            .chain(of_measures)
+            .chain(of_searches)
+            .collect()
     }
 
     fn describe(&self, problem: &Problem) -> String {

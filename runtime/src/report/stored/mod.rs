@@ -5,6 +5,7 @@
 mod figures;
 mod measure;
 mod named;
+mod search;
 mod trial;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use trafspec_ir::units::{Quantity, Unit};
 pub(super) use self::figures::{Figures, quantity};
 pub(super) use self::measure::{StoredLogEntry, StoredMeasure, StoredRow};
 pub(super) use self::named::Named;
+pub(super) use self::search::{StoredRound, StoredSearch};
 pub(super) use self::trial::{
     StoredAction, StoredLink, StoredListen, StoredPart, StoredProbe, StoredTrack, StoredTrial, StoredWhy,
 };
@@ -43,6 +45,8 @@ pub(super) struct StoredTest {
     pub trials: Vec<StoredTrial>,
     #[serde(rename = "procedures")]
     pub measures: Named<StoredMeasure>,
+    #[serde(default)]
+    pub searches: Named<StoredSearch>,
     /// By the wall clock, in nanoseconds.
     #[serde(default)]
     took: u64,
@@ -105,7 +109,8 @@ impl StoredTest {
 
     /// When nothing was sent, the one reason says more than a list of criteria without values.
     pub fn telling_checks(&self) -> impl Iterator<Item = &StoredCheck> {
-        let refused = self.trials.is_empty() && self.measures.is_empty() && !self.reasons.is_empty();
+        let refused =
+            self.trials.is_empty() && self.measures.is_empty() && self.searches.is_empty() && !self.reasons.is_empty();
         self.checks.iter().filter(move |check| !refused || check.verdict != Verdict::Invalid)
     }
 }
