@@ -44,8 +44,25 @@ const FLOW_ATTRIBUTES: &[&str] = &[
     "track",
 ];
 
-const REPLAY_ATTRIBUTES: &[&str] =
-    &["from", "to", "file", "speed", "rate", "loops", "rewrite", "split", "reply_rewrite", "readdress", "cut"];
+const REPLAY_ATTRIBUTES: &[&str] = &[
+    "from",
+    "to",
+    "file",
+    "speed",
+    "rate",
+    "loops",
+    "rewrite",
+    "split",
+    "reply_rewrite",
+    "readdress",
+    "cut",
+    "only",
+    "skip",
+    "max_gap",
+    "mtu",
+    "push",
+    "pop",
+];
 
 const DUT_ATTRIBUTES: &[&str] = &[
     "ports",

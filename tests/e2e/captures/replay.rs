@@ -14,12 +14,12 @@ const PORTS: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\n";
 type Frame = (u64, Vec<u8>);
 type Frames = Vec<Frame>;
 
-fn read(bytes: &[u8]) -> Frames {
+pub(super) fn read(bytes: &[u8]) -> Frames {
     let packets = PcapReader::new(bytes).unwrap().into_iter().map(Result::unwrap);
     packets.map(|packet| (packet.timestamp().as_nanos() as u64, packet.data().to_vec())).collect()
 }
 
-fn pcap(frames: &Frames) -> Vec<u8> {
+pub(super) fn pcap(frames: &Frames) -> Vec<u8> {
     let header = PcapHeader { ts_resolution: PcapTsResolution::NanoSecond, ..PcapHeader::default() };
     let mut writer = PcapWriter::with_header(Vec::new(), header).unwrap();
     for (nanos, bytes) in frames {
@@ -36,7 +36,7 @@ fn sent(test: &str) -> Frames {
     read(&scratch.trafspec("export spec.traf --to pcap -o - --port a").exits(0).bytes)
 }
 
-fn stream(attributes: &str) -> Frames {
+pub(super) fn stream(attributes: &str) -> Frames {
     sent(&format!("stream s {{ from = a, to = b, {attributes} }}\ntest t {{ send s }}"))
 }
 
@@ -55,14 +55,14 @@ pub fn conversations() -> Vec<u8> {
     pcap(&frames)
 }
 
-fn replaying(capture: &[u8], attributes: &str, test: &str) -> Scratch {
+pub(super) fn replaying(capture: &[u8], attributes: &str, test: &str) -> Scratch {
     let replay = format!("replay r {{ from = a, to = b, file = \"in.pcap\"\n{attributes} }}");
     let scratch = Scratch::with_spec(&format!("{PORTS}{replay}\ntest t {{ {test} }}"));
     scratch.write("in.pcap", capture);
     scratch
 }
 
-fn exported(scratch: &Scratch) -> Frames {
+pub(super) fn exported(scratch: &Scratch) -> Frames {
     scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
     read(&scratch.read("out/t/a.pcap"))
 }
@@ -193,7 +193,7 @@ fn what_cannot_be_replayed_is_refused_at_its_line() {
         (&file[..], "speed = 2, rate = 1%", "not both"),
         (&file, "speed = 1Gbps", "use `rate`"),
         (&file, "speed = 100000", "of its speed"),
-        (&file, "rewrite = [ipv4(ttl = 1), ipv4(id = 2)]", "rewritten twice"),
+        (&file, "rewrite = [ipv4(ttl = 1), ipv4(id = 2)]", "has a `ipv4[1]` header"),
         (&file, "reply_rewrite = ipv4(ttl = 1)", "not split"),
         (&file, "rewrite = vlan(id = 20)", "has a `vlan` header"),
         (&file[..24], "", "no packets"),
@@ -224,11 +224,11 @@ fn public_captures_replay_whole_or_are_refused_with_a_reason() {
 }
 
 /// One frame of this packet.
-fn frame_of(packet: &str) -> Vec<u8> {
+pub(super) fn frame_of(packet: &str) -> Vec<u8> {
     stream(&format!("packet = {packet}, rate = 1pps, count = 1, signature = false")).remove(0).1
 }
 
-fn a_millisecond_apart(frames: impl IntoIterator<Item = Vec<u8>>) -> Frames {
+pub(super) fn a_millisecond_apart(frames: impl IntoIterator<Item = Vec<u8>>) -> Frames {
     (0..).map(|number| number * 1_000_000).zip(frames).collect()
 }
 

@@ -37,7 +37,10 @@ const RARE_FORMS: &str = r#"
       packet = eth() / ipv6(src = cycle([2001:2::1, 2001:2::2])) / udp(checksum = bad) / raw("01 02")
     }
     replay r { from = a, to = b, file = "call.pcap", speed = 2, split = true, cut = skip, reply_rewrite = ipv4(ttl = 9) }
-    replay q { from = a, to = b, file = "call.pcap", split = [198.18.0.0/24] }
+    replay q {
+      from = a, to = b, file = "call.pcap", split = [198.18.0.0/24], rewrite = ipv4(src = 198.18.9.0/24)
+      only = ipv4(), skip = tcp(flags = [rst]), max_gap = 1ms, mtu = 576B, push = vlan(id = 4)
+    }
     test t {
       trial one { send s, r, q }
       wait 1ms

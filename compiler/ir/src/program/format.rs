@@ -26,6 +26,7 @@ impl Program {
             || self.translates_or_reflects()
             || self.asks_for_parts()
             || self.uses_fragments()
+            || self.traffic.iter().flat_map(|traffic| &traffic.replay).any(super::Replay::needs_format_2)
             || self.uses_errored_frames_or_burst_timing()
             || self.traffic.iter().any(uses_newer_headers)
             || self.tests.iter().flat_map(Test::trials).any(|(_, trial)| !trial.rates.is_empty())

@@ -47,7 +47,7 @@ pub use packet::{
 };
 pub use pattern::{FieldPattern, FieldRef, HeaderPattern, Pattern};
 pub use port::{Gateway, Port, PortId, Prefix};
-pub use replay::{Cut, Replay, Split};
+pub use replay::{Cut, KeptBits, Replay, Split};
 pub use search::{Round, Search};
 pub use selectors::Selectors;
 pub use send_rate::SendRate;

@@ -25,8 +25,8 @@ pub(super) struct Marking {
 pub(super) struct Entry {
     pub position: Position,
     pub start: u32,
-    /// So many records before it are not replayed, on either side.
-    pub skipped_before: u32,
+    /// So many records before it are not replayed, on either side. Each further piece of a cut segment counts as -1.
+    pub skipped_before: i32,
     pub len: u16,
     pub marking: Option<Marking>,
     /// The capture has no MACs for it.

@@ -1,18 +1,21 @@
 //! One pass over a capture, which gives the frames that a replay sends of it.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use trafspec_wire::capture::{Direction, LinkType, Reader};
-use trafspec_wire::{FCS_LEN, MAX_FRAME, MacAddr, Protocol, dissect};
+use trafspec_wire::{MacAddr, Protocol, dissect};
 
 use super::chunk::{self, Chunk, Entry, Marking, Position};
 use super::clock::Clock;
 use super::macs;
+use super::prepare::{Preparation, Preparer};
 use super::share::pair_hash;
 use super::sides::{SideFinder, Sides};
 use crate::program::{Cut, Side, Split};
+use crate::units::Nanos;
 
 /// Which frames of which file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +23,8 @@ pub(crate) struct Selection {
     pub file: PathBuf,
     pub side: Option<(Split, Side)>,
     pub cut: Cut,
+    pub max_gap: Option<Nanos>,
+    pub preparation: Preparation,
 }
 
 /// The records, of either side, that are not sent as the file has them.
@@ -41,12 +46,26 @@ pub(super) struct Cursor {
     /// The sides of a split, and the one whose frames are taken.
     side: Option<(Arc<Sides>, Side)>,
     cut: Cut,
+    longest_gap: u64,
+    pub preparer: Preparer,
+    /// The preparer has made these frames of the last record, and no chunk has had room for them yet.
+    ready: VecDeque<Vec<u8>>,
+    origin: Origin,
     clock: Clock,
     /// The time of the last frame, and the frames and bytes up to its end.
     pub reached: Position,
-    records_read: u64,
     pub chunks_read: usize,
     pub anomalies: Anomalies,
+}
+
+/// The record that a frame comes from.
+#[derive(Clone, Copy, Default)]
+struct Origin {
+    /// This counts from 1.
+    number: u64,
+    made_header: bool,
+    /// The record has no destination MAC, but is known to have been a broadcast.
+    is_broadcast: bool,
 }
 
 fn marking(frame: &[u8]) -> Option<Marking> {
@@ -58,7 +77,9 @@ fn marking(frame: &[u8]) -> Option<Marking> {
 
 /// Reads the whole file to find the side of each of its hosts.
 pub(super) fn find_sides(selection: &Selection, split: &Split) -> Result<Sides, String> {
-    let mut cursor = Cursor::open(selection, None)?;
+    // Frames that are not sent still show who the clients are.
+    let preparation = Preparation { mtu: selection.preparation.mtu, ..Preparation::default() };
+    let mut cursor = Cursor::open(&Selection { preparation, ..selection.clone() }, None)?;
     let mut finder = SideFinder::default();
     loop {
         let chunk = cursor.next_chunk()?;
@@ -80,9 +101,12 @@ impl Cursor {
             scratch: Vec::new(),
             side: sides.zip(selection.side.as_ref().map(|&(_, side)| side)),
             cut: selection.cut,
+            longest_gap: selection.max_gap.map_or(u64::MAX, |gap| gap.0),
+            preparer: Preparer::new(&selection.preparation),
+            ready: VecDeque::new(),
+            origin: Origin::default(),
             clock: Clock::default(),
             reached: Position::default(),
-            records_read: 0,
             chunks_read: 0,
             anomalies: Anomalies::default(),
         })
@@ -97,19 +121,26 @@ impl Cursor {
         Ok(chunk)
     }
 
-    /// Takes one record. Returns false at the end of the file.
+    /// Takes one frame or one record. Returns false at the end of the file.
     fn read_into(&mut self, chunk: &mut Chunk) -> Result<bool, String> {
+        if let Some(frame) = self.ready.pop_front() {
+            add(chunk, &frame, frame.len(), self.origin, &mut self.reached, self.side.as_ref());
+            return Ok(true);
+        }
         let Some(record) = self.reader.next_record().map_err(|cause| cause.to_string())? else {
             self.anomalies.cut_short = self.reader.cut_short();
             return Ok(false);
         };
-        self.records_read += 1;
+        self.origin.number += 1;
         let Some(frame) = record.ethernet(&mut self.scratch) else {
             self.anomalies.not_ethernet.get_or_insert((0, record.link)).0 += 1;
             return Ok(true);
         };
+        if !self.preparer.chooses(frame.bytes) {
+            return Ok(true);
+        }
         let len = frame.len.max(frame.bytes.len());
-        if frame.bytes.len() < Protocol::Eth.blank().len() || len + FCS_LEN > MAX_FRAME {
+        if frame.bytes.len() < Protocol::Eth.blank().len() || len > self.preparer.longest() {
             self.anomalies.impossible_size += 1;
             return Ok(true);
         }
@@ -119,36 +150,62 @@ impl Cursor {
                 return Ok(true);
             }
         }
+        if self.preparer.changes_frames() {
+            let mut whole = frame.bytes.to_vec();
+            whole.resize(len, 0);
+            self.preparer.prepare(whole, &mut self.ready);
+            if self.ready.is_empty() {
+                return Ok(true);
+            }
+        }
         if let Some(time) = record.time {
-            let gap = self.clock.gap_before(time, &mut self.anomalies);
+            let gap = self.clock.gap_before(time, &mut self.anomalies).min(self.longest_gap);
             self.reached.nanos = self.reached.nanos.saturating_add(gap);
         }
-        let start = chunk.bytes.len();
-        let mut entry = Entry {
-            position: self.reached,
-            start: start as u32,
-            skipped_before: u32::try_from(self.records_read - 1 - self.reached.frames).unwrap_or(u32::MAX),
-            len: len as u16,
-            marking: marking(frame.bytes),
-            made_header: frame.made_header,
-            is_ip_to_group: false,
-            pair_hash: pair_hash(frame.bytes),
-        };
-        self.reached.frames += 1;
-        self.reached.bytes += u64::from(entry.size());
-        chunk.bytes.extend(frame.bytes);
-        chunk.bytes.resize(start + len, 0);
         // A cooked header has no destination MAC. It does say that a frame came by broadcast, but not that one left so.
         let left_as_arp_request = || record.direction == Some(Direction::Outbound) && macs::is_arp_request(frame.bytes);
-        if frame.made_header && (record.came_by_broadcast() || left_as_arp_request()) {
-            chunk.bytes[start..start + 6].copy_from_slice(&MacAddr::BROADCAST.0);
-        }
-        entry.is_ip_to_group = macs::is_ip_to_group(chunk.frame(&entry));
-        if self.side.as_ref().is_none_or(|(sides, wanted)| sides.of(chunk.frame(&entry)) == *wanted) {
-            chunk.entries.push(entry);
-        } else {
-            chunk.bytes.truncate(start);
+        self.origin.made_header = frame.made_header;
+        self.origin.is_broadcast = frame.made_header && (record.came_by_broadcast() || left_as_arp_request());
+        if self.ready.is_empty() {
+            add(chunk, frame.bytes, len, self.origin, &mut self.reached, self.side.as_ref());
         }
         Ok(true)
+    }
+}
+
+/// Counts a frame, which is `bytes` and then zeros up to `len`, and adds it to the chunk if it is of this `side`.
+#[inline]
+fn add(
+    chunk: &mut Chunk,
+    bytes: &[u8],
+    len: usize,
+    origin: Origin,
+    reached: &mut Position,
+    side: Option<&(Arc<Sides>, Side)>,
+) {
+    let start = chunk.bytes.len();
+    let skipped_before = i128::from(origin.number - 1) - i128::from(reached.frames);
+    let mut entry = Entry {
+        position: *reached,
+        start: start as u32,
+        skipped_before: skipped_before.clamp(i32::MIN.into(), i32::MAX.into()) as i32,
+        len: len as u16,
+        marking: marking(bytes),
+        made_header: origin.made_header,
+        is_ip_to_group: false,
+        pair_hash: pair_hash(bytes),
+    };
+    reached.frames += 1;
+    reached.bytes += u64::from(entry.size());
+    chunk.bytes.extend(bytes);
+    chunk.bytes.resize(start + len, 0);
+    if origin.is_broadcast {
+        chunk.bytes[start..start + 6].copy_from_slice(&MacAddr::BROADCAST.0);
+    }
+    entry.is_ip_to_group = macs::is_ip_to_group(chunk.frame(&entry));
+    if side.is_none_or(|(sides, wanted)| sides.of(chunk.frame(&entry)) == *wanted) {
+        chunk.entries.push(entry);
+    } else {
+        chunk.bytes.truncate(start);
     }
 }

@@ -9,10 +9,12 @@ use std::time::SystemTime;
 use std::{fmt, fs};
 
 use trafspec_wire::signature::Signature;
-use trafspec_wire::{Protocol, dissect};
 
 use super::chunk::{self, Chunk, Entry, Marking, Position};
 use super::cursor::{Anomalies, Cursor, Selection, find_sides};
+use super::matches::Matches;
+use super::prepare::PreparationCounts;
+use super::rewrite::Target;
 use super::sides::Sides;
 
 const PRELOADED: usize = 32 << 20;
@@ -29,6 +31,8 @@ pub struct ReplayFile {
     store: Store,
     failure: OnceLock<String>,
     pub(crate) stats: CaptureStats,
+    /// These are the answers that [`Self::matches`] has given.
+    pub(super) matches: Mutex<Vec<(Vec<Target>, Arc<Matches>)>>,
 }
 
 #[derive(Default)]
@@ -43,11 +47,11 @@ pub(crate) struct CaptureStats {
     pub period: Position,
     pub has_made_headers: bool,
     pub has_ip_to_group: bool,
-    pub protocols: Vec<Protocol>,
     pub(super) markings: BTreeSet<Option<Marking>>,
     /// The tags of the signatures in it, if it is a capture of a trial.
     pub tags: BTreeSet<u16>,
     pub anomalies: Anomalies,
+    pub preparation: PreparationCounts,
 }
 
 /// What is known of a chunk without reading it.
@@ -81,11 +85,6 @@ impl CaptureStats {
             self.bytes += u64::from(size);
             self.has_made_headers |= entry.made_header;
             self.has_ip_to_group |= entry.is_ip_to_group;
-            for header in dissect::headers(frame) {
-                if !self.protocols.contains(&header.protocol) {
-                    self.protocols.push(header.protocol);
-                }
-            }
             self.markings.insert(entry.marking);
             self.tags.extend(Signature::at_end(frame).map(|signature| signature.trial.number()));
         }
@@ -147,8 +146,9 @@ impl ReplayFile {
         let mean_gap = (nanos.saturating_add(gaps / 2) / gaps).max(nanos.min(1));
         stats.period = Position { nanos: nanos.saturating_add(mean_gap), ..cursor.reached };
         stats.anomalies = cursor.anomalies;
+        stats.preparation = cursor.preparer.counts;
         let store = if memory > PRELOADED { Store::Streamed(Mutex::default()) } else { Store::Preloaded(chunks) };
-        Ok(Self { selection, sides, summaries, store, failure: OnceLock::new(), stats })
+        Ok(Self { selection, sides, summaries, store, failure: OnceLock::new(), stats, matches: Mutex::default() })
     }
 
     /// The size of its largest frame, less the 802.1Q tag that comes free of an MTU.

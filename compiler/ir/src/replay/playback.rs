@@ -10,7 +10,7 @@ use trafspec_wire::signature::TrialTag;
 use super::chunk::{Entry, Marking, Position};
 use super::rewrite::Rewrite;
 use super::{Playhead, ReplayFile, Share, macs};
-use crate::program::{Generator, Layer, Pace};
+use crate::program::{Generator, Pace};
 use crate::units::{Exact, FinePicos, Nanos, Time};
 use crate::values::Values;
 
@@ -45,7 +45,7 @@ pub struct Playback {
     rate: PlaybackRate,
     /// Frames follow each other at a rate, as a stream's do.
     pub(crate) is_even: bool,
-    rewrite: Rewrite,
+    rewrite: Option<Rewrite>,
     readdress: bool,
     /// Some frame may be sent otherwise than it was captured.
     changes_frames: bool,
@@ -119,18 +119,17 @@ impl Timing {
 }
 
 impl Playback {
-    pub(crate) fn new(file: Arc<ReplayFile>, rate: PlaybackRate, rewrite: &[Layer], readdress: bool) -> Self {
-        let dscp = [Protocol::Ipv4, Protocol::Ipv6].map(|version| {
-            let mut layers = rewrite.iter().filter(|layer| layer.protocol() == Some(version));
-            layers.find_map(|layer| layer.get("dscp")).map(|dscp| (dscp.clone(), Values::new(dscp)))
-        });
+    pub(crate) fn new(file: Arc<ReplayFile>, rate: PlaybackRate, rewrite: Rewrite, readdress: bool) -> Self {
+        let dscp = [Protocol::Ipv4, Protocol::Ipv6]
+            .map(|version| rewrite.outermost(version, "dscp").map(|dscp| (dscp.clone(), Values::new(dscp))));
         // One side of a split has gaps where the other side's frames are.
         let has_all_frames = file.stats.frames == file.stats.period.frames;
         let is_even = rate.per_nanosecond == Time::ZERO && has_all_frames;
-        let changes_frames = readdress || file.stats.has_made_headers || !rewrite.is_empty();
-        let rewrite = Rewrite::new(rewrite);
-        let rewrites_ip_destination = rewrite.sets(Protocol::Ipv4, "dst") || rewrite.sets(Protocol::Ipv6, "dst");
-        let rewrites_destination_mac = rewrite.sets(Protocol::Eth, "dst");
+        let sets = |protocol, field| rewrite.outermost(protocol, field).is_some();
+        let rewrites_ip_destination = sets(Protocol::Ipv4, "dst") || sets(Protocol::Ipv6, "dst");
+        let rewrites_destination_mac = sets(Protocol::Eth, "dst");
+        let rewrite = Some(rewrite).filter(|rewrite| !rewrite.sets_nothing());
+        let changes_frames = readdress || file.stats.has_made_headers || rewrite.is_some();
         Self {
             file,
             rate,
@@ -194,7 +193,9 @@ impl Playback {
 
     pub fn place_in_file(&self, index: u64) -> PlaceInFile {
         let (round, number) = self.file.locate(index);
-        let before = self.file.with_frame(number, |entry, _| entry.position.frames + u64::from(entry.skipped_before));
+        let before = self
+            .file
+            .with_frame(number, |entry, _| entry.position.frames.saturating_add_signed(entry.skipped_before.into()));
         PlaceInFile { number: before + 1, in_loop: round + 1 }
     }
 
@@ -251,7 +252,9 @@ impl Playback {
             let kept = if macs::has_group_mac(frame) { 6 } else { 0 };
             out[kept..12].copy_from_slice(&stream_macs[kept..12]);
         }
-        self.rewrite.apply(round, frame, out);
+        if let Some(rewrite) = &self.rewrite {
+            rewrite.apply(round, frame, out);
+        }
         let mac_may_not_fit = self.rewrites_ip_destination || (is_readdressed && entry.is_ip_to_group);
         if mac_may_not_fit && !self.rewrites_destination_mac {
             macs::fit_destination(frame, out, is_readdressed, &stream_macs[..6]);

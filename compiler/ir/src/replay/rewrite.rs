@@ -1,57 +1,104 @@
 //! Sets fields in a captured frame, and mends the checksums that cover them.
 
-use trafspec_wire::coverage::Coverage;
-use trafspec_wire::dissect::{self, HeaderSpan};
-use trafspec_wire::{FieldKind, FieldLayout, Protocol, bits};
+use trafspec_wire::coverage::quoted_packet;
+use trafspec_wire::dissect::HeaderSpan;
+use trafspec_wire::{FieldLayout, Protocol, bits};
 
-use crate::program::Layer;
+use super::checksums::Checksums;
+use super::headers;
+use crate::program::{Generator, Layer};
 use crate::values::Values;
 
+/// One header of a frame, and the fields that are to be set in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Target {
+    pub protocol: Protocol,
+    /// This says which header of that kind is meant, counted from 0 and from the outside.
+    pub occurrence: usize,
+    pub fields: Vec<&'static FieldLayout>,
+}
+
+impl Target {
+    /// `headers` are those that [`headers::find`] gives.
+    #[inline]
+    pub(super) fn find(&self, frame: &[u8], headers: &[HeaderSpan]) -> Option<HeaderSpan> {
+        let mut own = headers.iter().filter(|header| header.protocol == self.protocol);
+        let found = own.clone().nth(self.occurrence).copied();
+        if found.is_some() || !self.protocol.is_ip() || own.clone().count() != self.occurrence {
+            return found;
+        }
+        // The packet that an ICMP error quotes is the next one inward.
+        quoted_packet(frame, own.next_back()?)
+    }
+}
+
 #[derive(Debug)]
-pub(super) struct Rewrite(Vec<(Protocol, &'static FieldLayout, Values)>);
+struct NewValue {
+    generator: Generator,
+    values: Values,
+    /// These bits stay as they were captured.
+    kept: u128,
+}
+
+/// Each target has one value for each of its fields.
+#[derive(Debug, Default)]
+pub(crate) struct Rewrite(Vec<(Target, Vec<NewValue>)>);
 
 impl Rewrite {
-    /// The layers must have passed the program's checks.
-    pub fn new(layers: &[Layer]) -> Self {
-        let fields = layers.iter().flat_map(|layer| layer.fields.iter().map(move |field| (layer.protocol(), field)));
-        let edits =
-            fields.filter_map(|(kind, field)| Some((kind?, kind?.field(&field.name)?, Values::new(&field.value))));
-        Self(edits.collect())
+    /// Adds the next header inward of this layer's kind. `kept_bits` gives, for a field's number in the layer, how
+    /// many of its low bits stay. The layer must have passed the program's checks.
+    pub fn add(&mut self, layer: &Layer, kept_bits: impl Fn(usize) -> u32) {
+        let Some(protocol) = layer.protocol() else { return };
+        let mut target = Target { protocol, occurrence: self.count(protocol), fields: Vec::new() };
+        let mut values = Vec::new();
+        for (number, field) in layer.fields.iter().enumerate() {
+            let Some(layout) = protocol.field(&field.name) else { continue };
+            let kept = u128::MAX.checked_shl(kept_bits(number)).map_or(u128::MAX, |high| !high);
+            target.fields.push(layout);
+            values.push(NewValue { generator: field.value.clone(), values: Values::new(&field.value), kept });
+        }
+        self.0.push((target, values));
     }
 
-    pub fn sets(&self, protocol: Protocol, field: &str) -> bool {
-        self.0.iter().any(|&(own_protocol, own_field, _)| own_protocol == protocol && own_field.name == field)
+    /// Returns how many headers of this kind have been added.
+    pub fn count(&self, protocol: Protocol) -> usize {
+        self.0.iter().filter(|(target, _)| target.protocol == protocol).count()
+    }
+
+    /// Returns one target for each layer that was added.
+    pub fn targets(&self) -> Vec<Target> {
+        self.0.iter().map(|(target, _)| target.clone()).collect()
+    }
+
+    pub(super) fn sets_nothing(&self) -> bool {
+        self.0.iter().all(|(target, _)| target.fields.is_empty())
+    }
+
+    /// Returns the value of this field in the outermost header of its kind, if one is set.
+    pub(super) fn outermost(&self, protocol: Protocol, field: &str) -> Option<&Generator> {
+        let (target, values) = self.0.iter().find(|(target, _)| target.protocol == protocol)?;
+        target.fields.iter().position(|own| own.name == field).map(|number| &values[number].generator)
     }
 
     /// `new` holds a copy of `old`. Generators are taken at `round`.
-    #[inline]
-    pub fn apply(&self, round: u64, old: &[u8], new: &mut [u8]) {
-        if !self.0.is_empty() {
-            self.edit(round, old, new);
-        }
-    }
-
-    fn edit(&self, round: u64, old: &[u8], new: &mut [u8]) {
-        let headers: Vec<HeaderSpan> = dissect::headers(old).collect();
-        let mut set_checksums = Vec::new();
-        for (protocol, field, values) in &self.0 {
-            let header = headers.iter().find(|header| header.protocol == *protocol);
-            if let Some(offset) = header.and_then(|header| header.locate(old, field)) {
-                bits::write(new, offset, field.width, values.at(round, round));
-                set_checksums.extend((field.kind == FieldKind::Checksum).then_some(offset / 8));
+    pub(super) fn apply(&self, round: u64, old: &[u8], new: &mut [u8]) {
+        let mut headers = headers::find(old);
+        // This stays `None` for a frame in which nothing is set, which is sent as it was captured.
+        let mut checksums = None;
+        for (target, values) in &self.0 {
+            let Some(header) = target.find(old, &headers) else { continue };
+            for (field, value) in target.fields.iter().zip(values) {
+                let Some(offset) = header.locate(old, field) else { continue };
+                checksums.get_or_insert_with(|| Checksums::of(new, &mut headers)).note_set(offset / 8);
+                let mut bits = value.values.at(round, round);
+                if value.kept != 0 {
+                    bits = bits & !value.kept | bits::read(old, offset, field.width) & value.kept;
+                }
+                bits::write(new, offset, field.width, bits);
             }
         }
-        // From the inside out, since an outer checksum covers the inner ones.
-        for coverage in Coverage::all(old).iter().rev() {
-            let is_changed = |part: &std::ops::Range<usize>| old.get(part.clone()) != new.get(part.clone());
-            if set_checksums.contains(&coverage.field) || coverage.is_absent(old) {
-                continue;
-            }
-            if !coverage.is_whole(old) {
-                coverage.adjust(old, new);
-            } else if is_changed(&coverage.bytes) || coverage.addresses().iter().any(is_changed) {
-                coverage.write(new);
-            }
+        if let Some(checksums) = checksums {
+            checksums.mend(old, new, &headers);
         }
     }
 }

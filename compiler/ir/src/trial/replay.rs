@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use trafspec_wire::Protocol;
+
 use super::instantiate::{endless, extent, pace};
 use super::{Sizes, Stream};
 use crate::limits;
 use crate::program::{Destination, Layer, Pace, Packet, Port, RateSpec, Replay, Send, Side, Traffic};
-use crate::replay::{Playback, PlaybackRate, ReplayFile, Selection};
+use crate::replay::{Playback, PlaybackRate, Preparation, Pushed, ReplayFile, Rewrite, Selection};
 use crate::source::{Problem, Spanned};
 use crate::units::{Exact, FrameRate};
 
@@ -20,12 +22,22 @@ impl Replay {
             Some(split) => [Side::Client, Side::Server].map(|side| Some((split.value.clone(), side))).to_vec(),
             None => vec![None],
         };
+        let preparation = Preparation {
+            only: self.only.iter().map(|pattern| pattern.value.clone()).collect(),
+            skip: self.skip.iter().map(|pattern| pattern.value.clone()).collect(),
+            mtu: self.mtu.map(|mtu| mtu.value as usize),
+            pop: self.pop.iter().flat_map(|pattern| pattern.value.headers.clone()).collect(),
+            push: self.push.iter().filter_map(Pushed::new).collect(),
+        };
+        let max_gap = self.max_gap.map(|gap| gap.value.nanos());
         let open = |side| {
-            ReplayFile::open(Selection { file: self.file.value.clone(), side, cut: self.cut }).map_err(|cause| {
-                Problem::error(format!("cannot read {}: {cause}", self.file.value.display()))
-                    .at(self.file.span, "this capture")
-                    .help("name a pcap or pcapng file; the path is relative to the file that declares the replay")
-            })
+            let file = self.file.value.clone();
+            ReplayFile::open(Selection { file, side, cut: self.cut, max_gap, preparation: preparation.clone() })
+                .map_err(|cause| {
+                    Problem::error(format!("cannot read {}: {cause}", self.file.value.display()))
+                        .at(self.file.span, "this capture")
+                        .help("name a pcap or pcapng file; the path is relative to the file that declares the replay")
+                })
         };
         sides.into_iter().map(open).collect()
     }
@@ -35,20 +47,42 @@ impl Replay {
         self.replay_files().ok()?.iter().map(|file| file.largest_untagged()).max()
     }
 
-    fn rewrite_of(&self, side: Side, name: &str) -> Vec<Layer> {
-        let seeded = |layer: &Layer, reversed: bool| {
-            let mut packet = Packet { layers: vec![layer.clone()] };
-            packet.seed_randoms(&format!("{name} {}", layer.header.name()));
-            if reversed {
+    /// What is set in the frames of one side: first in the headers of `push`, and then in the capture's own.
+    pub(crate) fn rewrite_of(&self, side: Side, name: &str) -> Rewrite {
+        let mut rewrite = Rewrite::default();
+        for layer in &self.push {
+            // The constants were written as the file was read.
+            let mut varying = layer.clone();
+            varying.fields.retain(|field| field.value.constant().is_none());
+            rewrite.add(&seeded(varying, name, &rewrite), |_| 0);
+        }
+        let of_reply = side == Side::Server && self.reply_rewrite.is_some();
+        let layers = self.reply_rewrite.as_ref().filter(|_| of_reply).unwrap_or(&self.rewrite);
+        for (number, layer) in layers.iter().enumerate() {
+            let is_udp = |layer: &Layer| layer.protocol() == Some(Protocol::Udp);
+            let is_tunnel = is_udp(layer) && layers[number + 1..].iter().any(is_udp);
+            let mut packet = Packet { layers: vec![seeded(layer.clone(), name, &rewrite)] };
+            if side == Side::Server && !of_reply && !is_tunnel {
                 packet.reverse();
             }
-            packet.layers.remove(0)
-        };
-        match (side, &self.reply_rewrite) {
-            (Side::Server, Some(own)) => own.iter().map(|layer| seeded(layer, false)).collect(),
-            _ => self.rewrite.iter().map(|layer| seeded(layer, side == Side::Server)).collect(),
+            rewrite.add(&packet.layers[0], |field| {
+                let mut own = self.kept_bits.iter().filter(|kept| kept.of_reply == of_reply && kept.layer == number);
+                own.find(|kept| kept.field == layer.fields[field].name).map_or(0, |kept| kept.bits)
+            });
         }
+        rewrite
     }
+}
+
+/// Gives each `random` a seed that depends on the replay's name, and on the headers that come `before` this one.
+fn seeded(layer: Layer, name: &str, before: &Rewrite) -> Layer {
+    let mut place = format!("{name} {}", layer.header.name());
+    if let Some(occurrence @ 1..) = layer.protocol().map(|protocol| before.count(protocol)) {
+        place += &format!(" {occurrence}");
+    }
+    let mut packet = Packet { layers: vec![layer] };
+    packet.seed_randoms(&place);
+    packet.layers.remove(0)
 }
 
 pub(super) fn lower_replay<'a>(
@@ -79,7 +113,7 @@ pub(super) fn lower_replay<'a>(
         }
         let mut stream = endless(&part, send, ports, pace)?;
         let rewrite = replay.rewrite_of(side, &traffic.name);
-        let playback = Arc::new(Playback::new(file.clone(), playback_rate, &rewrite, replay.readdress));
+        let playback = Arc::new(Playback::new(file.clone(), playback_rate, rewrite, replay.readdress));
         if !playback.needs_next_hop() {
             stream.next_hop = None;
         }

@@ -7,6 +7,7 @@ mod flow;
 mod fragment;
 mod packet;
 pub(crate) mod replay;
+mod replay_matches;
 mod traffic;
 
 pub(crate) use traffic::{check_size, check_traffic};

@@ -130,10 +130,14 @@ impl Coverage {
 
     /// Returns the checksum of whatever an IP packet carries, even if that is no header that a spec can name.
     pub fn of_content(frame: &[u8], ip: &HeaderSpan) -> Option<Self> {
-        let carrier = Carrier::read(frame, ip.start, ip.protocol).filter(|carrier| !carrier.is_later_fragment)?;
-        let end = ip.declared_end?;
-        let usual = rules::coverage(frame, carrier.number, carrier.content, end, &carrier)?;
-        match rules::alternative(&usual, frame, end, &carrier) {
+        Self::of_carried(frame, ip, &Carrier::read(frame, ip.start, ip.protocol)?)
+    }
+
+    #[inline]
+    fn of_carried(frame: &[u8], ip: &HeaderSpan, carrier: &Carrier) -> Option<Self> {
+        let end = ip.declared_end.filter(|_| !carrier.is_later_fragment)?;
+        let usual = rules::coverage(frame, carrier.number, carrier.content, end, carrier)?;
+        match rules::alternative(&usual, frame, end, carrier) {
             Some(other) if usual.state(frame) != State::Right && other.state(frame) == State::Right => Some(other),
             _ => Some(usual),
         }
@@ -166,17 +170,24 @@ impl Coverage {
 
     /// Returns every checksum of a frame. Each comes before those that it covers.
     pub fn all(frame: &[u8]) -> Vec<Self> {
+        Self::all_among(frame, dissect::headers(frame))
+    }
+
+    /// The same for a frame whose headers have been found already.
+    pub fn all_among(frame: &[u8], headers: impl Iterator<Item = HeaderSpan>) -> Vec<Self> {
         let mut all = Vec::new();
         let mut ip = None;
         let mut is_after_udp = false;
-        for header in dissect::headers(frame) {
+        for header in headers {
             if header.protocol == Protocol::Ipv4 || (header.protocol == Protocol::Gre && is_after_udp) {
                 all.extend(Self::of(frame, &header, ip.as_ref()));
             }
-            if header.protocol.is_ip() {
-                all.extend(Self::of_content(frame, &header));
-                all.extend(Self::of_roce(frame, &header));
-                if let Some(quote) = quoted_packet(frame, &header) {
+            if let Some(carrier) = Carrier::read(frame, header.start, header.protocol) {
+                all.extend(Self::of_carried(frame, &header, &carrier));
+                if carrier.number == rules::UDP && is_to_roce(frame, carrier.content) {
+                    all.extend(Self::of_roce(frame, &header));
+                }
+                if let Some(quote) = quote_in(frame, &header, &carrier) {
                     all.extend(Self::of(frame, &quote, None));
                     // A router quotes as much as it likes, and may put extensions after that (RFC 4884).
                     let quoted = &frame[..header.declared_end.unwrap_or(0).min(frame.len())];
@@ -192,6 +203,10 @@ impl Coverage {
     /// Returns whether a [planned](Self::planned) checksum runs to the end of the payload.
     pub fn covers_payload(&self) -> bool {
         self.bytes.end == usize::MAX
+    }
+
+    pub fn is_of_ipv4_header(&self) -> bool {
+        *self == Self::of_ipv4_header(self.bytes.clone())
     }
 
     fn of_ipv4_header(header: Range<usize>) -> Self {
@@ -210,7 +225,7 @@ impl Coverage {
         let carrier = Carrier::read(frame, ip.start, ip.protocol)?;
         let udp = carrier.content;
         let end = ip.declared_end.filter(|end| (udp + UDP_LEN + BTH_LEN + 4..=frame.len()).contains(end))?;
-        if carrier.number != rules::UDP || carrier.is_fragment || frame[udp + 2..udp + 4] != ROCE_PORT.to_be_bytes() {
+        if carrier.number != rules::UDP || carrier.is_fragment || !is_to_roce(frame, udp) {
             return None;
         }
         Some(Self::icrc(ip.start, udp, end))
@@ -361,16 +376,25 @@ impl Coverage {
 
 /// Returns the IP header that an ICMP or ICMPv6 error in this IP packet quotes.
 pub fn quoted_packet(frame: &[u8], ip: &HeaderSpan) -> Option<HeaderSpan> {
-    let carrier = Carrier::read(frame, ip.start, ip.protocol).filter(|carrier| !carrier.is_later_fragment)?;
+    quote_in(frame, ip, &Carrier::read(frame, ip.start, ip.protocol)?)
+}
+
+#[inline]
+fn quote_in(frame: &[u8], ip: &HeaderSpan, carrier: &Carrier) -> Option<HeaderSpan> {
     let is_error = match carrier.number {
         rules::ICMP => matches!(frame.get(carrier.content)?, 3..=5 | 11 | 12),
         rules::ICMPV6 => matches!(frame.get(carrier.content)?, 1..=4),
         _ => false,
     };
-    if !is_error {
+    if !is_error || carrier.is_later_fragment {
         return None;
     }
     dissect::header(&frame[..ip.declared_end?.min(frame.len())], carrier.content + 8, ip.protocol)
+}
+
+#[inline]
+fn is_to_roce(frame: &[u8], udp: usize) -> bool {
+    frame.get(udp + 2..udp + 4) == Some(&ROCE_PORT.to_be_bytes())
 }
 
 #[inline]
