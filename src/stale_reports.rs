@@ -22,6 +22,10 @@ impl StaleReports {
     /// the new report, and shows no pass if the process is killed.
     pub fn clear(arguments: &[OsString]) -> Self {
         let mut emptied = Vec::new();
+        // A list of tests is no run.
+        if arguments.iter().any(|word| word == "--list") {
+            return Self(emptied);
+        }
         let (outputs, others) = named_in(arguments);
         // Stored results are a report, and may be an input too.
         let inputs: Vec<PathBuf> = others.iter().filter_map(|path| path.canonicalize().ok()).collect();

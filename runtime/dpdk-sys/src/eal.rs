@@ -66,6 +66,13 @@ impl Eal {
         starter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| Eal(()))
     }
 
+    /// Takes one more device, written as for `--allow` or `--vdev`.
+    pub fn add_device(self, arguments: &str) -> Result<(), Error> {
+        let text = Error::c_string(arguments)?;
+        // SAFETY: DPDK has started, and copies the text.
+        Error::check(unsafe { ffi::ts_device_add(text.as_ptr()) }, &format!("take {arguments}"))
+    }
+
     /// The bytes that DPDK has taken from the kernel, all of which it maps for its NICs to reach.
     pub fn memory_in_use(self) -> u64 {
         // SAFETY: DPDK has started.

@@ -64,6 +64,7 @@ pub(crate) struct Opened {
 
 unsafe extern "C" {
     pub(crate) fn ts_eal_init(argc: c_int, argv: *mut *mut c_char) -> c_int;
+    pub(crate) fn ts_device_add(arguments: *const c_char) -> c_int;
     pub(crate) safe fn ts_strerror(error: c_int) -> *const c_char;
     pub(crate) fn ts_memory_in_use() -> u64;
     pub(crate) fn ts_thread_register() -> c_int;

@@ -21,6 +21,7 @@ pub struct PortInfo {
     pub most_queues: u16,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct PortConfig {
     /// `None` keeps the device's own.
     pub mtu: Option<u16>,
@@ -48,7 +49,11 @@ pub struct Link {
 }
 
 /// Stays started until it and all its queues are dropped: some drivers cannot be started twice.
-pub struct Port(ffi::Opened);
+pub struct Port {
+    opened: ffi::Opened,
+    /// The bytes in each buffer.
+    room: u16,
+}
 
 // SAFETY: the queues' state is reached only through `TxQueue` and `RxQueue`, of which each queue has one,
 // and the port's own methods only read, and read nothing of a queue but its atomic counters.
@@ -99,56 +104,70 @@ impl Port {
         let result = unsafe { ffi::ts_port_open(name.as_ptr(), &config, &mut opened) };
         // SAFETY: the shim always sets `step` to a string literal.
         Error::check(result, &unsafe { CStr::from_ptr(opened.step) }.to_string_lossy())?;
-        let port = Arc::new(Port(opened));
+        let port = Arc::new(Port { opened, room });
+        // SAFETY: the port is new, so it has no queues yet.
+        let queues = unsafe { port.queues() };
+        Ok((port, queues))
+    }
+
+    /// The queues of a port whose earlier ones are gone. `None` if anything else still holds the port.
+    pub fn queues_again(port: &mut Arc<Port>) -> Option<Queues> {
+        Arc::get_mut(port)?;
+        // SAFETY: each queue holds its port, and nothing else holds this one.
+        Some(unsafe { port.queues() })
+    }
+
+    /// # Safety
+    /// No other queue of this port may exist.
+    unsafe fn queues(self: &Arc<Self>) -> Queues {
         let pair = |queue| {
             // SAFETY: the port is open, with this queue.
-            let (tx, rx) = unsafe { (ffi::ts_port_tx(&port.0, queue), ffi::ts_port_rx(&port.0, queue)) };
+            let (tx, rx) = unsafe { (ffi::ts_port_tx(&self.opened, queue), ffi::ts_port_rx(&self.opened, queue)) };
             let buffers = std::array::from_fn(|_| IoSliceMut::new(&mut []));
             (
-                TxQueue { queue: Queue { state: tx, _port: port.clone() }, room, held: 0, buffers },
-                RxQueue { queue: Queue { state: rx, _port: port.clone() }, frames: [IoSlice::new(&[]); BURST] },
+                TxQueue { queue: Queue { state: tx, _port: self.clone() }, room: self.room, held: 0, buffers },
+                RxQueue { queue: Queue { state: rx, _port: self.clone() }, frames: [IoSlice::new(&[]); BURST] },
             )
         };
-        let queues = (0..queues).map(pair).collect();
-        Ok((port, queues))
+        (0..self.opened.queues).map(pair).collect()
     }
 
     /// Its NUMA node, which also holds its buffers.
     pub fn node(&self) -> Option<u32> {
-        self.0.node.try_into().ok()
+        self.opened.node.try_into().ok()
     }
 
     /// The device's own MAC address.
     pub fn mac(&self) -> [u8; 6] {
-        self.0.mac
+        self.opened.mac
     }
 
     pub fn is_promiscuous(&self) -> bool {
-        self.0.promiscuous
+        self.opened.promiscuous
     }
 
     pub fn pause_may_be_on(&self) -> bool {
-        self.0.pause_may_be_on
+        self.opened.pause_may_be_on
     }
 
     /// Does not wait for the link.
     pub fn link(&self) -> Link {
         let mut mbps = 0;
         // SAFETY: the port is open.
-        let up = unsafe { ffi::ts_port_link(self.0.id, &mut mbps) };
+        let up = unsafe { ffi::ts_port_link(self.opened.id, &mut mbps) };
         Link { up, mbps: (mbps != 0).then_some(mbps) }
     }
 
     /// Does not wait for the link to follow. Many drivers cannot do this.
     pub fn set_link(&self, up: bool) -> Result<(), Error> {
         // SAFETY: the port is open.
-        Error::check(unsafe { ffi::ts_port_set_link(self.0.id, up) }, "change the port's link")
+        Error::check(unsafe { ffi::ts_port_set_link(self.opened.id, up) }, "change the port's link")
     }
 
     pub fn counters(&self) -> Result<Counters, Error> {
         let mut counters = Counters::default();
         // SAFETY: the port is open.
-        Error::check(unsafe { ffi::ts_port_counters(&self.0, &mut counters) }, "read the port's counters")?;
+        Error::check(unsafe { ffi::ts_port_counters(&self.opened, &mut counters) }, "read the port's counters")?;
         Ok(counters)
     }
 
@@ -156,14 +175,14 @@ impl Port {
     pub fn xstat(&self, name: &CStr) -> Option<u64> {
         let mut value = 0;
         // SAFETY: the port is open and the name is terminated.
-        unsafe { ffi::ts_port_xstat(self.0.id, name.as_ptr(), &mut value) }.then_some(value)
+        unsafe { ffi::ts_port_xstat(self.opened.id, name.as_ptr(), &mut value) }.then_some(value)
     }
 }
 
 impl Drop for Port {
     fn drop(&mut self) {
         // SAFETY: the queues hold the port, so they are gone.
-        unsafe { ffi::ts_port_close(&self.0) }
+        unsafe { ffi::ts_port_close(&self.opened) }
     }
 }
 

@@ -87,6 +87,11 @@ int ts_eal_init(int argc, char **argv)
 	return rte_eal_init(argc, argv) < 0 ? -rte_errno : 0;
 }
 
+int ts_device_add(const char *arguments)
+{
+	return rte_dev_probe(arguments);
+}
+
 const char *ts_strerror(int error)
 {
 	return rte_strerror(error);

@@ -2,6 +2,7 @@
 
 mod check_lab;
 mod evidence;
+mod list;
 mod live_rates;
 mod missing_frames;
 mod resume;
@@ -17,6 +18,8 @@ use trafspec_ir::source::{Problem, Span};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Quantity;
 use trafspec_runtime::backend::{Backend, BackendError, Control};
+#[cfg(feature = "dpdk")]
+use trafspec_runtime::backends::live::KeptPorts;
 use trafspec_runtime::backends::simulator::{self, Simulator};
 use trafspec_runtime::backends::{otg, trex};
 use trafspec_runtime::judge::{TestOutcome, Verdict};
@@ -43,6 +46,9 @@ pub struct Run {
     /// Keep the tests that have a result in this file of `--json`, and run the rest; without `--json`, add them to it
     #[arg(long, value_name = "RESULTS")]
     resume: Option<PathBuf>,
+    /// Send nothing and write no report; show the tests that would run, with their tags and how long they take
+    #[arg(long)]
+    list: bool,
     /// Let the simulator send more than 1G frames, queue more than 30M, or keep more than 10M connections
     #[arg(long)]
     force: bool,
@@ -59,6 +65,9 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result {
         let specs = Specs::load(&self.specs, &self.shared)?.all_compiled()?.with_tests()?;
+        if self.list {
+            return list::print(&specs.loaded, &resume::first_report(&specs, self.resume.as_deref())?);
+        }
         let is_several = specs.several.is_some();
         for loaded in &specs.loaded {
             self.check_before_sending(loaded, is_several).inspect_err(|_| name_spec(loaded, is_several))?;
@@ -84,6 +93,8 @@ impl Run {
         if resumed.is_some() {
             reporting.show_stored(|verdict| verdict != Verdict::Invalid);
         }
+        #[cfg(feature = "dpdk")]
+        let _dpdk_ports = is_several.then(|| KeptPorts::for_programs(specs.loaded.iter().map(|spec| &spec.program)));
         let mut captured = Exit::Done;
         for (at, (loaded, mut captures)) in specs.loaded.iter().zip(captures).enumerate() {
             let is_first = at == 0;

@@ -53,6 +53,25 @@ fn tags_and_patterns_choose_tests() {
 }
 
 #[test]
+fn a_list_gives_tags_and_times_and_leaves_reports_alone() {
+    let scratch = repository();
+    scratch.trafspec("run products --tag smoke --junit r.xml").exits(0);
+    scratch.write("products/long.traf", "import \"../lib/library.traf\"\ntest long { send s, settle 10s, wait 1h }");
+    assert_eq!(
+        scratch.trafspec("run products --test soak --test long --list --junit r.xml").exits(0).stdout,
+        "spec                    test  tags           time
+products/core.traf      soak  nightly,slow     3s
+products/edge/a b.traf  soak  nightly,slow     3s
+products/long.traf      long  -             61min
+
+3 tests, about 61min on a device
+"
+    );
+    assert!(!scratch.read("r.xml").is_empty());
+    scratch.trafspec("run products --list --tag smoke --skip-tag smoke").exits(2);
+}
+
+#[test]
 fn running_nothing_is_never_a_pass() {
     let scratch = repository();
     scratch.write("empty/notes.txt", "");

@@ -21,6 +21,7 @@ mod reflect;
 mod replay;
 mod roce;
 mod selftest;
+mod several;
 mod taps;
 mod tester;
 mod trex;

@@ -34,6 +34,8 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{BitRate, Exact};
 use trafspec_wire::signature::TrialTag;
 
+#[cfg(feature = "dpdk")]
+pub use self::drivers::dpdk::KeptPorts;
 use self::gateways::Resolver;
 use self::open_ports::OpenPorts;
 pub use self::unopened::unopened;

@@ -63,6 +63,17 @@ fn rss_spreads_flows_and_loses_none(guest: &mut Guest) {
     assert!(run.stream("s")["reordered"].is_null(), "{}", run.results);
 }
 
+/// DPDK starts only once. The second spec takes over the first one's NIC, and adds another.
+fn two_specs_run_one_after_the_other(guest: &mut Guest) {
+    let first = "port a { speed = 1Gbps }
+        stream s { from = a, to = none, packet = eth() / ipv4() / udp(), rate = 2000pps, count = 5 }
+        test t { send s, settle 100ms }";
+    guest.write("first.traf", first);
+    let both = r#"both() { shift 2; trafspec run first.traf "$@"; }; both"#;
+    guest.run_under(both, SOUND, &plain_spec()).exits(0).says("1 passed, 1 measured");
+    assert_eq!(guest.cable.sizes().len(), 205);
+}
+
 pub fn a_frame_too_large_for_the_nic_is_named(guest: &mut Guest) {
     let spec = one_stream("size = 9800B", "expect s.lost == 0");
     guest.run(SOUND, &spec).exits(3).says("9800B frames of `s` need an MTU of 9782").says("can carry no more");
@@ -110,5 +121,5 @@ fn igb_virtual_function() {
 fn vmxnet3() {
     let Some(mut guest) = Guest::boot("vmxnet3") else { return };
     guest.use_driver("dpdk");
-    guest.run(SOUND, &plain_spec()).exits(0);
+    two_specs_run_one_after_the_other(&mut guest);
 }

@@ -1,13 +1,14 @@
 //! The `dpdk` driver: starts DPDK with the lab's devices and no others, and opens them.
 
 mod af_packet;
+mod kept;
 mod link;
 mod nic;
 mod nic_rules;
 
 use std::io::{self, IoSliceMut};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity};
@@ -17,6 +18,7 @@ use trafspec_ir::lab::{DpdkDevice, DpdkSettings};
 use trafspec_ir::program::Program;
 use trafspec_ir::source::Problem;
 
+pub use self::kept::KeptPorts;
 use super::device::{Arrivals, BURST, Capabilities, Device, Link, Monitor, QueuePair, Receive, Status, Transmit};
 use super::linux::watch::room;
 use crate::backends::live::host::{Host, Interface, Locks, QdiscWatch, guard};
@@ -99,42 +101,65 @@ fn arguments(settings: &DpdkSettings, devices: &[&Checked<'_>], cpu: usize) -> V
     if Path::new("/sys/bus/vmbus").exists() {
         arguments.push("--vdev=net_vdev_netvsc,ignore=1".to_owned());
     }
-    arguments.extend(devices.iter().map(|Checked { device, queues, interface, .. }| match interface {
-        _ if device.is_pci() => format!("--allow={device}"),
-        Some(interface) if device.is_virtual("af_packet") => {
-            format!("--vdev={device},qpairs={queues}{}", af_packet::ring_options(device, interface))
-        }
-        _ => format!("--vdev={device}"),
-    }));
+    for checked in devices {
+        let option = if checked.device.is_pci() { "--allow" } else { "--vdev" };
+        arguments.push(format!("{option}={}", device_arguments(checked)));
+    }
     arguments
 }
+
+fn device_arguments(Checked { device, queues, interface, .. }: &Checked<'_>) -> String {
+    match interface {
+        Some(interface) if device.is_virtual("af_packet") => {
+            format!("{device},qpairs={queues}{}", af_packet::ring_options(device, interface))
+        }
+        _ => device.to_string(),
+    }
+}
+
+/// DPDK starts once in a process, so a later spec of the run adds the devices that it lacks.
+static STARTED: OnceLock<Eal> = OnceLock::new();
 
 fn start(settings: &DpdkSettings, devices: &[&Checked<'_>]) -> Result<Eal, Problem> {
     af_packet::check_rights(devices)?;
     nic::check_host(devices)?;
+    if let Some(&eal) = STARTED.get() {
+        for checked in devices.iter().filter(|checked| Port::describe(eal, checked.device.name()).is_none()) {
+            eal.add_device(&device_arguments(checked)).map_err(|error| {
+                Problem::error(error.to_string()).help("see DPDK's messages above, and run this spec by itself")
+            })?;
+        }
+        return Ok(eal);
+    }
     let allowed = sched_getaffinity(Pid::this()).unwrap_or_default();
     let first_allowed = (0..CpuSet::count()).find(|&cpu| allowed.is_set(cpu) == Ok(true));
     let cpu = settings.cores.first().copied().or(first_allowed).unwrap_or_default();
-    Eal::init(&arguments(settings, devices, cpu)).map_err(|error| {
+    let eal = Eal::init(&arguments(settings, devices, cpu)).map_err(|error| {
         Problem::error(error.to_string()).help(
             "DPDK's own messages are above. Without hugepages, put `eal = [\"--no-huge\", \"-m\", \"512\"]` under \
              [dpdk]; a PCI device must be bound as `trafspec ports` says; drivers come in Debian's `dpdk` package",
         )
-    })
+    })?;
+    Ok(*STARTED.get_or_init(|| eal))
 }
 
 /// Starts DPDK when the first of its devices is opened.
 pub(crate) struct Runtime<'a> {
     settings: &'a DpdkSettings,
     devices: Vec<&'a Checked<'a>>,
-    /// What the spec's largest frame needs, as it is sent or as it arrives.
+    /// What the run's largest frame needs, as it is sent or as it arrives.
     mtu: usize,
     pub eal: Option<Eal>,
 }
 
 impl<'a> Runtime<'a> {
     pub fn new(settings: &'a DpdkSettings, program: &Program, devices: impl Iterator<Item = &'a Checked<'a>>) -> Self {
-        Self { settings, devices: devices.collect(), mtu: largest_mtu(program), eal: None }
+        Self {
+            settings,
+            devices: devices.collect(),
+            mtu: kept::mtu().unwrap_or_else(|| largest_mtu(program)),
+            eal: None,
+        }
     }
 
     pub fn open(&mut self, device: &Checked<'_>) -> Result<Device, Problem> {
@@ -242,7 +267,10 @@ fn buffer_size(bytes: usize) -> u16 {
 }
 
 fn open_port(eal: Eal, device: &DpdkDevice, config: &PortConfig) -> Result<(Arc<Port>, Queues), Problem> {
-    Port::open(eal, device.name(), config).map_err(|error| {
+    if let Some(again) = kept::open_again(device, config) {
+        return again;
+    }
+    let (port, queues) = Port::open(eal, device.name(), config).map_err(|error| {
         let help = if error.is_lack_of_memory() {
             // Each queue's headers and caches take about as much again as its rings.
             let mib = (2 * buffer_bytes(config)) >> 20;
@@ -253,7 +281,9 @@ fn open_port(eal: Eal, device: &DpdkDevice, config: &PortConfig) -> Result<(Arc<
             "see DPDK's messages above and `trafspec ports`".to_owned()
         };
         Problem::error(format!("{}: {error}", device.name())).help(help)
-    })
+    })?;
+    kept::keep(device, config, &port);
+    Ok((port, queues))
 }
 
 /// What the buffers in a port's rings take. Their headers, and the buffers in caches, come on top.
