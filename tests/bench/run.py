@@ -18,6 +18,7 @@ import limits
 import pacing
 import parts
 import reflecting
+import repository
 import sending
 import taps
 import tools
@@ -25,7 +26,7 @@ from tools import Setup, Unmeasured
 
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
 DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS | taps.ROWS
-DEFAULT_ROWS |= reflecting.ROWS
+DEFAULT_ROWS |= reflecting.ROWS | repository.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
 NEED_DPDK = {*sending.ROWS, *reflecting.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}
 

@@ -2,11 +2,13 @@
 
 mod actions;
 mod check_lab;
+mod example_repository;
 mod export;
 mod failures;
 mod formats;
 mod growth;
 pub mod help_and_starters;
+mod package;
 mod parts;
 mod plan;
 mod reflect;
