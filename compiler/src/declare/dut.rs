@@ -161,7 +161,7 @@ fn queues(list: &[Given]) -> Outcome<Vec<Queue>> {
     Ok(queues)
 }
 
-fn bytes(given: &Given, what: &str, most: u64) -> Outcome<u64> {
+pub(super) fn bytes(given: &Given, what: &str, most: u64) -> Outcome<u64> {
     match given.value {
         Value::Quantity(size) if size.unit == Unit::Size => {
             size.value.to_whole().filter(|bytes| (64..=most).contains(bytes)).ok_or_else(|| {
