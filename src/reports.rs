@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use trafspec_ir::program::{Program, Test};
-use trafspec_runtime::judge::{TestOutcome, Verdict};
+use trafspec_runtime::judge::{Baseline, TestOutcome, Verdict};
 use trafspec_runtime::report::Report;
 
 use crate::failure::{Exit, Result, unless_pipe_closed};
 use crate::{input, output, terminal};
 
-/// A simulated run may spend this long on storing its results as it goes, and a tenth of its time beyond that.
+/// A run may spend this long on storing results that are cheap to lose, and a tenth of its time beyond that.
 const STORING_ALLOWANCE: Duration = Duration::from_secs(2);
 
 /// The flags of `run` and `verify`.
@@ -33,8 +33,14 @@ pub struct ReportFlags {
     /// Write the results as one HTML page with graphs; `-` is standard output
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Write the results as CSV, with a row for each figure; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Earlier results, for `baseline(…)` in criteria and to set each figure beside its change
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Head every report with this, such as `device=edge-1` or `operator=Ana`; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = input::name_and_value)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     about: Vec<(String, String)>,
 }
 
@@ -42,6 +48,7 @@ pub struct Reporting<'a> {
     flags: &'a ReportFlags,
     json: Option<&'a Path>,
     report: Report,
+    baseline: Option<Report>,
     text_is_displaced: bool,
     colour: bool,
     has_shown_a_test: bool,
@@ -52,9 +59,18 @@ pub struct Reporting<'a> {
     printed: Result<()>,
 }
 
+fn key_and_value(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let pair = input::name_and_value(text).ok().filter(|(key, _)| !key.is_empty());
+    pair.ok_or("write it as KEY=VALUE, such as device=edge-1")
+}
+
 impl ReportFiles {
     pub fn paths(&self) -> Vec<&Path> {
         self.json.as_deref().into_iter().chain(self.others.paths()).collect()
+    }
+
+    pub fn baseline(&self) -> Option<&Path> {
+        self.others.baseline()
     }
 
     pub fn json(&self) -> Option<&Path> {
@@ -62,18 +78,23 @@ impl ReportFiles {
     }
 
     /// Without `--json`, results that are resumed are stored where they were.
-    pub fn begin<'a>(&'a self, report: Report, resumed: Option<&'a Path>) -> Reporting<'a> {
+    pub fn begin<'a>(&'a self, report: Report, resumed: Option<&'a Path>) -> Result<Reporting<'a>> {
         self.others.begin(report, self.json.as_deref().or(resumed))
     }
 }
 
 impl ReportFlags {
     pub fn paths(&self) -> Vec<&Path> {
-        self.junit.iter().chain(&self.html).map(PathBuf::as_path).collect()
+        self.junit.iter().chain(&self.html).chain(&self.csv).map(PathBuf::as_path).collect()
     }
 
-    /// Shows the heading.
-    pub fn begin<'a>(&'a self, mut report: Report, json: Option<&'a Path>) -> Reporting<'a> {
+    pub fn baseline(&self) -> Option<&Path> {
+        self.baseline.as_deref()
+    }
+
+    /// Reads the baseline, and shows the heading.
+    pub fn begin<'a>(&'a self, mut report: Report, json: Option<&'a Path>) -> Result<Reporting<'a>> {
+        let baseline = self.baseline().map(input::read_results).transpose()?;
         self.about.iter().for_each(|(key, value)| report.set_about(key, value));
         let text_is_displaced = self.paths().into_iter().chain(json).any(output::is_stdout);
         let colour =
@@ -82,6 +103,7 @@ impl ReportFlags {
             flags: self,
             json,
             report,
+            baseline,
             text_is_displaced,
             colour,
             has_shown_a_test: false,
@@ -91,7 +113,7 @@ impl ReportFlags {
             printed: Ok(()),
         };
         reporting.show(reporting.report.opening_text());
-        reporting
+        Ok(reporting)
     }
 }
 
@@ -100,15 +122,22 @@ impl Reporting<'_> {
         &self.report
     }
 
+    pub fn baseline_for(&self, program: &Program, test: &Test) -> Baseline {
+        self.baseline.as_ref().map(|baseline| baseline.baseline_for(&self.report, program, test)).unwrap_or_default()
+    }
+
     pub fn set_backend(&mut self, name: &str, simulated: bool) {
         self.report.set_backend(name, simulated);
     }
 
-    /// Adds a test that has ended, and shows its outcome.
+    /// Adds a test that has ended. It is stored first, so that a crash loses nothing that has been shown.
     pub fn add(&mut self, program: &Program, test: &Test, outcome: &TestOutcome, took: Duration) {
         let place = self.report.add(program, test, outcome, took);
-        // What has been shown must not be lost in a crash, so it is stored first.
-        self.store();
+        // Thousands of simulated or interrupted tests would take longer to store than to run again.
+        let is_cheap_to_lose = self.report.is_simulated() || outcome.verdict() == Verdict::Invalid;
+        if !is_cheap_to_lose || self.spent_storing < STORING_ALLOWANCE + self.started.elapsed() / 10 {
+            self.store();
+        }
         self.show_tests(self.report.text_of(place, self.colour));
     }
 
@@ -125,10 +154,6 @@ impl Reporting<'_> {
     /// Writes the results so far, so that they outlast a crash or a power cut.
     pub fn store(&mut self) {
         let Some(path) = self.json.filter(|path| !output::is_stream(path)) else { return };
-        // Thousands of simulated tests would take longer to store than to run again.
-        if self.report.is_simulated() && self.spent_storing > STORING_ALLOWANCE + self.started.elapsed() / 10 {
-            return;
-        }
         let began = Instant::now();
         let written = output::write_durably(path, |out| self.report.write_json(out));
         self.spent_storing += began.elapsed();
@@ -139,6 +164,9 @@ impl Reporting<'_> {
     }
 
     pub fn finish(mut self) -> Result {
+        if let Some((baseline, path)) = self.baseline.as_ref().zip(self.flags.baseline()) {
+            self.report.compare_with(baseline, &path.to_string_lossy());
+        }
         if self.has_shown_a_test {
             self.show(self.report.closing_text(self.colour));
         }
@@ -158,7 +186,8 @@ impl Reporting<'_> {
         let junit =
             flags.junit.iter().map(|path| output::write(path, |out| out.write_all(report.to_junit()?.as_bytes())));
         let html = flags.html.iter().map(|path| output::write(path, |out| out.write_all(report.to_html()?.as_bytes())));
-        let written: Vec<_> = json.chain(junit).chain(html).collect();
+        let csv = flags.csv.iter().map(|path| output::write(path, |out| report.write_csv(out)));
+        let written: Vec<_> = json.chain(junit).chain(html).chain(csv).collect();
         written.into_iter().try_for_each(unless_pipe_closed)
     }
 

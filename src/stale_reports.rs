@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use crate::output;
 
 const COMMANDS: [&str; 3] = ["run", "verify", "report"];
-const FLAGS: [&str; 3] = ["--json", "--junit", "--html"];
+const FLAGS: [&str; 4] = ["--json", "--junit", "--html", "--csv"];
 
 /// The files that were emptied. Those that no new report has filled are removed when this is dropped.
 pub struct StaleReports(Vec<PathBuf>);
@@ -88,5 +88,6 @@ fn is_report(path: &Path) -> bool {
     }
     let start = String::from_utf8_lossy(&start).to_lowercase();
     let is_json = start.starts_with('{') && start.contains("\"verdict\":");
-    is_json || start.starts_with('<') && (start.contains("<testsuite") || start.contains("<html"))
+    let is_csv = start.starts_with(r#""spec","test","verdict","#);
+    is_json || is_csv || start.starts_with('<') && (start.contains("<testsuite") || start.contains("<html"))
 }

@@ -13,5 +13,6 @@ pub(crate) const BUILTINS: &[Builtins] = &[
     declare::STEP_FUNCTIONS,
     declare::SWITCHING_FUNCTIONS,
     declare::TRANSLATION_FUNCTIONS,
+    test_block::BASELINE_FUNCTIONS,
     test_block::EVENT_FUNCTIONS,
 ];

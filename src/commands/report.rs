@@ -16,9 +16,10 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result {
-        output::check(&self.reports.paths(), &[&self.results])?;
+        let inputs = Vec::from_iter([&*self.results].into_iter().chain(self.reports.baseline()));
+        output::check(&self.reports.paths(), &inputs)?;
         let report = input::read_results(&self.results)?;
-        let mut reporting = self.reports.begin(report, None);
+        let mut reporting = self.reports.begin(report, None)?;
         reporting.show_stored(|_| true);
         reporting.finish()
     }

@@ -78,7 +78,8 @@ impl Verify {
         let loaded = self.shared.load(&spec)?.with_tests()?;
         let (captured, ports) = (self.choose(&loaded)?, loaded.ports());
         let files = Self::files(&given, &loaded)?;
-        let inputs: Vec<&Path> = loaded.files().into_iter().chain(files.iter().map(|&(path, _)| path)).collect();
+        let mut inputs: Vec<&Path> = loaded.files().into_iter().chain(files.iter().map(|&(path, _)| path)).collect();
+        inputs.extend(self.reports.baseline());
         output::check(&self.reports.paths(), &inputs)?;
         let opened = files.iter().map(|(path, taps)| {
             Ok(CaptureFile { name: input::name(path), reader: captures::open(path)?, taps: taps.clone() })
@@ -91,15 +92,17 @@ impl Verify {
         };
 
         let test = captured.test;
+        let mut reporting = self.reports.begin(Report::new(&[&loaded.program], None), None)?;
+        reporting.set_backend(Captures::NAME, false);
+        let baseline = reporting.baseline_for(&loaded.program, test);
         let (stop, started) = (signals::stop_flag()?, Instant::now());
         let mut control = Control { stop: &stop, observer: &mut (), commands: &Commands::default() };
-        let outcome =
-            all.judge(&loaded.program, captured, &mut control).map_err(|problem| loaded.failure(&[problem]))?;
+        let outcome = all
+            .judge(&loaded.program, captured, &baseline, &mut control)
+            .map_err(|problem| loaded.failure(&[problem]))?;
         for ((path, _), file) in files.iter().zip(&all.files) {
             captures::warn_if_cut_short(path, &file.reader);
         }
-        let mut reporting = self.reports.begin(Report::new(&[&loaded.program], None), None);
-        reporting.set_backend(Captures::NAME, false);
         reporting.add(&loaded.program, test, &outcome, started.elapsed());
         reporting.finish()
     }

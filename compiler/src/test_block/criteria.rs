@@ -175,6 +175,7 @@ impl<'a> Compiler<'a> {
                 at: selection.at.as_ref().map(|port| self.port(port)).transpose()?,
                 selectors: selection.selectors.clone(),
                 metric: *metric,
+                baseline: selection.is_of_baseline,
                 text: selection.text.clone(),
                 span: *span,
             })),
@@ -247,6 +248,7 @@ fn step_of(selection: &Selection, written_in: Option<&str>, places: &Places, spa
             let name = name.unwrap_or_default();
             let qualified = match selection.text.strip_prefix("worst_latency(") {
                 Some(rest) => format!("worst_latency({name}.{rest}"),
+                None if selection.is_of_baseline => selection.text.replacen('(', &format!("({name}."), 1),
                 None => format!("{name}.{}", selection.text),
             };
             error(span, "this test has several trials, so a result must say which it is from")

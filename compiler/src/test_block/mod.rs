@@ -1,6 +1,7 @@
 //! Tests: their statements, and the criteria that judge them.
 
 mod actions;
+mod baseline;
 mod comparisons;
 mod criteria;
 mod events;
@@ -14,6 +15,7 @@ mod trial;
 
 use std::collections::BTreeSet;
 
+pub(crate) use baseline::FUNCTIONS as BASELINE_FUNCTIONS;
 use criteria::{Places, Written};
 pub(crate) use events::FUNCTIONS as EVENT_FUNCTIONS;
 use trafspec_grammar::tree::{self, Name, Statement, StatementKind};

@@ -80,6 +80,16 @@ impl Pending {
         self.sample.into()
     }
 
+    /// Another result in the unit of this one.
+    pub(crate) fn with_result(&self, selection: Selection, metric: Metric, span: Span) -> Value {
+        Value::Pending(Rc::new(Self { node: Node::Result(selection.into(), metric, span), ..*self }))
+    }
+
+    /// The result that this is, if no operator has been applied to it.
+    pub(crate) fn single_result(&self) -> Option<(&Selection, Metric)> {
+        if let Node::Result(selection, metric, _) = &self.node { Some((selection, *metric)) } else { None }
+    }
+
     /// The result that this is, or the first of those that it adds up.
     pub(crate) fn plain_result(&self) -> Option<(&Selection, Metric)> {
         match &self.node {

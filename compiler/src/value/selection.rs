@@ -23,6 +23,8 @@ pub(crate) struct Selection {
     pub selectors: Selectors,
     /// `latency.` in `voice.latency.p99`; empty until then.
     pub group: String,
+    /// Whether it stands in `baseline(…)`.
+    pub is_of_baseline: bool,
     /// The path so far, with indices evaluated.
     pub text: String,
 }

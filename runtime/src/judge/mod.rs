@@ -4,6 +4,7 @@
 //! condition from those, with the arithmetic of `estimate`. `explain` picks the comparison that a report shows.
 //! `each` does all that for every part of an `.each`.
 
+mod baseline;
 mod each;
 mod estimate;
 mod evaluate;
@@ -17,6 +18,8 @@ mod part_observations;
 mod predictions;
 mod search;
 
+pub(crate) use baseline::may_be_worsened;
+pub use baseline::{Baseline, BaselineResult};
 pub use outcome::{Check, PartVerdict, PartVerdicts, TestOutcome, TrialOutcome, UnsentTrial, Verdict};
 pub use search::{RoundOutcome, SearchEnd, SearchOutcome};
 use trafspec_ir::program::{Criterion, Expr, Figure, Metric, Port, Program, ResultRef, Test};
@@ -33,8 +36,15 @@ pub(crate) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(program: &'a Program, test: &Test, ports: &[Port]) -> Self {
-        Self { observations: Observations::new(program, test, ports) }
+    pub fn new(program: &'a Program, test: &Test, ports: &[Port], baseline: &'a Baseline) -> Self {
+        Self { observations: Observations::new(program, test, ports, baseline) }
+    }
+
+    /// What this run found of each result that the test asks of a baseline.
+    pub fn for_baseline(&self, test: &Test, outcome: &TestOutcome) -> Vec<(ResultRef, BaselineResult)> {
+        let found =
+            |result| BaselineResult::of(result, &self.observations.observe_in_this_run(result, outcome), outcome);
+        test.baseline_results().map(|result| (result.clone(), found(result))).collect()
     }
 
     /// The value of an expression over the results so far, as they stand. The error says why it has none.
@@ -66,6 +76,12 @@ impl<'a> Judge<'a> {
         if let Some(objection) = objection(&results, outcome, verdict) {
             verdict = Verdict::Invalid;
             reason = Some(objection);
+        }
+        if verdict == Verdict::Pass
+            && let Some(doubt) = self.observations.baseline.doubt_of_pass(&results)
+        {
+            verdict = Verdict::Invalid;
+            reason = Some(doubt);
         }
 
         if !is_by_part {

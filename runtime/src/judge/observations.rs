@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use trafspec_ir::program::{Figure, Metric, Port, PortId, Program, ResultRef, Selectors, Subject, Test};
 use trafspec_ir::units::{Exact, Quantity};
 
-use super::TestOutcome;
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
@@ -13,6 +12,7 @@ use super::margins::{allow_for_fragmented_copies, allow_for_stall, why_window_wa
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use super::search::observe_search;
+use super::{Baseline, TestOutcome};
 use crate::procedures::{MeasureOutcome, UNBOUNDED, Untested};
 use crate::results::{MissingEvidence, Reading, Summary, TrialResults, port_asked_about};
 
@@ -54,6 +54,7 @@ struct Key<'a> {
     at: Option<PortId>,
     selectors: &'a Selectors,
     metric: Metric,
+    baseline: bool,
 }
 
 impl<'a> Key<'a> {
@@ -65,6 +66,7 @@ impl<'a> Key<'a> {
             at: result.at,
             selectors: &result.selectors,
             metric: result.metric,
+            baseline: result.baseline,
         }
     }
 }
@@ -73,17 +75,21 @@ impl<'a> Key<'a> {
 pub(super) struct Observations<'a> {
     program: &'a Program,
     predictions: Predictions,
+    pub baseline: &'a Baseline,
     known: HashMap<Key<'a>, Observation>,
 }
 
 impl<'a> Observations<'a> {
-    pub fn new(program: &'a Program, test: &Test, ports: &[Port]) -> Self {
-        Self { program, predictions: Predictions::new(program, test, ports), known: HashMap::new() }
+    pub fn new(program: &'a Program, test: &Test, ports: &[Port], baseline: &'a Baseline) -> Self {
+        Self { program, predictions: Predictions::new(program, test, ports), baseline, known: HashMap::new() }
     }
 
     pub fn read(&mut self, result: &'a ResultRef, outcome: &TestOutcome) {
         if !self.known.contains_key(&Key::of(result)) {
-            let observation = self.observe(result, outcome);
+            let mut observation = self.observe_in_this_run(result, outcome);
+            if result.baseline {
+                observation = self.baseline.observe(result, &observation);
+            }
             self.known.insert(Key::of(result), observation);
         }
     }
@@ -93,7 +99,7 @@ impl<'a> Observations<'a> {
         &self.known[&Key::of(result)]
     }
 
-    fn observe(&self, result: &ResultRef, outcome: &TestOutcome) -> Observation {
+    pub fn observe_in_this_run(&self, result: &ResultRef, outcome: &TestOutcome) -> Observation {
         if result.metric == WORST_LATENCY {
             return Observation::of(self.predictions.worst_latency(result));
         }

@@ -1,10 +1,10 @@
 //! What running a test gives.
 
 use serde::{Deserialize, Serialize};
-use trafspec_ir::program::{Test, Value};
+use trafspec_ir::program::{ResultRef, Test, Value};
 use trafspec_ir::source::{Problem, Span};
 
-use super::SearchOutcome;
+use super::{BaselineResult, SearchOutcome};
 use crate::procedures::MeasureOutcome;
 use crate::results::{Reading, TrialResults};
 
@@ -20,6 +20,18 @@ pub enum Verdict {
     Fail,
 }
 
+impl Verdict {
+    /// As JSON has it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Measured => "measured",
+            Self::Pass => "pass",
+            Self::Invalid => "invalid",
+            Self::Fail => "fail",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TestOutcome {
     pub name: String,
@@ -28,6 +40,8 @@ pub struct TestOutcome {
     pub measures: Vec<MeasureOutcome>,
     pub searches: Vec<SearchOutcome>,
     pub checks: Vec<Check>,
+    /// What this run found of each result that a criterion asks of a baseline, for when it is the baseline itself.
+    pub for_baseline: Vec<(ResultRef, BaselineResult)>,
     /// What kept the test from running to its end.
     pub problems: Vec<Problem>,
     /// How the run differed from the test as written, such as actions that were skipped.
@@ -103,6 +117,7 @@ impl TestOutcome {
             measures: Vec::new(),
             searches: Vec::new(),
             checks: Vec::new(),
+            for_baseline: Vec::new(),
             problems: Vec::new(),
             notes: Vec::new(),
         }

@@ -336,6 +336,7 @@ impl<'a, 'c> Session<'a, 'c> {
         let summary = results.summary(&subject, None);
         let measured = Quantity::new(count_exactly(&summary, metric), metric.unit());
         let result = ResultRef {
+            baseline: false,
             step: self.outcome.step,
             load: None,
             subject,

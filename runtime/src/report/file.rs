@@ -58,7 +58,8 @@ impl Report {
         let stored_checksum = keys.remove("checksum");
         // The release that added the checksum also added these keys.
         let needs_checksum = keys.contains_key("started") || tests.iter().any(|test| test.get("took").is_some());
-        if stored_checksum.is_some() || needs_checksum {
+        let has_checksum = stored_checksum.is_some() || needs_checksum;
+        if has_checksum {
             let digests: Vec<Digest> = [&head].into_iter().chain(&tests).map(checksum::digest).collect();
             if stored_checksum != Some(checksum::in_hex(&digests).into()) {
                 return Err(edited("its content does not match its checksum"));
@@ -68,7 +69,9 @@ impl Report {
         let mut report = Self::with_head(Head::deserialize(&head).map_err(not_results)?);
         for test in &tests {
             let (stored, json) = store(test).map_err(not_results)?;
-            check_verdict(&stored)?;
+            if !has_checksum {
+                check_verdict(&stored)?;
+            }
             report.push(stored, json);
         }
         if head["verdict"] != json!(report.verdict()) {
@@ -97,6 +100,10 @@ fn check_verdict(test: &StoredTest) -> Result<(), Problem> {
 
 /// The stored bound is rounded, so a value within 1% of it shows nothing.
 fn plainly_missed(check: &StoredCheck) -> bool {
+    // Only a criterion that did not pass is given a reason.
+    if check.reason.is_some() {
+        return true;
+    }
     let Some((operator, limit)) = check.limit() else { return false };
     let Some(observed) = check.observed.as_f64().and_then(|number| quantity(number, limit.unit)) else { return false };
     // The comparison that is stored for one of these need not be the one that made the criterion pass.

@@ -54,7 +54,10 @@ pub(super) struct SpecSetup {
 
 impl SpecSetup {
     pub fn of(program: &Program) -> Self {
-        let texts: Json = program.sources.iter().map(|source| source.text.as_str()).collect();
+        // A value from `--set` or the lab file is a source too, and the params say what it came to.
+        let is_setting = |name: &str| name.starts_with("--set ") || name.contains("[params] ");
+        let files = program.sources.iter().filter(|source| !is_setting(&source.name));
+        let texts: Json = files.map(|source| source.text.as_str()).collect();
         Self {
             name: spec_name(program).to_owned(),
             checksum: checksum::in_hex([&checksum::digest(&texts)]),

@@ -8,6 +8,7 @@ use std::io;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use trafspec_ir::source::printable;
 
+use super::changes::{Change, Comparison};
 use super::measure::{Column, distinct_rows};
 use super::stored::StoredTest;
 use super::{NOT_RUN, Report, TESTER_AT_FAULT, json_number, parts, why};
@@ -41,7 +42,13 @@ impl Report {
         let mut report = quick_junit::Report::new(self.marked(&self.head.spec));
         report.set_time(self.tests.iter().map(StoredTest::took).sum());
         let mut names = CaseNames::default();
-        report.add_test_suites(self.tests.iter().map(|test| self.suite(test, &mut names)));
+        let mut changes = vec![Vec::new(); self.tests.len()];
+        for change in self.comparison.iter().flat_map(Comparison::main_changes) {
+            changes[change.test].push(change);
+        }
+        report.add_test_suites(
+            self.tests.iter().zip(changes).map(|(test, changes)| self.suite(test, &changes, &mut names)),
+        );
         report.add_test_suites(self.head.pending.iter().map(|name| self.pending_suite(name)));
         report.to_string().map_err(io::Error::other)
     }
@@ -66,12 +73,16 @@ impl Report {
         suite
     }
 
-    fn suite(&self, test: &StoredTest, names: &mut CaseNames) -> TestSuite {
+    fn suite(&self, test: &StoredTest, changes: &[&Change], names: &mut CaseNames) -> TestSuite {
         let mut suite = self.empty_suite(&self.full_name(test));
-        suite.set_time(test.took()).set_system_out(self.test_text(test, false));
+        let mut text = self.test_text(test, false);
+        if !changes.is_empty() {
+            text += &printable(&self.change_table(changes.iter().copied()).indented(2).to_string());
+        }
+        suite.set_time(test.took()).set_system_out(text);
         suite.add_properties(test.tags.iter().map(|tag| ("tag", tag.as_str())));
         suite.add_properties(test.notes.iter().map(|note| ("note", note.as_str())));
-        for (name, value) in test.params.as_ref().unwrap_or(&self.head.params).iter() {
+        for (name, value) in self.params_of(test).iter() {
             suite.add_property((format!("param.{name}"), value.to_owned()));
         }
         for measure in test.measures.values() {

@@ -94,6 +94,11 @@ pub(super) fn distinct_rows(measure: &StoredMeasure) -> impl Iterator<Item = &St
     steps(measure).flat_map(|step| step[1..].iter().chain(step.first().filter(|_| step.len() != 2)))
 }
 
+/// A column's heading names the layer of a bit rate, so its cells need not.
+pub(super) fn without_layer(value: Quantity) -> Quantity {
+    if value.unit == Unit::L2BitRate { Quantity::new(value.value, Unit::BitRate) } else { value }
+}
+
 pub(super) fn percent(ratio: Exact) -> Quantity {
     Quantity::new(ratio, Unit::Ratio)
 }

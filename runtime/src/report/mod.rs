@@ -3,9 +3,12 @@
 //! `json` writes each test's outcome as it is stored, and `stored` reads that back. Every other report is made from
 //! what was read, so `trafspec report` gives the same ones as the run did.
 
+mod baseline;
+mod changes;
 mod checks;
 mod checksum;
 mod events;
+mod figures;
 mod file;
 mod flows;
 mod head;
@@ -17,6 +20,7 @@ mod measure;
 mod parts;
 mod resume;
 mod search;
+mod spreadsheet;
 mod stored;
 mod table;
 mod text;
@@ -30,10 +34,11 @@ pub use table::Table;
 use trafspec_ir::program::{Figure, Metric, Param, Program, Test};
 use trafspec_ir::units::{Quantity, Time, Unit};
 
+use self::changes::Comparison;
 use self::file::TestJson;
 use self::head::{Head, spec_name};
 use self::json::JsonWriter;
-use self::stored::StoredTest;
+use self::stored::{Named, StoredTest};
 use crate::judge::{TestOutcome, Verdict};
 
 /// Of the JSON that plans and results are written as.
@@ -47,6 +52,7 @@ pub struct Report {
     json: Vec<TestJson>,
     /// The index of each of them, by its full name.
     places: HashMap<String, usize>,
+    comparison: Option<Comparison>,
 }
 
 impl Report {
@@ -60,7 +66,7 @@ impl Report {
     }
 
     fn with_head(head: Head) -> Self {
-        Self { head, tests: Vec::new(), json: Vec::new(), places: HashMap::new() }
+        Self { head, tests: Vec::new(), json: Vec::new(), places: HashMap::new(), comparison: None }
     }
 
     pub fn set_backend(&mut self, name: &str, simulated: bool) {
@@ -111,6 +117,15 @@ impl Report {
         self.tests.push(stored);
         self.json.push(json);
         place
+    }
+
+    /// Older results name the spec, and give its params, only for the whole run.
+    fn spec_of<'a>(&'a self, test: &'a StoredTest) -> &'a str {
+        if self.head.several { &test.spec } else { &self.head.spec }
+    }
+
+    fn params_of<'a>(&'a self, test: &'a StoredTest) -> &'a Named<String> {
+        test.params.as_ref().unwrap_or(&self.head.params)
     }
 
     fn full_name(&self, test: &StoredTest) -> String {

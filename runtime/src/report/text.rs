@@ -2,9 +2,9 @@
 
 use trafspec_ir::program::{Direction, Metric, Statistic};
 use trafspec_ir::source::printable;
-use trafspec_ir::units::{Quantity, Unit};
 
-use super::measure::{Column, distinct_rows, heading};
+use super::changes::Trend;
+use super::measure::{Column, distinct_rows, heading, without_layer};
 use super::stored::{
     ALL, Figures, StoredCheck, StoredLogEntry, StoredMeasure, StoredProbe, StoredSearch, StoredTest, StoredTrial,
 };
@@ -33,6 +33,7 @@ const MEASURES: [Metric; 7] = [
     Metric::Latency(Statistic::PerMille(990)),
     Metric::Latency(Statistic::Max),
 ];
+const CHANGES_SHOWN: usize = 100;
 const TRIALS_ON_A_LINE: usize = 4;
 /// Lines up with what follows a criterion's verdict.
 const DETAIL: &str = "           ";
@@ -66,11 +67,30 @@ impl Report {
             let verdict = shown(Verdict::Invalid, 0, colour);
             format!("test {}: {verdict}\n{}\n", printable(&self.marked(name)), labelled("tester", NOT_RUN))
         });
-        pending.collect::<String>() + &format!("{}: {} ({on})\n", shown(self.verdict(), 0, colour), self.tallies())
+        pending.collect::<String>()
+            + &self.changes_text()
+            + &format!("{}: {} ({on})\n", shown(self.verdict(), 0, colour), self.tallies())
+    }
+
+    /// The figures that differ from the baseline's, regressions first.
+    fn changes_text(&self) -> String {
+        let Some(comparison) = &self.comparison else { return String::new() };
+        let mut text =
+            one_line(&format!("against the baseline {}: {}", comparison.baseline, comparison.tallies())) + "\n";
+        let mut changes = comparison.main_changes().filter(|change| change.trend != Trend::Same).peekable();
+        if changes.peek().is_some() {
+            text += &printable(&self.change_table(changes.by_ref().take(CHANGES_SHOWN)).indented(2).to_string());
+        }
+        let hidden = changes.count();
+        if hidden > 0 {
+            text += &labelled("note", &format!("{hidden} more changes are not listed; `--csv` has them all"));
+        }
+        text.extend(comparison.notes.iter().map(|note| labelled("note", note)));
+        text + "\n"
     }
 
     /// How many tests got each verdict.
-    pub(super) fn tallies(&self) -> String {
+    fn tallies(&self) -> String {
         let words = [
             (Verdict::Pass, "passed"),
             (Verdict::Fail, "failed"),
@@ -168,11 +188,6 @@ impl StoredTrial {
         let own = self.tester.doubts.iter().chain(notes).cloned();
         hidden.into_iter().chain(foreign).chain(own).collect()
     }
-}
-
-/// A column's heading names the layer of a bit rate, so its cells need not.
-fn without_layer(value: Quantity) -> Quantity {
-    if value.unit == Unit::L2BitRate { Quantity::new(value.value, Unit::BitRate) } else { value }
 }
 
 fn trial_text(trial: &StoredTrial) -> String {

@@ -189,6 +189,10 @@ impl TrialResults {
         }
     }
 
+    pub(crate) fn has_losses(&self) -> bool {
+        self.streams.iter().any(|stream| stream.lost() > 0)
+    }
+
     /// What the trial sent, in the order of `send`.
     pub fn traffic(&self) -> Vec<TrafficId> {
         let firsts = self.streams.iter().enumerate().filter(|(at, stream)| self.by_traffic[&stream.traffic][0] == *at);

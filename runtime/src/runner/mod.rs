@@ -13,28 +13,40 @@ use trafspec_ir::trial::{MeasureTraffic, Stream, Trial};
 
 use crate::actions::Commands;
 use crate::backend::{Backend, Control, run_trial};
-use crate::judge::{Judge, TestOutcome, TrialOutcome, UnsentTrial};
+use crate::judge::{Baseline, Judge, TestOutcome, TrialOutcome, UnsentTrial};
 use crate::procedures;
 use crate::why::{self, Effort};
 
 const NO_LISTENING: &str = "this back end sees no frames of the device's own; a `listen` needs the `linux`, `xdp` or \
                             `dpdk` driver, or `verify`";
 
+/// As [`run_test_against`], with no baseline.
+pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, control: &mut Control<'_>) -> TestOutcome {
+    run_test_against(&Baseline::default(), program, test, backend, control)
+}
+
 /// Runs the steps in order, and stops sending at the first problem.
 ///
 /// Whatever goes wrong, the outcome holds what was measured until then, and a verdict for every criterion.
-pub fn run_test(program: &Program, test: &Test, backend: &mut dyn Backend, control: &mut Control<'_>) -> TestOutcome {
+pub fn run_test_against(
+    baseline: &Baseline,
+    program: &Program,
+    test: &Test,
+    backend: &mut dyn Backend,
+    control: &mut Control<'_>,
+) -> TestOutcome {
     let mut outcome = TestOutcome::new(test);
     outcome.problems = reasons_not_to_run(program, test, backend, control.commands);
     outcome.notes.extend(control.commands.skipped(test));
     outcome.notes.extend(skipped_probes(control.commands, test, backend));
     backend.begin_test(test);
-    run_steps(program, test, 0, backend, control, &mut outcome);
+    run_steps(baseline, program, test, 0, backend, control, &mut outcome);
     outcome
 }
 
 /// Runs a test, or a round of a search, from the step with this index to the end of its `finally`.
 fn run_steps(
+    baseline: &Baseline,
     program: &Program,
     test: &Test,
     first: usize,
@@ -43,7 +55,7 @@ fn run_steps(
     outcome: &mut TestOutcome,
 ) {
     let has_begun = outcome.problems.is_empty() && !control.stopped();
-    let mut judge = Judge::new(program, test, backend.ports());
+    let mut judge = Judge::new(program, test, backend.ports(), baseline);
     let parts_by_step = results_of_parts(test);
     for (index, step) in test.steps.iter().enumerate().skip(first) {
         if let Step::Expect(criterion) = step {
@@ -56,6 +68,7 @@ fn run_steps(
             outcome.problems = problems;
         }
     }
+    outcome.for_baseline = judge.for_baseline(test, outcome);
     outcome.problems.extend(backend.end_test());
     // `finally` undoes what the test did to the device, so it is not run for a test that did nothing.
     if has_begun {
@@ -125,7 +138,8 @@ fn trial_to_send(
     if !spec.has_measured_rate() {
         return Trial::new(program, backend.ports(), spec);
     }
-    let mut judge = Judge::new(program, test, backend.ports());
+    let no_baseline = Baseline::default();
+    let mut judge = Judge::new(program, test, backend.ports(), &no_baseline);
     let mut with_rates = spec.clone();
     for (rate, written) in with_rates.rates.iter_mut().zip(&spec.rates) {
         let total = judge.quantity(&written.total, outcome);

@@ -9,7 +9,7 @@ use trafspec_ir::trial::Trial;
 use super::run_steps;
 use crate::backend::{Backend, Control, Observer, Progress};
 use crate::evidence::Evidence;
-use crate::judge::{RoundOutcome, SearchEnd, SearchOutcome, TestOutcome, Verdict};
+use crate::judge::{Baseline, RoundOutcome, SearchEnd, SearchOutcome, TestOutcome, Verdict};
 use crate::procedures::ATTEMPTS;
 
 /// Adds what the search found to the test's outcome. The error is what keeps the test from going on.
@@ -81,7 +81,7 @@ fn run_round(
         backend.begin_test(&as_test);
     }
     above.hand_over_steps_before(step, &mut outcome);
-    run_steps(program, &as_test, step, backend, control, &mut outcome);
+    run_steps(&Baseline::default(), program, &as_test, step, backend, control, &mut outcome);
     outcome.hand_over_steps_before(step, above);
     if round.dut.is_some() {
         backend.begin_test(test);

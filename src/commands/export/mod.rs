@@ -79,6 +79,15 @@ pub(super) struct Chosen<'a> {
     pub trial: Trial,
 }
 
+/// The script judges criteria itself, and has no earlier run to read.
+fn refuse_baseline(loaded: &Loaded) -> Result<()> {
+    let Some(result) = loaded.program.tests.iter().flat_map(Test::baseline_results).next() else { return Ok(()) };
+    let problem = Problem::error("an IxExplorer script cannot judge `baseline`")
+        .at(result.span, "here")
+        .help("leave this criterion out, and give the script's results to `trafspec report --baseline`");
+    Err(loaded.failure(&[problem]))
+}
+
 fn frame_count(text: &str) -> std::result::Result<u64, &'static str> {
     let number = text.parse::<Quantity>().ok().filter(|quantity| quantity.unit == Unit::Number);
     number.and_then(|number| number.value.to_whole()).ok_or("write a whole number of frames, such as 1000 or 10M")
@@ -88,6 +97,9 @@ impl Export {
     pub fn execute(self) -> Result {
         let loaded = self.shared.load(&self.spec)?.with_tests()?;
         let trials = self.trials(&loaded)?;
+        if matches!(self.to, Target::Ixexplorer) && !self.tester.config_only {
+            refuse_baseline(&loaded)?;
+        }
         let whole_tests = matches!(self.to, Target::Ixexplorer) && !self.tester.config_only && self.trial.is_none();
         if !matches!(self.to, Target::Ixexplorer) {
             let mut seen = HashSet::new();

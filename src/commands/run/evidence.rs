@@ -123,6 +123,15 @@ impl<O> Captures<O> {
         self.planned.iter().flat_map(|planned| [planned.path.as_path(), planned.lost_path.as_path()])
     }
 
+    /// Leaves alone the files of the tests that this run does not send, since an earlier one did.
+    pub fn keep_files_of(&mut self, is_kept: impl Fn(usize) -> bool) {
+        self.planned.retain(|planned| !is_kept(planned.test));
+    }
+
+    pub fn display(&mut self) -> &mut O {
+        &mut self.display
+    }
+
     /// Passes over the steps of this test that did not run.
     pub fn test_ended(&mut self, test: usize) {
         while self.planned.front().is_some_and(|planned| planned.test == test) {

@@ -7,6 +7,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_runtime::backend::{Observer, Progress};
 
 use super::missing_frames::MissingFrames;
+use super::time_left::TestUnderWay;
 use crate::terminal;
 
 const STEPS: u64 = 1000;
@@ -20,6 +21,7 @@ pub struct LiveRates {
     previous: Progress,
     missing: MissingFrames,
     procedure: Option<Procedure>,
+    test: Option<TestUnderWay>,
 }
 
 struct Procedure {
@@ -44,8 +46,22 @@ impl Procedure {
 
 impl LiveRates {
     pub fn new(simulated: bool) -> Self {
-        let (frames, sending_ends, settled, previous, missing, procedure) = Default::default();
-        Self { simulated, bar: ProgressBar::hidden(), frames, sending_ends, settled, previous, missing, procedure }
+        let (frames, sending_ends, settled, previous, missing, procedure, test) = Default::default();
+        Self {
+            simulated,
+            bar: ProgressBar::hidden(),
+            frames,
+            sending_ends,
+            settled,
+            previous,
+            missing,
+            procedure,
+            test,
+        }
+    }
+
+    pub fn test_started(&mut self, test: TestUnderWay) {
+        self.test = Some(test);
     }
 
     fn open(&mut self, label: &str) {
@@ -56,7 +72,9 @@ impl LiveRates {
 
     fn show(&self, share: f64, message: String) {
         self.bar.set_position((share * STEPS as f64) as u64);
-        self.bar.set_message(message);
+        // It comes first, since the end of the line is cut off on a narrow terminal.
+        let of_the_run = self.test.as_ref().map(TestUnderWay::status).filter(|status| !status.is_empty());
+        self.bar.set_message(of_the_run.map(|status| status + "; ").unwrap_or_default() + &message);
     }
 }
 

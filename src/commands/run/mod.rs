@@ -6,6 +6,7 @@ mod list;
 mod live_rates;
 mod missing_frames;
 mod resume;
+mod time_left;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,11 +24,12 @@ use trafspec_runtime::backends::live::KeptPorts;
 use trafspec_runtime::backends::simulator::{self, Simulator};
 use trafspec_runtime::backends::{otg, trex};
 use trafspec_runtime::judge::{TestOutcome, Verdict};
-use trafspec_runtime::runner::run_test;
+use trafspec_runtime::runner::run_test_against;
 
 pub use self::check_lab::check_lab;
 use super::run::evidence::{CaptureFlags, Captures};
 use super::run::live_rates::LiveRates;
+use super::run::time_left::TimeLeft;
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{Loaded, SharedFlags};
 use crate::reports::{ReportFiles, Reporting};
@@ -79,7 +81,8 @@ impl Run {
         }
         let mut outputs: Vec<&Path> =
             self.reports.paths().into_iter().chain(captures.iter().flat_map(Captures::paths)).collect();
-        let mut inputs: Vec<&Path> = specs.loaded.iter().flat_map(Loaded::files).collect();
+        let mut inputs: Vec<&Path> =
+            specs.loaded.iter().flat_map(Loaded::files).chain(self.reports.baseline()).collect();
         let resumed = self.resume.as_deref();
         let report = resume::first_report(&specs, resumed)?;
         match (resumed, self.reports.json()) {
@@ -89,18 +92,20 @@ impl Run {
         }
         output::check(&outputs, &inputs)?;
 
-        let mut reporting = self.reports.begin(report, resumed);
+        let mut reporting = self.reports.begin(report, resumed)?;
         if resumed.is_some() {
             reporting.show_stored(|verdict| verdict != Verdict::Invalid);
         }
         #[cfg(feature = "dpdk")]
         let _dpdk_ports = is_several.then(|| KeptPorts::for_programs(specs.loaded.iter().map(|spec| &spec.program)));
+        let mut time_left = TimeLeft::new(&specs.loaded, reporting.report());
         let mut captured = Exit::Done;
         for (at, (loaded, mut captures)) in specs.loaded.iter().zip(captures).enumerate() {
             let is_first = at == 0;
+            captures.keep_files_of(|test| reporting.report().has_result(&loaded.program, &loaded.program.tests[test]));
             if !is_first && stop.load(Ordering::Relaxed) {
                 record_not_run(loaded, &Problem::error("interrupted"), &mut reporting);
-            } else if let Err(error) = self.run_spec(loaded, &stop, &mut captures, &mut reporting) {
+            } else if let Err(error) = self.run_spec(loaded, &stop, &mut captures, &mut time_left, &mut reporting) {
                 name_spec(loaded, is_several);
                 let failure = loaded.failure(std::slice::from_ref(error.problem()));
                 // Once a test has run, its result must reach the reports.
@@ -145,6 +150,7 @@ impl Run {
         loaded: &Loaded,
         stop: &AtomicBool,
         captures: &mut Captures<LiveRates>,
+        time_left: &mut TimeLeft,
         reporting: &mut Reporting<'_>,
     ) -> std::result::Result<(), BackendError> {
         let program = &loaded.program;
@@ -157,9 +163,10 @@ impl Run {
         reporting.store();
         for (at, test) in program.tests.iter().enumerate() {
             if !reporting.report().has_result(program, test) {
-                let started = Instant::now();
-                let outcome =
-                    run_test(program, test, &mut *backend, &mut Control { stop, observer: captures, commands });
+                captures.display().test_started(time_left.next_test());
+                let (baseline, started) = (reporting.baseline_for(program, test), Instant::now());
+                let mut control = Control { stop, observer: captures, commands };
+                let outcome = run_test_against(&baseline, program, test, &mut *backend, &mut control);
                 reporting.add(program, test, &outcome, started.elapsed());
             }
             captures.test_ended(at);

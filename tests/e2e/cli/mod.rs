@@ -1,6 +1,7 @@
 //! The commands as a user meets them: output, files and exit codes.
 
 mod actions;
+mod baseline;
 mod check_lab;
 mod example_repository;
 mod export;
@@ -13,11 +14,13 @@ mod parts;
 mod plan;
 mod reflect;
 mod reports;
+mod resume;
 mod run;
 pub mod schemas;
 mod search;
 mod several;
 mod signals;
+mod stored_results;
 mod users_files;
 mod users_text;
 

@@ -102,12 +102,14 @@ fn steps_run_in_order_on_ports_that_are_set_up_once() {
     let ran = run(&scratch, "t", "").exits(0).prints("Verdict: pass");
     assert_eq!(events(ran), "flush ixStartTransmit ixStartTransmit flap flap flap mend");
     assert_valid("results", &[scratch.read("out/t/results.json")]);
+    scratch.trafspec("report out/t/results.json --csv r.csv --junit r.xml").exits(0).prints("(on ixexplorer)");
     let test = first_test(&scratch, "out/t/results.json");
     assert_eq!(test["trials"][0]["steps"]["web"][1]["received"], 10);
     assert_eq!(test["trials"][1]["ports"]["b"]["latency"]["max"], 6000);
 
     run(&scratch, "t", "speed 100").exits(3).complains("runs at 100 Mbit/s");
     assert_eq!(scratch.json("out/t/results.json")["verdict"], "invalid");
+    scratch.trafspec("report out/t/results.json").exits(3).prints("runs at 100 Mbit/s");
     finish(&mut script(&scratch, "t/check/test.tcl")).exits(3).complains("follows the action `flush`");
     scratch.write("jammed", "");
     let ran = run(&scratch, "t", "").exits(3).complains("the action `flap` failed");
@@ -161,6 +163,8 @@ fn rfc2544_finds_the_devices_rate_with_the_simulators_trials() {
     let device = "gateways {198.18.0.1 198.18.1.1} forwarding 10000 buffer 131072 latency 300000";
     run(&scratch, "rfc2544-4-64B", device).exits(0).prints("Verdict: pass");
     assert_valid("results", &[scratch.read("out/rfc2544-4-64B/results.json")]);
+    let report = scratch.trafspec("report out/rfc2544-4-64B/results.json --html - --baseline simulated.json").exits(0);
+    report.prints("Throughput (RFC 2544 26.1)").prints("Frame loss (RFC").complains("the baseline was simulated");
     let ours = first_test(&scratch, "out/rfc2544-4-64B/results.json");
     let simulated = first_test(&scratch, "simulated.json");
 

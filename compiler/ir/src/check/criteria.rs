@@ -110,6 +110,9 @@ pub(super) fn check(
     trials: &[Option<Rc<Sent>>],
 ) -> Vec<Problem> {
     let check_result = |result: &ResultRef| {
+        if result.baseline && !result.selectors.each.is_empty() {
+            return Some(damaged("a baseline is asked for the parts of an `.each`"));
+        }
         let port = if let Subject::Port(port) = result.subject { Some(port) } else { None };
         let exists =
             port.iter().chain(&result.at).all(|port| port.0 < program.ports.len()) && result.step < trials.len();

@@ -29,6 +29,11 @@ pub(super) fn check(
             found.push(problem.at(search.span, "every value would pass").help(help));
         }
         let as_test = test.round((above.len(), search), round);
+        if let Some(result) = as_test.baseline_results().next() {
+            let problem = Problem::error("the block of a search cannot use `baseline`");
+            let help = format!("compare what it finds, as in `expect {0} >= baseline({0})`", search.name);
+            found.push(problem.at(result.span, "the earlier run may not have tried this value").help(help));
+        }
         program.check_steps(&as_test, Some(above), ports, &mut None, &mut found);
 
         // Later values would mostly repeat what is wrong with this one.

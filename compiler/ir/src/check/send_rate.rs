@@ -6,6 +6,11 @@ use crate::source::Problem;
 /// `step` is the trial's own index in the test.
 pub(super) fn check(program: &Program, test: &Test, step: usize, trial: &TrialSpec) -> Vec<Problem> {
     let check_result = |result: &ResultRef| match test.steps[..step].get(result.step) {
+        _ if result.baseline => Some(
+            Problem::error("a rate cannot depend on a baseline")
+                .at(result.span, "a first run would have no rate to send at")
+                .help("give the rate as a `param`, or read a measure of this run"),
+        ),
         Some(Step::Measure(measure)) if !result.is_of_part() => super::measure::check_result(program, measure, result),
         Some(Step::Search(search)) => super::search::check_result(search, result),
         _ => Some(

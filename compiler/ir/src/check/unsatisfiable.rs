@@ -49,7 +49,7 @@ fn warning(dut: &Dut, demand: &Demand<'_>, sent: &Sent) -> Option<Problem> {
         _ => return None,
     };
     // What the whole stream asks of a port says little about a part of it.
-    if at_most != less_is_better || result.is_of_part() || sent.has_unknown_rate {
+    if at_most != less_is_better || result.is_of_part() || result.baseline || sent.has_unknown_rate {
         return None;
     }
     let mut known = sent.best.borrow_mut();

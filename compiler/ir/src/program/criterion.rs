@@ -39,6 +39,9 @@ pub struct ResultRef {
     #[serde(default, skip_serializing_if = "Selectors::is_empty")]
     pub selectors: Selectors,
     pub metric: Metric,
+    /// `baseline(…)`: the value that an earlier run found, and not this one's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub baseline: bool,
     /// For reports, with indices evaluated: `s[3].latency.max`.
     pub text: String,
     pub span: Span,

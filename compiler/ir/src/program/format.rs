@@ -25,6 +25,7 @@ impl Program {
             || self.tests.iter().any(|test| !test.dut.switching.is_default())
             || self.translates_or_reflects()
             || self.asks_for_parts()
+            || self.tests.iter().any(|test| test.baseline_results().next().is_some())
             || self.uses_fragments()
             || self.traffic.iter().flat_map(|traffic| &traffic.replay).any(super::Replay::needs_format_2)
             || self.uses_errored_frames_or_burst_timing()

@@ -1,12 +1,14 @@
 //! Which of a subject's frames a result is about.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::Protocol;
 
 use super::{FieldRef, Header, Need, Pattern, ResultRef, Subject};
 use crate::limits;
-use crate::units::Time;
+use crate::units::{Quantity, Time};
 
 /// The selectors of a result, whose order does not matter. A frame must satisfy them all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +51,24 @@ impl Selectors {
             |header: &Header| matches!(header.protocol(), Some(Protocol::Eth | Protocol::Vlan | Protocol::Mpls));
         let mut matched = self.arrived.iter().flat_map(|pattern| &pattern.headers);
         matched.any(|pattern| is_of_link(&pattern.header)) || self.distinct.iter().any(|it| is_of_link(&it.header))
+    }
+}
+
+/// As a spec writes them, in one fixed order.
+impl fmt::Display for Selectors {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((from, to)) = self.during {
+            write!(out, ".during({:.12}, {:.12})", Quantity::from(from), Quantity::from(to))?;
+        }
+        self.classes.iter().try_for_each(|dscp| write!(out, ".class({dscp})"))?;
+        self.sent.iter().try_for_each(|pattern| write!(out, ".where({pattern})"))?;
+        self.arrived.iter().try_for_each(|pattern| write!(out, ".arrived({pattern})"))?;
+        for (word, fields) in [("each", &self.each), ("distinct", &self.distinct)] {
+            if !fields.is_empty() {
+                write!(out, ".{word}({})", Vec::from_iter(fields.iter().map(FieldRef::to_string)).join(", "))?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -97,6 +97,16 @@ pub struct Send {
 }
 
 impl Step {
+    /// The name by which criteria ask for its results, if it has one.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Trial(trial) => trial.name.as_deref(),
+            Self::Measure(measure) => Some(&measure.name),
+            Self::Search(search) => Some(&search.name),
+            Self::Expect(_) | Self::Do(_) | Self::Wait(_) => None,
+        }
+    }
+
     /// Every use of an action in this step.
     pub fn actions(&self) -> Vec<&Action> {
         match self {
@@ -147,6 +157,11 @@ impl Test {
     /// Every use of an action, wherever it stands.
     pub fn actions(&self) -> Vec<&Action> {
         self.steps.iter().flat_map(Step::actions).chain(&self.finally).collect()
+    }
+
+    /// Every `baseline(…)` of its criteria.
+    pub fn baseline_results(&self) -> impl Iterator<Item = &super::ResultRef> {
+        self.criteria().flat_map(|criterion| criterion.condition.results()).filter(|result| result.baseline)
     }
 
     pub fn criteria(&self) -> impl Iterator<Item = &Criterion> {

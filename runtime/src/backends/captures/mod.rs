@@ -32,9 +32,9 @@ use self::pass::Pass;
 use self::source::Source;
 use self::unproven::Unproven;
 use crate::backend::{Backend, BackendError, Control};
-use crate::judge::TestOutcome;
+use crate::judge::{Baseline, TestOutcome};
 use crate::results::{Provided, TrialResults};
-use crate::runner::run_test;
+use crate::runner::run_test_against;
 
 /// What a file is said to hold: the frames that one port sent, or those that it received.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,11 +77,12 @@ impl Captures {
         &mut self,
         program: &Program,
         captured: Captured<'_>,
+        baseline: &Baseline,
         control: &mut Control<'_>,
     ) -> Result<TestOutcome, Problem> {
         let (test, notes) = captured.narrowed();
         let mut backend = CaptureBackend { captures: self, program, refusal: None, unproven: Vec::new() };
-        let mut outcome = run_test(program, &test, &mut backend, control);
+        let mut outcome = run_test_against(baseline, program, &test, &mut backend, control);
         if let Some(refusal) = backend.refusal {
             return Err(refusal);
         }

@@ -5,7 +5,7 @@
 
 use trafspec_ir::program::{Direction, Metric, PortId, ResultRef, Subject, Test, TrafficId};
 
-use crate::judge::{TestOutcome, Verdict};
+use crate::judge::{BaselineResult, TestOutcome, Verdict};
 
 pub(super) struct Unproven {
     pub scope: Scope,
@@ -42,6 +42,11 @@ impl Scope {
 
 /// Makes invalid each criterion that passed on a result which is unproven.
 pub(super) fn take_back_passes(outcome: &mut TestOutcome, test: &Test, unproven: &[Unproven]) {
+    for (result, found) in &mut outcome.for_baseline {
+        if let Some(unproven) = unproven.iter().find(|unproven| unproven.scope.covers(result)) {
+            *found = BaselineResult::unusable(&unproven.why);
+        }
+    }
     for (check, criterion) in outcome.checks.iter_mut().zip(test.criteria()) {
         let results = criterion.condition.results();
         let applies = |unproven: &&Unproven| results.iter().any(|result| unproven.scope.covers(result));

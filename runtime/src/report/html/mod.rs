@@ -4,10 +4,13 @@
 
 mod benchmarks;
 mod chart;
+mod family;
 mod measure_group;
 mod over_time;
+mod overview;
 mod parts;
 mod searches;
+mod summary;
 mod switching;
 mod trials;
 
@@ -20,9 +23,15 @@ use serde_json::{Value as Json, json};
 
 use self::chart::{Chart, Drawing};
 use self::parts::Bars;
+use super::changes::Trend;
+use super::head::SpecSetup;
 use super::stored::{StoredCheck, StoredTest};
 use super::{NOT_RUN, Report, TESTER_AT_FAULT, Table, why};
 use crate::judge::Verdict;
+
+const REGRESSIONS_IN_SUMMARY: usize = 5;
+/// A table against the baseline has at most this many rows. CSV has them all.
+const CHANGES_SHOWN: usize = 1000;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", content = "of", rename_all = "lowercase")]
@@ -42,7 +51,7 @@ enum Block {
 struct Grid {
     /// A row above the headings: each title, and how many columns it spans.
     groups: Vec<(String, usize)>,
-    /// The headings first.
+    /// The headings first. A row of one cell heads the rows that follow it.
     rows: Vec<Vec<String>>,
     text_columns: usize,
 }
@@ -61,17 +70,20 @@ impl Block {
 impl Report {
     pub fn to_html(&self) -> io::Result<String> {
         let (head, tests) = (&self.head, &self.tests);
-        let families = tests.chunk_by(|one, other| (&one.spec, one.family()) == (&other.spec, other.family())).filter_map(|members| {
+        let families = || tests.chunk_by(|one, other| (&one.spec, one.family()) == (&other.spec, other.family()));
+        let sections = families().filter_map(|members| {
             let mut blocks = benchmarks::blocks(members);
             blocks.extend(switching::blocks(members));
-blocks.extend(searches::blocks(members));
-blocks.extend(trials::blocks(members));
-            (!blocks.is_empty()).then(|| json!({ "name": self.marked(&head.full_name(&members[0].spec, members[0].family())), "blocks": blocks }))
+            blocks.extend(family::criteria_blocks(members));
+            blocks.extend(searches::blocks(members));
+            blocks.extend(trials::blocks(members));
+            let name = self.marked(&head.full_name(&members[0].spec, members[0].family()));
+            (!blocks.is_empty()).then(|| json!({ "name": name, "blocks": blocks }))
         });
+        let setup = |spec: &SpecSetup| json!({ "name": spec.name, "ports": spec.ports.0, "params": spec.params.0 });
         let page = json!({
             "spec": head.spec,
             "verdict": self.verdict(),
-            "tallies": self.tallies(),
             "simulated": head.simulated,
             "backend": head.backend,
             "version": head.version,
@@ -80,10 +92,15 @@ blocks.extend(trials::blocks(members));
             "tests": tests.iter().map(|test| verdict_row(test, self.full_name(test))).collect::<Json>(),
             "pending": head.pending,
             "not_run": NOT_RUN,
-            "families": families.collect::<Json>(),
+            "families": sections.collect::<Json>(),
+            "facts": self.facts(),
+            "conclusion": self.conclusion(),
+            "summary": families().map(|members| self.summary_row(members)).collect::<Json>(),
+            "comparison": self.comparison_section(),
+            "has_checksum": head.started.is_some(),
             "params": head.params.0,
             "several": head.several,
-        "specs": head.specs.iter().map(|it| json!({ "name": it.name, "ports": it.ports.0, "params": it.params.0 })).collect::<Json>(),
+            "specs": head.specs.iter().map(setup).collect::<Json>(),
             "sources": head.sources,
         });
         let mut templates = Environment::new();
@@ -97,6 +114,23 @@ blocks.extend(trials::blocks(members));
             templates.add_template(name, source).map_err(io::Error::other)?;
         }
         templates.get_template("page.html").and_then(|template| template.render(Serde(&page))).map_err(io::Error::other)
+    }
+
+    fn comparison_section(&self) -> Option<Json> {
+        let comparison = self.comparison.as_ref()?;
+        let rows = |trend: fn(Trend) -> bool, most| {
+            let changes = comparison.main_changes().filter(|change| trend(change.trend));
+            self.change_table(changes.take(most)).into_rows().split_off(1)
+        };
+        Some(json!({
+            "baseline": comparison.baseline,
+            "tallies": comparison.tallies(),
+            "worst": rows(|trend| trend == Trend::Worse, REGRESSIONS_IN_SUMMARY),
+            "moved": rows(|trend| trend != Trend::Same, CHANGES_SHOWN),
+            "same": rows(|trend| trend == Trend::Same, CHANGES_SHOWN),
+            "most": CHANGES_SHOWN,
+            "notes": comparison.notes,
+        }))
     }
 }
 

@@ -3,10 +3,11 @@
 use trafspec_ir::program::{Metric, Statistic};
 use trafspec_ir::units::Unit;
 
-use super::Block;
 use super::chart::{Axis, COLOURS, Chart, Mark, Series};
 use super::over_time::{connection_charts, probe_chart, traffic_charts};
 use super::parts::{share_blocks, tracked_blocks, worst_part_blocks};
+use super::{Block, overview};
+use crate::judge::Verdict;
 use crate::report::stored::{ALL, Figures, StoredTest, StoredTrial};
 use crate::report::why;
 
@@ -19,14 +20,27 @@ const PERCENTILES: [(&str, Statistic); 6] = [
     ("max", Statistic::Max),
 ];
 
+/// In a family with more trials than this, those of the tests that passed are folded.
+const MOST_TRIALS_UNFOLDED: usize = 4;
+
 pub(super) fn blocks(tests: &[StoredTest]) -> Vec<Block> {
-    let mut blocks = Vec::new();
+    let trials: usize = tests.iter().map(|test| test.trials.len()).sum();
+    let mut blocks = if trials > 1 { overview::blocks(tests) } else { Vec::new() };
+    let mut folded = Vec::new();
     for test in tests {
         for trial in &test.trials {
             let name = trial.name.as_ref().map(|name| format!(", trial {name}")).unwrap_or_default();
-            blocks.push(Block::Heading(format!("Traffic of {}{name}", test.name)));
-            blocks.extend(trial_blocks(trial));
+            let title = format!("Traffic of {}{name}", test.name);
+            if trials > MOST_TRIALS_UNFOLDED && test.verdict <= Verdict::Pass {
+                folded.push(Block::Folded(title, trial_blocks(trial)));
+            } else {
+                blocks.push(Block::Heading(title));
+                blocks.extend(trial_blocks(trial));
+            }
         }
+    }
+    if !folded.is_empty() {
+        blocks.push(Block::Folded(format!("Each trial of the tests that passed ({})", folded.len()), folded));
     }
     blocks.extend(tests.iter().flat_map(worst_part_blocks));
     blocks

@@ -13,6 +13,7 @@ use trafspec_ir::program::{Metric, Program, Step, Subject, Test, TrafficId, Valu
 use trafspec_ir::source::{Problem, SourceLine};
 use trafspec_ir::units::{Quantity, Time, Unit};
 
+use super::baseline::stored_name;
 use super::head::spec_name;
 use super::measure::{MEAN_LATENCY, TAGGED_LATENCY, frame_rate, percent};
 use super::stored::ALL;
@@ -34,6 +35,8 @@ impl JsonWriter<'_> {
         let by_name = |part: &dyn Fn(&MeasureOutcome) -> Json| -> Json {
             test.measures.iter().map(|outcome| (&outcome.name, part(outcome))).collect()
         };
+        let name_of = |result| stored_name(self.program, self.declared, result);
+        let for_baseline = test.for_baseline.iter().map(|(result, found)| (name_of(result), json!(found)));
         json!({
             "name": test.name,
             "family": self.declared.family,
@@ -50,6 +53,7 @@ impl JsonWriter<'_> {
             "measures": by_name(&|outcome| self.measure_json(outcome)),
             "procedures": by_name(&|outcome| self.procedure_json(outcome)),
             "searches": test.searches.iter().map(|search| (&search.name, self.search_json(search))).collect::<Json>(),
+            "for_baseline": for_baseline.collect::<Json>(),
         })
     }
 

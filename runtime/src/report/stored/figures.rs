@@ -17,6 +17,12 @@ pub(in crate::report) fn quantity(number: f64, unit: Unit) -> Option<Quantity> {
     Some(Quantity::new(value / base_units_in_one, unit))
 }
 
+/// The same, in the unit of the words that were stored beside it.
+pub(in crate::report) fn quantity_as_worded(number: f64, words: &str) -> Option<Quantity> {
+    let first = words.split(' ').next()?.trim_start_matches('-').replace(',', "");
+    quantity(number, first.parse::<Quantity>().map_or(Unit::Number, |worded| worded.unit))
+}
+
 impl Figures {
     pub fn read(object: &Map<String, Json>) -> Self {
         let mut figures = Vec::new();
@@ -39,6 +45,10 @@ impl Figures {
 
     pub fn get(&self, metric: Metric) -> Option<Quantity> {
         quantity(self.number(metric)?, metric.unit())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Metric, Quantity)> {
+        self.0.iter().filter_map(|&(metric, number)| Some((metric, quantity(number, metric.unit())?)))
     }
 
     /// Whether it has this result, and that is not 0.

@@ -8,20 +8,21 @@ mod named;
 mod search;
 mod trial;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 use trafspec_ir::units::{Quantity, Unit};
 
-pub(super) use self::figures::{Figures, quantity};
+pub(super) use self::figures::{Figures, quantity, quantity_as_worded};
 pub(super) use self::measure::{StoredLogEntry, StoredMeasure, StoredRow};
 pub(super) use self::named::Named;
 pub(super) use self::search::{StoredRound, StoredSearch};
 pub(super) use self::trial::{
     StoredAction, StoredLink, StoredListen, StoredPart, StoredProbe, StoredTrack, StoredTrial, StoredWhy,
 };
-use crate::judge::Verdict;
+use crate::judge::{BaselineResult, Verdict};
 
 /// The name of the row of all streams together. It is a reserved word, so no stream has it.
 pub(super) const ALL: &str = "all";
@@ -47,6 +48,8 @@ pub(super) struct StoredTest {
     pub measures: Named<StoredMeasure>,
     #[serde(default)]
     pub searches: Named<StoredSearch>,
+    #[serde(default)]
+    pub for_baseline: HashMap<String, BaselineResult>,
     /// By the wall clock, in nanoseconds.
     #[serde(default)]
     took: u64,
@@ -116,6 +119,10 @@ impl StoredTest {
 }
 
 impl StoredCheck {
+    pub fn observed_quantity(&self) -> Option<Quantity> {
+        quantity_as_worded(self.observed.as_f64()?, self.observed_text.as_ref()?)
+    }
+
     /// The operator and the value of its bound, such as `<` and 200us.
     pub fn limit(&self) -> Option<(&str, Quantity)> {
         let mut words = self.bound.as_ref()?.split(' ');

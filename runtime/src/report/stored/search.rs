@@ -3,8 +3,9 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
+use trafspec_ir::units::Quantity;
 
-use super::StoredTest;
+use super::{StoredTest, quantity_as_worded};
 use crate::judge::Verdict;
 
 #[derive(Deserialize)]
@@ -30,6 +31,13 @@ pub(in crate::report) struct StoredRound {
     pub reason: Option<String>,
     #[serde(deserialize_with = "read_test")]
     pub test: StoredTest,
+}
+
+impl StoredSearch {
+    /// The last value that passed, if that is a number.
+    pub fn found(&self) -> Option<Quantity> {
+        quantity_as_worded(self.value?, self.value_text.as_ref()?)
+    }
 }
 
 fn read_test<'de, D: Deserializer<'de>>(deserializer: D) -> Result<StoredTest, D::Error> {

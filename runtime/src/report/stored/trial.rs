@@ -13,6 +13,7 @@ pub(in crate::report) struct StoredTrial {
     pub traffic: Named<Figures>,
     /// For each flow.
     pub steps: Named<Vec<StoredStep>>,
+    pub ports: Named<Figures>,
     pub all: Figures,
     #[serde(default)]
     pub parts: Named<StoredTrack>,

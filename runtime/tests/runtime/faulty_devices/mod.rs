@@ -88,7 +88,7 @@ pub fn verify_on(program: &Program, sent: &[(PortId, Frame)], arrived: &[Frame],
     let captured = Captured { test, step: test.trials().next().unwrap().0, alone: false };
     let mut captures = Captures { ports: program.ports.clone(), files, tolerance: Default::default(), tag: None };
     let mut control = Control { stop: &AtomicBool::new(false), observer: &mut (), commands: &Default::default() };
-    captures.judge(program, captured, &mut control).unwrap()
+    captures.judge(program, captured, &Default::default(), &mut control).unwrap()
 }
 
 /// Runs a test through a device, and judges it as a live run does and then from captures of both directions.

@@ -154,7 +154,10 @@ impl Translator<'_> {
 
     fn result(&mut self, result: &ResultRef) -> Translated {
         // Every field is named, so that a new way to select frames cannot be passed over.
-        let ResultRef { step, load, subject, at: _, selectors, metric, text, span: _ } = result;
+        let ResultRef { step, load, subject, at: _, selectors, metric, baseline, text, span: _ } = result;
+        if *baseline {
+            return Err("has no `baseline`".to_owned());
+        }
         let start = |command: &str| format!("{command} {} {step} {}", tcl::text(text), metric.name());
         let counts_everything = metric.counts_arrivals() && matches!(subject, Subject::Port(_) | Subject::All);
         let mark = if counts_everything { " everything" } else { "" };

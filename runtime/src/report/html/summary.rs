@@ -1,0 +1,166 @@
+//! The top of the page, for a reader who knows neither the spec nor the tool.
+
+use chrono::DateTime;
+use serde_json::{Value as Json, json};
+use trafspec_ir::program::{Figure, Metric, Statistic};
+use trafspec_ir::units::Quantity;
+
+use super::family::range;
+use super::measure_group::distinct;
+use crate::judge::Verdict;
+use crate::report::measure::{Column, MEAN_LATENCY};
+use crate::report::stored::{ALL, StoredMeasure, StoredRow, StoredSearch, StoredTest};
+use crate::report::{Report, count};
+
+/// A reader looks for these first, so they are shown even where `--about` does not give them.
+const ALWAYS_SHOWN: [&str; 2] = ["device", "operator"];
+/// A family's row names at most this many criteria that were not met.
+const FAILURES_SHOWN: usize = 3;
+
+impl Report {
+    /// Each is a name and a value.
+    pub(super) fn facts(&self) -> Vec<(String, String)> {
+        let head = &self.head;
+        let mut facts = Vec::new();
+        for name in ALWAYS_SHOWN {
+            let given = head.about.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+            facts.push((name.to_owned(), given.map_or("not stated", |(_, value)| value).to_owned()));
+        }
+        let mut date = head.started.as_deref().map_or_else(|| "not stated".to_owned(), readable_date);
+        date.extend(head.resumed.last().map(|resumed| format!(", resumed {}", readable_date(resumed))));
+        facts.insert(1, ("date".to_owned(), date));
+        let others = head.about.0.iter().filter(|(key, _)| !ALWAYS_SHOWN.iter().any(|it| key.eq_ignore_ascii_case(it)));
+        facts.extend(others.cloned());
+        let host = head.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+        facts.push(("tester".to_owned(), format!("trafspec {} ({}){host}", head.version, head.backend)));
+        facts
+    }
+
+    /// What the run comes to, in a sentence or two.
+    pub(super) fn conclusion(&self) -> String {
+        let with = |verdict| self.tests.iter().filter(|test| test.verdict == verdict).count();
+        let all = self.tests.len() + self.head.pending.len();
+        let of_all = |number: usize| match (number, all) {
+            (_, 1) => "the one test".to_owned(),
+            _ if number == all => format!("all {} tests", count(all as u64)),
+            _ => format!("{} of the {} tests", count(number as u64), count(all as u64)),
+        };
+        let device = if self.head.simulated { "The simulated device" } else { "The device" };
+        let mut sentences = Vec::new();
+        match (with(Verdict::Fail), with(Verdict::Pass)) {
+            (0, 0) => {}
+            (0, passed) => sentences.push(format!("{device} met every requirement of {}.", of_all(passed))),
+            (failed, 0) => sentences.push(format!("{device} failed {}.", of_all(failed))),
+            (failed, passed) => sentences.push(format!("{device} failed {}, and passed {passed}.", of_all(failed))),
+        }
+        let others = [
+            (with(Verdict::Invalid), "There is no verdict for", "because of the test setup or a lack of evidence"),
+            (self.head.pending.len(), "The run stopped before the end of", "so this report is incomplete"),
+            (with(Verdict::Measured), "No requirement was set for", "where the figures were only measured"),
+        ];
+        for (number, opening, reason) in others.into_iter().filter(|&(number, ..)| number > 0) {
+            sentences.push(format!("{opening} {}, {reason}.", of_all(number)));
+        }
+        sentences.join(" ")
+    }
+
+    /// A family of tests, with its main figures and the first requirements that it missed.
+    pub(super) fn summary_row(&self, members: &[StoredTest]) -> Json {
+        let passed = members.iter().filter(|test| test.verdict == Verdict::Pass).count();
+        let verdict = members.iter().map(|test| test.verdict).max();
+        let cases = match (members.len(), verdict) {
+            (1, _) => String::new(),
+            (cases, Some(Verdict::Measured)) => format!("{cases} cases"),
+            (cases, _) => format!("{passed} of {cases} cases passed"),
+        };
+        let mut failures = Vec::new();
+        for test in members {
+            let case = if members.len() > 1 { format!("{}: ", test.name) } else { String::new() };
+            for check in test.checks.iter().filter(|check| check.verdict == Verdict::Fail) {
+                let finding = check.observed_text.as_ref().and(check.comparison()).or_else(|| check.reason.clone());
+                failures.push(json!({ "case": case, "title": check.title(), "finding": finding }));
+            }
+        }
+        json!({
+            "name": self.head.full_name(&members[0].spec, members[0].family()),
+            "verdict": verdict,
+            "cases": cases,
+            "findings": findings(members),
+            "more_failures": failures.len().saturating_sub(FAILURES_SHOWN),
+            "failures": &failures[..failures.len().min(FAILURES_SHOWN)],
+        })
+    }
+}
+
+fn readable_date(date: &str) -> String {
+    match DateTime::parse_from_rfc3339(date) {
+        Ok(date) => date.to_utc().format("%-d %B %Y, %H:%M UTC").to_string(),
+        Err(_) => date.to_owned(),
+    }
+}
+
+/// The main figures of a family, each as its range over the members.
+fn findings(tests: &[StoredTest]) -> Vec<String> {
+    let measures: Vec<&StoredMeasure> = tests.iter().flat_map(|test| test.measures.values()).collect();
+    let mut wholes: Vec<(String, &StoredMeasure, &StoredRow)> = Vec::new();
+    for &measure in &measures {
+        for row in measure.rows.iter().filter(|row| row.traffic == ALL) {
+            wholes.extend(headline(measure, row).map(|(title, _)| (title, measure, row)));
+        }
+    }
+    let mut lines = Vec::new();
+    for title in distinct(wholes.iter().map(|(title, ..)| title)) {
+        let alike: Vec<_> = wholes.iter().filter(|(known, ..)| known == title).collect();
+        let columns = headline(alike[0].1, alike[0].2).map(|(_, columns)| columns).unwrap_or_default();
+        let ranges = columns.iter().filter_map(|&(column, ending)| {
+            Some(range(alike.iter().filter_map(|(_, measure, row)| column.read(measure, row)))? + ending)
+        });
+        let ranges: Vec<String> = ranges.collect();
+        if !ranges.is_empty() {
+            lines.push(format!("{title}: {}", ranges.join("; ")));
+        }
+    }
+    for name in distinct(tests.iter().flat_map(|test| test.searches.iter()).map(|(name, _)| name)) {
+        let searches = tests.iter().filter_map(|test| test.searches.get(name));
+        let has_reached_end = searches.clone().any(|search| search.end == "all_passed");
+        let ending = if has_reached_end { ", where the list of values ends" } else { "" };
+        let found = range(searches.filter_map(StoredSearch::found));
+        lines.extend(found.map(|found| format!("Last value of {name} that passed: {found}{ending}")));
+    }
+    // Beside a measure or a search, trials only prepare the device or follow from the result.
+    if lines.is_empty() {
+        lines.extend(traffic_finding(tests));
+    }
+    lines
+}
+
+/// What a procedure is called in the summary, and its figures there, each with the words that follow it.
+fn headline(measure: &StoredMeasure, row: &StoredRow) -> Option<(String, Vec<(Column, &'static str)>)> {
+    let figure = Column::figure;
+    let rates = vec![(figure(Figure::Pps), ""), (figure(Figure::Bps), " at layer 1"), (Column::Layer2, " at layer 2")];
+    let (title, columns) = match (measure.procedure.as_str(), row.load) {
+        ("throughput" | "class_throughput", _) => ("Throughput", rates),
+        ("mlrsearch", Some(loss)) => return Some((format!("Throughput at {loss} loss"), rates)),
+        ("latency", _) => ("Mean latency", vec![(Column::Result(MEAN_LATENCY), "")]),
+        ("frame_loss", Some(load)) if measure.rows[0].load == Some(load) => {
+            ("Frame loss at full load", vec![(Column::Result(Metric::Loss), "")])
+        }
+        ("back_to_back", _) => ("Longest burst without loss", vec![(figure(Figure::Frames), " frames")]),
+        ("connection_rate", _) => ("New connections", vec![(Column::Result(Metric::Cps), "")]),
+        ("connection_capacity", _) => ("Connections held", vec![(figure(Figure::Connections), "")]),
+        _ => return None,
+    };
+    Some((title.to_owned(), columns))
+}
+
+/// Trials that the tester spoiled are left out.
+fn traffic_finding(tests: &[StoredTest]) -> Option<String> {
+    let trials = tests.iter().flat_map(|test| &test.trials).filter(|trial| trial.tester.faults.is_empty());
+    let values = |metric| trials.clone().filter_map(move |trial| trial.all.get(metric));
+    let total = |metric| values(metric).map(|it| it.value).reduce(|sum, next| sum + next).map(Quantity::number);
+    let mut words = format!("Frames: {} sent, {} received", total(Metric::Sent)?, total(Metric::Received)?);
+    words.extend(total(Metric::Lost).map(|lost| format!(", {lost} lost")));
+    let highest = values(Metric::Latency(Statistic::Max)).max_by_key(|latency| latency.value);
+    words.extend(highest.map(|latency| format!("; highest latency {latency:.1}")));
+    Some(words)
+}

@@ -1,0 +1,167 @@
+//! `baseline(result)` and `--baseline`.
+
+use crate::support::{Scratch, project};
+
+const BENCH: &str = "
+param size = 64B
+port a { speed = 10Mbps }
+port b { speed = 10Mbps }
+stream s { from = a, to = b, packet = eth() / ipv4() / udp(), size = size, rate = 1000pps }
+";
+
+const RATE: &str = "test rate {
+  measure t = throughput(s, duration = 200ms)
+  expect t.pps >= 95% * baseline(t.pps)
+}";
+
+/// Writes the spec with this device and these tests.
+fn set_up(scratch: &Scratch, dut: &str, tests: &str) {
+    scratch.write("spec.traf", format!("{BENCH}dut d {{ buffer = 1KiB, {dut} }}\n{tests}"));
+}
+
+/// A folder with `base.json`, from a first run that had no baseline.
+fn with_baseline(dut: &str, tests: &str) -> Scratch {
+    let scratch = Scratch::default();
+    set_up(&scratch, dut, tests);
+    scratch.trafspec("run spec.traf --json base.json").exits(3).prints("there is no baseline");
+    scratch
+}
+
+#[test]
+fn a_device_made_a_tenth_slower_fails_and_the_reports_show_where() {
+    let tests = format!("test steady {{ send s for 100ms, expect s.lost <= baseline(s.lost) }}\n{RATE}");
+    let scratch = with_baseline("forwarding = 5000pps", &tests);
+    scratch.trafspec("run spec.traf --baseline base.json --json same.json").exits(0).prints("within 1%");
+
+    set_up(&scratch, "forwarding = 4500pps", &tests);
+    let run = scratch.trafspec("run spec.traf --baseline same.json --json now.json --html r.html --csv r.csv").exits(1);
+    let run = run.prints("test rate passed in the baseline, and fails now").prints("test steady (simulated): pass");
+    let row = run.stdout.lines().find(|line| line.contains("t.s.pps")).unwrap();
+    let cells: Vec<&str> = row.split_whitespace().collect();
+    assert_eq!(cells[..2], ["worse", "rate"]);
+    let change: f64 = cells[5].trim_end_matches('%').parse().unwrap();
+    assert!((-11.0..-9.0).contains(&change), "{row}");
+
+    let page = String::from_utf8(scratch.read("r.html")).unwrap();
+    assert!(page.find("<tr class=\"worse\">").unwrap() < page.find("<h2>Verdicts").unwrap());
+    let csv = String::from_utf8(scratch.read("r.csv")).unwrap();
+    let is_worse: Vec<bool> = csv.lines().skip(1).map(|row| row.contains("\"worse\"")).collect();
+    assert!(is_worse[0] && is_worse.is_sorted_by(|first, next| first >= next), "{csv}");
+    let again = scratch.trafspec("report now.json --baseline same.json").exits(1);
+    assert_eq!(again.stdout, run.stdout);
+    super::schemas::assert_valid("results", &[scratch.read("now.json")]);
+}
+
+#[test]
+fn a_baseline_that_is_no_measure_makes_the_criterion_invalid() {
+    let scratch = with_baseline("forwarding = 5000pps", RATE);
+    let run = |flags: &str| scratch.trafspec(&format!("run spec.traf --baseline base.json {flags}")).exits(3);
+    run("--set size=128B").prints("the parameter `size` was 64B in that run, and is 128B in this one");
+    set_up(&scratch, "forwarding = 5000pps", &RATE.replace("test rate", "test other"));
+    run("").prints("the baseline has no test `other`");
+    set_up(&scratch, "forwarding = 5000pps", &RATE.replace("t.", "u.").replace("t =", "u ="));
+    run("").prints("the baseline does not have it");
+
+    let flushed = RATE.replace("200ms", "200ms, before = [flush]");
+    set_up(&scratch, "forwarding = 5000pps", &flushed);
+    scratch.write("lab.toml", "[actions]\nflush = ['false']");
+    scratch.trafspec("run spec.traf --lab lab.toml --json base.json").exits(3);
+    run("--skip-actions").prints("it has no valid value in the baseline");
+}
+
+#[test]
+fn nothing_passes_against_a_device_that_delivered_nothing() {
+    let test =
+        |event: &str, criterion: &str| format!("test t {{\n send s for 100ms\n {event}\n expect {criterion}\n }}");
+    for criterion in ["s.received >= 90% * baseline(s.received)", "s.loss <= baseline(s.loss)"] {
+        // The second baseline is of a spec that did not ask for one.
+        for then in [criterion, "s.sent > 0"] {
+            let scratch = Scratch::default();
+            set_up(&scratch, "latency = 1us", &test("link b down after 0s", then));
+            scratch.trafspec("run spec.traf --json base.json");
+            set_up(&scratch, "latency = 1us", &test("", criterion));
+            scratch.trafspec("run spec.traf --baseline base.json").exits(3).prints("in the baseline: nothing arrived");
+        }
+    }
+}
+
+#[test]
+fn each_trial_and_part_has_its_own_baseline() {
+    let tests = "test t {
+      trial short { send s for 10ms, expect s.received == baseline(s.received) }
+      trial long { send s for 30ms, expect s.received == baseline(s.received) }
+      expect long.s.during(0s, end).received == baseline(long.s.during(0s, end).received) for end in [5ms, 20ms]
+      expect long.s.latency.mean == baseline(long.s.latency.mean)
+    }";
+    let scratch = with_baseline("latency = 1us", tests);
+    scratch.trafspec("run spec.traf --baseline base.json").exits(0);
+    set_up(&scratch, "latency = 2us", tests);
+    scratch.trafspec("run spec.traf --baseline base.json").exits(1).prints("FAIL     long.s.latency.mean");
+}
+
+#[test]
+fn what_a_search_found_has_a_baseline() {
+    let tests = "test t {
+      search offered in [1000pps * n for n in 1..10] {
+        stream u like s { rate = offered }
+        send u for 200ms
+        expect u.lost == 0
+      }
+      expect offered >= baseline(offered)
+    }";
+    let scratch = with_baseline("forwarding = 5500pps", tests);
+    scratch.trafspec("run spec.traf --baseline base.json").exits(0);
+    set_up(&scratch, "forwarding = 4500pps", tests);
+    let run = scratch.trafspec("run spec.traf --baseline base.json").exits(1);
+    assert!(run.stdout.lines().any(|row| row.contains("worse") && row.contains("offered.found")), "{}", run.stdout);
+    set_up(&scratch, "latency = 1us", &tests.replace("u.lost == 0", "u.lost <= baseline(u.lost)"));
+    scratch.trafspec("check spec.traf").exits(2).complains("the block of a search cannot use `baseline`");
+}
+
+#[test]
+fn results_of_the_first_release_serve_as_a_baseline() {
+    let scratch = Scratch::default();
+    for name in ["ports.traf", "call.pcap", "results.json", "signed.pcapng"] {
+        scratch.write(name, super::formats::stored(name));
+    }
+    let spec = std::fs::read_to_string(project("tests/formats/1/spec.traf")).unwrap();
+    let spec = spec.replace("t.pps ~= 5kpps within 20%", "t.pps >= 50% * baseline(t.pps)");
+    scratch.write(
+        "spec.traf",
+        spec.replace("class(ef).latency.max < 1ms", "all.latency.mean == baseline(all.latency.mean)"),
+    );
+    let run = scratch.trafspec("run spec.traf --test signed --test capacity --skip-actions --baseline results.json");
+    run.exits(0).prints("pass     t.pps >= 50% * baseline(t.pps)").prints("this run has no test mixed");
+
+    let verify = "verify spec.traf --test signed --rx b=signed.pcapng";
+    let against_simulated = scratch.trafspec(&format!("{verify} --baseline results.json --json captured.json"));
+    against_simulated.exits(3).prints("the baseline was simulated, and this run is not");
+    scratch.trafspec(&format!("{verify} --baseline captured.json")).exits(0);
+}
+
+#[test]
+fn a_baseline_is_never_overwritten() {
+    let scratch = with_baseline("forwarding = 5000pps", RATE);
+    let stored = scratch.read("base.json");
+    for flags in ["--json base.json", "--html=./base.json", "--resume base.json"] {
+        scratch.trafspec(&format!("run spec.traf --baseline base.json {flags}")).exits(2).complains("would replace");
+        assert_eq!(scratch.read("base.json"), stored);
+    }
+}
+
+#[test]
+fn what_cannot_use_a_baseline_says_so() {
+    let scratch = with_baseline("forwarding = 5000pps", RATE);
+    assert_eq!(scratch.trafspec("compile spec.traf -o -").exits(0).json()["format"], 2);
+    scratch.trafspec("export spec.traf --to ixexplorer -o out").exits(2).complains("cannot judge `baseline`");
+    let mistakes = [
+        ("baseline(5)", "a result"),
+        ("baseline(s.lost + s.duplicates)", "takes one result"),
+        ("baseline(baseline(s.lost))", "takes one result"),
+        ("baseline(s.each(udp.src).lost)", "does not hold the parts"),
+    ];
+    for (bound, words) in mistakes {
+        set_up(&scratch, "latency = 1us", &format!("test t {{ send s for 1s, expect s.lost <= {bound} }}"));
+        scratch.trafspec("check spec.traf").exits(2).complains(words);
+    }
+}
