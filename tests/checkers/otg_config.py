@@ -146,9 +146,11 @@ def frames(config):
         for index in range(duration["packets"] * (duration["bursts"] if kind == "burst" else 1)):
             frame = frame_at(flow, index)
             yield sender, time, frame.hex()
-            time += 1 / int(rate) if unit == "pps" else (len(frame) + 24) * 8 / (speed * rate / 100)
+            wire_time = (len(frame) + 24) * 8 / speed
             if kind == "burst" and (index + 1) % duration["packets"] == 0:
-                time += seconds(duration["inter_burst_gap"], speed) - 12 * 8 / speed
+                time += wire_time - 12 * 8 / speed + seconds(duration["inter_burst_gap"], speed)
+            else:
+                time += 1 / int(rate) if unit == "pps" else wire_time * 100 / rate
 
 
 for path in sys.argv[1:]:

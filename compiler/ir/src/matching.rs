@@ -1,8 +1,11 @@
 //! Matches patterns against a frame's bytes, and reads fields from them.
 
+mod layout;
+
 use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::{FieldLayout, Protocol, bits};
 
+pub use self::layout::LayoutTest;
 use crate::program::{FieldPattern, FieldRef, Header, HeaderPattern, Packet, Pattern, Place};
 
 /// A set of values of one field.
@@ -44,6 +47,7 @@ enum HeaderTest {
     Standard {
         protocol: Protocol,
         fields: Vec<(&'static FieldLayout, ValueSet)>,
+        layout: LayoutTest,
         /// The pattern sets the field that says what comes next, as in `udp(dst = 8472) / vxlan()`. The next header is
         /// then taken to be what the pattern says. So is the packet that an ICMP error quotes.
         names_next: bool,
@@ -61,6 +65,7 @@ impl HeaderTest {
         match &pattern.header {
             &Header::Standard(protocol) => Self::Standard {
                 protocol,
+                layout: LayoutTest::new(protocol, &pattern.layout, pattern),
                 names_next: matches!(protocol, Protocol::Icmp | Protocol::Icmpv6)
                     || pattern.fields.iter().any(|field| protocol.selector() == Some(&field.name)),
                 fields: fields.filter_map(|field| Some((protocol.field(&field.name)?, ValueSet::new(field)))).collect(),
@@ -78,7 +83,16 @@ impl HeaderTest {
 
 /// Whether a pattern may leave this header out.
 pub fn may_be_skipped(protocol: Protocol) -> bool {
-    matches!(protocol, Protocol::Vlan | Protocol::Mpls)
+    matches!(protocol, Protocol::Vlan | Protocol::Mpls) || protocol.is_ipv6_extension()
+}
+
+/// Returns the header of this protocol that is so many from the outside.
+#[inline]
+fn find(frame: &[u8], protocol: Protocol, occurrence: usize) -> Option<HeaderSpan> {
+    if protocol.is_ipv6_extension() {
+        return dissect::headers_and_extensions(frame).filter(|it| it.protocol == protocol).nth(occurrence);
+    }
+    dissect::headers(frame).filter_map(|it| it.read_as(frame, protocol)).nth(occurrence)
 }
 
 /// Where the next header of a frame starts, and what is known of it.
@@ -89,6 +103,8 @@ struct Position {
     announced: Option<Protocol>,
     /// If nothing is announced, the header is taken to be what the pattern says.
     follows_pattern: bool,
+    /// This is the IPv6 header before `start`, and the byte up to which its extension headers have been matched.
+    extensions: Option<(HeaderSpan, usize)>,
 }
 
 impl Position {
@@ -96,7 +112,7 @@ impl Position {
     fn skip_tags(mut self, frame: &[u8], wanted: Option<Protocol>) -> Option<Self> {
         while let Some(tag) = self.announced.filter(|&next| may_be_skipped(next) && Some(next) != wanted) {
             let span = dissect::header(frame, self.start, tag)?;
-            self = Self { start: span.end(), announced: span.next, follows_pattern: false };
+            self = Self { start: span.end(), announced: span.next, follows_pattern: false, extensions: None };
         }
         Some(self)
     }
@@ -110,26 +126,41 @@ impl PatternMatcher {
     /// Whether an Ethernet frame matches. No frame matches a pattern that starts with a user's header.
     pub fn matches(&self, frame: &[u8]) -> bool {
         let Some(&HeaderTest::Standard { protocol, .. }) = self.headers.first() else { return false };
-        let Some(first) = dissect::headers(frame).find_map(|span| span.read_as(frame, protocol)) else { return false };
-        let start = Position { start: first.start, announced: Some(protocol), follows_pattern: false };
+        let start = if protocol.is_ipv6_extension() {
+            let has_it = |ip: &HeaderSpan| ip.extensions(frame).flatten().any(|it| it.protocol == protocol);
+            let Some(ip) = dissect::headers(frame).find(has_it) else { return false };
+            Position { start: ip.end(), announced: ip.next, follows_pattern: false, extensions: Some((ip, ip.start)) }
+        } else {
+            let Some(first) = find(frame, protocol, 0) else { return false };
+            Position { start: first.start, announced: Some(protocol), follows_pattern: false, extensions: None }
+        };
         self.headers.iter().try_fold(start, |position, test| match_header(test, frame, position)).is_some()
     }
 }
 
 /// Returns the position after the header, if the header matches.
 fn match_header(test: &HeaderTest, frame: &[u8], position: Position) -> Option<Position> {
-    let after_unknown = |end| Position { start: end, announced: None, follows_pattern: true };
+    let after_unknown = |end| Position { start: end, announced: None, follows_pattern: true, extensions: None };
     match test {
-        HeaderTest::Standard { protocol, fields, names_next } => {
-            let position = position.skip_tags(frame, Some(*protocol))?;
-            let assumed = position.follows_pattern.then_some(*protocol);
-            let span =
-                dissect::header(frame, position.start, position.announced.or(assumed)?)?.read_as(frame, *protocol)?;
-            let holds = |(layout, values): &(&FieldLayout, ValueSet)| {
-                span.read(frame, layout).is_some_and(|value| values.contains(value))
+        HeaderTest::Standard { protocol, fields, layout, names_next } => {
+            let (span, mut next) = if protocol.is_ipv6_extension() {
+                let (ip, matched) = position.extensions?;
+                let span = ip.extensions(frame).flatten().find(|it| it.start >= matched && it.protocol == *protocol)?;
+                (span, Position { extensions: Some((ip, span.end())), ..position })
+            } else {
+                let position = position.skip_tags(frame, Some(*protocol))?;
+                // Nothing announces a control word.
+                let assumed = (position.follows_pattern || *protocol == Protocol::ControlWord).then_some(*protocol);
+                let span = dissect::header(frame, position.start, position.announced.or(assumed)?)?
+                    .read_as(frame, *protocol)?;
+                let extensions = (span.protocol == Protocol::Ipv6).then_some((span, span.start));
+                (span, Position { start: span.end(), announced: span.next, follows_pattern: false, extensions })
             };
-            let next = Position { start: span.end(), announced: span.next, follows_pattern: *names_next };
-            fields.iter().all(holds).then_some(next)
+            next.follows_pattern = *names_next;
+            let holds = |(field, values): &(&FieldLayout, ValueSet)| {
+                span.read(frame, field).is_some_and(|value| values.contains(value))
+            };
+            (fields.iter().all(holds) && layout.holds(&frame[span.start..span.end()])).then_some(next)
         }
         HeaderTest::Custom { len, fields } => {
             let start = position.skip_tags(frame, None)?.start;
@@ -190,8 +221,7 @@ impl FieldReader {
 
     /// Returns `None` if the frame does not have the field.
     pub fn read(&self, frame: &[u8]) -> Option<u128> {
-        let span: HeaderSpan =
-            dissect::headers(frame).filter_map(|it| it.read_as(frame, self.protocol)).nth(self.occurrence)?;
+        let span = find(frame, self.protocol, self.occurrence)?;
         match self.location {
             Location::Within(layout) => span.read(frame, layout),
             Location::After { offset, width } => {
@@ -219,7 +249,7 @@ mod tests {
     }
 
     fn any(protocol: Protocol) -> HeaderPattern {
-        HeaderPattern { header: Header::Standard(protocol), fields: Vec::new() }
+        HeaderPattern { header: Header::Standard(protocol), fields: Vec::new(), layout: Default::default() }
     }
 
     fn with(protocol: Protocol, name: &str, any_of: &[(u128, u128)]) -> HeaderPattern {
@@ -258,7 +288,7 @@ mod tests {
     fn a_pattern_or_a_field_never_reads_past_a_cut() {
         let field = FieldRef { header: Header::Standard(Protocol::Vlan), occurrence: 1, name: "id".to_owned() };
         let reader = FieldReader::new(&field).unwrap();
-        let raw = HeaderPattern { header: Header::Raw(vec![8, 0]), fields: Vec::new() };
+        let raw = HeaderPattern { header: Header::Raw(vec![8, 0]), fields: Vec::new(), layout: Default::default() };
         let matcher = PatternMatcher::new(&Pattern { headers: vec![any(Protocol::Udp), raw] });
         for kept in 0..=frame().len() {
             assert_eq!(reader.read(&frame()[..kept]), (kept >= 22).then_some(10));

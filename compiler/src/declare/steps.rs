@@ -12,6 +12,7 @@ use trafspec_wire::TCP_FLAGS;
 use super::stream::{size, spanned};
 use crate::eval::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error, suggest};
+use crate::packet::tcp_options;
 use crate::value::steps::{Kind, shown};
 use crate::value::{Given, Part, Value};
 
@@ -26,7 +27,9 @@ pub(crate) const FUNCTIONS: Builtins = &[
 const STEP_COST: usize = 8;
 
 fn frame(compiler: &mut Compiler, arguments: &Arguments, side: Side) -> Outcome<Value> {
-    let (mut flags, mut sized) = (0, None);
+    let mut flags = 0;
+    let mut sized = None;
+    let mut options = None;
     for argument in &arguments.list {
         let given = &argument.given;
         match argument.name {
@@ -41,13 +44,19 @@ fn frame(compiler: &mut Compiler, arguments: &Arguments, side: Side) -> Outcome<
                     return error(given.span, "`size` is given twice").at(first.span, "first").fail();
                 }
             }
+            Some(("options", _)) => {
+                compiler.charge(given.value.weight(), given.span)?;
+                if let Some(first) = options.replace(Box::new(tcp_options(given)?)) {
+                    return error(given.span, "`options` is given twice").at(first.span, "first").fail();
+                }
+            }
             Some((name, span)) => {
                 let problem = error(span, format!("`{}` has no argument `{name}`", arguments.function));
-                return problem.help(suggest(name, &["flags", "size"], "arguments")).fail();
+                return problem.help(suggest(name, &["flags", "size", "options"], "arguments")).fail();
             }
         }
     }
-    Ok(Part::new(Kind::Frame { side, flags, size: sized }, arguments.span).into())
+    Ok(Part::new(Kind::Frame { side, flags, size: sized, options }, arguments.span).into())
 }
 
 fn flag(given: &Given, function: &str) -> Outcome<u8> {
@@ -172,13 +181,14 @@ impl Compiler<'_> {
         }
         let mut all = Vec::new();
         for (offset, part) in timeline.frames {
-            let Kind::Frame { side, flags, size } = &part.kind else { continue };
+            let Kind::Frame { side, flags, size, options } = &part.kind else { continue };
             self.charge(STEP_COST + part.weight, steps.span)?;
             all.push(FlowStep {
                 side: *side,
                 offset: add(timeline.before.unwrap_or(Time::ZERO), offset, steps.span)?,
                 flags: if *flags == 0 { default_flags } else { *flags },
                 size: size.clone(),
+                options: options.clone(),
                 span: part.span,
             });
         }

@@ -44,6 +44,9 @@ impl<'a> Compiler<'a> {
         if let Some(protocol) = Protocol::from_name(name) {
             return Some(Signature::Header(Header::Standard(protocol)));
         }
+        if name == "bits" {
+            return Some(Signature::Function(["width", "default", "computed"].map(str::to_owned).to_vec()));
+        }
         if let Some((_, names)) = procedure_parameters().find(|(known, _)| *known == name) {
             return Some(Signature::Procedure(names.into_iter().map(str::to_owned).collect()));
         }
@@ -54,7 +57,7 @@ impl<'a> Compiler<'a> {
             builtin(self, &Arguments { function: name, span: Span::default(), list: Vec::new(), asked: Some(&asked) });
         // `client` and `server` take any number of flags, so they read their arguments for themselves.
         Some(Signature::Function(match made {
-            Ok(Value::Step(_)) => vec!["flags".to_owned(), "size".to_owned()],
+            Ok(Value::Step(_)) => vec!["flags".to_owned(), "size".to_owned(), "options".to_owned()],
             _ => asked.take(),
         }))
     }

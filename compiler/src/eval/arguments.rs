@@ -27,7 +27,19 @@ pub(crate) struct Argument<'a> {
 
 impl<'a> Compiler<'a> {
     pub(crate) fn arguments(&mut self, call: &'a Call, scope: &Scope<'a>) -> Outcome<Arguments<'a>> {
-        let list = self.each(&call.arguments, |this, argument| {
+        self.arguments_except(call, scope, None)
+    }
+
+    /// Leaves out the argument of this name, whose value is a word that the caller reads for itself.
+    pub(crate) fn arguments_except(
+        &mut self,
+        call: &'a Call,
+        scope: &Scope<'a>,
+        word: Option<&str>,
+    ) -> Outcome<Arguments<'a>> {
+        let evaluated =
+            call.arguments.iter().filter(|it| it.name.as_ref().is_none_or(|name| Some(&*name.text) != word));
+        let list = self.each(evaluated, |this, argument| {
             let name = argument.name.as_ref().map(|Name { text, span }| (text.as_str(), scope.span(*span)));
             Ok(Argument { name, given: this.given(&argument.value, scope)? })
         })?;

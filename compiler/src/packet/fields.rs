@@ -162,6 +162,8 @@ fn target<'t>(header: &'t Header, name: &'t str, span: Span) -> Outcome<Target<'
             "ttl" => "hop_limit",
             "protocol" => "proto",
             "checksum" => "crc",
+            "segments_left" | "segleft" => "left",
+            "sequence" => "seq",
             _ => name,
         };
         let help = match (header.name(), name) {
@@ -229,7 +231,11 @@ impl Compiler<'_> {
                 // These two are read together, once the other fields are known.
                 ("type" | "version", Some(protocol)) if protocol.is_membership() => Ok(Vec::new()),
                 ("quanta", Some(Protocol::Pfc)) => pfc_quanta(&header, given),
-                ("segments", Some(Protocol::Srh)) => segments(&header, given),
+                ("segments", Some(Protocol::Srh)) => {
+                    let segments = segments(&header, given)?;
+                    layer.layout.segments = Some(segments.len());
+                    Ok(segments)
+                }
                 ("options", Some(protocol)) if protocol.option_format().is_some() => {
                     let list = options::list(protocol, given)?;
                     layer.layout.options = Some(list.bytes);

@@ -15,6 +15,7 @@ pub(crate) use options::FUNCTIONS as OPTIONS;
 use trafspec_ir::limits;
 use trafspec_ir::program::{Expected, Field, Header, Layer, Packet};
 use trafspec_ir::source::Span;
+use trafspec_wire::Protocol;
 
 use crate::eval::{Arguments, Builtins, Compiler};
 use crate::failure::{Fail, Outcome, error};
@@ -58,6 +59,15 @@ impl Compiler<'_> {
         self.charge(outer.value.weight() + inner.value.weight(), span)?;
         Ok(Value::Packet(Rc::new(Packet { layers: layers.cloned().collect() })))
     }
+}
+
+/// A TCP header with only these options, for one step of a flow.
+pub(crate) fn tcp_options(given: &Given) -> Outcome<Layer> {
+    let list = options::list(Protocol::Tcp, given)?;
+    let mut tcp = Layer::new(Header::Standard(Protocol::Tcp), given.span);
+    tcp.fields = list.fields;
+    tcp.layout.options = Some(list.bytes);
+    Ok(to_send(&given.with(&single(tcp)))?.layers.remove(0))
 }
 
 /// The packet as it is sent: every field has one value for each frame.

@@ -20,11 +20,13 @@ pub(crate) fn sent_pattern(given: &Given) -> Outcome<Pattern> {
     let mut headers = Vec::new();
     // Every part of a layer is named, so that a new one cannot be left out of a pattern unnoticed.
     for Layer { header, fields, layout, span } in &packet.layers {
-        if !layout.is_empty() {
-            return error(*span, "a pattern cannot ask for `options`, or for a good checksum").fail();
+        if layout.good_checksum {
+            return error(*span, "a pattern cannot ask for a good checksum")
+                .help("leave it out; a frame with a bad one counts in `corrupted`")
+                .fail();
         }
         let fields = fields.iter().map(field_pattern).collect::<Outcome<_>>()?;
-        headers.push(HeaderPattern { header: header.clone(), fields });
+        headers.push(HeaderPattern { header: header.clone(), fields, layout: layout.clone() });
     }
     Ok(Pattern { headers })
 }

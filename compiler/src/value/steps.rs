@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use trafspec_ir::program::{Generator, Side};
+use trafspec_ir::program::{Generator, Layer, Side};
 use trafspec_ir::source::{Span, Spanned};
 use trafspec_ir::units::{Quantity, Time, Unit};
 use trafspec_wire::TCP_FLAGS;
@@ -28,7 +28,7 @@ pub(crate) struct Part {
 }
 
 pub(crate) enum Kind {
-    Frame { side: Side, flags: u8, size: Option<Spanned<Generator>> },
+    Frame { side: Side, flags: u8, size: Option<Spanned<Generator>>, options: Option<Box<Layer>> },
     Wait(Time),
     Repeat { rounds: usize, body: Vec<Rc<Part>>, every: Option<Spanned<Time>> },
 }
@@ -36,7 +36,12 @@ pub(crate) enum Kind {
 impl Part {
     pub(crate) fn new(kind: Kind, span: Span) -> Self {
         let (frames, depth, weight) = match &kind {
-            Kind::Frame { size, .. } => (1, 0, size.as_ref().map_or(0, |size| generator_weight(&size.value))),
+            Kind::Frame { size, options, .. } => {
+                let of_options = options.iter().flat_map(|tcp| &tcp.fields).map(|field| &field.value);
+                let generators = size.iter().map(|size| &size.value).chain(of_options);
+                let option_bytes = options.as_ref().map_or(0, |tcp| tcp.size());
+                (1, 0, generators.map(generator_weight).sum::<usize>() + option_bytes / 8)
+            }
             Kind::Wait(_) => (0, 0, 0),
             Kind::Repeat { rounds, body, .. } => (
                 rounds.saturating_mul(body.iter().map(|part| part.frames).sum()),
@@ -57,14 +62,15 @@ impl From<Part> for Value {
 impl fmt::Display for Part {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
-            Kind::Frame { side, flags, size } => {
+            Kind::Frame { side, flags, size, options } => {
                 let flags = TCP_FLAGS.iter().filter(|(_, bit)| flags & bit != 0).map(|(name, _)| (*name).to_owned());
                 let size = size.as_ref().map(|size| match size.value.constant() {
                     Some(bytes) => format!("size = {bytes}B"),
                     None => "size = …".to_owned(),
                 });
+                let options = options.as_ref().map(|_| "options = …".to_owned());
                 let function = if *side == Side::Client { "client" } else { "server" };
-                write!(out, "{function}({})", flags.chain(size).collect::<Vec<_>>().join(", "))
+                write!(out, "{function}({})", flags.chain(size).chain(options).collect::<Vec<_>>().join(", "))
             }
             Kind::Wait(time) => write!(out, "wait({})", shown(*time)),
             Kind::Repeat { rounds, body, every } => {
@@ -80,7 +86,8 @@ pub(crate) fn shown(time: Time) -> Quantity {
 }
 
 fn empty_steps(frames: &[(Side, u8)], span: Span) -> Value {
-    let step = |&(side, flags): &(Side, u8)| Part::new(Kind::Frame { side, flags, size: None }, span).into();
+    let step =
+        |&(side, flags): &(Side, u8)| Part::new(Kind::Frame { side, flags, size: None, options: None }, span).into();
     Value::list(frames.iter().map(step).collect())
 }
 

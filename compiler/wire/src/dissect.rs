@@ -1,13 +1,13 @@
 //! Finds the headers of a frame that came from elsewhere.
 
-use nom::bytes::complete::take;
+use nom::bytes::complete::{tag, take};
 use nom::combinator::{peek, verify};
-use nom::number::complete::{be_u8, be_u16};
+use nom::number::complete::{be_u8, be_u16, be_u24};
 use nom::sequence::preceded;
 use nom::{IResult, Parser};
 
 use crate::protocol::layout::GRE_WORDS;
-use crate::{FieldLayout, Protocol, bits, membership};
+use crate::{FieldLayout, LONGEST_802_3, Protocol, bits, membership};
 
 /// Room for the deepest stack that a spec may send, and for what a device may add.
 pub const MAX_HEADERS: usize = 48;
@@ -97,6 +97,10 @@ pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<HeaderSp
         Protocol::Tcp => tcp(input, blank),
         Protocol::Vxlan => fixed(input, HeaderSpan { next: Some(Protocol::Eth), ..blank }),
         Protocol::Geneve => geneve(input, blank),
+        Protocol::VxlanGpe => vxlan_gpe(input, blank),
+        Protocol::Pppoe => pppoe(input, blank),
+        Protocol::Snap => snap(input, *frame[..start].last_chunk()?, blank),
+        Protocol::ControlWord => control_word(input, blank),
         Protocol::Gre => gre(input, blank),
         Protocol::Gtpu => gtpu(input, blank),
         Protocol::Pause | Protocol::Pfc => mac_control(input, blank),
@@ -121,9 +125,52 @@ fn fixed(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
 }
 
 fn ending_in_type(input: &[u8], before: usize, found: HeaderSpan) -> Parsed<'_> {
-    preceded(take(before), be_u16)
-        .map(|number| HeaderSpan { next: found.protocol.next_protocol(number), ..found })
-        .parse(input)
+    let (rest, number) = preceded(take(before), be_u16).parse(input)?;
+    let is_snap = || usize::from(number) <= LONGEST_802_3 && rest.starts_with(&LLC_OF_SNAP);
+    let next = found.protocol.next_protocol(number).or_else(|| is_snap().then_some(Protocol::Snap));
+    Ok((rest, HeaderSpan { next, ..found }))
+}
+
+const LLC_OF_SNAP: [u8; 3] = [0xaa, 0xaa, 3];
+
+/// `length` is the two bytes before the header.
+fn snap(input: &[u8], length: [u8; 2], found: HeaderSpan) -> Parsed<'_> {
+    let (rest, (_, oui, number)) = (tag(&LLC_OF_SNAP[..]), be_u24, be_u16).parse(input)?;
+    let declared_end = Some(found.start + usize::from(u16::from_be_bytes(length)));
+    // Any other organisation has numbers of its own.
+    let next = if oui == 0 { Protocol::Snap.next_protocol(number) } else { None };
+    Ok((rest, HeaderSpan { declared_end, next, ..found }))
+}
+
+fn pppoe(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
+    /// This is the version, the type, and the code of a session's data.
+    const SESSION_DATA: [u8; 2] = [0x11, 0];
+
+    let (rest, (_, _, length, number)) = (tag(&SESSION_DATA[..]), be_u16, be_u16, be_u16).parse(input)?;
+    let declared_end = Some(found.start + 6 + usize::from(length));
+    Ok((rest, HeaderSpan { declared_end, next: Protocol::Pppoe.next_protocol(number), ..found }))
+}
+
+fn vxlan_gpe(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
+    const HAS_NEXT_PROTOCOL: u8 = 0x04;
+
+    let version = verify(be_u8, |flags| flags & 0x30 == 0);
+    let (rest, (flags, _, number, _)) = (version, be_u16, be_u8, take(4usize)).parse(input)?;
+    let next =
+        if flags & HAS_NEXT_PROTOCOL == 0 { Some(Protocol::Eth) } else { found.protocol.next_protocol(number.into()) };
+    Ok((rest, HeaderSpan { next, ..found }))
+}
+
+fn control_word(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
+    verify(be_u8, |first| first >> 4 == 0).parse(input)?;
+    fixed(input, HeaderSpan { next: Some(Protocol::Eth), ..found })
+}
+
+/// Nothing announces a control word. It is taken to be there if it reads as one, before a frame of a known type.
+fn by_control_word(content: &[u8]) -> Option<Protocol> {
+    let ether_type = u16::from_be_bytes(*content.get(4 + 12..)?.first_chunk()?);
+    let is_pseudowire = content.starts_with(&[0, 0]) && Protocol::Eth.next_protocol(ether_type).is_some();
+    is_pseudowire.then_some(Protocol::ControlWord)
 }
 
 /// MPLS and GTP-U do not name their content; an IP header shows its version first.
@@ -137,7 +184,8 @@ fn by_ip_version(content: &[u8]) -> Option<Protocol> {
 
 fn mpls(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (rest, (_, flags, _)) = (be_u16, be_u8, be_u8).parse(input)?;
-    let next = if flags & 1 == 0 { Some(Protocol::Mpls) } else { by_ip_version(rest) };
+    let next =
+        if flags & 1 == 0 { Some(Protocol::Mpls) } else { by_ip_version(rest).or_else(|| by_control_word(rest)) };
     Ok((rest, HeaderSpan { next, ..found }))
 }
 

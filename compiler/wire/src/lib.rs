@@ -26,6 +26,8 @@ pub const FCS_LEN: usize = 4;
 pub const FRAME_OVERHEAD: usize = 20;
 /// The smallest untagged Ethernet frame, with its FCS.
 pub const MIN_FRAME: usize = 64;
+/// Up to this value, Ethernet's type field is the length of an IEEE 802.3 frame's content.
+pub const LONGEST_802_3: usize = 1500;
 /// The largest frame that a spec may ask for, with its FCS.
 pub const MAX_FRAME: usize = 16 * 1024;
 

@@ -63,6 +63,15 @@ impl OptionFormat {
         }
     }
 
+    /// Whether a header's last option is the padding that [`Self::close`] would add.
+    pub(crate) fn is_closing(self, option: &[u8]) -> bool {
+        self.is_padding(option) && self.identify(option).is_none() && option.len() < self.alignment()
+    }
+
+    fn alignment(self) -> usize {
+        if self == Self::Ipv6 { 8 } else { 4 }
+    }
+
     /// The bytes of each option of a whole header. Whatever cannot be read as options comes last, as one.
     pub fn split(self, header: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let mut start = self.start();
@@ -100,7 +109,7 @@ impl OptionFormat {
     /// Pads a header that ends in its options, and writes its length.
     pub(crate) fn close(self, header: &mut Vec<u8>) {
         let unpadded = header.len();
-        header.resize(unpadded.next_multiple_of(if self == Self::Ipv6 { 8 } else { 4 }), 0);
+        header.resize(unpadded.next_multiple_of(self.alignment()), 0);
         let len = header.len();
         match self {
             Self::Ipv4 => bits::write(header, 4, 4, len as u128 / 4),

@@ -41,6 +41,10 @@ pub enum Protocol {
     Esp,
     Sctp,
     Bth,
+    Pppoe,
+    Snap,
+    ControlWord,
+    VxlanGpe,
 }
 
 /// What a field holds, which decides what a spec may put there and how it is shown.
@@ -61,7 +65,8 @@ pub enum FieldKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FieldLayout {
     pub name: &'static str,
-    /// Bits from the start of `holder`. Negative only for `vlan.tpid`, which is the type field of the header before.
+    /// Bits from the start of `holder`. Negative only for `vlan.tpid` and `snap.length`, each of which is the type
+    /// field of the header before.
     pub offset: i32,
     pub width: u32,
     pub kind: FieldKind,
@@ -166,9 +171,10 @@ const TCP_OPTION: Holder = Holder::Option(OptionFormat::Tcp);
 
 /// What selects each protocol inside another: EtherType, IP protocol and UDP port.
 #[rustfmt::skip]
-const ETHER_TYPES: [(Protocol, u16); 8] = [
+const ETHER_TYPES: [(Protocol, u16); 9] = [
     (Protocol::Ipv4, 0x0800), (Protocol::Ipv6, 0x86dd), (Protocol::Vlan, 0x8100), (Protocol::Mpls, 0x8847),
     (Protocol::Arp, 0x0806), (Protocol::Eth, 0x6558), (Protocol::Pause, 0x8808), (Protocol::Pfc, 0x8808),
+    (Protocol::Pppoe, 0x8864),
 ];
 #[rustfmt::skip]
 const IP_PROTOCOLS: [(Protocol, u16); 13] = [
@@ -179,22 +185,29 @@ const IP_PROTOCOLS: [(Protocol, u16); 13] = [
 const IPV6_EXTENSIONS: [(Protocol, u16); 4] =
     [(Protocol::HopByHop, 0), (Protocol::Srh, 43), (Protocol::Ipv6Fragment, 44), (Protocol::DestOptions, 60)];
 #[rustfmt::skip]
-const UDP_PORTS: [(Protocol, u16); 6] = [
+const UDP_PORTS: [(Protocol, u16); 7] = [
     (Protocol::Vxlan, 4789), (Protocol::Geneve, 6081), (Protocol::Gtpu, 2152), (Protocol::Gre, 4754),
-    (Protocol::Mpls, 6635),
-    (Protocol::Bth, 4791),
+    (Protocol::Mpls, 6635), (Protocol::Bth, 4791), (Protocol::VxlanGpe, 4790),
 ];
+const PPP_PROTOCOLS: [(Protocol, u16); 3] =
+    [(Protocol::Ipv4, 0x0021), (Protocol::Ipv6, 0x0057), (Protocol::Mpls, 0x0281)];
+const GPE_PROTOCOLS: [(Protocol, u16); 4] =
+    [(Protocol::Ipv4, 1), (Protocol::Ipv6, 2), (Protocol::Eth, 3), (Protocol::Mpls, 5)];
 /// Numbers set aside for experiments (IEEE 802, RFC 3692): they announce content that has no number of its own.
 const EXPERIMENTAL_ETHER_TYPE: u16 = 0x88b5;
 const EXPERIMENTAL_IP_PROTOCOL: u16 = 253;
+const EXPERIMENTAL_GPE_PROTOCOL: u16 = 0x7e;
+/// PPP has no such number, so unknown content goes as its padding protocol.
+const PPP_PADDING: u16 = 1;
 
 impl Protocol {
     #[rustfmt::skip]
-    pub const ALL: [Self; 25] = [
+    pub const ALL: [Self; 29] = [
         Self::Eth, Self::Vlan, Self::Mpls, Self::Ipv4, Self::Ipv6, Self::Udp, Self::Tcp, Self::Icmp, Self::Icmpv6,
         Self::Arp, Self::Vxlan, Self::Geneve, Self::Gre, Self::Gtpu, Self::Pause, Self::Pfc, Self::HopByHop,
         Self::DestOptions, Self::Ipv6Fragment, Self::Srh,
         Self::Igmp, Self::Mld, Self::Esp, Self::Sctp, Self::Bth,
+        Self::Pppoe, Self::Snap, Self::ControlWord, Self::VxlanGpe,
     ];
 
     #[rustfmt::skip]
@@ -289,6 +302,18 @@ impl Protocol {
             Self::Bth => entry!("bth", 12, [0 => 4, 2 => 0xff, 3 => 0xff, 7 => 2],
                 "opcode" 0 8 Number, "solicited" 8 1 Flag, "migrated" 9 1 Flag, "pkey" 16 16 Number, "fecn" 32 1 Flag,
                 "becn" 33 1 Flag, "qp" 40 24 Number, "ack_request" 64 1 Flag, "psn" 72 24 Number),
+            // The header of a session's data (RFC 2516), and the PPP protocol that follows it.
+            Self::Pppoe => entry!("pppoe", 8, [0 => 0x11],
+                "session" 16 16 Number, "length" 32 16 Number, "protocol" 48 16 EtherType;
+                selector: Some("protocol"), length_excludes: Some(6)),
+            // LLC and SNAP together (RFC 1042). They make the type before them the length of an IEEE 802.3 frame.
+            Self::Snap => entry!("snap", 8, [0 => 0xaa, 1 => 0xaa, 2 => 3],
+                "length" -16 16 Number, "oui" 24 24 Number, "type" 48 16 EtherType;
+                selector: Some("type"), length_excludes: Some(0)),
+            // That of an Ethernet pseudowire, whose length is always 0 (RFC 4448).
+            Self::ControlWord => entry!("control_word", 4, [], "seq" 16 16 Number),
+            Self::VxlanGpe => entry!("vxlan_gpe", 8, [0 => 0x0c], "next_protocol" 24 8 Number, "vni" 32 24 Number;
+                selector: Some("next_protocol")),
         }
     }
 
@@ -373,11 +398,13 @@ impl Protocol {
 
     fn numbering(self) -> &'static [(Self, u16)] {
         match self {
-            Self::Eth | Self::Vlan | Self::Geneve | Self::Gre => &ETHER_TYPES,
+            Self::Eth | Self::Vlan | Self::Geneve | Self::Gre | Self::Snap => &ETHER_TYPES,
             Self::Ipv4 | Self::Ipv6 | Self::HopByHop | Self::DestOptions | Self::Ipv6Fragment | Self::Srh => {
                 &IP_PROTOCOLS
             }
             Self::Udp => &UDP_PORTS,
+            Self::Pppoe => &PPP_PROTOCOLS,
+            Self::VxlanGpe => &GPE_PROTOCOLS,
             _ => &[],
         }
     }
@@ -391,6 +418,10 @@ impl Protocol {
             Self::Mpls => u16::from(next != Some(Self::Mpls)),
             _ if self == Self::Ipv4 || is_of_ipv6 => EXPERIMENTAL_IP_PROTOCOL,
             Self::Udp => 0,
+            Self::Pppoe => PPP_PADDING,
+            Self::VxlanGpe => EXPERIMENTAL_GPE_PROTOCOL,
+            // These bytes are then `snap.length`.
+            _ if next == Some(Self::Snap) => 0,
             _ => EXPERIMENTAL_ETHER_TYPE,
         })
     }

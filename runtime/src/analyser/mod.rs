@@ -47,6 +47,7 @@ use self::identify::copies::CopyDetector;
 pub(crate) use self::identify::copies::Timing;
 use self::identify::empty_tcp::EmptyTcpMatcher;
 pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
+pub(crate) use self::inspect::named_fields::has_unasked_options;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Standing;
 pub(crate) use self::reassembly::{Reassembly, Released};

@@ -2,14 +2,16 @@
 
 use std::fmt;
 
-use trafspec_ir::program::{Expected, Field, Header, Layer, Packet, Place};
+use trafspec_ir::matching::LayoutTest;
+use trafspec_ir::program::{Expected, Field, FieldValue, Header, Layer, Packet, Place};
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::Values;
 use trafspec_wire::bits::{self, hex};
+use trafspec_wire::dissect::HeaderSpan;
 
 use super::comparison::Comparison;
 use super::explain::difference;
-use crate::analyser::Part;
+use crate::analyser::{ExpectedHeaders, Part, has_unasked_options};
 
 /// Members of a list that are shown.
 const SHOWN: usize = 8;
@@ -49,8 +51,9 @@ impl fmt::Display for Alteration {
 pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<Alteration> {
     let Some(arrives) = &stream.arrives else { return Vec::new() };
     let indices = (index, stream.shuffled_order().at(index));
-    let names: Vec<&str> = frames.parts.iter().map(name).collect();
-    let (mut findings, pairs) = align(arrives, &frames.parts);
+    let parts = ExpectedHeaders::new(stream).with_extensions(&frames.parts, frames.got);
+    let names: Vec<&str> = parts.iter().map(name).collect();
+    let (mut findings, pairs) = align(arrives, &parts);
     let is_whole = findings.is_empty();
     if !is_whole {
         findings.push(Alteration::of("headers", arrives.stack(), names.join(" / ")));
@@ -75,6 +78,12 @@ pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<
             let got = &frames.got[*start..frames.got.len().min(start + bytes.len())];
             findings.extend((got != bytes).then(|| Alteration::of(&label, hex(bytes), hex(got))));
         }
+        if let Part::Known(found) = part
+            && let Some(finding) = other_layout(&label, layer, found, frames.got, &stream.packet)
+        {
+            findings.push(finding);
+            continue;
+        }
         findings.extend(layer.fields.iter().filter_map(|field| {
             let place = layer.place(&field.name)?;
             let got = read(frames.got, part, field, place);
@@ -84,6 +93,36 @@ pub(super) fn find(stream: &Stream, index: u64, frames: &Comparison<'_>) -> Vec<
         }));
     }
     findings
+}
+
+/// How a header's options, number of segments or optional checksum differ from those that `layer` asks for.
+fn other_layout(
+    label: &str,
+    layer: &Layer<Expected>,
+    found: &HeaderSpan,
+    frame: &[u8],
+    sent: &Packet,
+) -> Option<Alteration> {
+    let protocol = found.protocol;
+    let header = &frame[found.start..found.end()];
+    let read = |name: &str| found.read(frame, protocol.field(name)?);
+    if layer.layout.good_checksum && protocol.field("checksum").is_some() && read("checksum").is_none() {
+        return Some(Alteration::of(&format!("{label}.checksum"), "good".to_owned(), "none".to_owned()));
+    }
+    if LayoutTest::new(protocol, &layer.layout, layer).holds(header) && !has_unasked_options(found, layer, sent) {
+        return None;
+    }
+    if let Some(count) = layer.layout.segments {
+        let got = read("last_entry")? + 1;
+        return Some(Alteration::of(
+            &format!("{label}.segments"),
+            format!("a list of {count}"),
+            format!("a list of {got}"),
+        ));
+    }
+    let show_field = |name: &str| Some(layer.get(name)?.constant().map_or("…".to_owned(), |value| value.to_string()));
+    let expected = protocol.show_options(&layer.blank(), &show_field);
+    Some(Alteration::of(&format!("{label}.options"), expected, protocol.show_options(header, &|_| None)))
 }
 
 fn name<'a>(part: &Part<'a>) -> &'a str {

@@ -125,13 +125,14 @@ impl Frame {
 fn header(header: &DecodedHeader) -> Json {
     match header {
         DecodedHeader::Raw(bytes) => json!({ "name": "raw", "fields": { "hex": bits::hex(bytes) } }),
-        DecodedHeader::Fields { name, fields } => {
+        DecodedHeader::Fields { name, fields, options } => {
             let fields = fields.iter().map(|(name, kind, value)| {
                 // Most readers of JSON would round a number past 2^53.
                 let is_text = matches!(kind, FieldKind::Mac | FieldKind::Ipv4 | FieldKind::Ipv6) || value >> 53 > 0;
                 (name.clone(), if is_text { json!(kind.show(*value)) } else { json!(*value as u64) })
             });
-            json!({ "name": name, "fields": fields.collect::<Map<_, _>>() })
+            let options = options.iter().map(|list| ("options".to_owned(), json!(list)));
+            json!({ "name": name, "fields": fields.chain(options).collect::<Map<_, _>>() })
         }
     }
 }

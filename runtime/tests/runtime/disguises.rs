@@ -215,7 +215,7 @@ fn unsigned_arp_does_not_leak_unseen_behind_a_trailer_or_a_pseudowire() {
     for text in [replay, stream] {
         judged(&text, &[Pass], Vec::clear);
         judged(&text, &[Invalid], in_place(|bytes| bytes.extend([1, 2, 3, 4])));
-        judged(&text, &[Invalid], each(|bytes| vec![[&pseudowire[..], &bytes].concat()]));
+        judged(&text, &[Fail], each(|bytes| vec![[&pseudowire[..], &bytes].concat()]));
     }
 }
 

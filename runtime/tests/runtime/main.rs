@@ -14,6 +14,7 @@ mod faulty_devices;
 mod flows;
 mod fragments;
 mod frames_in_doubt;
+mod headers;
 mod identical_frames;
 mod links;
 mod listen;

@@ -14,6 +14,7 @@ const HERO: &str = "--skip-actions --set scale=200Mbps --set held=1500 --set agi
 
 /// What makes each spec short enough, and the number of tests that it then has.
 const SCALED: &[(&str, &str, usize)] = &[
+    ("5g-user-plane", "--set duration=20ms --test forwards", 1),
     ("acl", "--set duration=1s", 1),
     ("diffserv", "--skip-actions --set sizes=512B --set speed=20Mbps --set duration=5s --set latency_duration=1s", 19),
     ("ecmp", "--set duration=1s --test shares_evenly", 1),
@@ -26,6 +27,7 @@ const SCALED: &[(&str, &str, usize)] = &[
     ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
     ("roce", "--test carries_roce --set duration=100ms", 1),
     ("router", "--test forwards", 1),
+    ("srv6", "--test forwards", 1),
     ("switch-latency", "--set duration=1s", 2),
     ("vxlan", "--test connects", 1),
 ];

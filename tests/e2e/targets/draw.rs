@@ -1,13 +1,31 @@
 //! Seeded random specs: any stack of headers, with generators on any of their fields, and any sizes and bursts.
 
 use trafspec_ir::program::scramble;
-use trafspec_wire::{FieldKind, Protocol, bits};
+use trafspec_wire::{FieldKind, Holder, Protocol, bits};
 
 const PRELUDE: &str = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
-header own { low = bits(3), odd = bits(10), bit = bits(1), wide = bits(34) }\n";
+header own { low = bits(3), odd = bits(10), bit = bits(1), wide = bits(34) }
+header counted { total = bits(16, computed = length) }
+header summed { sum = bits(16, computed = checksum) }\n";
 const OWN_FIELDS: [(&str, u32); 4] = [("low", 3), ("odd", 10), ("bit", 1), ("wide", 34)];
 /// These say how the frame is laid out, so a spec seldom sets them.
-const STRUCTURAL: [&str; 8] = ["type", "tpid", "bos", "proto", "next_header", "length", "checksum", "enable"];
+const STRUCTURAL: [&str; 13] = [
+    "type",
+    "tpid",
+    "bos",
+    "proto",
+    "next_header",
+    "length",
+    "checksum",
+    "enable",
+    "protocol",
+    "next_protocol",
+    "oui",
+    "left",
+    "last_entry",
+];
+/// An `srh` is drawn with these segments.
+const SEGMENTS: [&str; 2] = ["segment0", "segment1"];
 
 struct Dice {
     state: u64,
@@ -47,23 +65,46 @@ impl Dice {
 
     fn stack(&mut self) -> Vec<Option<Protocol>> {
         use Protocol::{Arp, Eth, Geneve, Gre, Gtpu, Icmp, Icmpv6, Ipv4, Ipv6, Mpls, Pause, Tcp, Udp, Vlan, Vxlan};
+        use Protocol::{ControlWord, DestOptions, HopByHop, Ipv6Fragment, Pppoe, Snap, Srh, VxlanGpe};
         let mut stack = vec![Eth];
         stack.extend(self.pick::<&[Protocol]>(&[&[], &[], &[], &[Vlan], &[Vlan], &[Vlan], &[Vlan, Vlan]]));
         if self.one_in(20) {
             stack.extend(self.pick::<&[Protocol]>(&[&[], &[Arp], &[Arp], &[Pause]]));
         } else {
             if self.one_in(5) {
-                stack.extend(self.pick::<&[Protocol]>(&[&[Mpls], &[Mpls, Mpls]]));
+                stack.extend(self.pick::<&[Protocol]>(&[
+                    &[Mpls],
+                    &[Mpls, Mpls],
+                    &[Mpls, ControlWord, Eth],
+                    &[Pppoe],
+                    &[Snap],
+                ]));
             }
             if self.one_in(5) {
                 stack.push(self.pick(&[Ipv4, Ipv4, Ipv6]));
-                let tunnels: [&[Protocol]; 6] =
-                    [&[Udp, Vxlan, Eth], &[Udp, Vxlan, Eth, Vlan], &[Udp, Geneve, Eth], &[Udp, Gtpu], &[Gre], &[]];
+                let tunnels: [&[Protocol]; 7] = [
+                    &[Udp, Vxlan, Eth],
+                    &[Udp, Vxlan, Eth, Vlan],
+                    &[Udp, Geneve, Eth],
+                    &[Udp, VxlanGpe],
+                    &[Udp, Gtpu],
+                    &[Gre],
+                    &[],
+                ];
                 stack.extend(self.pick(&tunnels));
             }
             let ip = self.pick(&[Ipv4, Ipv4, Ipv6]);
             let echo = if ip == Ipv4 { Icmp } else { Icmpv6 };
             stack.push(ip);
+            if ip == Ipv6 && self.one_in(3) {
+                stack.extend(self.pick::<&[Protocol]>(&[
+                    &[Srh],
+                    &[Srh],
+                    &[HopByHop],
+                    &[DestOptions],
+                    &[HopByHop, Ipv6Fragment],
+                ]));
+            }
             stack.extend(self.pick::<&[Protocol]>(&[
                 &[Udp],
                 &[Udp],
@@ -121,12 +162,19 @@ impl Dice {
         let mut slots = Vec::new();
         for (layer, &protocol) in stack.iter().enumerate() {
             let is_echo = matches!(protocol, Some(Protocol::Icmp | Protocol::Icmpv6));
-            let standard = protocol
-                .iter()
-                .flat_map(|it| it.fields().iter().chain(it.field("key")))
-                .map(|it| (it.name, it.width, it.kind));
+            let has_optional_parts =
+                self.one_in(if matches!(protocol, Some(Protocol::Ipv4 | Protocol::Tcp)) { 10 } else { 2 });
+            let mut standard = Vec::new();
+            for field in protocol.iter().flat_map(|it| it.all_fields()) {
+                let is_drawn = match field.holder {
+                    Holder::Header => true,
+                    Holder::Segment(_) => SEGMENTS.contains(&field.name),
+                    _ => has_optional_parts,
+                };
+                standard.extend(is_drawn.then_some((field.name, field.width, field.kind)));
+            }
             let own = OWN_FIELDS.iter().filter(|_| protocol.is_none()).map(|it| (it.0, it.1, FieldKind::Number));
-            for (name, width, kind) in standard.chain(own) {
+            for (name, width, kind) in standard.into_iter().chain(own) {
                 let is_structural = STRUCTURAL.contains(&name) && !(is_echo && name == "type");
                 slots.push(Slot { layer, name, width, kind, is_structural, value: None });
             }
@@ -149,13 +197,19 @@ impl Dice {
             } else if is_echo && slots[at].name == "id" {
                 // Without this, the sum is often 0, for which 0x0000 and 0xffff are both right checksums.
                 slots[at].value = Some((1 + self.below(0xfffe)).to_string());
-            } else if self.one_in(if matches!(slots[at].name, "mf" | "offset" | "key") { 12 } else { 2 }) {
+            } else if SEGMENTS.contains(&slots[at].name)
+                || self.one_in(if matches!(slots[at].name, "mf" | "offset") { 12 } else { 2 })
+            {
                 slots[at].value = Some(self.constant(&slots[at]));
             }
         }
         if self.one_in(4) {
             let at = self.pick(&structural);
             slots[at].value = Some(if self.one_in(4) { self.generator(&slots[at]) } else { self.constant(&slots[at]) });
+        }
+        for slot in slots.iter_mut().filter(|slot| slot.name == "checksum" && stack[slot.layer] == Some(Protocol::Gre))
+        {
+            slot.value.get_or_insert("good".to_owned());
         }
         // Each tester spoils a checksum in its own way, and the comparison cannot find a checksum inside a fragment.
         let first_fragment = slots.iter().position(|slot| matches!(slot.name, "mf" | "offset") && slot.value.is_some());
@@ -171,7 +225,11 @@ impl Dice {
                 Vec::from_iter(set.filter_map(|slot| Some(format!("{} = {}", slot.name, slot.value.as_ref()?))));
             format!("{}({})", protocol.map_or("own", Protocol::name), fields.join(", "))
         };
-        Vec::from_iter(stack.iter().enumerate().map(header)).join("\n  / ")
+        let mut headers = Vec::from_iter(stack.iter().enumerate().map(header));
+        if self.one_in(25) {
+            headers.push(self.pick(&["counted()", "counted()", "summed()"]).to_owned());
+        }
+        headers.join("\n  / ")
     }
 
     fn size(&mut self) -> String {

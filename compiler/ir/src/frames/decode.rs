@@ -1,9 +1,10 @@
 //! A stream's frames, read back from their bytes and shown field by field.
 
 use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
 
 use trafspec_wire::signature::{self, Stamp, TrialTag};
-use trafspec_wire::{FieldKind, Holder, bits, dissect};
+use trafspec_wire::{FieldKind, FieldLayout, Holder, Protocol, bits, dissect};
 
 use super::FrameBuilder;
 use crate::program::{Header, Packet};
@@ -27,8 +28,13 @@ pub struct DecodedFrame {
 
 pub enum DecodedHeader {
     /// Every field, in wire order, but for a VLAN tag's `tpid`: that is the `type` before it, and a spec sets only one.
-    Fields { name: String, fields: Vec<(String, FieldKind, u128)> },
-    /// A `raw` header, or the options of a replayed one.
+    Fields {
+        name: String,
+        fields: Vec<(String, FieldKind, u128)>,
+        /// As a spec writes the list, if the header has any. Their values are not among `fields`.
+        options: Option<String>,
+    },
+    /// A `raw` header, or a part of a replayed one that a spec has no words for.
     Raw(Vec<u8>),
 }
 
@@ -66,31 +72,53 @@ fn declared(packet: &Packet, frame: &[u8]) -> Vec<DecodedHeader> {
         if let Header::Raw(_) = layer.header {
             return DecodedHeader::Raw(frame[start..end].to_vec());
         }
-        let present = layer.places().into_iter().filter(|(_, place)| place.offset >= 0);
-        let fields = present
+        if let Some(protocol) = layer.protocol() {
+            return standard(frame, protocol, start..end, |field| layer.place(field.name).map(|it| it.within(start)));
+        }
+        let fields = (layer.header.fixed_places())
             .map(|(name, place)| (name.to_owned(), place.kind, bits::read(frame, place.within(start), place.width)));
-        DecodedHeader::Fields { name: layer.header.name().to_owned(), fields: fields.collect() }
+        DecodedHeader::Fields { name: layer.header.name().to_owned(), fields: fields.collect(), options: None }
     });
     headers.collect()
 }
 
+/// `locate` gives the bit of the frame at which a field starts, if the header has it.
+fn standard(
+    frame: &[u8],
+    protocol: Protocol,
+    bytes: Range<usize>,
+    locate: impl Fn(&FieldLayout) -> Option<usize>,
+) -> DecodedHeader {
+    let mut fields = Vec::new();
+    for field in protocol.all_fields().filter(|it| it.offset >= 0 && !matches!(it.holder, Holder::Option(_))) {
+        fields.extend(locate(field).map(|at| (field.name.to_owned(), field.kind, bits::read(frame, at, field.width))));
+    }
+    let options = Some(protocol.show_options(&frame[bytes], &|_| None)).filter(|list| list != "[]");
+    DecodedHeader::Fields { name: protocol.name().to_owned(), fields, options }
+}
+
 /// The headers of a captured frame, and where they end.
 fn dissected(frame: &[u8]) -> (Vec<DecodedHeader>, usize) {
-    let (mut headers, mut end) = (Vec::new(), 0);
-    for found in dissect::headers(frame) {
-        let (mut fields, mut options) = (Vec::new(), found.start + found.protocol.blank().len());
-        for field in
-            found.protocol.all_fields().filter(|field| field.offset >= 0 && !matches!(field.holder, Holder::Option(_)))
-        {
-            if let Some(offset) = found.locate(frame, field) {
-                fields.push((field.name.to_owned(), field.kind, bits::read(frame, offset, field.width)));
-                options = options.max((offset + field.width as usize) / 8);
-            }
-        }
-        headers.push(DecodedHeader::Fields { name: found.protocol.name().to_owned(), fields });
-        end = found.end();
-        headers.extend((options < end).then(|| DecodedHeader::Raw(frame[options..end].to_vec())));
+    let mut headers = Vec::new();
+    let mut shown = 0;
+    let mut end = 0;
+    for found in dissect::headers_and_extensions(frame) {
+        headers.extend((shown < found.start).then(|| DecodedHeader::Raw(frame[shown..found.start].to_vec())));
+        let locate = |field: &FieldLayout| found.locate(frame, field);
+        headers.push(standard(frame, found.protocol, found.start..found.end(), locate));
+        // Optional parts are whole words.
+        let end_of = |field: &FieldLayout| {
+            let bits_from_start = locate(field)? + field.width as usize - 8 * found.start;
+            Some(found.start + 4 * bits_from_start.div_ceil(32))
+        };
+        let field_ends = found.protocol.optional_fields().iter().filter_map(end_of);
+        shown = match found.protocol.option_format() {
+            Some(_) => found.end(),
+            None => field_ends.fold(found.start + found.protocol.blank().len(), usize::max).min(found.end()),
+        };
+        end = end.max(found.end());
     }
+    headers.extend((shown < end).then(|| DecodedHeader::Raw(frame[shown..end].to_vec())));
     (headers, end)
 }
 
@@ -117,9 +145,10 @@ impl Display for DecodedHeader {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Raw(bytes) => write!(out, "raw(\"{}\")", bits::hex(bytes)),
-            Self::Fields { name, fields } => {
+            Self::Fields { name, fields, options } => {
                 let fields = fields.iter().map(|(name, kind, value)| format!("{name} = {}", kind.show(*value)));
-                write!(out, "{name}({})", fields.collect::<Vec<_>>().join(", "))
+                let options = options.iter().map(|list| format!("options = {list}"));
+                write!(out, "{name}({})", fields.chain(options).collect::<Vec<_>>().join(", "))
             }
         }
     }

@@ -48,7 +48,7 @@ pub(super) struct Checksum {
     pub at: usize,
     /// The sum that the field complements.
     pub form: LinearSum,
-    /// UDP reserves 0, and an ICMP message may be all zeros; both send 0xffff in its place.
+    /// UDP reserves 0, and an ICMP message or a user's header may be all zeros; they send 0xffff in its place.
     pub never_zero: bool,
 }
 
@@ -139,17 +139,19 @@ impl Recipe {
         fixed_len: Option<usize>,
         outer_trailers: usize,
     ) {
-        let Some(protocol) = layer.protocol() else { return };
         let unset = |name: &str| layer.place(name).filter(|_| layer.get(name).is_none());
-        if let Some(place) = protocol.selector().and_then(unset) {
-            self.set(start, place, &Generator::Constant(protocol.selector_for(next.and_then(Layer::protocol)).into()));
-        }
-        if let Some((excluded, place)) = protocol.length_excludes().zip(unset("length")) {
+        if let Some((name, excluded)) = layer.header.length_field()
+            && let Some(place) = unset(name)
+        {
             let excluded = excluded + outer_trailers;
             match fixed_len {
                 Some(len) => self.set(start, place, &Generator::Constant((len - start - excluded) as u128)),
                 None => self.lengths.push(Length { at: place.within(start) / 8, excludes: start + excluded }),
             }
+        }
+        let Some(protocol) = layer.protocol() else { return };
+        if let Some(place) = protocol.selector().and_then(unset) {
+            self.set(start, place, &Generator::Constant(protocol.selector_for(next.and_then(Layer::protocol)).into()));
         }
         if let (Protocol::Pfc, Some(place)) = (protocol, unset("enable")) {
             let paused =
@@ -178,7 +180,7 @@ impl Recipe {
         if coverage.algorithm != Algorithm::Internet {
             return;
         }
-        let bad = match layer.get("checksum") {
+        let bad = match layer.header.checksum_name().and_then(|name| layer.get(name)) {
             None => false,
             Some(Generator::BadChecksum) => true,
             Some(_) => return,
@@ -200,7 +202,9 @@ impl Recipe {
             }
         }
         let at = coverage.field;
-        let never_zero = coverage.zero != Zero::Ordinary || layer.protocol() == Some(Protocol::Icmp);
+        let is_users_and_blank = layer.protocol().is_none() && !frame.signed && form.constant == 0;
+        let never_zero =
+            coverage.zero != Zero::Ordinary || layer.protocol() == Some(Protocol::Icmp) || is_users_and_blank;
         if form.weights.iter().all(|&weight| weight == 0) {
             self.head[at..at + 2].copy_from_slice(&finish(form.constant, never_zero));
         } else {

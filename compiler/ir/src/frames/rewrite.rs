@@ -67,7 +67,11 @@ pub struct Rewriter {
 impl Rewriter {
     /// Returns `None` unless the stream's innermost headers are IP, and then TCP or UDP.
     pub fn new(stream: &Stream) -> Option<Self> {
-        let known: Vec<_> = stream.packet.placed().filter(|(_, layer)| layer.protocol().is_some()).collect();
+        let known: Vec<_> = stream
+            .packet
+            .placed()
+            .filter(|(_, layer)| layer.protocol().is_some() && !layer.is_ipv6_extension())
+            .collect();
         let (_, &[(ip, ip_layer), (transport, transport_layer)]) = known.split_last_chunk()?;
         let version = ip_layer.protocol().filter(|protocol| protocol.is_ip())?;
         let protocol = transport_layer.protocol().filter(|it| matches!(it, Protocol::Tcp | Protocol::Udp))?;

@@ -75,6 +75,9 @@ impl Selection {
         for pattern in &selectors.sent {
             let Some(layers) = fields.layers_of(pattern) else { return Ok(None) };
             for (layer, header) in layers.into_iter().zip(&pattern.headers) {
+                if !fields.has_layout(layer, header)? {
+                    return Ok(None);
+                }
                 for field in &header.fields {
                     let Some(source) = fields.source(layer, &field.name)? else { return Ok(None) };
                     let (least, most) = source.bounds();

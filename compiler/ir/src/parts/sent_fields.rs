@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use trafspec_wire::signature::{Stamp, TrialTag};
-use trafspec_wire::{FieldKind, bits};
+use trafspec_wire::{FieldKind, Protocol, bits};
 
 use crate::frames::FrameBuilder;
-use crate::matching::may_be_skipped;
-use crate::program::{FieldRef, Generator, Header, Layer, Pattern, Place};
+use crate::matching::{LayoutTest, may_be_skipped};
+use crate::program::{FieldRef, Generator, Header, HeaderPattern, Layer, Pattern, Place};
 use crate::trial::{Sizes, Stream, StreamId};
 use crate::values::{Shuffle, Values};
 
@@ -111,6 +111,25 @@ impl<'a> SentFields<'a> {
         Some(positions)
     }
 
+    /// Returns whether a layer has the options and the number of segments that a pattern gives its header.
+    pub(super) fn has_layout(&mut self, position: usize, pattern: &HeaderPattern) -> Result<bool, String> {
+        let stream = self.stream;
+        let Some((start, layer)) = stream.packet.placed().nth(position) else { return Ok(false) };
+        let Some(protocol) = layer.protocol().filter(|_| !pattern.layout.is_empty()) else { return Ok(true) };
+        let test = LayoutTest::new(protocol, &pattern.layout, pattern);
+        let Some(expected) = test.compare(&layer.blank()) else { return Ok(false) };
+        for (at, bytes) in expected {
+            let place = Place { offset: 8 * at as i32, width: 8 * bytes.len() as u32, kind: FieldKind::Number };
+            if self.overlaps_varying_field(start, place) {
+                return Err(format!("an option of `{}` varies, so the pattern must give it by name", stream.name));
+            }
+            if !self.first_frame()[start + at..].starts_with(bytes) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Returns `None` if the header goes without this field, as GRE may without a key. The error says why the value
     /// cannot be known from the spec.
     pub(super) fn source(&mut self, position: usize, name: &str) -> Result<Option<Arc<Source>>, String> {
@@ -122,6 +141,11 @@ impl<'a> SentFields<'a> {
         let Some((start, layer)) = stream.packet.placed().nth(position) else { return Ok(None) };
         let Some(place) = layer.place(name) else { return Ok(None) };
         let unknown = |why: &str| Err(format!("`{}.{name}` of `{}` {why}", layer.header.name(), stream.name));
+        let precedes_snap = stream.packet.layers.get(position + 1).and_then(Layer::protocol) == Some(Protocol::Snap);
+        if name == "type" && precedes_snap {
+            return self.source(position + 1, "length");
+        }
+        let is_length = layer.header.length_field().is_some_and(|(length, _)| length == name);
         let source = match layer.get(name) {
             _ if position == 0 && name == "dst" && stream.next_hop.is_some() => {
                 return unknown("is the gateway's MAC, which is not known before the trial");
@@ -134,7 +158,7 @@ impl<'a> SentFields<'a> {
             _ if self.overlaps_varying_field(start, place) => {
                 return unknown("shares its bits with a field that varies");
             }
-            None if is_computed_length(layer, name) && stream.sizes.fixed().is_none() => {
+            None if is_length && stream.sizes.fixed().is_none() => {
                 let less = stream.sizes.at(0) - self.read_first_frame(start, place) as u32;
                 Source::Length(stream.sizes.clone(), less)
             }
@@ -154,11 +178,11 @@ impl<'a> SentFields<'a> {
     }
 
     fn read_first_frame(&mut self, start: usize, place: Place) -> u128 {
-        let build = || FrameBuilder::new(StreamId(0), self.stream).frame(0, Stamp::new(TrialTag::default(), 0));
-        bits::read(self.first_frame.get_or_insert_with(build), place.within(start), place.width)
+        bits::read(self.first_frame(), place.within(start), place.width)
     }
-}
 
-fn is_computed_length(layer: &Layer, name: &str) -> bool {
-    name == "length" && layer.protocol().is_some_and(|protocol| protocol.length_excludes().is_some())
+    fn first_frame(&mut self) -> &[u8] {
+        let build = || FrameBuilder::new(StreamId(0), self.stream).frame(0, Stamp::new(TrialTag::default(), 0));
+        self.first_frame.get_or_insert_with(build)
+    }
 }

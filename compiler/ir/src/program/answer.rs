@@ -10,8 +10,10 @@ pub struct RequestHeaders {
     pub ip: Protocol,
     /// This is TCP, UDP, ICMP or ICMPv6.
     pub transport: Protocol,
-    /// This is the transport header's position among the layers. The IP header is the one before it.
+    /// This is the transport header's position among the layers.
     pub layer: usize,
+    /// This is the IP header's. Only IPv6 extension headers lie between the two.
+    pub ip_layer: usize,
     /// The tester gives this field other values in each trial, because the spec leaves it out.
     pub chosen_field: Option<&'static str>,
 }
@@ -20,7 +22,8 @@ impl Packet {
     /// Returns `None` unless the innermost standard headers are IP and a transport that a host can answer.
     pub fn request_headers(&self) -> Option<RequestHeaders> {
         let layer = self.layers.iter().rposition(|layer| layer.protocol().is_some())?;
-        let ip = self.layers[layer.checked_sub(1)?].protocol().filter(|protocol| protocol.is_ip())?;
+        let ip_layer = self.layers[..layer].iter().rposition(|layer| !layer.is_ipv6_extension())?;
+        let ip = self.layers[ip_layer].protocol().filter(|protocol| protocol.is_ip())?;
         let transport = self.layers[layer].protocol()?;
         let may_be_chosen: &[&'static str] = match transport {
             Protocol::Tcp => &["seq"],
@@ -29,7 +32,7 @@ impl Packet {
             _ => return None,
         };
         let chosen_field = may_be_chosen.iter().copied().find(|name| self.layers[layer].get(name).is_none());
-        Some(RequestHeaders { ip, transport, layer, chosen_field })
+        Some(RequestHeaders { ip, transport, layer, ip_layer, chosen_field })
     }
 
     /// Returns whether the tester chooses this field, if the packet is a request.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trafspec_wire::{Protocol, tcp_flags};
 
-use super::{Expected, Generator, Packet, Traffic};
+use super::{Expected, Generator, Layer, Packet, Traffic};
 use crate::source::{Span, Spanned};
 use crate::units::Time;
 
@@ -32,6 +32,9 @@ pub struct FlowStep {
     pub flags: u8,
     /// Without one, a TCP step has no payload, and a UDP step the least that holds the signature.
     pub size: Option<Spanned<Generator>>,
+    /// A TCP header that has only options, which replace those of the packet in this step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<Box<Layer>>,
     pub span: Span,
 }
 
@@ -43,6 +46,15 @@ pub enum Side {
 }
 
 impl FlowStep {
+    /// Gives the step's own options, if it has any, to a packet that ends in TCP.
+    pub(crate) fn put_options_in(&self, packet: &mut Packet) {
+        let (Some(options), Some(tcp)) = (&self.options, packet.layers.last_mut()) else { return };
+        tcp.fields.retain(|field| Protocol::Tcp.optional_fields().iter().all(|option| option.name != field.name));
+        tcp.fields.extend(options.fields.iter().cloned());
+        tcp.layout.options.clone_from(&options.layout.options);
+        tcp.span = options.span;
+    }
+
     pub fn closes(&self) -> bool {
         self.flags & (tcp_flags::FIN | tcp_flags::RST) != 0
     }

@@ -70,6 +70,7 @@ fn uses_newer_headers(traffic: &Traffic) -> bool {
     sent.into_iter().flatten().any(|packet| packet.value.layers.iter().any(is_newer_header))
         || expected.into_iter().flatten().any(|packet| packet.value.layers.iter().any(is_newer_header))
         || rewrites.any(is_newer_header)
+        || flow.is_some_and(|flow| flow.steps.iter().any(|step| step.options.is_some()))
 }
 
 /// Whether format 1 lacks this header, or one of its arguments.
@@ -77,7 +78,9 @@ fn is_newer_header<V>(layer: &Layer<V>) -> bool {
     /// The first so many of [`Protocol::ALL`] are those of format 1.
     const OLDER_HEADERS: usize = 16;
 
-    let Some(protocol) = layer.protocol() else { return false };
+    let Some(protocol) = layer.protocol() else {
+        return layer.header.length_field().is_some() || layer.header.checksum_name().is_some();
+    };
     let mut newer_fields = protocol.optional_fields().iter().filter(|field| field.name != "key");
     !Protocol::ALL[..OLDER_HEADERS].contains(&protocol)
         || !layer.layout.is_empty()

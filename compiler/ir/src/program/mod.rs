@@ -19,6 +19,7 @@ mod pattern;
 mod port;
 mod replay;
 mod search;
+mod segments;
 mod selectors;
 mod send_rate;
 mod switching;
@@ -43,7 +44,8 @@ pub use need::Need;
 pub use operator::{Operator, Value};
 pub use pace::Pace;
 pub use packet::{
-    CustomField, CustomHeader, Expected, Field, FieldType, FieldValue, Header, Layer, LayoutArguments, Packet, Place,
+    Computed, CustomField, CustomHeader, Expected, Field, FieldType, FieldValue, Header, Layer, LayoutArguments,
+    Packet, Place,
 };
 pub use pattern::{FieldPattern, FieldRef, HeaderPattern, Pattern};
 pub use port::{Gateway, Port, PortId, Prefix};

@@ -35,6 +35,9 @@ pub struct LayoutArguments {
     /// The bytes of `options = […]`, without padding. The values of named options are fields, and are 0 here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub options: Option<Vec<u8>>,
+    /// The length of `segments = […]`, whose items are fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub segments: Option<usize>,
     /// `checksum = good`: the header has a computed checksum, even if it may go without.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub good_checksum: bool,
@@ -88,6 +91,56 @@ pub struct CustomField {
     #[schemars(range(min = 1, max = 128))]
     pub bits: u32,
     pub default: u128,
+    /// Unless a packet sets the field, it holds this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub computed: Option<Computed>,
+}
+
+/// Each is taken over the bytes from the header's start to the end of the payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Computed {
+    Length,
+    /// The Internet checksum.
+    Checksum,
+}
+
+impl Computed {
+    pub fn name(self) -> &'static str {
+        if self == Self::Length { "length" } else { "checksum" }
+    }
+}
+
+impl CustomHeader {
+    /// The name of the field that holds this.
+    pub fn computed(&self, wanted: Computed) -> Option<&str> {
+        self.fields.iter().find(|field| field.computed == Some(wanted)).map(|field| field.name.as_str())
+    }
+
+    /// Returns the first computed field that cannot be computed, and why not.
+    pub fn misplaced_field(&self) -> Option<(&str, String)> {
+        let mut offset = 0u64;
+        for field in &self.fields {
+            if let Some(computed) = field.computed {
+                let name = computed.name();
+                // A sum comes out right only if the checksum is one of its words.
+                let alignment = if computed == Computed::Checksum { 16 } else { 8 };
+                if field.bits != 16 {
+                    return Some((&field.name, format!("a computed {name} has 16 bits")));
+                }
+                if !offset.is_multiple_of(alignment) {
+                    let why =
+                        format!("a computed {name} must start at a multiple of {alignment} bits, not at {offset}");
+                    return Some((&field.name, why));
+                }
+                if self.computed(computed) != Some(&field.name) {
+                    return Some((&field.name, format!("a header can have only one computed {name}")));
+                }
+            }
+            offset += u64::from(field.bits);
+        }
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -160,7 +213,8 @@ impl Header {
         let standard = standard.iter().map(|f| (f.name, Place { offset: f.offset, width: f.width, kind: f.kind }));
         standard.chain(custom.iter().scan(0i32, |next, field| {
             let offset = std::mem::replace(next, next.saturating_add_unsigned(field.bits));
-            Some((field.name.as_str(), Place { offset, width: field.bits, kind: FieldKind::Number }))
+            let kind = if field.computed == Some(Computed::Checksum) { FieldKind::Checksum } else { FieldKind::Number };
+            Some((field.name.as_str(), Place { offset, width: field.bits, kind }))
         }))
     }
 
@@ -173,6 +227,24 @@ impl Header {
         match self.protocol() {
             Some(protocol) => protocol.field(field).map(|field| FieldType { width: field.width, kind: field.kind }),
             None => self.fixed_place(field).map(Place::field_type),
+        }
+    }
+
+    /// The name of its computed length field, and how many bytes from the header's start that leaves out.
+    pub fn length_field(&self) -> Option<(&str, usize)> {
+        match self {
+            Self::Standard(protocol) => Some(("length", protocol.length_excludes()?)),
+            Self::Custom(custom) => Some((custom.computed(Computed::Length)?, 0)),
+            Self::Raw(_) => None,
+        }
+    }
+
+    /// The name that its computed checksum has, if it has one.
+    pub fn checksum_name(&self) -> Option<&str> {
+        match self {
+            Self::Standard(_) => Some("checksum"),
+            Self::Custom(custom) => custom.computed(Computed::Checksum),
+            Self::Raw(_) => None,
         }
     }
 
@@ -213,6 +285,10 @@ impl<V> Layer<V> {
 
     pub fn protocol(&self) -> Option<Protocol> {
         self.header.protocol()
+    }
+
+    pub fn is_ipv6_extension(&self) -> bool {
+        self.protocol().is_some_and(Protocol::is_ipv6_extension)
     }
 
     pub fn field(&self, name: &str) -> Option<&Field<V>> {
@@ -288,9 +364,21 @@ impl<V: FieldValue> Packet<V> {
     pub fn checksums(&self, head: &[u8]) -> Vec<(usize, Coverage)> {
         let mut checksums = Vec::new();
         let mut ip = None;
+        let mut head = head.to_vec();
         for (number, (start, layer)) in self.placed().enumerate() {
-            let Some(protocol) = layer.protocol() else { continue };
-            let coverage = Coverage::planned(head, protocol, start..start + layer.size(), ip);
+            let Some(protocol) = layer.protocol() else {
+                let field = layer.header.checksum_name().and_then(|name| layer.place(name));
+                checksums
+                    .extend(field.map(|field| (number, Coverage::to_payloads_end(start, field.within(start) / 8))));
+                continue;
+            };
+            // The last segment is the final destination in every frame, however many are left in this one.
+            if let Some(place) = layer.place("left")
+                && layer.get("left").is_some_and(|left| left.constant().is_none())
+            {
+                bits::write(&mut head, place.within(start), place.width, 1);
+            }
+            let coverage = Coverage::planned(&head, protocol, start..start + layer.size(), ip);
             checksums.extend(coverage.map(|coverage| (number, coverage)));
             if protocol.is_ip() {
                 ip = Some((start, protocol));
@@ -333,6 +421,21 @@ impl<V> Packet<V> {
     /// The innermost header that is not `raw` or a user's.
     pub fn innermost(&self) -> Option<Protocol> {
         self.layers.iter().rev().find_map(Layer::protocol)
+    }
+
+    /// The position of the nearest standard header outside layer `number`, other than an IPv6 extension header.
+    pub fn enclosing(&self, number: usize) -> Option<usize> {
+        self.layers[..number].iter().rposition(|layer| layer.protocol().is_some() && !layer.is_ipv6_extension())
+    }
+
+    /// Whether a segment routing header belongs to the innermost IP header, whose `dst` is then not the final one.
+    pub fn routes_innermost_packet(&self) -> bool {
+        let mut innermost = self.layers.iter().rev().filter_map(Layer::protocol).take_while(|it| !it.is_ip());
+        innermost.any(|protocol| protocol == Protocol::Srh)
+    }
+
+    pub fn has(&self, protocol: Protocol) -> bool {
+        self.layers.iter().any(|layer| layer.protocol() == Some(protocol))
     }
 
     pub fn outer_ip(&self) -> Option<&Layer<V>> {

@@ -4,12 +4,12 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use trafspec_wire::FieldKind;
+use trafspec_wire::{Arguments, FieldKind, Holder};
 
-use super::{FieldType, Header};
+use super::{FieldType, Header, LayoutArguments};
 
-/// Headers that a frame must have, in order, from the outermost header of the first one's kind. Tags and labels that
-/// the pattern leaves out are skipped.
+/// Headers that a frame must have, in order, from the outermost header of the first one's kind. Tags, labels and
+/// IPv6 extension headers that the pattern leaves out are skipped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Pattern {
     pub headers: Vec<HeaderPattern>,
@@ -20,6 +20,24 @@ pub struct HeaderPattern {
     pub header: Header,
     /// Fields that are not listed may hold anything.
     pub fields: Vec<FieldPattern>,
+    /// Options and segments match exactly.
+    #[serde(default, skip_serializing_if = "LayoutArguments::is_empty")]
+    pub layout: LayoutArguments,
+}
+
+impl Arguments for HeaderPattern {
+    fn has(&self, field: &str) -> bool {
+        self.fields.iter().any(|set| set.name == field)
+    }
+
+    fn constant(&self, field: &str) -> Option<u128> {
+        let &[(least, most)] = &self.fields.iter().find(|set| set.name == field)?.any_of[..] else { return None };
+        (least == most).then_some(least)
+    }
+
+    fn options(&self) -> &[u8] {
+        self.layout.options.as_deref().unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -90,10 +108,26 @@ impl fmt::Display for HeaderPattern {
         if let Header::Raw(bytes) = &self.header {
             return write!(out, "raw(\"{}\")", trafspec_wire::bits::hex(bytes));
         }
+        let show = |name: &str| {
+            let field = self.fields.iter().find(|field| field.name == name)?;
+            Some(show_ranges(&field.any_of, self.header.field_type(name)?))
+        };
+        let protocol = self.header.protocol();
         let mut fields = Vec::new();
+        let mut segments = Vec::new();
         for field in &self.fields {
-            let Some(field_type) = self.header.field_type(&field.name) else { continue };
-            fields.push(format!("{} = {}", field.name, show_ranges(&field.any_of, field_type)));
+            let Some(shown) = show(&field.name) else { continue };
+            match protocol.and_then(|protocol| protocol.field(&field.name)).map(|field| field.holder) {
+                Some(Holder::Option(_)) if self.layout.options.is_some() => {}
+                Some(Holder::Segment(_)) if self.layout.segments.is_some() => segments.push(shown),
+                _ => fields.push(format!("{} = {shown}", field.name)),
+            }
+        }
+        if !segments.is_empty() {
+            fields.push(format!("segments = [{}]", segments.join(", ")));
+        }
+        if let Some(protocol) = protocol.filter(|_| self.layout.options.is_some()) {
+            fields.push(format!("options = {}", protocol.show_options(&protocol.blank_for(self), &show)));
         }
         write!(out, "{}({})", self.header.name(), fields.join(", "))
     }

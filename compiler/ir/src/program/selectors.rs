@@ -47,8 +47,19 @@ impl Selectors {
 
     /// Whether they look at the Ethernet header, tags or labels of a frame that arrives.
     fn read_link_headers(&self) -> bool {
-        let is_of_link =
-            |header: &Header| matches!(header.protocol(), Some(Protocol::Eth | Protocol::Vlan | Protocol::Mpls));
+        let is_of_link = |header: &Header| {
+            matches!(
+                header.protocol(),
+                Some(
+                    Protocol::Eth
+                        | Protocol::Vlan
+                        | Protocol::Mpls
+                        | Protocol::Pppoe
+                        | Protocol::Snap
+                        | Protocol::ControlWord
+                )
+            )
+        };
         let mut matched = self.arrived.iter().flat_map(|pattern| &pattern.headers);
         matched.any(|pattern| is_of_link(&pattern.header)) || self.distinct.iter().any(|it| is_of_link(&it.header))
     }

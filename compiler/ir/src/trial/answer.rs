@@ -130,7 +130,7 @@ pub(super) fn choose_fields(streams: &mut [Stream]) {
     let mut by_service: HashMap<_, Vec<usize>> = HashMap::new();
     for (at, stream) in streams.iter().enumerate() {
         if let Some(&Answer { chosen: Some(chosen), request, .. }) = stream.answer.as_deref() {
-            let host = stream.packet.layers[request.layer - 1].get("dst").cloned();
+            let host = stream.packet.layers[request.ip_layer].get("dst").cloned();
             let port = stream.packet.layers[request.layer].get("dst").cloned();
             by_service.entry((request.transport, chosen.name, chosen.per_trial, host, port)).or_default().push(at);
         }

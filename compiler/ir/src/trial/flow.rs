@@ -73,7 +73,10 @@ pub(super) fn lower_flow(
         Flow { steps: Vec::new(), step_delay: flow.step_delay, reply: None, reflect: false, reply_arrives: None };
     let client = Traffic { flow: Some(stepless), ..traffic.clone() };
     let server = server_side(traffic, flow, &client);
-    let shuffle = shuffle_round(traffic, client.packet.value.generators().chain(server.packet.value.generators()));
+    let of_steps =
+        flow.steps.iter().flat_map(|step| &step.options).flat_map(|tcp| &tcp.fields).map(|field| &field.value);
+    let generators = client.packet.value.generators().chain(server.packet.value.generators()).chain(of_steps);
+    let shuffle = shuffle_round(traffic, generators);
     let is_tcp = traffic.is_tcp_flow();
     // The sequence space that the client and the server have used.
     let mut used = [0u32; 2];
@@ -86,6 +89,7 @@ pub(super) fn lower_flow(
         if empty_tcp {
             part.payload = crate::program::Payload::Zeros;
         }
+        step.put_options_in(&mut part.packet.value);
         check_size(&part)?;
         let head_len = part.packet.value.header_len();
         if let (true, Some(tcp)) = (is_tcp, part.packet.value.layers.last_mut()) {

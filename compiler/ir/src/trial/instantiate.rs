@@ -199,6 +199,7 @@ pub(super) fn endless(traffic: &Traffic, send: &Send, ports: &[Port], pace: Pace
         packet.vary_ipv4_ids();
     }
     packet.seed_randoms(&traffic.name);
+    packet.address_active_segments()?;
     let next_hop = address(&mut packet, traffic, ports)?;
     let mut arrives = traffic.arrives.as_ref().map(|arrives| arrives.value.clone());
     arrives.iter_mut().for_each(|arrives| arrives.seed_randoms(&traffic.name));

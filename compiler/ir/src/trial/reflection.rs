@@ -55,7 +55,7 @@ impl Trial {
 /// Gives the server's own stack the tuple that it would answer if nothing were translated, which plans and selectors go
 /// by. Addresses are left as they are if the two sides differ in their IP version.
 pub(super) fn fill_in_tuple(reply: &mut Packet, reversed_request: &Packet) {
-    let is_known = |layer: &Layer| layer.protocol().is_some();
+    let is_known = |layer: &Layer| layer.protocol().is_some() && !layer.is_ipv6_extension();
     let inner_reply = reply.layers.iter_mut().rev().filter(|layer| is_known(layer));
     let inner_request = reversed_request.layers.iter().rev().filter(|layer| is_known(layer));
     for (layer, model) in inner_reply.zip(inner_request).take(2) {

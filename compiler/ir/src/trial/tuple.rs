@@ -19,7 +19,8 @@ impl Stream {
         fn field<'a>(layer: &'a Layer, name: &str) -> &'a Generator {
             layer.get(name).unwrap_or(&Generator::Constant(0))
         }
-        let mut known = self.packet.layers.iter().rev().filter(|layer| layer.protocol().is_some());
+        let mut known =
+            self.packet.layers.iter().rev().filter(|layer| layer.protocol().is_some() && !layer.is_ipv6_extension());
         let (inner, ip) = (known.next()?, known.next()?);
         let transport = inner.protocol().filter(|protocol| matches!(protocol, Protocol::Tcp | Protocol::Udp))?;
         let fields = [field(ip, "src"), field(ip, "dst"), field(inner, "src"), field(inner, "dst")];

@@ -27,7 +27,12 @@ pub(super) fn check(traffic: &Traffic, answer: &Spanned<Pattern>) -> Result<(), 
             .at(packet.span, "this sets `mf`, `offset` or an extension header")
             .help("send whole packets"));
     }
-    check_destination(&packet.value.layers[request.layer - 1])?;
+    if packet.value.routes_innermost_packet() {
+        return Err(Problem::error("`answer` cannot be used on a packet that `srh` routes")
+            .at(packet.span, "its `dst` is not the host that answers")
+            .help("put the request in an IP header of its own, after `srh(…)`"));
+    }
+    check_destination(&packet.value.layers[request.ip_layer])?;
     let mut tracked = traffic.track.iter().flat_map(|track| track.value.iter().map(|field| (field, track.span)));
     if let Some((field, span)) = tracked.find(|(field, _)| packet.value.leaves_to_tester(field)) {
         return Err(Problem::error(format!("`{field}` cannot be tracked, because it differs from trial to trial"))

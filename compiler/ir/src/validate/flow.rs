@@ -13,6 +13,14 @@ pub(super) fn check(traffic: &Traffic, flow: &Flow) -> Vec<Problem> {
     let mut problems: Vec<_> = flow.reply.iter().flat_map(check_packet).collect();
     problems.extend(flow.reply_arrives.iter().flat_map(check_arrives));
     problems.extend([&traffic.packet].into_iter().chain(&flow.reply).filter_map(|p| check_transport(traffic, p).err()));
+    if problems.is_empty() && traffic.is_tcp_flow() {
+        let mut with_options = flow.steps.iter().filter(|step| step.options.is_some());
+        problems.extend(with_options.find_map(|step| {
+            let mut packet = traffic.packet.clone();
+            step.put_options_in(&mut packet.value);
+            check_packet(&packet).into_iter().next()
+        }));
+    }
     let mut refuse =
         |message: &str, span, help: &str| problems.push(Problem::error(message).at(span, "here").help(help));
     let server_speaks = flow.steps.iter().any(|step| step.side == Side::Server);
@@ -34,6 +42,13 @@ pub(super) fn check(traffic: &Traffic, flow: &Flow) -> Vec<Problem> {
     if let Some(step) = flow.steps.iter().find(|step| step.flags != 0 && !traffic.is_tcp_flow()) {
         refuse("a UDP step has no flags", step.span, "write `client()` or `server()`, with a `size` if you like");
     }
+    if let Some(step) = flow.steps.iter().find(|step| step.options.is_some() && !traffic.is_tcp_flow()) {
+        refuse("a UDP step has no options", step.span, "leave them out, or end `packet` in `tcp(…)`");
+    }
+    if server_speaks && flow.reply.is_none() && traffic.packet.value.has(Protocol::Srh) {
+        let help = "give the server's headers in `reply`";
+        refuse("a reply cannot take the same segments as its request", traffic.packet.span, help);
+    }
     if flow.reflect {
         if let Some(first) = flow.steps.first().filter(|first| first.side == Side::Server) {
             let help = "begin with a step of the client";
@@ -45,7 +60,12 @@ pub(super) fn check(traffic: &Traffic, flow: &Flow) -> Vec<Problem> {
             refuse("with `reply = reflect`, a step needs time for its request to arrive", pair[1].span, help);
         }
         for packet in [&traffic.packet].into_iter().chain(&flow.reply) {
-            let mut known = packet.value.layers.iter().rev().filter_map(|layer| layer.protocol());
+            if packet.value.routes_innermost_packet() {
+                let help = "put the conversation in an IP header of its own after `srh(…)`, or write the `reply` out";
+                refuse("`reply = reflect` cannot answer a packet that `srh` routes", packet.span, help);
+            }
+            let known = packet.value.layers.iter().rev().filter_map(|layer| layer.protocol());
+            let mut known = known.filter(|protocol| !protocol.is_ipv6_extension());
             if !known.nth(1).is_some_and(Protocol::is_ip) {
                 let help = "put `ipv4(…)` or `ipv6(…)` before the last header";
                 refuse("`reply = reflect` needs addresses to answer", packet.span, help);

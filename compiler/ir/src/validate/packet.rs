@@ -1,6 +1,6 @@
 //! Checks of header stacks and of the values in their fields.
 
-use trafspec_wire::{FieldKind, Protocol, bits};
+use trafspec_wire::{FCS_LEN, FieldKind, LONGEST_802_3, Protocol, bits};
 
 use super::damaged;
 use crate::limits;
@@ -8,7 +8,31 @@ use crate::program::{Expected, Field, FieldType, FieldValue, Generator, Header, 
 use crate::source::{Problem, Span, Spanned};
 
 pub(super) fn check_packet(packet: &Spanned<Packet>) -> Vec<Problem> {
-    check_layers(packet, |field, field_type| check_value(&field.value, &field.name, field.span, field_type))
+    let mut problems =
+        check_layers(packet, |field, field_type| check_value(&field.value, &field.name, field.span, field_type));
+    if problems.is_empty() {
+        problems.extend(packet.value.clone().address_active_segments().err());
+    }
+    problems
+}
+
+/// Ethernet would read a greater length as a type.
+pub(super) fn check_snap_length(
+    packet: &Packet,
+    size: Option<&Spanned<Generator>>,
+    signed: bool,
+) -> Result<(), Problem> {
+    let is_computed = |layer: &Layer| layer.protocol() == Some(Protocol::Snap) && layer.get("length").is_none();
+    let Some((start, snap)) = packet.placed().find(|(_, layer)| is_computed(layer)) else { return Ok(()) };
+    let largest =
+        size.and_then(|size| size.value.bounds()).map_or(packet.default_size(signed) as u128, |(_, most)| most);
+    let limit = start + LONGEST_802_3 + FCS_LEN;
+    if largest <= limit as u128 {
+        return Ok(());
+    }
+    Err(Problem::error(format!("a frame of {largest}B is too long for `snap`"))
+        .at(size.map_or(snap.span, |size| size.span), format!("an IEEE 802.3 length is at most {LONGEST_802_3}"))
+        .help(format!("use at most {limit}B")))
 }
 
 pub(super) fn check_arrives(packet: &Spanned<Packet<Expected>>) -> Vec<Problem> {
@@ -89,6 +113,9 @@ fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Proble
                 "only `raw` or a header of your own can",
             )
         }
+        Header::Custom(custom) if custom.misplaced_field().is_some() => {
+            Err(damaged("a header has a field that cannot be computed"))
+        }
         Header::Standard(Protocol::Eth) | Header::Raw(_) | Header::Custom(_) => Ok(()),
         Header::Standard(_) if before.is_empty() => {
             refuse(format!("a packet cannot start with `{name}`"), "frames are Ethernet: put `eth() /` in front")
@@ -117,6 +144,15 @@ fn check_position<V>(layer: &Layer<V>, before: &[Layer<V>]) -> Result<(), Proble
             if layer.get("tpid").is_some() && before.last().is_some_and(|last| last.get("type").is_some()) =>
         {
             refuse("`tpid` and the `type` before it are the same two bytes".to_owned(), "set only one of them")
+        }
+        Header::Standard(Protocol::Snap) if !matches!(previous, Some(Protocol::Eth | Protocol::Vlan)) => {
+            refuse("`snap` must follow `eth` or a VLAN tag".to_owned(), "move it to just after them")
+        }
+        Header::Standard(Protocol::Snap) if before.last().is_some_and(|last| last.get("type").is_some()) => {
+            refuse("the `type` before `snap` is its length".to_owned(), "leave it out, or write `snap(length = …)`")
+        }
+        Header::Standard(Protocol::ControlWord) if previous.is_some_and(|outer| outer != Protocol::Mpls) => {
+            refuse("a control word must follow a label".to_owned(), "put `mpls(…) /` in front of it")
         }
         Header::Standard(_) => Ok(()),
     }

@@ -146,6 +146,7 @@ pub(crate) fn check_size(traffic: &Traffic) -> Result<(), Problem> {
     if least > MAX_FRAME {
         return Err(too_large(least as u128, traffic.packet.span));
     }
+    super::packet::check_snap_length(packet, traffic.size.as_ref(), traffic.signature)?;
     let Some(size) = &traffic.size else { return Ok(()) };
     if matches!(size.value, Generator::BadChecksum | Generator::Masked { .. } | Generator::Sequence { .. }) {
         return Err(Problem::error("this is not a size").at(size.span, "here").help("write a size such as 64B"));

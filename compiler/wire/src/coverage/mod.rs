@@ -168,6 +168,11 @@ impl Coverage {
         Some(Self { bytes: header.start..usize::MAX, is_partial: false, ..found })
     }
 
+    /// Returns a [planned](Self::planned) sum of all from `start` on, which is stored at `field`.
+    pub fn to_payloads_end(start: usize, field: usize) -> Self {
+        Self { field, ..Self::of_ipv4_header(start..usize::MAX) }
+    }
+
     /// Returns every checksum of a frame. Each comes before those that it covers.
     pub fn all(frame: &[u8]) -> Vec<Self> {
         Self::all_among(frame, dissect::headers(frame))

@@ -6,7 +6,7 @@
 
 use super::membership::{self, MessagePart};
 use super::{FieldLayout, Protocol};
-use crate::OptionFormat;
+use crate::{OptionFormat, bits};
 
 /// What a spec gives a header.
 pub trait Arguments {
@@ -73,6 +73,34 @@ impl Protocol {
             extend(&mut header, arguments);
         }
         header
+    }
+
+    /// The options of a whole header as a spec would write them, such as `[mss(1460), sack_ok]`. `show_field` may give
+    /// the text for a field in place of the header's value.
+    pub fn show_options(self, header: &[u8], show_field: &dyn Fn(&str) -> Option<String>) -> String {
+        let Some(format) = self.option_format() else { return "[]".to_owned() };
+        let mut options: Vec<_> = format.split(header).collect();
+        options.pop_if(|last| format.is_closing(&header[last.clone()]));
+        let show_value = |name: &&str| {
+            let field = self.field(name)?;
+            let own = bits::read(header, field.locate(header)? as usize, field.width);
+            Some(show_field(name).unwrap_or(own.to_string()))
+        };
+        let mut shown = Vec::new();
+        for option in options {
+            // Only the first option of a kind has fields.
+            let is_first = |field: &&str| format.find(header, field) == Some(option.start);
+            let named = format.identify(&header[option.clone()]).filter(|named| named.fields.iter().all(is_first));
+            shown.push(match named {
+                Some(named) if named.fields.is_empty() => named.name.to_owned(),
+                Some(named) => {
+                    let values: Vec<String> = named.fields.iter().filter_map(show_value).collect();
+                    format!("{}({})", named.name, values.join(", "))
+                }
+                None => format!("raw(\"{}\")", bits::hex(&header[option])),
+            });
+        }
+        format!("[{}]", shown.join(", "))
     }
 
     /// The length of [`Self::blank_for`], which most headers give without being built.

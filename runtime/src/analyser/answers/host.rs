@@ -46,7 +46,7 @@ fn number(bytes: &[u8]) -> u128 {
 impl<'a> Host<'a> {
     pub fn of(id: StreamId, stream: &'a Stream, tag: TrialTag) -> Option<Self> {
         let answer = stream.answer.as_deref()?;
-        let (ip_start, ip) = stream.packet.placed().nth(answer.request.layer - 1)?;
+        let (ip_start, ip) = stream.packet.placed().nth(answer.request.ip_layer)?;
         let transport = &stream.packet.layers[answer.request.layer];
         let range = |bounds: Option<(u128, u128)>| bounds.map_or(0..=0, |(least, most)| least..=most);
         let is_ping = matches!(answer.request.transport, Protocol::Icmp | Protocol::Icmpv6);

@@ -71,23 +71,6 @@ impl Faults {
     }
 }
 
-/// Returns the IP header inside a PPPoE session that `link` announces, and where the session's length ends.
-#[inline]
-fn inside_pppoe(frame: &[u8], link: &HeaderSpan) -> Option<(HeaderSpan, usize)> {
-    if !matches!(link.protocol, Protocol::Eth | Protocol::Vlan) {
-        return None;
-    }
-    // These are the EtherType, the version and code, the session, the length and the PPP protocol (RFC 2516).
-    let &[0x88, 0x64, 0x11, 0, _, _, high, low, 0, number, ..] = &frame[link.end() - 2..] else { return None };
-    let version = match number {
-        0x21 => Protocol::Ipv4,
-        0x57 => Protocol::Ipv6,
-        _ => return None,
-    };
-    let session_end = link.end() + 6 + usize::from(u16::from_be_bytes([high, low]));
-    Some((dissect::header(frame, link.end() + 8, version)?, session_end))
-}
-
 /// Returns a frame's innermost IP header and its UDP header, if they are IPv4 and the checksum is 0.
 fn udp_without_checksum(frame: &[u8]) -> Option<(HeaderSpan, HeaderSpan)> {
     let ip = dissect::headers(frame).filter(|found| found.protocol.is_ip()).last()?;
@@ -143,8 +126,13 @@ impl Fingerprint {
             }
             match found.protocol {
                 Protocol::Udp | Protocol::Gre => transport = Some(found),
-                Protocol::Vxlan => faults.vxlan_flags += u8::from(lacks_vxlan_flag(frame, &found)),
+                Protocol::Vxlan | Protocol::VxlanGpe => faults.vxlan_flags += u8::from(lacks_vxlan_flag(frame, &found)),
                 Protocol::Gtpu => gtpu_end = found.declared_end,
+                Protocol::Pppoe | Protocol::Snap if found.next.is_some_and(Protocol::is_ip) => {
+                    let end = found.declared_end.unwrap_or(frame.len());
+                    faults.too_long += u8::from(end > frame.len());
+                    tunnel_end = tunnel_end.min(end);
+                }
                 Protocol::Eth | Protocol::Vlan | Protocol::Mpls | Protocol::Ipv4 | Protocol::Ipv6 => {
                     if let Some(ip) = inner.filter(|outer| outer.protocol.is_ip()) {
                         faults.fragments += u8::from(ip.fragment);
@@ -167,13 +155,6 @@ impl Fingerprint {
                 _ => {}
             }
             next = found.next.and_then(|protocol| dissect::header(frame, found.end(), protocol));
-            if found.next.is_none()
-                && let Some((ip, session_end)) = inside_pppoe(frame, &found)
-            {
-                faults.too_long += u8::from(session_end > frame.len());
-                tunnel_end = tunnel_end.min(session_end);
-                next = Some(ip);
-            }
         }
         let Some(inner) = inner else {
             let hash = hasher.hash_one(frame);

@@ -1,7 +1,7 @@
 //! Notices an EtherType that no longer says what follows it.
 //!
 //! No checksum covers an EtherType, and one that is not known may announce a header that the device added, such as
-//! PPPoE. It is garbled if nothing was added: the bytes behind it are still the headers that were sent. It is also
+//! MACsec. It is garbled if nothing was added: the bytes behind it are still the headers that were sent. It is also
 //! garbled if it is no encapsulation's, as when a frame has shifted and two bytes of a MAC stand in its place.
 
 use std::ops::RangeInclusive;
@@ -14,14 +14,12 @@ use trafspec_wire::dissect::{self, HeaderSpan};
 use super::expected_headers::Part;
 use super::unusual_headers::is_asked_for;
 
-const PPPOE_SESSION: u16 = 0x8864;
 const CUSTOMER_TAG: u128 = 0x8100;
 
 /// These EtherTypes announce a tag or a tunnel that the dissector does not read.
-const ENCAPSULATIONS: [u16; 16] = [
+const ENCAPSULATIONS: [u16; 15] = [
     0x22f3, // TRILL
     0x4305, // B.A.T.M.A.N.
-    PPPOE_SESSION,
     0x8899, // Realtek's switch tag
     0x88e5, // MACsec
     0x88e7, // Provider backbone bridging
@@ -36,9 +34,6 @@ const ENCAPSULATIONS: [u16; 16] = [
     0xdada, // Marvell's switch tag
     0xf1c1, // The redundancy tag of IEEE 802.1CB
 ];
-/// Up to this value the field is the length of an IEEE 802.3 frame, in which SNAP may carry the EtherType.
-const LONGEST_802_3: u16 = 1500;
-const SNAP: [u8; 3] = [0xaa, 0xaa, 3];
 
 fn has_ether_type(protocol: Option<Protocol>) -> bool {
     matches!(protocol, Some(Protocol::Eth | Protocol::Vlan))
@@ -104,13 +99,8 @@ pub(super) fn may_announce_unknown(stream: &Stream, head: &[u8], found: &HeaderS
         return true;
     }
     let value = u16::from_be_bytes([head[found.end() - 2], head[found.end() - 1]]);
-    let is_snap = value <= LONGEST_802_3 && head[found.end()..].starts_with(&SNAP);
     let is_named = ["type", "tpid"].iter().any(|name| is_asked_for(stream, name, value.into()));
-    ENCAPSULATIONS.contains(&value) || is_snap || is_named
-}
-
-pub(super) fn announces_pppoe(head: &[u8], found: &HeaderSpan) -> bool {
-    has_ether_type(Some(found.protocol)) && head[..found.end()].ends_with(&PPPOE_SESSION.to_be_bytes())
+    ENCAPSULATIONS.contains(&value) || is_named
 }
 
 /// Returns whether a VLAN tag that was sent has arrived with another TPID, although `arrives` names none for it.

@@ -2,9 +2,9 @@
 //!
 //! The length of the payload is known, so each header that was sent is recognised by its distance from the payload,
 //! however the device has changed the headers outside it. For example, `eth / ipv4 / udp` is sent, and the device adds
-//! a VLAN tag and a PPPoE header, which the dissector does not know:
+//! a VLAN tag and an NSH header, which the dissector does not know:
 //!
-//! | Header | eth | vlan | PPPoE | ipv4 | udp | payload |
+//! | Header | eth | vlan | NSH | ipv4 | udp | payload |
 //! |---|---|---|---|---|---|---|
 //! | Distance when sent | 42 | | | 28 | 8 | 0 |
 //! | Distance on arrival | 54 | 40 | 36 | 28 | 8 | 0 |
@@ -72,11 +72,21 @@ fn by_distance<V: FieldValue>(packet: &Packet<V>) -> impl Iterator<Item = (usize
     packet.placed().map(move |(start, layer)| (head_len - start, layer))
 }
 
+fn has_extension<V>(packet: &Packet<V>) -> bool {
+    packet.layers.iter().any(Layer::is_ipv6_extension)
+}
+
+fn sets_next_header<V>(packet: &Packet<V>) -> bool {
+    packet.layers.iter().any(|layer| layer.get("next_header").is_some())
+}
+
 /// Returns whether a dissector that has read `outer` would know that `inner` comes next, if the spec set no field.
 fn is_usual(outer: Protocol, inner: Protocol) -> bool {
     match outer {
         Protocol::Vxlan => inner == Protocol::Eth,
+        Protocol::Eth | Protocol::Vlan if inner == Protocol::Snap => true,
         _ if inner.is_ipv6_extension() => outer == Protocol::Ipv6 || outer.is_ipv6_extension(),
+        Protocol::ControlWord => inner == Protocol::Eth,
         Protocol::Mpls if inner == Protocol::Mpls => true,
         Protocol::Mpls | Protocol::Gtpu => inner.is_ip(),
         _ => outer.next_protocol(outer.selector_for(Some(inner))) == Some(inner) || inner == Protocol::Pfc,
@@ -93,7 +103,13 @@ fn is_hidden_as_sent(previous: &Layer, layer: &Layer) -> bool {
     // A device may translate a port, so even the usual one does not show a tunnel on arrival.
     let hides = |value: &Generator| outer == Protocol::Udp || !value.constant().is_some_and(announces_layer);
     let is_later_fragment = previous.get("offset").is_some_and(|offset| offset.constant() != Some(0));
-    is_later_fragment || selector.is_some_and(hides) || layer.get("tpid").is_some_and(hides)
+    let has_other_numbers = previous.get("oui").is_some_and(|oui| oui.constant() != Some(0));
+    let has_odd_length = layer.protocol() == Some(Protocol::Snap) && layer.get("length").is_some();
+    is_later_fragment
+        || has_other_numbers
+        || has_odd_length
+        || selector.is_some_and(hides)
+        || layer.get("tpid").is_some_and(hides)
 }
 
 /// A value in `arrives` is only compared, except that a UDP port there says where a tunnel is to be found.
@@ -157,6 +173,11 @@ impl<'a> ExpectedHeaders<'a> {
         by_distance(&self.stream.packet).find(|(start, layer)| start - layer.size() == distance).map(|(_, layer)| layer)
     }
 
+    /// Returns the header that was sent which starts this far from the payload.
+    pub(super) fn sent_at(&self, distance: usize) -> Option<&'a Layer> {
+        by_distance(&self.stream.packet).find(|(start, _)| *start == distance).map(|(_, layer)| layer)
+    }
+
     /// Returns the header that was sent in the place of one that arrived, if it is of the same protocol.
     pub(super) fn sent_as(&self, found: &HeaderSpan, head_len: usize) -> Option<&'a Layer> {
         let (_, layer) = by_distance(&self.stream.packet).find(|(distance, layer)| {
@@ -197,6 +218,8 @@ impl<'a> ExpectedHeaders<'a> {
                 match hint.header.protocol() {
                     // Every frame starts with an Ethernet header, whatever was sent at this distance.
                     Some(_) if at == 0 => {}
+                    // The device has taken the control word out, and a label has moved up to its place.
+                    Some(Protocol::ControlWord) if next == Some(Protocol::Mpls) => {}
                     Some(protocol) => next = Some(protocol),
                     None => {
                         parts.push(Part::Opaque(hint.header, at));
@@ -208,8 +231,10 @@ impl<'a> ExpectedHeaders<'a> {
             }
             if let Some(mut found) = next.and_then(|protocol| dissect::header(head, at, protocol)) {
                 // The dissector takes in extension headers, but the spec may have declared them as headers of its own.
-                if found.protocol == Protocol::Ipv6 && self.hint(distance - IPV6_HEADER).is_some() {
-                    found.len = IPV6_HEADER;
+                if found.protocol == Protocol::Ipv6 {
+                    let mut ends =
+                        [at + IPV6_HEADER].into_iter().chain(found.extensions(head).flatten().map(|it| it.end()));
+                    found.len = ends.find(|end| self.has_hint(head.len() - end)).unwrap_or(found.end()) - at;
                 }
                 parts.push(Part::Known(found));
                 at = found.end();
@@ -220,6 +245,9 @@ impl<'a> ExpectedHeaders<'a> {
             let previous = parts.last().and_then(Part::known).map(|found| found.protocol);
             let is_guess = matches!(previous, None | Some(Protocol::Mpls | Protocol::Gtpu));
             if next.is_some_and(Protocol::is_ip) && !is_guess && self.sends_readable_ip() {
+                return None;
+            }
+            if next == Some(Protocol::ControlWord) && previous == Some(Protocol::Mpls) {
                 return None;
             }
             // The device may have wrapped the frame in something unknown. The IP header that was sent must still follow.
@@ -233,6 +261,24 @@ impl<'a> ExpectedHeaders<'a> {
             next = Some(ip);
         }
         Some(parts)
+    }
+
+    /// Makes each IPv6 extension header a part of its own, which is how `arrives` counts them.
+    pub fn with_extensions(&self, parts: &[Part<'a>], head: &[u8]) -> Vec<Part<'a>> {
+        let sent = &self.stream.packet;
+        let arrives = self.stream.arrives.as_ref();
+        // A spec that names no extension header may speak of them by their number.
+        let names_one = has_extension(sent) || arrives.is_some_and(has_extension);
+        if !names_one && (sets_next_header(sent) || arrives.is_some_and(sets_next_header)) {
+            return parts.to_vec();
+        }
+        let mut all = Vec::new();
+        for part in parts {
+            all.push(*part);
+            let extensions = part.known().into_iter().flat_map(|found| found.extensions(head));
+            all.extend(extensions.map(|extension| extension.map_or(Part::Unknown, Part::Known)));
+        }
+        all
     }
 
     /// Returns false if these headers cannot be a whole frame of the stream, though each could be read.

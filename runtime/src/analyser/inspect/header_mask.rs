@@ -6,22 +6,23 @@
 
 use std::ops::Range;
 
-use trafspec_ir::program::{Expected, Generator, Header, Layer, Packet};
+use trafspec_ir::program::{Generator, Header, Layer, Packet};
 use trafspec_wire::coverage::{Algorithm, Coverage, PseudoHeader, Zero};
 use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{Protocol, bits, tcp_flags};
 
 use super::ether_type;
 use super::expected_headers::{ExpectedHeaders, Part};
+use super::named_fields::NamedFields;
 use super::tuple::TuplePlace;
-use super::unusual_headers::{Excused, UnusualHeaders};
+use super::unusual_headers::{Excused, UnusualHeaders, has_checked_number};
 
 const WORD: usize = 8;
 /// These flags say which step of a conversation a segment is. A device may change the others.
 const STEP_FLAGS: u8 = tcp_flags::SYN | tcp_flags::ACK | tcp_flags::FIN | tcp_flags::RST;
 const TCP_FLAGS_AT: usize = 13;
-const PPP_IPV4: u16 = 0x21;
-const PPP_IPV6: u16 = 0x57;
+/// Beside the field that selects the next header, these decide how the rest of the frame is read.
+const STRUCTURE_FIELDS: [&str; 5] = ["mf", "offset", "left", "last_entry", "oui"];
 
 #[derive(Default)]
 pub(super) struct HeaderMask {
@@ -62,7 +63,7 @@ struct LengthField {
 /// A header whose checksum covers the payload.
 #[derive(Debug)]
 pub(super) struct Transport {
-    pub protocol: Protocol,
+    is_gre: bool,
     pub start: usize,
     pub checksum_at: usize,
     pub pseudo_header: Option<PseudoHeader>,
@@ -74,15 +75,6 @@ pub(super) struct Transport {
     pub may_be_zero: bool,
 }
 
-/// Where the things that `arrives` names lie in the frame.
-#[derive(Debug, Default)]
-pub(super) struct NamedFields {
-    /// These are the bit offset and the width of each field, in the order of `arrives`.
-    pub places: Vec<(usize, u32)>,
-    /// These are the start and the expected bytes of each `raw` header.
-    pub raw: Vec<(usize, Vec<u8>)>,
-}
-
 #[inline]
 fn word(frame: &[u8], at: usize) -> Option<u64> {
     let bytes = frame.get(at..)?.first_chunk()?;
@@ -90,8 +82,8 @@ fn word(frame: &[u8], at: usize) -> Option<u64> {
 }
 
 /// Returns the byte of the frame at which a field of this header starts.
-fn field_start(found: &HeaderSpan, name: &str) -> Option<usize> {
-    found.protocol.field(name).map(|field| found.start + field.offset as usize / 8)
+fn field_start(head: &[u8], found: &HeaderSpan, name: &str) -> Option<usize> {
+    Some(found.locate(head, found.protocol.field(name)?)? / 8)
 }
 
 fn addresses_of(ip: &HeaderSpan) -> Range<usize> {
@@ -130,6 +122,7 @@ impl HeaderMask {
         // The last header announces only the payload. A port there may vary, but a constant protocol number may not.
         let last_selector_may_vary = match known.last() {
             Some(last) if last.protocol.is_ip() => ends_in_varying_protocol(&expected.stream.packet),
+            Some(last) if has_checked_number(last.protocol) => false,
             _ => !ether_type::ends_in_constant_type(&expected.stream.packet),
         };
         let is_added_icmp = |found: &HeaderSpan| {
@@ -142,11 +135,7 @@ impl HeaderMask {
             head_len,
             trailer: frame.len() - end,
             is_wrapped: parts.iter().any(|part| matches!(part, Part::Unknown)) || known.iter().any(is_added_icmp),
-            named_fields: expected
-                .stream
-                .arrives
-                .as_ref()
-                .and_then(|arrives| NamedFields::find(arrives, &expected.stream.packet, &parts, head)),
+            named_fields: NamedFields::find(expected, &parts, head),
             ..Self::default()
         };
         let mut structure_bits = vec![0; frame.len()];
@@ -155,8 +144,11 @@ impl HeaderMask {
         for (number, found) in known.iter().enumerate() {
             let is_tunnel = number < inner_ip;
             mark_structure(&mut structure_bits, head, found, found.end() == head_len && last_selector_may_vary);
+            for extension in found.extensions(head).flatten() {
+                mark_structure(&mut structure_bits, head, &extension, false);
+            }
             if let Some(declared_end) = found.declared_end
-                && let Some(at) = field_start(found, "length")
+                && let Some(at) = field_start(head, found, "length")
                 && !unusual.excuses(found, "length")
             {
                 // Only a tunnel's headers may take in padding that was added to the frame inside.
@@ -178,16 +170,13 @@ impl HeaderMask {
             // not wrong but absent, so one that the device puts in its place must be right.
             let set_checksum = expected.sent_as(found, head_len).and_then(|sent| sent.get("checksum"));
             let was_absent = found.protocol == Protocol::Udp && set_checksum.and_then(Generator::constant) == Some(0);
-            if set_checksum.is_none() || was_absent {
+            if set_checksum.is_none() || was_absent || mask.needs_good_checksum(found.start) {
                 mask.add_checksum(head, found, last_ip, covered_trailer, is_tunnel || was_absent);
             }
         }
-        for pair in parts.windows(2) {
-            if let [Part::Known(link), Part::Unknown] = pair
-                && ether_type::announces_pppoe(head, link)
-            {
-                let ip = known.iter().find(|found| found.start > link.start);
-                mask.add_pppoe(&mut structure_bits, head, link.end(), ip, end)?;
+        for part in &parts {
+            if let Part::Opaque(header, start) = *part {
+                mask.add_computed_fields(expected, head, header, start, end)?;
             }
         }
         if let Some(step) = &expected.stream.step
@@ -235,9 +224,10 @@ impl HeaderMask {
             return;
         }
         let is_over_ipv4 = ip.is_some_and(|ip| ip.protocol == Protocol::Ipv4);
-        let is_outermost = self.transports.iter().all(|outer| outer.protocol == Protocol::Gre);
+        let is_required = self.needs_good_checksum(found.start);
+        let is_outermost = self.transports.iter().all(|outer| outer.is_gre);
         self.transports.push(Transport {
-            protocol: found.protocol,
+            is_gre: found.protocol == Protocol::Gre,
             start: found.start,
             checksum_at: coverage.field,
             pseudo_header: coverage.pseudo_header,
@@ -245,35 +235,45 @@ impl HeaderMask {
             // GRE's covers the checksum of the packet inside, which may be the one that is unfinished.
             may_be_pending: is_outermost || found.protocol == Protocol::Gre,
             // RFC 768 allows this over IPv4, and RFC 6935 for tunnels over IPv6.
-            may_be_zero: coverage.zero == Zero::MeansNone && (is_over_ipv4 || needs_none),
+            may_be_zero: coverage.zero == Zero::MeansNone && (is_over_ipv4 || needs_none) && !is_required,
         });
     }
 
-    /// Notes the PPPoE session header that a device added at `start` (RFC 2516), or returns `None` if it is broken.
-    /// `next` is the first known header behind it.
-    fn add_pppoe(
+    fn needs_good_checksum(&self, start: usize) -> bool {
+        self.named_fields.as_ref().is_some_and(|named| named.good_checksums.contains(&start))
+    }
+
+    /// Notes the computed length and checksum of a user's header at `start`. Returns `None` if the length is wrong.
+    fn add_computed_fields(
         &mut self,
-        structure_bits: &mut [u8],
+        expected: &ExpectedHeaders<'_>,
         head: &[u8],
+        header: &Header,
         start: usize,
-        next: Option<&HeaderSpan>,
         end: usize,
     ) -> Option<()> {
-        // These are the version and type, the code of session data, the session, the length and the PPP protocol.
-        let &[0x11, 0, _, _, high, low, number_high, number_low, ..] = &head[start..] else { return None };
-        let length = usize::from(u16::from_be_bytes([high, low]));
-        if !(end..=end + self.trailer).contains(&(start + 6 + length)) {
-            return None;
-        }
-        if let Some(ip) = next.filter(|next| next.start == start + 8) {
-            let number = if ip.protocol == Protocol::Ipv4 { PPP_IPV4 } else { PPP_IPV6 };
-            if u16::from_be_bytes([number_high, number_low]) != number {
+        // A field that the spec sets may be wrong on purpose.
+        let sent = expected.sent_at(head.len() - start).filter(|sent| sent.header == *header);
+        let is_set = |name: &str| sent.is_some_and(|sent| sent.get(name).is_some());
+        let start_of = |name: &str| Some(header.fixed_place(name)?.within(start) / 8).filter(|at| at + 2 <= head.len());
+        if let Some((name, _)) = header.length_field().filter(|(name, _)| !is_set(name)) {
+            let at = start_of(name)?;
+            if bits::read(head, at * 8, 16) as usize != end - start {
                 return None;
             }
+            self.lengths.push(LengthField { at, to_end: start as isize });
         }
-        structure_bits[start..start + 2].fill(0xff);
-        structure_bits[start + 6..start + 8].fill(0xff);
-        self.lengths.push(LengthField { at: start + 4, to_end: end as isize - length as isize });
+        if let Some(name) = header.checksum_name().filter(|name| !is_set(name) || self.needs_good_checksum(start)) {
+            self.transports.push(Transport {
+                is_gre: false,
+                start,
+                checksum_at: start_of(name)?,
+                pseudo_header: None,
+                trailer: 0,
+                may_be_pending: false,
+                may_be_zero: false,
+            });
+        }
         Some(())
     }
 
@@ -313,55 +313,15 @@ impl HeaderMask {
     }
 }
 
-/// Returns whether the spec sets a field that can announce IPv4 options or IPv6 extension headers.
-fn speaks_of_options<V>(packet: &Packet<V>) -> bool {
-    packet.layers.iter().any(|layer| layer.get("ihl").is_some() || layer.get("next_header").is_some())
-}
-
-impl NamedFields {
-    /// Returns `None` if the headers that arrived are not the ones that `arrives` asks for.
-    fn find(arrives: &Packet<Expected>, sent: &Packet, parts: &[Part<'_>], head: &[u8]) -> Option<Self> {
-        let left_out = parts.get(arrives.layers.len()..)?;
-        if !left_out.iter().all(Part::may_be_left_out) || ether_type::has_changed_tpid(arrives, sent, parts, head) {
-            return None;
-        }
-        let may_have_options = speaks_of_options(sent) || speaks_of_options(arrives);
-        let mut named = Self::default();
-        for (layer, part) in arrives.layers.iter().zip(parts) {
-            match (part, &layer.header) {
-                // IPv4 options and IPv6 extension headers are a part of the stack too.
-                (Part::Known(found), _) if found.protocol.is_ip() && found.len > layer.size() && !may_have_options => {
-                    return None;
-                }
-                (Part::Known(found), Header::Standard(protocol)) if found.protocol == *protocol => {}
-                (Part::Opaque(Header::Raw(_), start), Header::Raw(bytes)) => named.raw.push((*start, bytes.clone())),
-                (Part::Opaque(found, _), wanted) if *found == wanted => {}
-                _ => return None,
-            }
-            for field in &layer.fields {
-                let place = layer.place(&field.name)?;
-                let offset = match part {
-                    Part::Known(found) => found.locate(head, found.protocol.field(&field.name)?)?,
-                    Part::Opaque(_, start) => place.within(*start),
-                    Part::Unknown => return None,
-                };
-                named.places.push((offset, place.width));
-            }
-        }
-        Some(named)
-    }
-}
-
 /// Marks the bits of a header that dissection depends on, which are all but its ordinary fields.
 fn mark_structure(mask: &mut [u8], head: &[u8], found: &HeaderSpan, selector_may_vary: bool) {
     mask[found.start..found.end()].fill(0xff);
     for field in found.protocol.all_fields() {
         let selects_next_header = Some(field.name) == found.protocol.selector() && !selector_may_vary;
-        let marks_fragment = matches!(field.name, "mf" | "offset");
         if let Some(offset) = found.locate(head, field)
-            && field.offset >= 0
+            && field.name != "tpid"
             && !selects_next_header
-            && !marks_fragment
+            && !STRUCTURE_FIELDS.contains(&field.name)
         {
             bits::write(mask, offset, field.width, 0);
         }

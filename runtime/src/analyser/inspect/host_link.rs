@@ -26,7 +26,7 @@ pub(in crate::analyser) struct HostLink {
 }
 
 fn is_of_tunnel(protocol: &Protocol) -> bool {
-    !matches!(protocol, Protocol::Eth | Protocol::Vlan)
+    !matches!(protocol, Protocol::Eth | Protocol::Vlan) && !protocol.is_ipv6_extension()
 }
 
 impl HostLink {

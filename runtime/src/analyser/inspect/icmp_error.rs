@@ -53,7 +53,7 @@ pub(super) fn is_quote(stream: &Stream, frame: &[u8], content_len: usize, end: u
             Some(Protocol::Icmp | Protocol::Icmpv6) => break,
             Some(Protocol::Eth) => ip_end = start + layer.size(),
             Some(Protocol::Ipv4 | Protocol::Ipv6) => {
-                // The error may itself lie inside a header that the dissector does not know, such as PPPoE.
+                // The error may itself lie inside a header that the dissector does not know, such as NSH.
                 if end.checked_sub(sent_len - start).is_some_and(|ip_start| follows_error(frame, ip_start)) {
                     return true;
                 }

@@ -13,9 +13,10 @@ use trafspec_wire::checksum::{fold, sum};
 use trafspec_wire::{FCS_LEN, bits, dissect, signature};
 
 use super::expected_headers::ExpectedHeaders;
-use super::header_mask::{HeaderMask, NamedFields, Transport};
+use super::header_mask::{HeaderMask, Transport};
 use super::icmp_error;
 use super::masked_compare::{MaskSpec, MaskedCompare};
+use super::named_fields::NamedFields;
 use super::trailers::TrailerCheck;
 use super::tuple::{AnsweredTuples, TuplePlace};
 use crate::analyser::{Arrival, Identity};

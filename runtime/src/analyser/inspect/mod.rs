@@ -7,6 +7,7 @@ pub(super) mod host_link;
 pub(super) mod icmp_error;
 pub(super) mod inspector;
 mod masked_compare;
+pub(super) mod named_fields;
 mod trailers;
 mod tuple;
 pub(super) mod unusual_headers;

@@ -21,7 +21,7 @@ use trafspec_wire::{Protocol, bits};
 use super::expected_headers::{ExpectedHeaders, IPV6_HEADER, Part};
 
 /// These are the fields whose values can make a frame look broken.
-const ODD_FIELDS: [&str; 5] = ["length", "mf", "offset", "proto", "next_header"];
+const ODD_FIELDS: [&str; 8] = ["length", "mf", "offset", "proto", "next_header", "protocol", "next_protocol", "type"];
 
 /// The values that a spec gives to one field, frame by frame.
 pub(super) struct SentValues {
@@ -97,11 +97,16 @@ fn sets_next_protocol(layer: &Layer) -> bool {
     selector.is_some_and(|name| layer.get(name).is_some())
 }
 
+/// Returns whether [`UnusualHeaders::is_number_meant`] judges what this header says of its content.
+pub(super) fn has_checked_number(protocol: Protocol) -> bool {
+    matches!(protocol, Protocol::Pppoe | Protocol::Snap | Protocol::VxlanGpe) || protocol.is_ipv6_extension()
+}
+
 /// Returns whether this is a VXLAN header that does not mark its VNI as valid, so that no endpoint takes it (RFC 7348).
 #[inline]
 pub(crate) fn lacks_vxlan_flag(frame: &[u8], found: &HeaderSpan) -> bool {
     const VALID_VNI: u8 = 0x08;
-    found.protocol == Protocol::Vxlan && frame[found.start] & VALID_VNI == 0
+    matches!(found.protocol, Protocol::Vxlan | Protocol::VxlanGpe) && frame[found.start] & VALID_VNI == 0
 }
 
 /// Weighs what is odd about the headers of one frame.
@@ -149,7 +154,8 @@ impl<'a> UnusualHeaders<'a> {
                 return false;
             }
             let following = parts.get(number + 1).and_then(Part::known).map(|next| next.protocol.dissected_as());
-            if !self.is_announcement_meant(&found, following) {
+            let last = found.extensions(self.head).last().flatten().unwrap_or(found);
+            if !self.is_announcement_meant(&found, following) || !self.is_number_meant(&last, following) {
                 return false;
             }
         }
@@ -171,9 +177,38 @@ impl<'a> UnusualHeaders<'a> {
             return true;
         }
         if ip.protocol == Protocol::Ipv6 {
-            return self.is_sent_or_asked_for(ip, "next_header");
+            let mut headers =
+                ip.extensions(self.head).flatten().filter(|it| it.protocol == Protocol::Ipv6Fragment).peekable();
+            let is_declared = headers.peek().is_some() && headers.all(|header| self.has_meant_fragment_fields(&header));
+            return is_declared || self.is_sent_or_asked_for(ip, "next_header");
         }
-        ["mf", "offset"].iter().all(|name| self.value(ip, name) == 0 || self.is_sent_or_asked_for(ip, name))
+        self.has_meant_fragment_fields(ip)
+    }
+
+    fn has_meant_fragment_fields(&mut self, found: &HeaderSpan) -> bool {
+        ["mf", "offset"].iter().all(|name| self.value(found, name) == 0 || self.is_sent_or_asked_for(found, name))
+    }
+
+    /// Returns whether a header whose number for its content no checksum covers still has the right one.
+    fn is_number_meant(&mut self, found: &HeaderSpan, following: Option<Protocol>) -> bool {
+        let distance = self.head.len() - found.end();
+        let sent_content = self.expected.sent_at(distance).and_then(Layer::protocol);
+        // An extension header that can no longer be read is not in the span of its IPv6 header.
+        let has_lost_extension =
+            found.protocol == Protocol::Ipv6 && sent_content.is_some_and(Protocol::is_ipv6_extension);
+        let is_checked = has_checked_number(found.protocol) || has_lost_extension;
+        let Some(name) = found.protocol.selector().filter(|_| is_checked) else { return true };
+        if (following.is_some() && found.next == following) || self.is_sent_or_asked_for(found, name) {
+            return true;
+        }
+        match self.expected.sent_before(distance).filter(|sent| sent.protocol() == Some(found.protocol)) {
+            Some(sent) => {
+                let is_as_sent = self.value(found, name) == found.protocol.selector_for(sent_content).into();
+                is_as_sent && sent.get(name).is_none() && following == sent_content.map(Protocol::dissected_as)
+            }
+            // The device has added it, and may have added something unknown behind it too.
+            None => !sent_content.is_some_and(Protocol::is_ip) || self.expected.is_declared_in_arrives(distance),
+        }
     }
 
     /// Returns whether an IP or tunnel header announces the one that follows it, or else does as the spec means.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use trafspec_ir::frames::PayloadSource;
 use trafspec_ir::program::Layer;
 use trafspec_ir::trial::Stream;
-use trafspec_wire::{FCS_LEN, Protocol, bits, signature, tcp_flags};
+use trafspec_wire::{FCS_LEN, LONGEST_802_3, Protocol, bits, signature, tcp_flags};
 
 use super::packet::{Packet, UnknownFrame};
 
@@ -80,7 +80,12 @@ impl PacketPattern {
     /// `layers` starts with the IP header, which ends at byte `end` of the frame.
     fn of(stream: &Stream, layers: &[Layer], end: usize) -> Self {
         let ip = &layers[0];
-        let is_overridden = ["proto", "next_header", "offset"].iter().any(|name| ip.get(name).is_some());
+        // From here on, IPv6's extension headers count as a part of it.
+        let extensions = layers[1..].iter().take_while(|layer| layer.is_ipv6_extension()).count();
+        let end = end + layers[1..=extensions].iter().map(Layer::size).sum::<usize>();
+        let overrides = |layer: &Layer| ["proto", "next_header", "offset"].iter().any(|name| layer.get(name).is_some());
+        let is_overridden = layers[..=extensions].iter().any(overrides);
+        let layers = &layers[extensions..];
         let transport = if is_overridden { None } else { layers.get(1).and_then(Layer::protocol) };
         let field = |name| bounds(&layers[1], name, layers.get(2));
         let transport_layer = stream.packet.layers.len() - layers.len() + 1;
@@ -198,7 +203,10 @@ impl StreamPattern {
         Some(Self {
             source_mac: bounds(eth, "src", None),
             destination_mac: bounds(eth, "dst", None),
-            ether_type: bounds(&layers[tags], "type", layers.get(tags + 1)),
+            ether_type: match layers.get(tags + 1) {
+                Some(next) if next.protocol() == Some(Protocol::Snap) => 0..=LONGEST_802_3 as u128,
+                next => bounds(&layers[tags], "type", next),
+            },
             packets,
             is_signed: stream.signed,
             sends_arp: layers.iter().any(|layer| layer.protocol() == Some(Protocol::Arp)),

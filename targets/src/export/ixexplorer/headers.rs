@@ -45,6 +45,11 @@ impl Placed<'_> {
         self.layer.get(field).is_some_and(|value| *value != Generator::BadChecksum)
     }
 
+    /// The card's own objects are used only for headers without options.
+    fn has_options(self) -> bool {
+        self.layer.protocol().is_some_and(|protocol| self.layer.size() > protocol.blank().len())
+    }
+
     fn by_checksum<'a>(self, right: &'a str, bad: &'a str) -> &'a str {
         if self.layer.get("checksum") == Some(&Generator::BadChecksum) { bad } else { right }
     }
@@ -125,7 +130,7 @@ impl Headers {
 /// The protocol's name, and an object each for IP and what it carries.
 fn network(ip: Placed<'_>, next: Option<Placed<'_>>) -> Option<(&'static str, Vec<Object>)> {
     let version4 = ip.is(Protocol::Ipv4);
-    if !version4 && !ip.is(Protocol::Ipv6) || ip.sets("length") || ip.sets("checksum") {
+    if !version4 && !ip.is(Protocol::Ipv6) || ip.sets("length") || ip.sets("checksum") || ip.has_options() {
         return None;
     }
     if !version4 && ip.start + ip.layer.size() + ip.read("length") as usize != ip.frame.len() {
@@ -190,22 +195,24 @@ fn transport(number: u128, header: Placed<'_>) -> Option<(&'static str, Object)>
         return Some(("ipV4ProtocolUdp", udp));
     }
     let flags = header.read("flags");
-    (number == 6 && header.is(Protocol::Tcp) && !header.sets("checksum") && flags < 64).then(|| {
-        let mut tcp = ports("tcp")
-            .with("sequenceNumber", header.read("seq"))
-            .with("acknowledgementNumber", header.read("ack"))
-            .with("window", header.read("window"));
-        let names = [
-            "finished",
-            "synchronize",
-            "resetConnection",
-            "pushFunctionValid",
-            "acknowledgeValid",
-            "urgentPointerValid",
-        ];
-        names.iter().enumerate().for_each(|(bit, name)| tcp.put(name, flags >> bit & 1 == 1));
-        ("ipV4ProtocolTcp", tcp.with("useValidChecksum", header.by_checksum("true", "false")))
-    })
+    (number == 6 && header.is(Protocol::Tcp) && !header.sets("checksum") && flags < 64 && !header.has_options()).then(
+        || {
+            let mut tcp = ports("tcp")
+                .with("sequenceNumber", header.read("seq"))
+                .with("acknowledgementNumber", header.read("ack"))
+                .with("window", header.read("window"));
+            let names = [
+                "finished",
+                "synchronize",
+                "resetConnection",
+                "pushFunctionValid",
+                "acknowledgeValid",
+                "urgentPointerValid",
+            ];
+            names.iter().enumerate().for_each(|(bit, name)| tcp.put(name, flags >> bit & 1 == 1));
+            ("ipV4ProtocolTcp", tcp.with("useValidChecksum", header.by_checksum("true", "false")))
+        },
+    )
 }
 
 fn tag_type(tag: Placed<'_>) -> Option<u128> {

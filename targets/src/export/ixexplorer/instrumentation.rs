@@ -98,7 +98,10 @@ pub(super) fn is_moved(stream: &Stream) -> bool {
     let Some(arrives) = &stream.arrives else { return false };
     let sent: Vec<&str> = stream.packet.layers.iter().map(|layer| layer.header.name()).collect();
     let arriving: Vec<&str> = arrives.layers.iter().map(|layer| layer.header.name()).collect();
-    !sent.starts_with(&arriving) || sent.len() > arriving.len() + 1
+    // Other options or segments move the payload as another header would.
+    let mut pairs = stream.packet.layers.iter().zip(&arrives.layers);
+    let is_resized = pairs.any(|(sent, arriving)| !arriving.layout.is_empty() && arriving.size() != sent.size());
+    !sent.starts_with(&arriving) || sent.len() > arriving.len() + 1 || is_resized
 }
 
 /// The payload must be one that we would sign, and lie under no checksum that the card does not compute.

@@ -94,7 +94,8 @@ pub(super) fn assign(blueprint: &Blueprint<'_>, headers: &mut Headers, most: usi
 
     let padded = &stream.packet.layers[headers.native..];
     let has_length = padded.iter().filter_map(|layer| layer.protocol()).any(|it| it.length_excludes().is_some());
-    if has_length && stream.sizes.fixed().is_none() {
+    let has_checksum = blueprint.checksums.iter().any(|it| it.varies && it.layer >= headers.native);
+    if (has_length || has_checksum) && stream.sizes.fixed().is_none() {
         let limit = "cannot change the lengths in tunnelled or unusual headers from frame to frame";
         findings.refuse(stream.spans.size, limit, "send a stream for each size");
     }

@@ -8,7 +8,7 @@ use trafspec_wire::{FCS_LEN, FieldKind, Protocol, bits};
 use super::union;
 use crate::common::hex;
 use crate::common::otg_model::{self, Member, Unset};
-use crate::export::tester::{Blueprint, Findings, Variation};
+use crate::export::tester::{Blueprint, ChecksumMode, Findings, Variation};
 
 /// The longest list of values that is written out.
 const MOST_VALUES: u64 = 65_536;
@@ -35,17 +35,21 @@ pub(super) fn packet(stream: &Stream, findings: &mut Findings) -> Vec<Json> {
     stream.packet.placed().map(|(start, layer)| headers.header(start, layer)).collect()
 }
 
+/// OTG's own model of a header. Its pause headers include Ethernet's, and it is used for no header with optional parts.
+fn native(layer: &Layer) -> Option<(Protocol, (&'static str, &'static [Member]))> {
+    let protocol = layer.protocol()?;
+    let is_plain = !matches!(protocol, Protocol::Pause | Protocol::Pfc) && layer.size() == protocol.blank().len();
+    Some((protocol, otg_model::header(protocol).filter(|_| is_plain)?))
+}
+
 impl<'a> Headers<'a> {
     fn header(&mut self, start: usize, layer: &Layer) -> Json {
-        // OTG's own pause headers include Ethernet's, and its GRE has no key.
-        let native = layer.protocol().filter(|&protocol| {
-            !matches!(protocol, Protocol::Pause | Protocol::Pfc) && layer.size() == protocol.blank().len()
-        });
-        let Some((protocol, (choice, members))) = native.zip(native.and_then(otg_model::header)) else {
+        let Some((protocol, (choice, members))) = native(layer) else {
             for variation in self.varying(start * 8, layer.size() * 8) {
                 let limit = format!("takes this `{}` header only as fixed bytes", layer.header.name());
                 self.findings.refuse(variation.span, limit, "send one stream for each value");
             }
+            self.check_fixed_bytes(start, layer);
             return union("custom", json!({ "bytes": hex(&self.first[start..start + layer.size()]) }));
         };
         if protocol == Protocol::Gtpu {
@@ -63,6 +67,39 @@ impl<'a> Headers<'a> {
             *place = pattern;
         }
         union(choice, object)
+    }
+
+    /// The tester computes nothing in a header that it is given as bytes.
+    fn check_fixed_bytes(&mut self, start: usize, layer: &Layer) {
+        let stream = self.blueprint.stream;
+        let name = layer.header.name();
+        let has_length = layer.header.length_field().is_some_and(|(length, _)| layer.get(length).is_none());
+        if has_length && stream.sizes.fixed().is_none() {
+            self.findings.refuse(
+                layer.span,
+                format!("cannot compute the length of this `{name}` header"),
+                "use one size",
+            );
+        }
+        self.check_fixed_checksum(start, layer);
+    }
+
+    /// Checks that the checksum of the first frame, if this header has one, is right for all.
+    fn check_fixed_checksum(&mut self, start: usize, layer: &Layer) {
+        let mut sums = self.blueprint.checksums.iter();
+        let Some(sum) = sums.find(|sum| sum.start == start && sum.mode != ChecksumMode::Set) else { return };
+        let limit = format!("cannot compute the checksum of this `{}` header", layer.header.name());
+        if sum.varies {
+            self.findings.refuse(layer.span, limit, "keep what it covers constant, or give `checksum` a value");
+        } else if sum.protocol != Protocol::Ipv4 && self.blueprint.stream.signed {
+            self.findings.differ(layer.span, limit, "it is wrong if the tester writes its own marks in the payload");
+        }
+    }
+
+    /// Whether the tester is given the IP header around the one at `start`, or an extension header, only as bytes.
+    fn is_behind_bytes(&self, start: usize) -> bool {
+        let outer = self.blueprint.stream.packet.placed().take_while(|(at, _)| *at < start).map(|(_, layer)| layer);
+        outer.filter(|layer| layer.protocol().is_some()).last().is_some_and(|layer| native(layer).is_none())
     }
 
     fn varying(&self, offset: usize, width: usize) -> Vec<&'a Variation<'a>> {
@@ -93,6 +130,11 @@ impl<'a> Headers<'a> {
         if member.unset == Unset::Checksum {
             if let Some(variation) = varying.first() {
                 self.findings.refuse(variation.span, "takes one value for a checksum", "use a constant, or `bad`");
+            }
+            let is_computed = written.is_none_or(|written| *written == Generator::BadChecksum);
+            if is_computed && protocol != Protocol::Ipv4 && self.is_behind_bytes(start) {
+                self.check_fixed_checksum(start, layer);
+                return Some(union("custom", show(None, value)));
             }
             if written.is_none() && protocol != Protocol::Ipv4 && self.has_odd_length(start) {
                 if self.blueprint.checksums.iter().any(|sum| sum.start == start && !sum.varies) {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use trafspec_ir::program::Criterion;
+use trafspec_ir::program::{Criterion, Generator};
 use trafspec_ir::source::{Problem, Source, Span};
 
 use super::{Job, Tester, left_out_around};
@@ -116,8 +116,14 @@ impl Findings {
             self.refuse(stream.spans.name, "cannot match replies to requests, as `answer` asks", way_out);
         }
         let has_errors = self.refuses_errored_frames(trial);
+        let has_computed_fields = self.refuses_computed_fields(trial);
         let has_trailers = self.refuses_trailers(trial);
-        !replays.is_empty() || !reassembled.is_empty() || !answered.is_empty() || has_errors || has_trailers
+        !replays.is_empty()
+            || !reassembled.is_empty()
+            || !answered.is_empty()
+            || has_errors
+            || has_trailers
+            || has_computed_fields
     }
 
     /// No tester computes these CRCs, and each puts its own marks where a trailer must be. Returns whether any was found.
@@ -130,6 +136,24 @@ impl Findings {
                 let limit = format!("cannot write the CRC or trailer of `{}` in each frame", layer.header.name());
                 self.refuse(layer.span, limit, way_out);
                 found_any = true;
+            }
+        }
+        found_any
+    }
+
+    /// No tester knows a user's header, so none computes its fields. Returns whether any was refused.
+    fn refuses_computed_fields(&mut self, trial: &trafspec_ir::trial::Trial) -> bool {
+        let mut found_any = false;
+        for stream in &trial.streams {
+            for layer in stream.packet.layers.iter().filter(|layer| layer.protocol().is_none()) {
+                let is_computed = |name: &&str| layer.get(name).is_none_or(|value| *value == Generator::BadChecksum);
+                let length = layer.header.length_field().filter(|_| stream.sizes.fixed().is_none());
+                let checksum = layer.header.checksum_name();
+                for name in length.map(|(name, _)| name).into_iter().chain(checksum).filter(is_computed) {
+                    let limit = format!("cannot compute `{name}` of `{}`", layer.header.name());
+                    self.refuse(layer.span, limit, "give the field a value, or export the test with `--to pcap`");
+                    found_any = true;
+                }
             }
         }
         found_any

@@ -68,7 +68,10 @@ fn offload_base(blueprint: &Blueprint<'_>, sum: &ChecksumPlace) -> Option<usize>
     let (start, ip) = packet.placed().nth(sum.layer.checked_sub(1)?)?;
     let untouched =
         ["checksum", "length", "proto", "next_header", "mf", "offset"].iter().all(|it| ip.get(it).is_none());
-    let usable = ip.protocol()?.is_ip() && untouched && packet.layers[sum.layer].get("length").is_none();
+    // An option may be a source route, which changes the pseudo-header.
+    let has_options = ip.size() > ip.protocol()?.blank().len();
+    let usable =
+        ip.protocol()?.is_ip() && !has_options && untouched && packet.layers[sum.layer].get("length").is_none();
     (usable && start <= FURTHEST_OFFLOAD).then_some(start)
 }
 

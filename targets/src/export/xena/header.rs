@@ -102,14 +102,16 @@ impl Head {
 /// `None` for raw bytes, which the hardware leaves alone.
 fn segment(layer: &Layer, after_ip: bool) -> Option<&'static str> {
     let checksum = layer.get("checksum");
-    Some(match layer.protocol().filter(|_| layer.get("length").is_none())? {
+    // Each segment has one length, which leaves no room for options.
+    let is_plain = |protocol: &Protocol| layer.get("length").is_none() && layer.size() == protocol.blank().len();
+    Some(match layer.protocol().filter(is_plain)? {
         Protocol::Eth => "ETHERNET",
         Protocol::Vlan => "VLAN",
         Protocol::Mpls => "MPLS",
         Protocol::Arp => "ARP",
         Protocol::Vxlan => "VXLAN",
         Protocol::Geneve => "GENEVE",
-        Protocol::Gre if layer.size() == Protocol::Gre.blank().len() => "GRE_NOCHECK",
+        Protocol::Gre => "GRE_NOCHECK",
         Protocol::Ipv4 if checksum.is_none() => "IP",
         Protocol::Ipv6 => "IPV6",
         Protocol::Udp if after_ip && checksum.is_none() => "UDPCHECK",

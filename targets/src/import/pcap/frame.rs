@@ -226,6 +226,7 @@ fn headers(content: &[u8]) -> Vec<HeaderSpan> {
     let doubtful = |at: usize| match (found[at - 1].protocol, found[at].protocol) {
         // A counter of UDP ports passes through those of the tunnels.
         (Protocol::Udp, Protocol::Vxlan) => content[found[at].start] & 0x08 == 0,
+        (Protocol::Udp, Protocol::VxlanGpe) => content[found[at].start] != Protocol::VxlanGpe.blank()[0],
         (Protocol::Udp, Protocol::Geneve | Protocol::Gre) => found[at].next.is_none(),
         (Protocol::Udp, Protocol::Mpls) => !found[at..].iter().any(|header| header.protocol.is_ip()),
         (Protocol::Geneve | Protocol::Gre, Protocol::Vlan) => true,

@@ -1,6 +1,7 @@
 //! Exported captures as tshark reads them. It is slow to start, so each test gives it one large capture.
 
 mod files;
+mod headers;
 mod messages;
 mod stacks;
 mod values;
@@ -45,6 +46,12 @@ impl Frame {
 
 /// Reads a capture with every checksum verified. `preferences` replace the usual ones.
 pub fn dissect(scratch: &Scratch, file: &str, preferences: &[&str], fields: &[&'static str]) -> Vec<Frame> {
+    let arguments: Vec<&str> = preferences.iter().flat_map(|preference| ["-o", preference]).collect();
+    dissect_with(scratch, file, &arguments, fields)
+}
+
+/// The same, with any further arguments for tshark.
+fn dissect_with(scratch: &Scratch, file: &str, arguments: &[&str], fields: &[&'static str]) -> Vec<Frame> {
     const USUAL: [&str; 8] = [
         "ip.check_checksum:true",
         "udp.check_checksum:true",
@@ -62,7 +69,7 @@ pub fn dissect(scratch: &Scratch, file: &str, preferences: &[&str], fields: &[&'
     for transport in ["udp", "tcp"] {
         tshark.arg("-d").arg(format!("{transport}.port=={DATA_PORTS},data"));
     }
-    tshark.args(USUAL.iter().chain(preferences).flat_map(|preference| ["-o", preference]));
+    tshark.args(USUAL.iter().flat_map(|preference| ["-o", preference])).args(arguments);
     tshark.args(fields.iter().flat_map(|field| ["-e", field]));
     let frame = |line: &str| Frame(fields.iter().copied().zip(line.split('\t').map(str::to_owned)).collect());
     finish(&mut tshark).exits(0).stdout.lines().map(frame).collect()

@@ -7,6 +7,7 @@ mod cable;
 #[cfg(feature = "dpdk")]
 mod dpdk;
 mod machine;
+mod srv6;
 
 use cable::{BROKEN, SOUND, TUNNELS};
 use machine::Guest;

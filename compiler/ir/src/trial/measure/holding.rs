@@ -40,7 +40,7 @@ impl MeasureTraffic<'_> {
             for (side, packet) in [(Side::Server, reply), (Side::Client, &traffic.packet)] {
                 let size =
                     Spanned { value: Generator::Constant(packet.value.default_size(true) as u128), span: traffic.span };
-                steps.push(FlowStep { side, offset: now, flags, size: Some(size), span: traffic.span });
+                steps.push(FlowStep { side, offset: now, flags, size: Some(size), options: None, span: traffic.span });
                 now = now + flow.step_delay;
             }
         }

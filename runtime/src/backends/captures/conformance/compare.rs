@@ -9,7 +9,7 @@ use trafspec_ir::program::Traffic;
 use trafspec_ir::trial::Stream;
 use trafspec_wire::coverage::Coverage;
 use trafspec_wire::dissect::{self, HeaderSpan};
-use trafspec_wire::{FieldKind, FieldLayout, Protocol, signature};
+use trafspec_wire::{FieldKind, FieldLayout, Holder, Protocol, signature};
 
 const MACS_LEN: usize = 12;
 
@@ -229,6 +229,9 @@ impl Comparison<'_> {
             // Routers, queues and firewalls change these in the course of their work.
             (_, "ttl" | "hop_limit" | "ecn" | "dei" | "df" | "flow_label") => true,
             (Protocol::Ipv4, "id") | (Protocol::Tcp, "seq" | "ack" | "window") => true,
+            // A firewall clamps the MSS, and the end of a segment sends the packet on to the next.
+            _ if matches!(field.holder, Holder::Option(_)) => true,
+            (Protocol::Ipv6, "dst" | "next_header") => self.stream.packet.has(Protocol::Srh),
             (Protocol::Eth, _) if header.start == 0 => {
                 was_routed || self.lacks_ethernet || self.spec_macs.leaves_to_lab(field.name)
             }
