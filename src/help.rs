@@ -6,7 +6,7 @@ pub const FIRST_STEPS: &[&str] = &["trafspec new > spec.traf", "trafspec run spe
 
 pub const EXIT_CODES: &[&str] = &[
     "0  Done, and no criterion failed",
-    "1  A criterion failed in a valid trial, or `fmt --check` found a change",
+    "1  A criterion failed in a valid trial, or `diff` or `fmt --check` found a change",
     "2  The spec, a file or the command line is wrong",
     "3  Invalid: the tester or the lab failed, so there is no verdict on the device",
 ];
@@ -24,6 +24,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("fmt", &["trafspec fmt spec.traf", "trafspec fmt --check ."]),
     ("lsp", &["trafspec lsp"]),
     ("plan", &["trafspec plan spec.traf", "trafspec plan spec.traf --frames 1 > spec.plan", "trafspec plan spec.traf --set bulk_load=80% --json"]),
+    ("diff", &["trafspec diff spec.traf spec.traf", "trafspec diff . . --tag smoke --json"]),
     ("calc", &["trafspec calc 'line_rate(10Gbps, 64B)'", "trafspec calc 'wire_time(1Gbps, 1518B)'"]),
     ("compile", &["trafspec compile spec.traf -o spec.json"]),
     ("export", &[

@@ -41,6 +41,8 @@ enum Command {
     Fmt(fmt::Fmt),
     /// Show the frames, rates and loads of each trial
     Plan(plan::Plan),
+    /// Compare two specs, or two folders of them, by what their tests send and judge
+    Diff(commands::diff::Diff),
     /// Evaluate one expression, such as 'line_rate(10Gbps, 64B)'
     Calc(calc::Calc),
     /// Write a spec's IR as JSON, which the other commands take in place of the spec
@@ -97,6 +99,7 @@ fn execute(command: Command) -> Exit {
         Command::Check(check) => check.execute(),
         Command::Fmt(fmt) => fmt.execute(),
         Command::Plan(plan) => plan.execute(),
+        Command::Diff(diff) => diff.execute(),
         Command::Calc(calc) => calc.execute(),
         Command::Compile(compile) => compile.execute(),
         Command::Export(export) => export.execute(),

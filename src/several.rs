@@ -89,7 +89,7 @@ impl Specs {
 }
 
 /// A mistake in a library is found again in each spec that uses it.
-fn show_once(diagnostics: &[Diagnostic], shown: &mut HashSet<String>) {
+pub fn show_once(diagnostics: &[Diagnostic], shown: &mut HashSet<String>) {
     for diagnostic in diagnostics {
         let text = terminal::rendered(diagnostic);
         if !shown.contains(&text) {

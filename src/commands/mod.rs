@@ -4,6 +4,7 @@ pub mod calc;
 pub mod check;
 pub mod compile;
 pub mod completions;
+pub mod diff;
 pub mod export;
 pub mod fmt;
 pub mod import;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// A file of a spec. The IR keeps its text, so that a failed criterion can show its line.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -55,7 +55,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// A place in a spec: an index into the program's `sources`, the first byte, and the end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(from = "[u32; 3]", into = "[u32; 3]")]
 pub struct Span {
     pub file: u32,
@@ -69,9 +69,10 @@ impl From<[u32; 3]> for Span {
     }
 }
 
-impl From<Span> for [u32; 3] {
-    fn from(span: Span) -> Self {
-        [span.file, span.start, span.end]
+/// JSON has only the three numbers. The type's name lets `diff` tell a place from a value.
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct("Span", &[self.file, self.start, self.end])
     }
 }
 

@@ -38,7 +38,8 @@ impl TestPlan {
             "trials": self.trials.iter().map(trial).collect::<Json>(),
             "measures": self.measures.iter().map(MeasurePlan::to_json).collect::<Map<_, _>>(),
             "searches": self.searches.iter().map(SearchPlan::to_json).collect::<Map<_, _>>(),
-            "criteria": self.criteria,
+            "criteria": self.criteria.iter().map(|criterion| &*criterion.written).collect::<Json>(),
+            "conditions": self.criteria.iter().map(|criterion| &*criterion.condition).collect::<Json>(),
             "duration": json_number(self.duration),
         })
     }
@@ -96,6 +97,7 @@ fn stream(stream: &StreamPlan) -> (String, Json) {
             keys[side]["bits"] = json_number(*bits);
         }
     }
+    stream.contents.add_to(&mut keys);
     stream.first_frames.add_to(&mut keys);
     (stream.name.clone(), keys)
 }

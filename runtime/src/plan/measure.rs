@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use serde_json::{Map, Value as Json, json};
-use trafspec_ir::program::{Measure, Port, Procedure, Program, Step, Test};
+use trafspec_ir::program::{Measure, Port, Procedure, Program, Step, Test, Traffic};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
@@ -11,6 +11,7 @@ use trafspec_ir::units::{BitRate, Exact, FrameRate, Quantity, Time, Unit};
 use super::columns::Columns;
 use super::duration::{measure_duration, rounded};
 use super::frames::{Decoder, Frames};
+use super::written::Contents;
 use crate::procedures::most_trials;
 use crate::report::{count, json_number};
 
@@ -21,7 +22,7 @@ pub(super) struct MeasurePlan {
     /// With its mean size, and the most that it can be offered at.
     traffic: Vec<(String, Quantity, FrameRate, BitRate)>,
     /// In the order of `traffic`.
-    first_frames: Vec<Frames>,
+    frames: Vec<(Contents, Frames)>,
     of_flows: bool,
     /// For `connection_capacity`, the most that it tries to hold.
     most_connections: Option<u64>,
@@ -42,6 +43,10 @@ impl MeasurePlan {
     ) -> Result<Self, Vec<Problem>> {
         let measure_traffic = MeasureTraffic::new(program, ports, measure)?;
         let name = |id| program.traffic(id).name.clone();
+        let contents = |id| {
+            let traffic = program.traffic(id);
+            Contents::new(program, &Traffic { size: measure.size.clone().or(traffic.size.clone()), ..traffic.clone() })
+        };
         let traffic =
             measure_traffic.members.iter().zip(most_rates(&measure_traffic, measure)).map(|(member, rate)| {
                 let size = match &program.traffic(member.id).flow {
@@ -65,10 +70,10 @@ impl MeasurePlan {
                 .at
                 .and_then(|at| if let Step::Measure(m) = &test.steps[at] { Some(m.name.clone()) } else { None }),
             traffic: traffic.collect(),
-            first_frames: measure_traffic
+            frames: measure_traffic
                 .members
                 .iter()
-                .map(|member| frames.remove(&member.id).unwrap_or_default())
+                .map(|member| (contents(member.id), frames.remove(&member.id).unwrap_or_default()))
                 .collect(),
             of_flows: measure.procedure.is_of_flows(),
             most_connections: (measure.procedure == Procedure::ConnectionCapacity)
@@ -81,16 +86,18 @@ impl MeasurePlan {
     }
 
     pub fn to_json(&self) -> (String, Json) {
-        let traffic = self.traffic.iter().zip(&self.first_frames).map(|(&(ref name, size, pps, bps), first_frames)| {
-            let (frames, key) = (json_number(pps), if self.of_flows { "cps" } else { "pps" });
-            let mut most = json!({ key: frames, "bps": json_number(bps) });
-            if let Some(connections) = self.most_connections {
-                most["connections"] = json!(connections);
-            }
-            let mut keys = json!({ "size": { "mean": json_number(size) }, "most": most });
-            first_frames.add_to(&mut keys);
-            (name.clone(), keys)
-        });
+        let traffic =
+            self.traffic.iter().zip(&self.frames).map(|(&(ref name, size, pps, bps), (contents, first_frames))| {
+                let (frames, key) = (json_number(pps), if self.of_flows { "cps" } else { "pps" });
+                let mut most = json!({ key: frames, "bps": json_number(bps) });
+                if let Some(connections) = self.most_connections {
+                    most["connections"] = json!(connections);
+                }
+                let mut keys = json!({ "size": { "mean": json_number(size) }, "most": most });
+                contents.add_to(&mut keys);
+                first_frames.add_to(&mut keys);
+                (name.clone(), keys)
+            });
         let keys = json!({
             "procedure": self.procedure,
             "at": self.at,
@@ -137,9 +144,10 @@ impl Display for MeasurePlan {
         };
         let table = Columns { indent: 4, columns: [("mean size", 15), (most, 20), ("most layer 1", 14)] };
         table.headings(out)?;
-        for ((name, size, pps, bps), frames) in self.traffic.iter().zip(&self.first_frames) {
+        for ((name, size, pps, bps), (contents, frames)) in self.traffic.iter().zip(&self.frames) {
             let cells = [size.to_string(), Quantity::new(pps.0, unit).to_string(), bps.to_string()];
             table.row(out, format!("{kind} {name}"), cells)?;
+            contents.named(name).fmt(out)?;
             frames.named(name).fmt(out)?;
         }
         self.most_connections.iter().try_for_each(|&most| writeln!(out, "    up to {} connections", count(most)))?;

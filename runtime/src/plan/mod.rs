@@ -12,6 +12,7 @@ mod parts;
 mod prediction;
 mod search;
 mod text;
+mod written;
 
 use std::collections::BTreeMap;
 
@@ -30,6 +31,7 @@ use self::measure::MeasurePlan;
 use self::parts::PartsPlan;
 use self::prediction::Prediction;
 use self::search::SearchPlan;
+use self::written::{Contents, CriterionPlan};
 
 pub struct Plan {
     params: Vec<Param>,
@@ -41,7 +43,7 @@ struct TestPlan {
     trials: Vec<TrialPlan>,
     measures: Vec<MeasurePlan>,
     searches: Vec<SearchPlan>,
-    criteria: Vec<String>,
+    criteria: Vec<CriterionPlan>,
     duration: Time,
 }
 
@@ -69,6 +71,7 @@ struct StreamPlan {
     /// One of `to` gets each frame, rather than all of them.
     shared: bool,
     headers: String,
+    contents: Contents,
     /// This is the pattern of its `answer`.
     answer: Option<String>,
     least_size: u32,
@@ -151,10 +154,7 @@ impl TestPlan {
             trials,
             searches,
             measures: measures.collect::<Result<_, _>>()?,
-            criteria: test
-                .criteria()
-                .map(|criterion| crate::report::title(&criterion.source, criterion.binding.as_deref()))
-                .collect(),
+            criteria: CriterionPlan::all_of(program, test),
         })
     }
 }
@@ -231,6 +231,7 @@ impl StreamPlan {
             to: to.ports().iter().map(|&port| trial.port(port).name.clone()).collect(),
             shared: matches!(first.to, Destination::Any(_)),
             headers,
+            contents: Contents::new(program, traffic),
             answer: first.answer.as_ref().map(|answer| answer.pattern.to_string()),
             least_size: streams.iter().map(|stream| stream.sizes.min()).min().unwrap_or_default(),
             most_size: streams.iter().map(|stream| stream.sizes.max()).max().unwrap_or_default(),

@@ -39,7 +39,7 @@ impl Display for TestPlan {
         self.trials.iter().try_for_each(|trial| trial.fmt(out))?;
         self.measures.iter().try_for_each(|measure| measure.fmt(out))?;
         self.searches.iter().try_for_each(|search| search.fmt(out))?;
-        self.criteria.iter().try_for_each(|criterion| writeln!(out, "  expect {criterion}"))
+        self.criteria.iter().try_for_each(|criterion| criterion.fmt(out))
     }
 }
 
@@ -126,6 +126,7 @@ impl Display for StreamPlan {
             write!(out, ", after {}", self.start)?;
         }
         writeln!(out, ", for {}", self.duration)?;
+        self.contents.named(&self.name).fmt(out)?;
         self.first_frames.named(&self.name).fmt(out)
     }
 }

@@ -3,6 +3,7 @@
 mod actions;
 mod baseline;
 mod check_lab;
+mod diff;
 mod example_repository;
 mod export;
 mod failures;

@@ -191,3 +191,29 @@ fn frames_are_shown_only_when_asked_for_and_within_a_limit() {
     let scratch = Scratch::with_spec(&format!("{PORTS}{}", two_streams("1%", "")));
     scratch.trafspec("plan spec.traf --frames 18446744073709551615").exits(2).complains("over 100,000 frames");
 }
+
+#[test]
+fn packets_and_criteria_are_shown_as_their_functions_make_them() {
+    let spec = "\
+let frame(n) = eth() / vlan(id = n) / ipv4(src = inc(10.0.0.1, count = 50), dscp = ef) / udp()
+let clean(s) = s.lost == 0 and (s.reordered == 0 or s.latency.max - s.latency.min < 2 * 5us)
+stream s { from = a, to = b, packet = frame(100), rate = 1%, arrives = eth() / ipv4(dst = 10.1.0.0/16) / udp() }
+test t { send s for 1s, expect clean(s), expect s.sent > 0 }
+test u { measure m = throughput(s, size = cycle([100B, 200B])) }
+";
+    let packet = "eth() / vlan(id = 100) / ipv4(src = inc(10.0.0.1, count = 50), dscp = ef) / udp()";
+    let condition = "s.lost == 0 and (s.reordered == 0 or s.latency.max - s.latency.min < 10us)";
+    let text = plan(spec, "");
+    assert_eq!(text.matches(&format!("      s.packet = {packet}\n")).count(), 2, "{text}");
+    assert!(text.contains("s.arrives = eth() / ipv4(dst = 10.1.0.0/16) / udp()\n"), "{text}");
+    assert!(text.contains("s.size = cycle([100B, 200B])\n"), "{text}");
+    assert!(
+        text.contains(&format!("  expect clean(s)\n    that is {condition}\n  expect s.sent > 0\n  takes")),
+        "{text}"
+    );
+
+    let json: Value = serde_json::from_str(&plan(spec, "--json")).unwrap();
+    assert_eq!(json["tests"][0]["trials"][0]["traffic"]["s"]["contents"]["packet"], packet);
+    assert_eq!(json["tests"][0]["criteria"][0], "clean(s)");
+    assert_eq!(json["tests"][0]["conditions"][0], condition);
+}

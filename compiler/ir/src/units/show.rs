@@ -19,6 +19,29 @@ impl fmt::Display for Quantity {
 }
 
 impl Quantity {
+    /// An expression of literals that has exactly this value.
+    pub fn spelling(self) -> Option<String> {
+        let Self { value, unit } = self;
+        let base_unit = match unit {
+            Unit::L2BitRate => return Some(format!("l2({})", Self::new(value, Unit::BitRate).spelling()?)),
+            Unit::Rate => return Some(format!("{} / 1s", Self::number(value).spelling()?)),
+            Unit::Number => "",
+            Unit::Ratio => "%",
+            Unit::Size => "B",
+            Unit::Time => "s",
+            Unit::BitRate => "bps",
+            Unit::FrameRate => "pps",
+            Unit::ConnectionRate => "cps",
+        };
+        let decimal = format!("{self:.18}").replace(',', "");
+        if decimal.trim_start_matches('-').parse() == Ok(Self::new(value.abs(), unit)) {
+            return Some(decimal);
+        }
+        // No decimal is exact, as for a third of a second.
+        let count = if unit == Unit::Ratio { value.checked_mul(Exact::from(100))? } else { value };
+        Some(format!("{}{base_unit} / {}", count.numerator(), count.denominator()))
+    }
+
     fn scaled(self) -> (Exact, String) {
         let among = |spellings: &[&'static str], extra: &str| {
             let sized = spellings.iter().filter_map(|&spelling| Some((Self::of_unit(spelling).ok()?.value, spelling)));
