@@ -227,6 +227,11 @@ pub fn real_path(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok()
 }
 
+/// A path that is the same for every spelling of a file that exists.
+pub fn identity(path: &Path) -> PathBuf {
+    real_path(path).unwrap_or_else(|| path.to_owned())
+}
+
 /// The folder that really holds a file, which may be named by a link.
 fn folder_of(file: &Path) -> Result<PathBuf> {
     let folder = file.canonicalize().or_else(|_| std::path::absolute(file));

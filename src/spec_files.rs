@@ -33,24 +33,26 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 /// Names that start with a dot are passed over, since they belong to version control and to editors. Links are followed.
 /// Whatever cannot be read is an error, because it may hold tests.
 pub fn beneath(folder: &Path) -> Result<Vec<PathBuf>> {
+    walk(folder).collect()
+}
+
+/// As [`beneath`], but it goes on after an error.
+pub fn walk(folder: &Path) -> impl Iterator<Item = Result<PathBuf>> {
     let is_visible = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.path());
-    let mut specs = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() && is_spec(entry.path()) => specs.push(entry.into_path()),
-            Ok(_) => {}
-            // An editor's lock file is a link that leads nowhere, and a link to a folder above holds nothing new.
-            Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => {}
-            Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error) => {
-                let path = error.path().unwrap_or(folder).display();
-                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
-                let help = "check its permissions, or remove it if it is a link that leads nowhere";
-                return Err(Failure::new(format!("cannot read {path}: {cause}"), help));
-            }
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible);
+    entries.filter_map(move |entry| match entry {
+        Ok(entry) if entry.file_type().is_file() && is_spec(entry.path()) => Some(Ok(entry.into_path())),
+        Ok(_) => None,
+        // An editor's lock file is a link that leads nowhere, and a link to a folder above holds nothing new.
+        Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => None,
+        Err(error) if error.loop_ancestor().is_some() => None,
+        Err(error) => {
+            let path = error.path().unwrap_or(folder).display();
+            let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+            let help = "check its permissions, or remove it if it is a link that leads nowhere";
+            Some(Err(Failure::new(format!("cannot read {path}: {cause}"), help)))
         }
-    }
-    Ok(specs)
+    })
 }
 
 fn is_hidden(path: &Path) -> bool {

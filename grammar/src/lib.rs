@@ -18,7 +18,7 @@ pub mod tree;
 pub use format::format;
 use pest::Parser;
 use pest::iterators::Pairs;
-pub use scan::on_one_line;
+pub use scan::{on_one_line, token_at};
 pub use syntax_error::SyntaxError;
 use tree::{Expr, File};
 

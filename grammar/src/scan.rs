@@ -125,7 +125,7 @@ pub(crate) fn is_word_char(c: char) -> bool {
 }
 
 /// The comment, quoted text, word or single character that `rest` starts with.
-pub(crate) fn token_at(rest: &str) -> &str {
+pub fn token_at(rest: &str) -> &str {
     let Some(first) = rest.chars().next() else { return "" };
     let length = match first {
         '#' => rest.find(['\n', '\r']).unwrap_or(rest.len()),

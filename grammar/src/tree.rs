@@ -102,7 +102,7 @@ pub enum BlockKind {
 }
 
 impl BlockKind {
-    pub(crate) const ALL: [Self; 7] =
+    pub const ALL: [Self; 7] =
         [Self::Port, Self::Stream, Self::Flow, Self::Replay, Self::Listen, Self::Dut, Self::Header];
 
     pub fn keyword(self) -> &'static str {

@@ -14,21 +14,28 @@ use trafspec_compiler::Input;
 use super::positions::char_index;
 use super::transport::{Refusal, typed};
 use super::uri;
-use crate::input::{read_source, real_path};
+use crate::input::{identity, read_source, real_path};
 
 pub const OUT_OF_SYNC: &str = "trafspec could not read one of the editor's changes; close this file and open it again";
 
 pub struct Document {
     uri: Uri,
+    /// The editor may have opened the file through a link.
+    real_path: PathBuf,
     pub version: i32,
+    /// This is new after every change, which the version is not if the file is closed and opened again.
+    pub revision: u64,
     pub text: Rope,
     /// A change was lost, so `text` may not be what the user sees, and an edit made from it could delete their work.
     pub is_out_of_sync: bool,
 }
 
-/// By path, since one file has many spellings as a URI.
 #[derive(Default)]
-pub struct Documents(BTreeMap<PathBuf, Document>);
+pub struct Documents {
+    /// These are by path, since one file has many spellings as a URI.
+    open: BTreeMap<PathBuf, Document>,
+    revisions: u64,
+}
 
 fn not_open(path: &Path) -> Refusal {
     Refusal::of_params(format!("{} is not open", path.display()))
@@ -42,15 +49,25 @@ impl Documents {
         }
         let opened = typed::<DidOpenTextDocumentParams>(&params)?.text_document;
         let path = uri::to_path(&opened.uri);
-        let text = Rope::from(opened.text);
-        self.0.insert(path.clone(), Document { uri: opened.uri, version: opened.version, text, is_out_of_sync: false });
+        self.revisions += 1;
+        let document = Document {
+            uri: opened.uri,
+            real_path: identity(&path),
+            version: opened.version,
+            revision: self.revisions,
+            text: Rope::from(opened.text),
+            is_out_of_sync: false,
+        };
+        self.open.insert(path.clone(), document);
         Ok(path)
     }
 
     pub fn change(&mut self, params: &Value) -> Result<PathBuf, Refusal> {
         let DidChangeTextDocumentParams { text_document, content_changes } = typed(params)?;
         let path = uri::to_path(&text_document.text_document_identifier.uri);
-        let document = self.0.get_mut(&path).ok_or_else(|| not_open(&path))?;
+        let document = self.open.get_mut(&path).ok_or_else(|| not_open(&path))?;
+        self.revisions += 1;
+        document.revision = self.revisions;
         document.version = text_document.version;
         for (at, change) in content_changes.into_iter().enumerate() {
             match change {
@@ -77,14 +94,14 @@ impl Documents {
 
     /// Call this when a message that may have been a change could not be read.
     pub fn mark_out_of_sync(&mut self) {
-        for document in self.0.values_mut() {
+        for document in self.open.values_mut() {
             document.is_out_of_sync = true;
         }
     }
 
     pub fn close(&mut self, params: &Value) -> Result<PathBuf, Refusal> {
         let path = uri::to_path(&typed::<DidCloseTextDocumentParams>(params)?.text_document.uri);
-        self.0.remove(&path);
+        self.open.remove(&path);
         Ok(path)
     }
 
@@ -99,36 +116,43 @@ impl Documents {
     }
 
     pub fn get(&self, path: &Path) -> Option<&Document> {
-        self.0.get(path)
+        self.open.get(path)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.keys().map(PathBuf::as_path)
+        self.open.keys().map(PathBuf::as_path)
+    }
+
+    /// The open document of a file, by whichever path it was opened.
+    pub fn find(&self, path: &Path) -> Option<(&Path, &Document)> {
+        let through_a_link = || {
+            let real = identity(path);
+            self.open.iter().find(|(_, document)| document.real_path == real)
+        };
+        self.open.get_key_value(path).or_else(through_a_link).map(|(path, document)| (path.as_path(), document))
     }
 
     pub fn uri(&self, path: &Path) -> Option<Uri> {
-        self.get(path).map(|document| document.uri.clone()).or_else(|| uri::from_path(path))
+        self.find(path).map(|(_, document)| document.uri.clone()).or_else(|| uri::from_path(path))
     }
 
     /// Asks the compiler about a document, with its imports as the editor has them.
     pub fn ask<T>(&self, path: &Path, document: &Document, question: impl FnOnce(&Input) -> T) -> T {
-        let load = |import: &Path| self.load(import);
-        question(&Input {
-            name: &path.to_string_lossy(),
-            text: &document.text.to_string(),
-            sets: &[],
-            load: &load,
-            real_path,
-        })
+        self.ask_with_text(path, &document.text.to_string(), question)
     }
 
-    fn load(&self, path: &Path) -> io::Result<String> {
-        // The editor may have opened the file through a link.
-        let through_a_link = || {
-            let real = real_path(path)?;
-            self.get(self.paths().find(|open| real_path(open).as_ref() == Some(&real))?)
-        };
-        if let Some(document) = self.get(path).or_else(through_a_link) {
+    /// The same about a spec that need not be open.
+    pub fn ask_about<T>(&self, path: &Path, question: impl FnOnce(&Input) -> T) -> io::Result<T> {
+        Ok(self.ask_with_text(path, &self.load(path)?, question))
+    }
+
+    fn ask_with_text<T>(&self, path: &Path, text: &str, question: impl FnOnce(&Input) -> T) -> T {
+        let load = |import: &Path| self.load(import);
+        question(&Input { name: &path.to_string_lossy(), text, sets: &[], load: &load, real_path })
+    }
+
+    pub fn load(&self, path: &Path) -> io::Result<String> {
+        if let Some((_, document)) = self.find(path) {
             return Ok(document.text.to_string());
         }
         // A pipe would hang the server, and standard input holds the editor's messages.

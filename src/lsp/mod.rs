@@ -1,11 +1,17 @@
 //! The language server: its life from `initialize` to `exit`. What it knows of specs is the compiler's `editor`.
 
+mod completion;
 mod diagnostics;
 mod documents;
 mod positions;
+mod references;
+mod rename;
 mod requests;
+mod symbols;
+mod tokens;
 mod transport;
 mod uri;
+mod workspace;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::RecvTimeoutError;
@@ -17,7 +23,8 @@ use serde_json::{Value, json};
 
 use self::diagnostics::Diagnostics;
 use self::documents::Documents;
-use self::transport::{Incoming, Refusal};
+use self::transport::{Incoming, Refusal, typed};
+use self::workspace::Workspace;
 use crate::failure::{Exit, Failure, Result};
 use crate::terminal;
 
@@ -36,14 +43,17 @@ enum Stage {
 struct Server {
     stage: Stage,
     documents: Documents,
+    workspace: Workspace,
     diagnostics: Diagnostics,
 }
 
 pub fn serve() -> Result {
     let (mut server, incoming) = (Server::default(), transport::listen());
     loop {
-        let is_stale = server.stage == Stage::Serving && server.diagnostics.is_stale();
-        let next = if is_stale { incoming.recv_timeout(QUIET) } else { incoming.recv().map_err(Into::into) };
+        let next = match server.pause_before_compiling() {
+            Some(pause) => incoming.recv_timeout(pause),
+            None => incoming.recv().map_err(Into::into),
+        };
         match next {
             Ok(Incoming::Message(Message::Request(request))) => {
                 let answer = server.answer(&request);
@@ -66,7 +76,7 @@ pub fn serve() -> Result {
                 return Err(Failure::new(format!("cannot read the editor's message: {cause}"), help));
             }
             Err(RecvTimeoutError::Timeout) => {
-                for params in server.diagnostics.refresh(&server.documents) {
+                for params in server.diagnostics.refresh(&server.documents, &mut server.workspace) {
                     transport::notify::<PublishDiagnosticsNotification>(params)?;
                 }
             }
@@ -81,10 +91,20 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 impl Server {
+    /// `None` if there is nothing to compile.
+    fn pause_before_compiling(&self) -> Option<Duration> {
+        match self.stage {
+            Stage::Serving if self.diagnostics.has_changes() => Some(QUIET),
+            Stage::Serving if self.diagnostics.has_waiting_specs() => Some(Duration::ZERO),
+            _ => None,
+        }
+    }
+
     fn answer(&mut self, request: &Request) -> std::result::Result<Value, Refusal> {
         match (self.stage, request.method.as_str()) {
             (Stage::Starting, "initialize") => {
                 self.stage = Stage::Serving;
+                self.workspace = Workspace::new(&request.params);
                 Ok(json!(requests::initialize()))
             }
             (Stage::Starting, _) => Err(Refusal::new(ErrorCode::ServerNotInitialized, "send `initialize` first")),
@@ -94,19 +114,22 @@ impl Server {
                 self.stage = Stage::ShutDown;
                 Ok(Value::Null)
             }
-            (Stage::Serving, method) => guarded(|| requests::answer(&self.documents, method, &request.params))
-                .unwrap_or_else(|| Err(Refusal::new(ErrorCode::InternalError, "this is a bug in trafspec"))),
+            (Stage::Serving, method) => {
+                guarded(|| requests::answer(&self.documents, &mut self.workspace, method, &request.params))
+                    .unwrap_or_else(|| Err(Refusal::new(ErrorCode::InternalError, "this is a bug in trafspec")))
+            }
         }
     }
 
     fn hear(&mut self, Notification { method, params }: Notification) {
         let changed = match method.as_str() {
             _ if self.stage != Stage::Serving => return,
-            "textDocument/didOpen" => self.documents.open(params),
+            "textDocument/didOpen" => self.documents.open(params).inspect(|_| self.workspace.forget_listing()),
             "textDocument/didChange" => self.documents.change(&params).inspect_err(|_| self.lose_sync()),
             "textDocument/didClose" => self.documents.close(&params),
             // Imports that are not open, and captures, may have changed on disk.
-            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => return self.outdate_all(),
+            "textDocument/didSave" | "workspace/didChangeWatchedFiles" => return self.outdate_disk(&params),
+            "workspace/didChangeWorkspaceFolders" => return self.workspace.change_folders(&params),
             _ => return,
         };
         match changed {
@@ -119,6 +142,14 @@ impl Server {
     /// A change may have been lost, and there is no telling to which document.
     fn lose_sync(&mut self) {
         self.documents.mark_out_of_sync();
+        self.outdate_all();
+    }
+
+    fn outdate_disk(&mut self, params: &Value) {
+        self.workspace.forget_listing();
+        for change in params["changes"].as_array().into_iter().flatten() {
+            typed(&change["uri"]).iter().for_each(|file| self.diagnostics.outdate(&uri::to_path(file)));
+        }
         self.outdate_all();
     }
 

@@ -13,11 +13,15 @@ pub fn char_index(text: &Rope, position: Position) -> usize {
     text.line_to_char(position.line as usize) + line.utf16_cu_to_char(units)
 }
 
+pub fn byte_index(text: &Rope, position: Position) -> usize {
+    text.char_to_byte(char_index(text, position))
+}
+
 pub fn range(text: &Rope, bytes: std::ops::Range<usize>) -> Range {
     Range { start: position(text, bytes.start), end: position(text, bytes.end) }
 }
 
-fn position(text: &Rope, byte: usize) -> Position {
+pub fn position(text: &Rope, byte: usize) -> Position {
     let index = text.byte_to_char(byte.min(text.len_bytes()));
     let line = text.char_to_line(index);
     let units = text.char_to_utf16_cu(index) - text.char_to_utf16_cu(text.line_to_char(line));

@@ -1,23 +1,24 @@
-//! Completion, hover, definitions and formatting, in the protocol's terms.
+//! What the server can be asked, and its answers about hover, definitions and formatting.
 
 use std::path::Path;
 
-use gen_lsp_types::{CompletionItem, CompletionItemKind, CompletionOptions, Contents, DefinitionProvider};
-use gen_lsp_types::{DocumentFormattingProvider, Hover, HoverProvider, InitializeResult, Location, MarkupContent};
 use gen_lsp_types::{
-    MarkupKind, PositionEncodingKind, Save, ServerCapabilities, ServerInfo, TextDocumentPositionParams,
+    CompletionOptions, Contents, DefinitionProvider, DocumentFormattingProvider, DocumentSymbolProvider, Full, Hover,
+    HoverProvider, InitializeResult, Location, MarkupContent, MarkupKind, PositionEncodingKind, ReferencesProvider,
+    RenameOptions, RenameProvider, Save, SemanticTokensOptions, SemanticTokensProvider, ServerCapabilities, ServerInfo,
+    SignatureHelpOptions, TextDocumentPositionParams, TextDocumentSync, TextDocumentSyncKind, TextDocumentSyncOptions,
+    TextEdit, WorkspaceSymbolProvider,
 };
-use gen_lsp_types::{TextDocumentSync, TextDocumentSyncKind, TextDocumentSyncOptions, TextEdit};
 use lsp_server::ErrorCode;
 use ropey::Rope;
 use serde::Serialize;
 use serde_json::{Value, json};
-use trafspec_compiler::Input;
-use trafspec_compiler::editor::{self, CompletionKind};
+use trafspec_compiler::{Input, editor};
 
 use super::documents::Documents;
-use super::positions;
 use super::transport::{Refusal, typed};
+use super::workspace::Workspace;
+use super::{completion, positions, references, rename, symbols, tokens};
 
 pub fn initialize() -> InitializeResult {
     let sync = TextDocumentSyncOptions {
@@ -26,11 +27,28 @@ pub fn initialize() -> InitializeResult {
         save: Some(Save::Bool(true)),
         ..Default::default()
     };
-    let trigger_characters = Some(vec![".".to_owned(), "(".to_owned()]);
+    let triggers = |characters: &str| Some(characters.chars().map(String::from).collect());
+    let tokens = SemanticTokensOptions {
+        legend: tokens::legend(),
+        range: None,
+        full: Some(Full::Bool(true)),
+        work_done_progress_options: Default::default(),
+    };
+    let rename = RenameOptions { prepare_provider: Some(true), ..Default::default() };
     let capabilities = ServerCapabilities {
         position_encoding: Some(PositionEncodingKind::UTF16),
         text_document_sync: Some(TextDocumentSync::Options(sync)),
-        completion_provider: Some(CompletionOptions { trigger_characters, ..Default::default() }),
+        completion_provider: Some(CompletionOptions { trigger_characters: triggers(".(\"/"), ..Default::default() }),
+        signature_help_provider: Some(SignatureHelpOptions {
+            trigger_characters: triggers("(,"),
+            ..Default::default()
+        }),
+        references_provider: Some(ReferencesProvider::Bool(true)),
+        rename_provider: Some(RenameProvider::RenameOptions(rename)),
+        document_symbol_provider: Some(DocumentSymbolProvider::Bool(true)),
+        workspace_symbol_provider: Some(WorkspaceSymbolProvider::Bool(true)),
+        semantic_tokens_provider: Some(SemanticTokensProvider::SemanticTokensOptions(tokens)),
+        workspace: typed(&json!({ "workspaceFolders": { "supported": true, "changeNotifications": true } })).ok(),
         hover_provider: Some(HoverProvider::Bool(true)),
         definition_provider: Some(DefinitionProvider::Bool(true)),
         document_formatting_provider: Some(DocumentFormattingProvider::Bool(true)),
@@ -40,14 +58,30 @@ pub fn initialize() -> InitializeResult {
     InitializeResult { capabilities, server_info: Some(server) }
 }
 
-pub fn answer(documents: &Documents, method: &str, params: &Value) -> Result<Value, Refusal> {
+pub fn answer(
+    documents: &Documents,
+    workspace: &mut Workspace,
+    method: &str,
+    params: &Value,
+) -> Result<Value, Refusal> {
+    let document = || documents.named(&typed(&params["textDocument"])?);
     match method {
-        "textDocument/completion" => at_position(documents, params, completion),
+        "textDocument/completion" => at_position(documents, params, completion::completion),
+        "textDocument/signatureHelp" => at_position(documents, params, completion::signature_help),
         "textDocument/hover" => at_position(documents, params, hover),
         "textDocument/definition" => at_position(documents, params, |input, at| definition(documents, input, at)),
-        "textDocument/formatting" => {
-            let (_, document) = documents.named(&typed(&params["textDocument"])?)?;
-            formatting(&document.text).map(|edits| json!(edits))
+        "textDocument/references" => Ok(json!(references::references(documents, workspace, params)?)),
+        "textDocument/prepareRename" => Ok(json!(rename::prepare(documents, workspace, params)?)),
+        "textDocument/rename" => Ok(json!(rename::rename(documents, workspace, params)?)),
+        "textDocument/formatting" => Ok(json!(formatting(&document()?.1.text)?)),
+        "textDocument/documentSymbol" => Ok(json!(symbols::of_document(&document()?.1.text))),
+        "textDocument/semanticTokens/full" => {
+            let (path, document) = document()?;
+            Ok(json!(documents.ask(&path, document, tokens::of_spec)))
+        }
+        "workspace/symbol" => {
+            let query: String = typed(&params["query"])?;
+            Ok(json!(symbols::of_workspace(documents, workspace, &query)))
         }
         _ => Err(Refusal::new(ErrorCode::MethodNotFound, format!("trafspec does not answer `{method}`"))),
     }
@@ -61,31 +95,8 @@ fn at_position<T: Serialize>(
 ) -> Result<Value, Refusal> {
     let TextDocumentPositionParams { text_document, position } = typed(params)?;
     let (path, document) = documents.named(&text_document)?;
-    let offset = document.text.char_to_byte(positions::char_index(&document.text, position));
+    let offset = positions::byte_index(&document.text, position);
     Ok(json!(documents.ask(&path, document, |input| question(input, offset))))
-}
-
-fn completion(input: &Input, offset: usize) -> Vec<CompletionItem> {
-    let items = editor::complete(input, offset).into_iter().enumerate().map(|(rank, completion)| {
-        let (kind, after) = match completion.kind {
-            CompletionKind::Keyword => (CompletionItemKind::Keyword, ""),
-            CompletionKind::Header => (CompletionItemKind::Struct, ""),
-            CompletionKind::Function => (CompletionItemKind::Function, ""),
-            CompletionKind::Label => (CompletionItemKind::Field, " = "),
-            CompletionKind::Member => (CompletionItemKind::Property, ""),
-            CompletionKind::Declared => (CompletionItemKind::Variable, ""),
-            CompletionKind::Constant => (CompletionItemKind::Constant, ""),
-        };
-        CompletionItem {
-            insert_text: Some(format!("{}{after}", completion.word)),
-            label: completion.word,
-            kind: Some(kind),
-            sort_text: Some(format!("{rank:06}")),
-            detail: completion.detail,
-            ..Default::default()
-        }
-    });
-    items.collect()
 }
 
 fn hover(input: &Input, offset: usize) -> Option<Hover> {

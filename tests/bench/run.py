@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import captures
+import editing
 import generating
 import lasting
 import limits
@@ -26,7 +27,7 @@ from tools import Setup, Unmeasured
 
 HEADINGS = ("Row", "trafspec", "Beside", "Result", "Target", "Verdict")
 DEFAULT_ROWS = sending.ROWS | parts.ROWS | pacing.ROWS | generating.ROWS | captures.ROWS | limits.ROWS | taps.ROWS
-DEFAULT_ROWS |= reflecting.ROWS | repository.ROWS
+DEFAULT_ROWS |= reflecting.ROWS | repository.ROWS | editing.ROWS
 ROWS = DEFAULT_ROWS | lasting.ROWS
 NEED_DPDK = {*sending.ROWS, *reflecting.ROWS, "pacing-1M", "soak"} - {"linux", "xdp"}
 

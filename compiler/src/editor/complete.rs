@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
-use trafspec_grammar::tree::{Block, BlockKind, Expr, ExprKind, Step};
+use trafspec_grammar::tree::{Block, BlockKind, Expr, ExprKind, ItemKind, Step};
 use trafspec_wire::Protocol;
 
+use super::fitting::Fitting;
+use super::index::Meaning;
 use super::place::{Place, Target};
 use super::signature::Signature;
-use super::typing::Typing;
+use super::typing::{PLACEHOLDER, Typing};
 use crate::Input;
 use crate::eval::Compiler;
 use crate::scope::{DeclarationKind, Scope};
@@ -45,6 +47,15 @@ const NAMING: [&str; 16] = [
     "finally do",
 ];
 
+/// Whether a declaration at the top level may start with this word.
+pub(super) fn declares(word: &str) -> bool {
+    DECLARATIONS.contains(&word)
+}
+
+pub(super) fn is_keyword(word: &str) -> bool {
+    declares(word) || STATEMENTS.contains(&word) || CLAUSES.contains(&word)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CompletionKind {
     Keyword,
@@ -66,9 +77,10 @@ pub struct Completion {
 
 /// Every word that fits the place, the likeliest first. The editor narrows them to what has been typed.
 pub fn complete(input: &Input, offset: usize) -> Vec<Completion> {
-    let Some(typing) = Typing::at(input.text, offset).filter(|typing| !typing.is_new_name(&NAMING)) else {
+    let Some(typing) = Typing::at(input.text, offset) else { return Vec::new() };
+    if typing.is_quoted() || typing.is_number() || typing.is_new_name(&NAMING) {
         return Vec::new();
-    };
+    }
     let text = typing.mended();
     let mut found = super::at_offset(&Input { text: &text, ..*input }, typing.word.start, |compiler, place| {
         compiler.declare_top_level();
@@ -94,13 +106,17 @@ impl<'a> Offer<'_, 'a> {
     }
 
     fn for_place(&mut self, typing: &Typing, place: &Place<'a>) {
+        let fitting = typing.slot().and_then(|slot| Fitting::of(slot, place.block.map(|block| block.kind)));
         match (place.target, place.block) {
             (Some((Target::Member(base, steps), _)), _) => self.members(base, steps),
             _ if typing.follows_dot() => {}
+            _ if typing.starts_attribute() && place.include.is_some() => self.params_of_include(place),
+            _ if typing.is_in_tags() => self.tags(),
             (_, Some(block)) if typing.starts_attribute() => self.attributes(block),
             _ if typing.starts_statement() && place.test.is_some() => self.add(CompletionKind::Keyword, STATEMENTS),
             _ if typing.starts_statement() => self.add(CompletionKind::Keyword, DECLARATIONS),
             _ if typing.starts_procedure() => self.functions(procedure_parameters().map(|(name, _)| name)),
+            _ if fitting.is_some() => fitting.iter().for_each(|fitting| self.fitting(fitting, place)),
             (_, block) => {
                 let signature = typing.starts_argument_of().and_then(|name| self.compiler.signature(name, &self.scope));
                 self.add(CompletionKind::Label, signature.iter().flat_map(Signature::parameters));
@@ -119,6 +135,57 @@ impl<'a> Offer<'_, 'a> {
         // The word at the cursor has been replaced by one that is no attribute's.
         let is_unset = |name: &&str| block.attributes.iter().all(|attribute| attribute.name.text != *name);
         self.add(CompletionKind::Label, attributes_of(block.kind).iter().copied().filter(is_unset));
+    }
+
+    /// The params of the included file and of what it imports, but for those that the block already sets.
+    fn params_of_include(&mut self, place: &Place<'a>) {
+        let files = self.compiler.files;
+        let Some((item, include)) = place.include else { return };
+        let Some(used) = files.uses.iter().find(|it| (it.file, it.item) == (0, item)) else { return };
+        let is_reached = files.reached_from(used.target, |_| true);
+        for (file, item) in files.items() {
+            if let ItemKind::Param(param) = &item.kind
+                && is_reached[file as usize]
+                && include.defaults.iter().all(|default| default.name.text != param.name.text)
+            {
+                let default = trafspec_grammar::on_one_line(files.text(Scope::of_file(file).span(param.value.span)));
+                let (word, kind) = (param.name.text.clone(), CompletionKind::Label);
+                self.found.push(Completion { word, kind, detail: Some(default) });
+            }
+        }
+    }
+
+    /// The tags that other tests have.
+    fn tags(&mut self) {
+        let files = self.compiler.files;
+        let tags = super::index::occurrences(files).into_iter().filter(|name| name.meaning == Meaning::Tag);
+        self.add(CompletionKind::Constant, tags.map(|tag| files.text(tag.span)).filter(|&tag| tag != PLACEHOLDER));
+    }
+
+    fn fitting(&mut self, fitting: &Fitting, place: &Place<'a>) {
+        self.declared(|form| matches!(form, DeclarationKind::Block(block) if fitting.blocks.contains(&block.kind)));
+        self.add(CompletionKind::Constant, fitting.words.iter().copied());
+        self.add(CompletionKind::Declared, place.variable_names().map(|name| &name.text));
+        let variables = place.test.and_then(|test| test.family.as_ref()).into_iter().flat_map(|it| &it.binders);
+        self.add(CompletionKind::Declared, variables.map(|binder| &binder.name.text));
+        let first_let = self.found.len();
+        self.declared(|form| matches!(form, DeclarationKind::Let(_) | DeclarationKind::Param(_)));
+        for completion in self.found.split_off(first_let) {
+            if fitting.takes_any_let || self.holds_blocks(&completion.word, &fitting.blocks) {
+                self.found.push(completion);
+            }
+        }
+        self.functions(fitting.functions.iter().copied());
+    }
+
+    /// Whether a name stands for a block of one of these kinds, or for a list that starts with one.
+    fn holds_blocks(&mut self, name: &str, kinds: &[BlockKind]) -> bool {
+        let Some(value) = self.compiler.value_of(name, &self.scope) else { return false };
+        let mut first = &value;
+        while let Some([item, ..]) = first.items() {
+            first = item;
+        }
+        matches!(first, Value::Member(member) if kinds.contains(&member.kind))
     }
 
     fn values(&mut self, place: &Place<'a>) {

@@ -7,6 +7,8 @@ use trafspec_grammar::tree::Step;
 use trafspec_ir::program::{Program, Traffic, TrafficId};
 use trafspec_ir::source::Span;
 
+use super::definition::comment_on;
+use super::index;
 use super::place::{Place, Target, Variables};
 use super::signature::Signature;
 use crate::Input;
@@ -27,20 +29,30 @@ pub struct Hover {
 
 pub fn hover(input: &Input, offset: usize) -> Option<Hover> {
     super::at_offset(input, offset, |compiler, place| {
-        let (target, span) = place.target?;
-        let program = compiler.program();
-        let first = compiler.declarations.len();
-        let scope = compiler.enter(place);
-        // A test with a mistake in it is not in the program, and nor is its own traffic.
-        compiler.complete_declarations(first);
-        let mut lines = Describer { compiler, program, place, scope }.target(target)?;
-        let is_family = |variables: &Variables| !matches!(variables, Variables::Parameter(_));
-        let in_family = place.variables.iter().any(is_family) || place.test.is_some_and(|test| test.family.is_some());
-        if in_family && !matches!(target, Target::Literal(_)) {
-            lines.push("# in the family's first member".to_owned());
-        }
-        Some(Hover { text: lines.join("\n"), range: span.start..span.end })
+        let names = index::occurrences(compiler.files);
+        let name = index::name_at(&names, offset);
+        let mut lines = name.map_or(Vec::new(), |name| comment_on(compiler.files, name.meaning));
+        lines.extend(described(compiler, place).unwrap_or_default());
+        let of_target = place.target.map(|(_, span)| span.start..span.end);
+        let range = of_target.or(name.map(|name| name.span.start as usize..name.span.end as usize))?;
+        (!lines.is_empty()).then(|| Hover { text: lines.join("\n"), range })
     })
+}
+
+fn described<'a>(compiler: &mut Compiler<'a>, place: &Place<'a>) -> Option<Vec<String>> {
+    let (target, _) = place.target?;
+    let program = compiler.program();
+    let first = compiler.declarations.len();
+    let scope = compiler.enter(place);
+    // A test with a mistake in it is not in the program, and nor is its own traffic.
+    compiler.complete_declarations(first);
+    let mut lines = Describer { compiler, program, place, scope }.target(target)?;
+    let is_family = |variables: &Variables| !matches!(variables, Variables::Parameter(_));
+    let in_family = place.variables.iter().any(is_family) || place.test.is_some_and(|test| test.family.is_some());
+    if in_family && !matches!(target, Target::Literal(_)) {
+        lines.push("# in the family's first member".to_owned());
+    }
+    Some(lines)
 }
 
 struct Describer<'c, 'a> {

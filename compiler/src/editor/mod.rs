@@ -1,18 +1,28 @@
 //! What an editor asks about a spec, which may be half written. Places are byte offsets into its text.
 
+mod call;
+mod colours;
 mod complete;
 mod definition;
 mod enter;
+mod fitting;
 mod hover;
+mod index;
+mod outline;
 mod place;
 mod signature;
 mod traffic;
 mod typing;
 
+pub use call::{CallHelp, call_help};
+pub use colours::{Colour, colours};
 pub use complete::{Completion, CompletionKind, complete};
 pub use definition::definition;
 pub use hover::{Hover, hover};
+pub use index::{Index, Meaning, Occurrence, SymbolKind, index, name_at};
+pub use outline::{Symbol, imports, outline};
 use trafspec_ir::source::{Problem, Source};
+pub use typing::{TypedPath, typed_path};
 
 use self::place::Place;
 use crate::Input;

@@ -1,8 +1,8 @@
 //! Finds the syntax at an offset, and what encloses it.
 
 use trafspec_grammar::tree::{
-    Attribute, Binder, Block, BlockKind, Call, Definition, Expect, Expr, ExprKind, Family, File, ItemKind, Name,
-    Parameter, Search, Span, Statement, StatementKind, Step, Test,
+    Attribute, Binder, Block, BlockKind, Call, Definition, Expect, Expr, ExprKind, Family, File, Include, ItemKind,
+    Name, Parameter, Search, Span, Statement, StatementKind, Step, Test,
 };
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub(super) struct Place<'a> {
     /// Those whose block holds the offset, outermost first.
     pub searches: Vec<&'a Search>,
     pub block: Option<&'a Block>,
+    /// This is the `include` whose block holds the offset, with its number among the file's items.
+    pub include: Option<(usize, &'a Include)>,
     /// Those that are in scope, outermost first. A test's own are among its declarations instead.
     pub variables: Vec<Variables<'a>>,
     /// The word or literal at the offset.
@@ -44,7 +46,13 @@ pub(super) enum Target<'a> {
 impl<'a> Place<'a> {
     pub fn find(file: &'a File, offset: usize) -> Self {
         let mut place = Self { offset, ..Self::default() };
-        let Some(item) = file.items.iter().find(|item| place.is_in(item.span)) else { return place };
+        let Some(number) = file.items.iter().position(|item| place.is_in(item.span)) else { return place };
+        let item = &file.items[number];
+        if let ItemKind::Include(include) = &item.kind
+            && offset > include.path.span.end
+        {
+            place.include = Some((number, include));
+        }
         match &item.kind {
             ItemKind::Let(definition) | ItemKind::Param(definition) => place.definition(definition),
             ItemKind::Import { path } => place.word(path.span, Target::Import(&path.text)),

@@ -18,6 +18,21 @@ pub(super) enum Signature {
 }
 
 impl Signature {
+    /// For a call that follows a dot.
+    pub fn of_method(name: &str) -> Option<Self> {
+        let parameters: &[&str] = match name {
+            "at" | "link" => &["port"],
+            "step" => &["number"],
+            "during" => &["from", "to"],
+            "where" | "arrived" => &["pattern"],
+            "each" | "distinct" => &["field", "…"],
+            "class" => &["dscp"],
+            "action" => &["name"],
+            _ => return None,
+        };
+        Some(Self::Function(parameters.iter().map(|&parameter| parameter.to_owned()).collect()))
+    }
+
     pub fn parameters(&self) -> Vec<String> {
         match self {
             Self::Header(header) => header.argument_names().into_iter().map(str::to_owned).collect(),

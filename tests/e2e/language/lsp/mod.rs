@@ -1,6 +1,9 @@
 //! The language server, driven over its protocol as an editor drives it. `|` marks the cursor.
 
 mod client;
+mod neovim;
+mod reading;
+mod workspace;
 
 use serde_json::{Value, json};
 
@@ -114,8 +117,21 @@ fn completion_fits_the_place_in_text_that_does_not_parse() {
         ("test t {\n  measure m = |\n}", "throughput latency", "ipv4"),
         ("test t {\n  measure m = throughput(voice, |\n}", "resolution duration", "ttl"),
         ("test t {\n  measure m = throughput(voice)\n  expect m.|\n}", "pps voice", "lost"),
-        ("test u { let hidden = 1 }\ntest t for i in 1..2 {\n  let mine = 1\n  send |\n}", "mine i voice", "hidden"),
+        (
+            "test u { let hidden = 1 }\ntest t for i in 1..2 {\n  let mine = [voice]\n  send |\n}",
+            "mine i voice",
+            "hidden",
+        ),
         ("stream s for k in 1..2 like voice { }\nlet x = s[1].|", "rate lost", "k"),
+        ("let far = [b]\nstream s {\n  from = |\n}", "a b far", "voice load ef ipv4 none"),
+        ("stream s for i in 1..2 { from = a, to = any([a, |", "b i none", "voice load"),
+        ("stream s { from = p[|", "load", "lost"),
+        ("let p = ipv4(ttl = 1, dscp = cycle([ef, |", "af11 be", "syn a voice ipv4"),
+        ("let p = tcp(flags = [syn, |", "ack fin", "ef a"),
+        ("test t {\n  send voice, |\n}", "voice web", "a load ef"),
+        ("test t { expect voice.at(|", "a b", "voice"),
+        ("stream s like |", "voice", "web a"),
+        ("test u { tag smoke }\ntest t {\n  tag nightly, |\n}", "smoke", "voice _"),
         ("# voice.|", "", "lost stream"),
         ("let x = 198.18.|", "", "lost voice"),
     ];
@@ -258,8 +274,8 @@ fn no_place_in_a_half_written_spec_breaks_a_request() {
     let spec = format!(
         "{BASE}test é for i in 1..2 {{\n  trial x {{ send voice for 1s }}\n  expect x.voice.at(b).lost == \"😀\"\n}}"
     );
-    for (at, _) in spec.char_indices().step_by(11) {
-        for method in ["completion", "hover", "definition"] {
+    for (at, _) in spec.char_indices().step_by(17) {
+        for method in ["completion", "hover", "definition", "signatureHelp", "semanticTokens/full", "documentSymbol"] {
             client.ask(method, &format!("{}|", &spec[..at]));
         }
     }
