@@ -70,7 +70,8 @@ pub trait Backend {
     /// Before a test's first step. The device keeps its state from here to the test's end.
     fn begin_test(&mut self, _test: &Test) {}
 
-    /// After a test's last step, however it ended, and before its `finally`. Returns what it could not put back.
+    /// After the last step of a test, or of a round of a search, however it ended, and before its `finally`. Returns
+    /// what it could not put back.
     fn end_test(&mut self) -> Vec<Problem> {
         Vec::new()
     }

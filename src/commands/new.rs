@@ -18,6 +18,7 @@ const TEMPLATES: &[(&str, &str)] = shipped! {
     "labs/bgp-dpdk.toml" "labs/bgp-linux.toml" "labs/bgp-neighbours.sh" "labs/bgp.sh"
     "roce.traf" "nat44.traf" "labs/nat44-dpdk.toml" "labs/nat44-linux.toml" "labs/nat44.sh"
     "srv6.traf" "labs/srv6.sh" "5g-user-plane.traf"
+    "rfc2889.traf" "rfc3918.traf" "labs/bridge-flush.sh" "labs/bridge-linux.toml" "labs/bridge.sh"
     "labs/device.sh" "labs/dpdk.toml" "labs/firewall-dpdk.toml" "labs/firewall-linux.toml" "labs/firewall.sh"
     "labs/htb-dpdk.toml" "labs/htb-linux.toml" "labs/htb.sh" "labs/linux.toml" "labs/plumbing.sh" "labs/qos.sh"
     "labs/router.sh" "labs/server.sh" "labs/services.py" "labs/vxlan.sh" "labs/xdp.toml"

@@ -267,7 +267,7 @@ fn heaviest_trial(program: &Program, measure: &Measure, backend: &dyn Backend) -
 fn command_refusals(commands: &Commands, test: &Test, backend: &dyn Backend) -> Vec<Problem> {
     let mut problems = Vec::new();
     if !commands.skip_actions {
-        for action in test.actions().into_iter().filter(|action| !backend.has_action(test, action)) {
+        for action in test.own_actions().filter(|action| !backend.has_action(test, action)) {
             problems.extend(commands.bindings.action(action).err());
         }
     }

@@ -32,6 +32,13 @@ fn the_last_value_that_holds_is_found_in_as_few_rounds_as_bisection_needs() {
 }
 
 #[test]
+fn the_longest_list_takes_13_rounds_at_most() {
+    let outcome = most_frames("1..4096", 100, &["n == 100"]);
+    assert_passes(&outcome);
+    assert!(outcome.searches[0].rounds.len() <= 13);
+}
+
+#[test]
 fn criteria_fail_if_no_value_held_and_are_bounded_if_all_did() {
     use Verdict::{Fail, Invalid, Pass};
     assert_eq!(verdicts(&most_frames("5..9", 4, &["n >= 0", "n < 100", "not n > 3"])), [Fail; 3]);
@@ -100,6 +107,25 @@ fn a_rate_reads_a_measure_from_within_a_block_and_a_search_from_below_it() {
         }
         trial again { send s at share * 20kpps for 10ms }
         expect share == 50% and again.s.sent == 100";
+    assert_passes(&simulate(&spec(test)));
+}
+
+#[test]
+fn a_round_gets_its_links_back_and_flushes_its_own_device() {
+    let test = "
+        search cut in [9.5ms, 7.5ms, 5.5ms, 3.5ms, 1.5ms] {
+          dut switch { addresses = mac_table(), flush = \"clear\" }
+          do clear
+          send s
+          link b down after cut
+          expect s.lost <= 6
+        }
+        search again in [9.5ms, 7.5ms, 5.5ms, 3.5ms, 1.5ms] {
+          send s
+          link b down after again
+          expect s.lost <= 6
+        }
+        expect cut == 3.5ms and again == 3.5ms";
     assert_passes(&simulate(&spec(test)));
 }
 

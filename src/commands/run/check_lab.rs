@@ -16,10 +16,10 @@ pub fn check_lab(loaded: &Loaded, skip_actions: bool) -> Result<()> {
     if lab.ports.is_empty() {
         // A lab without ports or commands may be meant for `verify`, which runs no action.
         if lab.bindings != Bindings::default() && !skip_actions {
-            for test in &loaded.program.tests {
-                let actions = test.actions().into_iter().filter(|it| !test.dut.switching.is_flushed_by(&it.name));
+            loaded.program.visit_tests_and_rounds(|test| {
+                let actions = test.own_actions().filter(|it| !test.dut.switching.is_flushed_by(&it.name));
                 found.extend(actions.filter_map(|action| lab.bindings.action(action).err()));
-            }
+            });
         }
     } else if !is_only_for_export(lab) || trex::names_a_server(lab, &loaded.program) {
         let backend = unopened(loaded, lab).map_err(|error| loaded.failure(std::slice::from_ref(error.problem())))?;

@@ -7,3 +7,4 @@ mod lsp;
 mod reference_figures;
 mod specs;
 mod spellings;
+mod switching;

@@ -10,6 +10,7 @@ const FIREWALL: &str = "--skip-actions --set speed=100Mbps --set duration=500ms 
     --set web_rate=500cps --set least_cps=9kcps --set table_size=1000 --set least_connections=950";
 const NAT44: &str = "--skip-actions --set speed=20Mbps --set duration=500ms --set conversations=500 --set open_rate=1kcps \
     --set table_rate=2kcps --set least_cps=1.9kcps --set pool=300 --set least_connections=297";
+pub const SWITCHING: &str = "--set speed=1Mbps --set duration=1s --set sizes=[512B] --set most_latency=20ms";
 const HERO: &str = "--skip-actions --set scale=200Mbps --set held=1500 --set aging=1s --set duration=2s";
 
 /// What makes each spec short enough, and the number of tests that it then has.
@@ -26,6 +27,8 @@ const SCALED: &[(&str, &str, usize)] = &[
     ("quickstart", "", 1),
     ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
     ("roce", "--test carries_roce --set duration=100ms", 1),
+    ("rfc2889", SWITCHING, 14),
+    ("rfc3918", SWITCHING, 5),
     ("router", "--test forwards", 1),
     ("srv6", "--test forwards", 1),
     ("switch-latency", "--set duration=1s", 2),

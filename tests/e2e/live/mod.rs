@@ -2,6 +2,7 @@
 
 mod actions;
 mod answer;
+mod bridge;
 mod broken_devices;
 #[cfg(feature = "dpdk")]
 mod cores;

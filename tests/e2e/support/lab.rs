@@ -81,6 +81,10 @@ impl Lab {
         Self::with_actions("bgp", driver).edit("[tolerance]\nlateness = \"50ms\"\n", "")
     }
 
+    pub fn bridge() -> Self {
+        Self::with_actions("bridge", "linux").edit("[tolerance]\nrate = \"20%\"\nlateness = \"200ms\"\n", "")
+    }
+
     pub fn vxlan(driver: &str) -> Self {
         Self { device: "vxlan", ..Self::new(driver) }
     }

@@ -164,6 +164,12 @@ impl Test {
         self.criteria().flat_map(|criterion| criterion.condition.results()).filter(|result| result.baseline)
     }
 
+    /// Every use of an action outside the blocks of its searches.
+    pub fn own_actions(&self) -> impl Iterator<Item = &Action> {
+        let own = self.steps.iter().filter(|step| !matches!(step, Step::Search(_)));
+        own.flat_map(Step::actions).chain(&self.finally)
+    }
+
     pub fn criteria(&self) -> impl Iterator<Item = &Criterion> {
         self.steps.iter().filter_map(|step| match step {
             Step::Expect(criterion) => Some(criterion),

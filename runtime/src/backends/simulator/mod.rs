@@ -25,6 +25,7 @@ use trafspec_wire::FRAME_OVERHEAD;
 
 use self::device::Device;
 use self::errored::ErrorChecks;
+use self::failover::Downtimes;
 use self::links::Links;
 pub use self::memory::predicted_excess;
 use self::probe::Probe;
@@ -100,6 +101,12 @@ impl Backend for Simulator {
     fn begin_test(&mut self, test: &Test) {
         self.device = Device::new(&test.dut, &self.ports);
         self.tracks = tracks_connections(test);
+    }
+
+    fn end_test(&mut self) -> Vec<Problem> {
+        // A round of a search ends as a test does, and the next finds the same device with its links back.
+        self.device.downtimes = Downtimes::new(self.device.dut.failover, self.ports.len());
+        Vec::new()
     }
 
     fn has_action(&self, test: &Test, action: &Action) -> bool {

@@ -9,7 +9,7 @@ use crate::judge::Verdict;
 use crate::report::cell;
 use crate::report::stored::{StoredRound, StoredSearch, StoredTest, quantity};
 
-/// RFC 2889 5.7.4 asks for these of each round.
+/// RFC 2889 5.7 asks for these of each round.
 const COUNTS: [Metric; 3] = [Metric::Sent, Metric::Received, Metric::Misdirected];
 /// The counts of more trials than this do not fit across a printed page, so only those of the last are shown.
 const TRIALS_SHOWN: usize = 2;

@@ -50,7 +50,7 @@ fn forwarding_rates(entries: &[Entry<'_>]) -> Vec<Block> {
         grid.rows.push(cells);
     }
     vec![
-        Block::Heading("Forwarding rate (RFC 2889 5.1.4, 5.6; RFC 2285 3.6)".to_owned()),
+        Block::Heading("Forwarding rate (RFC 2889 5.1, 5.6)".to_owned()),
         Block::Text(
             "A frame is forwarded if it reaches the port that it was sent to, and flooded if it reaches another. A \
              broadcast frame is offered once, and forwarded once to each port.",
