@@ -6,7 +6,7 @@ use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::figures::{FigureName, NamedFigure};
 use super::measure::without_layer;
-use super::stored::StoredTest;
+use super::stored::{ALL, StoredTest};
 use super::{Report, Table, cell, count};
 use crate::judge::Verdict;
 
@@ -31,6 +31,7 @@ pub(super) struct Change {
     pub now: Option<Quantity>,
     pub trend: Trend,
     pub is_main: bool,
+    more_is_better: Option<bool>,
 }
 
 /// A run against its baseline.
@@ -71,7 +72,15 @@ impl Change {
             _ => Trend::Changed,
         };
         let [then, now] = [then, now].map(|figure| figure.map(|it| it.value));
-        Some(Self { test, name: figure.name.clone(), then, now, trend, is_main: figure.is_main })
+        Some(Self {
+            test,
+            name: figure.name.clone(),
+            then,
+            now,
+            trend,
+            is_main: figure.is_main,
+            more_is_better: figure.more_is_better,
+        })
     }
 
     /// The change as a share of the baseline's figure, unless that is 0.
@@ -92,13 +101,21 @@ impl Change {
         }
     }
 
-    /// As a criterion would name it: `t.gold.pps`.
-    pub fn figure(&self) -> String {
+    /// The name of its trial or measure, without the load of a step.
+    fn step(&self) -> &str {
+        self.name.step.split('[').next().unwrap_or_default()
+    }
+
+    /// As a criterion would name it, and for a measure with its procedure: `t.gold.pps (throughput)`.
+    fn figure(&self, test: &StoredTest) -> String {
         let FigureName { kind, step, subject, figure } = &self.name;
         match (*kind, step.as_str()) {
             ("expect", _) => format!("expect {subject}"),
             (_, "") => format!("{subject}.{figure}"),
-            _ => format!("{step}.{subject}.{figure}"),
+            _ => {
+                let procedure = test.measures.get(self.step()).map(|measure| format!(" ({})", measure.procedure));
+                format!("{step}.{subject}.{figure}{}", procedure.unwrap_or_default())
+            }
         }
     }
 }
@@ -109,6 +126,23 @@ impl Comparison {
         let stayed_zero =
             |change: &Change| change.trend == Trend::Same && change.now.is_some_and(|it| it.value.is_zero());
         self.changes.iter().filter(move |change| change.is_main && !stayed_zero(change))
+    }
+
+    /// One regression for each trial, measure or search: that of its total, and of its frame rate, where there is one.
+    /// What the device carries comes before loss and delay, which follow from it and swing further.
+    pub fn key_regressions(&self) -> Vec<&Change> {
+        let mut regressions: Vec<&Change> = self.main_changes().filter(|it| it.trend == Trend::Worse).collect();
+        regressions.sort_by_key(|change| {
+            let is_frame_rate = change.then.is_some_and(|then| then.unit == Unit::FrameRate);
+            (change.more_is_better != Some(true), !is_frame_rate, change.name.subject != ALL)
+        });
+        // A criterion mostly observes one of the other figures again.
+        let of_steps = regressions.iter().filter(|change| change.name.kind != "expect");
+        let tests_with_others: HashSet<usize> = of_steps.map(|change| change.test).collect();
+        regressions.retain(|change| change.name.kind != "expect" || !tests_with_others.contains(&change.test));
+        let mut seen = HashSet::new();
+        regressions.retain(|&change| seen.insert((change.test, change.name.kind, change.step())));
+        regressions
     }
 
     pub fn tallies(&self) -> String {
@@ -161,7 +195,14 @@ impl Report {
         for change in changes {
             let [then, now] = [change.then, change.now].map(|value| cell(value.map(without_layer)));
             let test = self.full_name(&self.tests[change.test]);
-            table.row([change.trend.word().to_owned(), test, change.figure(), then, now, change.in_words()]);
+            table.row([
+                change.trend.word().to_owned(),
+                test,
+                change.figure(&self.tests[change.test]),
+                then,
+                now,
+                change.in_words(),
+            ]);
         }
         table
     }

@@ -170,7 +170,9 @@ fn add_criteria(checks: &[StoredCheck], figures: &mut Vec<NamedFigure>) {
             Some(("==", limit)) if limit.value.is_zero() => Some(false),
             _ => None,
         };
-        let is_valid = check.verdict != Verdict::Invalid;
+        // A first run lacks a baseline, and what it observed is none the worse for that.
+        let lacks_baseline = check.reason.as_ref().is_some_and(|reason| reason.starts_with("`baseline("));
+        let is_valid = check.verdict != Verdict::Invalid || lacks_baseline;
         let mut gathering = Gathering { kind: "expect", step: String::new(), is_valid, figures };
         gathering.add(&subject, "observed", value, direction, true);
     }

@@ -39,7 +39,7 @@ fn a_device_made_a_tenth_slower_fails_and_the_reports_show_where() {
     let row = run.stdout.lines().find(|line| line.contains("t.s.pps")).unwrap();
     let cells: Vec<&str> = row.split_whitespace().collect();
     assert_eq!(cells[..2], ["worse", "rate"]);
-    let change: f64 = cells[5].trim_end_matches('%').parse().unwrap();
+    let change: f64 = cells[6].trim_end_matches('%').parse().unwrap();
     assert!((-11.0..-9.0).contains(&change), "{row}");
 
     let page = String::from_utf8(scratch.read("r.html")).unwrap();

@@ -40,7 +40,7 @@ fn results_of_the_first_release_give_every_report() {
     let report = scratch.trafspec("report r.json --html r.html --csv r.csv --junit r.xml").exits(3);
     report.prints("class(ef).latency.max < 1ms  (339.6us)").prints("INVALID: 3 passed, 1 invalid");
     let page = text(&scratch, "r.html");
-    assert!(page.contains("4,246pps; 9.38Mbps at layer 1; 8.7Mbps at layer 2") && page.contains("without a checksum"));
+    assert!(page.contains("Throughput, layer 2: 8.7Mbps") && page.contains("without a checksum"));
     assert!(text(&scratch, "r.csv").contains(r#""capacity[256B]","pass","measure","t","data","bps",9375000,"bps""#));
     assert_eq!(text(&scratch, "r.xml").matches("<error").count(), 1);
 }

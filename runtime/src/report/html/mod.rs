@@ -23,13 +23,13 @@ use serde_json::{Value as Json, json};
 
 use self::chart::{Chart, Drawing};
 use self::parts::Bars;
-use super::changes::Trend;
+use super::changes::{Change, Trend};
 use super::head::SpecSetup;
 use super::stored::{StoredCheck, StoredTest};
 use super::{NOT_RUN, Report, TESTER_AT_FAULT, Table, why};
 use crate::judge::Verdict;
 
-const REGRESSIONS_IN_SUMMARY: usize = 5;
+const REGRESSIONS_IN_SUMMARY: usize = 6;
 /// A table against the baseline has at most this many rows. CSV has them all.
 const CHANGES_SHOWN: usize = 1000;
 
@@ -118,16 +118,15 @@ impl Report {
 
     fn comparison_section(&self) -> Option<Json> {
         let comparison = self.comparison.as_ref()?;
-        let rows = |trend: fn(Trend) -> bool, most| {
-            let changes = comparison.main_changes().filter(|change| trend(change.trend));
-            self.change_table(changes.take(most)).into_rows().split_off(1)
-        };
+        let rows =
+            |changes: Vec<&Change>, most| self.change_table(changes.into_iter().take(most)).into_rows().split_off(1);
+        let (same, moved) = comparison.main_changes().partition(|change| change.trend == Trend::Same);
         Some(json!({
             "baseline": comparison.baseline,
             "tallies": comparison.tallies(),
-            "worst": rows(|trend| trend == Trend::Worse, REGRESSIONS_IN_SUMMARY),
-            "moved": rows(|trend| trend != Trend::Same, CHANGES_SHOWN),
-            "same": rows(|trend| trend == Trend::Same, CHANGES_SHOWN),
+            "worst": rows(comparison.key_regressions(), REGRESSIONS_IN_SUMMARY),
+            "moved": rows(moved, CHANGES_SHOWN),
+            "same": rows(same, CHANGES_SHOWN),
             "most": CHANGES_SHOWN,
             "notes": comparison.notes,
         }))

@@ -101,24 +101,17 @@ fn readable_date(date: &str) -> String {
 
 /// The main figures of a family, each as its range over the members.
 fn findings(tests: &[StoredTest]) -> Vec<String> {
-    let measures: Vec<&StoredMeasure> = tests.iter().flat_map(|test| test.measures.values()).collect();
-    let mut wholes: Vec<(String, &StoredMeasure, &StoredRow)> = Vec::new();
-    for &measure in &measures {
+    let mut values: Vec<(String, Quantity)> = Vec::new();
+    for measure in tests.iter().flat_map(|test| test.measures.values()) {
         for row in measure.rows.iter().filter(|row| row.traffic == ALL) {
-            wholes.extend(headline(measure, row).map(|(title, _)| (title, measure, row)));
+            let figures = main_figures(measure, row).into_iter();
+            values.extend(figures.filter_map(|(title, column)| Some((title, column.read(measure, row)?))));
         }
     }
     let mut lines = Vec::new();
-    for title in distinct(wholes.iter().map(|(title, ..)| title)) {
-        let alike: Vec<_> = wholes.iter().filter(|(known, ..)| known == title).collect();
-        let columns = headline(alike[0].1, alike[0].2).map(|(_, columns)| columns).unwrap_or_default();
-        let ranges = columns.iter().filter_map(|&(column, ending)| {
-            Some(range(alike.iter().filter_map(|(_, measure, row)| column.read(measure, row)))? + ending)
-        });
-        let ranges: Vec<String> = ranges.collect();
-        if !ranges.is_empty() {
-            lines.push(format!("{title}: {}", ranges.join("; ")));
-        }
+    for title in distinct(values.iter().map(|(title, _)| title)) {
+        let alike = values.iter().filter(|(known, _)| known == title).map(|&(_, value)| value);
+        lines.extend(range(alike).map(|range| format!("{title}: {range}")));
     }
     for name in distinct(tests.iter().flat_map(|test| test.searches.iter()).map(|(name, _)| name)) {
         let searches = tests.iter().filter_map(|test| test.searches.get(name));
@@ -134,23 +127,25 @@ fn findings(tests: &[StoredTest]) -> Vec<String> {
     lines
 }
 
-/// What a procedure is called in the summary, and its figures there, each with the words that follow it.
-fn headline(measure: &StoredMeasure, row: &StoredRow) -> Option<(String, Vec<(Column, &'static str)>)> {
+/// The figures by which the summary gives a procedure, each with its title.
+fn main_figures(measure: &StoredMeasure, row: &StoredRow) -> Vec<(String, Column)> {
     let figure = Column::figure;
-    let rates = vec![(figure(Figure::Pps), ""), (figure(Figure::Bps), " at layer 1"), (Column::Layer2, " at layer 2")];
-    let (title, columns) = match (measure.procedure.as_str(), row.load) {
-        ("throughput" | "class_throughput", _) => ("Throughput", rates),
-        ("mlrsearch", Some(loss)) => return Some((format!("Throughput at {loss} loss"), rates)),
-        ("latency", _) => ("Mean latency", vec![(Column::Result(MEAN_LATENCY), "")]),
-        ("frame_loss", Some(load)) if measure.rows[0].load == Some(load) => {
-            ("Frame loss at full load", vec![(Column::Result(Metric::Loss), "")])
+    let (title, column) = match (measure.procedure.as_str(), row.load) {
+        ("throughput" | "class_throughput" | "mlrsearch", loss) => {
+            let title = loss.map_or_else(|| "Throughput".to_owned(), |loss| format!("Throughput at {loss} loss"));
+            let layers = [("", figure(Figure::Pps)), (", layer 1", figure(Figure::Bps)), (", layer 2", Column::Layer2)];
+            return layers.map(|(layer, column)| (format!("{title}{layer}"), column)).into();
         }
-        ("back_to_back", _) => ("Longest burst without loss", vec![(figure(Figure::Frames), " frames")]),
-        ("connection_rate", _) => ("New connections", vec![(Column::Result(Metric::Cps), "")]),
-        ("connection_capacity", _) => ("Connections held", vec![(figure(Figure::Connections), "")]),
-        _ => return None,
+        ("latency", _) => ("Mean latency", Column::Result(MEAN_LATENCY)),
+        ("frame_loss", load) if measure.rows[0].load == load => {
+            ("Frame loss at full load", Column::Result(Metric::Loss))
+        }
+        ("back_to_back", _) => ("Frames in the longest burst without loss", figure(Figure::Frames)),
+        ("connection_rate", _) => ("New connections", Column::Result(Metric::Cps)),
+        ("connection_capacity", _) => ("Connections held", figure(Figure::Connections)),
+        _ => return Vec::new(),
     };
-    Some((title.to_owned(), columns))
+    vec![(title.to_owned(), column)]
 }
 
 /// Trials that the tester spoiled are left out.
