@@ -43,7 +43,8 @@ nightly:
   tags: [$LAB]
   resource_group: lab-$LAB
   script:
-    - trafspec run "products/$PRODUCT.traf" --lab "labs/$LAB.toml" --json results.json --junit results.xml --html report.html
+    - if test -f "baselines/$PRODUCT.json"; then BASELINE="--baseline baselines/$PRODUCT.json"; fi
+    - trafspec run "products/$PRODUCT.traf" --lab "labs/$LAB.toml" $BASELINE --json results.json --junit results.xml --html report.html
   artifacts:
     when: always
     paths: [results.json, report.html]

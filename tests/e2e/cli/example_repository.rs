@@ -1,6 +1,9 @@
 //! The repository that `new --repository` writes.
 
-use crate::support::{Scratch, finish, project};
+use std::path::Path;
+use std::{env, fs};
+
+use crate::support::{BINARY, Scratch, finish, project};
 
 fn written() -> Scratch {
     let scratch = Scratch::default();
@@ -52,4 +55,36 @@ fn every_test_passes_on_its_model_and_fails_on_a_broken_one() {
     }
     let broken = scratch.trafspec(&format!("{quick} --json -")).exits(1).json();
     assert!(broken["tests"].as_array().unwrap().iter().all(|test| test["verdict"] == "fail"), "{broken}");
+}
+
+/// Runs each trafspec command of the CI files, apart from the smoke run above. A lab's job is checked, not run.
+#[test]
+fn the_commands_of_its_ci_files_work() {
+    let scratch = written();
+    scratch.trafspec("new --repository .base").exits(0);
+    fs::write(scratch.path("suites/qos.traf"), text(&scratch, "suites/qos.traf").replace("200B", "220B")).unwrap();
+    let commands = |file: &str| -> Vec<String> {
+        let text = text(&scratch, file);
+        let lines = text.lines().map(|line| line.trim_start_matches([' ', '-']));
+        lines.filter(|line| line.starts_with("trafspec ")).map(str::to_owned).collect()
+    };
+    let of_github = commands(".github/workflows/traffic.yml");
+    assert_eq!(of_github, commands(".gitlab-ci.yml"));
+    assert!(of_github.contains(&"trafspec run products --tag smoke --junit results.xml".to_owned()));
+    let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), env::var("PATH").unwrap());
+    let mut printed = String::new();
+    for command in of_github.iter().filter(|command| !command.contains("--tag smoke")) {
+        let only_list = if command.contains("--lab") { "--list" } else { "" };
+        let mut shell = scratch.command("sh");
+        shell.args(["-c", &format!("{command} {only_list}")]).env("PATH", &path);
+        shell.envs([("PRODUCT", "edge"), ("LAB", "bench"), ("BASELINE", "--baseline edge.json")]);
+        let ran = finish(&mut shell).exits(0);
+        assert_eq!(ran.stderr, "", "{command}");
+        printed += &ran.stdout;
+    }
+    assert!(printed.contains("200B -> 220B"), "{printed}");
+    assert_eq!(scratch.trafspec("check products/edge.traf --lab labs/bench.toml").exits(0).stderr, "");
+    if cfg!(feature = "dpdk") {
+        assert_eq!(scratch.trafspec("check products/core.traf --lab labs/rack.toml").exits(0).stderr, "");
+    }
 }

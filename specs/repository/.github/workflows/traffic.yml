@@ -66,7 +66,8 @@ jobs:
       - uses: actions/checkout@v4
       - name: Test the device
         run: |
-          trafspec run "products/$PRODUCT.traf" --lab "labs/$LAB.toml" --json results.json --junit results.xml --html report.html
+          if test -f "baselines/$PRODUCT.json"; then BASELINE="--baseline baselines/$PRODUCT.json"; fi
+          trafspec run "products/$PRODUCT.traf" --lab "labs/$LAB.toml" $BASELINE --json results.json --junit results.xml --html report.html
       - if: always()
         uses: actions/upload-artifact@v4
         with:
