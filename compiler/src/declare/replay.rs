@@ -138,7 +138,7 @@ impl Compiler<'_> {
                     }
                 }
             }
-            layers.extend(packet::to_send(&given.with(&Value::Packet(Rc::new(packet))))?.layers);
+            layers.extend(packet::with_one_value_each(&packet)?.layers);
         }
         Ok(layers)
     }

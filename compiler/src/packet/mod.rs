@@ -72,6 +72,11 @@ pub(crate) fn tcp_options(given: &Given) -> Outcome<Layer> {
 
 /// The packet as it is sent: every field has one value for each frame.
 pub(crate) fn to_send(given: &Given) -> Outcome<Packet> {
+    with_one_value_each(&membership::completed(given.packet()?)?)
+}
+
+/// The same for headers to which nothing may be added, such as a rewrite's.
+pub(crate) fn with_one_value_each(packet: &Packet<Expected>) -> Outcome<Packet> {
     let field = |Field { name, value, span }: &Field<Expected>| match value {
         Expected::Value(generator) => Ok(Field { name: name.clone(), value: generator.clone(), span: *span }),
         Expected::AnyOf(_) => error(*span, format!("`{name}` needs one value in each frame that is sent"))
@@ -82,5 +87,5 @@ pub(crate) fn to_send(given: &Given) -> Outcome<Packet> {
         let fields = layer.fields.iter().map(field).collect::<Outcome<_>>()?;
         Ok(Layer { header: layer.header.clone(), fields, layout: layer.layout.clone(), span: layer.span })
     };
-    Ok(Packet { layers: membership::completed(given.packet()?)?.layers.iter().map(layer).collect::<Outcome<_>>()? })
+    Ok(Packet { layers: packet.layers.iter().map(layer).collect::<Outcome<_>>()? })
 }

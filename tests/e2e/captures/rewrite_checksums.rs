@@ -111,6 +111,10 @@ fn ip_is_rewritten_whatever_lies_below_it() {
     let packet = |addresses: &str| hex(&frame_of(&format!("eth() / ipv4({addresses}) / udp()"))[14..]);
     let frames = |addresses: &str| {
         let below = [
+            "8100 0005 8864 1100 0001 0030 0021".to_owned(),
+            "8100 0005 0036 aaaa03 000000 0800".to_owned(),
+            "8864 1100 0001 002f 21".to_owned(),
+            "0036 aaaa03 0000f8 0800".to_owned(),
             "9200 0005 8100 0006 0800".to_owned(),
             "8926 00010002 0800".to_owned(),
             format!("88a8 0005 88e7 00000001 {MACS} 0800"),
@@ -197,4 +201,30 @@ fn public_captures_have_no_more_bad_checksums_after_a_rewrite() {
         let is_right = before.len() == after.len() && before.chars().zip(after.chars()).all(is_no_worse);
         assert!(is_right, "frame {number} had {before}, and has {after}");
     }
+}
+
+#[test]
+fn a_rewrite_of_a_group_sets_only_what_it_names() {
+    let frames = |host: u8| {
+        let igmp = format!("ipv4(src = 10.0.0.{host}, dst = 224.0.0.9, ttl = 5) / igmp(group = 239.0.0.{host})");
+        let mld = format!("ipv6(dst = ff02::9) / mld(group = ff05::{host})");
+        a_millisecond_apart([igmp, mld].map(|packet| frame_of(&format!("eth() / {packet}"))))
+    };
+    let rewrite = "rewrite = [ipv4(src = 10.0.0.2) / igmp(group = 239.0.0.2), mld(group = ff05::2)]";
+    assert_eq!(exported(&replaying(&pcap(&frames(1)), rewrite, "send r")), frames(2));
+}
+
+#[test]
+fn a_checksum_is_mended_in_whichever_fragment_holds_it() {
+    let fragments = |source: &str| {
+        let ip = format!("src = {source}, proto = 6");
+        let whole = frame_of(&format!("eth() / ipv4({ip}) / tcp(dst = 80), size = 70B, payload = incrementing"));
+        let fragment = |(number, part): (usize, &[u8])| {
+            let place = format!("length = 28, offset = {number}, mf = {}", number < 3);
+            frame_of(&format!("eth() / ipv4({ip}, {place}) / raw(\"{}\")", hex(part)))
+        };
+        a_millisecond_apart(whole[34..].chunks(8).enumerate().map(fragment))
+    };
+    let scratch = replaying(&pcap(&fragments("10.0.0.1")), "rewrite = ipv4(src = 192.0.2.7)", "send r");
+    assert_eq!(exported(&scratch), fragments("192.0.2.7"));
 }

@@ -19,6 +19,7 @@ pub(super) fn find(frame: &[u8]) -> Vec<HeaderSpan> {
             (Some(protocol), _) => dissect::header(frame, found.end(), protocol),
             (None, Protocol::Eth | Protocol::Vlan) => behind_wrappings(frame, found.end()),
             (None, Protocol::Mpls) => in_pseudowire(frame, found.end()),
+            (None, Protocol::Snap | Protocol::Pppoe) => in_rare_form(frame, &found),
             (None, _) => None,
         };
     }
@@ -50,6 +51,19 @@ fn behind_wrappings(frame: &[u8], mut start: usize) -> Option<HeaderSpan> {
         }
     }
     None
+}
+
+/// Returns the header behind the SNAP of a bridge tunnel (802.1H), or behind a PPP protocol that is cut to one byte.
+fn in_rare_form(frame: &[u8], outer: &HeaderSpan) -> Option<HeaderSpan> {
+    match (outer.protocol, &frame[outer.start..outer.end()]) {
+        (Protocol::Snap, &[.., 0, 0, 0xf8, high, low]) => {
+            dissect::header(frame, outer.end(), Protocol::Snap.next_protocol(u16::from_be_bytes([high, low]))?)
+        }
+        (Protocol::Pppoe, &[.., number, _]) if number % 2 == 1 => {
+            dissect::header(frame, outer.end() - 1, Protocol::Pppoe.next_protocol(number.into())?)
+        }
+        _ => None,
+    }
 }
 
 /// Returns the Ethernet header of a pseudowire, with or without a control word (RFC 4448).

@@ -7,9 +7,9 @@ use trafspec_wire::{MacAddr, Protocol};
 
 const ARP_REQUEST: u128 = 1;
 
-/// The header that follows the Ethernet header and its tags.
+/// The header that follows the Ethernet header, its tags and any SNAP.
 fn network_header(frame: &[u8]) -> Option<HeaderSpan> {
-    dissect::headers(frame).find(|header| !matches!(header.protocol, Protocol::Eth | Protocol::Vlan))
+    dissect::headers(frame).find(|header| !matches!(header.protocol, Protocol::Eth | Protocol::Vlan | Protocol::Snap))
 }
 
 /// Reads an address field of an IPv4, IPv6 or ARP header.

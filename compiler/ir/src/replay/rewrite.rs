@@ -22,13 +22,13 @@ impl Target {
     /// `headers` are those that [`headers::find`] gives.
     #[inline]
     pub(super) fn find(&self, frame: &[u8], headers: &[HeaderSpan]) -> Option<HeaderSpan> {
-        let mut own = headers.iter().filter(|header| header.protocol == self.protocol);
-        let found = own.clone().nth(self.occurrence).copied();
+        let mut own = headers.iter().filter_map(|header| header.read_as(frame, self.protocol));
+        let found = own.clone().nth(self.occurrence);
         if found.is_some() || !self.protocol.is_ip() || own.clone().count() != self.occurrence {
             return found;
         }
         // The packet that an ICMP error quotes is the next one inward.
-        quoted_packet(frame, own.next_back()?)
+        quoted_packet(frame, &own.next_back()?)
     }
 }
 

@@ -23,8 +23,8 @@ pub struct Carrier {
     /// The content starts at this byte.
     pub content: usize,
     pub is_fragment: bool,
-    /// The content is the middle or the end of a datagram, so it starts with no header.
-    pub is_later_fragment: bool,
+    /// So many bytes of the datagram are in earlier fragments. Unless this is 0, the content starts with no header.
+    pub offset: usize,
 }
 
 impl Carrier {
@@ -42,19 +42,19 @@ impl Carrier {
             number: if is_ipv6 { fixed[6] } else { fixed[9] },
             content: start + addresses.end,
             is_fragment: false,
-            is_later_fragment: false,
+            offset: 0,
         };
         if !is_ipv6 {
             let fragment = u16::from_be_bytes([fixed[6], fixed[7]]);
             carrier.is_fragment = fragment & 0x3fff != 0;
-            carrier.is_later_fragment = fragment & 0x1fff != 0;
+            carrier.offset = usize::from(fragment & 0x1fff) * 8;
             let options = carrier.content..start + usize::from(fixed[0] & 0x0f) * 4;
             if !options.is_empty() && options.end <= frame.len() {
                 carrier.content = options.end;
                 carrier.read_ipv4_options(frame, options);
             }
         }
-        while !carrier.is_later_fragment && carrier.read_extension(frame).is_some() {}
+        while carrier.offset == 0 && carrier.read_extension(frame).is_some() {}
         Some(carrier)
     }
 
@@ -99,7 +99,7 @@ impl Carrier {
             FRAGMENT => {
                 let fragment = u16::from_be_bytes([header[2], header[3]]);
                 self.is_fragment |= fragment & 0xfff9 != 0;
-                self.is_later_fragment = fragment >> 3 != 0;
+                self.offset = usize::from(fragment >> 3) * 8;
             }
             _ => {}
         }

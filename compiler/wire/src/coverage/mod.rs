@@ -135,8 +135,15 @@ impl Coverage {
 
     #[inline]
     fn of_carried(frame: &[u8], ip: &HeaderSpan, carrier: &Carrier) -> Option<Self> {
-        let end = ip.declared_end.filter(|_| !carrier.is_later_fragment)?;
+        let end = ip.declared_end?;
+        if carrier.offset > 0 {
+            return rules::in_later_fragment(frame, end, carrier);
+        }
         let usual = rules::coverage(frame, carrier.number, carrier.content, end, carrier)?;
+        // What follows a short packet or fragment is padding, and holds no checksum.
+        if (carrier.content..usual.field + usual.algorithm.width()).contains(&end) {
+            return None;
+        }
         match rules::alternative(&usual, frame, end, carrier) {
             Some(other) if usual.state(frame) != State::Right && other.state(frame) == State::Right => Some(other),
             _ => Some(usual),
@@ -391,7 +398,7 @@ fn quote_in(frame: &[u8], ip: &HeaderSpan, carrier: &Carrier) -> Option<HeaderSp
         rules::ICMPV6 => matches!(frame.get(carrier.content)?, 1..=4),
         _ => false,
     };
-    if !is_error || carrier.is_later_fragment {
+    if !is_error || carrier.offset > 0 {
         return None;
     }
     dissect::header(&frame[..ip.declared_end?.min(frame.len())], carrier.content + 8, ip.protocol)

@@ -19,6 +19,7 @@ const MOBILITY: u8 = 135;
 const UDP_LITE: u8 = 136;
 const HIP: u8 = 139;
 
+const TCP_CHECKSUM_AT: usize = 16;
 const GRE_HAS_CHECKSUM: u8 = 0x80;
 const PIM_REGISTER: u8 = 0x21;
 
@@ -33,7 +34,7 @@ pub(super) fn coverage(frame: &[u8], number: u8, start: usize, end: usize, ip: &
     let version = first >> 4;
     // These are the offset of the field, and whether the sum takes in a pseudo-header.
     let (offset, has_pseudo_header) = match number {
-        TCP => (16, true),
+        TCP => (TCP_CHECKSUM_AT, true),
         UDP | UDP_LITE | DCCP => (6, true),
         ICMPV6 => (2, true),
         ICMP | IGMP | RSVP | EIGRP => (2, false),
@@ -84,6 +85,29 @@ pub(super) fn coverage(frame: &[u8], number: u8, start: usize, end: usize, ip: &
             _ => Zero::Ordinary,
         },
         is_partial: ip.is_fragment || has_unknown_destination || covered < header.len(),
+    })
+}
+
+/// Returns TCP's checksum if this fragment has it, as happens when the first one is too short for the whole header.
+pub(super) fn in_later_fragment(frame: &[u8], end: usize, ip: &Carrier) -> Option<Coverage> {
+    let field = ip.content + TCP_CHECKSUM_AT.checked_sub(ip.offset)?;
+    if ip.number != TCP || field + 2 > end.min(frame.len()) {
+        return None;
+    }
+    let pseudo_header = PseudoHeader {
+        source: ip.source.clone(),
+        destination: ip.destination.clone(),
+        protocol: TCP,
+        length: 0,
+        length_field: None,
+    };
+    Some(Coverage {
+        field,
+        bytes: ip.content..end,
+        pseudo_header: Some(pseudo_header),
+        algorithm: Algorithm::Internet,
+        zero: Zero::Ordinary,
+        is_partial: true,
     })
 }
 
