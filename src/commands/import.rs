@@ -17,6 +17,9 @@ const CONFIG_MIB: u64 = 64;
 pub struct Import {
     /// A capture (pcap or pcapng, plain or compressed) or an OTG config in JSON or YAML; `-` is standard input
     file: PathBuf,
+    /// Approximate all of a capture by streams and flows, so that the spec does not need the file
+    #[arg(long)]
+    no_replay: bool,
 }
 
 impl Import {
@@ -53,7 +56,19 @@ impl Import {
         }
         captures::warn_if_cut_short(&self.file, &reader);
         let name = input::name(self.file.file_name().map_or(&self.file, Path::new));
-        importer.finish(&name, reader.interfaces(), &|spec| self.compile(spec).program).map_err(|it| self.refusal(it))
+        let compile = |spec: &str| self.compile(spec).program;
+        let imported = importer.finish(&name, self.replay_path().as_deref(), reader.interfaces(), &compile);
+        imported.map_err(|it| self.refusal(it))
+    }
+
+    /// The path by which a replay can name the capture, if it may. It is absolute, since the spec may be saved anywhere.
+    fn replay_path(&self) -> Option<String> {
+        if self.no_replay || input::is_stdin(&self.file) || !self.file.is_file() {
+            return None;
+        }
+        let path = self.file.canonicalize().ok()?.into_os_string().into_string().ok()?;
+        // A spec's text has no escapes.
+        (!path.contains(|letter: char| letter == '"' || letter.is_control())).then_some(path)
     }
 
     fn config(&self, source: Box<dyn Read + Send>) -> Result<Imported> {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 
+use super::replay::{conversations, frame_of, read};
 use crate::support::{Scratch, finish, public_captures};
 
 const IP: &str = "eth() / ipv4(src = 198.18.0.1, dst = 198.19.0.1)";
@@ -114,7 +115,7 @@ fn tagged(from: u8, to: u8, id: u64) -> Vec<u8> {
 /// The spec, which must compile without a warning and run.
 fn runs(scratch: &Scratch, file: &[u8]) -> String {
     scratch.write("in", file);
-    let spec = scratch.trafspec("import in").exits(0).stdout;
+    let spec = scratch.trafspec("import --no-replay in").exits(0).stdout;
     scratch.write("spec.traf", &spec);
     let run = scratch.trafspec("run spec.traf");
     assert!(run.code == Some(0) && !run.stderr.contains("warning"), "{spec}\n{}\n{}", run.stdout, run.stderr);
@@ -190,5 +191,134 @@ fn public_captures_import_or_have_nothing_to_send() {
         } else {
             runs(&scratch, &file);
         }
+    }
+}
+
+#[test]
+fn options_and_the_newer_headers_come_back_as_they_were() {
+    let ipv6 = "eth() / ipv6(src = 2001:2::1, dst = 2001:2::2)";
+    let srh = "srh(segments = [2001:2::2, 2001:2::3, inc(2001:2::10, count = 4)])";
+    let group = "inc(239.1.1.1, count = 20)";
+    let tcp = "options = [mss(1460), sack_ok, timestamps(inc(5, count = 20), 0), nop, window_scale(7)]";
+    for (packet, words) in [
+        (format!("IP / tcp({tcp})"), tcp),
+        ("eth() / ipv4(options = [router_alert, raw(\"9e 03 01\")]) / udp()".to_owned(), "router_alert(0), raw("),
+        (format!("{ipv6} / hop_by_hop(options = [router_alert]) / dest_options() / udp()"), "dest_options()"),
+        (format!("{ipv6} / {srh} / udp()"), srh),
+        (format!("{ipv6} / ipv6_fragment(id = inc(7, count = 20)) / udp()"), "ipv6_fragment(id = inc(7"),
+        ("IP / gre(checksum = good, seq = inc(0, count = 20)) / ipv4() / udp()".to_owned(), "checksum = good"),
+        ("IP / udp() / gtpu(qfi = inc(1, count = 4)) / ipv4() / udp()".to_owned(), "qfi = inc(1, count = 4)"),
+        ("eth() / pppoe(session = inc(1, count = 5)) / ipv4() / udp()".to_owned(), "pppoe(session = inc(1"),
+        ("eth() / vlan(id = 3) / snap() / ipv4() / udp()".to_owned(), "vlan(id = 3) / snap()"),
+        (
+            "eth() / mpls(label = 16) / control_word(seq = 3) / eth() / ipv4() / udp()".to_owned(),
+            "control_word(seq = 3)",
+        ),
+        ("IP / udp() / vxlan_gpe(vni = 5) / ipv4() / udp()".to_owned(), "vxlan_gpe(vni = 5)"),
+        ("IP / esp(spi = 4096, seq = inc(1, count = 20))".to_owned(), "esp(spi = 4096, seq = inc(1"),
+        ("IP / sctp(dst = 9, tsn = inc(1, count = 20))".to_owned(), "tsn = inc(1, count = 20)"),
+        ("IP / udp() / bth(qp = 17, psn = inc(0, count = 20))".to_owned(), "bth(qp = 17, psn = inc(0"),
+        (format!("IP / igmp(version = 3, type = leave, group = {group})"), group),
+        ("eth() / ipv4(options = []) / igmp(type = query)".to_owned(), "options = []"),
+        (format!("{ipv6} / mld(group = ff05::7)"), "group = ff05::7"),
+    ] {
+        let is_signed = !packet.contains("igmp") && !packet.contains("mld");
+        let imported = round_trip("1Gbps", is_signed, &[&format!("{packet}, size = 202B, rate = 1kpps, count = 20 @")]);
+        let words_of = |text: &str| text.replace([' ', '\n'], "").replace(",)", ")").replace(",]", "]");
+        assert!(words_of(&imported).contains(&words_of(words)), "{imported}");
+    }
+}
+
+/// Imports the file `in`, saves the spec in another folder, and returns it with the frames that each port sends.
+fn imported_and_sent(scratch: &Scratch) -> (String, Vec<Vec<Vec<u8>>>) {
+    let spec = scratch.trafspec("import in").exits(0).stdout;
+    scratch.write("specs/spec.traf", &spec);
+    scratch.trafspec("export specs/spec.traf --to pcap -o again").exits(0);
+    let frames =
+        |name: &String| read(&scratch.read(&format!("again/imported/{name}"))).into_iter().map(|it| it.1).collect();
+    (spec, scratch.list("again/imported").iter().map(frames).collect())
+}
+
+#[test]
+fn a_conversation_is_replayed_beside_the_streams_that_are_exact() {
+    let talk: Vec<_> = read(&conversations()).into_iter().map(|(_, frame)| frame).collect();
+    let beat = frame_of("eth() / ipv4(src = 10.0.0.1, dst = 10.0.0.9) / udp(src = 7, dst = 7)");
+    let mut frames: Vec<_> = (0..).map(|number| 150 + number * number * 7).zip(talk.clone()).collect();
+    frames.extend((0..30).map(|number| (number * 100, beat.clone())));
+    frames.sort();
+    let scratch = Scratch::default();
+    scratch.write("in", pcap(frames.clone()));
+    let (spec, sent) = imported_and_sent(&scratch);
+    assert!(spec.matches("\nstream ").count() == 1 && spec.contains("Replays 24 frames"), "{spec}");
+    let from = |host: u8| Vec::from_iter(frames.iter().map(|it| it.1.clone()).filter(|frame| frame[29] == host));
+    assert!(sent == [from(1), from(2)], "{spec}");
+
+    let without = scratch.trafspec("import --no-replay in").exits(0).stdout;
+    assert!(without.contains("Approximates") && !without.contains("\nreplay "), "{without}");
+}
+
+#[test]
+fn a_generators_stream_is_not_given_up_for_one_stray_frame_like_its_own() {
+    let frame = frame_of("eth() / ipv4() / udp(), size = 200B");
+    let noise = (0..160).map(|n| trafspec_ir::program::scramble(n) as u8);
+    let stray = frame[..42].iter().copied().chain(noise).collect();
+    let scratch = Scratch::default();
+    scratch.write("in", pcap((0..300).map(|n| (n * 100, frame.clone())).chain([(77_777, stray)])));
+    let (spec, sent) = imported_and_sent(&scratch);
+    assert!(spec.contains("\nstream ") && sent[0].len() == 301, "{spec}");
+}
+
+#[test]
+fn conversations_that_take_the_same_steps_come_back_as_flows() {
+    let scratch = Scratch::with_spec(
+        "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
+         flow web {
+           from = a, to = b, rate = 2kcps, count = 40, payload = incrementing
+           packet = eth() / ipv4(src = inc(10.0.0.1, count = 8), dst = 10.0.1.1) / tcp(src = inc(1024, count = 40), dst = 80)
+           steps = [handshake, client(size = 200B), wait(3ms), server(size = 900B), teardown]
+         }
+         flow probe like web {
+           rate = 300cps, count = 6, step_delay = 70us, steps = [client(syn), server(rst, ack)]
+           packet = eth() / ipv6(src = 2001:2::1, dst = 2001:2::2) / tcp(src = 999, dst = inc(20, count = 6))
+           reply  = eth() / ipv6(src = 2001:2::2, dst = 2001:2::1, hop_limit = 9) / tcp(src = inc(20, count = 6), dst = 999)
+         }
+         test t { send web\nsend probe after 100ms }",
+    );
+    scratch.trafspec("export spec.traf --to pcapng -o out").exits(0);
+    let imported = scratch.trafspec("import out/t/traffic.pcapng").exits(0);
+    let spec = &imported.stdout;
+    assert_eq!((spec.matches("\nflow ").count(), spec.matches(EXACT).count(), &*imported.stderr), (2, 2, ""), "{spec}");
+    scratch.write("again.traf", spec);
+    for name in ["spec", "again"] {
+        scratch.trafspec(&format!("export {name}.traf --to pcap -o {name}")).exits(0);
+    }
+    for port in ["a", "b"] {
+        assert!(
+            scratch.read(&format!("spec/t/{port}.pcap")) == scratch.read(&format!("again/imported/{port}.pcap")),
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn every_frame_of_the_public_captures_is_sent_again() {
+    for (path, row) in public_captures() {
+        if row["packets"] == "0" || row["link types"] == "253" {
+            continue;
+        }
+        let scratch = super::replay::replaying(&fs::read(&path).unwrap(), "rate = 1kpps", "send r");
+        let mut captured: Vec<_> = super::replay::exported(&scratch).into_iter().map(|(_, frame)| frame).collect();
+        scratch.write("in", scratch.read("in.pcap"));
+        let (spec, sent) = imported_and_sent(&scratch);
+        let mut sent = sent.concat();
+        for frames in [&mut captured, &mut sent] {
+            // A link without MACs gets those of the ports.
+            if row["link types"] != "1" {
+                frames.iter_mut().for_each(|frame| frame[..12].fill(0));
+            }
+            frames.sort();
+        }
+        assert!(sent == captured, "{}\n{spec}", path.display());
     }
 }

@@ -323,3 +323,44 @@ fn no_damaged_config_makes_import_panic() {
     }
     assert!(compiling > 50, "only {compiling} of the damaged configs reached the end");
 }
+
+#[test]
+fn optional_parts_of_headers_are_imported() {
+    let one = json!({ "value": 1 });
+    let segments = ["2001:2::3", "2001:2::2"].map(|address| json!({ "segment": { "value": address } }));
+    let packet = json!([
+        { "choice": "ethernet" },
+        { "ipv6": { "dst": { "value": "2001:2::2" } } },
+        { "ipv6_extension_header": { "routing": { "segment_routing": { "segment_list": segments, "segments_left": one } } } },
+        { "ipv4": { "options": [
+            { "choice": "router_alert" },
+            { "custom": { "type": { "copied_flag": one, "option_number": { "value": 30 } }, "value": "07" } },
+        ] } },
+        { "gre": { "checksum_present": one } },
+        { "choice": "ipv4" },
+        { "choice": "udp" },
+        { "gtpv1": {
+            "e_flag": one, "s_flag": one, "squence_number": { "increment": { "start": 1, "count": 5 } },
+            "next_extension_header_type": { "value": 0x85 },
+            "extension_headers": [{ "extension_length": one, "contents": { "value": 0x1009 } }],
+        } },
+    ]);
+    let flow = json!({
+        "name": "f", "tx_rx": { "port": { "tx_name": "a", "rx_names": ["b"] } }, "packet": packet,
+        "size": { "fixed": 300 }, "duration": { "fixed_packets": { "packets": 5 } },
+    });
+    let mut join = flow.clone();
+    join["name"] = json!("join");
+    join["packet"] = json!([
+        { "choice": "ethernet" },
+        { "choice": "ipv4" },
+        { "igmpv1": { "type": { "value": 2 }, "group_address": { "value": "239.1.1.1" } } },
+    ]);
+    let imported = import(&json!({ "ports": [{ "name": "a" }, { "name": "b" }], "flows": [flow, join] })).exits(0);
+    let imported = imported.prints("options = []").prints("igmp(type = 18, max_response = 0, group = 239.1.1.1)");
+    assert!(!imported.stderr.contains("packet"), "{}", imported.stderr);
+    let imported = imported.prints("srh(segments = [2001:2::2, 2001:2::3])").prints("gre(checksum = good)");
+    imported
+        .prints("options = [router_alert(0), raw(\"9e")
+        .prints("gtpu(seq = inc(1, count = 5), pdu_type = 1, qfi = 9)");
+}

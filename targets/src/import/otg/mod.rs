@@ -3,6 +3,7 @@
 mod ends;
 mod flow;
 mod node;
+mod optional;
 mod packet;
 mod pattern;
 

@@ -6,6 +6,7 @@ use trafspec_wire::coverage::Coverage;
 use trafspec_wire::{FCS_LEN, FieldLayout, Protocol, bits};
 
 use super::node::{Node, Read};
+use super::optional::OptionalParts;
 use super::{Notes, pattern};
 use crate::common::otg_model::{self, Member, Unset};
 use crate::import::spec_text::{Header, Packet};
@@ -22,15 +23,27 @@ impl Packet {
         for item in items {
             let (choice, object) = item.chosen("ethernet")?;
             let named = |&protocol: &Protocol| otg_model::header(protocol).is_some_and(|(name, _)| name == choice);
+            let mut optional = OptionalParts { frames, notes, keys: Vec::new() };
+            let shaped_by_members = match choice {
+                "ipv6_extension_header" => optional.srh(&object)?,
+                "igmpv1" => optional.igmp(&object)?,
+                _ => None,
+            };
+            if let Some(header) = shaped_by_members {
+                headers.push(header);
+                continue;
+            }
             match Protocol::ALL.into_iter().find(named) {
                 Some(protocol @ (Protocol::Pause | Protocol::Pfc)) => {
-                    headers.push(Header::read(Protocol::Eth, &object, frames, notes)?);
-                    headers.push(Header::read(protocol, &object, frames, notes)?);
-                    note_unknown(&object, &[Protocol::Eth, protocol], notes)?;
+                    headers.push(Header::plain(Protocol::Eth).with_members(&object, frames, notes)?);
+                    headers.push(Header::plain(protocol).with_members(&object, frames, notes)?);
+                    note_unknown(&object, &[Protocol::Eth, protocol], &[], notes)?;
                 }
                 Some(protocol) => {
-                    headers.push(Header::read(protocol, &object, frames, notes)?);
-                    note_unknown(&object, &[protocol], notes)?;
+                    let header = optional.read(protocol, &object)?;
+                    let keys = optional.keys;
+                    headers.push(header.with_members(&object, frames, notes)?);
+                    note_unknown(&object, &[protocol], &keys, notes)?;
                 }
                 None if choice == "custom" => {
                     headers.push(Header { protocol: None, blank: object.get("bytes")?.hex()?, fields: Vec::new() });
@@ -42,7 +55,11 @@ impl Packet {
             }
         }
         if headers.is_empty() {
-            headers.push(Header::read(Protocol::Eth, &Node::root(&serde_json::Value::Null), frames, notes)?);
+            headers.push(Header::plain(Protocol::Eth).with_members(
+                &Node::root(&serde_json::Value::Null),
+                frames,
+                notes,
+            )?);
         }
         let mut packet = Self(headers);
         packet.settle_tags(node, notes);
@@ -100,8 +117,14 @@ impl Packet {
 }
 
 impl Header {
-    fn read(protocol: Protocol, object: &Node, frames: Option<u64>, notes: &mut Notes) -> Read<Self> {
-        let (blank, mut given) = (protocol.blank().to_vec(), Vec::new());
+    pub(super) fn plain(protocol: Protocol) -> Self {
+        Self { protocol: Some(protocol), blank: protocol.blank().to_vec(), fields: Vec::new() }
+    }
+
+    /// Reads the fields that every such header has.
+    fn with_members(mut self, object: &Node, frames: Option<u64>, notes: &mut Notes) -> Read<Self> {
+        let Some(protocol) = self.protocol else { return Ok(self) };
+        let mut given = Vec::new();
         let fields = || protocol.fields().iter().filter(|field| field.offset >= 0);
         let overlap = |member: &Member, field: &FieldLayout| {
             member.offset < field.offset as usize + field.width as usize
@@ -115,13 +138,13 @@ impl Header {
                 }
                 continue;
             };
-            let fixed = bits::read(&blank, member.offset, member.width);
-            if !fields().any(|field| overlap(&member, field)) && value.constant() != Some(fixed) {
+            let fixed = bits::read(&self.blank, member.offset, member.width);
+            let is_automatic = member.path == "header_length" && node.chosen("auto")?.0 == "auto";
+            if !fields().any(|field| overlap(&member, field)) && value.constant() != Some(fixed) && !is_automatic {
                 notes.add(&node, &format!("has no field here; it is always {fixed}"));
             }
             given.push((member, value));
         }
-        let mut header = Self { protocol: Some(protocol), blank, fields: Vec::new() };
         for field in fields() {
             let parts: Vec<_> = given.iter().filter(|(member, _)| overlap(member, field)).collect();
             let value = match parts[..] {
@@ -129,11 +152,11 @@ impl Header {
                 [(member, value)] if (member.offset, member.width) == (field.offset as usize, field.width) => {
                     value.clone()
                 }
-                _ => header.combined(field, &parts, frames, object, notes),
+                _ => self.combined(field, &parts, frames, object, notes),
             };
-            header.fields.push((field, value));
+            self.fields.push((field, value));
         }
-        Ok(header)
+        Ok(self)
     }
 
     /// One of our fields from the members that overlap it, such as TCP's flags from its bits.
@@ -200,9 +223,10 @@ fn members(protocol: Protocol, object: &Node) -> Read<Vec<Member>> {
     Ok(members)
 }
 
-fn note_unknown(object: &Node, protocols: &[Protocol], notes: &mut Notes) -> Read<()> {
+fn note_unknown(object: &Node, protocols: &[Protocol], also_known: &[&str], notes: &mut Notes) -> Read<()> {
     let members = protocols.iter().filter_map(|&protocol| otg_model::header(protocol)).flat_map(|(_, members)| members);
-    let known: Vec<&str> = members.flat_map(|member| member.path.split('.')).chain(["choice"]).collect();
+    let mut known: Vec<&str> = members.flat_map(|member| member.path.split('.')).chain(["choice"]).collect();
+    known.extend(also_known);
     for path in ["echo", "priority.dscp"] {
         if known.iter().any(|key| path.ends_with(key)) {
             notes.unknown(&object.at(path)?, &known);

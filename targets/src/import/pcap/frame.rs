@@ -1,12 +1,17 @@
 //! One captured frame, reduced to what a stream could say of it.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hasher};
 
+use trafspec_ir::program::{Generator, Header, Layer, Packet};
+use trafspec_ir::source::Span;
 use trafspec_wire::capture::Ethernet;
-use trafspec_wire::coverage::Coverage;
+use trafspec_wire::coverage::{Algorithm, Coverage, State};
 use trafspec_wire::dissect::{self, HeaderSpan};
 use trafspec_wire::signature::{self, Signature};
-use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, FieldLayout, MAX_FRAME, MIN_FRAME, Protocol, bits, checksum};
+use trafspec_wire::{FCS_LEN, FRAME_OVERHEAD, FieldKind, FieldLayout, MAX_FRAME, MIN_FRAME, Protocol, bits, checksum};
+
+use crate::import::spec_text::blank_like;
 
 /// Deeper headers count as payload.
 const MOST_HEADERS: usize = 16;
@@ -14,20 +19,35 @@ const MOST_HEADERS: usize = 16;
 const MOST_SPELLED: usize = 64;
 const MACS_LEN: usize = 12;
 
-const GRE_WITH_KEY: [u8; 8] = [0x20, 0, 0, 0, 0, 0, 0, 0];
-
-/// A header as a spec would send it: without options.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A header as a spec would lay it out.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Part {
     pub protocol: Protocol,
     /// Within [`Frame::head`].
     pub start: usize,
-    pub keyed: bool,
+    /// This has the header's optional parts, and no field set.
+    pub blank: Cow<'static, [u8]>,
 }
 
 impl Part {
-    pub fn blank(&self) -> &'static [u8] {
-        if self.keyed { &GRE_WITH_KEY } else { self.protocol.blank() }
+    /// Adds to `head` the header that has this layout, and the fields of the `captured` one.
+    fn append(&self, captured: &[u8], head: &mut Vec<u8>) {
+        if let Cow::Borrowed(blank) = self.blank {
+            return head.extend(&captured[..blank.len()]);
+        }
+        head.extend(&*self.blank);
+        for field in self.protocol.all_fields() {
+            if let (Some(from), Some(to)) = (field.locate(captured), field.locate(&self.blank)) {
+                let value = bits::read(captured, from as usize, field.width);
+                bits::write(&mut head[self.start..], to as usize, field.width, value);
+            }
+        }
+    }
+
+    /// Reads one of the fields that every such header has.
+    pub fn read(&self, frame: &Frame, name: &str) -> Option<u128> {
+        let field = self.protocol.field(name)?;
+        Some(bits::read(&frame.head[self.start..], field.locate(&self.blank)?.try_into().ok()?, field.width))
     }
 }
 
@@ -43,11 +63,12 @@ impl Slot {
     pub fn all(stack: &[Part]) -> Vec<Self> {
         let mut slots = Vec::new();
         for (header, part) in stack.iter().enumerate() {
-            let before_tag = stack.get(header + 1).is_some_and(|next| next.protocol == Protocol::Vlan);
-            // The type before a tag is the same two bytes as the tag's `tpid`.
-            let fields = part.protocol.all_fields().filter(|field| field.name != "type" || !before_tag);
+            // The type before a tag is the same two bytes as the tag's `tpid`, and so it is with SNAP's `length`.
+            let reaches_back = |next: &Part| next.protocol.fields().iter().any(|field| field.offset < 0);
+            let lends_type = stack.get(header + 1).is_some_and(reaches_back);
+            let fields = part.protocol.all_fields().filter(|field| field.name != "type" || !lends_type);
             slots.extend(fields.filter_map(|field| {
-                let offset = (part.start * 8).saturating_add_signed(field.locate(part.blank())? as isize);
+                let offset = (part.start * 8).saturating_add_signed(field.locate(&part.blank)? as isize);
                 Some(Self { header, field, offset })
             }));
         }
@@ -59,7 +80,7 @@ impl Slot {
     }
 
     pub fn is_computed(&self) -> bool {
-        matches!(self.field.name, "length" | "checksum")
+        self.field.name == "length" || self.field.kind == FieldKind::Checksum
     }
 }
 
@@ -130,6 +151,8 @@ pub(super) struct Marks {
 
 #[derive(Default)]
 pub(super) struct Frame {
+    /// Its place in the sample, counted from 0.
+    pub number: usize,
     /// Nanoseconds from the capture's first frame.
     pub time: f64,
     /// How long the link had been busy with other frames: the most by which they can have delayed this one.
@@ -149,20 +172,28 @@ impl Frame {
     /// Fills `stack`. `None` if there is no whole Ethernet header. Only a `thorough` reading looks past the headers.
     pub fn read(ethernet: &Ethernet, stack: &mut Vec<Part>, thorough: bool) -> Option<Self> {
         let whole = ethernet.bytes;
-        let signature = Signature::at_end(whole).filter(|_| !ethernet.is_cut() && whole.len() >= MIN_FRAME - FCS_LEN);
-        let signature = signature.filter(|_| ends_in_payload(whole));
-        let content = &whole[..whole.len() - signature.map_or(0, |_| signature::LEN)];
-        let found = headers(content);
+        let mut found = headers(whole);
+        let before_trailer = payload_end(&found, whole.len()).filter(|_| !ethernet.is_cut());
+        if before_trailer.is_none() {
+            found.pop_if(|last| has_trailer(last));
+        }
+        let body = &whole[..before_trailer.unwrap_or(whole.len())];
+        let signature = Signature::at_end(body).filter(|_| !ethernet.is_cut() && whole.len() >= MIN_FRAME - FCS_LEN);
+        let signature = signature.filter(|_| ends_in_payload(&found, body.len()));
+        let content = &body[..body.len() - signature.map_or(0, |_| signature::LEN)];
+        if signature.is_some() && before_trailer.is_none() {
+            found = headers(content);
+            found.pop_if(|last| has_trailer(last));
+        }
         let payload = &content[found.last()?.end()..];
         let (mut head, mut marks) = (Vec::new(), Marks::default());
         stack.clear();
         for (at, header) in found.iter().enumerate() {
             let protocol = header.protocol;
-            let key = protocol.field("key").and_then(|key| header.read(content, key));
-            let part = Part { protocol, start: head.len(), keyed: key.is_some() };
-            head.extend(&content[header.start..][..protocol.blank().len()]);
-            head.extend(key.iter().flat_map(|&key| (key as u32).to_be_bytes()));
-            if header.len > part.blank().len() {
+            let captured = &content[header.start..header.end()];
+            let part = Part { protocol, start: head.len(), blank: blank_like(protocol, captured) };
+            part.append(captured, &mut head);
+            if header.len != part.blank.len() {
                 marks.options |= 1 << at;
                 if let Some(field) = protocol.field("next_header") {
                     let next = protocol.selector_for(found.get(at + 1).map(|next| next.protocol));
@@ -182,7 +213,7 @@ impl Frame {
             fill: if thorough { Fill::of(payload) } else { Fill::Zeros },
             payload_len: payload.len(),
             marks,
-            digest: if thorough { frame_digest(content, ethernet.made_header) } else { 0 },
+            digest: if thorough { frame_digest(whole, signature.is_some(), ethernet.made_header) } else { 0 },
             ..Self::default()
         })
     }
@@ -211,18 +242,53 @@ impl Frame {
 }
 
 /// Whether a signature would lie clear of the headers, whose counters pass its check now and then.
-fn ends_in_payload(frame: &[u8]) -> bool {
+fn ends_in_payload(found: &[HeaderSpan], len: usize) -> bool {
     // These leave their content to be guessed, so a signature can look like one more header.
     let open = |outer: &HeaderSpan| {
         matches!(outer.protocol, Protocol::Mpls | Protocol::Gtpu | Protocol::Udp | Protocol::Vxlan)
     };
-    let found = headers(frame);
-    let overlap = found.windows(2).find(|pair| pair[1].end() > frame.len() - signature::LEN);
-    overlap.is_none_or(|pair| open(&pair[0]) && pair[1].protocol != Protocol::Vxlan)
+    let overlap = found.windows(2).find(|pair| pair[1].end() + signature::LEN > len);
+    overlap.is_none_or(|pair| open(&pair[0]) && pair[1].protocol != Protocol::Vxlan && !has_trailer(&pair[1]))
+}
+
+fn has_trailer(header: &HeaderSpan) -> bool {
+    matches!(header.protocol, Protocol::Esp | Protocol::Sctp | Protocol::Bth)
+}
+
+/// Returns where a stream of these headers ends its payload, if the last has a trailer and `len` has room for that.
+fn payload_end(found: &[HeaderSpan], len: usize) -> Option<usize> {
+    let last = found.last().filter(|last| has_trailer(last))?;
+    // Optional parts come in whole words, so they move no trailer.
+    let layer = |header: &HeaderSpan| Layer::<Generator>::new(Header::Standard(header.protocol), Span::default());
+    let ending = Packet { layers: found.iter().map(layer).collect() }.ending();
+    let end = ending.packet_end(len).checked_sub(ending.trailers_len())?;
+    // A DATA chunk may not be empty.
+    (end >= last.end() + usize::from(last.protocol == Protocol::Sctp)).then_some(end)
+}
+
+/// Returns whether this is an IGMP or MLD message that a spec can write, with only padding after it.
+fn is_plain_message(frame: &[u8], message: &HeaderSpan) -> bool {
+    let (header, rest) = frame[message.start..].split_at(message.len);
+    blank_like(message.protocol, header).len() == header.len() && rest.iter().all(|&byte| byte == 0)
 }
 
 fn headers(content: &[u8]) -> Vec<HeaderSpan> {
-    let mut found: Vec<HeaderSpan> = dissect::headers(content).take(MOST_HEADERS).collect();
+    let mut found = Vec::new();
+    for header in dissect::headers(content).take(MOST_HEADERS) {
+        // If a spec cannot name one of the extension headers, they all stay inside the IPv6 header's span.
+        let extensions: Vec<HeaderSpan> = header.extensions(content).collect::<Option<_>>().unwrap_or_default();
+        let len = extensions.first().map_or(header.len, |first| first.start - header.start);
+        found.push(HeaderSpan { len, ..header });
+        found.extend(extensions);
+    }
+    found.truncate(MOST_HEADERS);
+    // A spec puts a hop-by-hop header before any MLD message that has none.
+    if let [.., outer, last] = &mut found[..]
+        && outer.protocol == Protocol::HopByHop
+        && let Some(mld) = last.read_as(content, Protocol::Mld).filter(|mld| is_plain_message(content, mld))
+    {
+        *last = mld;
+    }
     let doubtful = |at: usize| match (found[at - 1].protocol, found[at].protocol) {
         // A counter of UDP ports passes through those of the tunnels.
         (Protocol::Udp, Protocol::Vxlan) => content[found[at].start] & 0x08 == 0,
@@ -230,6 +296,8 @@ fn headers(content: &[u8]) -> Vec<HeaderSpan> {
         (Protocol::Udp, Protocol::Geneve | Protocol::Gre) => found[at].next.is_none(),
         (Protocol::Udp, Protocol::Mpls) => !found[at..].iter().any(|header| header.protocol.is_ip()),
         (Protocol::Geneve | Protocol::Gre, Protocol::Vlan) => true,
+        (outer, Protocol::Igmp) => outer != Protocol::Ipv4 || !is_plain_message(content, &found[at]),
+        (_, Protocol::Sctp) => found[at].len < Protocol::Sctp.blank().len(),
         _ => false,
     };
     found.truncate((1..found.len()).find(|&at| doubtful(at)).unwrap_or(found.len()));
@@ -239,7 +307,7 @@ fn headers(content: &[u8]) -> Vec<HeaderSpan> {
 /// The sum over what a stream's checksum would cover, for the last of `found`. `None` if it has none or is cut.
 fn checksum_total(ethernet: &Ethernet, found: &[HeaderSpan]) -> Option<u16> {
     let frame = ethernet.bytes;
-    let header = found.last().filter(|header| header.protocol.fields().iter().any(|field| field.name == "checksum"))?;
+    let header = found.last()?;
     let coverage = Coverage::among(frame, found, found.len() - 1)?;
     if header.protocol == Protocol::Ipv4 {
         Some(checksum::fold(coverage.total(frame)))
@@ -247,14 +315,29 @@ fn checksum_total(ethernet: &Ethernet, found: &[HeaderSpan]) -> Option<u16> {
         Some(0)
     } else if ethernet.is_cut() {
         None
+    } else if coverage.algorithm != Algorithm::Internet {
+        Some(if coverage.state(frame) == State::Right { 0xffff } else { 0 })
     } else {
         Some(checksum::fold(coverage.ending_at(frame.len()).total(frame)))
     }
 }
 
 /// Of a frame without its signature.
-pub(super) fn frame_digest(content: &[u8], made_header: bool) -> u64 {
-    digest(&content[if made_header { MACS_LEN } else { 0 }..])
+pub(super) fn frame_digest(frame: &[u8], is_signed: bool, made_header: bool) -> u64 {
+    let start = if made_header { MACS_LEN } else { 0 };
+    if !is_signed {
+        return digest(&frame[start..]);
+    }
+    let Some(end) = payload_end(&headers(frame), frame.len()) else {
+        return digest(&frame[start..frame.len() - signature::LEN]);
+    };
+    // A CRC changes with the signature, so all that counts is whether it is right.
+    let mut unsigned = frame.to_vec();
+    unsigned[end - signature::LEN..end].fill(0);
+    for coverage in Coverage::all(frame).iter().filter(|coverage| coverage.state(frame) == State::Right) {
+        unsigned[coverage.field..][..coverage.algorithm.width()].fill(1);
+    }
+    digest(&unsigned[start..])
 }
 
 fn digest(bytes: &[u8]) -> u64 {

@@ -43,6 +43,8 @@ pub(super) struct Stream {
     pub key: Key,
     /// Those of the sample: each one's time and digest.
     pub frames: Vec<(f64, u64)>,
+    /// Their places in the sample.
+    pub numbers: Vec<usize>,
     pub count: u64,
     bytes: u64,
     last: f64,
@@ -91,6 +93,7 @@ impl Stream {
             .bounds()
             .map_or(0, |(least, _)| least as usize)
             .saturating_sub(frames[0].head.len() + FCS_LEN + key.signed.map_or(0, |_| signature::LEN));
+        let room = frames.iter().map(|frame| frame.payload_len).fold(room, usize::min);
         let spelled = !matches!(longest, Fill::Other(_)) && frames.iter().all(|frame| longest.gives(frame));
         let fill = match longest {
             Fill::Prefix(bytes) if spelled && bytes.len() > room => Fill::Other(0),
@@ -108,7 +111,7 @@ impl Stream {
         let odd = |slot: &&Slot| if slot.field.name == "length" { lengths } else { checksums } >> slot.header & 1 == 1;
         let (mut written, mut mended) = (Vec::new(), Vec::new());
         for slot in computed.iter().filter(odd) {
-            let is_checksum = slot.field.name == "checksum";
+            let is_checksum = slot.field.name != "length";
             match pattern::exact(&values(slot)) {
                 Some(Generator::Constant(0)) if is_checksum && key.stack[slot.header].protocol == Protocol::Udp => {
                     fields.push((*slot, Column::exact(Generator::Constant(0))));
@@ -130,6 +133,7 @@ impl Stream {
         Self {
             key: key.clone(),
             frames: frames.iter().map(|frame| (frame.time, frame.digest)).collect(),
+            numbers: frames.iter().map(|frame| frame.number).collect(),
             count: frames.len() as u64,
             bytes: frames.iter().map(|frame| u64::from(frame.size)).sum(),
             last: frames[frames.len() - 1].time,
@@ -143,6 +147,17 @@ impl Stream {
 
     pub fn is_patterned(&self) -> bool {
         self.fields.iter().all(|(slot, column)| column.exact.is_some() || slot.is_computed())
+    }
+
+    /// Drops the fields that a flow fills in for each step.
+    pub fn leave_to_flow(&mut self) {
+        let tcp = self.key.stack.len() - 1;
+        self.fields.retain(|(slot, column)| {
+            let is_numbering = slot.header == tcp && matches!(slot.field.name, "seq" | "ack" | "flags");
+            let is_absent_checksum = slot.header < tcp && column.generator.constant() == Some(0);
+            !is_numbering && (!slot.is_computed() || is_absent_checksum)
+        });
+        self.fill = Fill::Zeros;
     }
 
     /// Whether its TCP flags change, as they do when connections open and close.
@@ -193,7 +208,7 @@ impl Stream {
     pub fn packet(&self) -> Packet {
         let header = |part: &super::Part| Header {
             protocol: Some(part.protocol),
-            blank: part.blank().to_vec(),
+            blank: part.blank.to_vec(),
             fields: Vec::new(),
         };
         let mut headers: Vec<Header> = self.key.stack.iter().map(header).collect();

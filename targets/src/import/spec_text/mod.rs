@@ -1,11 +1,13 @@
 //! The text of a spec, for the importers.
 
 mod generator;
+mod layout;
 mod packet;
 
 use std::collections::HashMap;
 
 pub use generator::{imix, show_field, show_size};
+pub use layout::blank_like;
 pub use packet::{Defaults, Header, Packet};
 use trafspec_wire::{DSCP_NAMES, TCP_FLAGS};
 
