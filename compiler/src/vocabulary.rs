@@ -105,7 +105,7 @@ pub(crate) const LISTEN_SELECTORS: [&str; 2] = ["arrived", "distinct"];
 pub(crate) const COMMON: [&str; 7] = ["size", "duration", "settle", "rest", "before", "background", "warmup"];
 
 /// Each procedure with its defaults, and its own parameters. The first of those is its traffic.
-pub(crate) fn procedures() -> [(Procedure, &'static [&'static str]); 7] {
+pub(crate) fn procedures() -> [(Procedure, &'static [&'static str]); 8] {
     let loss = Exact::whole(0);
     [
         (Procedure::Throughput { loss }, &["streams", "loss", "resolution"]),
@@ -118,6 +118,10 @@ pub(crate) fn procedures() -> [(Procedure, &'static [&'static str]); 7] {
         (Procedure::BackToBack { trials: Procedure::BACK_TO_BACK_TRIALS }, &["streams", "at", "trials", "resolution"]),
         (Procedure::ConnectionRate { loss }, &["flows", "loss", "resolution"]),
         (Procedure::ConnectionCapacity, &["flow", "resolution"]),
+        (
+            Procedure::MlrSearch(Box::default()),
+            &["streams", "loss", "duration_sum", "exceed", "width", "timeout", "initial_duration"],
+        ),
     ]
 }
 

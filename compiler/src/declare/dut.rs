@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use trafspec_ir::limits;
-use trafspec_ir::program::{ConnectionTable, Dut, ErroredFrames, Queue};
+use trafspec_ir::program::{ConnectionTable, Dut, ErroredFrames, Meter, Queue};
 use trafspec_ir::units::{BitRate, FrameRate, Quantity, Unit};
 
 use super::flow::connection_rate;
@@ -110,7 +110,8 @@ fn table(arguments: &Arguments) -> Outcome<Value> {
 }
 
 fn queue(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
-    let ([classes], [priority, weight, limit]) = arguments.take(["classes"], ["priority", "weight", "limit"])?;
+    let ([classes], [priority, weight, limit, cir, cbs, eir, ebs]) =
+        arguments.take(["classes"], ["priority", "weight", "limit", "cir", "cbs", "eir", "ebs"])?;
     let mut queue = Queue { span: arguments.span, ..Queue::default() };
     if !matches!(classes.value, Value::Word("rest")) {
         let code = |class: &Given| match class.value {
@@ -133,7 +134,31 @@ fn queue(compiler: &mut Compiler, arguments: &Arguments) -> Outcome<Value> {
         queue.weight = weight.whole("`weight`", 1, MAX_WEIGHT)? as u32;
     }
     queue.limit = limit.as_ref().map(bit_rate).transpose()?;
+    if [&cir, &cbs, &eir, &ebs].iter().any(|given| given.is_some()) {
+        let (cir, cbs) = bucket(cir, cbs, "`cbs`")?;
+        let (eir, ebs) = bucket(eir, ebs, "`ebs`")?;
+        queue.meter = Some(Meter { cir, cbs, eir, ebs });
+    }
     Ok(Value::Queue(Rc::new(queue)))
+}
+
+/// The rate and the size of one bucket of a meter.
+fn bucket(rate: Option<Given>, burst: Option<Given>, burst_name: &str) -> Outcome<(BitRate, u64)> {
+    let Some(rate) = rate else {
+        return match burst {
+            Some(burst) => error(burst.span, format!("{burst_name} has no rate to fill it"))
+                .help("`cbs` goes with `cir`, and `ebs` with `eir`")
+                .fail(),
+            None => Ok((BitRate::ZERO, 0)),
+        };
+    };
+    let burst = burst.map(|burst| bytes(&burst, burst_name, limits::BUFFER)).transpose()?;
+    match rate.value {
+        Value::Quantity(rate) if rate.unit == Unit::L2BitRate || rate == Quantity::number(0) => {
+            Ok((BitRate(rate.value), burst.unwrap_or(Meter::DEFAULT_BURST)))
+        }
+        _ => rate.mismatch("a bit rate at layer 2").help("a meter counts only frame bytes; write `l2(10Mbps)`").fail(),
+    }
 }
 
 /// Gives every class exactly one queue.

@@ -133,6 +133,17 @@ impl<'a> Compiler<'a> {
                 *tagged = slots.convert("tagged", |given| self.each_once(given))?.unwrap_or_default();
             }
             Procedure::ConnectionCapacity => {}
+            Procedure::MlrSearch(goals) => {
+                if let Some(losses) = slots.get("loss") {
+                    goals.losses = self.flatten(losses)?.iter().map(ratio).collect::<Outcome<_>>()?;
+                    goals.losses.sort();
+                }
+                goals.initial_duration = slots.convert("initial_duration", Given::time)?;
+                goals.duration_sum = slots.convert("duration_sum", Given::time)?.unwrap_or(goals.duration_sum);
+                goals.exceed = slots.convert("exceed", ratio)?.unwrap_or(goals.exceed);
+                goals.width = slots.convert("width", ratio)?.unwrap_or(goals.width);
+                goals.timeout = slots.convert("timeout", Given::time)?.unwrap_or(goals.timeout);
+            }
             Procedure::FrameLoss { step } => *step = slots.convert("step", ratio)?.unwrap_or(*step),
             Procedure::BackToBack { trials } => *trials = repeats.unwrap_or(*trials),
         }

@@ -1,6 +1,7 @@
 //! Follows a path to a result, one step at a time.
 
 use trafspec_grammar::tree::{BlockKind, Name, Step};
+use trafspec_ir::program::Procedure;
 use trafspec_ir::source::Span;
 
 use super::measure;
@@ -34,7 +35,9 @@ impl<'a> Compiler<'a> {
                 Ok(Selection::from_origin(selection.origin, format!("{}[{}]", selection.text, given.value.label())))
             }
             _ if selection.origin.lacks_step() => {
-                error(step_span, format!("`{}` has results for each step of load", selection.text))
+                let is_by_loss = matches!(selection.origin, Origin::Measure { procedure: Procedure::MlrSearch(_), .. });
+                let each = if is_by_loss { "loss" } else { "step of load" };
+                error(step_span, format!("`{}` has results for each {each}", selection.text))
                     .help(selection.next_step())
                     .fail()
             }

@@ -1,6 +1,6 @@
 //! A device's queues, tables and translation, as a spec would write them.
 
-use trafspec_ir::program::{ConnectionTable, MacTable, Queue, Snooping, Translation};
+use trafspec_ir::program::{ConnectionTable, MacTable, Meter, Queue, Snooping, Translation};
 use trafspec_ir::units::{Quantity, Unit};
 
 use super::join;
@@ -27,6 +27,9 @@ pub(crate) fn show_queue(queue: &Queue) -> String {
         (queue.priority != default.priority).then(|| format!("priority = {}", queue.priority)),
         (queue.weight != default.weight).then(|| format!("weight = {}", queue.weight)),
         queue.limit.map(|limit| format!("limit = {limit}")),
+        queue.meter.map(|Meter { cir, cbs, eir, ebs }| {
+            format!("cir = l2({cir}), cbs = {cbs}B, eir = l2({eir}), ebs = {ebs}B")
+        }),
     ];
     format!("queue({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }

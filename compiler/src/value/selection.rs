@@ -216,6 +216,9 @@ impl Selection {
             (None, Origin::Trial(_)) => {
                 format!("`{0}` is a trial; name traffic and a result, as in `{0}.all.lost`", self.text)
             }
+            (_, Origin::Measure { procedure: Procedure::MlrSearch(_), load: None, .. }) => {
+                format!("say for which loss, as in `{}[0%].pps`", self.text)
+            }
             (_, origin) if origin.lacks_step() => format!("say at which load, as in `{}[90%].loss`", self.text),
             _ => format!("add a dot and one of: {}", self.next_words().join(", ")),
         }

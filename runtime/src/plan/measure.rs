@@ -133,10 +133,12 @@ impl Display for MeasurePlan {
         let Self { name, procedure, trial_duration, .. } = self;
         let at = self.at.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();
         let trials = format!("{} trial{}", count(self.trials.into()), if self.trials == 1 { "" } else { "s" });
+        // Only its `timeout` limits the trials of this search.
+        let bound = if *procedure == "mlrsearch" { "usually" } else { "up to" };
         let whole = rounded(self.duration);
         writeln!(
             out,
-            "  measure {name}: {procedure}{at}, up to {trials} of {trial_duration}, about {whole} on a device"
+            "  measure {name}: {procedure}{at}, {bound} {trials} of {trial_duration}, about {whole} on a device"
         )?;
         let (kind, most, unit) = match self.of_flows {
             true => ("flow", "most rate", Unit::ConnectionRate),

@@ -15,7 +15,7 @@ pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
         Procedure::BackToBack { .. } => {
             shortened("a burst could last at most", measure.duration(), Time::millis(2_000))
         }
-        Procedure::ConnectionCapacity => {}
+        Procedure::ConnectionCapacity | Procedure::MlrSearch(_) => {}
         _ => shortened("each trial lasted", measure.duration(), measure.procedure.standard_duration()),
     }
     shortened("the wait for late frames was", measure.settle(), TrialSpec::default_settle());
@@ -35,6 +35,9 @@ pub(super) fn of(measure: &Measure, dut: &Dut, simulated: bool) -> Vec<String> {
             loss.is_positive()
                 .then(|| format!("a loss of {} was allowed, where the standard allows none", percent(loss)))
         }
+        Procedure::MlrSearch(ref goals) => (simulated && goals.duration_sum > measure.duration()).then(|| {
+            format!("each load was tried once, not for {}, because the simulator never varies", goals.duration_sum)
+        }),
         Procedure::Latency { trials, .. } => repeated(trials, Procedure::LATENCY_TRIALS),
         Procedure::BackToBack { trials } => repeated(trials, Procedure::BACK_TO_BACK_TRIALS),
         Procedure::FrameLoss { step } => (step > Exact::ratio(1, 10))

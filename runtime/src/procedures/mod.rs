@@ -6,6 +6,7 @@ mod connections;
 mod deviations;
 mod frame_loss;
 mod latency;
+pub mod mlrsearch;
 mod outcome;
 mod search;
 mod session;
@@ -52,6 +53,7 @@ pub(crate) fn run(
             }
             Procedure::ConnectionRate { loss } => connections::rate(&mut session, *loss),
             Procedure::ConnectionCapacity => connections::capacity(&mut session),
+            Procedure::MlrSearch(goals) => mlrsearch::run(&mut session, goals),
         }
     });
     control.observer.procedure_ended();
@@ -80,6 +82,7 @@ pub(crate) fn most_trials(traffic: &MeasureTraffic<'_>, measure: &Measure, simul
             search::most_trials(measure.resolution())
         }
         Procedure::ClassThroughput { .. } => search::most_trials(measure.resolution()) * members,
+        Procedure::MlrSearch(ref goals) => mlrsearch::usual_trials(goals, measure, simulated),
         Procedure::Latency { trials, .. } => repeats(trials),
         Procedure::FrameLoss { step } => (Exact::ONE / step).ceil().floor_u64() as u32,
         Procedure::BackToBack { trials } => {

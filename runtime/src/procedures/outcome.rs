@@ -13,7 +13,9 @@ use crate::results::{Reading, Summary, Why};
 pub(crate) const UNBOUNDED: Exact = Exact::whole(1_000_000_000_000_000_000);
 
 /// The figures for which that of several members is the sum of their own.
-const ADDITIVE: [Metric; 5] = [
+const ADDITIVE: [Metric; 7] = [
+    Metric::Figure(Figure::UpperPps),
+    Metric::Figure(Figure::ConditionalPps),
     Metric::Cps,
     Metric::Figure(Figure::Pps),
     Metric::Figure(Figure::Bps),
@@ -33,7 +35,7 @@ pub struct MeasureOutcome {
     pub most_pps: Exact,
     /// The same with the busiest port full, in or out.
     pub most_pps_either_way: Exact,
-    /// For the whole and then each member; with `frame_loss`, for each step in turn. Empty if the measure is invalid.
+    /// For the whole and then each member; where there are steps, for each in turn. Empty if the measure is invalid.
     pub rows: Vec<Row>,
     pub log: Vec<LoggedTrial>,
     /// How the run differed from the standard.
@@ -50,12 +52,12 @@ pub struct MeasureOutcome {
     /// For a search of throughput, each member's lowest rate that failed. If none did, it is the rate that passed.
     pub(super) failed_rates: Vec<Exact>,
     /// How long each trial lasted.
-    pub(super) duration: Time,
+    pub(crate) duration: Time,
 }
 
 #[derive(Clone, Debug)]
 pub struct Row {
-    /// The step of a `frame_loss`.
+    /// The step of a `frame_loss`, or the loss that a goal of `mlrsearch` allows.
     pub load: Option<Exact>,
     /// `None` for the whole.
     pub traffic: Option<TrafficId>,
@@ -242,7 +244,10 @@ impl Row {
                 let values: Option<Exact> = rows.iter().map(|row| row.part_of_total(metric)).sum();
                 match values {
                     Some(sum) => total.set_result(metric, sum),
-                    None => total.figures.push((metric, Reading::NothingArrived)),
+                    None => {
+                        let blank = rows.iter().map(|row| row.get(metric)).find(|reading| reading.value().is_none());
+                        total.figures.push((metric, blank.unwrap_or(Reading::NothingArrived)));
+                    }
                 }
             } else if matches!(metric, Metric::Figure(_)) {
                 total.figures.push((metric, Reading::Unmeasured("ask for the whole, or for one stream".to_owned())));

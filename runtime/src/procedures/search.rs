@@ -11,7 +11,10 @@ const NEAR_TESTERS_LIMIT: (i128, i128) = (7, 8);
 const OWN_RESOLUTION: u64 = 10;
 
 /// A trial of fewer frames shows too little to measure a rate by, since a small buffer holds all of it.
-const FEWEST_FRAMES_OF_A_RATE: u64 = 100;
+pub(super) const FEWEST_FRAMES_OF_A_RATE: u64 = 100;
+
+pub(super) const NO_FRAME_FITS: &str =
+    "not one frame fits in a trial at the most that the ports have room for; raise `duration`";
 
 /// What one step of a search showed.
 pub(super) enum Attempt {
@@ -58,7 +61,7 @@ pub(super) enum SearchEnd {
     Unclean,
     /// The device passed at the most that could be tried, so its own limit is not known.
     Top,
-    /// The traffic could test no more, so the device's limit lies from the share up to where it failed, if it did.
+    /// The traffic, or the time allowed, could test no more, so the device's limit lies from the share up to where it failed, if it did.
     TrafficLimit { why: String, failed_at: Option<Exact> },
     /// Nothing passed, and the trials became too small to go on. The device's limit lies below where it failed.
     Bottom { failed_at: Exact },
@@ -67,6 +70,21 @@ pub(super) enum SearchEnd {
 /// How many trials a search takes to reach its resolution. A figure under a tenth of the most takes a few more.
 pub(super) fn most_trials(resolution: Exact) -> u32 {
     1 + (Exact::ONE / resolution).ceil().floor_u64().next_power_of_two().ilog2()
+}
+
+pub(super) fn is_near_testers_limit(passed: Exact, beyond_tester: Exact) -> bool {
+    passed >= beyond_tester * Exact::ratio(NEAR_TESTERS_LIMIT.0, NEAR_TESTERS_LIMIT.1)
+}
+
+/// `why` says what was wrong with the trials at the share `beyond_tester`.
+pub(super) fn why_tester_ended_search(passed: Exact, beyond_tester: Exact, why: &str) -> String {
+    let percent = |share| Quantity::new(share, Unit::Ratio);
+    format!(
+        "the search reached the tester's own limit before the device's: the device passed at {} of the most that the \
+         ports allow, and at {} {why}",
+        percent(passed),
+        percent(beyond_tester)
+    )
 }
 
 pub(super) struct Search {
@@ -116,28 +134,16 @@ impl Search {
                     at_ceiling = other;
                 }
             }
-            let is_near_testers_limit = matches!(at_ceiling, Attempt::BeyondTester(_))
-                && passed >= ceiling * Exact::ratio(NEAR_TESTERS_LIMIT.0, NEAR_TESTERS_LIMIT.1);
-            if is_near_testers_limit || self.is_close_enough(passed, ceiling) {
+            let is_up_to_tester = matches!(at_ceiling, Attempt::BeyondTester(_));
+            if (is_up_to_tester && is_near_testers_limit(passed, ceiling)) || self.is_close_enough(passed, ceiling) {
                 break;
             }
             share = (passed + ceiling) / 2.into();
         }
 
         let end = match at_ceiling {
-            Attempt::BeyondTester(why) => {
-                let percent = |share| Quantity::new(share, Unit::Ratio);
-                return Err(Stop::Invalid(format!(
-                    "the search reached the tester's own limit before the device's: the device passed at {} of the \
-                     most that the ports allow, and at {} {why}",
-                    percent(passed),
-                    percent(ceiling)
-                )));
-            }
-            Attempt::TooSmall => {
-                let why = "not one frame fits in a trial at the most that the ports have room for; raise `duration`";
-                return Err(Stop::Invalid(why.to_owned()));
-            }
+            Attempt::BeyondTester(why) => return Err(Stop::Invalid(why_tester_ended_search(passed, ceiling, &why))),
+            Attempt::TooSmall => return Err(Stop::Invalid(NO_FRAME_FITS.to_owned())),
             Attempt::BeyondTraffic(why) if passed.is_zero() => return Err(Stop::Invalid(why)),
             Attempt::BeyondTraffic(why) => SearchEnd::TrafficLimit { why, failed_at },
             Attempt::Failed if passed.is_zero() => SearchEnd::Bottom { failed_at: failed_at.unwrap_or(ceiling) },

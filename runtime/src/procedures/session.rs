@@ -64,8 +64,19 @@ pub(super) enum Answer {
         /// How many more frames, or conversations, were lost than were allowed to be.
         excess_loss: Exact,
         results: Box<TrialResults>,
+        /// The loss of each attempt before it that lost too much, and was run again since the tester may be the cause.
+        doubtful_losses: Vec<Exact>,
     },
     BeyondTester(String),
+}
+
+pub(super) struct JudgedTrial {
+    pub end: TrialEnd,
+    /// These two count conversations, if the procedure is of flows.
+    pub sent: u64,
+    pub lost: u64,
+    excess_loss: Exact,
+    received: u64,
 }
 
 pub(super) struct Session<'a, 'c> {
@@ -83,7 +94,7 @@ pub(super) struct Session<'a, 'c> {
     /// The traffic of which a frame has been received in any trial, or for flows, a conversation completed.
     delivered: HashSet<TrafficId>,
     /// The members that lost more than their part of the allowed loss in the last trial that passed, and their loss.
-    heavy_losses: Vec<(usize, Exact)>,
+    pub heavy_losses: Vec<(usize, Exact)>,
     /// The load of the trial that the outcome's `why` lines are about.
     explained_load: Option<Exact>,
 }
@@ -117,6 +128,10 @@ impl<'a, 'c> Session<'a, 'c> {
             heavy_losses: Vec::new(),
             explained_load: None,
         }
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.backend.simulated()
     }
 
     /// The simulator gives the same result every time, so it is asked once.
@@ -157,27 +172,11 @@ impl<'a, 'c> Session<'a, 'c> {
             return Err(Stop::Invalid(format!("{UNSEEN_LEAK}: {why}")));
         }
         let mut why_invalid = String::new();
+        let mut doubtful_losses = Vec::new();
         for _ in 0..ATTEMPTS {
             self.control.observer.procedure_progress(&self.label, self.done, self.expected.max(self.done + 1));
             let mut results = self.attempt(trial)?;
-            let summary = results.summary(&self.subject(request.member), None);
-            let (sent, lost) = self.sent_and_lost(&summary);
-            let excess_loss = Exact::from(lost) - request.allowed_loss * sent.into();
-            let mut end = match uncleanness(&results) {
-                Some(what) => TrialEnd::Unclean(what),
-                None if excess_loss.is_positive() => match results.possible_strays(&self.subject(request.member), None)
-                {
-                    // What seems lost may have got through in disguise, so the trial shows no limit of the device.
-                    Some((frames, _)) if Exact::from(frames) >= excess_loss && !results.tester.has_doubts() => {
-                        TrialEnd::Unclean(format!("{} in doubt", Quantity::number(frames)))
-                    }
-                    _ => TrialEnd::Lossy,
-                },
-                None => TrialEnd::Passed,
-            };
-            if let Some(why) = self.invalidity(trial, &results, &summary, request, &end) {
-                end = TrialEnd::Invalid(why);
-            }
+            let JudgedTrial { end, sent, lost, excess_loss, received } = self.judge(trial, &results, request);
             self.outcome.log.push(LoggedTrial {
                 traffic: request.member.map(|member| self.measure.traffic[member]),
                 load: self.traffic.load(request.rates),
@@ -194,6 +193,9 @@ impl<'a, 'c> Session<'a, 'c> {
                 self.note(note.to_string());
             }
             if let TrialEnd::Invalid(why) = end {
+                if excess_loss.is_positive() && !results.tester.has_faults() {
+                    doubtful_losses.push(Exact::from(lost) / sent.max(1).into());
+                }
                 why_invalid = why;
                 continue;
             }
@@ -214,13 +216,36 @@ impl<'a, 'c> Session<'a, 'c> {
             }
             return Ok(Answer::Valid {
                 passed: end == TrialEnd::Passed,
-                failed_outright: is_unclean || count(&summary, Metric::Received) == 0,
+                failed_outright: is_unclean || received == 0,
                 is_unclean,
                 excess_loss,
                 results: Box::new(results),
+                doubtful_losses,
             });
         }
         Ok(Answer::BeyondTester(why_invalid))
+    }
+
+    /// How a trial that has been run meets a request.
+    pub fn judge(&self, trial: &Trial, results: &TrialResults, request: TrialRequest<'_>) -> JudgedTrial {
+        let summary = results.summary(&self.subject(request.member), None);
+        let (sent, lost) = self.sent_and_lost(&summary);
+        let excess_loss = Exact::from(lost) - request.allowed_loss * sent.into();
+        let mut end = match uncleanness(results) {
+            Some(what) => TrialEnd::Unclean(what),
+            None if excess_loss.is_positive() => match results.possible_strays(&self.subject(request.member), None) {
+                // What seems lost may have got through in disguise, so the trial shows no limit of the device.
+                Some((frames, _)) if Exact::from(frames) >= excess_loss && !results.tester.has_doubts() => {
+                    TrialEnd::Unclean(format!("{} in doubt", Quantity::number(frames)))
+                }
+                _ => TrialEnd::Lossy,
+            },
+            None => TrialEnd::Passed,
+        };
+        if let Some(why) = self.invalidity(trial, results, &summary, request, &end) {
+            end = TrialEnd::Invalid(why);
+        }
+        JudgedTrial { end, sent, lost, excess_loss, received: count(&summary, Metric::Received) }
     }
 
     /// The background with `to = none`, if this is a search. It takes a trial for clean if it counts no leak of that.

@@ -10,8 +10,13 @@ use super::session::{Answer, Session, Stop, TrialRequest};
 use crate::results::{Remark, TrialResults};
 
 /// The figures that rise in proportion with a rate.
-const RATE_FIGURES: [Metric; 4] =
-    [Metric::Figure(Figure::Pps), Metric::Figure(Figure::Bps), Metric::Figure(Figure::Load), Metric::Cps];
+pub(super) const RATE_FIGURES: [Metric; 5] = [
+    Metric::Figure(Figure::ConditionalPps),
+    Metric::Figure(Figure::Pps),
+    Metric::Figure(Figure::Bps),
+    Metric::Figure(Figure::Load),
+    Metric::Cps,
+];
 
 pub(super) fn scaled(rates: &[Exact], share: Exact) -> Vec<Exact> {
     rates.iter().map(|&rate| rate * share).collect()
@@ -195,6 +200,10 @@ pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Ro
 
 fn conclude(session: &mut Session<'_, '_>, rows: Vec<Row>, rates: &[Exact]) {
     session.outcome.rows = rows;
+    note_if_buffered(session, rates);
+}
+
+pub(super) fn note_if_buffered(session: &mut Session<'_, '_>, rates: &[Exact]) {
     if session.traffic.scaled_to_line_rate(rates, true).iter().zip(rates).any(|(most, rate)| rate > most) {
         let note = "this is more than a receiving port can keep up: buffers held the excess until the trial ended";
         session.note(note.to_owned());

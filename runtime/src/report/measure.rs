@@ -30,6 +30,14 @@ impl Column {
     pub fn of(measure: &StoredMeasure) -> Vec<Self> {
         use Figure::{Bps, BufferFrames, BufferTime, Frames, Load, Pps, Share, TaggedJitter};
         match measure.procedure.as_str() {
+            "mlrsearch" => vec![
+                Self::figure(Pps),
+                Self::figure(Figure::UpperPps),
+                Self::figure(Figure::ConditionalPps),
+                Self::figure(Bps),
+                Self::Layer2,
+                Self::figure(Load),
+            ],
             "latency" => vec![
                 Self::figure(Load),
                 Self::Result(MEAN_LATENCY),

@@ -212,7 +212,7 @@ fn measure_text(test: &StoredTest, measure: &StoredMeasure) -> String {
     if !measure.rows.is_empty() {
         let columns = Column::of(measure);
         let names: Vec<String> = columns.iter().map(|column| column.name()).collect();
-        let step = measure.has_steps().then_some("step");
+        let step = measure.has_steps().then_some(if measure.is_by_loss() { "loss" } else { "step" });
         let headings: Vec<&str> = ["stream"].into_iter().chain(step).chain(names.iter().map(String::as_str)).collect();
         let mut table = Table::new(&headings, 1).indented(DETAIL.len());
         for row in distinct_rows(measure) {

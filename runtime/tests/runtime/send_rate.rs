@@ -56,6 +56,14 @@ fn a_rate_may_follow_a_measure() {
 }
 
 #[test]
+fn a_rate_may_be_searched_for_and_then_used() {
+    let test = "dut d { forwarding = 4kpps, buffer = 1KiB }
+        search load in [i * 10% for i in 1..10] { send s at load for 100ms, expect s.lost == 0 }
+        trial half { send s at load / 2 for 100ms, expect s.sent == 200 }";
+    assert_passes(&simulate(&with_streams(test)));
+}
+
+#[test]
 fn a_trial_whose_rate_cannot_be_sent_is_invalid_and_the_test_goes_on() {
     for rate in ["3 * m.pps", "m.pps - m.pps"] {
         let test = format!(
@@ -71,7 +79,7 @@ fn a_trial_whose_rate_cannot_be_sent_is_invalid_and_the_test_goes_on() {
 
 #[test]
 fn a_device_that_forwards_nothing_gives_no_rate_to_send_at() {
-    let test = "measure m = throughput(s, duration = 20ms)\nsend s at max(m.pps, 100pps) for 1s
+    let test = "measure m = throughput(s, duration = 20ms, rest = 0s)\nsend s at max(m.pps, 100pps) for 1s
         expect s.misdirected == 0\nexpect m.pps >= 1pps";
     let outcome = through(&with_streams(test), Vec::clear);
     assert!(outcome.trials.is_empty());

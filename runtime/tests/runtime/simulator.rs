@@ -158,3 +158,18 @@ fn frames_that_are_not_built_are_counted_as_if_they_were() {
         assert!(built.split_once("by_traffic").unwrap().0 == unbuilt.split_once("by_traffic").unwrap().0, "{text}");
     }
 }
+
+#[test]
+fn a_meter_passes_both_its_rates_and_drops_yellow_frames_first() {
+    let through_meter = |speed, criteria| {
+        simulate(&format!(
+            "port a {{ speed = 10Mbps }}\nport b {{ speed = {speed} }}
+            dut d {{ buffer = 20kB, queues = [queue(rest, cir = l2(800kbps), cbs = 2kB, eir = l2(1.6Mbps), ebs = 3kB)] }}
+            stream s {{ from = a, to = b, packet = {UDP}, size = 1000B, rate = 1000pps }}
+            test t {{ send s for 2s\n expect {criteria} }}"
+        ))
+    };
+    // The buckets fill with 100 and 200 frames a second, and start with 5.
+    assert_passes(&through_meter("10Mbps", "s.received ~= 605 within 2"));
+    assert_passes(&through_meter("1.6Mbps", "s.latency.max ~= 12 * wire_time(1.6Mbps, 1000B) within 15%"));
+}

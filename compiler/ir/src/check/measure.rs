@@ -32,6 +32,11 @@ pub(super) fn check(
         return vec![damaged("a measure uses traffic that does not exist")];
     }
     let refuse = |message: &str| vec![Problem::error(message).at(measure.span, "in this measure")];
+    if let Procedure::MlrSearch(goals) = &measure.procedure
+        && let Some(mistake) = super::mlrsearch::mistake(goals, measure)
+    {
+        return refuse(mistake);
+    }
     let of_flows = measure.procedure.is_of_flows();
     let is_share = |share: Exact| share.is_positive() && share <= Exact::ONE;
     let is_time = |time: Time| !time.0.is_negative() && time <= limits::TRIAL_TIME;
@@ -100,7 +105,7 @@ pub(super) fn check(
 
 pub(super) fn check_result(program: &Program, measure: &Measure, result: &ResultRef) -> Option<Problem> {
     let refuse = |why: String, help: &str| {
-        Some(Problem::error(format!("`{}` cannot be traffic", result.text)).at(result.span, why).help(help))
+        Some(Problem::error(format!("`{}` cannot be measured", result.text)).at(result.span, why).help(help))
     };
     let name = &measure.name;
     let candidates = match &result.subject {
@@ -116,8 +121,13 @@ pub(super) fn check_result(program: &Program, measure: &Measure, result: &Result
         (procedure, _) if !procedure.results().contains(&result.metric) => {
             refuse(format!("`{}` has no such result", procedure.name()), "see the table of procedures in the manual")
         }
-        (procedure, load) if procedure.has_steps() != load.is_some() => {
-            refuse("only `frame_loss` has steps, and it always does".to_owned(), "write the step as in `f[90%].loss`")
+        (procedure, load) if procedure.has_steps() != load.is_some() => refuse(
+            "only `frame_loss` and `mlrsearch` have steps, and they always do".to_owned(),
+            "write the step as in `f[90%].loss`",
+        ),
+        (Procedure::MlrSearch(goals), Some(loss)) if !goals.losses.contains(&loss) => {
+            let loss = Quantity::new(loss, Unit::Ratio);
+            refuse(format!("`{name}` does not search for a loss of {loss}"), "add that ratio to its `loss`")
         }
         (Procedure::FrameLoss { step }, Some(load))
             if !load.is_positive() || ((Exact::ONE - load) / *step).to_whole::<u32>().is_none() =>

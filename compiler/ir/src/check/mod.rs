@@ -8,6 +8,7 @@ mod criteria;
 mod events;
 mod listen;
 mod measure;
+mod mlrsearch;
 mod replay;
 mod search;
 mod selectors;

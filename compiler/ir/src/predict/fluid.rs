@@ -7,7 +7,7 @@ use trafspec_wire::FRAME_OVERHEAD;
 
 use super::classes::{Classifier, queues_of};
 use super::errored::ErrorFilter;
-use crate::program::{Dut, PortId, scramble};
+use crate::program::{Dut, PortId, Queue, scramble};
 use crate::trial::{Stream, Trial};
 use crate::units::{BitRate, Exact, Time};
 
@@ -80,7 +80,7 @@ impl Forecast {
         let mut totals: Vec<Totals> = keys.iter().map(|_| Totals::default()).collect();
         for [start, end] in stretches(trial) {
             let mut lanes: Vec<Lane> =
-                inflows.iter().map(|(key, flows)| Lane::new(dut.queues[key.1].limit, flows, [start, end])).collect();
+                inflows.iter().map(|(key, flows)| Lane::new(&dut.queues[key.1], flows, [start, end])).collect();
             serve(dut, trial, &keys, &mut lanes);
             totals.iter_mut().zip(&lanes).for_each(|(total, lane)| total.add(lane, end - start, dut.buffer as f64));
         }
@@ -155,7 +155,7 @@ fn split(dut: &Dut, stream: &Stream) -> BTreeMap<usize, [f64; 2]> {
 }
 
 impl Lane {
-    fn new(limit: Option<BitRate>, inflows: &[Inflow], [start, end]: [f64; 2]) -> Self {
+    fn new(queue: &Queue, inflows: &[Inflow], [start, end]: [f64; 2]) -> Self {
         let (mut offered, mut frames, mut staged) = (0.0, 0.0, 0.0);
         for inflow in inflows {
             let part = (inflow.running[1].min(end) - inflow.running[0].max(start)).max(0.0) / (end - start);
@@ -166,12 +166,15 @@ impl Lane {
         if offered == 0.0 {
             return Self { stored: 1.0, ..Self::default() };
         }
+        let stored = 1.0 - frames / offered * (8 * FRAME_OVERHEAD) as f64;
+        let metered = queue.meter.map(|meter| (meter.cir + meter.eir).0.to_f64() / stored);
+        let limits = metered.into_iter().chain(queue.limit.map(|limit| limit.0.to_f64()));
         Self {
             offered,
-            allowed: limit.map_or(offered, |limit| offered.min(limit.0.to_f64())),
+            allowed: limits.fold(offered, f64::min),
             served: 0.0,
             frames_per_bit: frames / offered,
-            stored: 1.0 - frames / offered * (8 * FRAME_OVERHEAD) as f64,
+            stored,
             staged: staged / frames,
         }
     }

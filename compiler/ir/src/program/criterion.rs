@@ -31,7 +31,7 @@ pub enum Expr {
 pub struct ResultRef {
     /// The index in `Test::steps` of the trial or measure that gives it.
     pub step: usize,
-    /// The step of a `frame_loss`: 0.9 in `f[90%].loss`.
+    /// The step of a `frame_loss`: 0.9 in `f[90%].loss`. For `mlrsearch`, the loss of a goal.
     pub load: Option<crate::units::Exact>,
     pub subject: Subject,
     /// `.at(port)`: only what arrived there.

@@ -91,7 +91,24 @@ pub struct Queue {
     pub weight: u32,
     /// At layer 1.
     pub limit: Option<BitRate>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meter: Option<Meter>,
     pub span: Span,
+}
+
+/// The colour-blind two-rate meter of RFC 4115. It counts frame bytes with the FCS, so its rates are at layer 2.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Meter {
+    /// The committed rate, and its burst size in bytes.
+    pub cir: BitRate,
+    pub cbs: u64,
+    /// The excess rate, and its burst size in bytes.
+    pub eir: BitRate,
+    pub ebs: u64,
+}
+
+impl Meter {
+    pub const DEFAULT_BURST: u64 = 64 * 1024;
 }
 
 impl Default for Dut {
@@ -117,7 +134,7 @@ impl Default for Dut {
 
 impl Default for Queue {
     fn default() -> Self {
-        Self { classes: None, priority: 0, weight: 1, limit: None, span: Span::default() }
+        Self { classes: None, priority: 0, weight: 1, limit: None, meter: None, span: Span::default() }
     }
 }
 

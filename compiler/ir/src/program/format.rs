@@ -2,7 +2,7 @@
 
 use trafspec_wire::Protocol;
 
-use super::{Layer, Metric, Program, RateSpec, Test, Traffic};
+use super::{Layer, Metric, Procedure, Program, RateSpec, Test, Traffic};
 
 impl Program {
     /// The newest format that this release reads.
@@ -30,6 +30,8 @@ impl Program {
             || self.traffic.iter().flat_map(|traffic| &traffic.replay).any(super::Replay::needs_format_2)
             || self.uses_errored_frames_or_burst_timing()
             || self.traffic.iter().any(uses_newer_headers)
+            || self.tests.iter().flat_map(Test::measures).any(|(_, it)| matches!(it.procedure, Procedure::MlrSearch(_)))
+            || self.tests.iter().flat_map(|test| &test.dut.queues).any(|queue| queue.meter.is_some())
             || self.tests.iter().flat_map(Test::trials).any(|(_, trial)| !trial.rates.is_empty())
     }
 

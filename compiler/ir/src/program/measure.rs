@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Figure, Generator, Metric, TrafficId};
+use super::{Action, Figure, Generator, Metric, SearchGoals, TrafficId};
 use crate::source::{Span, Spanned};
 use crate::units::{Exact, Time};
 
@@ -55,6 +55,8 @@ pub enum Procedure {
         loss: Exact,
     },
     ConnectionCapacity,
+    #[serde(rename = "mlrsearch")]
+    MlrSearch(Box<SearchGoals>),
 }
 
 /// Done ahead of each trial of a procedure.
@@ -80,6 +82,7 @@ impl Procedure {
             Self::BackToBack { .. } => "back_to_back",
             Self::ConnectionRate { .. } => "connection_rate",
             Self::ConnectionCapacity => "connection_capacity",
+            Self::MlrSearch(_) => "mlrsearch",
         }
     }
 
@@ -97,9 +100,9 @@ impl Procedure {
         matches!(self, Self::ConnectionRate { .. } | Self::ConnectionCapacity)
     }
 
-    /// Whether its results are asked for by step, as in `f[90%].loss`.
+    /// Whether its results are asked for by step, as in `f[90%].loss`. The steps of `mlrsearch` are its losses.
     pub fn has_steps(&self) -> bool {
-        matches!(self, Self::FrameLoss { .. })
+        matches!(self, Self::FrameLoss { .. } | Self::MlrSearch(_))
     }
 
     /// What a criterion may ask, of the whole or of a member.
@@ -107,6 +110,7 @@ impl Procedure {
         use Figure::{Bps, BufferFrames, BufferTime, Frames, Load, Pps, Share, TaggedJitter, TaggedLatency};
         let (figures, of_trials): (&[Figure], _) = match self {
             Self::Throughput { .. } | Self::ClassThroughput { .. } => (&[Pps, Bps, Load, Share], false),
+            Self::MlrSearch(_) => (&[Pps, Bps, Load, Share, Figure::UpperPps, Figure::ConditionalPps], false),
             Self::Latency { .. } => (&[Pps, Bps, Load, TaggedLatency, TaggedJitter], true),
             Self::FrameLoss { .. } => (&[Pps, Bps, Load], true),
             Self::BackToBack { .. } => (&[Frames, BufferFrames, BufferTime], false),
@@ -121,7 +125,9 @@ impl Procedure {
 
 impl Measure {
     pub fn duration(&self) -> Time {
-        self.duration.unwrap_or(self.procedure.standard_duration())
+        // RFC 9971 repeats short trials in place of the long one of RFC 2544.
+        let is_repeated = matches!(self.procedure, Procedure::MlrSearch(_));
+        self.duration.unwrap_or(if is_repeated { Time::millis(1_000) } else { self.procedure.standard_duration() })
     }
 
     pub fn settle(&self) -> Time {

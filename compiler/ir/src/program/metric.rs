@@ -53,6 +53,9 @@ pub enum Figure {
     BufferFrames,
     BufferTime,
     Connections,
+    /// Of `mlrsearch`: the relevant upper bound, and the conditional throughput.
+    UpperPps,
+    ConditionalPps,
     /// Of a probe.
     Min,
     Max,
@@ -141,6 +144,8 @@ impl Metric {
         ("buffer_frames", Self::Figure(Figure::BufferFrames)),
         ("buffer_time", Self::Figure(Figure::BufferTime)),
         ("connections", Self::Figure(Figure::Connections)),
+        ("upper_pps", Self::Figure(Figure::UpperPps)),
+        ("conditional_pps", Self::Figure(Figure::ConditionalPps)),
         ("min", Self::Figure(Figure::Min)),
         ("max", Self::Figure(Figure::Max)),
         ("last", Self::Figure(Figure::Last)),
@@ -190,7 +195,7 @@ impl Metric {
     pub fn unit(self) -> Unit {
         match self {
             Self::Loss | Self::Figure(Figure::Load | Figure::Share) => Unit::Ratio,
-            Self::Pps(_) | Self::Figure(Figure::Pps) => Unit::FrameRate,
+            Self::Pps(_) | Self::Figure(Figure::Pps | Figure::UpperPps | Figure::ConditionalPps) => Unit::FrameRate,
             Self::Bps(_) | Self::Figure(Figure::Bps) => Unit::BitRate,
             Self::Cps => Unit::ConnectionRate,
             Self::Tps => Unit::Rate,

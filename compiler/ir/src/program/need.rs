@@ -105,6 +105,8 @@ impl Metric {
             Self::Cps | Self::Tps => &[Arrivals, Counts, Conversations, Replies, Duration],
             Self::Figure(figure) => match figure {
                 Figure::Pps
+                | Figure::UpperPps
+                | Figure::ConditionalPps
                 | Figure::Bps
                 | Figure::Load
                 | Figure::Share

@@ -66,6 +66,12 @@ pub(crate) fn check(dut: &Dut) -> Vec<Problem> {
     for (at, queue) in dut.queues.iter().enumerate() {
         require(queue.weight > 0, queue.span, "`weight` must be at least 1", "to serve it last, lower its `priority`");
         require(usable(queue.limit), queue.span, "`limit` must be at least 1bps", unlimited);
+        for (rate, burst) in queue.meter.iter().flat_map(|meter| [(meter.cir, meter.cbs), (meter.eir, meter.ebs)]) {
+            let is_rate = rate.0.is_zero() || (limits::LEAST_SPEED..=limits::SPEED).contains(&rate);
+            require(is_rate, queue.span, "`cir` and `eir` must be 0, or a rate that a port can have", "check the unit");
+            let fills = rate.0.is_zero() || rate.byte_time() * burst.into() <= limits::TRIAL_TIME;
+            require(fills, queue.span, "`cbs` and `ebs` must fill within 30 days", "lower the size, or raise its rate");
+        }
         for &code in queue.classes.iter().flatten() {
             require(code < 64, queue.span, "a DSCP is between 0 and 63", "use a name such as `ef`");
             let only = *owners.entry(code).or_insert(at) == at;

@@ -8,6 +8,7 @@ use trafspec_ir::program::{Dut, PortId, Queue};
 use trafspec_ir::units::{BitRate, FinePicos};
 use trafspec_wire::FRAME_OVERHEAD;
 
+use super::meter::{Colour, TwoRateMeter};
 use super::wire_time;
 
 /// Whoever takes the frames that leave the device.
@@ -54,6 +55,7 @@ impl Policer {
 
 struct Class {
     policer: Option<Policer>,
+    meter: Option<Box<TwoRateMeter>>,
     /// Of the frames in `ready`, and of those still on their way to it.
     bytes: u64,
     ready: VecDeque<Held>,
@@ -94,6 +96,7 @@ impl Egress {
         priorities.sort_unstable();
         let class = |queue: &Queue| Class {
             policer: queue.limit.map(|limit| Policer::new(limit, dut.max_frame)),
+            meter: queue.meter.map(|meter| Box::new(TwoRateMeter::new(meter))),
             bytes: 0,
             ready: VecDeque::new(),
             level: priorities.partition_point(|other| other.0 > queue.priority),
@@ -139,7 +142,15 @@ impl Egress {
 
     #[inline]
     pub fn polices(&mut self, queue: usize, size: u32, now: FinePicos) -> bool {
-        self.classes[queue].policer.as_mut().is_some_and(|policer| !policer.allows(size, now))
+        let class = &mut self.classes[queue];
+        if let Some(meter) = &mut class.meter {
+            let colour = meter.colour(size, now);
+            // Under congestion, the other half of the buffer is kept for green frames.
+            if colour == Colour::Red || (colour == Colour::Yellow && class.bytes > self.buffer / 2) {
+                return true;
+            }
+        }
+        class.policer.as_mut().is_some_and(|policer| !policer.allows(size, now))
     }
 
     /// Takes a frame that is through the fabric at `through`. Returns false if its queue has no room.
@@ -173,6 +184,7 @@ impl Egress {
         for class in &mut self.classes {
             class.ready.iter_mut().for_each(|held| held.stale = true);
             class.policer.iter_mut().for_each(|policer| policer.full_at = policer.full_at.saturating_sub(now));
+            class.meter.iter_mut().for_each(|meter| meter.restart_clock(now));
         }
     }
 

@@ -6,6 +6,7 @@ mod errored;
 mod failover;
 mod links;
 mod memory;
+mod meter;
 mod nat;
 mod probe;
 mod receiver;

@@ -19,6 +19,7 @@ pub(super) fn blocks(tests: &[StoredTest]) -> Vec<Block> {
     for group in procedures.into_iter().map(|procedure| MeasureGroup::new(tests, procedure)) {
         blocks.extend(match group.entries[0].measure.procedure.as_str() {
             "class_throughput" => throughput(&group, true),
+            "mlrsearch" => super::mlrsearch::blocks(&group),
             "latency" => latency(&group),
             "frame_loss" => frame_loss(&group),
             "back_to_back" => back_to_back(&group),

@@ -16,6 +16,8 @@ const CASES_IN_A_BAR_CHART: usize = 4;
 
 pub(super) struct Entry<'a> {
     pub measure: &'a StoredMeasure,
+    /// All the measure's rows, or those of one step.
+    rows: &'a [StoredRow],
     /// What tells it from the others of its size: the measure's name, and the family's other variables.
     pub case: String,
 }
@@ -74,7 +76,11 @@ impl<'a> MeasureGroup<'a> {
         let entries = measures.iter().map(|&(variables, measure)| {
             let values = others.iter().filter_map(|&at| variables.get(at));
             let parts = values.map(|(name, value)| format!("{name} = {value}"));
-            Entry { measure, case: parts.chain(named.then(|| measure.name.clone())).collect::<Vec<_>>().join(", ") }
+            Entry {
+                measure,
+                rows: &measure.rows,
+                case: parts.chain(named.then(|| measure.name.clone())).collect::<Vec<_>>().join(", "),
+            }
         });
         let members = measures.iter().flat_map(|(_, measure)| &measure.rows).filter(|row| row.traffic != ALL);
         let mut subjects = distinct(members.map(|row| row.traffic.as_str()));
@@ -86,6 +92,18 @@ impl<'a> MeasureGroup<'a> {
         }
         subjects.push(ALL);
         Self { entries: entries.collect(), subjects, streams: if several { streams } else { 1 } }
+    }
+
+    /// The same with a case for each goal of an `mlrsearch`.
+    pub fn by_goal(&self) -> Self {
+        let mut entries = Vec::new();
+        for entry in &self.entries {
+            for rows in steps(entry.measure) {
+                let case = joined([&entry.case, &format!("loss {}", cell(rows[0].load))]);
+                entries.push(Entry { measure: entry.measure, rows, case });
+            }
+        }
+        Self { entries, subjects: self.subjects.clone(), streams: self.streams }
     }
 
     fn row<'r>(&self, rows: &'r [StoredRow], subject: &str) -> Option<&'r StoredRow> {
@@ -100,11 +118,11 @@ impl<'a> MeasureGroup<'a> {
     pub fn tables(&self, columns: &[(&str, Column)], theoretical: bool) -> Vec<Block> {
         let cases = self.entries.iter().any(|entry| !entry.case.is_empty());
         let stepped = self.entries.iter().any(|entry| entry.measure.has_steps());
+        let step = if self.entries[0].measure.is_by_loss() { "Loss allowed" } else { "Total load" };
         let table = |(number, columns): (usize, &[(&str, Column)])| {
             let shown = [cases, true, stepped, theoretical && number == 0];
             let keys = |all: [String; 4]| all.into_iter().zip(shown).filter_map(|(key, shown)| shown.then_some(key));
-            let mut headings: Vec<_> =
-                keys(["Case", "Frame size", "Total load", "Theoretical"].map(String::from)).collect();
+            let mut headings: Vec<_> = keys(["Case", "Frame size", step, "Theoretical"].map(String::from)).collect();
             let mut grid = Grid { text_columns: cases.into(), ..Grid::default() };
             if self.subjects.len() > 1 {
                 grid.groups.push((String::new(), headings.len()));
@@ -177,7 +195,7 @@ impl<'a> MeasureGroup<'a> {
                         name: if name.is_empty() { "measured".to_owned() } else { name },
                         colour: Some(if alone { line } else { number }),
                         dash: line,
-                        points: along(&|entry| self.value(entry, &entry.measure.rows, subject, column)),
+                        points: along(&|entry| self.value(entry, entry.rows, subject, column)),
                     });
                 }
             }

@@ -6,6 +6,7 @@ mod benchmarks;
 mod chart;
 mod family;
 mod measure_group;
+mod mlrsearch;
 mod over_time;
 mod overview;
 mod parts;

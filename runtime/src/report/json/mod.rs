@@ -9,7 +9,7 @@ mod search;
 use std::time::Duration;
 
 use serde_json::{Map, Value as Json, json};
-use trafspec_ir::program::{Metric, Program, Step, Subject, Test, TrafficId, Value};
+use trafspec_ir::program::{Metric, Procedure, Program, Step, Subject, Test, TrafficId, Value};
 use trafspec_ir::source::{Problem, SourceLine};
 use trafspec_ir::units::{Quantity, Time, Unit};
 
@@ -139,7 +139,7 @@ impl JsonWriter<'_> {
             (self.traffic_name(row.traffic), json!({ "mean": read(MEAN_LATENCY), "tagged": read(TAGGED_LATENCY) }))
         });
         let known = |quantity: Quantity| quantity.value.is_positive().then(|| json_number(quantity));
-        json!({
+        let mut keys = json!({
             "procedure": outcome.procedure.name(),
             "order": outcome.step,
             "size": known(Quantity::new(outcome.size, Unit::Size)),
@@ -152,7 +152,18 @@ impl JsonWriter<'_> {
             "why": self.why_json(&outcome.why),
             "lifo_latency": lifo.collect::<Json>(),
             "log": log.collect::<Json>(),
-        })
+        });
+        if let Procedure::MlrSearch(goals) = &outcome.procedure {
+            keys["goals"] = json!({
+                "duration": json_number(outcome.duration),
+                "initial_duration": json_number(goals.initial_duration.unwrap_or(outcome.duration)),
+                "duration_sum": json_number(goals.duration_sum),
+                "exceed": json_number(percent(goals.exceed)),
+                "width": json_number(percent(goals.width)),
+                "timeout": json_number(goals.timeout),
+            });
+        }
+        keys
     }
 
     fn check_json(&self, check: &Check) -> Json {

@@ -85,6 +85,11 @@ impl StoredMeasure {
         self.rows.first().is_some_and(|row| row.load.is_some())
     }
 
+    /// Whether its steps are the losses that its goals allow, and not loads.
+    pub fn is_by_loss(&self) -> bool {
+        self.procedure == "mlrsearch"
+    }
+
     pub fn is_of_flows(&self) -> bool {
         self.procedure.starts_with("connection_")
     }

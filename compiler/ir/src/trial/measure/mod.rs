@@ -211,8 +211,7 @@ impl<'a> MeasureTraffic<'a> {
         if problems.is_empty() { Ok(trial) } else { Err(problems) }
     }
 
-    fn timed_sends(&self, rates: &[Exact]) -> Vec<(Send, Traffic)> {
-        let duration = self.measure.duration();
+    fn timed_sends(&self, rates: &[Exact], duration: Time) -> Vec<(Send, Traffic)> {
         let sent = self.members.iter().zip(rates).filter(|&(member, &rate)| member.fits_a_frame(rate, duration));
         sent.map(|(member, &rate)| (self.send(member.id, self.measure.warmup, Some(duration)), member.at(rate)))
             .collect()
@@ -220,13 +219,17 @@ impl<'a> MeasureTraffic<'a> {
 
     /// A trial of the measure's duration. A member too slow to send a frame in it is left out.
     pub fn trial(&self, rates: &[Exact]) -> Result<Trial, Vec<Problem>> {
-        self.assemble(self.timed_sends(rates), self.measure.duration())
+        self.trial_lasting(rates, self.measure.duration())
     }
 
-    /// The same, with the two frames at the halfway point tagged (RFC 2544 26.2).
+    pub fn trial_lasting(&self, rates: &[Exact], duration: Time) -> Result<Trial, Vec<Problem>> {
+        self.assemble(self.timed_sends(rates, duration), duration)
+    }
+
+    /// A trial of the measure's duration, with the two frames at the halfway point tagged (RFC 2544 26.2).
     pub fn tagged_trial(&self, rates: &[Exact]) -> Result<Trial, Vec<Problem>> {
         let tagged = if let Procedure::Latency { tagged, .. } = &self.measure.procedure { &tagged[..] } else { &[] };
-        let mut sends = self.timed_sends(rates);
+        let mut sends = self.timed_sends(rates, self.measure.duration());
         let halfway = self.measure.warmup + self.measure.duration() * Exact::ratio(1, 2);
         // These two frames come on top of the load, and may push the frames after them back by two slots.
         for (&id, &rate) in tagged.iter().zip(rates).filter(|(_, rate)| rate.is_positive()) {
