@@ -19,6 +19,7 @@ const TEMPLATES: &[(&str, &str)] = shipped! {
     "roce.traf" "nat44.traf" "labs/nat44-dpdk.toml" "labs/nat44-linux.toml" "labs/nat44.sh"
     "srv6.traf" "labs/srv6.sh" "5g-user-plane.traf"
     "rfc2889.traf" "rfc3918.traf" "labs/bridge-flush.sh" "labs/bridge-linux.toml" "labs/bridge.sh"
+    "ndr-pdr.traf" "rfc2544-recovery.traf" "rfc6201.traf" "rfc8239.traf" "y1564.traf" "labs/y1564.sh"
     "labs/device.sh" "labs/dpdk.toml" "labs/firewall-dpdk.toml" "labs/firewall-linux.toml" "labs/firewall.sh"
     "labs/htb-dpdk.toml" "labs/htb-linux.toml" "labs/htb.sh" "labs/linux.toml" "labs/plumbing.sh" "labs/qos.sh"
     "labs/router.sh" "labs/server.sh" "labs/services.py" "labs/vxlan.sh" "labs/xdp.toml"

@@ -5,5 +5,6 @@ mod cli;
 mod docs;
 mod language;
 mod live;
+mod suites;
 pub mod support;
 mod targets;

@@ -91,6 +91,10 @@ fn the_results_of_every_procedure_and_verdict_are_valid() {
         (measured.as_str(), 0),
         (rfc2544, 0),
         (diffserv, 0),
+        (
+            "run specs/ndr-pdr.traf --set speed=1Mbps --set sizes=64B --set latency_duration=100ms --set max_latency=1s",
+            0,
+        ),
         (firewall, 1),
         ("run specs/failover.traf", 3),
         ("run specs/vxlan.traf --set duration=10ms", 3),

@@ -23,16 +23,25 @@ const SCALED: &[(&str, &str, usize)] = &[
     ("firewall", FIREWALL, 6),
     ("hero", HERO, 9),
     ("nat44", NAT44, 3),
+    ("ndr-pdr", "--set speed=10Mbps --set latency_duration=100ms --set max_latency=5ms", 3),
     ("packets-per-second", "--set duration=20ms", 6),
     ("quickstart", "", 1),
     ("rfc2544", "--set speed=10Mbps --set duration=5s --set latency_duration=1s", 14),
     ("roce", "--test carries_roce --set duration=100ms", 1),
     ("rfc2889", SWITCHING, 14),
     ("rfc3918", SWITCHING, 5),
+    (
+        "rfc2544-recovery",
+        "--set speed=2Mbps --set sizes=64B --set duration=2s --set overload_time=2s --set calm_time=1s",
+        1,
+    ),
+    ("rfc6201", "--skip-actions --set speed=1Mbps --set duration=1s --set steady_time=1s --set max_reset=1s", 2),
+    ("rfc8239", "--set ports=5 --set sizes=1518B --set duration=20ms --set most_buffer=512KiB", 10),
     ("router", "--test forwards", 1),
     ("srv6", "--test forwards", 1),
     ("switch-latency", "--set duration=1s", 2),
     ("vxlan", "--test connects", 1),
+    ("y1564", "--set step_time=1s --set performance_time=1s", 4),
 ];
 
 /// The tests of a run on the simulator that exits with 0.

@@ -85,6 +85,10 @@ impl Lab {
         Self::with_actions("bridge", "linux").edit("[tolerance]\nrate = \"20%\"\nlateness = \"200ms\"\n", "")
     }
 
+    pub fn y1564() -> Self {
+        Self { device: "y1564", ..Self::new("linux") }
+    }
+
     pub fn vxlan(driver: &str) -> Self {
         Self { device: "vxlan", ..Self::new(driver) }
     }

@@ -1,0 +1,92 @@
+//! specs/rfc2544-recovery.traf and specs/rfc6201.traf, on devices whose times are known.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+
+use trafspec_compiler::Input;
+use trafspec_ir::program::{Program, Value};
+use trafspec_ir::units::Time;
+use trafspec_runtime::actions::Commands;
+use trafspec_runtime::backend::Control;
+use trafspec_runtime::judge::TestOutcome;
+use trafspec_runtime::judge::Verdict::{Fail, Pass};
+use trafspec_runtime::results::ActionRun;
+use trafspec_runtime::runner::run_test;
+
+use crate::support::*;
+
+/// A port then carries 1,000 frames of 105B in a second.
+const SLOW: &str = "speed=1Mbps both_ways=false duration=1s rest_time=0s";
+
+fn compile_with(text: &str, sets: &str) -> Program {
+    let pairs = SLOW.split(' ').chain(sets.split(' ')).flat_map(|set| set.split_once('='));
+    let sets: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let load = |_: &std::path::Path| Err(std::io::ErrorKind::NotFound.into());
+    let input = Input { name: "suite.traf", text, sets: &sets, load: &load, real_path: |_| None };
+    trafspec_compiler::compile(&input).program.unwrap()
+}
+
+fn millis_of(frame: &Frame) -> u64 {
+    frame.departure.start.nanos().0 / 1_000_000
+}
+
+/// What the criterion on the mean of the runs observed, in milliseconds.
+fn mean(outcome: &TestOutcome) -> u64 {
+    let check = outcome.checks.iter().find(|check| check.source.starts_with("mean_")).unwrap();
+    let Some(Value::Quantity(time)) = check.observed else { panic!("{check:?}") };
+    (time.value * 1000.into()).floor_u64()
+}
+
+/// The device forwards 600 frames in the first second, and then loses every third frame for so many milliseconds.
+fn recovering_in(millis: u64) -> TestOutcome {
+    let text = include_str!("../../../specs/rfc2544-recovery.traf");
+    let program = compile_with(text, "sizes=105B overload_time=1s calm_time=1s max_recovery=200ms");
+    let device = |frames: &mut Vec<Frame>| {
+        let mut number = 0;
+        frames.retain(|frame| {
+            number += 1;
+            match millis_of(frame).checked_sub(1000) {
+                None => number <= 600,
+                Some(since) => since >= millis || number % 3 != 0,
+            }
+        });
+    };
+    run_on(&program, &mut FakeDevice::new(&program, device))
+}
+
+#[test]
+fn the_time_of_the_last_loss_after_an_overload_is_measured_and_judged() {
+    for (millis, found, verdict) in
+        [(0, 0..1, Pass), (150, 140..153, Pass), (250, 240..253, Fail), (5000, 1000..1001, Fail)]
+    {
+        let outcome = recovering_in(millis);
+        assert_eq!(outcome.verdict(), verdict, "{:#?}", outcome.checks);
+        assert!(found.contains(&mean(&outcome)), "{millis}ms: {}", mean(&outcome));
+    }
+}
+
+/// The device forwards nothing in these milliseconds of each run. It is reset after 200 of them, and a run has 900.
+fn down_for(millis: Range<u64>) -> TestOutcome {
+    let program =
+        compile_with(include_str!("../../../specs/rfc6201.traf"), "size=105B steady_time=200ms max_reset=500ms");
+    let mut device = FakeDevice::new(&program, |frames: &mut Vec<Frame>| {
+        if frames.len() == 900 {
+            frames.retain(|frame| !millis.contains(&millis_of(frame)));
+        }
+    });
+    let start = Time::millis(200);
+    device.actions = vec![ActionRun { name: "restart_software".to_owned(), first_due: Some(start), start, end: start }];
+    let commands = Commands { skip_actions: true, ..Commands::default() };
+    let mut control = Control { stop: &AtomicBool::new(false), observer: &mut (), commands: &commands };
+    run_test(&program, &program.tests[0], &mut device, &mut control)
+}
+
+#[test]
+fn a_reset_is_timed_and_fails_if_it_is_long_or_not_over_or_not_the_cause() {
+    let short = down_for(210..510);
+    assert_passes(&short);
+    assert_eq!(mean(&short), 300);
+    for millis in [210..760, 600..900, 600..850, 100..300] {
+        assert_eq!(down_for(millis.clone()).verdict(), Fail, "{millis:?}");
+    }
+}
