@@ -36,7 +36,7 @@ pub struct ReportFlags {
     /// Write the results as CSV, with a row for each figure; `-` is standard output
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
-    /// Earlier results, for `baseline(…)` in criteria and to set each figure beside its change
+    /// Earlier results, for `baseline(result)` in criteria and to set each figure beside its change
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Head every report with this, such as `device=edge-1` or `operator=Ana`; may be repeated
