@@ -26,7 +26,7 @@ impl Notation {
         layers.join(" / ")
     }
 
-    fn layer(self, layer: &Record) -> String {
+    pub(super) fn layer(self, layer: &Record) -> String {
         let header = layer.get("header");
         let mut arguments = Vec::new();
         if header.variant() == "raw" {
@@ -40,7 +40,8 @@ impl Notation {
             };
             arguments.push(self.with_others(format!("{name} = {value}"), field, &["name", "value", "any_of"]));
         }
-        for (key, value) in layer.get("layout").record().iter().flat_map(|layout| &layout.fields) {
+        // The segments are among the fields, so their number says nothing more.
+        for (key, value) in layer.get("layout").record().iter().flat_map(|layout| layout.others(&["segments"])) {
             arguments.push(format!("{key} = {}", self.show(value, Hint::of_key(key))));
         }
         self.call(header_name(header), arguments, layer, &["header", "fields", "layout"])

@@ -109,6 +109,7 @@ impl Notation {
             ("Payload", "repeat") => format!("\"{}\"", hex(content)),
             ("Generator", _) => self.generator(record, hint),
             ("KeptBits", _) => self.prefix(record, hint),
+            ("Layer", _) => self.layer(record),
             ("Header", _) => self.header(record),
             ("FieldRef", _) => self.field_ref(record),
             ("Pattern", _) => self.with_others(self.plain(record.get("headers")), record, &["headers"]),

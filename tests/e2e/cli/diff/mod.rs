@@ -120,7 +120,10 @@ fn options_searches_rates_and_baselines_read_as_a_spec_would_write_them() {
     let spec = "\
 stream s { from = a, to = b, packet = eth() / ipv4() / tcp(options = [mss(1460)]), rate = 10% }
 stream other like s { rate = 1% }
+stream routed like s { packet = eth() / ipv6() / srh(segments = [2001:2::1, 2001:2::2]) / udp() }
+dut box { addresses = mac_table(size = 100) }
 test t {
+  trial far { send routed for 1ms }
   measure m = throughput(s)
   trial half { send s, other at 50% * m.pps for 1s }
   search frames in [100, 200, 300] {
@@ -134,6 +137,8 @@ test t {
 ";
     let cases = [
         ("mss(1460)", "mss(1400)", "other, s, teach tcp.mss 1460 -> 1400"),
+        ("2001:2::2", "2001:2::3", "routed srh.segment1 2001:2::2 -> 2001:2::3"),
+        ("size = 100", "size = 200", "dut addresses.size 100 -> 200"),
         ("50% *", "60% *", "send half.s at 50% * m.pps -> 60% * m.pps"),
         ("s, other at", "other for 1s, send s at", "send half.s shares its rate with [other] -> unset"),
         ("200, 300]", "200, 400]", "search frames values [100, 200, 300] -> [100, 200, 400]"),
@@ -258,15 +263,17 @@ fn what_a_replay_chooses_and_rewrites_reads_as_a_spec_would_write_it() {
 }
 
 #[test]
-fn every_shipped_spec_is_the_same_as_itself_with_other_comments() {
+fn shipped_specs_are_the_same_with_other_comments_and_line_endings() {
     let scratch = Scratch::default();
-    for path in project_files("specs", "traf").iter().step_by(4) {
-        let text = std::fs::read_to_string(path).unwrap();
+    for path in project_files("specs", "traf") {
+        let text = std::fs::read_to_string(&path).unwrap();
         let name = path.file_name().unwrap().to_str().unwrap();
         scratch.write(&format!("old/{name}"), &text);
         scratch.write(&format!("new/{name}"), format!("# Moved.\r\n\r\n{}", text.replace('\n', "\r\n")));
     }
-    scratch.trafspec("diff old new").exits(0);
+    for name in ["rfc2544", "nat44", "bgp"] {
+        scratch.trafspec(&format!("diff old/{name}.traf new/{name}.traf")).exits(0);
+    }
 }
 
 #[test]

@@ -50,7 +50,7 @@ const OF_FRAMES: &[(&str, &[&str])] = &[
     ("macs", &["eth()", "eth(dst = 02:00:00:00:09:01)", "eth(dst = 0200.0000.0901)", "eth(dst = 02:00:00:00:09:02)"]),
     ("vlan", &["vlan(id = 100)", "vlan(pcp = 0, id = 0x64)", "vlan(id = 101)", "vlan(id = 100, pcp = 5)", "vlan(id = 100) / vlan(id = 1)"]),
     ("dst", &["10.0.0.1", "inc(10.0.0.1, count = 1)", "inc(10.0.0.1, count = 3)", "cycle(10.0.0.1..10.0.0.3)", "inc(10.0.0.1, count = 3, every = 2)", "dec(10.0.0.3, count = 3)"]),
-    ("ttl", &["", ", ttl = 64", ", ttl = 63", ", dscp = be", ", dscp = ef", ", dscp = 46", ", checksum = 0", ", checksum = bad"]),
+    ("ttl", &["", ", ttl = 64", ", ttl = 63", ", options = [router_alert]", ", options = [raw(\"94040001\")]", ", dscp = be", ", dscp = ef", ", dscp = 46", ", checksum = 0", ", checksum = bad"]),
     ("udp", &["random(1, 999)", "random(1, 999, seed = 1)", "random(1, 999, seed = 2)", "mix([1, 2], [1, 3])", "mix([1, 2], [25%, 75%])", "mix([1, 2], [3, 1])"]),
     ("ports", &["port a { speed = 1Gbps }\nport b { speed = 1Gbps }", "port b { speed = 1Gbps }\nport a { speed = 1Gbps }", "port a { speed = 1000Mbps, mac = 02:00:00:00:00:01 }\nport b { speed = 1Gbps }", "port a { speed = 2Gbps }\nport b { speed = 1Gbps }"]),
     ("load", &["10%", "100% / 10", "11%"]),
