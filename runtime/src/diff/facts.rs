@@ -196,7 +196,11 @@ fn compare_facts(item: &Item, facts: [Option<&Fact>; 2]) -> Option<Change> {
         return None;
     }
     let written = facts.map(|fact| fact.map_or(&unset, Fact::shown));
-    let [old, new] = told_apart(if written[0] == written[1] { values } else { written }, fact.hint);
+    // What is written alike can only differ through another fact, as `10%` does through its port's speed.
+    if written[0] == written[1] {
+        return None;
+    }
+    let [old, new] = told_apart(written, fact.hint);
     let (name, field) = (item.name.clone(), fact.key.clone());
     Some(Change { kind: item.kind, name, field, old: Some(old), new: Some(new), form: None })
 }
