@@ -328,7 +328,7 @@ fn every_command_reads_compressed_captures() {
         scratch.write("rx", compress("out/t/a.pcap"));
         assert_eq!(exported(&scratch), plain, "{tool}");
         scratch.trafspec("verify spec.traf --rx b=rx").exits(0);
-        scratch.trafspec("import in.pcap").exits(0).prints("10.0.0.1");
+        scratch.trafspec("import in.pcap").exits(0).prints("Replays 24 frames");
         assert_eq!(scratch.trafspec("inspect --json rx").exits(0).json()["files"][0]["compression"], tool);
     }
 }
