@@ -141,6 +141,18 @@ fn the_procedures_find_the_pool_and_the_rate() {
 }
 
 #[test]
+fn a_tuple_that_is_only_half_closed_is_no_new_connection() {
+    let verdict = |closing: &str| {
+        let attributes = format!("packet = {V4} / tcp(src = 1024, dst = 80), steps = [handshake, {closing}]");
+        let rate = "measure m = connection_rate(f, duration = 1s, resolution = 5%, loss = 10%)\nexpect m.cps >= 1kcps";
+        simulate(&spec("connections = table(rate = 500cps, aging = 30s)", &attributes, rate).replace("1Gbps", "5Mbps"))
+            .verdict()
+    };
+    assert_eq!(verdict("teardown"), Verdict::Fail);
+    assert_eq!(verdict("client(fin, ack)"), Verdict::Invalid);
+}
+
+#[test]
 fn a_rewritten_frame_is_the_one_that_would_have_been_built_with_those_values() {
     let frame = |packet: String| {
         let trial = first_trial(&compile(&crate::support::spec(&format!("packet = {packet}, size = 201B"), "")));

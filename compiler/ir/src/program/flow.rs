@@ -66,9 +66,18 @@ impl Flow {
         self.steps.last().map_or(Time::ZERO, |step| step.offset)
     }
 
-    /// Whether a device can tell from the frames that a conversation is over.
+    /// Whether a device can tell from the frames that a conversation is over. That takes a RST, or a FIN from each
+    /// side and then an ACK.
     pub fn closes(&self) -> bool {
-        self.steps.iter().any(FlowStep::closes)
+        let mut has_finished = [false; 2];
+        for step in &self.steps {
+            let is_last_ack = step.flags & tcp_flags::ACK != 0 && has_finished == [true; 2];
+            if is_last_ack || step.flags & tcp_flags::RST != 0 {
+                return true;
+            }
+            has_finished[usize::from(step.side == Side::Server)] |= step.flags & tcp_flags::FIN != 0;
+        }
+        false
     }
 }
 
