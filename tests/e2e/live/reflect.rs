@@ -65,6 +65,15 @@ fn nat44_fails_a_gateway_that_changes_the_servers_port() {
     lab.run(&example("nat44.traf")).exits(1).says("altered");
 }
 
+#[test]
+fn nat44_fails_a_gateway_that_lets_strangers_in_on_its_highest_ports() {
+    let opening = "iifname r1 ip saddr 198.18.1.3 th dport 50000-65535 dnat ip to 198.18.0.2";
+    let lab = Lab::new("linux").with("--nft", &rules("nat hook prerouting priority -100", opening));
+    let flags = "--set conversations=300 --set open_rate=2kcps --set step_delay=60ms --set settle_time=100ms";
+    let run = lab.script(&format!("run --test translates --skip-actions {flags}")).run(&example("nat44.traf")).exits(1);
+    assert!(run.count("unsolicited_udp", "misdirected") > 0 && run.count("unsolicited_tcp", "misdirected") > 0);
+}
+
 fn connection_capacity_finds_the_port_pool(driver: &str) {
     // The kernel tries 128 ports for a connection, so it always finds the last free one of a pool that is no larger.
     let pool = rules("nat hook postrouting priority 50", "meta l4proto tcp masquerade to :20000-20110 random");
