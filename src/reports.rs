@@ -95,6 +95,9 @@ impl ReportFlags {
     /// Reads the baseline, and shows the heading.
     pub fn begin<'a>(&'a self, mut report: Report, json: Option<&'a Path>) -> Result<Reporting<'a>> {
         let baseline = self.baseline().map(input::read_results).transpose()?;
+        if json.is_none() {
+            report.leave_out_json();
+        }
         self.about.iter().for_each(|(key, value)| report.set_about(key, value));
         let text_is_displaced = self.paths().into_iter().chain(json).any(output::is_stdout);
         let colour =

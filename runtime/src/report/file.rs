@@ -33,11 +33,12 @@ impl Report {
         if let (Some(keys), Json::Object(others)) = (head.as_object_mut(), serde_json::to_value(&self.head)?) {
             keys.extend(others);
         }
+        let tests = self.json.as_ref().ok_or_else(|| io::Error::other("these results were not kept as JSON"))?;
         let digest = checksum::digest(&head);
-        head["checksum"] = checksum::in_hex([&digest].into_iter().chain(self.json.iter().map(|it| &it.digest))).into();
+        head["checksum"] = checksum::in_hex([&digest].into_iter().chain(tests.iter().map(|it| &it.digest))).into();
         let head = format!("{head:#}");
         write!(out, "{},\n  \"tests\": [", head.strip_suffix("\n}").unwrap_or(&head))?;
-        for (at, test) in self.json.iter().enumerate() {
+        for (at, test) in tests.iter().enumerate() {
             write!(out, "{}\n    {}", if at == 0 { "" } else { "," }, test.text)?;
         }
         writeln!(out, "\n  ]\n}}")
@@ -72,7 +73,7 @@ impl Report {
             if !has_checksum {
                 check_verdict(&stored)?;
             }
-            report.push(stored, json);
+            report.push(stored, Some(json));
         }
         if head["verdict"] != json!(report.verdict()) {
             return Err(edited("its verdict is not that of its tests"));

@@ -48,8 +48,8 @@ pub(crate) const FORMAT: u32 = 1;
 pub struct Report {
     head: Head,
     tests: Vec<StoredTest>,
-    /// The same tests, as the file has them.
-    json: Vec<TestJson>,
+    /// The same tests as the file has them, unless no such file is wanted.
+    json: Option<Vec<TestJson>>,
     /// The index of each of them, by its full name.
     places: HashMap<String, usize>,
     comparison: Option<Comparison>,
@@ -66,7 +66,12 @@ impl Report {
     }
 
     fn with_head(head: Head) -> Self {
-        Self { head, tests: Vec::new(), json: Vec::new(), places: HashMap::new(), comparison: None }
+        Self { head, tests: Vec::new(), json: Some(Vec::new()), places: HashMap::new(), comparison: None }
+    }
+
+    /// Saves the time and memory that the text of the JSON file takes. That file can then not be written.
+    pub fn leave_out_json(&mut self) {
+        self.json = None;
     }
 
     pub fn set_backend(&mut self, name: &str, simulated: bool) {
@@ -97,25 +102,34 @@ impl Report {
     /// Adds a test that has ended, and returns its index. `took` is the time by the wall clock.
     pub fn add(&mut self, program: &Program, test: &Test, outcome: &TestOutcome, took: Duration) -> usize {
         let json = JsonWriter { program, declared: test }.test_json(outcome, took);
-        let (stored, json) = file::store(&json).expect("what is written can be read");
+        let read_back = match self.json {
+            Some(_) => file::store(&json).map(|(stored, json)| (stored, Some(json))),
+            None => StoredTest::read(&json).map(|stored| (stored, None)),
+        };
+        let (stored, json) = read_back.expect("what is written can be read");
         let name = self.full_name(&stored);
         if let Some(place) = self.head.pending.iter().position(|pending| *pending == name) {
             self.head.pending.remove(place);
         }
         match self.places.get(&name) {
             Some(&place) => {
-                (self.tests[place], self.json[place]) = (stored, json);
+                self.tests[place] = stored;
+                if let Some((all, json)) = self.json.as_mut().zip(json) {
+                    all[place] = json;
+                }
                 place
             }
             None => self.push(stored, json),
         }
     }
 
-    fn push(&mut self, stored: StoredTest, json: TestJson) -> usize {
+    fn push(&mut self, stored: StoredTest, json: Option<TestJson>) -> usize {
         let place = self.tests.len();
         self.places.insert(self.full_name(&stored), place);
         self.tests.push(stored);
-        self.json.push(json);
+        if let Some(all) = &mut self.json {
+            all.extend(json);
+        }
         place
     }
 

@@ -68,9 +68,7 @@ pub(super) fn by_size(
 
 /// What each criterion observed in each member. A suite that is written in the language has its results there.
 pub(super) fn criteria_blocks(tests: &[StoredTest]) -> Vec<Block> {
-    let figures = tests.iter().flat_map(|test| &test.checks).filter(|check| is_one_figure(check));
-    let mut sources = distinct(figures.map(|check| check.source.as_str()));
-    sources.truncate(MOST_CRITERIA);
+    let sources = criteria_with_figures(tests);
     if tests.len() < 2 || sources.is_empty() {
         return Vec::new();
     }
@@ -96,12 +94,24 @@ pub(super) fn criteria_blocks(tests: &[StoredTest]) -> Vec<Block> {
     blocks
 }
 
+/// Each criterion that is one comparison, as written. A measure has tables of its own, so those on one are left out.
+pub(super) fn criteria_with_figures(tests: &[StoredTest]) -> Vec<&str> {
+    let mut sources = Vec::new();
+    for test in tests {
+        let is_on_measure =
+            |source: &str| source.split(['.', '[']).next().is_some_and(|it| test.measures.get(it).is_some());
+        let checks = test.checks.iter().filter(|check| is_one_figure(check) && !is_on_measure(&check.source));
+        sources.extend(checks.map(|check| check.source.as_str()));
+    }
+    distinct(sources).into_iter().take(MOST_CRITERIA).collect()
+}
+
 /// Of several comparisons, only the one that decided is stored, and that may be another in each member.
 fn is_one_figure(check: &StoredCheck) -> bool {
     check.observed.is_number() && !check.source.split(' ').any(|word| ["and", "or", "if"].contains(&word))
 }
 
-fn observed(test: &StoredTest, source: &str) -> Vec<Quantity> {
+pub(super) fn observed(test: &StoredTest, source: &str) -> Vec<Quantity> {
     let checks = test.checks.iter().filter(|check| check.source == source && check.verdict != Verdict::Invalid);
     checks.filter_map(StoredCheck::observed_quantity).collect()
 }

@@ -42,8 +42,7 @@ const GROUPS: [(&str, &[(&str, Metric)]); 5] = [
 pub(super) fn blocks(tests: &[StoredTest]) -> Vec<Block> {
     let mut charts = Vec::new();
     if tests.len() <= MOST_TESTS_WITH_GRAPHS {
-        charts
-            .extend(tests.iter().filter(|test| TRIALS_IN_A_GRAPH.contains(&test.trials.len())).flat_map(across_trials));
+        charts.extend(tests.iter().filter(|test| is_series(test)).flat_map(across_trials));
     }
     // Any trials before a test's last are taken to prepare the device.
     if tests.iter().all(|test| test.trials.len() < *TRIALS_IN_A_GRAPH.start() && test.measures.is_empty()) {
@@ -52,6 +51,11 @@ pub(super) fn blocks(tests: &[StoredTest]) -> Vec<Block> {
         }
     }
     vec![Block::Heading("All trials".to_owned()), Block::charts(charts), table(tests)]
+}
+
+/// Whether its trials are steps of one method. One in which nothing arrives mostly prepares the device, or tidies up.
+fn is_series(test: &StoredTest) -> bool {
+    TRIALS_IN_A_GRAPH.contains(&test.trials.len()) && test.trials.iter().all(|it| it.all.has_some(Metric::Received))
 }
 
 fn valid_total(trial: &StoredTrial) -> Option<&Figures> {

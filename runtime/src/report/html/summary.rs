@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use trafspec_ir::program::{Figure, Metric, Statistic};
 use trafspec_ir::units::Quantity;
 
-use super::family::range;
+use super::family::{criteria_with_figures, observed, range};
 use super::measure_group::distinct;
 use crate::judge::Verdict;
 use crate::report::measure::{Column, MEAN_LATENCY};
@@ -14,6 +14,8 @@ use crate::report::{Report, count};
 
 /// A reader looks for these first, so they are shown even where `--about` does not give them.
 const ALWAYS_SHOWN: [&str; 2] = ["device", "operator"];
+/// A family's row gives what at most this many of its criteria observed.
+const CRITERIA_SHOWN: usize = 3;
 /// A family's row names at most this many criteria that were not met.
 const FAILURES_SHOWN: usize = 3;
 
@@ -120,9 +122,17 @@ fn findings(tests: &[StoredTest]) -> Vec<String> {
         let found = range(searches.filter_map(StoredSearch::found));
         lines.extend(found.map(|found| format!("Last value of {name} that passed: {found}{ending}")));
     }
-    // Beside a measure or a search, trials only prepare the device or follow from the result.
     if lines.is_empty() {
         lines.extend(traffic_finding(tests));
+    }
+    // A search's criterion would repeat what it found, and a count that stayed 0 says no more than the verdict.
+    if tests.iter().all(|test| test.searches.is_empty()) {
+        let of_criteria = criteria_with_figures(tests).into_iter().filter_map(|source| {
+            let values: Vec<Quantity> = tests.iter().flat_map(|test| observed(test, source)).collect();
+            let is_telling = values.iter().any(|value| !value.value.is_zero());
+            Some(format!("{} observed, for {source}", range(values.into_iter()).filter(|_| is_telling)?))
+        });
+        lines.extend(of_criteria.take(CRITERIA_SHOWN));
     }
     lines
 }
@@ -153,6 +163,11 @@ fn traffic_finding(tests: &[StoredTest]) -> Option<String> {
     let trials = tests.iter().flat_map(|test| &test.trials).filter(|trial| trial.tester.faults.is_empty());
     let values = |metric| trials.clone().filter_map(move |trial| trial.all.get(metric));
     let total = |metric| values(metric).map(|it| it.value).reduce(|sum, next| sum + next).map(Quantity::number);
+    // Where a test lost frames and passed, it lost them on purpose, and their number would only alarm.
+    let has_lost = total(Metric::Lost).is_some_and(|lost| !lost.value.is_zero());
+    if has_lost && tests.iter().all(|test| test.verdict == Verdict::Pass) {
+        return None;
+    }
     let mut words = format!("Frames: {} sent, {} received", total(Metric::Sent)?, total(Metric::Received)?);
     words.extend(total(Metric::Lost).map(|lost| format!(", {lost} lost")));
     let highest = values(Metric::Latency(Statistic::Max)).max_by_key(|latency| latency.value);
