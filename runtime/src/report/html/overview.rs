@@ -45,7 +45,8 @@ pub(super) fn blocks(tests: &[StoredTest]) -> Vec<Block> {
         charts.extend(tests.iter().filter(|test| is_series(test)).flat_map(across_trials));
     }
     // Any trials before a test's last are taken to prepare the device.
-    if tests.iter().all(|test| test.trials.len() < *TRIALS_IN_A_GRAPH.start() && test.measures.is_empty()) {
+    let has_only_trials = |test: &StoredTest| test.measures.is_empty() && test.searches.is_empty();
+    if tests.iter().all(|test| test.trials.len() < *TRIALS_IN_A_GRAPH.start() && has_only_trials(test)) {
         for (title, metric) in [("Forwarding rate", Metric::Pps(Direction::Rx)), ("Mean latency", MEAN_LATENCY)] {
             charts.extend(by_size(tests, title.to_owned(), |test| valid_total(test.trials.last()?)?.get(metric)));
         }
