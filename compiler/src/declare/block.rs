@@ -163,6 +163,12 @@ impl<'a> Compiler<'a> {
         Ok(None)
     }
 
+    /// How many links of `like` lead to the block that sets this attribute, if one does.
+    pub(super) fn inheritance_depth(&mut self, member: &Rc<Member>, name: &str) -> Option<usize> {
+        let owners = self.lineage(member).ok()?;
+        owners.iter().position(|owner| self.members[owner.state].block.attributes.iter().any(|it| it.name.text == name))
+    }
+
     pub(crate) fn attribute(&mut self, member: &Rc<Member>, name: &str) -> Outcome<Option<Given>> {
         for owner in self.lineage(member)? {
             let state = &mut self.members[owner.state];

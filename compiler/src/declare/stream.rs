@@ -1,5 +1,6 @@
 //! Streams, and the attributes that flows share with them.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -51,8 +52,9 @@ impl Compiler<'_> {
         let payload = self.optional(stream, "payload", |_, given| payload(given));
         let signature = self.optional(stream, "signature", |_, given| given.truth());
         let order = self.optional(stream, "order", |_, given| order(given));
-        let arrives =
-            self.optional(stream, "arrives", |_, given| Ok(spanned(given, with_router_alert(given.packet()?))));
+        let arrives = self.optional(stream, "arrives", |_, given| {
+            Ok(spanned(given, with_router_alert(given.packet()?).into_owned()))
+        });
         let answer = self.optional(stream, "answer", |_, given| Ok(spanned(given, arrival_pattern(given)?)));
         let has_answer = matches!(answer, Ok(Some(_)));
         let has_membership = packet.as_ref().is_ok_and(|packet| packet.value.has_membership());
@@ -87,13 +89,21 @@ impl Compiler<'_> {
         })
     }
 
+    /// Either of the two replaces the other of a stream that this one is `like`.
     fn rate_or_gap(&mut self, stream: &Rc<Member>) -> Outcome<Spanned<RateSpec>> {
         let as_rate = |_: &mut Self, given: &Given| Ok(spanned(given, rate(given)?));
         let gap = self.optional(stream, "burst_gap", |_, given| Ok(spanned(given, RateSpec::BurstGap(given.time()?))));
         let Some(gap) = gap? else { return self.required(stream, ("rate", "10%"), as_rate) };
         let Some(rate) = self.optional(stream, "rate", as_rate)? else { return Ok(gap) };
-        let problem = error(gap.span, "a stream takes `rate` or `burst_gap`, not both").at(rate.span, "the rate");
-        self.report.recover(problem.help("each follows from the other; remove one").fail())
+        match self.inheritance_depth(stream, "burst_gap").cmp(&self.inheritance_depth(stream, "rate")) {
+            Ordering::Less => Ok(gap),
+            Ordering::Greater => Ok(rate),
+            Ordering::Equal => {
+                let problem =
+                    error(gap.span, "a stream takes `rate` or `burst_gap`, not both").at(rate.span, "the rate");
+                self.report.recover(problem.help("each follows from the other; remove one").fail())
+            }
+        }
     }
 
     /// `track` lists fields, which are not values, so it is read as it is written.

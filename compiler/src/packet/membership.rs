@@ -1,5 +1,7 @@
 //! The words and versions of `igmp` and `mld`, and what those headers ask of the IP header before them.
 
+use std::borrow::Cow;
+
 use trafspec_ir::program::{Expected, FieldValue, Generator, Header, Layer, Packet};
 use trafspec_wire::Protocol;
 use trafspec_wire::membership::{IGMP_V1_REPORT, Membership, record_type};
@@ -76,9 +78,15 @@ fn message_and_ip(packet: &Packet<Expected>) -> Option<(usize, usize, &'static M
 }
 
 /// Adds the router alert that a message needs, unless the spec writes the options or extension headers itself.
-pub(crate) fn with_router_alert(packet: &Packet<Expected>) -> Packet<Expected> {
+pub(crate) fn with_router_alert(packet: &Packet<Expected>) -> Cow<'_, Packet<Expected>> {
+    let Some((message, ip, _)) = message_and_ip(packet) else { return Cow::Borrowed(packet) };
     let mut packet = packet.clone();
-    let Some((message, ip, _)) = message_and_ip(&packet) else { return packet };
+    // The IP destination repeats the group, and would draw other values if each had a seed of its own.
+    for field in packet.layers[message].fields.iter_mut().filter(|field| field.name == "group") {
+        if let Expected::Value(Generator::Random { seed, .. }) = &mut field.value {
+            seed.get_or_insert(0);
+        }
+    }
     let layer = &mut packet.layers[ip];
     if layer.protocol() == Some(Protocol::Ipv4) {
         if layer.layout.options.is_none() {
@@ -89,13 +97,14 @@ pub(crate) fn with_router_alert(packet: &Packet<Expected>) -> Packet<Expected> {
         options.set("router_alert", constant(0u8));
         packet.layers.insert(message, options);
     }
-    packet
+    Cow::Owned(packet)
 }
 
 /// Fills in all that the spec leaves out of a message that is to be sent, and of its IP header.
-pub(super) fn completed(packet: &Packet<Expected>) -> Outcome<Packet<Expected>> {
-    let mut packet = with_router_alert(packet);
+pub(super) fn completed(packet: &Packet<Expected>) -> Outcome<Cow<'_, Packet<Expected>>> {
+    let packet = with_router_alert(packet);
     let Some((message, ip, numbers)) = message_and_ip(&packet) else { return Ok(packet) };
+    let mut packet = packet.into_owned();
     let layer = &mut packet.layers[message];
     if let Some(field) = layer.fields.iter().find(|field| layer.place(&field.name).is_none()) {
         let help = format!(
@@ -119,12 +128,6 @@ pub(super) fn completed(packet: &Packet<Expected>) -> Outcome<Packet<Expected>> 
         }
         _ if is(numbers.leave) => Some(constant(numbers.all_routers)),
         _ if is(numbers.record_report) => Some(constant(numbers.all_newest_routers)),
-        // A `random` without a seed would draw differently in the two places.
-        Some(Expected::Value(Generator::Random { min, max, seed: None })) if kind.is_some() => {
-            let seeded = Expected::Value(Generator::Random { min, max, seed: Some(0) });
-            layer.set("group", seeded.clone());
-            Some(seeded)
-        }
         group => group.filter(|_| kind.is_some()),
     };
     let header = &mut packet.layers[ip];
@@ -143,5 +146,5 @@ pub(super) fn completed(packet: &Packet<Expected>) -> Outcome<Packet<Expected>> 
             set_default(header, "dscp", NETWORK_CONTROL);
         }
     }
-    Ok(packet)
+    Ok(Cow::Owned(packet))
 }

@@ -58,3 +58,9 @@ fn impossible_bursts_are_refused() {
         assert!(said.contains(words), "{attributes}: {said}");
     }
 }
+
+#[test]
+fn a_gap_replaces_the_rate_of_a_stream_that_this_one_is_like() {
+    let trial = first_trial(&compile(&crate::support::spec("size = 105B, burst = 2, burst_gap = 3us", "")));
+    assert_eq!(trial.streams[0].due(2).nanos().0, 5000);
+}

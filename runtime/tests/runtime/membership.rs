@@ -41,9 +41,6 @@ fn messages_arrive_intact_and_their_fields_can_be_asked_for() {
             assert_passes(&simulate(&text));
             assert_passes(&through(&text, |frames| frames.iter_mut().for_each(|frame| frame.bytes.extend([0; 3]))));
         }
-        if name == "mld" {
-            continue;
-        }
         let attributes = format!("packet = eth() / {ip} / {message}, arrives = eth() / {ip} / {fourth}");
         assert_passes(&through(&spec(&attributes, "s.altered == 9"), |_| {}));
     }
@@ -69,4 +66,17 @@ fn messages_that_make_no_sense_are_refused() {
         let said = format!("{:?}", try_compile(&spec(&format!("packet = eth() / {content}"), "")).diagnostics);
         assert!(said.contains(words), "{content}: {said}");
     }
+}
+
+#[test]
+fn a_report_for_a_random_group_goes_to_that_group() {
+    let packet = "eth() / ipv4() / igmp(group = random(239.0.0.0, 239.0.255.255))";
+    let text =
+        spec(&format!("packet = {packet}, arrives = {packet}"), "s.altered == 0 and s.distinct(igmp.group) == 10");
+    assert_passes(&through(&text, |frames| {
+        for frame in frames {
+            assert_eq!(frame.bytes[30..34], frame.bytes[42..46]);
+            assert_eq!(frame.bytes[4..6], frame.bytes[44..46]);
+        }
+    }));
 }

@@ -50,7 +50,7 @@ fn frames_of_any_size_are_intact_after_a_router_has_marked_them() {
 #[test]
 fn damage_to_any_byte_that_a_crc_or_a_trailer_guards_is_noticed() {
     // Each has the first such byte. Routers may set the congestion bits in byte 46, which the ICRC leaves out.
-    for (content, first) in [(CONTENTS[1], 26), (CONTENTS[2], 34), (CONTENTS[3], 42)] {
+    for (content, first) in [(CONTENTS[1], 26), (CONTENTS[2], 34), (CONTENTS[3], 34)] {
         let text = spec(&format!("packet = {IPV4} / {content}, size = 90B"), "s.received == 10\ns.received == 9");
         for at in (first..86).filter(|at| first != 26 || ![40, 41, 46].contains(at)) {
             let outcome = through(&text, |frames| {

@@ -80,14 +80,18 @@ impl LiveRates {
 
 impl Observer for LiveRates {
     fn trial_started(&mut self, label: &str, trial: &Trial) {
-        self.frames = trial.frames();
+        // A live port counts each fragment as it leaves, but only whole packets as they arrive.
+        let counts_fragments = !self.simulated && trial.streams.iter().any(|stream| stream.fragmentation.is_some());
+        self.frames = if counts_fragments { trial.frames_on_links() } else { trial.frames() };
         self.sending_ends = trial.end().duration();
         self.settled = self.sending_ends + if self.simulated { Duration::ZERO } else { trial.settle.duration() };
         self.previous = Progress::default();
         if self.procedure.is_none() {
             self.open(label);
         }
-        if !self.bar.is_hidden() {
+        if counts_fragments {
+            self.missing = MissingFrames::default();
+        } else if !self.bar.is_hidden() {
             self.missing = MissingFrames::new(trial);
         }
     }

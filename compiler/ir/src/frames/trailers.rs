@@ -8,7 +8,7 @@ use trafspec_wire::coverage::{Algorithm, Coverage};
 use trafspec_wire::signature::Stamp;
 
 use super::template::Head;
-use crate::program::{Ending, Generator, Packet};
+use crate::program::{Ending, Generator, Packet, Trailer};
 
 pub(super) struct TrailerWriter {
     ending: Ending,
@@ -17,10 +17,10 @@ pub(super) struct TrailerWriter {
 }
 
 enum Step {
-    /// These bytes start so far after the payload.
-    Bytes {
-        offset: usize,
-        bytes: Vec<u8>,
+    /// The ESP header starts at `start`.
+    Esp {
+        start: usize,
+        trailer: Trailer,
     },
     Icrc {
         ip: usize,
@@ -48,8 +48,14 @@ impl TrailerWriter {
             if layer.protocol() == Some(Protocol::Bth) {
                 let ip = placed[..number].iter().rfind(|(_, outer)| outer.protocol().is_some_and(Protocol::is_ip));
                 steps.push(Step::Icrc { ip: ip.map_or(start, |&(at, _)| at), udp: placed[number - 1].0 });
-            } else if let Some(trailer) = ending.trailers.iter().find(|trailer| trailer.layer == number) {
-                steps.push(Step::Bytes { offset: trailer.offset, bytes: trailer.bytes.clone() });
+            } else if layer.protocol() == Some(Protocol::Esp) {
+                steps.extend(
+                    ending
+                        .trailers
+                        .iter()
+                        .find(|trailer| trailer.layer == number)
+                        .map(|trailer| Step::Esp { start, trailer: trailer.clone() }),
+                );
             }
             for (_, coverage) in checksums.iter().filter(|(at, it)| *at == number && it.covers_payload()) {
                 let written = layer.get(if coverage.algorithm == Algorithm::Internet { "checksum" } else { "crc" });
@@ -73,9 +79,14 @@ impl TrailerWriter {
         frame[end..].fill(0);
         for step in &self.steps {
             match step {
-                Step::Bytes { offset, bytes } => frame[end + offset..][..bytes.len()].copy_from_slice(bytes),
+                Step::Esp { start, trailer } => {
+                    frame[end + trailer.offset..end + trailer.end()].copy_from_slice(&trailer.bytes);
+                    let packet = &mut frame[*start..end + trailer.end()];
+                    let (at, value) = Trailer::esp_check(packet);
+                    packet[at..].copy_from_slice(&value);
+                }
                 Step::Icrc { ip, udp } => {
-                    Coverage::icrc(*ip, *udp, end + self.ending.trailers[0].bytes.len()).write(frame);
+                    Coverage::icrc(*ip, *udp, end + self.ending.trailers[0].end()).write(frame);
                 }
                 Step::Checksum { coverage, trailers, is_bad } => {
                     coverage.clone().ending_at(end + trailers).write(frame);

@@ -8,14 +8,16 @@
 //! ESP, SCTP and RoCEv2 come in whole words of 4 bytes. The payload is cut to fit, and the up to 3 bytes that are left
 //! of the frame's size are Ethernet padding. IGMP and MLD have no payload, so all that follows them is padding.
 
-use trafspec_wire::Protocol;
+use trafspec_wire::{Protocol, checksum};
 
 use super::{FieldValue, Generator, Layer, Packet};
 
 const WORD: usize = 4;
 const ICRC_LEN: usize = 4;
-/// ESP ends in the length of its padding, its next header, and a check value of the usual 96 bits.
-const ESP_TRAILER_LEN: usize = 2 + 12;
+/// ESP's check value has the usual 96 bits.
+const ESP_CHECK_LEN: usize = 12;
+/// The length of the padding and the next header come before it.
+const ESP_TRAILER_LEN: usize = 2 + ESP_CHECK_LEN;
 const NO_NEXT_HEADER: u8 = 59;
 
 /// Lengths here leave out the FCS.
@@ -35,8 +37,25 @@ pub struct Trailer {
     pub layer: usize,
     /// So many bytes of other trailers lie between the payload and it.
     pub offset: usize,
-    /// A CRC is zeros here. SCTP's trailer is empty, since its CRC is in its header.
+    /// A CRC or a check value is zeros here. SCTP's trailer is empty, since its CRC is in its header.
     pub bytes: Vec<u8>,
+}
+
+impl Trailer {
+    /// Returns where the check value of a whole ESP packet starts, and what it should be.
+    ///
+    /// There is no key, so the value is a CRC-32 and zeros. Like a real one, it shows any change to the packet.
+    pub fn esp_check(packet: &[u8]) -> (usize, [u8; ESP_CHECK_LEN]) {
+        let covered = packet.len() - ESP_CHECK_LEN;
+        let mut value = [0; ESP_CHECK_LEN];
+        value[..4].copy_from_slice(&checksum::fcs(&packet[..covered]));
+        (covered, value)
+    }
+
+    /// So many bytes lie between the payload and its end.
+    pub fn end(&self) -> usize {
+        self.offset + self.bytes.len()
+    }
 }
 
 impl<V: FieldValue> Packet<V> {

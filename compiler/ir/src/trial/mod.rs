@@ -103,6 +103,15 @@ impl Trial {
     pub fn frames(&self) -> u64 {
         self.streams.iter().fold(0, |total, stream| total.saturating_add(stream.count))
     }
+
+    /// About the same, with each fragment of a stream that has `fragment` as a frame of its own.
+    pub fn frames_on_links(&self) -> u64 {
+        let frames = |stream: &Stream| match &stream.fragmentation {
+            Some(fragmentation) => (fragmentation.mean_fragments * stream.count.into()).floor_u64(),
+            None => stream.count,
+        };
+        self.streams.iter().map(frames).fold(0, u64::saturating_add)
+    }
 }
 
 fn distinct(ports: impl Iterator<Item = PortId>) -> Vec<PortId> {

@@ -1,8 +1,8 @@
-//! Checks what follows the payload of ESP and RoCEv2, and SCTP's CRC.
+//! Checks ESP's check value, SCTP's CRC and RoCEv2's ICRC.
 
 use std::ops::Range;
 
-use trafspec_ir::program::{Ending, Packet};
+use trafspec_ir::program::{Ending, Packet, Trailer};
 use trafspec_wire::coverage::Coverage;
 use trafspec_wire::{FCS_LEN, Protocol};
 
@@ -11,15 +11,16 @@ use super::tuple::TuplePlace;
 /// It is made for a stream whose payload does not run to the end of the frame.
 pub(super) struct TrailerCheck {
     pub ending: Ending,
-    /// These are the trailers that never change, each with its distance from the payload.
-    constants: Vec<(usize, Vec<u8>)>,
-    crc: Option<Crc>,
+    checks: Vec<Check>,
 }
 
-/// Each holds the distance to the payload from the start of a header, which no device changes.
-enum Crc {
-    Sctp(usize),
-    Roce { udp: usize },
+/// No device may change what a check covers, so that keeps its distances from the payload.
+struct Check {
+    protocol: Protocol,
+    /// The header starts so far before the payload. For RoCEv2 this is the UDP header.
+    before: usize,
+    /// The packet ends so far after the payload.
+    after: usize,
 }
 
 impl TrailerCheck {
@@ -28,19 +29,16 @@ impl TrailerCheck {
         if ending.is_plain() {
             return None;
         }
-        let distance = |number: usize| packet.layers[number..].iter().map(|layer| layer.size()).sum();
-        let mut constants = Vec::new();
-        let mut crc = None;
+        let mut checks = Vec::new();
         for trailer in &ending.trailers {
             let layer = &packet.layers[trailer.layer];
-            match layer.protocol() {
-                Some(Protocol::Bth) => crc = Some(Crc::Roce { udp: distance(trailer.layer - 1) }),
-                // A CRC that the spec sets may be wrong on purpose.
-                Some(Protocol::Sctp) if layer.get("crc").is_none() => crc = Some(Crc::Sctp(distance(trailer.layer))),
-                _ => constants.push((trailer.offset, trailer.bytes.clone())),
-            }
+            // A CRC that the spec sets may be wrong on purpose.
+            let Some(protocol) = layer.protocol().filter(|_| layer.get("crc").is_none()) else { continue };
+            let first = if protocol == Protocol::Bth { trailer.layer - 1 } else { trailer.layer };
+            let before = packet.layers[first..].iter().map(|layer| layer.size()).sum();
+            checks.push(Check { protocol, before, after: trailer.end() });
         }
-        Some(Box::new(Self { ending, constants, crc }))
+        Some(Box::new(Self { ending, checks }))
     }
 
     /// Returns where the payload of an unsigned frame ends. Its matcher gave `end`, which is the end of the frame if
@@ -54,24 +52,27 @@ impl TrailerCheck {
 
     /// `payload` takes in the signature, and the frame must have room for the trailers after it.
     pub fn holds(&self, frame: &[u8], payload: Range<usize>, tuple: Option<&TuplePlace>) -> bool {
-        let are_as_sent = self.constants.iter().all(|(offset, bytes)| frame[payload.end + offset..].starts_with(bytes));
-        are_as_sent && self.crc.as_ref().is_none_or(|crc| self.crc_holds(crc, frame, payload, tuple) == Some(true))
+        self.checks.iter().all(|check| check.holds(frame, &payload, tuple) == Some(true))
     }
+}
 
-    /// Returns `None` if the headers that the CRC covers are not there.
-    fn crc_holds(&self, crc: &Crc, frame: &[u8], payload: Range<usize>, tuple: Option<&TuplePlace>) -> Option<bool> {
-        let coverage = match *crc {
-            Crc::Sctp(distance) => {
-                let header = payload.start.checked_sub(distance)?..payload.start;
-                Coverage::planned(frame, Protocol::Sctp, header, None)?.ending_at(payload.end)
+impl Check {
+    /// Returns `None` if the headers that it covers are not there.
+    fn holds(&self, frame: &[u8], payload: &Range<usize>, tuple: Option<&TuplePlace>) -> Option<bool> {
+        let start = payload.start.checked_sub(self.before)?;
+        let end = payload.end + self.after;
+        let coverage = match self.protocol {
+            Protocol::Esp => {
+                let (at, value) = Trailer::esp_check(&frame[start..end]);
+                return Some(frame[start + at..end] == value);
             }
-            Crc::Roce { udp } => {
-                let tuple = tuple.filter(|tuple| tuple.ports + udp == payload.start)?;
-                let is_ipv4 = tuple.addresses.len() == Protocol::Ipv4.addresses().len();
-                let ip =
-                    tuple.addresses.start - if is_ipv4 { Protocol::Ipv4 } else { Protocol::Ipv6 }.addresses().start;
-                Coverage::icrc(ip, tuple.ports, payload.end + self.ending.trailers[0].bytes.len())
+            Protocol::Bth => {
+                let addresses = &tuple.filter(|tuple| tuple.ports == start)?.addresses;
+                let is_ipv4 = addresses.len() == Protocol::Ipv4.addresses().len();
+                let version = if is_ipv4 { Protocol::Ipv4 } else { Protocol::Ipv6 };
+                Coverage::icrc(addresses.start - version.addresses().start, start, end)
             }
+            _ => Coverage::planned(frame, self.protocol, start..payload.start, None)?.ending_at(end),
         };
         Some(coverage.right(frame)? == coverage.stored(frame))
     }
