@@ -79,7 +79,7 @@ impl Fragmenter {
             header[2..4].copy_from_slice(&((end - self.ip_start) as u16).to_be_bytes());
             header[6..8].copy_from_slice(&(has_more << 13 | (offset / UNIT) as u16).to_be_bytes());
             if number > 0 {
-                blank_uncopied_options(&mut header[IPV4_HEADER..]);
+                keep_copied_options(&mut header[IPV4_HEADER..]);
             }
             header[10..12].fill(0);
             let sum = !checksum::sum(header);
@@ -115,20 +115,23 @@ fn repeated_ipv6_headers(headers: &[u8], ip_start: usize) -> (usize, usize) {
     repeated
 }
 
-/// Only options whose type has the top bit set belong in later fragments. No-ops take the place of the others.
-fn blank_uncopied_options(mut options: &mut [u8]) {
+/// Only options whose type has the top bit set belong in later fragments. They move up, and padding fills the rest.
+fn keep_copied_options(options: &mut [u8]) {
     const END: u8 = 0;
     const NO_OP: u8 = 1;
     const COPIED: u8 = 0x80;
 
-    while let [kind, len, ..] = *options
+    let mut at = 0;
+    let mut kept = 0;
+    while let [kind, len, ..] = options[at..]
         && kind != END
     {
-        let len = if kind == NO_OP { 1 } else { usize::from(len).clamp(2, options.len()) };
-        let (option, rest) = options.split_at_mut(len);
-        if kind & COPIED == 0 {
-            option.fill(NO_OP);
+        let len = if kind == NO_OP { 1 } else { usize::from(len).clamp(2, options.len() - at) };
+        if kind & COPIED != 0 {
+            options.copy_within(at..at + len, kept);
+            kept += len;
         }
-        options = rest;
+        at += len;
     }
+    options[kept..].fill(END);
 }

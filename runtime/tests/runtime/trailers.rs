@@ -48,6 +48,21 @@ fn frames_of_any_size_are_intact_after_a_router_has_marked_them() {
 }
 
 #[test]
+fn the_lengths_and_sums_of_other_headers_take_in_the_trailers_inside_them() {
+    const SHIM: &str = "header shim { len = bits(16, computed = length), sum = bits(16, computed = checksum) }";
+    for packet in [
+        "eth() / ipv4() / udp(dst = 9) / shim() / ipv4() / esp() / shim()",
+        "eth() / pppoe(session = 1) / ipv4() / udp() / bth() / shim()",
+        "eth() / snap() / ipv4() / esp()",
+        "eth() / ipv6() / srh(segments = [2001:2::1, 2001:2::2]) / udp() / bth()",
+        "eth() / pppoe(session = 1) / ipv4() / igmp(group = inc(239.1.1.1, count = 10))",
+    ] {
+        let text = spec(&format!("packet = {packet}, size = inc(200B, count = 10)"), "s.received == 10");
+        assert_passes(&through(&format!("{SHIM}\n{text}"), |_| {}));
+    }
+}
+
+#[test]
 fn damage_to_any_byte_that_a_crc_or_a_trailer_guards_is_noticed() {
     // Each has the first such byte. Routers may set the congestion bits in byte 46, which the ICRC leaves out.
     for (content, first) in [(CONTENTS[1], 26), (CONTENTS[2], 34), (CONTENTS[3], 34)] {

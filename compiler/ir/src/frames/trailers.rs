@@ -58,7 +58,9 @@ impl TrailerWriter {
                 );
             }
             for (_, coverage) in checksums.iter().filter(|(at, it)| *at == number && it.covers_payload()) {
-                let written = layer.get(if coverage.algorithm == Algorithm::Internet { "checksum" } else { "crc" });
+                let name =
+                    if coverage.algorithm == Algorithm::Internet { layer.header.checksum_name() } else { Some("crc") };
+                let written = name.and_then(|name| layer.get(name));
                 if matches!(written, None | Some(Generator::BadChecksum)) {
                     let trailers = ending.trailers_within(number);
                     steps.push(Step::Checksum { coverage: coverage.clone(), trailers, is_bad: written.is_some() });

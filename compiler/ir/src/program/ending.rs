@@ -106,11 +106,12 @@ impl Packet {
         let Some(payload_end) = ending.fixed_end.map(|end| end - ending.trailers_len()) else { return };
         let mut start = 0;
         for (number, layer) in self.layers.iter_mut().enumerate() {
-            if let Some(excluded) = layer.protocol().and_then(Protocol::length_excludes)
-                && layer.get("length").is_none()
+            let header = layer.header.clone();
+            if let Some((name, excluded)) = header.length_field()
+                && layer.get(name).is_none()
             {
                 let length = payload_end + ending.trailers_within(number) - start - excluded;
-                layer.set("length", Generator::Constant(length as u128));
+                layer.set(name, Generator::Constant(length as u128));
             }
             start += layer.size();
         }

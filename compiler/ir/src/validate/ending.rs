@@ -1,6 +1,6 @@
 //! The rules for traffic whose packets have a trailer, or no payload.
 
-use crate::program::{Layer, Payload, Traffic};
+use crate::program::{Payload, Traffic};
 use crate::source::Problem;
 
 pub(super) fn check(traffic: &Traffic) -> Result<(), Problem> {
@@ -12,11 +12,6 @@ pub(super) fn check(traffic: &Traffic) -> Result<(), Problem> {
     if traffic.flow.is_some() || traffic.answer.is_some() {
         let message = "a flow, or a stream with an `answer`, cannot have `igmp`, `mld`, `esp`, `sctp` or `bth`";
         return refusal(message, "send it as a plain stream, and count what the device says with a `listen`");
-    }
-    let computes = |layer: &Layer| layer.header.length_field().is_some() || layer.header.checksum_name().is_some();
-    if packet.value.layers.iter().filter(|layer| layer.protocol().is_none()).any(computes) {
-        let message = "a header with a `computed` field cannot go with `igmp`, `mld`, `esp`, `sctp` or `bth`";
-        return refusal(message, "declare the field without `computed`, and give it a value");
     }
     if packet.value.has_membership() && traffic.signature {
         return refusal("`igmp` and `mld` have no room for a signature", "remove `signature = true`");

@@ -29,7 +29,7 @@ pub(super) fn check(traffic: &Traffic) -> Result<(), Problem> {
         let message = "`fragment` needs `ipv4` or `ipv6` straight after `eth` and its tags or labels";
         return refusal(message, traffic.packet.span, "change the packet, or remove `fragment`");
     };
-    if packet.names_fragments() {
+    if packet.names_fragments() || packet.layers.iter().any(|layer| layer.protocol() == Some(Protocol::Ipv6Fragment)) {
         let message = "`fragment` cannot be used on a packet that is written as a fragment itself";
         return refusal(message, traffic.packet.span, "write the whole packet, or remove `fragment`");
     }

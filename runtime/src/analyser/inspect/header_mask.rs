@@ -256,12 +256,13 @@ impl HeaderMask {
         let sent = expected.sent_at(head.len() - start).filter(|sent| sent.header == *header);
         let is_set = |name: &str| sent.is_some_and(|sent| sent.get(name).is_some());
         let start_of = |name: &str| Some(header.fixed_place(name)?.within(start) / 8).filter(|at| at + 2 <= head.len());
+        let trailer = expected.trailers_within(head.len() - start);
         if let Some((name, _)) = header.length_field().filter(|(name, _)| !is_set(name)) {
             let at = start_of(name)?;
-            if bits::read(head, at * 8, 16) as usize != end - start {
+            if bits::read(head, at * 8, 16) as usize != end + trailer - start {
                 return None;
             }
-            self.lengths.push(LengthField { at, to_end: start as isize });
+            self.lengths.push(LengthField { at, to_end: start as isize - trailer as isize });
         }
         if let Some(name) = header.checksum_name().filter(|name| !is_set(name) || self.needs_good_checksum(start)) {
             self.transports.push(Transport {
@@ -269,7 +270,7 @@ impl HeaderMask {
                 start,
                 checksum_at: start_of(name)?,
                 pseudo_header: None,
-                trailer: 0,
+                trailer,
                 may_be_pending: false,
                 may_be_zero: false,
             });

@@ -101,13 +101,16 @@ fn fragments_reassemble_with_good_checksums_and_verify_counts_their_packets() {
         "{PORTS}stream v4 {{ from = a, to = b, packet = eth() / vlan() / ipv4() / udp(src = 61000, dst = 61001)
            size = inc(1490B, count = 90, step = 17), fragment = 1500B, payload = random, rate = 1kpps, count = 90 }}
          stream v6 like v4 {{ packet = eth() / ipv6() / udp(src = 61000, dst = 61001) }}
-         test t {{ send v4, v6\nexpect all.received == 180 and all.corrupted == 0 }}"
+         stream options like v4 {{ packet = eth() / ipv4(options = [router_alert, raw(\"07 07 04 00000000\")]) / udp(dst = 61001) }}
+         stream routed like v4 {{ packet = eth() / ipv6() / hop_by_hop() / srh(segments = [2001:2::1, 2001:2::2])
+           / dest_options() / udp(dst = 61001) }}
+         test t {{ send v4, v6, options, routed\nexpect all.received == 360 and all.corrupted == 0 }}"
     ));
     let exported = scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
     let fields = ["frame.len", "udp.checksum.status", "_ws.expert.message"];
     let frames = dissect(&scratch, "out/t/a.pcap", &["ip.defragment:true"], &fields);
     exported.prints(&format!("{} frames", frames.len()));
-    assert_eq!(frames.iter().filter(|frame| frame.all("udp.checksum.status") == [GOOD]).count(), 180);
+    assert_eq!(frames.iter().filter(|frame| frame.all("udp.checksum.status") == [GOOD]).count(), 360);
     for frame in &frames {
         assert!((60..=1518).contains(&frame.number("frame.len")), "{frame:?}");
         assert!(frame.all("_ws.expert.message").is_empty(), "{frame:?}");

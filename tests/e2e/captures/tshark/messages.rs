@@ -135,9 +135,9 @@ fn igmp_and_mld_are_decoded_as_written_with_the_ip_headers_that_they_need() {
 }
 
 const ROCE: [&str; 3] = [
-    "ipv4(id = n(1), ecn = 2) / udp(src = n(1)) / bth(qp = 77, psn = n(1))",
-    "vlan() / ipv6(flow_label = n(1), dscp = af31) / udp(src = 7) / bth(opcode = 4, qp = n(1) , becn = true, pkey = 9)",
-    "ipv4() / udp(src = 7) / vxlan() / eth() / ipv4() / udp(src = 7) / bth(psn = n(1))",
+    "ipv4(id = n(1), ecn = 2) / udp(src = n(49152)) / bth(qp = 77, psn = n(1))",
+    "vlan() / ipv6(flow_label = n(1), dscp = af31) / udp(src = 49152) / bth(opcode = 4, qp = n(1) , becn = true, pkey = 9)",
+    "ipv4() / udp(src = 49152) / vxlan() / eth() / ipv4() / udp(src = 49152) / bth(psn = n(1))",
 ];
 
 #[test]
@@ -160,7 +160,7 @@ fn esp_sctp_and_roce_are_decoded_as_written() {
                 &[("esp.protocol", "0x04"), ("udp.checksum.status", GOOD)],
             ),
             (
-                "ipv4() / esp() / gre() / eth() / ipv4() / sctp(src = 61000, dst = 61000, tag = n(1))",
+                "ipv4() / esp(spi = 300, seq = n(1)) / ipv4() / sctp(src = 61000, dst = 61000, tag = n(1))",
                 &[("esp.pad_len", "2"), ("sctp.verification_tag", "N"), ("sctp.checksum.status", GOOD)],
             ),
             (
