@@ -23,11 +23,11 @@ pub use baseline::{Baseline, BaselineResult};
 pub use outcome::{Check, PartVerdict, PartVerdicts, TestOutcome, TrialOutcome, UnsentTrial, Verdict};
 pub use search::{RoundOutcome, SearchEnd, SearchOutcome};
 use trafspec_ir::program::{Criterion, Expr, Figure, Metric, Port, Program, ResultRef, Test};
-use trafspec_ir::units::Quantity;
+use trafspec_ir::units::{Exact, Quantity};
 
 use self::each::Judged;
 use self::evaluate::{Evaluated, Evaluator};
-use self::observations::Observations;
+use self::observations::{Observation, Observations};
 use crate::results::Remark;
 
 /// Judges the criteria of one test.
@@ -47,10 +47,18 @@ impl<'a> Judge<'a> {
         test.baseline_results().map(|result| (result.clone(), found(result))).collect()
     }
 
-    /// The value of an expression over the results so far, as they stand. The error says why it has none.
+    /// The value of a rate that reads the results so far. The error says why no trial can be sent at it.
     pub fn quantity(&mut self, expr: &'a Expr, outcome: &TestOutcome) -> Result<Quantity, String> {
         for result in expr.results() {
             self.observations.read(result, outcome);
+            // A trial at the figure of an unfinished search would not load the device as the spec means it to.
+            if outcome.measure(result.step).is_some()
+                && let Observation::Known(estimate) = self.observations.get(result)
+                && let Some(limits) = estimate.limits.as_ref().filter(|limits| !limits.is_line_rate)
+                && limits.most.value > estimate.measured.value * Exact::ratio(11, 10)
+            {
+                return Err(format!("`{}` may be over a tenth too low: {}", result.text, limits.why));
+            }
         }
         let value = Evaluator::new(&self.observations).evaluate(expr);
         value.map_err(|undecided| undecided.reason)?.measured().quantity()

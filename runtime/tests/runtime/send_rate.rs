@@ -87,6 +87,20 @@ fn a_device_that_forwards_nothing_gives_no_rate_to_send_at() {
 }
 
 #[test]
+fn nothing_is_sent_at_the_figure_of_an_unfinished_search() {
+    let verdict = |arguments: &str| {
+        let search = format!("mlrsearch(s, loss = [0%], duration = 1s, duration_sum = 1s, settle = 20ms, {arguments})");
+        let text = format!(
+            "port a {{ speed = 10Mbps }}\nport b {{ speed = 10Mbps }}\ndut d {{ forwarding = 1000pps, buffer = 64KiB }}
+            stream s {{ from = a, to = b, packet = eth() / ipv4() / udp(), size = 500B, rate = 100% }}
+            test t {{ measure m = {search}\nsend s at m[0%].pps for 1s\nexpect s.latency.p99 < 5ms }}"
+        );
+        simulate(&text).verdict()
+    };
+    assert_eq!(["width = 0.5%", "timeout = 3s", "width = 50%"].map(verdict), [Fail, Invalid, Invalid]);
+}
+
+#[test]
 fn a_rate_that_cannot_work_is_refused() {
     for (test, error) in [
         ("send s at 101% for 1s", "101%"),
