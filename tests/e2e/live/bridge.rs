@@ -59,3 +59,14 @@ fn a_bridge_that_does_not_snoop_fails_rfc_3918() {
     let flags = "--test leave_delay --test group_capacity --set most_groups=48";
     assert_all_fail(&run("rfc3918", "ip link set br0 type bridge mcast_snooping 0", flags).exits(1));
 }
+
+#[test]
+fn a_monitor_that_would_see_no_flood_proves_nothing() {
+    let hidden = "ip link set br0 type bridge mcast_snooping 0; bridge link set dev r3 mcast_flood off";
+    assert_all_fail(
+        &run("rfc3918", hidden, "--test group_capacity --set most_groups=32 --set least_groups=16").exits(1),
+    );
+    let hidden = "bridge link set dev r0 learning off; for port in r2 r3; do bridge link set dev $port flood off; done";
+    let flags = "--test address_capacity --set most_addresses=64 --set least_addresses=32";
+    assert_all_fail(&run("rfc2889", hidden, flags).exits(1));
+}

@@ -6,7 +6,7 @@ use crate::support::{Scratch, require};
 
 const SPEC: &str = "y1564.traf";
 const SHORT: &str = "--set step_time=1s --set performance_time=1s --set both_ways=false";
-const TOO_LITTLE: &str = "FAIL     s.rx.l2_bps >= least(service)";
+const TOO_LITTLE: &str = "FAIL     sustained(s) >= least(service)";
 const TOO_MUCH: &str = "FAIL     s.rx.l2_bps <= most(service)";
 
 #[test]
@@ -25,6 +25,12 @@ fn a_circuit_fails_that_is_slow_or_cannot_carry_all_its_services_at_once() {
     slow.exits(1).prints("FAIL     s.latency.mean <= max_delay[i]");
     let narrow = simulate_edited(SPEC, ["latency = 1ms", "forwarding = 4kpps, buffer = 8KiB"], &flags);
     narrow.exits(1).prints("FAIL     s.loss <= max_loss[i]").prints("FAIL     s.latency.p999 - s.latency.min");
+}
+
+#[test]
+fn a_shaper_that_is_too_slow_cannot_make_up_for_it_from_its_queue() {
+    let shaper = ["queues = [policer(i) for i in services]", "forwarding = 2930pps, buffer = 430KiB"];
+    simulate_edited(SPEC, shaper, &format!("{SHORT} --test configuration-1")).exits(1).prints(TOO_LITTLE);
 }
 
 #[test]
