@@ -77,6 +77,10 @@ impl ReportFiles {
         self.json.as_deref()
     }
 
+    pub fn about(&self) -> &[(String, String)] {
+        &self.others.about
+    }
+
     /// Without `--json`, results that are resumed are stored where they were.
     pub fn begin<'a>(&'a self, report: Report, resumed: Option<&'a Path>) -> Result<Reporting<'a>> {
         self.others.begin(report, self.json.as_deref().or(resumed))

@@ -29,6 +29,12 @@ pub(super) struct Head {
     pub host: Option<String>,
     #[serde(default)]
     pub about: Named<String>,
+    /// Whether `run` was given `--skip-actions`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_actions: bool,
+    /// The checksum of the file that `run` was given with `--baseline`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline_checksum: Option<String>,
     /// The full names of the tests that have not ended.
     #[serde(default)]
     pub pending: VecDeque<String>,
@@ -86,6 +92,8 @@ impl Head {
             resumed: Vec::new(),
             host: nix::sys::utsname::uname().ok().map(|system| system.nodename().to_string_lossy().into_owned()),
             about: Named::default(),
+            skips_actions: false,
+            baseline_checksum: None,
             pending: VecDeque::new(),
             specs,
             sources,

@@ -38,6 +38,7 @@ use self::changes::Comparison;
 use self::file::TestJson;
 use self::head::{Head, spec_name};
 use self::json::JsonWriter;
+pub use self::resume::RunFlags;
 use self::stored::{Named, StoredTest};
 use crate::judge::{TestOutcome, Verdict};
 

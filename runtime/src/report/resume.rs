@@ -5,14 +5,55 @@ use std::collections::HashSet;
 use trafspec_ir::program::{Program, Test};
 use trafspec_ir::source::Problem;
 
-use super::Report;
 use super::head::{SpecSetup, now, spec_name};
+use super::{Report, checksum};
 use crate::judge::Verdict;
 
+/// The flags of a run on which its verdicts depend, or which say what they are of.
+pub struct RunFlags<'a> {
+    pub skips_actions: bool,
+    /// The bytes of the file of `--baseline`.
+    pub baseline: Option<&'a [u8]>,
+    pub about: &'a [(String, String)],
+}
+
+impl RunFlags<'_> {
+    fn baseline_checksum(&self) -> Option<String> {
+        self.baseline.map(|bytes| checksum::in_hex([&checksum::digest(&String::from_utf8_lossy(bytes).into())]))
+    }
+}
+
 impl Report {
+    /// Keeps what `resume` compares with the flags of a later run.
+    pub fn set_flags(&mut self, flags: &RunFlags<'_>) {
+        self.head.skips_actions = flags.skips_actions;
+        self.head.baseline_checksum = flags.baseline_checksum();
+    }
+
+    fn check_same_flags(&self, flags: &RunFlags<'_>) -> Result<(), String> {
+        if flags.skips_actions != self.head.skips_actions {
+            return Err("only one of the two runs has `--skip-actions`".to_owned());
+        }
+        if flags.baseline_checksum() != self.head.baseline_checksum {
+            return Err("the two runs do not have the same `--baseline`".to_owned());
+        }
+        for (key, value) in flags.about {
+            if let Some(earlier) = self.head.about.get(key).filter(|&earlier| earlier != value) {
+                return Err(format!("it is of a run with `--about {key}={earlier}`"));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes stored results the report of a run of these specs. Nothing in them is dropped: an invalid test stays until
     /// it has been run again, and so does a test that this run does not choose.
-    pub fn resume(&mut self, programs: &[&Program], is_several: bool, simulated: bool) -> Result<(), Problem> {
+    pub fn resume(
+        &mut self,
+        programs: &[&Program],
+        is_several: bool,
+        simulated: bool,
+        flags: &RunFlags<'_>,
+    ) -> Result<(), Problem> {
         let refusal = |cause: String| {
             Problem::error(cause)
                 .help("give the command line of that run, or begin again with `--json` in place of `--resume`")
@@ -31,6 +72,7 @@ impl Report {
                 if simulated { "it is of a device, and this run is simulated" } else { "it is of a simulated run" };
             return Err(refusal(cause.to_owned()));
         }
+        self.check_same_flags(flags).map_err(refusal)?;
         let pending: HashSet<String> = self.head.pending.iter().cloned().collect();
         for program in programs {
             for test in &program.tests {

@@ -24,6 +24,7 @@ use trafspec_runtime::backends::live::KeptPorts;
 use trafspec_runtime::backends::simulator::{self, Simulator};
 use trafspec_runtime::backends::{otg, trex};
 use trafspec_runtime::judge::{TestOutcome, Verdict};
+use trafspec_runtime::report::{Report, RunFlags};
 use trafspec_runtime::runner::run_test_against;
 
 pub use self::check_lab::check_lab;
@@ -68,7 +69,7 @@ impl Run {
     pub fn execute(self) -> Result {
         let specs = Specs::load(&self.specs, &self.shared)?.all_compiled()?.with_tests()?;
         if self.list {
-            return list::print(&specs.loaded, &resume::first_report(&specs, self.resume.as_deref())?);
+            return list::print(&specs.loaded, &self.first_report(&specs)?);
         }
         let is_several = specs.several.is_some();
         for loaded in &specs.loaded {
@@ -84,7 +85,7 @@ impl Run {
         let mut inputs: Vec<&Path> =
             specs.loaded.iter().flat_map(Loaded::files).chain(self.reports.baseline()).collect();
         let resumed = self.resume.as_deref();
-        let report = resume::first_report(&specs, resumed)?;
+        let report = self.first_report(&specs)?;
         match (resumed, self.reports.json()) {
             (Some(resumed), None) => outputs.push(resumed),
             (Some(resumed), Some(json)) if input::real_path(resumed) != input::real_path(json) => inputs.push(resumed),
@@ -119,6 +120,14 @@ impl Run {
         }
         // A missing capture must not hide what was found of the device.
         reporting.finish().map(|verdict| if verdict == Exit::Done { captured } else { verdict })
+    }
+
+    fn first_report(&self, specs: &Specs) -> Result<Report> {
+        // A baseline that cannot be read is refused when the reports begin.
+        let baseline = self.reports.baseline().and_then(|path| std::fs::read(path).ok());
+        let flags =
+            RunFlags { skips_actions: self.skip_actions, baseline: baseline.as_deref(), about: self.reports.about() };
+        resume::first_report(specs, self.resume.as_deref(), &flags)
     }
 
     fn check_before_sending(&self, loaded: &Loaded, is_several: bool) -> Result<()> {

@@ -5,17 +5,18 @@ use std::path::Path;
 use trafspec_ir::program::Program;
 use trafspec_ir::source::Problem;
 use trafspec_runtime::backends::captures::Captures;
-use trafspec_runtime::report::Report;
+use trafspec_runtime::report::{Report, RunFlags};
 
 use crate::failure::{Failure, Result};
 use crate::input;
 use crate::several::Specs;
 
-pub fn first_report(specs: &Specs, resumed: Option<&Path>) -> Result<Report> {
+pub fn first_report(specs: &Specs, resumed: Option<&Path>, flags: &RunFlags<'_>) -> Result<Report> {
     let programs: Vec<&Program> = specs.loaded.iter().map(|spec| &spec.program).collect();
     let Some(path) = resumed else {
         let mut report = Report::new(&programs, specs.several.clone());
         programs.iter().for_each(|program| report.expect(program));
+        report.set_flags(flags);
         return Ok(report);
     };
     let cannot_resume = |problem: Problem| {
@@ -28,6 +29,6 @@ pub fn first_report(specs: &Specs, resumed: Option<&Path>) -> Result<Report> {
         return Err(cannot_resume(Problem::error("`verify` wrote it").help("give a file that `run --json` wrote")));
     }
     let simulated = specs.loaded.iter().all(|spec| spec.live_lab().is_none());
-    report.resume(&programs, specs.several.is_some(), simulated).map_err(cannot_resume)?;
+    report.resume(&programs, specs.several.is_some(), simulated, flags).map_err(cannot_resume)?;
     Ok(report)
 }

@@ -92,6 +92,21 @@ fn other_parameters_or_another_spec_are_refused_and_the_results_stay() {
 }
 
 #[test]
+fn verdicts_are_not_kept_under_another_baseline_device_or_choice_of_actions() {
+    let scratch = killed_run("");
+    scratch.trafspec("run spec.traf --skip-actions --json earlier.json").exits(0);
+    for (flags, cause) in [
+        ("--skip-actions", "--skip-actions"),
+        ("--baseline earlier.json", "--baseline"),
+        ("--about device=core", "device=edge"),
+    ] {
+        let run = scratch.trafspec(&format!("run spec.traf --lab lab.toml --resume r.json {flags}")).exits(2);
+        assert!(run.stderr.contains(cause), "{run:?}");
+    }
+    scratch.trafspec("run spec.traf --lab lab.toml --resume r.json --about device=edge --about site=lab").exits(0);
+}
+
+#[test]
 fn a_run_of_several_specs_resumes_in_the_second() {
     let scratch = Scratch::default();
     scratch.write("suite/a.traf", format!("{BENCH}{}", test("same", "")));
