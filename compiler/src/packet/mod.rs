@@ -72,7 +72,8 @@ pub(crate) fn tcp_options(given: &Given) -> Outcome<Layer> {
 
 /// The packet as it is sent: every field has one value for each frame.
 pub(crate) fn to_send(given: &Given) -> Outcome<Packet> {
-    with_one_value_each(&membership::completed(given.packet()?)?)
+    let completed = membership::completed(given.packet()?)?;
+    with_one_value_each(&completed)
 }
 
 /// The same for headers to which nothing may be added, such as a rewrite's.
