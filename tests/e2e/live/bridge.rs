@@ -67,6 +67,6 @@ fn a_monitor_that_would_see_no_flood_proves_nothing() {
         &run("rfc3918", hidden, "--test group_capacity --set most_groups=32 --set least_groups=16").exits(1),
     );
     let hidden = "bridge link set dev r0 learning off; for port in r2 r3; do bridge link set dev $port flood off; done";
-    let flags = "--test address_capacity --set most_addresses=64 --set least_addresses=32";
+    let flags = "--test address_capacity --set most_addresses=64 --set least_addresses=32 --set 'error_loads=[50%]'";
     assert_all_fail(&run("rfc2889", hidden, flags).exits(1));
 }
