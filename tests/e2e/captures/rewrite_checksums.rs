@@ -228,3 +228,21 @@ fn a_checksum_is_mended_in_whichever_fragment_holds_it() {
     let scratch = replaying(&pcap(&fragments("10.0.0.1")), "rewrite = ipv4(src = 192.0.2.7)", "send r");
     assert_eq!(exported(&scratch), fragments("192.0.2.7"));
 }
+
+#[test]
+fn a_checksum_follows_the_final_destination_when_the_segments_left_are_rewritten() {
+    let frames = |left: u8| {
+        let routed =
+            format!("ipv6(src = 2001:2::1, dst = 2001:2::a) / srh(segments = [2001:2::a, 2001:2::b], left = {left})");
+        let stacks = [
+            format!("{routed} / udp()"),
+            format!("{routed} / ipv6_fragment(mf = true) / tcp()"),
+            format!("ipv4() / udp() / vxlan() / eth() / {routed} / tcp()"),
+        ];
+        a_millisecond_apart(stacks.map(|stack| frame_of(&format!("eth() / {stack}"))))
+    };
+    for (before, after) in [(1, 0), (0, 1)] {
+        let scratch = replaying(&pcap(&frames(before)), &format!("rewrite = srh(left = {after})"), "send r");
+        assert_eq!(exported(&scratch), frames(after));
+    }
+}

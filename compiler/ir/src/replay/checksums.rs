@@ -1,7 +1,7 @@
 //! Makes right the checksums of a captured frame that is changed, and what its host left for the NIC to fill in.
 
 use trafspec_wire::checksum::fold;
-use trafspec_wire::coverage::{Algorithm, Coverage, State};
+use trafspec_wire::coverage::{Algorithm, Carrier, Coverage, State};
 use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, bits};
 
@@ -12,6 +12,8 @@ pub(super) struct Checksums {
     all: Vec<Coverage>,
     /// This has one byte of each field that was set, even if to its old value.
     set_bytes: Vec<usize>,
+    /// Those of `all` whose final destination is now in another place, as they are with that place.
+    rerouted: Vec<Coverage>,
 }
 
 impl Checksums {
@@ -27,12 +29,32 @@ impl Checksums {
                 header.declared_end = Some(frame.len());
             }
         }
-        Self { all: Coverage::all_among(frame, headers.iter().copied()), set_bytes }
+        Self { all: Coverage::all_among(frame, headers.iter().copied()), set_bytes, rerouted: Vec::new() }
     }
 
     #[inline]
     pub fn note_set(&mut self, byte: usize) {
         self.set_bytes.push(byte);
+    }
+
+    /// Call this after a field of a segment routing header is set. A pseudo-header has the last segment while any is
+    /// left, and then the IPv6 header's own destination.
+    #[cold]
+    pub fn note_route(&mut self, old: &[u8], new: &[u8], headers: &[HeaderSpan]) {
+        self.rerouted.clear();
+        for ip in headers.iter().filter(|header| header.protocol == Protocol::Ipv6) {
+            let destination = |frame| Carrier::read(frame, ip.start, ip.protocol).map(|carrier| carrier.destination);
+            let (Some(before), Some(after)) = (destination(old), destination(new)) else { continue };
+            if before == after || before.len() != after.len() {
+                continue;
+            }
+            for mut coverage in self.all.iter().cloned() {
+                if let Some(pseudo_header) = coverage.pseudo_header.as_mut().filter(|it| it.destination == before) {
+                    pseudo_header.destination = after.clone();
+                    self.rerouted.push(coverage);
+                }
+            }
+        }
     }
 
     /// `new` is `old` with its fields set. A checksum that is itself one of those fields is left as it was set.
@@ -43,10 +65,14 @@ impl Checksums {
             if self.set_bytes.contains(&coverage.field) || coverage.is_absent(old) {
                 continue;
             }
-            let is_touched = self.set_bytes.iter().any(|&byte| coverage.includes(byte));
+            let rerouted = self.rerouted.iter().find(|it| it.field == coverage.field);
+            let is_touched = rerouted.is_some() || self.set_bytes.iter().any(|&byte| coverage.includes(byte));
             if !coverage.is_whole(old) {
                 if is_touched {
-                    coverage.adjust(old, new);
+                    match rerouted {
+                        Some(rerouted) => adjust_rerouted(coverage, rerouted, old, new),
+                        None => coverage.adjust(old, new),
+                    }
                     self.set_bytes.push(coverage.field);
                 }
                 continue;
@@ -61,11 +87,23 @@ impl Checksums {
             } else {
                 is_left_for_nic(coverage, old)
             };
-            if must_be_written && coverage.write(new) {
+            if must_be_written && rerouted.unwrap_or(coverage).write(new) {
                 self.set_bytes.push(coverage.field);
             }
         }
     }
+}
+
+/// Does as [`Coverage::adjust`] for a checksum that covers `before` in the old frame, and `after` in the new one.
+#[cold]
+fn adjust_rerouted(before: &Coverage, after: &Coverage, old: &[u8], new: &mut [u8]) {
+    let (Some(was), Some(is)) = (&before.pseudo_header, &after.pseudo_header) else { return };
+    // In this copy, the new destination is where the old one was.
+    let mut copy = new.to_vec();
+    copy.copy_within(is.destination.clone(), was.destination.start);
+    before.adjust(old, &mut copy);
+    let field = before.field..before.field + before.algorithm.width();
+    new[field.clone()].copy_from_slice(&copy[field]);
 }
 
 /// Does for a frame what its host left for the NIC to do.

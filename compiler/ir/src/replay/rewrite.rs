@@ -84,7 +84,7 @@ impl Rewrite {
     pub(super) fn apply(&self, round: u64, old: &[u8], new: &mut [u8]) {
         let mut headers = headers::find(old);
         // This stays `None` for a frame in which nothing is set, which is sent as it was captured.
-        let mut checksums = None;
+        let mut checksums: Option<Checksums> = None;
         for (target, values) in &self.0 {
             let Some(header) = target.find(old, &headers) else { continue };
             for (field, value) in target.fields.iter().zip(values) {
@@ -95,6 +95,11 @@ impl Rewrite {
                     bits = bits & !value.kept | bits::read(old, offset, field.width) & value.kept;
                 }
                 bits::write(new, offset, field.width, bits);
+            }
+            if target.protocol == Protocol::Srh
+                && let Some(checksums) = &mut checksums
+            {
+                checksums.note_route(old, new, &headers);
             }
         }
         if let Some(checksums) = checksums {
