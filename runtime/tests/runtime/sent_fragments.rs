@@ -3,7 +3,8 @@
 use trafspec_runtime::judge::Verdict::{Fail, Pass};
 
 use crate::support::{
-    Frame, UDP, assert_passes, compile, first_trial, frames, route, simulate, spec, through, try_compile, verdicts,
+    Frame, UDP, assert_passes, compile, first_trial, frames, mend_ipv4, route, simulate, spec, through, try_compile,
+    verdicts,
 };
 
 const UDP6: &str = "eth() / vlan(id = 5) / ipv6(src = 2001:2::1, dst = 2001:2::2) / udp(src = 7, dst = 7)";
@@ -41,6 +42,30 @@ fn any_missing_or_damaged_fragment_loses_its_packet() {
             let outcome = through(&text, |frames| frames[number].bytes[100] ^= 1);
             assert_eq!(verdicts(&outcome), [Fail, Pass], "{packet} {number}");
         }
+    }
+}
+
+#[test]
+fn a_later_fragment_with_another_mac_or_dscp_or_no_hops_left_loses_its_packet() {
+    for (packet, dscp_at, hops_at) in [(UDP, 15, 22), (UDP6, 19, 25)] {
+        let received = |numbers: &[usize], at: usize, value: u8, count: usize| {
+            let text = fragmented(packet, "", &format!("s.received == {count} and s.corrupted == 10 - {count}"));
+            assert_passes(&through(&text, |frames| {
+                for &number in numbers {
+                    frames[number].bytes[at] = value;
+                    if packet == UDP {
+                        mend_ipv4(&mut frames[number].bytes, 14);
+                    }
+                }
+            }));
+        };
+        for (at, value) in [(5, 0x77), (dscp_at, 0x80), (hops_at, 0)] {
+            received(&[4], at, value, 9);
+            received(&[5], at, value, 9);
+            received(&[3, 4, 5], at, value, 10);
+        }
+        // A fragment may take a longer path than the first.
+        received(&[4], hops_at, 9, 10);
     }
 }
 

@@ -80,6 +80,14 @@ impl Fragment {
         Some(fragment)
     }
 
+    /// Returns whether the next hop would treat this fragment as it does `first`, whose headers stand for the packet's.
+    fn travels_with(&self, first: &Self) -> bool {
+        let hops = if self.ip.protocol == Protocol::Ipv4 { "ttl" } else { "hop_limit" };
+        let read = |fragment: &Self, name: &str| fragment.ip.read(&fragment.frame, fragment.ip.protocol.field(name)?);
+        let has_expired = |fragment: &Self| read(fragment, hops) == Some(0);
+        read(self, "dscp") == read(first, "dscp") && (!has_expired(self) || has_expired(first))
+    }
+
     fn data(&self) -> &[u8] {
         let end = self.ip.declared_end.unwrap_or(self.frame.len());
         &self.frame[self.data_start..end.clamp(self.data_start, self.frame.len())]
@@ -123,19 +131,22 @@ impl Datagram {
     /// Reassembly writes new lengths and checksums, so it would hide wrong ones unless they were checked here.
     pub fn reassemble_if_sound(&self) -> Option<Vec<u8>> {
         let network_of = |fragment: &Fragment| tunnel::network_around(&fragment.frame, fragment.ip.start);
-        let network = network_of(self.fragments.get(&0)?);
+        let first = self.fragments.get(&0)?;
+        let network = network_of(first);
         let mut next_offset = 0;
         for (number, fragment) in self.fragments.values().enumerate() {
             let should_be_last = number + 1 == self.fragments.len();
-            let fits =
-                fragment.offset == next_offset && fragment.is_last == should_be_last && network_of(fragment) == network;
+            let fits = fragment.offset == next_offset
+                && fragment.is_last == should_be_last
+                && network_of(fragment) == network
+                && fragment.travels_with(first);
             if !fits || !tunnel::is_sound_around(&fragment.frame, &fragment.ip, fragment.checksum_pending) {
                 return None;
             }
             next_offset += fragment.data().len();
         }
         let mut frame = self.reassemble()?;
-        tunnel::mend_around(&mut frame, self.fragments.get(&0)?.ip.start)?;
+        tunnel::mend_around(&mut frame, first.ip.start)?;
         Some(frame)
     }
 

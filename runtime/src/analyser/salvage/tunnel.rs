@@ -33,8 +33,8 @@ pub(super) fn is_sound_around(frame: &[u8], fragment: &HeaderSpan, checksum_pend
     true
 }
 
-/// Returns what says which network the packet at `start` is delivered in: its VLANs, its innermost label, and the
-/// destinations and numbers of its tunnels. Fragments that differ in these never meet at a host.
+/// Returns what says which network the packet at `start` is delivered in: its destination MACs, its VLANs, its
+/// innermost label, and the destinations and numbers of its tunnels. Fragments that differ in these never meet at a host.
 pub(super) fn network_around(frame: &[u8], start: usize) -> Vec<(Protocol, Option<u128>)> {
     let mut network = Vec::new();
     for header in dissect::headers(frame).take_while(|header| header.start < start) {
@@ -42,7 +42,7 @@ pub(super) fn network_around(frame: &[u8], start: usize) -> Vec<(Protocol, Optio
         let name = match header.protocol {
             Protocol::Vlan => "id",
             Protocol::Mpls if read("bos") == Some(1) => "label",
-            Protocol::Ipv4 | Protocol::Ipv6 => "dst",
+            Protocol::Eth | Protocol::Ipv4 | Protocol::Ipv6 => "dst",
             Protocol::Vxlan | Protocol::VxlanGpe | Protocol::Geneve => "vni",
             Protocol::Pppoe => "session",
             Protocol::Gre => "key",
