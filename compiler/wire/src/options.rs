@@ -89,6 +89,18 @@ impl OptionFormat {
         })
     }
 
+    /// The rest of a whole header from its first option whose length is missing, too small or beyond the header.
+    pub fn malformed(self, header: &[u8]) -> Option<&[u8]> {
+        let last = &header[self.split(header).last()?];
+        let is_whole = match (self, last) {
+            (_, [0, ..]) | (Self::Ipv4 | Self::Tcp, [1]) => true,
+            (Self::Ipv6, [_, length, value @ ..]) => usize::from(*length) == value.len(),
+            (_, [_, length, ..]) => usize::from(*length) == last.len(),
+            _ => false,
+        };
+        (!is_whole).then_some(last)
+    }
+
     /// The named option that these bytes are, whatever its values.
     pub fn identify(self, option: &[u8]) -> Option<&'static NamedOption> {
         let is_it = |named: &&NamedOption| {

@@ -160,6 +160,49 @@ fn a_frame_with_a_broken_header_is_corrupted() {
 }
 
 #[test]
+fn a_malformed_option_or_length_is_corrupted_though_every_checksum_is_right() {
+    let srh = format!("ipv6() / srh({SEGMENTS}) / ipv4() / udp()");
+    let cases: [(&str, usize, &[u8]); 17] = [
+        ("ipv4() / udp() / gtpu(qfi = 9) / ipv4() / udp()", 54, &[0]),
+        ("ipv4() / udp(dst = 2152) / gtpu(qfi = 9) / ipv4() / udp()", 54, &[0]),
+        ("ipv4() / udp() / gtpu(qfi = 9) / ipv4() / udp()", 54, &[99]),
+        (&srh, 57, &[3]),
+        (&srh, 58, &[2]),
+        (&srh, 57, &[2, 0]),
+        ("ipv6(dst = ::2) / srh(segments = [::1], left = 3) / ipv4() / udp()", 57, &[4]),
+        ("ipv4() / sctp()", 48, &[0, 0]),
+        ("ipv4() / sctp()", 48, &[0x80]),
+        ("ipv6() / hop_by_hop(options = [router_alert]) / udp()", 57, &[5]),
+        ("ipv6() / dest_options() / udp()", 57, &[3, 0, 0, 0, 9]),
+        ("ipv4() / tcp(mss = 1460)", 55, &[0]),
+        ("ipv4() / tcp(mss = 1460)", 55, &[1]),
+        ("ipv4() / tcp(mss = 1460)", 55, &[5]),
+        ("ipv4() / tcp(options = [raw(\"02 00\")])", 55, &[9]),
+        ("ipv4(options = [router_alert]) / udp()", 35, &[0]),
+        ("ipv4(options = [router_alert]) / udp()", 35, &[8]),
+    ];
+    for (stack, at, new) in cases {
+        assert_holds(&format!("packet = eth() / {stack}"), "s.corrupted == 2 and s.received == 8", &set(at, new));
+    }
+    // A reduced header has as many segments left as it lists.
+    assert_holds(&format!("packet = eth() / {srh}"), "s.received == 10", &set(57, &[2]));
+}
+
+#[test]
+fn a_header_that_is_sent_malformed_is_received() {
+    for stack in [
+        "ipv4(options = [raw(\"94 00\")]) / tcp(options = [mss(inc(1, count = 7)), raw(\"08 0a\")])",
+        "ipv6() / hop_by_hop(options = [raw(\"05 28\")]) / udp()",
+        "ipv6(dst = ::2) / srh(segments = [::1], left = inc(1, count = 3)) / ipv4() / udp()",
+        "ipv6() / srh(segments = [::1, ::2], last_entry = 9) / ipv4() / udp()",
+        "ipv6() / srh(segments = [::1, ::2, ::3], last_entry = 0) / ipv4() / udp()",
+        "ipv4() / sctp(length = cycle([0, 999]))",
+    ] {
+        assert_holds(&format!("packet = eth() / {stack}"), "s.received == 10", &|_| {});
+    }
+}
+
+#[test]
 fn a_good_checksum_in_arrives_must_be_there_and_right() {
     let udp =
         |sent: &str| format!("packet = eth() / ipv4() / udp({sent}), arrives = eth() / ipv4() / udp(checksum = good)");
@@ -281,12 +324,15 @@ fn headers_that_cannot_be_sent_are_refused_with_the_cause() {
 
 /// Runs each test of a shipped spec, with a device that gives a frame's new bytes or drops it.
 fn verdicts_of_tests(program: &Program, device: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Vec<Verdict> {
+    verdicts_through(program, |frames| {
+        frames.retain_mut(|frame| device(&frame.bytes).map(|bytes| frame.bytes = bytes).is_some());
+    })
+}
+
+fn verdicts_through(program: &Program, forward: impl Fn(&mut Vec<Frame>)) -> Vec<Verdict> {
     let run = |test: &Test| {
         let program = Program { tests: vec![test.clone()], ..program.clone() };
-        let forward = |frames: &mut Vec<Frame>| {
-            frames.retain_mut(|frame| device(&frame.bytes).map(|bytes| frame.bytes = bytes).is_some());
-        };
-        run_on(&program, &mut FakeDevice::new(&program, forward)).verdict()
+        run_on(&program, &mut FakeDevice::new(&program, &forward)).verdict()
     };
     program.tests.iter().map(run).collect()
 }
@@ -333,6 +379,11 @@ fn the_5g_spec_passes_a_sound_upf_and_fails_each_broken_one() {
     ] {
         assert_eq!(verdicts_of_tests(&program, |frame| upf(frame, fault)), expected);
     }
+    let copies = |frames: &mut Vec<Frame>| {
+        frames.retain_mut(|frame| upf(&frame.bytes, Fault::None).map(|bytes| frame.bytes = bytes).is_some());
+        double(frames);
+    };
+    assert_eq!(verdicts_through(&program, copies), [Fail, Fail, Fail]);
 }
 
 #[test]
@@ -341,4 +392,33 @@ fn the_srv6_spec_fails_a_device_that_knows_no_srv6() {
     assert_eq!(verdicts_of_tests(&program, |frame| Some(frame.to_vec())), [Pass, Fail, Fail]);
     let ipv4_only = |frame: &[u8]| (frame[12] == 8).then(|| frame.to_vec());
     assert_eq!(verdicts_of_tests(&program, ipv4_only), [Fail, Fail, Fail]);
+}
+
+fn double(frames: &mut Vec<Frame>) {
+    *frames = frames.iter().flat_map(|frame| [frame.clone(), frame.clone()]).collect();
+}
+
+#[test]
+fn the_roce_spec_fails_a_device_that_copies_frames_or_rewrites_their_transport_header() {
+    let text = include_str!("../../../specs/roce.traf").replace("= 1Gbps", "= 20Mbps").replace("= 1s", "= 50ms");
+    let program = compile(&text);
+    let verdicts_with = |fault: &dyn Fn(&mut Vec<Frame>)| {
+        verdicts_through(&program, |frames| {
+            // Only the incast has frames from port c, whose address is 198.18.2.2.
+            if frames.iter().any(|frame| frame.bytes[28] == 2) {
+                for frame in frames.iter_mut().filter(|frame| frame.bytes[15] & 3 == 2) {
+                    frame.bytes[15] |= 3;
+                    mend(&mut frame.bytes);
+                }
+            }
+            fault(frames);
+        })
+    };
+    assert_eq!(verdicts_with(&|_| {}), [Pass, Pass]);
+    assert_eq!(verdicts_with(&double), [Fail, Fail]);
+    // These bytes are in the opcode, the partition key, the queue pair and the sequence number.
+    for at in [42, 44, 47, 51] {
+        let rewrite = |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|frame| set(at, &[7])(&mut frame.bytes));
+        assert_eq!(verdicts_with(&rewrite), [Fail, Fail], "byte {at}");
+    }
 }

@@ -247,7 +247,11 @@ impl<'a> ExpectedHeaders<'a> {
             if next.is_some_and(Protocol::is_ip) && !is_guess && self.sends_readable_ip() {
                 return None;
             }
-            if next == Some(Protocol::ControlWord) && previous == Some(Protocol::Mpls) {
+            // These are announced too, so one that cannot be read is broken, and is not some unknown wrapping.
+            if matches!(
+                (previous, next),
+                (Some(Protocol::Mpls), Some(Protocol::ControlWord)) | (Some(Protocol::Udp), Some(Protocol::Gtpu))
+            ) {
                 return None;
             }
             // The device may have wrapped the frame in something unknown. The IP header that was sent must still follow.

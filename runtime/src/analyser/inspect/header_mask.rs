@@ -86,6 +86,15 @@ fn field_start(head: &[u8], found: &HeaderSpan, name: &str) -> Option<usize> {
     Some(found.locate(head, found.protocol.field(name)?)? / 8)
 }
 
+/// Returns where the DATA chunk of an SCTP header says that it ends.
+fn chunk_end(head: &[u8], found: &HeaderSpan) -> Option<usize> {
+    if found.protocol != Protocol::Sctp {
+        return None;
+    }
+    let length = found.read(head, found.protocol.field("length")?)?;
+    Some(found.start + found.protocol.length_excludes()? + length as usize)
+}
+
 fn addresses_of(ip: &HeaderSpan) -> Range<usize> {
     let within_header = ip.protocol.addresses();
     ip.start + within_header.start..ip.start + within_header.end
@@ -147,7 +156,7 @@ impl HeaderMask {
             for extension in found.extensions(head).flatten() {
                 mark_structure(&mut structure_bits, head, &extension, false);
             }
-            if let Some(declared_end) = found.declared_end
+            if let Some(declared_end) = found.declared_end.or_else(|| chunk_end(head, found))
                 && let Some(at) = field_start(head, found, "length")
                 && !unusual.excuses(found, "length")
             {

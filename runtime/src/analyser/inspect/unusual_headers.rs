@@ -21,7 +21,8 @@ use trafspec_wire::{Protocol, bits};
 use super::expected_headers::{ExpectedHeaders, IPV6_HEADER, Part};
 
 /// These are the fields whose values can make a frame look broken.
-const ODD_FIELDS: [&str; 8] = ["length", "mf", "offset", "proto", "next_header", "protocol", "next_protocol", "type"];
+const ODD_FIELDS: [&str; 10] =
+    ["length", "mf", "offset", "proto", "next_header", "protocol", "next_protocol", "type", "left", "last_entry"];
 
 /// The values that a spec gives to one field, frame by frame.
 pub(super) struct SentValues {
@@ -139,7 +140,7 @@ impl<'a> UnusualHeaders<'a> {
         holds
     }
 
-    /// Returns whether every fragment, missing header and missing flag among these is one that the spec means.
+    /// Returns whether every fragment, and all that is missing or malformed among these headers, is as the spec means.
     pub fn are_all_meant(&mut self, parts: &[Part<'_>]) -> bool {
         let is_ip = |part: &Part<'_>| part.known().is_some_and(|found| found.protocol.is_ip());
         let inner_ip = parts.iter().rposition(is_ip);
@@ -152,6 +153,11 @@ impl<'a> UnusualHeaders<'a> {
             // No spec can clear this flag.
             if lacks_vxlan_flag(self.head, &found) {
                 return false;
+            }
+            for header in std::iter::once(found).chain(found.extensions(self.head).flatten()) {
+                if !self.are_options_meant(&header) || !self.are_segments_meant(&header) {
+                    return false;
+                }
             }
             let following = parts.get(number + 1).and_then(Part::known).map(|next| next.protocol.dissected_as());
             let last = found.extensions(self.head).last().flatten().unwrap_or(found);
@@ -168,6 +174,38 @@ impl<'a> UnusualHeaders<'a> {
 
     fn is_sent_or_asked_for(&mut self, found: &HeaderSpan, name: &str) -> bool {
         self.excuses(found, name) || is_asked_for(self.expected.stream, name, self.value(found, name))
+    }
+
+    /// Returns false if the header has a malformed option, other than one that it left with or that `arrives` asks for.
+    fn are_options_meant(&self, found: &HeaderSpan) -> bool {
+        let Some(format) = found.protocol.option_format() else { return true };
+        let Some(malformed) = format.malformed(&self.head[found.start..found.end()]) else { return true };
+        let has_it = |protocol: Option<Protocol>, header: Vec<u8>| {
+            protocol == Some(found.protocol) && format.malformed(&header) == Some(malformed)
+        };
+        let sent = self.expected.sent_before(self.head.len() - found.end());
+        let mut asked_for = self.expected.stream.arrives.iter().flat_map(|arrives| &arrives.layers);
+        sent.is_some_and(|layer| has_it(layer.protocol(), layer.blank()))
+            || asked_for.any(|layer| has_it(layer.protocol(), layer.blank()))
+    }
+
+    /// Returns false for a segment routing header that points beyond its segments, unless the spec means it to.
+    fn are_segments_meant(&mut self, found: &HeaderSpan) -> bool {
+        const SEGMENT_LEN: usize = 16;
+
+        if found.protocol != Protocol::Srh {
+            return true;
+        }
+        let room = ((found.len - Protocol::Srh.blank().len()) / SEGMENT_LEN) as u128;
+        let listed = self.value(found, "last_entry") + 1;
+        if listed > room && !self.is_sent_or_asked_for(found, "last_entry") {
+            return false;
+        }
+        // A reduced header leaves its first segment out, so `left` may equal the count (RFC 8754, section 4.1.1).
+        let left = self.value(found, "left");
+        left <= listed.min(room)
+            || self.is_sent_or_asked_for(found, "left")
+            || (left < room && self.is_sent_or_asked_for(found, "last_entry"))
     }
 
     fn is_fragment_meant(&mut self, ip: &HeaderSpan, is_innermost: bool) -> bool {
