@@ -35,7 +35,11 @@ fn meaning(text: &str) -> String {
         let mut parts = shown.split(start);
         parts.next().into_iter().chain(parts.map(|part| part.split_once(end).unwrap().1)).collect()
     };
-    let program = Program { sources: Vec::new(), ..clean(compile_with(text, &[], &[])) };
+    let mut program = Program { sources: Vec::new(), ..clean(compile_with(text, &[], &[])) };
+    // A default that has no plain spelling, such as a `mix`, is quoted as it was written.
+    for param in &mut program.params {
+        param.value = param.value.replace(' ', "").replace(",]", "]");
+    }
     [("Span {", "}"), ("Criterion { source: ", "\", binding: ")].into_iter().fold(format!("{program:?}"), cut)
 }
 

@@ -85,7 +85,6 @@ impl Run {
         let mut inputs: Vec<&Path> =
             specs.loaded.iter().flat_map(Loaded::files).chain(self.reports.baseline()).collect();
         let resumed = self.resume.as_deref();
-        let report = self.first_report(&specs)?;
         match (resumed, self.reports.json()) {
             (Some(resumed), None) => outputs.push(resumed),
             (Some(resumed), Some(json)) if input::real_path(resumed) != input::real_path(json) => inputs.push(resumed),
@@ -93,7 +92,7 @@ impl Run {
         }
         output::check(&outputs, &inputs)?;
 
-        let mut reporting = self.reports.begin(report, resumed)?;
+        let mut reporting = self.reports.begin(self.first_report(&specs)?, resumed)?;
         if resumed.is_some() {
             reporting.show_stored(|verdict| verdict != Verdict::Invalid);
         }

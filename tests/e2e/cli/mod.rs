@@ -84,7 +84,7 @@ fn a_file_that_is_not_a_spec_gets_its_cause() {
         scratch.trafspec(&format!("check {name}.traf")).exits(2).complains("not UTF-8");
     }
     scratch.trafspec("check /dev/zero").exits(2).complains("4MiB");
-    scratch.trafspec("check .").exits(2).complains("not a folder");
+    scratch.trafspec("compile . -o out.json").exits(2).complains("not a folder");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hasher};
 
-use trafspec_ir::program::{Generator, Header, Layer, Packet};
+use trafspec_ir::program::{Generator, Header, Layer, Packet, Trailer};
 use trafspec_ir::source::Span;
 use trafspec_wire::capture::Ethernet;
 use trafspec_wire::coverage::{Algorithm, Coverage, State};
@@ -328,7 +328,8 @@ pub(super) fn frame_digest(frame: &[u8], is_signed: bool, made_header: bool) -> 
     if !is_signed {
         return digest(&frame[start..]);
     }
-    let Some(end) = payload_end(&headers(frame), frame.len()) else {
+    let found = headers(frame);
+    let Some(end) = payload_end(&found, frame.len()) else {
         return digest(&frame[start..frame.len() - signature::LEN]);
     };
     // A CRC changes with the signature, so all that counts is whether it is right.
@@ -336,6 +337,15 @@ pub(super) fn frame_digest(frame: &[u8], is_signed: bool, made_header: bool) -> 
     unsigned[end - signature::LEN..end].fill(0);
     for coverage in Coverage::all(frame).iter().filter(|coverage| coverage.state(frame) == State::Right) {
         unsigned[coverage.field..][..coverage.algorithm.width()].fill(1);
+    }
+    if let Some(esp) = found.last().filter(|last| last.protocol == Protocol::Esp) {
+        let packet_end = found.iter().rev().find_map(|header| header.declared_end).unwrap_or(0);
+        if let Some(packet) = frame.get(esp.start..packet_end).filter(|packet| packet.len() > signature::LEN) {
+            let (at, value) = Trailer::esp_check(packet);
+            if packet[at..] == value {
+                unsigned[esp.start + at..packet_end].fill(1);
+            }
+        }
     }
     digest(&unsigned[start..])
 }
