@@ -38,7 +38,7 @@ fn meaning(text: &str) -> String {
     let mut program = Program { sources: Vec::new(), ..clean(compile_with(text, &[], &[])) };
     // A default that has no plain spelling, such as a `mix`, is quoted as it was written.
     for param in &mut program.params {
-        param.value = param.value.replace(' ', "").replace(",]", "]");
+        param.value = param.value.replace(' ', "").replace(",]", "]").replace(",)", ")");
     }
     [("Span {", "}"), ("Criterion { source: ", "\", binding: ")].into_iter().fold(format!("{program:?}"), cut)
 }

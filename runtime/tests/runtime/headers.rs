@@ -366,7 +366,7 @@ fn upf(frame: &[u8], fault: Fault) -> Option<Vec<u8>> {
 }
 
 #[test]
-fn the_5g_spec_passes_a_sound_upf_and_fails_each_broken_one() {
+fn the_5g_user_plane_fails_each_broken_upf_and_passes_a_sound_one() {
     let text =
         include_str!("../../../specs/5g-user-plane.traf").replace("= 10s", "= 100ms").replace("= 1000\n", "= 10\n");
     let program = compile(&text.replace("= 1Gbps", "= 100Mbps"));
@@ -387,7 +387,7 @@ fn the_5g_spec_passes_a_sound_upf_and_fails_each_broken_one() {
 }
 
 #[test]
-fn the_srv6_spec_fails_a_device_that_knows_no_srv6() {
+fn srv6_fails_a_device_that_knows_no_srv6() {
     let program = compile(&include_str!("../../../specs/srv6.traf").replace("= 1s", "= 20ms"));
     assert_eq!(verdicts_of_tests(&program, |frame| Some(frame.to_vec())), [Pass, Fail, Fail]);
     let ipv4_only = |frame: &[u8]| (frame[12] == 8).then(|| frame.to_vec());
@@ -399,7 +399,7 @@ fn double(frames: &mut Vec<Frame>) {
 }
 
 #[test]
-fn the_roce_spec_fails_a_device_that_copies_frames_or_rewrites_their_transport_header() {
+fn roce_fails_a_device_that_copies_frames_or_rewrites_their_transport_header() {
     let text = include_str!("../../../specs/roce.traf").replace("= 1Gbps", "= 20Mbps").replace("= 1s", "= 50ms");
     let program = compile(&text);
     let verdicts_with = |fault: &dyn Fn(&mut Vec<Frame>)| {

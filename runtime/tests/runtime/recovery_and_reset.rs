@@ -55,7 +55,7 @@ fn recovering_in(millis: u64) -> TestOutcome {
 }
 
 #[test]
-fn the_time_of_the_last_loss_after_an_overload_is_measured_and_judged() {
+fn rfc2544_recovery_fails_a_device_that_goes_on_losing_after_an_overload() {
     for (millis, found, verdict) in
         [(0, 0..1, Pass), (150, 140..153, Pass), (250, 240..253, Fail), (5000, 1000..1001, Fail)]
     {
@@ -82,7 +82,7 @@ fn down_for(millis: Range<u64>) -> TestOutcome {
 }
 
 #[test]
-fn a_reset_is_timed_and_fails_if_it_is_long_or_not_over_or_not_the_cause() {
+fn rfc6201_fails_a_reset_that_is_long_or_not_over_or_not_the_cause() {
     let short = down_for(210..510);
     assert_passes(&short);
     assert_eq!(mean(&short), 300);

@@ -24,7 +24,7 @@ const SNOOPING: &str = "snooping(size = 1024, join_delay = 5ms, leave_delay = 2s
 const DROPS_OVERSIZE: &str = "forwards_oversize = false";
 
 #[test]
-fn each_test_of_rfc_2889_fails_a_broken_switch() {
+fn rfc2889_fails_a_broken_switch_in_each_test() {
     let few = "--set most_addresses=2048";
     for (test, fault, criterion) in [
         ("full_mesh", [TABLE, "mac_table(size = 0)"], "t.load > 0%"),
@@ -46,7 +46,7 @@ fn each_test_of_rfc_2889_fails_a_broken_switch() {
 }
 
 #[test]
-fn each_test_of_rfc_3918_fails_a_broken_switch() {
+fn rfc3918_fails_a_broken_switch_in_each_test() {
     for (test, fault, criterion) in [
         ("throughput_and_latency", [SNOOPING, "none"], "t.load > 0%"),
         ("throughput_and_latency", ["= 2us", "= 30ms"], "video.at(egress).latency.mean"),

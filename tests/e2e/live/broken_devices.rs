@@ -15,12 +15,20 @@ fn every_shipped_spec_has_a_test_with_a_broken_device() {
         "tests/e2e/live/answer.rs",
         "tests/e2e/live/reflect.rs",
         "tests/e2e/live/taps.rs",
+        "tests/e2e/language/switching.rs",
+        "tests/e2e/suites/ndr_pdr.rs",
+        "tests/e2e/suites/rfc8239.rs",
+        "tests/e2e/suites/y1564.rs",
         "runtime/tests/runtime/broken_devices.rs",
+        "runtime/tests/runtime/headers.rs",
+        "runtime/tests/runtime/recovery_and_reset.rs",
     ];
     let tests = files.map(|file| fs::read_to_string(project(file)).unwrap()).concat();
     for spec in project_files("specs", "traf") {
         let name = spec.file_stem().unwrap().to_str().unwrap().replace('-', "_");
-        let test = format!("\nfn {name}_fails_");
+        // The name of a function cannot start with a digit.
+        let article = if name.starts_with(char::is_numeric) { "the_" } else { "" };
+        let test = format!("\nfn {article}{name}_fails_");
         assert!(tests.contains(&test), "{} needs a test `{name}_fails_…` in one of {files:?}", spec.display());
     }
 }

@@ -20,7 +20,7 @@ fn latency_is_measured_at_shares_of_the_pdr() {
 }
 
 #[test]
-fn a_device_fails_that_forwards_too_little_or_too_late() {
+fn ndr_pdr_fails_a_device_that_forwards_too_little_or_too_late() {
     simulate(SPEC, &format!("{SHORT} --set least_ndr=60%")).exits(1).prints("FAIL     m[0%].load");
     simulate(SPEC, &format!("{SHORT} --set least_pdr=60%")).exits(1).prints("FAIL     m[pdr_loss].load");
     let late = simulate_edited(SPEC, ["latency = 10us", "latency = 2ms"], SHORT);

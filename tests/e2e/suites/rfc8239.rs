@@ -24,7 +24,7 @@ fn every_port_is_kept_at_line_rate() {
 }
 
 #[test]
-fn a_switch_fails_that_is_slow_or_holds_up_a_port_that_is_not_congested() {
+fn rfc8239_fails_a_switch_that_is_slow_or_holds_up_a_port_that_is_not_congested() {
     for (test, fault, criterion) in [
         ("line_rate", "forwarding = 250kpps", "s.lost == 0"),
         ("line_rate", "latency = 1ms", "s.latency.max <= max_latency"),

@@ -19,7 +19,7 @@ fn a_simulated_limit_passes_as_agreed_and_each_service_fails_20_percent_off() {
 }
 
 #[test]
-fn a_circuit_fails_that_is_slow_or_cannot_carry_all_its_services_at_once() {
+fn y1564_fails_a_circuit_that_is_slow_or_cannot_carry_all_its_services_at_once() {
     let flags = format!("{SHORT} --test performance");
     let slow = simulate_edited(SPEC, ["latency = 1ms", "latency = 6ms"], &flags);
     slow.exits(1).prints("FAIL     s.latency.mean <= max_delay[i]");
