@@ -55,12 +55,12 @@ pub(super) struct Change {
     /// This is `None` if the whole was removed.
     pub new: Option<String>,
     /// Only a criterion has this.
-    pub form: Option<Form>,
+    pub form: Option<GeneralChange>,
 }
 
 /// A change of a criterion in general terms, which is the same wherever one edited function was called.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Form {
+pub(super) struct GeneralChange {
     /// The old and new text, with `*` for whose results they read.
     pub for_any_subject: [Option<String>; 2],
     /// The same without constants either.

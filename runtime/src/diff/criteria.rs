@@ -1,6 +1,6 @@
 //! The differences between two sets of criteria. They have no names, so each old one is paired with its likeliest heir.
 
-use super::change::{Change, Form, Kind, told_apart};
+use super::change::{Change, GeneralChange, Kind, told_apart};
 use super::facts::paired;
 use crate::notation::{Hint, Node, Notation};
 
@@ -92,6 +92,6 @@ fn change(pair: [Option<&Node>; 2]) -> Change {
         texts(general.each_ref().map(Option::as_ref))
     };
     let for_any_value = general.map(|side| side.map(|criterion| Notation::FULL.plain(&without_values(criterion))));
-    let form = Some(Form { for_any_subject, for_any_value });
+    let form = Some(GeneralChange { for_any_subject, for_any_value });
     Change { kind: Kind::Expect, name: String::new(), field: String::new(), old, new, form }
 }

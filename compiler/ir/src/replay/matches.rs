@@ -7,7 +7,7 @@ use super::{ReplayFile, Target, chunk, headers};
 
 /// What a frame has of one [`Target`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Found {
+pub(crate) enum TargetMatch {
     Nothing,
     /// It has the header, but that goes without one of the fields, as a GRE header may without a key.
     Header,
@@ -15,7 +15,7 @@ pub(crate) enum Found {
 }
 
 /// For each way in which frames answer a list of targets, this has the number of such frames.
-pub(crate) type Matches = HashMap<Vec<Found>, u64>;
+pub(crate) type Matches = HashMap<Vec<TargetMatch>, u64>;
 
 impl ReplayFile {
     /// This takes a pass over the frames, once for each list of targets.
@@ -32,9 +32,11 @@ impl ReplayFile {
                 let headers = headers::find(frame);
                 answers.clear();
                 answers.extend(targets.iter().map(|target| match target.find(frame, &headers) {
-                    None => Found::Nothing,
-                    Some(header) if target.fields.iter().all(|it| header.locate(frame, it).is_some()) => Found::Fields,
-                    Some(_) => Found::Header,
+                    None => TargetMatch::Nothing,
+                    Some(header) if target.fields.iter().all(|it| header.locate(frame, it).is_some()) => {
+                        TargetMatch::Fields
+                    }
+                    Some(_) => TargetMatch::Header,
                 }));
                 match matches.get_mut(&answers) {
                     Some(count) => *count += 1,

@@ -19,7 +19,7 @@ mod tags;
 
 pub(crate) use cursor::Selection;
 pub use file::ReplayFile;
-pub(crate) use matches::Found;
+pub(crate) use matches::TargetMatch;
 pub use playback::{PlaceInFile, Playback};
 pub(crate) use playback::{PlaybackRate, Timing};
 pub(crate) use playhead::Playhead;

@@ -63,7 +63,7 @@ pub(super) fn traffic_of_sends<'a>(
             return Err(vec![damaged("the rate of a `send` is not for traffic of its own")]);
         };
         first_free = rate.sends.end;
-        let members = sends.iter().map(|send| Member::new(program.traffic(send.traffic), send, ports));
+        let members = sends.iter().map(|send| DeclaredTraffic::new(program.traffic(send.traffic), send, ports));
         let members = members.collect::<Result<Vec<_>, _>>()?;
         let factor = factor(rate, &members, ports).map_err(|problem| vec![problem])?;
         for (scaled, member) in traffic[rate.sends.clone()].iter_mut().zip(&members) {
@@ -74,13 +74,13 @@ pub(super) fn traffic_of_sends<'a>(
 }
 
 /// A stream, flow or replay at the rate that it was declared with.
-struct Member<'a> {
+struct DeclaredTraffic<'a> {
     traffic: &'a Traffic,
     /// A flow has one for each step, and a split replay one for each side.
     streams: Vec<Stream>,
 }
 
-impl<'a> Member<'a> {
+impl<'a> DeclaredTraffic<'a> {
     fn new(traffic: &'a Traffic, send: &Send, ports: &Arc<[Port]>) -> Result<Self, Vec<Problem>> {
         let duration = send.duration.map_or(HOUR, |duration| duration.clamp(HOUR, limits::TRIAL_TIME));
         let alone = Send { after: Time::ZERO, duration: Some(duration), ..send.clone() };
@@ -112,7 +112,7 @@ impl<'a> Member<'a> {
 }
 
 /// What the members' own rates must be multiplied by to come to the total.
-fn factor(rate: &SendRate, members: &[Member<'_>], ports: &[Port]) -> Result<Exact, Problem> {
+fn factor(rate: &SendRate, members: &[DeclaredTraffic<'_>], ports: &[Port]) -> Result<Exact, Problem> {
     let refuse = |message: String, help: &str| Err(Problem::error(message).at(rate.span, "this rate").help(help));
     let Some(total) = rate.known() else {
         let message = format!("`{}` is known only while the test runs", rate.source);
@@ -137,7 +137,7 @@ fn factor(rate: &SendRate, members: &[Member<'_>], ports: &[Port]) -> Result<Exa
     Ok(total.value / declared)
 }
 
-fn busiest_load(members: &[Member<'_>], ports: &[Port]) -> Exact {
+fn busiest_load(members: &[DeclaredTraffic<'_>], ports: &[Port]) -> Exact {
     let mut loads: BTreeMap<PortId, Exact> = BTreeMap::new();
     for stream in members.iter().flat_map(|member| &member.streams) {
         *loads.entry(stream.from).or_default() += stream.bit_rate().0 / ports[stream.from.0].speed.0;

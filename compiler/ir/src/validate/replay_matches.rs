@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trafspec_wire::Protocol;
 
 use crate::program::{Layer, Replay, Side};
-use crate::replay::{Found, ReplayFile, Target};
+use crate::replay::{ReplayFile, Target, TargetMatch};
 use crate::source::{Problem, Span};
 use crate::units::Quantity;
 
@@ -13,9 +13,9 @@ use crate::units::Quantity;
 struct Applied<'a> {
     layers: &'a [Layer],
     /// Each is one answer for every layer, and the number of frames that give those answers.
-    answers: Vec<(Vec<Found>, u64)>,
+    answers: Vec<(Vec<TargetMatch>, u64)>,
     /// The same for the frames of the other side of a split, if that has a rewrite of its own.
-    others: Vec<(Vec<Found>, u64)>,
+    others: Vec<(Vec<TargetMatch>, u64)>,
 }
 
 fn applied<'a>(replay: &'a Replay, files: &[Arc<ReplayFile>]) -> Vec<Applied<'a>> {
@@ -74,7 +74,7 @@ pub(super) fn check(replay: &Replay) -> Result<(), Problem> {
     }
     for Applied { layers, answers, others } in applied(replay, &files) {
         for (number, layer) in layers.iter().enumerate() {
-            if answers.iter().chain(&others).any(|(found, _)| found[number] != Found::Nothing) {
+            if answers.iter().chain(&others).any(|(found, _)| found[number] != TargetMatch::Nothing) {
                 continue;
             }
             let help = if occurrence(layers, number) > 0 {
@@ -129,8 +129,9 @@ pub(super) fn warnings(replay: &Replay, files: &[Arc<ReplayFile>]) -> Vec<Proble
             if group[0] != number {
                 continue;
             }
-            let missed = || answers.iter().filter(|(found, _)| group.iter().all(|&it| found[it] != Found::Fields));
-            let has_bare_header = missed().any(|(found, _)| group.iter().any(|&it| found[it] == Found::Header));
+            let missed =
+                || answers.iter().filter(|(found, _)| group.iter().all(|&it| found[it] != TargetMatch::Fields));
+            let has_bare_header = missed().any(|(found, _)| group.iter().any(|&it| found[it] == TargetMatch::Header));
             let names: Vec<String> = group.iter().map(|&it| name(layers, it)).collect();
             let what = format!(
                 "have no {} header{}, so the rewrite of that leaves them as they are",
