@@ -47,7 +47,10 @@ pub(super) fn step(window: &mut Window, layout: &Layout) -> Result<Step, ReadErr
     if !window.fill(header_len)? {
         return Ok(Step::End);
     }
-    let [seconds, fraction, captured, original_len] = [0, 4, 8, 12].map(|at| layout.order.u32(window.bytes(), at));
+    // With one check of the bounds and no call to `map`, reading these takes a few instructions.
+    let header = &window.bytes()[..16];
+    let word = |at| layout.order.u32(header, at);
+    let [seconds, fraction, captured, original_len] = [word(0), word(4), word(8), word(12)];
     let captured =
         within(MAX_PACKET, "packet", captured as usize).map_err(|cause| window.error_at(window.offset(), cause))?;
     let record_len = header_len + captured;

@@ -126,7 +126,7 @@ impl Reader {
     }
 
     /// `None` at the end, even one within a record: see [`Self::cut_short`]. Nothing can be read after an error.
-    #[inline]
+    #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, ReadError> {
         let packet = loop {
             if self.cut_short.is_some() {
