@@ -84,17 +84,30 @@ pub fn headers_and_extensions(frame: &[u8]) -> impl Iterator<Item = HeaderSpan> 
 }
 
 /// Reads the header at `start` as `protocol`. `None` if it is cut short or is no such header.
+#[inline]
 pub fn header(frame: &[u8], start: usize, protocol: Protocol) -> Option<HeaderSpan> {
     let input = frame.get(start..)?;
     let blank = HeaderSpan { protocol, start, len: 0, declared_end: None, fragment: false, next: None };
     let (rest, found) = match protocol {
         Protocol::Eth => ending_in_type(input, 12, blank),
-        Protocol::Vlan => ending_in_type(input, 2, blank),
-        Protocol::Mpls => mpls(input, blank),
         Protocol::Ipv4 => ipv4(input, blank),
-        Protocol::Ipv6 => ipv6(input, blank),
         Protocol::Udp => udp(input, blank),
         Protocol::Tcp => tcp(input, blank),
+        _ => return other_header(frame, blank),
+    }
+    .ok()?;
+    Some(HeaderSpan { len: input.len() - rest.len(), ..found })
+}
+
+/// These are kept apart, so that the commonest headers do not pay for all the others.
+#[inline(never)]
+fn other_header(frame: &[u8], blank: HeaderSpan) -> Option<HeaderSpan> {
+    let HeaderSpan { protocol, start, .. } = blank;
+    let input = &frame[start..];
+    let (rest, found) = match protocol {
+        Protocol::Vlan => ending_in_type(input, 2, blank),
+        Protocol::Mpls => mpls(input, blank),
+        Protocol::Ipv6 => ipv6(input, blank),
         Protocol::Vxlan => fixed(input, HeaderSpan { next: Some(Protocol::Eth), ..blank }),
         Protocol::Geneve => geneve(input, blank),
         Protocol::VxlanGpe => vxlan_gpe(input, blank),
@@ -124,6 +137,7 @@ fn fixed(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     skip(input, found.protocol.blank().len(), found)
 }
 
+#[inline]
 fn ending_in_type(input: &[u8], before: usize, found: HeaderSpan) -> Parsed<'_> {
     let (rest, number) = preceded(take(before), be_u16).parse(input)?;
     let is_snap = || usize::from(number) <= LONGEST_802_3 && rest.starts_with(&LLC_OF_SNAP);
@@ -189,6 +203,7 @@ fn mpls(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     Ok((rest, HeaderSpan { next, ..found }))
 }
 
+#[inline]
 fn ipv4(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let version = verify(be_u8, |first| (0x45..=0x4f).contains(first));
     let (_, (first, _, length, _, fragment, _, number)) =
@@ -240,12 +255,14 @@ fn extension(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     skip(input, extension_len(found.protocol, length), HeaderSpan { next, ..found })
 }
 
+#[inline]
 fn udp(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (rest, (_, port, length, _)) = (be_u16, be_u16, be_u16, be_u16).parse(input)?;
     let declared_end = Some(found.start + usize::from(length));
     Ok((rest, HeaderSpan { declared_end, next: Protocol::Udp.next_protocol(port), ..found }))
 }
 
+#[inline]
 fn tcp(input: &[u8], found: HeaderSpan) -> Parsed<'_> {
     let (_, words) = preceded(take(12usize), verify(be_u8, |byte| byte >> 4 >= 5)).parse(input)?;
     skip(input, usize::from(words >> 4) * 4, found)

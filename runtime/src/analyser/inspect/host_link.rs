@@ -5,7 +5,7 @@ use trafspec_ir::program::{Generator, Layer, Pattern, PortId};
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::{Shuffle, Values};
 use trafspec_wire::dissect::{self, HeaderSpan};
-use trafspec_wire::{MacAddr, Protocol, bits};
+use trafspec_wire::{MacAddr, Protocol};
 
 use crate::analyser::Arrival;
 use crate::results::Misaddressed;
@@ -77,20 +77,18 @@ impl HostLink {
     /// `port_mac` is the MAC of the port that it arrived on, which is the one that ARP gives the device.
     #[inline]
     pub fn check(&self, arrival: Arrival<'_>, port_mac: MacAddr, ip_start: usize, index: u64) -> Option<Misaddressed> {
-        let is_untagged_host = self.vlans.as_ref().is_none_or(Vec::is_empty);
-        if is_untagged_host && ip_start == AFTER_ETHERNET && arrival.bytes.starts_with(&port_mac.0) {
-            return None;
+        let is_plain = ip_start == AFTER_ETHERNET && self.vlans.as_ref().is_none_or(Vec::is_empty);
+        if !is_plain && let Some(misaddressed) = self.check_tags_and_tunnels(arrival, ip_start, index) {
+            return Some(misaddressed);
         }
-        self.check_headers(arrival, port_mac, ip_start, index)
+        let destination = MacAddr(*arrival.bytes.first_chunk()?);
+        let is_source = |mac: &Values| mac.at(index, self.shuffle.at(index)) == destination.to_bits();
+        let is_for_host =
+            !self.checks_mac || destination == port_mac || self.source_mac.as_ref().is_some_and(is_source);
+        (!is_for_host).then_some(Misaddressed::Mac)
     }
 
-    fn check_headers(
-        &self,
-        arrival: Arrival<'_>,
-        port_mac: MacAddr,
-        ip_start: usize,
-        index: u64,
-    ) -> Option<Misaddressed> {
+    fn check_tags_and_tunnels(&self, arrival: Arrival<'_>, ip_start: usize, index: u64) -> Option<Misaddressed> {
         let frame = arrival.bytes;
         let shuffled = self.shuffle.at(index);
         let around = || dissect::headers(frame).take_while(|header| header.start < ip_start);
@@ -111,11 +109,6 @@ impl HostLink {
             if !around().map(|header| header.protocol).filter(is_of_tunnel).all(|it| own.any(|&ours| ours == it)) {
                 return Some(Misaddressed::Tunnel);
             }
-        }
-        let destination = bits::read(frame, 0, 48);
-        let is_to_source = self.source_mac.as_ref().is_some_and(|mac| mac.at(index, shuffled) == destination);
-        if self.checks_mac && destination != port_mac.to_bits() && !is_to_source {
-            return Some(Misaddressed::Mac);
         }
         None
     }
