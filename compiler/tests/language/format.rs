@@ -40,7 +40,8 @@ fn meaning(text: &str) -> String {
     for param in &mut program.params {
         param.value = param.value.replace(' ', "").replace(",]", "]").replace(",)", ")");
     }
-    [("Span {", "}"), ("Criterion { source: ", "\", binding: ")].into_iter().fold(format!("{program:?}"), cut)
+    let quotations = [("Criterion { source: ", "\", binding: "), ("SendRate { sends: ", "\", span: ")];
+    quotations.into_iter().chain([("Span {", "}")]).fold(format!("{program:?}"), cut)
 }
 
 /// Each comment, with the amount of code before it and whether it has a line to itself.
