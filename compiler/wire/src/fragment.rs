@@ -1,14 +1,11 @@
 //! Cuts the IP packet of a frame into fragments, as RFC 791 and RFC 8200 section 4.5 do.
 
+use crate::next_header::{DESTINATION_OPTIONS, FRAGMENT, HOP_BY_HOP, ROUTING};
 use crate::{FCS_LEN, MIN_FRAME, Protocol, checksum};
 
 const IPV4_HEADER: usize = 20;
 const IPV6_HEADER: usize = 40;
 const FRAGMENT_HEADER: usize = 8;
-const HOP_BY_HOP: u8 = 0;
-const ROUTING: u8 = 43;
-const FRAGMENT: u8 = 44;
-const DESTINATION_OPTIONS: u8 = 60;
 /// Offsets count in units of so many bytes.
 const UNIT: usize = 8;
 

@@ -10,6 +10,7 @@ pub mod coverage;
 pub mod dissect;
 pub mod fragment;
 mod mac;
+mod next_header;
 mod options;
 mod protocol;
 pub mod signature;

@@ -3,12 +3,7 @@
 use std::ops::Range;
 
 use crate::Protocol;
-
-const HOP_BY_HOP: u8 = 0;
-const ROUTING: u8 = 43;
-const FRAGMENT: u8 = 44;
-const AUTHENTICATION: u8 = 51;
-const DESTINATION_OPTIONS: u8 = 60;
+use crate::next_header::{AUTHENTICATION, DESTINATION_OPTIONS, FRAGMENT, HOP_BY_HOP, ROUTING};
 
 /// An IP packet, read as far as the protocol that it carries.
 #[derive(Clone, Debug, Default)]
