@@ -196,20 +196,13 @@ impl<'a> Hosts<'a> {
         Some(state)
     }
 
-    /// Returns whether an undamaged arrival of a step is a reply for another tuple than its client's.
+    /// If an undamaged arrival is a reply for another tuple than its client's, returns that tuple and the right one.
     #[cold]
-    fn is_for_other_client(&self, stream: StreamId, index: u64, arrival: Arrival<'_>, place: &TuplePlace) -> bool {
-        let Some(step) = self.conversations.step(stream).filter(|step| step.side == Side::Server) else { return false };
+    fn wrong_client(&self, stream: StreamId, index: u64, frame: &[u8], place: &TuplePlace) -> Option<[Endpoints; 2]> {
+        let step = self.conversations.step(stream).filter(|step| step.side == Side::Server)?;
         let own = self.flows[step.flow].client_tuple(index).reversed();
-        Endpoints::read(arrival.bytes, place.addresses.clone(), place.ports) != own
-    }
-
-    /// Notes that the copy of a reply went to another client.
-    #[cold]
-    fn refuse_copy(&mut self, stream: StreamId, index: u64, arrival: Arrival<'_>, place: &TuplePlace) {
-        let own = self.conversations.step(stream).map(|step| self.flows[step.flow].client_tuple(index).reversed());
-        let arrived = Endpoints::read(arrival.bytes, place.addresses.clone(), place.ports);
-        self.results[stream.index()].refuse(Refusal::WrongClient, place.ip(), arrived, own);
+        let arrived = Endpoints::read(frame, place.addresses.clone(), place.ports);
+        (arrived != own).then_some([arrived, own])
     }
 
     /// Returns what was withheld and refused of each stream, and adds the tester's own part in that to its report.
@@ -278,11 +271,15 @@ impl Analyser<'_> {
                     return true;
                 }
             }
-            reached_other_client = hosts.is_for_other_client(stream, identity.index, arrival, place);
-            if is_copy && reached_other_client {
-                hosts.refuse_copy(stream, identity.index, arrival, place);
+            let Some([arrived, own]) = hosts.wrong_client(stream, identity.index, arrival.bytes, place) else {
+                return is_copy;
+            };
+            reached_other_client = true;
+            // `accept` has already noted a first arrival.
+            if is_copy {
+                hosts.results[stream.index()].refuse(Refusal::WrongClient, place.ip(), arrived, Some(own));
             }
-            is_copy && !reached_other_client
+            false
         });
         if reached_other_client {
             tracker.spoil_conversation(identity.index);
