@@ -24,7 +24,7 @@ impl Arrival<'_> {
     pub(crate) fn is_fragment(&self) -> bool {
         // Behind a garbled EtherType, a payload can read as such a header, but hardly with the right length or checksum.
         let is_plausible = |header: &HeaderSpan| {
-            let fits = header.declared_end.is_some_and(|end| end <= self.bytes.len());
+            let fits = header.declared_end.is_some_and(|end| (header.end()..=self.bytes.len()).contains(&end));
             fits || header.protocol != Protocol::Ipv4 || sum(&self.bytes[header.start..header.end()]) == 0xffff
         };
         dissect::headers(self.bytes).any(|header| header.fragment && is_plausible(&header))

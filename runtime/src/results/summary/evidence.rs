@@ -77,8 +77,9 @@ impl Summary {
             // One frame that is left of many is in no order.
             Metric::Reordered if received == 1 && self.lost > 0 => (0, self.silence.unreceived),
             Metric::Reordered | Metric::Jitter(_) => (received, self.silence.unreceived.or(self.silence.unpaired)),
-            Metric::Duplicates
-            | Metric::Latency(_)
+            // With `to = any(…)`, a port may get nothing but copies.
+            Metric::Duplicates => (received + self.arrived.duplicates, self.silence.unreceived),
+            Metric::Latency(_)
             | Metric::Outage
             | Metric::LongestOutage
             | Metric::FirstArrival

@@ -147,11 +147,12 @@ fn rare_draws_agree_with_the_model() {
     let ports_that_get_no_twins = [41961, 86541, 94829];
     let fragments_ahead_of_waiting_frames = [31829, 61917, 64318];
     let fragments_of_two_segments = [70498];
-    let payloads_that_read_as_fragments = [5373];
+    let payloads_that_read_as_fragments = [5373, 37725];
     let strays_of_other_streams = [3720, 5298, 5558];
     let strays_of_other_steps = [8617];
+    let ports_that_get_only_copies = [33786];
     let folder = tempfile::tempdir().unwrap();
-    for &seed in strays_of_other_streams.iter().chain(&strays_of_other_steps) {
+    for &seed in strays_of_other_streams.iter().chain(&strays_of_other_steps).chain(&ports_that_get_only_copies) {
         parts::draw(seed, folder.path(), &mut BTreeMap::new()).unwrap();
     }
     for seeds in [

@@ -333,6 +333,7 @@ impl Model<'_> {
             Asked::Received => criterion.keeps_ttl && compared == 0,
             Asked::Lost | Asked::Misdirected => false,
             Asked::Corrupted => received.is_empty() && corrupted == 0,
+            Asked::Duplicates => received.is_empty() && duplicates == 0,
             _ => received.is_empty(),
         };
         truth.is_partly_silent |= criterion.asked == Asked::Reordered && received.len() == 1;
