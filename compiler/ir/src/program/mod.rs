@@ -7,6 +7,7 @@ mod ending;
 mod flow;
 mod format;
 mod generator;
+mod header;
 mod link;
 mod listen;
 mod measure;
@@ -37,6 +38,7 @@ pub use dut::{ConnectionTable, Dut, ErroredFrames, Meter, Queue, Translation};
 pub use ending::{Ending, Trailer};
 pub use flow::{Flow, FlowStep, Side};
 pub use generator::{Generator, scramble};
+pub use header::{Computed, CustomField, CustomHeader, FieldType, Header, Place};
 pub use link::{AllowedDown, LinkPlan, PlannedLinkChange};
 pub use listen::{Listen, ListenId, ListenQuery};
 pub use measure::{Measure, Preparation, Procedure};
@@ -45,10 +47,7 @@ pub use mlrsearch::SearchGoals;
 pub use need::Need;
 pub use operator::{Operator, Value};
 pub use pace::Pace;
-pub use packet::{
-    Computed, CustomField, CustomHeader, Expected, Field, FieldType, FieldValue, Header, Layer, LayoutArguments,
-    Packet, Place,
-};
+pub use packet::{Expected, Field, FieldValue, Layer, LayoutArguments, Packet};
 pub use pattern::{FieldPattern, FieldRef, HeaderPattern, Pattern};
 pub use port::{Gateway, Port, PortId, Prefix};
 pub use replay::{Cut, KeptBits, Replay, Split};
