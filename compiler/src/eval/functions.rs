@@ -73,6 +73,7 @@ fn reduce(compiler: &mut Compiler, arguments: &Arguments, operator: Operator) ->
     if operands.is_empty() && operator != Operator::Add {
         return error(arguments.span, format!("`{}` needs at least one value", arguments.function)).fail();
     }
+    compiler.empty_sums += usize::from(operands.is_empty());
     compiler.apply(operator, &operands, arguments.span)
 }
 

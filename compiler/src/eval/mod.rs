@@ -45,6 +45,8 @@ pub(crate) struct Compiler<'a> {
     pub ports: Option<Rc<Vec<Rc<Member>>>>,
     pub traffic: Vec<Traffic>,
     pub listens: Vec<Listen>,
+    /// How often `sum` has been given no values.
+    pub empty_sums: usize,
     /// The user's functions that are under way.
     calls: Vec<DeclarationId>,
     steps: usize,
@@ -64,6 +66,7 @@ impl<'a> Compiler<'a> {
             ports: None,
             traffic: Vec::new(),
             listens: Vec::new(),
+            empty_sums: 0,
             calls: Vec::new(),
             steps: 0,
             depth: 0,
@@ -157,9 +160,7 @@ impl<'a> Compiler<'a> {
             ExprKind::Negate(operand) => self.operate(Operator::Negate, &[operand], scope, span),
             ExprKind::Not(operand) => self.operate(Operator::Not, &[operand], scope, span),
             ExprKind::Chain(first, links) => self.chain(first, links, scope),
-            ExprKind::Near { value, target, tolerance } => {
-                self.operate(Operator::Near, &[value, target, tolerance], scope, span)
-            }
+            ExprKind::Near { value, target, tolerance } => self.near([value, target, tolerance], scope, span),
             ExprKind::If { branches, otherwise } => self.conditional(branches, otherwise, scope, span),
             ExprKind::Broken => Err(Failure::Reported),
         }

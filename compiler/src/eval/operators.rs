@@ -4,7 +4,7 @@ use trafspec_grammar::tree::{self, Expr, Link};
 use trafspec_ir::program as ir;
 use trafspec_ir::program::Operator;
 use trafspec_ir::source::{Problem, Span};
-use trafspec_ir::units::Unit;
+use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::{Compiler, check_length};
 use crate::failure::{Fail, Outcome, error, warning};
@@ -40,6 +40,31 @@ impl<'a> Compiler<'a> {
     ) -> Outcome<Value> {
         let operands = self.each(operands, |this, operand| this.given(operand, scope))?;
         self.apply(operator, &operands, span)
+    }
+
+    /// A number times a ratio is a ratio, so `within 1% * s.sent` would be a share of the target, and a huge one.
+    /// Such a tolerance is made the amount that it was meant as.
+    pub(super) fn near(&mut self, operands: [&'a Expr; 3], scope: &Scope<'a>, span: Span) -> Outcome<Value> {
+        let is_literal = matches!(operands[2].kind, tree::ExprKind::Number { .. });
+        let mut operands = self.each(operands, |this, operand| this.given(operand, scope))?;
+        let is_of_counts = unit(&operands[0]) == Some(Unit::Number);
+        let tolerance = &operands[2];
+        let is_amount = match &tolerance.value {
+            Value::Pending(pending) => pending.is_share_of_count(),
+            Value::Quantity(share) if share.unit == Unit::Ratio && is_of_counts && !is_literal => {
+                if share.value > Exact::ratio(1, 4) && share.value < Exact::ONE {
+                    let problem = warning(tolerance.span, format!("this allows {share} of the target"));
+                    self.report.add(problem.help("for an amount, multiply by a plain number, as in `0.01 * frames`"));
+                }
+                share.value >= Exact::ONE
+            }
+            _ => false,
+        };
+        if is_amount {
+            let whole = tolerance.with(&Value::Quantity(Quantity::new(1, Unit::Ratio)));
+            operands[2].value = self.apply(Operator::Divide, &[tolerance.clone(), whole], tolerance.span)?;
+        }
+        self.apply(Operator::Near, &operands, span)
     }
 
     pub(super) fn chain(&mut self, first: &'a Expr, links: &'a [Link], scope: &Scope<'a>) -> Outcome<Value> {
@@ -227,12 +252,15 @@ fn scalar(given: &Given) -> Outcome<ir::Value> {
     }
 }
 
+fn unit(given: &Given) -> Option<Unit> {
+    Some(scalar(given).ok()?.quantity().ok()?.unit)
+}
+
 fn refusal(message: String, operands: &[Given], span: Span) -> Problem {
     let [left, right, ..] = operands else { return error(span, message) };
     if left.span == right.span || operands.len() > 3 {
         return error(span, message);
     }
-    let unit = |given: &Given| scalar(given).ok().and_then(|value| value.quantity().ok()).map(|q| q.unit);
     let lacks_unit = unit(left) != unit(right) && [unit(left), unit(right)].contains(&Some(Unit::Number));
     let problem = operands.iter().fold(Problem::error(&message), |problem, operand| match &operand.value {
         Value::Pending(pending) => problem.at(operand.span, pending.sample_value().kind()),

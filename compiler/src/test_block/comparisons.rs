@@ -5,11 +5,12 @@ use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use crate::eval::Compiler;
 use crate::failure::{Fail, Outcome, error, warning};
-use crate::value::{Given, Value};
+use crate::value::{Given, Node, Value};
 
 impl Compiler<'_> {
     /// Numbers and ratios mix in arithmetic, but a count against a ratio is a slip that could pass a bad device.
     pub(crate) fn check_comparison(&mut self, result: &Given, bound: &Given) -> Outcome<()> {
+        check_ratio_against_count(result, bound)?;
         let (Value::Pending(pending), Value::Quantity(limit)) = (&result.value, &bound.value) else { return Ok(()) };
         let Some((selection, metric)) = pending.plain_result() else { return Ok(()) };
         let text = &selection.text;
@@ -57,4 +58,18 @@ impl Compiler<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// `s.loss <= 1% * s.sent` would allow any loss.
+fn check_ratio_against_count(result: &Given, bound: &Given) -> Outcome<()> {
+    let (Value::Pending(pending), Value::Pending(limit)) = (&result.value, &bound.value) else { return Ok(()) };
+    let Some((selection, Metric::Loss)) = pending.plain_result() else { return Ok(()) };
+    // A count over a constant may well be meant as a ratio.
+    if !limit.is_share_of_count() || matches!(limit.node, Node::Apply(ir::Operator::Divide, _)) {
+        return Ok(());
+    }
+    let owner = selection.text.strip_suffix(Metric::Loss.name()).unwrap_or_default();
+    error(bound.span, "`loss` is a ratio, so it cannot be compared with a number of frames")
+        .help(format!("write `{owner}lost`, or compare `loss` with a ratio such as 1%"))
+        .fail()
 }

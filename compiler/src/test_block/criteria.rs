@@ -117,11 +117,16 @@ impl<'a> Compiler<'a> {
     ) -> Outcome<Vec<(usize, Criterion)>> {
         let mut criteria = Vec::new();
         for (scope, binding) in self.passes(written.expect, scope)? {
+            let empty_sums = self.empty_sums;
             let given = self.given(&written.expect.condition, &scope)?;
             let span = given.span;
             let condition = match &given.value {
                 Value::Pending(pending) if matches!(pending.sample, ir::Value::Bool(_)) => {
                     self.resolve(pending, written.trial, places, span)?
+                }
+                Value::Bool(true) if self.empty_sums > empty_sums => {
+                    self.report.add(warning(span, "this is about a sum of no values, so nothing is checked"));
+                    continue;
                 }
                 Value::Bool(truth) => {
                     if !truth && places.depth == 0 {

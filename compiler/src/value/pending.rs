@@ -17,6 +17,8 @@ pub(crate) struct Pending {
     /// It has a value for each part of an `.each`, and so is a list to `min`, `max`, `sum` and `len`.
     pub is_by_part: bool,
     depth: usize,
+    /// So many results without a unit are its factors, less those that it is divided by.
+    count_factors: i32,
 }
 
 pub(crate) enum Node {
@@ -34,6 +36,7 @@ impl Pending {
             sample,
             is_by_part,
             depth: 0,
+            count_factors: (metric.unit() == Unit::Number).into(),
         }))
     }
 
@@ -46,6 +49,7 @@ impl Pending {
             sample: ir::Value::Quantity(Quantity::new(1, unit)),
             is_by_part: false,
             depth: 0,
+            count_factors: (unit == Unit::Number).into(),
         }))
     }
 
@@ -58,7 +62,13 @@ impl Pending {
     ) -> Outcome<Value> {
         let operand = |(given, known): (&Given, &ir::Value)| match &given.value {
             Value::Pending(pending) => pending.clone(),
-            _ => Rc::new(Self { node: Node::Known(*known), sample: *known, is_by_part: false, depth: 0 }),
+            _ => Rc::new(Self {
+                node: Node::Known(*known),
+                sample: *known,
+                is_by_part: false,
+                depth: 0,
+                count_factors: 0,
+            }),
         };
         let operands: Vec<_> = operands.iter().zip(samples).map(operand).collect();
         let depth = 1 + operands.iter().map(|operand| operand.depth).max().unwrap_or(0);
@@ -73,7 +83,16 @@ impl Pending {
             truth => truth,
         };
         let is_by_part = operator.over_parts().is_none() && operands.iter().any(|operand| operand.is_by_part);
-        Ok(Value::Pending(Rc::new(Self { node: Node::Apply(operator, operands), sample, is_by_part, depth })))
+        let count_factors = match (operator, &operands[..]) {
+            (Operator::Multiply, [one, other]) => one.count_factors.saturating_add(other.count_factors),
+            (Operator::Divide, [dividend, divisor]) => dividend.count_factors.saturating_sub(divisor.count_factors),
+            (Operator::CountOfParts, _) => 1,
+            (Operator::If, [_, values @ ..]) | (_, values) => {
+                values.iter().map(|value| value.count_factors).max().unwrap_or(0)
+            }
+        };
+        let node = Node::Apply(operator, operands);
+        Ok(Value::Pending(Rc::new(Self { node, sample, is_by_part, depth, count_factors })))
     }
 
     pub(crate) fn sample_value(&self) -> Value {
@@ -83,6 +102,11 @@ impl Pending {
     /// Another result in the unit of this one.
     pub(crate) fn with_result(&self, selection: Selection, metric: Metric, span: Span) -> Value {
         Value::Pending(Rc::new(Self { node: Node::Result(selection.into(), metric, span), ..*self }))
+    }
+
+    /// Whether it has the unit of a ratio, but grows with a count, as `1% * s.sent` does.
+    pub(crate) fn is_share_of_count(&self) -> bool {
+        self.sample.quantity().is_ok_and(|sample| sample.unit == Unit::Ratio) && self.count_factors > 0
     }
 
     /// The result that this is, if no operator has been applied to it.

@@ -159,8 +159,8 @@ impl<'a> Evaluator<'a> {
     fn check_baselines(self, expr: &'a Expr) -> Result<(), Undecided> {
         let Expr::Apply(operator, operands) = expr else { return Ok(()) };
         let is_scaled = match (operator, &operands[..]) {
-            (Operator::Multiply, _) => operands.iter().any(|operand| matches!(operand, Expr::Value(_))),
-            (Operator::Divide, [_, divisor]) => matches!(divisor, Expr::Value(_)),
+            (Operator::Multiply, _) => operands.iter().any(is_scale),
+            (Operator::Divide, [_, divisor]) => is_scale(divisor),
             _ => false,
         };
         if is_scaled && let Some((baseline, estimate)) = self.empty_baseline(expr) {
@@ -219,6 +219,18 @@ impl<'a> Evaluator<'a> {
         }
         Ok(Evaluated::Number(estimate))
     }
+}
+
+/// Whether a factor sets a limit, as `90%` and `90% * a.sent / b.sent` do. Dividing by `b.sent` alone only makes a share.
+fn is_scale(factor: &Expr) -> bool {
+    fn has_constant(expr: &Expr) -> bool {
+        match expr {
+            Expr::Value(_) => true,
+            Expr::Result(_) => false,
+            Expr::Apply(_, operands) => operands.iter().any(has_constant),
+        }
+    }
+    has_constant(factor) && !factor.results().iter().any(|result| counts_deliveries(result.metric))
 }
 
 /// Whether results of some kind are set against each other anywhere in this, by a comparison, a difference or a ratio.

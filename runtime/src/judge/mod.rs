@@ -108,6 +108,7 @@ impl<'a> Judge<'a> {
             observed: comparison.observed,
             observed_text: comparison.observed_text,
             bound: comparison.bound,
+            reads_results: !results.is_empty(),
             readings,
             reason,
             parts,

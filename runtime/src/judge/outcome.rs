@@ -77,6 +77,8 @@ pub struct Check {
     pub observed_text: Option<String>,
     /// The other side, with its operator: `< 200us`.
     pub bound: Option<String>,
+    /// It is false for a criterion that is true or false whatever the device does.
+    pub reads_results: bool,
     /// Each result that it reads, by name.
     pub readings: Vec<(String, Reading)>,
     /// Why it is invalid, or why it failed without a value.
@@ -150,10 +152,11 @@ impl TestOutcome {
     }
 
     /// The worst verdict of its criteria. A test in which anything went wrong on the tester's side cannot pass, even if
-    /// no criterion reads that step.
+    /// no criterion reads that step. A criterion that reads no result can fail a test, but is no evidence for a pass.
     pub fn verdict(&self) -> Verdict {
         let of_the_run = if self.first_fault().is_none() { Verdict::Measured } else { Verdict::Invalid };
-        self.checks.iter().map(|check| check.verdict).fold(of_the_run, Verdict::max)
+        let deciding = self.checks.iter().filter(|check| check.reads_results || check.verdict != Verdict::Pass);
+        deciding.map(|check| check.verdict).fold(of_the_run, Verdict::max)
     }
 
     /// The first thing that went wrong on the tester's side.

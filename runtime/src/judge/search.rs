@@ -57,7 +57,8 @@ impl RoundOutcome {
                 let check = outcome.checks.iter().find(|check| check.verdict == Verdict::Invalid)?;
                 Some(check.reason.clone().unwrap_or_else(|| format!("`{}` is invalid", check.source)))
             }
-            Verdict::Pass | Verdict::Measured => None,
+            Verdict::Measured => Some("none of its criteria reads a result; add one about the traffic".to_owned()),
+            Verdict::Pass => None,
         });
         let verdict = if reason.is_some() { Verdict::Invalid } else { outcome.verdict() };
         Self { position, verdict, reason, outcome, took }

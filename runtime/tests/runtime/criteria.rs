@@ -92,3 +92,43 @@ fn a_layer_1_result_cannot_be_held_to_a_layer_2_bound() {
     }
     assert_passes(&through(&spec("", "s.rx.l2_bps == 64B * 1kpps"), |_| {}));
 }
+
+#[test]
+fn a_share_of_a_count_is_an_amount_as_a_tolerance() {
+    let criteria = "s.received ~= s.sent within 1% * s.sent\ns.received ~= 1000 within 1% * 1000
+        s.received ~= s.sent within max(5, 1% * s.sent)\ns.received ~= s.sent within 2% * s.sent / 2
+        s.received ~= s.sent within 2 * 0.5%\ns.received ~= s.sent within 1% * s.sent / all.sent";
+    let text = spec("count = 1000", criteria);
+    assert_passes(&through(&text, |frames| frames.truncate(990)));
+    assert_eq!(verdicts(&through(&text, |frames| frames.truncate(989))), [Fail; 6]);
+    for slip in ["s.loss <= 1% * s.sent", "s.rx.pps ~= 1kpps within 1% * s.sent"] {
+        assert!(try_compile(&spec("", slip)).program.is_none(), "{slip}");
+    }
+    let ambiguous = try_compile(&spec("", "s.received ~= 50 within 1% * 50"));
+    assert!(format!("{:?}", ambiguous.diagnostics).contains("allows 50% of the target"));
+}
+
+#[test]
+fn a_criterion_that_reads_no_result_is_no_evidence() {
+    assert_eq!(through(&spec("", "1 < 2"), Vec::clear).verdict(), Verdict::Measured);
+    assert_eq!(through(&spec("", "1 > 2\ns.lost == 0"), |_| {}).verdict(), Fail);
+    assert_passes(&through(&spec("", "1 < 2\ns.lost == 0"), |_| {}));
+
+    let of_nothing = spec("", "sum([s.lost for n in 1..3 if n > 3]) == 0");
+    assert!(format!("{:?}", try_compile(&of_nothing).diagnostics).contains("nothing is checked"));
+    assert!(through(&of_nothing, Vec::clear).checks.is_empty());
+
+    let search = spec("", "").replace("send s", "search n in 1..3 { send s, expect n < 3 }\nexpect n >= 2");
+    assert_eq!(through(&search, Vec::clear).verdict(), Invalid);
+}
+
+#[test]
+fn a_multiple_of_a_dead_stream_sets_no_limit_whatever_the_factor() {
+    let criteria = "s.received >= base.received * (90% * s.sent / base.sent)
+        s.received >= base.received / (base.sent / s.sent * 1.1)
+        base.received / base.sent <= s.received / s.sent";
+    let text = spec("", criteria).replace("send s", "send s, base");
+    assert_passes(&through(&text, |_| {}));
+    let outcome = through(&text, |frames| frames.retain(|frame| frame.departure.stream.index() == 0));
+    assert_eq!(verdicts(&outcome), [Fail, Fail, Pass]);
+}
