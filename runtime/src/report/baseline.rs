@@ -45,6 +45,9 @@ impl Report {
         match (self.head.simulated, now.head.simulated) {
             (true, false) => Some("the baseline was simulated, and this run is not".to_owned()),
             (false, true) => Some("this run is simulated, and the baseline was not".to_owned()),
+            _ if self.head.skips_actions && !now.head.skips_actions => {
+                Some("the baseline was made with `--skip-actions`, and this run is not".to_owned())
+            }
             _ => params.difference_from(self.params_of(earlier)),
         }
     }
@@ -70,7 +73,7 @@ pub(super) fn stored_name(program: &Program, test: &Test, result: &ResultRef) ->
         Subject::Listen(id) => program.listens[id.0].name.clone(),
     };
     name.extend(result.at.map(|port| format!(".at({})", program.ports[port.0].name)));
-    name + &format!("{}.{}", result.selectors, result.metric.name())
+    name + &format!("{:#}.{}", result.selectors, result.metric.name())
 }
 
 fn step_name(test: &Test, result: &ResultRef) -> Option<String> {
@@ -130,7 +133,8 @@ fn among_figures(earlier: &StoredTest, program: &Program, test: &Test, result: &
     Some(BaselineResult { value: Some(value), doubt: doubt.cloned(), ..BaselineResult::default() })
 }
 
-/// A search counts no arrivals, and has a figure of 0 if no trial passed.
+/// A search counts no arrivals, and has a figure of 0 if no trial passed. Frames may arrive of conversations that all fail.
 fn shows_arrivals(figures: &Figures, metric: Metric) -> bool {
-    figures.has_some(if figures.number(Metric::Received).is_some() { Metric::Received } else { metric })
+    let shows_itself = metric.is_of_flows() || figures.number(Metric::Received).is_none();
+    figures.has_some(if shows_itself { metric } else { Metric::Received })
 }

@@ -165,3 +165,35 @@ fn what_cannot_use_a_baseline_says_so() {
         scratch.trafspec("check spec.traf").exits(2).complains(words);
     }
 }
+
+#[test]
+fn long_lists_that_differ_only_at_their_ends_have_their_own_baselines() {
+    let tests = "stream v like s { packet = eth() / ipv4() / udp(src = mix([20, 30], [3, 1])) }
+    test t {
+      send v for 100ms
+      let part(last) = v.where(udp(src = [1, 3, 5, 7, 9, 11, 13, 15, last])).received
+      expect part(last) == baseline(part(last)) for last in [20, 30]
+    }";
+    with_baseline("latency = 1us", tests).trafspec("run spec.traf --baseline base.json").exits(0);
+}
+
+#[test]
+fn nothing_passes_against_a_device_that_completed_no_conversation() {
+    let flow = "flow f { from = a, to = b, packet = eth() / ipv4() / tcp(src = inc(1024, count = 99)), rate = 100cps
+      steps = [handshake, client(size = 2000B), server()] }";
+    let scratch = Scratch::default();
+    let dut = "forwards_oversize = false";
+    set_up(&scratch, dut, &format!("{flow}\ntest t {{ send f for 100ms, expect f.received > 0 }}"));
+    scratch.trafspec("run spec.traf --json base.json").exits(0);
+    set_up(&scratch, dut, &format!("{flow}\ntest t {{ send f for 100ms, expect f.cps >= baseline(f.cps) }}"));
+    scratch.trafspec("run spec.traf --baseline base.json").exits(3).prints("in the baseline: nothing arrived");
+}
+
+#[test]
+fn a_baseline_without_its_actions_is_no_measure_of_a_run_with_them() {
+    let scratch = Scratch::default();
+    set_up(&scratch, "latency = 1us", "test t { send s for 10ms, expect s.lost <= baseline(s.lost) }");
+    scratch.trafspec("run spec.traf --skip-actions --json base.json").exits(3);
+    scratch.trafspec("run spec.traf --baseline base.json --skip-actions").exits(0);
+    scratch.trafspec("run spec.traf --baseline base.json").exits(3).prints("made with `--skip-actions`");
+}

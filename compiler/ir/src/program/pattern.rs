@@ -96,9 +96,11 @@ impl fmt::Display for FieldRef {
     }
 }
 
+/// Long lists of values are cut short, unless the format is `{:#}`.
 impl fmt::Display for Pattern {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let headers: Vec<String> = self.headers.iter().map(HeaderPattern::to_string).collect();
+        let show = |header| if out.alternate() { format!("{header:#}") } else { format!("{header}") };
+        let headers: Vec<String> = self.headers.iter().map(show).collect();
         headers.join(" / ").fmt(out)
     }
 }
@@ -108,9 +110,10 @@ impl fmt::Display for HeaderPattern {
         if let Header::Raw(bytes) = &self.header {
             return write!(out, "raw(\"{}\")", trafspec_wire::bits::hex(bytes));
         }
+        let most_shown = if out.alternate() { usize::MAX } else { 8 };
         let show = |name: &str| {
             let field = self.fields.iter().find(|field| field.name == name)?;
-            Some(show_ranges(&field.any_of, self.header.field_type(name)?))
+            Some(show_ranges(&field.any_of, self.header.field_type(name)?, most_shown))
         };
         let protocol = self.header.protocol();
         let mut fields = Vec::new();
@@ -134,15 +137,14 @@ impl fmt::Display for HeaderPattern {
 }
 
 /// A spec can write a range only as a prefix, so every range is shown as one.
-fn show_ranges(ranges: &[(u128, u128)], field: FieldType) -> String {
-    const MOST_SHOWN: usize = 8;
+fn show_ranges(ranges: &[(u128, u128)], field: FieldType, most_shown: usize) -> String {
     let show = |&(first, last): &(u128, u128)| match (first ^ last).count_ones() {
         0 => field.kind.show(first),
         host_bits => format!("{}/{}", field.kind.show(first), field.width.saturating_sub(host_bits)),
     };
-    let mut shown: Vec<String> = ranges.iter().take(MOST_SHOWN).map(show).collect();
-    if ranges.len() > MOST_SHOWN {
-        shown.push(format!("and {} more", ranges.len() - MOST_SHOWN));
+    let mut shown: Vec<String> = ranges.iter().take(most_shown).map(show).collect();
+    if ranges.len() > most_shown {
+        shown.push(format!("and {} more", ranges.len() - most_shown));
     }
     if ranges.len() == 1 { shown.concat() } else { format!("[{}]", shown.join(", ")) }
 }

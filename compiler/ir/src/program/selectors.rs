@@ -72,8 +72,13 @@ impl fmt::Display for Selectors {
             write!(out, ".during({:.12}, {:.12})", Quantity::from(from), Quantity::from(to))?;
         }
         self.classes.iter().try_for_each(|dscp| write!(out, ".class({dscp})"))?;
-        self.sent.iter().try_for_each(|pattern| write!(out, ".where({pattern})"))?;
-        self.arrived.iter().try_for_each(|pattern| write!(out, ".arrived({pattern})"))?;
+        for (word, patterns) in [("where", &self.sent), ("arrived", &self.arrived)] {
+            for pattern in patterns {
+                write!(out, ".{word}(")?;
+                pattern.fmt(out)?;
+                write!(out, ")")?;
+            }
+        }
         for (word, fields) in [("each", &self.each), ("distinct", &self.distinct)] {
             if !fields.is_empty() {
                 write!(out, ".{word}({})", Vec::from_iter(fields.iter().map(FieldRef::to_string)).join(", "))?;
