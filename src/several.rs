@@ -1,6 +1,6 @@
 //! The specs of a command that takes any number of files and folders.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use trafspec_compiler::Diagnostic;
@@ -46,6 +46,7 @@ impl Specs {
                 }
             }
         }
+        name_apart(&mut loaded);
         // A param or a test that seems to be missing may be in a spec that did not compile.
         if exit == Exit::Done {
             let all = Vec::from_iter(&loaded);
@@ -95,6 +96,23 @@ pub fn show_once(diagnostics: &[Diagnostic], shown: &mut HashSet<String>) {
         if !shown.contains(&text) {
             terminal::note_raw(&text);
             shown.insert(text);
+        }
+    }
+}
+
+/// Results go by the name of a spec's source, which several IR files share if they were compiled from one spec.
+fn name_apart(specs: &mut [Loaded]) {
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    for source in specs.iter().filter_map(|spec| spec.program.sources.first()) {
+        *uses.entry(source.name.clone()).or_default() += 1;
+    }
+    for spec in specs {
+        let path = spec.path.display().to_string();
+        if let Some(source) = spec.program.sources.first_mut()
+            && uses[&source.name] > 1
+            && source.name != path
+        {
+            source.name = format!("{} in {path}", source.name);
         }
     }
 }

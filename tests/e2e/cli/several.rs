@@ -173,3 +173,14 @@ fn check_fmt_and_plan_take_folders() {
     assert_eq!(plan["tests"][1]["spec"], "products/edge/a b.traf");
     scratch.trafspec("run lib").exits(0).complains("note: lib/library.traf has no test to run");
 }
+
+#[test]
+fn ir_files_from_one_spec_keep_their_own_results() {
+    let scratch = Scratch::default();
+    scratch.write("t.traf", format!("{LIBRARY}param least = 1\ntest t {{ send s, expect s.received >= least }}"));
+    scratch.trafspec("compile t.traf -o good.json").exits(0);
+    scratch.trafspec("compile t.traf --set least=21 -o bad.json").exits(0);
+    for files in ["good.json bad.json", "bad.json good.json"] {
+        scratch.trafspec(&format!("run {files}")).exits(1).prints("1 passed").prints("t.traf in bad.json");
+    }
+}
