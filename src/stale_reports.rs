@@ -58,12 +58,16 @@ fn named_in(arguments: &[OsString]) -> (Vec<&Path>, Vec<&Path>) {
     if !arguments.get(1).is_some_and(|command| COMMANDS.iter().any(|known| command == known)) {
         return (outputs, others);
     }
+    // Whoever writes `report --json FILE`, or `--json FILE --resume` with no file of its own, means that file to be read.
+    let after_resume = arguments.iter().position(|word| word == "--resume").map(|at| arguments.get(at + 1));
+    let has_bare_resume = after_resume.is_some_and(|next| next.is_none_or(|word| word.as_bytes().starts_with(b"--")));
+    let reads_json = arguments[1] == "report" || has_bare_resume;
     let mut words = arguments.iter().skip(2);
     while let Some(word) = words.next() {
         let (flag, value) = flag_and_value(word);
         if word == "--" {
             others.extend(words.by_ref().map(Path::new));
-        } else if FLAGS.iter().any(|known| flag == *known) {
+        } else if FLAGS.iter().any(|known| flag == *known) && !(reads_json && flag == "--json") {
             outputs.extend(value.or_else(|| words.next().map(OsString::as_os_str)).map(Path::new));
         } else {
             others.push(Path::new(value.unwrap_or(word)));

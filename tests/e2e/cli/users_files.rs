@@ -138,6 +138,18 @@ fn captures_and_commands_are_found_from_the_real_folder() {
 }
 
 #[test]
+fn results_that_were_meant_to_be_read_outlive_a_mistake_in_the_flags() {
+    let scratch = with_capture();
+    scratch.trafspec("run spec.traf --json r.json").exits(0);
+    let stored = scratch.read("r.json");
+    for line in ["report --json r.json", "run spec.traf --json r.json --resume", "run spec.traf --resume --json=r.json"]
+    {
+        scratch.trafspec(line).exits(2);
+        assert_eq!(scratch.read("r.json"), stored, "{line}");
+    }
+}
+
+#[test]
 fn an_earlier_pass_does_not_outlive_a_refusal() {
     let scratch = with_capture();
     scratch.write("broken.traf", "let = 1");
