@@ -246,13 +246,20 @@ pub fn read_lab(path: &Path) -> Result<Lab> {
         .map_err(|problem| Failure::from_problems(&[Source::new(path.display().to_string(), text)], &[problem]))
 }
 
-pub fn read_results(path: &Path) -> Result<Report> {
+/// A file that `--json` wrote.
+pub struct StoredResults {
+    pub text: String,
+    pub report: Report,
+}
+
+pub fn read_results(path: &Path) -> Result<StoredResults> {
     let text = File::open(path).and_then(|file| read_text(file, RESULTS_MIB));
     let text = text.map_err(|cause| cannot_read(path, &cause))?;
-    Report::from_json(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(|problem| {
+    let report = Report::from_json(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(|problem| {
         let message = format!("cannot use {}: {}", path.display(), problem.message);
         Failure::from_problems(&[], &[Problem { message, ..problem }])
-    })
+    })?;
+    Ok(StoredResults { text, report })
 }
 
 pub fn is_stdin(path: &Path) -> bool {

@@ -9,6 +9,7 @@ use trafspec_runtime::judge::{Baseline, TestOutcome, Verdict};
 use trafspec_runtime::report::Report;
 
 use crate::failure::{Exit, Result, unless_pipe_closed};
+use crate::input::StoredResults;
 use crate::{input, output, terminal};
 
 /// A run may spend this long on storing results that are cheap to lose, and a tenth of its time beyond that.
@@ -73,6 +74,10 @@ impl ReportFiles {
         self.others.baseline()
     }
 
+    pub fn read_baseline(&self) -> Result<Option<StoredResults>> {
+        self.others.read_baseline()
+    }
+
     pub fn json(&self) -> Option<&Path> {
         self.json.as_deref()
     }
@@ -82,8 +87,13 @@ impl ReportFiles {
     }
 
     /// Without `--json`, results that are resumed are stored where they were.
-    pub fn begin<'a>(&'a self, report: Report, resumed: Option<&'a Path>) -> Result<Reporting<'a>> {
-        self.others.begin(report, self.json.as_deref().or(resumed))
+    pub fn begin<'a>(
+        &'a self,
+        report: Report,
+        baseline: Option<StoredResults>,
+        resumed: Option<&'a Path>,
+    ) -> Reporting<'a> {
+        self.others.begin(report, baseline, self.json.as_deref().or(resumed))
     }
 }
 
@@ -96,9 +106,17 @@ impl ReportFlags {
         self.baseline.as_deref()
     }
 
-    /// Reads the baseline, and shows the heading.
-    pub fn begin<'a>(&'a self, mut report: Report, json: Option<&'a Path>) -> Result<Reporting<'a>> {
-        let baseline = self.baseline().map(input::read_results).transpose()?;
+    pub fn read_baseline(&self) -> Result<Option<StoredResults>> {
+        self.baseline().map(input::read_results).transpose()
+    }
+
+    /// Shows the heading.
+    pub fn begin<'a>(
+        &'a self,
+        mut report: Report,
+        baseline: Option<StoredResults>,
+        json: Option<&'a Path>,
+    ) -> Reporting<'a> {
         if json.is_none() {
             report.leave_out_json();
         }
@@ -110,7 +128,7 @@ impl ReportFlags {
             flags: self,
             json,
             report,
-            baseline,
+            baseline: baseline.map(|stored| stored.report),
             text_is_displaced,
             colour,
             has_shown_a_test: false,
@@ -120,7 +138,7 @@ impl ReportFlags {
             printed: Ok(()),
         };
         reporting.show(reporting.report.opening_text());
-        Ok(reporting)
+        reporting
     }
 }
 

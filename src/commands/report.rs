@@ -18,8 +18,8 @@ impl Report {
     pub fn execute(self) -> Result {
         let inputs = Vec::from_iter([&*self.results].into_iter().chain(self.reports.baseline()));
         output::check(&self.reports.paths(), &inputs)?;
-        let report = input::read_results(&self.results)?;
-        let mut reporting = self.reports.begin(report, None)?;
+        let report = input::read_results(&self.results)?.report;
+        let mut reporting = self.reports.begin(report, self.reports.read_baseline()?, None);
         reporting.show_stored(|_| true);
         reporting.finish()
     }

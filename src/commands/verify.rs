@@ -92,7 +92,8 @@ impl Verify {
         };
 
         let test = captured.test;
-        let mut reporting = self.reports.begin(Report::new(&[&loaded.program], None), None)?;
+        let mut reporting =
+            self.reports.begin(Report::new(&[&loaded.program], None), self.reports.read_baseline()?, None);
         reporting.set_backend(Captures::NAME, false);
         let baseline = reporting.baseline_for(&loaded.program, test);
         let (stop, started) = (signals::stop_flag()?, Instant::now());

@@ -12,14 +12,14 @@ use crate::judge::Verdict;
 /// The flags of a run on which its verdicts depend, or which say what they are of.
 pub struct RunFlags<'a> {
     pub skips_actions: bool,
-    /// The bytes of the file of `--baseline`.
-    pub baseline: Option<&'a [u8]>,
+    /// The text of the file of `--baseline`.
+    pub baseline: Option<&'a str>,
     pub about: &'a [(String, String)],
 }
 
 impl RunFlags<'_> {
     fn baseline_checksum(&self) -> Option<String> {
-        self.baseline.map(|bytes| checksum::in_hex([&checksum::digest(&String::from_utf8_lossy(bytes).into())]))
+        self.baseline.map(|text| checksum::in_hex([&checksum::digest(&text.into())]))
     }
 }
 

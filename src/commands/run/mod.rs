@@ -69,7 +69,9 @@ impl Run {
     pub fn execute(self) -> Result {
         let specs = Specs::load(&self.specs, &self.shared)?.all_compiled()?.with_tests()?;
         if self.list {
-            return list::print(&specs.loaded, &self.first_report(&specs)?);
+            // A list needs the baseline only to check that a run can be resumed.
+            let baseline = if self.resume.is_some() { self.reports.read_baseline()? } else { None };
+            return list::print(&specs.loaded, &self.first_report(&specs, baseline.as_ref())?);
         }
         let is_several = specs.several.is_some();
         for loaded in &specs.loaded {
@@ -92,7 +94,9 @@ impl Run {
         }
         output::check(&outputs, &inputs)?;
 
-        let mut reporting = self.reports.begin(self.first_report(&specs)?, resumed)?;
+        let baseline = self.reports.read_baseline()?;
+        let report = self.first_report(&specs, baseline.as_ref())?;
+        let mut reporting = self.reports.begin(report, baseline, resumed);
         if resumed.is_some() {
             reporting.show_stored(|verdict| verdict != Verdict::Invalid);
         }
@@ -121,11 +125,9 @@ impl Run {
         reporting.finish().map(|verdict| if verdict == Exit::Done { captured } else { verdict })
     }
 
-    fn first_report(&self, specs: &Specs) -> Result<Report> {
-        // A baseline that cannot be read is refused when the reports begin.
-        let baseline = self.reports.baseline().and_then(|path| std::fs::read(path).ok());
-        let flags =
-            RunFlags { skips_actions: self.skip_actions, baseline: baseline.as_deref(), about: self.reports.about() };
+    fn first_report(&self, specs: &Specs, baseline: Option<&input::StoredResults>) -> Result<Report> {
+        let baseline = baseline.map(|stored| &*stored.text);
+        let flags = RunFlags { skips_actions: self.skip_actions, baseline, about: self.reports.about() };
         resume::first_report(specs, self.resume.as_deref(), &flags)
     }
 

@@ -23,7 +23,7 @@ pub fn first_report(specs: &Specs, resumed: Option<&Path>, flags: &RunFlags<'_>)
         let message = format!("cannot resume {}: {}", path.display(), problem.message);
         Failure::from_problems(&[], &[Problem { message, ..problem }])
     };
-    let mut report = input::read_results(path)?;
+    let mut report = input::read_results(path)?.report;
     // `verify` may have judged only one trial of a test.
     if report.backend() == Captures::NAME {
         return Err(cannot_resume(Problem::error("`verify` wrote it").help("give a file that `run --json` wrote")));
