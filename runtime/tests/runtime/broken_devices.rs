@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
 use trafspec_compiler::Input;
-use trafspec_ir::program::Port;
+use trafspec_ir::program::{Port, PortId};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Nanos, Time};
 use trafspec_runtime::actions::Commands;
@@ -129,6 +129,70 @@ fn switch_latency_fails_a_switch_that_queues_control_frames_behind_video() {
     assert_passes(&through(true, 1000 * MILLISECOND));
     assert_fails(&through(false, 1000 * MILLISECOND), "control.latency.max");
     assert_fails(&through(false, 2 * MILLISECOND), "rival.lost");
+    let drops_video = run(spec, "in_time", "duration=100ms", |frames, _| frames.retain(|frame| frame.bytes[15] != 0));
+    assert_fails(&drops_video, "receiver.rx.bps");
+}
+
+#[test]
+fn packets_per_second_fails_a_slow_switch_with_a_deep_buffer() {
+    let spec = include_str!("../../../specs/packets-per-second.traf");
+    let through = |speed| run(spec, "wire_rate", "speed=10Mbps duration=100ms", switch(speed, 1000 * MILLISECOND));
+    assert_passes(&through(10_000_000));
+    assert_fails(&through(9_700_000), "max_backlog");
+}
+
+#[test]
+fn a_deep_buffer_does_not_hide_a_slow_or_blocked_port_under_congestion() {
+    let sets = "ports=4 speed=10Mbps sizes=512B duration=200ms";
+    for (spec, family, slow, blocked) in [
+        (include_str!("../../../specs/rfc2889.traf"), "congestion_control", "when_full", "when_half_full"),
+        (include_str!("../../../specs/rfc8239.traf"), "head_of_line", "sustained", "waited"),
+    ] {
+        let deep = 1000 * MILLISECOND;
+        assert_passes(&run(spec, family, sets, switch(10_000_000, deep)));
+        assert_fails(&run(spec, family, sets, switch(8_000_000, deep)), slow);
+        let one_queue = run(spec, family, sets, |frames, _| forward(frames, deep, |_| (0, 14_000_000)));
+        assert_fails(&one_queue, blocked);
+    }
+}
+
+#[test]
+fn rfc3918_fails_a_switch_that_loses_or_floods_while_its_latency_is_measured() {
+    let spec = include_str!("../../../specs/rfc3918.traf");
+    const UDP: u8 = 17;
+    let after_the_search = |fault: fn(&mut Vec<Frame>)| {
+        let mut trials = 0;
+        run(spec, "throughput_and_latency", "speed=1Mbps sizes=64B duration=100ms", |frames, _| {
+            // The frame to all hosts goes to the monitor too.
+            let others = if frames.len() == 1 { 2..4 } else { 2..3 };
+            for frame in frames.clone().into_iter().filter(|frame| frame.port == PortId(1)) {
+                frames.extend(others.clone().map(|port| Frame { port: PortId(port), ..frame.clone() }));
+            }
+            frames.retain(|frame| frame.bytes[23] == UDP);
+            frames.sort_by_key(|frame| frame.arrival);
+            trials += u32::from(frames.len() > 100);
+            if trials == 2 && frames.len() > 100 {
+                fault(frames);
+            }
+        })
+    };
+    assert_passes(&after_the_search(|_| {}));
+    assert_fails(&after_the_search(|frames| frames.truncate(20)), "most_loss");
+    let floods = |frames: &mut Vec<Frame>| frames.push(Frame { port: PortId(3), ..frames[frames.len() - 1].clone() });
+    assert_fails(&after_the_search(floods), "video.misdirected");
+}
+
+#[test]
+fn ndr_pdr_fails_a_router_that_sends_frames_back_while_its_latency_is_measured() {
+    let spec = include_str!("../../../specs/ndr-pdr.traf");
+    let sets = "speed=2Mbps sizes=64B both_ways=false duration=100ms duration_sum=100ms latency_duration=100ms";
+    assert_passes(&run(spec, "ndr_pdr", sets, |_, _| {}));
+    let at_half_load = |frames: &mut Vec<Frame>, _: &mut Samples| {
+        if (100..200).contains(&frames.len()) {
+            frames.push(Frame { port: PortId(0), ..frames[frames.len() - 1].clone() });
+        }
+    };
+    assert_fails(&run(spec, "ndr_pdr", sets, at_half_load), "run.all.misdirected");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use trafspec_ir::units::Time;
 use trafspec_runtime::actions::Commands;
 use trafspec_runtime::backend::Control;
 use trafspec_runtime::judge::TestOutcome;
-use trafspec_runtime::judge::Verdict::{Fail, Pass};
+use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
 use trafspec_runtime::results::ActionRun;
 use trafspec_runtime::runner::run_test;
 
@@ -67,11 +67,19 @@ fn rfc2544_recovery_fails_a_device_that_goes_on_losing_after_an_overload() {
 
 /// The device forwards nothing in these milliseconds of each run. It is reset after 200 of them, and a run has 900.
 fn down_for(millis: Range<u64>) -> TestOutcome {
-    let program =
-        compile_with(include_str!("../../../specs/rfc6201.traf"), "size=105B steady_time=200ms max_reset=500ms");
+    holding(millis, 0..0, "")
+}
+
+/// The same, but it keeps the frames of the milliseconds `held`, and delivers them when it is up again.
+fn holding(millis: Range<u64>, held: Range<u64>, sets: &str) -> TestOutcome {
+    let sets = format!("size=105B steady_time=200ms max_reset=500ms {sets}");
+    let program = compile_with(include_str!("../../../specs/rfc6201.traf"), &sets);
     let mut device = FakeDevice::new(&program, |frames: &mut Vec<Frame>| {
         if frames.len() == 900 {
-            frames.retain(|frame| !millis.contains(&millis_of(frame)));
+            frames.retain(|frame| !millis.contains(&millis_of(frame)) || held.contains(&millis_of(frame)));
+            for frame in frames.iter_mut().filter(|frame| held.contains(&millis_of(frame))) {
+                frame.arrival = millis.end * 1_000_000;
+            }
         }
     });
     let start = Time::millis(200);
@@ -88,5 +96,37 @@ fn rfc6201_fails_a_reset_that_is_long_or_not_over_or_not_the_cause() {
     assert_eq!(mean(&short), 300);
     for millis in [210..760, 600..900, 600..850, 100..300] {
         assert_eq!(down_for(millis.clone()).verdict(), Fail, "{millis:?}");
+    }
+}
+
+#[test]
+fn rfc6201_counts_the_time_for_which_frames_are_held() {
+    for (millis, held, verdict) in [
+        (210..610, 210..610, Pass),
+        (210..610, 210..230, Pass),
+        (210..610, 410..610, Pass),
+        (210..780, 210..780, Fail),
+        (210..780, 480..780, Fail),
+    ] {
+        let outcome = holding(millis.clone(), held.clone(), "");
+        assert_eq!(outcome.verdict(), verdict, "{millis:?} {held:?} {:#?}", outcome.checks);
+    }
+}
+
+#[test]
+fn rfc6201_can_ask_for_a_sign_of_the_reset() {
+    assert_passes(&holding(210..510, 0..0, "must_lose=true"));
+    assert_eq!(holding(0..0, 0..0, "must_lose=true").verdict(), Fail);
+}
+
+#[test]
+fn rfc2544_recovery_needs_a_frame_within_its_limit_but_not_in_every_window() {
+    let text = include_str!("../../../specs/rfc2544-recovery.traf");
+    // After the overload a frame leaves every 2ms.
+    for (limit, verdict) in [("10ms", Pass), ("1ms", Invalid)] {
+        let program =
+            compile_with(text, &format!("sizes=105B overload_time=100ms calm_time=100ms max_recovery={limit}"));
+        let outcome = run_on(&program, &mut FakeDevice::new(&program, |_: &mut Vec<Frame>| {}));
+        assert_eq!(outcome.verdict(), verdict, "{:#?}", outcome.checks);
     }
 }

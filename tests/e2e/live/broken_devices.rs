@@ -137,7 +137,7 @@ fn packets_per_second_fails_a_switch_that_is_slower_than_the_wire() {
     let spec = without_long_settling("packets-per-second.traf");
     let bridge = "ip link add name br0 up type bridge mcast_snooping 0
         for n in 0 1; do ip address flush dev r$n; ip link set dev r$n master br0; done";
-    let lab = || router("--set speed=10Mbps --set duration=100ms").with("--device", bridge);
+    let lab = || router("--set speed=10Mbps --set duration=100ms --set max_backlog=1s").with("--device", bridge);
     lab().run(&spec).exits(0);
     let slow = forwarding("bridge", "limit rate over 100/second drop");
     fails(lab().with("--nft", &slow), &spec, "smallest.lost == 0");
