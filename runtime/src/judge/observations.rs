@@ -167,6 +167,10 @@ impl<'a> Observations<'a> {
                 let why = "no trial of the search passed: even the smallest delivered nothing, or was not clean";
                 return Observation::NothingArrived(why.to_owned());
             }
+            Some(Untested::LostAtAnyRate) => {
+                let why = "the device loses or harms the frames of some routes, flows, classes or sizes at any rate";
+                return Observation::NothingArrived(why.to_owned());
+            }
             Some(Untested::NeverArrived(id)) => {
                 let name = &self.program.traffic(*id).name;
                 return Observation::NothingArrived(format!(

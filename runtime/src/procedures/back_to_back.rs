@@ -7,9 +7,11 @@ use trafspec_ir::trial::{MeasureTraffic, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
 
 use super::buffer::{Burst, Throughput, rate_of};
+use super::confirm::{Searched, confirm};
 use super::outcome::{Bound, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Answer, Session, Stop, TrialRequest};
+use super::throughput::scaled;
 use crate::results::{Reading, TrialResults};
 
 const THROUGHPUT_UNKNOWN: &str = "a buffer is worked out from the device's throughput in frames of the same size, which \
@@ -41,12 +43,24 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Throughput>,
     let mut reached_limit = vec![false; members + 1];
     // Likewise, whether a trial that was not clean ended a search.
     let mut ended_unclean = vec![false; members + 1];
-    for _ in 0..session.repeats(trials) {
+    // Likewise, whether its bursts ended at a frame that the device loses at any rate.
+    let mut lost_at_any_rate = vec![false; members + 1];
+    for repeat in 0..session.repeats(trials) {
         let mut tried = HashMap::new();
         let mut shortest = Exact::ONE;
         let mut shortest_failed = Exact::ONE;
         for member in 0..members {
-            let SearchResult { share, failed_at, end } = longest_burst(session, &rates, member, &mut tried)?;
+            let mut longest = longest_burst(session, &rates, member, &mut tried)?;
+            if repeat == 0 {
+                let rates_at = &|share| scaled(&rates, share);
+                let searched = Searched { rates_at, member: Some(member), allowed_loss: Exact::ZERO, tries: 1 };
+                confirm(session, &searched, &mut longest)?;
+            }
+            let SearchResult { share, failed_at, end, .. } = longest;
+            if matches!(end, SearchEnd::LostAtAnyRate) {
+                lost_at_any_rate[0] = true;
+                lost_at_any_rate[member + 1] = true;
+            }
             if matches!(end, SearchEnd::Unclean) {
                 ended_unclean[0] = true;
                 ended_unclean[member + 1] = true;
@@ -77,6 +91,9 @@ pub(super) fn run(session: &mut Session<'_, '_>, throughput: Option<Throughput>,
         let passed_nothing = |row: usize| !reached_limit[row] && found[row].iter().all(|&frames| frames == 0);
         if passed_nothing(at) || (at == 0 && (1..=members).any(passed_nothing)) {
             row.untested = Some(Untested::NothingPassed);
+        }
+        if lost_at_any_rate[at] {
+            row.untested = Some(Untested::LostAtAnyRate);
         }
         if let Some(throughput) = &throughput {
             throughput.add_buffer(&mut row, member, &burst);

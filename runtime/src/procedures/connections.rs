@@ -7,6 +7,7 @@ use trafspec_ir::program::{Figure, Flow, Metric};
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_ir::units::{Exact, Quantity, Time};
 
+use super::confirm::{Searched, confirm};
 use super::outcome::{Bound, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd};
 use super::session::{Answer, Session, Stop, TrialRequest};
@@ -88,7 +89,7 @@ fn note_repeats(session: &mut Session<'_, '_>, repeats: u64) {
 
 pub(super) fn rate(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result<(), Stop> {
     let most = session.traffic.first_rates();
-    let found = search_up_to(session, &most).run(|share| {
+    let mut found = search_up_to(session, &most).run(|share| {
         let rates = scaled(&most, share);
         let trial = session.traffic.trial(&rates)?;
         if is_too_small(session, &trial, None) {
@@ -100,6 +101,8 @@ pub(super) fn rate(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result
         }
         attempt(session, &trial, &openings, TrialRequest { allowed_loss, ..TrialRequest::lossless(&rates) })
     })?;
+    let rates_at = &|share| scaled(&most, share);
+    confirm(session, &Searched { rates_at, member: None, allowed_loss, tries: 1 }, &mut found)?;
 
     let rates = scaled(&most, found.share);
     let new_rates = new_connection_rates(session, &rates)?;
@@ -164,7 +167,7 @@ pub(super) fn capacity(session: &mut Session<'_, '_>) -> Result<(), Stop> {
     let untried = conversations(found.failed_at).saturating_sub(conversations(found.share) + 1);
     let ended_unclean = matches!(found.end, SearchEnd::Unclean);
     let bound = match found.end {
-        SearchEnd::DeviceLimit | SearchEnd::Unclean | SearchEnd::Bottom { .. } => None,
+        SearchEnd::DeviceLimit | SearchEnd::Unclean | SearchEnd::Bottom { .. } | SearchEnd::LostAtAnyRate => None,
         SearchEnd::Top => {
             let why = format!(
                 "the device held all {} connections that the flow's tuples, `count` and `rate * duration` allow, so \

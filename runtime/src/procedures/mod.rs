@@ -2,6 +2,7 @@
 
 mod back_to_back;
 mod buffer;
+mod confirm;
 mod connections;
 mod deviations;
 mod frame_loss;

@@ -109,6 +109,8 @@ pub(crate) enum Untested {
     NoThroughput,
     /// The search's own figure is 0 because even its smallest trial delivered nothing, or was not clean.
     NothingPassed,
+    /// The search's own figure is 0 because some of the frames were lost or harmed at every rate that sent them.
+    LostAtAnyRate,
     /// This member's rate came to less than one frame in a trial.
     TooSlow(TrafficId),
     /// Not one frame of this member arrived in any trial, or for a flow, not one whole conversation.

@@ -52,6 +52,14 @@ pub(super) struct SearchResult {
     /// The lowest share at which the device failed. If it failed at none, this is `share`.
     pub failed_at: Exact,
     pub end: SearchEnd,
+    /// The part of `share` at which the device is known to forward all the values of the traffic.
+    pub confirmed: Exact,
+}
+
+impl SearchResult {
+    pub fn new(share: Exact, failed_at: Exact, end: SearchEnd) -> Self {
+        Self { share, failed_at, end, confirmed: Exact::ONE }
+    }
 }
 
 pub(super) enum SearchEnd {
@@ -65,6 +73,8 @@ pub(super) enum SearchEnd {
     TrafficLimit { why: String, failed_at: Option<Exact> },
     /// Nothing passed, and the trials became too small to go on. The device's limit lies below where it failed.
     Bottom { failed_at: Exact },
+    /// The device loses or harms some of the frames however slowly they come, so its figure is 0.
+    LostAtAnyRate,
 }
 
 /// How many trials a search takes to reach its resolution. A figure under a tenth of the most takes a few more.
@@ -121,7 +131,7 @@ impl Search {
         loop {
             match attempt(share)? {
                 Attempt::Passed if share == Exact::ONE => {
-                    return Ok(SearchResult { share, failed_at: share, end: SearchEnd::Top });
+                    return Ok(SearchResult::new(share, share, SearchEnd::Top));
                 }
                 Attempt::Passed => passed = share,
                 // This shows nothing of the device, so the attempt above it still explains the ceiling.
@@ -150,7 +160,7 @@ impl Search {
             Attempt::Unclean => SearchEnd::Unclean,
             Attempt::Passed | Attempt::Failed | Attempt::NothingArrived => SearchEnd::DeviceLimit,
         };
-        Ok(SearchResult { share: passed, failed_at: failed_at.unwrap_or(passed), end })
+        Ok(SearchResult::new(passed, failed_at.unwrap_or(passed), end))
     }
 
     /// Whether the figure is known well enough, both as a share of the most and as a share of itself.

@@ -4,7 +4,8 @@ use trafspec_ir::program::{Figure, Metric};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Quantity, Unit};
 
-use super::outcome::{Bound, Row, UNBOUNDED, Untested};
+use super::confirm::{Searched, confirm};
+use super::outcome::{Bound, Imprecision, Row, UNBOUNDED, Untested};
 use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Answer, Session, Stop, TrialRequest};
 use crate::results::{Remark, TrialResults};
@@ -54,9 +55,23 @@ fn attempt(
 
 pub(super) fn whole(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Result<(), Stop> {
     let most = session.traffic.first_rates();
-    let found = search_up_to(session, &most).run(|share| {
+    let search = search_up_to(session, &most);
+    let receivable = session.traffic.scaled_to_line_rate(&most, true)[0] / most[0];
+    let mut attempt_at = |share| {
         attempt(session, TrialRequest { allowed_loss, ..TrialRequest::lossless(&scaled(&most, share)) }, &mut None)
-    })?;
+    };
+    let mut found = search.run(&mut attempt_at)?;
+    // Where several ports send to one, a device at wire speed has its limit at a share that bisection never tries.
+    let is_in_gap = found.share.is_positive() && found.share < receivable && receivable < found.failed_at;
+    if is_in_gap && matches!(found.end, SearchEnd::DeviceLimit) {
+        match attempt_at(receivable)? {
+            Attempt::Passed => found.share = receivable,
+            Attempt::Failed => found.failed_at = receivable,
+            _ => {}
+        }
+    }
+    let rates_at = &|share| scaled(&most, share);
+    confirm(session, &Searched { rates_at, member: None, allowed_loss, tries: 1 }, &mut found)?;
     let rates = scaled(&most, found.share);
     session.outcome.failed_rates = scaled(&most, found.failed_at);
     let mut rows = session.rate_rows(&rates);
@@ -76,11 +91,17 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
     let mut last_passed = None;
     for class in 0..rates.len() {
         let most = session.traffic.room_for(class, &rates);
-        let found = search_up_to(session, &[most]).run(|share| {
+        let mut found = search_up_to(session, &[most]).run(|share| {
             rates[class] = most * share;
             let request = TrialRequest { member: Some(class), allowed_loss, ..TrialRequest::lossless(&rates) };
             attempt(session, request, &mut last_passed)
         })?;
+        let rates_at = &|share| {
+            let mut rates = rates.clone();
+            rates[class] = most * share;
+            rates
+        };
+        confirm(session, &Searched { rates_at, member: Some(class), allowed_loss, tries: 1 }, &mut found)?;
         rates[class] = most * found.share;
         session.outcome.failed_rates.push(most * found.failed_at);
         tops.push(most);
@@ -153,7 +174,12 @@ fn total_what_held_together(
 
 /// Marks a row's rates as bounds, if the search did not end at the device's limit. `top` is the row at a share of 1.
 pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Row, found: &SearchResult) {
+    mark_unconfirmed(row, found);
     let (failed_at, why) = match &found.end {
+        SearchEnd::LostAtAnyRate => {
+            row.untested = Some(Untested::LostAtAnyRate);
+            return;
+        }
         SearchEnd::DeviceLimit | SearchEnd::Unclean => {
             row.ended_unclean = matches!(found.end, SearchEnd::Unclean);
             if found.share.is_zero() {
@@ -195,6 +221,21 @@ pub(super) fn bound_rates(session: &mut Session<'_, '_>, row: &mut Row, top: &Ro
             None => UNBOUNDED,
         };
         row.bounds.push((metric, Bound { above: most - figure.value, why: why.clone(), is_line_rate }));
+    }
+}
+
+/// A rate may be as low as that of the longer trial which passed.
+fn mark_unconfirmed(row: &mut Row, found: &SearchResult) {
+    if found.confirmed == Exact::ONE {
+        return;
+    }
+    let why = "the trial that passed did not send all the values of the fields that vary, and one that did passed \
+               only at a lower rate; raise `duration`";
+    for metric in RATE_FIGURES {
+        if let Some(figure) = row.get(metric).value() {
+            let below = figure.value * (Exact::ONE - found.confirmed);
+            row.imprecise.push(Imprecision { metric, below, above: Exact::ZERO, why });
+        }
     }
 }
 

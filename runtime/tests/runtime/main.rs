@@ -7,6 +7,7 @@ mod broken_devices;
 mod broken_headers;
 mod bursts;
 mod criteria;
+mod dead_values;
 mod disguises;
 mod errored_frames;
 mod fast_paths;

@@ -339,3 +339,12 @@ fn a_stream_is_not_credited_with_a_rate_at_which_it_took_all_the_loss() {
     assert_verdicts(&outcome, &criteria);
     assert_passes(&through(&text, |_| {}));
 }
+
+#[test]
+fn the_line_rate_of_a_port_that_several_send_to_is_tried() {
+    let senders = "port d { speed = 10Mbps }\nstream x like s { from = c }\nstream y like s { from = d }";
+    let measure = "measure m = throughput([s, x, y], duration = 300ms, resolution = 1%)";
+    let device = |more: &str| format!("{senders}\ndut switch {{ buffer = 315B, {more} }}");
+    assert_simulated(&device(""), measure, &[("m.bps == 10Mbps", Pass)]);
+    assert_simulated(&device("forwarding = 9950pps"), &measure.replace("1%", "0.1%"), &[("m.bps >= 10Mbps", Fail)]);
+}

@@ -4,6 +4,7 @@ mod addressing;
 mod answer;
 mod bursts;
 mod classes;
+mod cycle;
 mod flow;
 mod fragments;
 mod instantiate;

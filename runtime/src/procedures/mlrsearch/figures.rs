@@ -33,7 +33,7 @@ pub(super) fn result(search: &GoalSearch, grid: LoadGrid) -> Result<SearchResult
         Some(_) if upper == Some(lower + 1) => SearchEnd::DeviceLimit,
         _ => SearchEnd::TrafficLimit { why: TIMED_OUT.to_owned(), failed_at },
     };
-    Ok(SearchResult { share, failed_at: failed_at.unwrap_or(share), end })
+    Ok(SearchResult::new(share, failed_at.unwrap_or(share), end))
 }
 
 /// The row of the whole and one for each member. `most` has the rates at the top of the grid.

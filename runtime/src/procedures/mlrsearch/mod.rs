@@ -17,12 +17,16 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Quantity, Time, Unit};
 
 use super::TrialEnd;
+use super::confirm::{Searched, confirm};
 use super::search::{FEWEST_FRAMES_OF_A_RATE, NO_FRAME_FITS};
 use super::session::{Answer, Session, Stop, TrialRequest};
 use super::throughput::{is_too_small, note_if_buffered, scaled};
 
 /// About how many single trials a goal takes before its repeats begin.
 const INITIAL_TRIALS: u32 = 6;
+
+/// How often a trial that confirms a figure may lose frames, where `exceed` forgives some of the trials.
+const CONFIRMING_TRIES: u32 = 3;
 
 /// About how many trials a search takes on a device that is a little noisy. Its `timeout` is the only firm limit.
 pub(super) fn usual_trials(goals: &SearchGoals, measure: &Measure, simulated: bool) -> u32 {
@@ -147,7 +151,14 @@ impl<'g> MlrSearch<'g> {
     }
 
     fn conclude(mut self, session: &mut Session<'_, '_>) -> Result<(), Stop> {
-        let results: Vec<_> = self.searches.iter().map(|search| figures::result(search, self.grid)).collect();
+        let mut results: Vec<_> = self.searches.iter().map(|search| figures::result(search, self.grid)).collect();
+        let rates_at = &|share| scaled(&self.most, share);
+        let tries = if self.goals.exceed.is_positive() { CONFIRMING_TRIES } else { 1 };
+        for (search, result) in self.searches.iter().zip(&mut results) {
+            if let Ok(found) = result {
+                confirm(session, &Searched { rates_at, member: None, allowed_loss: search.loss(), tries }, found)?;
+            }
+        }
         if results.iter().all(Result::is_err)
             && let Some(Err(why)) = results.first()
         {

@@ -36,6 +36,8 @@ pub struct MeasuredStream {
     pub mean_size: Exact,
     /// At layer 1, on its sending ports.
     pub bits_per_frame: Exact,
+    /// How many frames, or conversations, it takes to send all its values. `None` if some are `random`.
+    pub cycle: Option<u64>,
     /// Bits that one frame puts on each link.
     costs: BTreeMap<Link, Exact>,
     /// With varying sizes, a bit rate spaces frames otherwise than a frame rate does.
@@ -296,6 +298,7 @@ impl MeasuredStream {
             written,
             mean_size: first.mean_size(),
             bits_per_frame: streams.iter().map(|stream| stream.bit_rate().0 / written).sum(),
+            cycle: streams.iter().try_fold(1, |longest, stream| Some(stream.cycle()?.max(longest))),
             costs,
             tuples: first.tuple().map_or(1, |tuple| tuple.distinct()),
             paced_by_bits: !matches!(first.pace, Pace::Frames(_)),
