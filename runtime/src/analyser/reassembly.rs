@@ -74,7 +74,11 @@ impl<'a> Reassembly<'a> {
         while self.ready.is_empty() {
             let datagram = self.reassembler.pop_finished()?;
             let port = datagram.port;
-            if let Some(bytes) = datagram.reassemble_if_sound() {
+            // Only the tester may fragment a packet that forbids it.
+            let is_allowed = |whole: &Vec<u8>| {
+                !datagram.has_dont_fragment() || self.is_signed_by(whole, |stream| stream.fragmentation.is_some())
+            };
+            if let Some(bytes) = datagram.reassemble_if_sound().filter(is_allowed) {
                 // A packet in a tunnel may have been fragmented before the tunnel's own packet was.
                 if self.hold(Arrival { port, bytes: &bytes, time: self.now, checksum_pending: false }, None) {
                     continue;

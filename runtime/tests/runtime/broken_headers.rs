@@ -399,3 +399,69 @@ fn arrives_holds_a_tag_to_the_tpid_that_it_was_sent_with() {
     altered("vlan()", "vlan(id = 9) / vlan()", 0, &|bytes| drop(bytes.splice(12..12, [0x88, 0xa8, 0, 9])));
     altered(&format!("{service_tag} / vlan()"), "vlan()", 0, &|bytes| drop(bytes.drain(12..16)));
 }
+
+#[test]
+fn a_transport_header_does_not_become_another() {
+    assert_corrupted("", &relabel(50));
+    assert_corrupted("arrives = eth() / ipv4()", &relabel(50));
+    assert_corrupted("packet = eth() / ipv4()", &relabel(252));
+    assert_corrupted("", &|bytes| {
+        bytes.drain(34..42);
+        bytes[23] = 253;
+        mend_ipv4_length(bytes);
+    });
+    assert_received("arrives = eth() / ipv4() / esp()", &relabel(50));
+}
+
+#[test]
+fn a_tunnel_on_another_port_is_still_checked() {
+    let tunnel = format!("packet = eth() / ipv4() / udp(checksum = 0) / vxlan() / {UDP}");
+    assert_received(&tunnel, &|bytes| put(bytes, 36, 8472));
+    assert_corrupted(&tunnel, &|bytes| {
+        put(bytes, 36, 8472);
+        bytes[42..64].fill(0);
+    });
+}
+
+#[test]
+fn a_tunnel_that_the_device_adds_must_be_of_a_known_kind() {
+    let under_protocol = |protocol: usize| {
+        move |bytes: &mut Vec<u8>| {
+            *bytes = wrap(bytes, 4789, &VXLAN);
+            relabel(protocol)(bytes);
+        }
+    };
+    const L2TP: usize = 115;
+    assert_received("", &under_protocol(L2TP));
+    assert_corrupted("", &under_protocol(16));
+    let in_gre = |number: u16| {
+        move |bytes: &mut Vec<u8>| {
+            under_protocol(47)(bytes);
+            put(bytes, 34, 0);
+            put(bytes, 36, number.into());
+        }
+    };
+    const ERSPAN: u16 = 0x88be;
+    assert_received("", &in_gre(ERSPAN));
+    assert_corrupted("", &in_gre(0x1234));
+}
+
+#[test]
+fn a_replayed_frame_is_corrupted_by_a_malformed_option_unless_it_left_with_one() {
+    let add_option = |length: u8| {
+        move |bytes: &mut Vec<u8>| {
+            bytes.splice(34..34, [7, length, 4, 0]);
+            bytes[14] = 0x46;
+            let len = bytes.len() - 14;
+            put(bytes, 16, len);
+            put(bytes, 24, 0);
+            let checksum = !sum(&bytes[14..38]);
+            put(bytes, 24, checksum.into());
+        }
+    };
+    let (plain, _folder) = replay("b", "s.corrupted == 0", &|_| {});
+    judged(&plain, &[Pass], 0, &add_option(3));
+    judged(&plain, &[Fail], 8, &add_option(48));
+    let (odd, _folder) = replay("b", "s.corrupted == 0", &add_option(48));
+    judged(&odd, &[Pass], 0, &|_| {});
+}

@@ -1,6 +1,7 @@
 //! `fragmented`, and what `reassemble` accepts, both in a run and from captures.
 
 use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
+use trafspec_wire::coverage::Coverage;
 
 use crate::faulty_devices::run_and_verify;
 use crate::mangle::{INSIDE_VXLAN, VXLAN, fragment, mend_checksums};
@@ -173,4 +174,65 @@ fn fragmented_frames_are_counted_in_their_own_parts() {
         );
     }
     assert!(try_compile(&spec("", "s.arrived(ipv4()).fragmented == 0")).program.is_none());
+}
+
+#[test]
+fn a_later_fragment_must_have_the_headers_of_the_first() {
+    let tag = |piece: &[u8], is_odd: bool| {
+        let tag = if is_odd { [0x88, 0xa8, 0, 5] } else { [0x81, 0, 0, 5] };
+        [&piece[..12], &tag, &piece[12..]].concat()
+    };
+    let labels = |piece: &[u8], is_odd: bool| {
+        [&piece[..12], &[0x88, 0x47, 0, 2 + u8::from(is_odd), 0, 64, 0, 9, 1, 64], &piece[14..]].concat()
+    };
+    let option = |piece: &[u8], is_odd: bool| {
+        let mut piece = [&piece[..34], &[7, if is_odd { 48 } else { 3 }, 4, 0], &piece[34..]].concat();
+        let length = piece.len() as u16 - 14;
+        piece[14] = 0x46;
+        piece[16..18].copy_from_slice(&length.to_be_bytes());
+        Coverage::all(&piece)[0].write(&mut piece);
+        piece
+    };
+    let dont_fragment = |piece: &[u8], is_odd: bool| {
+        let mut piece = piece.to_vec();
+        piece[20] |= u8::from(is_odd) << 6;
+        mend_ipv4(&mut piece, 14);
+        piece
+    };
+    for change in [tag, labels, option, dont_fragment] {
+        assert_holds(REASSEMBLED, "s.received == 9 and s.corrupted == 1", |bytes, index| {
+            let pieces = fragment(bytes, 14, 104);
+            vec![change(&pieces[0], false), change(&pieces[1], index == 4)]
+        });
+    }
+    let ipv6 = format!("{REASSEMBLED}, packet = eth() / ipv6() / udp()");
+    assert_holds(&ipv6, "s.received == 9 and s.corrupted == 1", |bytes, index| {
+        let mut pieces = fragment(bytes, 14, 104);
+        pieces[1][54] ^= u8::from(index == 4);
+        pieces
+    });
+}
+
+#[test]
+fn a_packet_that_forbids_it_must_not_be_fragmented() {
+    assert_holds(&format!("{REASSEMBLED}, packet = eth() / ipv4(df = 1) / udp()"), "s.corrupted == 10", |bytes, _| {
+        let mut pieces = fragment(bytes, 14, 104);
+        for piece in &mut pieces {
+            piece[20] |= 0x40;
+            mend_ipv4(piece, 14);
+        }
+        pieces
+    });
+}
+
+#[test]
+fn a_reassembled_frame_has_a_tunnel_checksum_if_its_fragments_had() {
+    for (checksum, criteria) in [("good", "s.altered == 0 and s.lost == 0"), ("0", "s.altered == 10")] {
+        let arrives = format!("eth() / ipv4() / udp(checksum = {checksum}) / vxlan() / eth() / ipv4() / udp()");
+        assert_holds(&format!("{REASSEMBLED}, arrives = {arrives}"), criteria, |bytes, _| {
+            let mut pieces = Vec::from_iter(fragment(bytes, 14, 104).iter().map(|it| wrap(it, 4789, &VXLAN)));
+            pieces.iter_mut().for_each(|piece| mend_checksums(piece, 14));
+            pieces
+        });
+    }
 }

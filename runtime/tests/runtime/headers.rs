@@ -125,6 +125,19 @@ fn arrives_counts_extension_headers_and_segments() {
 }
 
 #[test]
+fn a_segment_routing_header_in_arrives_implies_the_destination() {
+    let packet = format!("packet = eth() / ipv6() / srh({SEGMENTS}) / ipv4() / udp()");
+    let with_destination = |dst: &str| format!("{packet}, arrives = eth() / ipv6({dst}) / srh() / ipv4() / udp()");
+    let count_down = |bytes: &mut Vec<u8>| bytes[57] = 0;
+    assert_holds(&with_destination(""), "s.altered == 2", &count_down);
+    assert_holds(&with_destination("dst = 2001:2::a"), "s.altered == 0", &count_down);
+    assert_holds(&with_destination(""), "s.altered == 0", &|bytes| {
+        count_down(bytes);
+        bytes.copy_within(62..78, 38);
+    });
+}
+
+#[test]
 fn a_frame_with_a_broken_header_is_corrupted() {
     let srh = format!("ipv6() / srh({SEGMENTS}) / udp()");
     let tunnel = format!("ipv6() / srh({SEGMENTS}) / ipv4() / udp()");
@@ -162,7 +175,7 @@ fn a_frame_with_a_broken_header_is_corrupted() {
 #[test]
 fn a_malformed_option_or_length_is_corrupted_though_every_checksum_is_right() {
     let srh = format!("ipv6() / srh({SEGMENTS}) / ipv4() / udp()");
-    let cases: [(&str, usize, &[u8]); 17] = [
+    let cases: [(&str, usize, &[u8]); 18] = [
         ("ipv4() / udp() / gtpu(qfi = 9) / ipv4() / udp()", 54, &[0]),
         ("ipv4() / udp(dst = 2152) / gtpu(qfi = 9) / ipv4() / udp()", 54, &[0]),
         ("ipv4() / udp() / gtpu(qfi = 9) / ipv4() / udp()", 54, &[99]),
@@ -170,6 +183,7 @@ fn a_malformed_option_or_length_is_corrupted_though_every_checksum_is_right() {
         (&srh, 58, &[2]),
         (&srh, 57, &[2, 0]),
         ("ipv6(dst = ::2) / srh(segments = [::1], left = 3) / ipv4() / udp()", 57, &[4]),
+        ("ipv4() / udp() / bth()", 43, &[0x10]),
         ("ipv4() / sctp()", 48, &[0, 0]),
         ("ipv4() / sctp()", 48, &[0x80]),
         ("ipv6() / hop_by_hop(options = [router_alert]) / udp()", 57, &[5]),

@@ -12,6 +12,7 @@ mod disguises;
 mod errored_frames;
 mod fast_paths;
 mod faulty_devices;
+mod flipped_bits;
 mod flows;
 mod fragments;
 mod frames_in_doubt;

@@ -8,7 +8,7 @@ use trafspec_wire::checksum::sum;
 use trafspec_wire::coverage::Coverage;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
-use crate::analyser::inspect::unusual_headers::lacks_vxlan_flag;
+use crate::analyser::inspect::malformed::is_malformed;
 
 /// This position in [`Fingerprint::keys`] holds the hash of the whole frame.
 pub(super) const EXACT: usize = 0;
@@ -17,6 +17,8 @@ pub(super) const ROUTED: usize = 1;
 
 const DONT_FRAGMENT: u8 = 0x40;
 const MACS: usize = 12;
+/// No header of up to this many bytes has options or extension headers.
+const PLAIN_IPV4_HEADER: usize = 20;
 /// Content of up to this many bytes may end in padding, which a device that adds a tag is free to drop.
 const MOST_PADDED_CONTENT: u16 = 46;
 /// This much of an IP packet's content counts among its headers. It holds the ports.
@@ -58,7 +60,8 @@ struct Faults {
     too_short: u8,
     /// These are the tunnels' packets that are only fragments.
     fragments: u8,
-    vxlan_flags: u8,
+    /// These headers have wrong flags, options or segments.
+    malformed: u8,
 }
 
 impl Faults {
@@ -67,7 +70,7 @@ impl Faults {
             || self.too_long > sent.too_long
             || self.too_short > sent.too_short
             || self.fragments > sent.fragments
-            || self.vxlan_flags > sent.vxlan_flags
+            || self.malformed > sent.malformed
     }
 }
 
@@ -125,8 +128,12 @@ impl Fingerprint {
                 _ => {}
             }
             match found.protocol {
-                Protocol::Udp | Protocol::Gre => transport = Some(found),
-                Protocol::Vxlan | Protocol::VxlanGpe => faults.vxlan_flags += u8::from(lacks_vxlan_flag(frame, &found)),
+                Protocol::Udp => transport = Some(found),
+                Protocol::Gre => {
+                    transport = Some(found);
+                    faults.malformed += u8::from(is_malformed(frame, &found));
+                }
+                Protocol::Vxlan | Protocol::VxlanGpe => faults.malformed += u8::from(is_malformed(frame, &found)),
                 Protocol::Gtpu => gtpu_end = found.declared_end,
                 Protocol::Pppoe | Protocol::Snap if found.next.is_some_and(Protocol::is_ip) => {
                     let end = found.declared_end.unwrap_or(frame.len());
@@ -148,6 +155,9 @@ impl Fingerprint {
                     }
                     if found.protocol == Protocol::Ipv4 {
                         faults.checksums += u8::from(sum(&frame[found.start..found.end()]) != 0xffff);
+                    }
+                    if found.len > PLAIN_IPV4_HEADER {
+                        faults.malformed += u8::from(is_malformed(frame, &found));
                     }
                     faults.too_long += u8::from(found.declared_end.is_some_and(|end| end > frame.len()));
                     inner = Some(found);

@@ -1,8 +1,7 @@
 //! Notices an EtherType that no longer says what follows it.
 //!
 //! No checksum covers an EtherType, and one that is not known may announce a header that the device added, such as
-//! MACsec. It is garbled if nothing was added: the bytes behind it are still the headers that were sent. It is also
-//! garbled if it is no encapsulation's, as when a frame has shifted and two bytes of a MAC stand in its place.
+//! MACsec. It is garbled if nothing was added: the bytes behind it are still the headers that were sent.
 
 use std::ops::RangeInclusive;
 
@@ -12,28 +11,8 @@ use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
 use super::expected_headers::Part;
-use super::unusual_headers::is_asked_for;
 
 const CUSTOMER_TAG: u128 = 0x8100;
-
-/// These EtherTypes announce a tag or a tunnel that the dissector does not read.
-const ENCAPSULATIONS: [u16; 15] = [
-    0x22f3, // TRILL
-    0x4305, // B.A.T.M.A.N.
-    0x8899, // Realtek's switch tag
-    0x88e5, // MACsec
-    0x88e7, // Provider backbone bridging
-    0x8903, // FabricPath
-    0x8909, // Cisco's metadata, which carries a security group tag
-    0x8926, // VN-Tag
-    0x892f, // HSR
-    0x893f, // The E-tag of IEEE 802.1BR
-    0x894f, // NSH
-    0x9200, // An outer VLAN tag from before IEEE 802.1ad
-    0x9300, // Another such tag
-    0xdada, // Marvell's switch tag
-    0xf1c1, // The redundancy tag of IEEE 802.1CB
-];
 
 fn has_ether_type(protocol: Option<Protocol>) -> bool {
     matches!(protocol, Some(Protocol::Eth | Protocol::Vlan))
@@ -91,16 +70,6 @@ pub(super) fn is_garbled(stream: &Stream, head: &[u8], found: &HeaderSpan) -> bo
             has_ether_type(previous.protocol()) && !is_default && !is_replaced
         }
     }
-}
-
-/// Returns whether a header that unknown bytes follow may be announcing something that the device added.
-pub(super) fn may_announce_unknown(stream: &Stream, head: &[u8], found: &HeaderSpan) -> bool {
-    if !has_ether_type(Some(found.protocol)) {
-        return true;
-    }
-    let value = u16::from_be_bytes([head[found.end() - 2], head[found.end() - 1]]);
-    let is_named = ["type", "tpid"].iter().any(|name| is_asked_for(stream, name, value.into()));
-    ENCAPSULATIONS.contains(&value) || is_named
 }
 
 /// Returns whether a VLAN tag that was sent has arrived with another TPID, although `arrives` names none for it.

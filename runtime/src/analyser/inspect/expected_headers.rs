@@ -16,7 +16,7 @@ use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
 use trafspec_wire::dissect::{self, HeaderSpan};
 
-use super::unusual_headers::SetFields;
+use super::unusual_headers::{SetFields, sets_next_protocol};
 
 pub(super) const IPV6_HEADER: usize = 40;
 
@@ -250,12 +250,21 @@ impl<'a> ExpectedHeaders<'a> {
             // These are announced too, so one that cannot be read is broken, and is not some unknown wrapping.
             if matches!(
                 (previous, next),
-                (Some(Protocol::Mpls), Some(Protocol::ControlWord)) | (Some(Protocol::Udp), Some(Protocol::Gtpu))
+                (Some(Protocol::Mpls), Some(Protocol::ControlWord)) | (Some(Protocol::Udp), Some(_))
             ) {
                 return None;
             }
-            // The device may have wrapped the frame in something unknown. The IP header that was sent must still follow.
+            let has_added_nothing = self.is_all_as_long_as_sent(&parts, head.len());
             parts.push(Part::Unknown);
+            if has_added_nothing {
+                // A new port or message type hides the tunnel that was sent, which must still be sound.
+                if next.is_some() || !matches!(previous, Some(Protocol::Udp | Protocol::Gtpu)) {
+                    return None;
+                }
+                next = Some(self.sent_at(distance)?.protocol()?);
+                continue;
+            }
+            // The device may have wrapped the frame in something unknown. The IP header that was sent must still follow.
             let Some((ip_distance, ip)) = self.inner_ip() else { break };
             if has_skipped || ip_distance > distance {
                 return None;
@@ -265,6 +274,14 @@ impl<'a> ExpectedHeaders<'a> {
             next = Some(ip);
         }
         Some(parts)
+    }
+
+    /// Returns whether an IP header among `parts`, or a label that ends them, is as far from the payload as when it
+    /// was sent. Then the bytes that follow are the spec's own headers, and none that the device added.
+    fn is_all_as_long_as_sent(&self, parts: &[Part<'_>], head_len: usize) -> bool {
+        let ip_headers = parts.iter().filter_map(Part::known).filter(|found| found.protocol.is_ip());
+        let label = parts.last().and_then(Part::known).filter(|found| found.protocol == Protocol::Mpls);
+        ip_headers.chain(label).any(|found| self.sent_as(&found, head_len).is_some())
     }
 
     /// Makes each IPv6 extension header a part of its own, which is how `arrives` counts them.
@@ -293,8 +310,29 @@ impl<'a> ExpectedHeaders<'a> {
         if self.inner_ip().is_some() && !has_opaque && !known().any(|found| found.protocol.is_ip()) {
             return false;
         }
+        if known().next_back().is_some_and(|innermost| self.has_replaced_transport(innermost.protocol)) {
+            return false;
+        }
         // No host takes a packet of another protocol for a step of its conversation.
         let Some(sent) = self.stream.step.as_ref().and_then(|_| self.stream.tuple()) else { return true };
         known().next_back().is_some_and(|innermost| innermost.protocol == sent.transport)
+    }
+
+    /// Returns whether the stream ends in a transport header, and `innermost` has come in its place unasked.
+    fn has_replaced_transport(&self, innermost: Protocol) -> bool {
+        let sent =
+            self.stream.packet.layers.iter().rev().find_map(Layer::protocol).filter(|_| self.inner_ip().is_some());
+        let is_kept = match sent {
+            Some(Protocol::Udp | Protocol::Tcp | Protocol::Sctp | Protocol::Esp) => sent == Some(innermost),
+            // A translator between IPv4 and IPv6 turns one into the other.
+            Some(Protocol::Icmp | Protocol::Icmpv6) => matches!(innermost, Protocol::Icmp | Protocol::Icmpv6),
+            _ => true,
+        };
+        let expected = self.stream.arrives.as_ref().map_or(&[][..], |arrives| &arrives.layers);
+        // An `arrives` that ends in a bare IP header has only left the transport header out.
+        let leaves_it_out = innermost.is_ip()
+            && expected.last().is_some_and(|last| last.protocol() == Some(innermost) && !sets_next_protocol(last));
+        let is_asked_for = expected.iter().rev().find_map(Layer::protocol) == Some(innermost) && !leaves_it_out;
+        !is_kept && !is_asked_for
     }
 }

@@ -11,11 +11,11 @@ use trafspec_wire::coverage::{Algorithm, Coverage, PseudoHeader, Zero};
 use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{Protocol, bits, tcp_flags};
 
-use super::ether_type;
 use super::expected_headers::{ExpectedHeaders, Part};
 use super::named_fields::NamedFields;
 use super::tuple::TuplePlace;
-use super::unusual_headers::{Excused, UnusualHeaders, has_checked_number};
+use super::unusual_headers::{Excused, UnusualHeaders, announces_content, has_checked_number};
+use super::{encapsulations, ether_type};
 
 const WORD: usize = 8;
 /// These flags say which step of a conversation a segment is. A device may change the others.
@@ -100,19 +100,19 @@ fn addresses_of(ip: &HeaderSpan) -> Range<usize> {
     ip.start + within_header.start..ip.start + within_header.end
 }
 
-/// Returns whether the last header before the payload is an IP header whose protocol number the spec varies.
+/// Returns whether the last header before the payload has a number for its content that the spec varies.
 fn ends_in_varying_protocol(packet: &Packet) -> bool {
-    let number = |last: &Layer| last.get("proto").or(last.get("next_header")).map(Generator::constant);
+    let number = |last: &Layer| last.get(last.protocol()?.selector()?).map(Generator::constant);
     packet.layers.last().and_then(number) == Some(None)
 }
 
-/// Returns whether any EtherType among these headers no longer says what follows it.
+/// Returns whether any EtherType or protocol number among these headers no longer says what follows it.
 fn has_garbled_type(expected: &ExpectedHeaders<'_>, head: &[u8], parts: &[Part<'_>]) -> bool {
     parts.iter().enumerate().any(|(number, part)| {
         let Some(found) = part.known() else { return false };
         let precedes_unknown = matches!(parts.get(number + 1), Some(Part::Unknown));
         ether_type::is_garbled(expected.stream, head, &found)
-            || (precedes_unknown && !ether_type::may_announce_unknown(expected.stream, head, &found))
+            || (precedes_unknown && !encapsulations::may_announce_unknown(expected.stream, head, &found))
     })
 }
 
@@ -130,7 +130,7 @@ impl HeaderMask {
         }
         // The last header announces only the payload. A port there may vary, but a constant protocol number may not.
         let last_selector_may_vary = match known.last() {
-            Some(last) if last.protocol.is_ip() => ends_in_varying_protocol(&expected.stream.packet),
+            Some(last) if announces_content(last.protocol) => ends_in_varying_protocol(&expected.stream.packet),
             Some(last) if has_checked_number(last.protocol) => false,
             _ => !ether_type::ends_in_constant_type(&expected.stream.packet),
         };

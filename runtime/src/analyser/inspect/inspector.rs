@@ -15,6 +15,7 @@ use trafspec_wire::{FCS_LEN, bits, dissect, signature};
 use super::expected_headers::ExpectedHeaders;
 use super::header_mask::{HeaderMask, Transport};
 use super::icmp_error;
+use super::malformed::Segments;
 use super::masked_compare::{MaskSpec, MaskedCompare};
 use super::named_fields::NamedFields;
 use super::trailers::TrailerCheck;
@@ -328,7 +329,10 @@ impl<'a> Inspector<'a> {
                 Expectation::AnyOf(ranges) => ranges.iter().any(|&(least, most)| (least..=most).contains(&actual)),
             }
         });
-        fields_hold && named.raw.iter().all(|(start, bytes)| head[*start..].starts_with(bytes))
+        let address = |start: usize| &head[start..start + Segments::ADDRESS_LEN];
+        fields_hold
+            && named.raw.iter().all(|(start, bytes)| head[*start..].starts_with(bytes))
+            && named.active_segments.iter().all(|&(destination, segment)| address(destination) == address(segment))
     }
 
     /// Returns whether a frame that seems to be this stream's is only an ICMP error that quotes one.

@@ -7,6 +7,7 @@ use trafspec_wire::dissect::HeaderSpan;
 
 use super::ether_type;
 use super::expected_headers::{ExpectedHeaders, Part};
+use super::malformed::Segments;
 
 /// Where the things that `arrives` names lie in the frame.
 #[derive(Debug, Default)]
@@ -17,6 +18,8 @@ pub(super) struct NamedFields {
     pub raw: Vec<(usize, Vec<u8>)>,
     /// The headers that start here must have a right checksum, whatever was sent.
     pub good_checksums: Vec<usize>,
+    /// Each pair is where an IPv6 destination starts, and where the active segment does that it must equal.
+    pub active_segments: Vec<(usize, usize)>,
 }
 
 fn has_ipv4_options<V: FieldValue>(layer: &Layer<V>) -> bool {
@@ -32,6 +35,12 @@ pub(crate) fn has_unasked_options(found: &HeaderSpan, layer: &Layer<Expected>, s
         && !sent.layers.iter().any(has_ipv4_options)
 }
 
+/// Returns where a segment routing header has its active segment. A reduced one may have left that out.
+fn active_segment(head: &[u8], found: &HeaderSpan) -> Option<usize> {
+    let segments = Segments::of(head, found).filter(|segments| segments.left < segments.room)?;
+    Some(found.start + Protocol::Srh.blank().len() + segments.left * Segments::ADDRESS_LEN)
+}
+
 impl NamedFields {
     /// Returns `None` if the stream has no `arrives`, or if the headers that arrived are not the ones that it asks for.
     pub fn find(expected: &ExpectedHeaders<'_>, parts: &[Part<'_>], head: &[u8]) -> Option<Self> {
@@ -43,12 +52,19 @@ impl NamedFields {
             return None;
         }
         let mut named = Self::default();
+        // This is where the last IPv6 header has its destination, unless `arrives` names that.
+        let mut unnamed_destination = None;
         for (layer, part) in arrives.layers.iter().zip(&parts) {
             match (part, &layer.header) {
                 // IPv4 options are a part of the stack too.
                 (Part::Known(found), _) if has_unasked_options(found, layer, sent) => return None,
                 (Part::Known(found), Header::Standard(protocol)) if found.protocol == *protocol => {
                     named.add_layout(layer, found, head)?;
+                    if found.protocol == Protocol::Ipv6 {
+                        let start = found.start + Protocol::Ipv6.addresses().end - Segments::ADDRESS_LEN;
+                        unnamed_destination = layer.get("dst").is_none().then_some(start);
+                    }
+                    named.active_segments.extend(unnamed_destination.zip(active_segment(head, found)));
                 }
                 (Part::Opaque(Header::Raw(_), start), Header::Raw(bytes)) => named.raw.push((*start, bytes.clone())),
                 (Part::Opaque(found, start), wanted) if *found == wanted => {

@@ -19,10 +19,22 @@ use trafspec_wire::dissect::HeaderSpan;
 use trafspec_wire::{Protocol, bits};
 
 use super::expected_headers::{ExpectedHeaders, IPV6_HEADER, Part};
+use super::malformed::{Segments, has_wrong_flags};
 
 /// These are the fields whose values can make a frame look broken.
-const ODD_FIELDS: [&str; 10] =
-    ["length", "mf", "offset", "proto", "next_header", "protocol", "next_protocol", "type", "left", "last_entry"];
+const ODD_FIELDS: [&str; 11] = [
+    "length",
+    "mf",
+    "offset",
+    "proto",
+    "next_header",
+    "protocol",
+    "next_protocol",
+    "type",
+    "left",
+    "last_entry",
+    "bos",
+];
 
 /// The values that a spec gives to one field, frame by frame.
 pub(super) struct SentValues {
@@ -93,7 +105,7 @@ pub(super) fn is_asked_for(stream: &Stream, name: &str, value: u128) -> bool {
 }
 
 /// Returns whether the spec says what follows this header. A UDP port does not count, since any data may go to it.
-fn sets_next_protocol(layer: &Layer) -> bool {
+pub(super) fn sets_next_protocol<V>(layer: &Layer<V>) -> bool {
     let selector = layer.protocol().filter(|&protocol| protocol != Protocol::Udp).and_then(Protocol::selector);
     selector.is_some_and(|name| layer.get(name).is_some())
 }
@@ -103,11 +115,9 @@ pub(super) fn has_checked_number(protocol: Protocol) -> bool {
     matches!(protocol, Protocol::Pppoe | Protocol::Snap | Protocol::VxlanGpe) || protocol.is_ipv6_extension()
 }
 
-/// Returns whether this is a VXLAN header that does not mark its VNI as valid, so that no endpoint takes it (RFC 7348).
-#[inline]
-pub(crate) fn lacks_vxlan_flag(frame: &[u8], found: &HeaderSpan) -> bool {
-    const VALID_VNI: u8 = 0x08;
-    matches!(found.protocol, Protocol::Vxlan | Protocol::VxlanGpe) && frame[found.start] & VALID_VNI == 0
+/// Returns whether [`UnusualHeaders::is_announcement_meant`] judges what this header says of its content.
+pub(super) fn announces_content(protocol: Protocol) -> bool {
+    matches!(protocol, Protocol::Ipv4 | Protocol::Ipv6 | Protocol::Gre | Protocol::Geneve | Protocol::Mpls)
 }
 
 /// Weighs what is odd about the headers of one frame.
@@ -150,8 +160,7 @@ impl<'a> UnusualHeaders<'a> {
             if found.fragment && !self.is_fragment_meant(&found, Some(number) == inner_ip) {
                 return false;
             }
-            // No spec can clear this flag.
-            if lacks_vxlan_flag(self.head, &found) {
+            if has_wrong_flags(self.head, &found) {
                 return false;
             }
             for header in std::iter::once(found).chain(found.extensions(self.head).flatten()) {
@@ -191,21 +200,13 @@ impl<'a> UnusualHeaders<'a> {
 
     /// Returns false for a segment routing header that points beyond its segments, unless the spec means it to.
     fn are_segments_meant(&mut self, found: &HeaderSpan) -> bool {
-        const SEGMENT_LEN: usize = 16;
-
-        if found.protocol != Protocol::Srh {
-            return true;
-        }
-        let room = ((found.len - Protocol::Srh.blank().len()) / SEGMENT_LEN) as u128;
-        let listed = self.value(found, "last_entry") + 1;
-        if listed > room && !self.is_sent_or_asked_for(found, "last_entry") {
+        let Some(segments) = Segments::of(self.head, found) else { return true };
+        if segments.lists_too_many() && !self.is_sent_or_asked_for(found, "last_entry") {
             return false;
         }
-        // A reduced header leaves its first segment out, so `left` may equal the count (RFC 8754, section 4.1.1).
-        let left = self.value(found, "left");
-        left <= listed.min(room)
+        !segments.has_too_many_left()
             || self.is_sent_or_asked_for(found, "left")
-            || (left < room && self.is_sent_or_asked_for(found, "last_entry"))
+            || (segments.left < segments.room && self.is_sent_or_asked_for(found, "last_entry"))
     }
 
     fn is_fragment_meant(&mut self, ip: &HeaderSpan, is_innermost: bool) -> bool {
@@ -249,10 +250,12 @@ impl<'a> UnusualHeaders<'a> {
         }
     }
 
-    /// Returns whether an IP or tunnel header announces the one that follows it, or else does as the spec means.
+    /// Returns whether an IP header, a tunnel or a label announces what follows it, or else does as the spec means.
     fn is_announcement_meant(&mut self, found: &HeaderSpan, following: Option<Protocol>) -> bool {
-        use Protocol::{Geneve, Gre, Ipv4, Ipv6, Vxlan};
-        if !matches!(found.protocol, Ipv4 | Ipv6 | Gre | Geneve | Vxlan) {
+        if found.protocol == Protocol::Mpls {
+            return self.is_bottom_of_stack_meant(found, following);
+        }
+        if !announces_content(found.protocol) && found.protocol != Protocol::Vxlan {
             return true;
         }
         let distance = self.head.len() - found.end();
@@ -260,16 +263,35 @@ impl<'a> UnusualHeaders<'a> {
         let Some(sent) = self.expected.sent_before(distance) else {
             return !is_missing || self.expected.is_declared_in_arrives(distance);
         };
+        let is_in_place = sent.protocol() == Some(found.protocol);
         // Behind extension headers that the device added, the protocol number is no longer where the spec put it.
-        let has_own_number = found.protocol == Ipv4 || (found.protocol == Ipv6 && found.len == IPV6_HEADER);
-        if has_own_number && sent.protocol() == Some(found.protocol) && (is_missing || sets_next_protocol(sent)) {
-            let name = if found.protocol == Ipv4 { "proto" } else { "next_header" };
-            return self.is_sent_or_asked_for(found, name);
+        let has_own_number = found.protocol != Protocol::Ipv6 || found.len == IPV6_HEADER;
+        if let Some(name) = found.protocol.selector().filter(|_| is_in_place && has_own_number) {
+            if found.protocol.is_ip() && (is_missing || sets_next_protocol(sent)) {
+                return self.is_sent_or_asked_for(found, name);
+            }
+            return self.is_sent_or_asked_for(found, name)
+                || (following.is_some() && found.next == following)
+                || (!sets_next_protocol(sent) && self.has_usual_number(found, name))
+                || (!is_missing && self.expected.is_declared_in_arrives(distance));
         }
         let was_missing = sets_next_protocol(sent) && (distance == 0 || self.expected.has_hint(distance));
-        !is_missing
-            || was_missing
-            || sent.protocol() == Some(found.protocol)
-            || self.expected.is_declared_in_arrives(distance)
+        !is_missing || was_missing || is_in_place || self.expected.is_declared_in_arrives(distance)
+    }
+
+    /// Returns whether the field `name` has the number that the sender writes for what it sent behind this header.
+    fn has_usual_number(&self, found: &HeaderSpan, name: &str) -> bool {
+        let content = self.expected.sent_at(self.head.len() - found.end());
+        // These two write a field of their own in that place.
+        if content.is_some_and(|layer| layer.get("tpid").is_some() || layer.protocol() == Some(Protocol::Snap)) {
+            return true;
+        }
+        self.value(found, name) == found.protocol.selector_for(content.and_then(Layer::protocol)).into()
+    }
+
+    /// Returns false for a label that says that it is the last and is not, or the other way round.
+    fn is_bottom_of_stack_meant(&mut self, label: &HeaderSpan, following: Option<Protocol>) -> bool {
+        let announces_label = label.next == Some(Protocol::Mpls);
+        announces_label == (following == Some(Protocol::Mpls)) || self.is_sent_or_asked_for(label, "bos")
     }
 }

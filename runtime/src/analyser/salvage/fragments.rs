@@ -80,12 +80,9 @@ impl Fragment {
         Some(fragment)
     }
 
-    /// Returns whether the next hop would treat this fragment as it does `first`, whose headers stand for the packet's.
-    fn travels_with(&self, first: &Self) -> bool {
-        let hops = if self.ip.protocol == Protocol::Ipv4 { "ttl" } else { "hop_limit" };
-        let read = |fragment: &Self, name: &str| fragment.ip.read(&fragment.frame, fragment.ip.protocol.field(name)?);
-        let has_expired = |fragment: &Self| read(fragment, hops) == Some(0);
-        read(self, "dscp") == read(first, "dscp") && (!has_expired(self) || has_expired(first))
+    /// Returns all that comes before its data.
+    fn head(&self) -> &[u8] {
+        &self.frame[..self.data_start]
     }
 
     fn data(&self) -> &[u8] {
@@ -121,6 +118,12 @@ impl Datagram {
         self.fragments.values().next().map_or(&[], |fragment| &fragment.frame)
     }
 
+    /// Returns whether one of its fragments says that the packet must not be fragmented.
+    pub fn has_dont_fragment(&self) -> bool {
+        let has_it = |it: &Fragment| it.ip.protocol == Protocol::Ipv4 && it.frame[it.ip.start + 6] & DONT_FRAGMENT != 0;
+        self.fragments.values().any(has_it)
+    }
+
     /// Returns the frames of the fragments, by their offsets.
     pub fn into_frames(self) -> impl Iterator<Item = Vec<u8>> {
         self.fragments.into_values().map(|fragment| fragment.frame)
@@ -130,16 +133,15 @@ impl Datagram {
     ///
     /// Reassembly writes new lengths and checksums, so it would hide wrong ones unless they were checked here.
     pub fn reassemble_if_sound(&self) -> Option<Vec<u8>> {
-        let network_of = |fragment: &Fragment| tunnel::network_around(&fragment.frame, fragment.ip.start);
         let first = self.fragments.get(&0)?;
-        let network = network_of(first);
+        let shared_headers = tunnel::shared_headers(first.head());
         let mut next_offset = 0;
         for (number, fragment) in self.fragments.values().enumerate() {
             let should_be_last = number + 1 == self.fragments.len();
             let fits = fragment.offset == next_offset
                 && fragment.is_last == should_be_last
-                && network_of(fragment) == network
-                && fragment.travels_with(first);
+                && tunnel::shared_headers(fragment.head()) == shared_headers
+                && !tunnel::has_fault_of_its_own(fragment.head(), first.head());
             if !fits || !tunnel::is_sound_around(&fragment.frame, &fragment.ip, fragment.checksum_pending) {
                 return None;
             }

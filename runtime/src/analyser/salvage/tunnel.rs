@@ -1,8 +1,10 @@
 //! Checks and mends the headers around a fragmented packet, which are several if it is in a tunnel.
 
-use trafspec_wire::Protocol;
 use trafspec_wire::coverage::{Coverage, State};
 use trafspec_wire::dissect::{self, HeaderSpan};
+use trafspec_wire::{Protocol, bits};
+
+use crate::analyser::inspect::malformed::is_malformed;
 
 /// Returns whether the lengths and checksums are right in a fragment's IP header, and in every header before it.
 pub(super) fn is_sound_around(frame: &[u8], fragment: &HeaderSpan, checksum_pending: bool) -> bool {
@@ -33,25 +35,54 @@ pub(super) fn is_sound_around(frame: &[u8], fragment: &HeaderSpan, checksum_pend
     true
 }
 
-/// Returns what says which network the packet at `start` is delivered in: its destination MACs, its VLANs, its
-/// innermost label, and the destinations and numbers of its tunnels. Fragments that differ in these never meet at a host.
-pub(super) fn network_around(frame: &[u8], start: usize) -> Vec<(Protocol, Option<u128>)> {
-    let mut network = Vec::new();
-    for header in dissect::headers(frame).take_while(|header| header.start < start) {
-        let read = |name: &str| header.read(frame, header.protocol.field(name)?);
-        let name = match header.protocol {
-            Protocol::Vlan => "id",
-            Protocol::Mpls if read("bos") == Some(1) => "label",
-            Protocol::Eth | Protocol::Ipv4 | Protocol::Ipv6 => "dst",
-            Protocol::Vxlan | Protocol::VxlanGpe | Protocol::Geneve => "vni",
-            Protocol::Pppoe => "session",
-            Protocol::Gre => "key",
-            Protocol::Gtpu => "teid",
-            _ => continue,
-        };
-        network.push((header.protocol, read(name)));
+/// Returns `head`, which is all before a fragment's data, with zeros for whatever may differ
+/// between the fragments of one packet. Only the first fragment's headers are inspected, so all else must be the same.
+pub(super) fn shared_headers(head: &[u8]) -> Vec<u8> {
+    /// This label says that the next is there only to spread the load (RFC 6790).
+    const ENTROPY_INDICATOR: u128 = 7;
+
+    let headers: Vec<HeaderSpan> = dissect::headers_and_extensions(head).collect();
+    let mut masked = head.to_vec();
+    let mut is_entropy = false;
+    for header in &headers {
+        for field in header.protocol.all_fields() {
+            let Some(offset) = header.locate(head, field) else { continue };
+            let value = bits::read(head, offset, field.width);
+            let shared = match (header.protocol, field.name) {
+                // All that counts is whether the fragment has expired, and whether it has a checksum.
+                (_, "ttl" | "hop_limit") | (Protocol::Udp, "checksum") => u128::from(value != 0),
+                (_, "length" | "checksum" | "mf" | "offset" | "df" | "seq") | (Protocol::Ipv4, "id") => 0,
+                (_, "ecn" | "pcp" | "dei" | "tc" | "flow_label") | (Protocol::Eth | Protocol::Udp, "src") => 0,
+                (Protocol::Mpls, "label") => {
+                    let label = if is_entropy { 0 } else { value };
+                    is_entropy = value == ENTROPY_INDICATOR;
+                    label
+                }
+                _ => continue,
+            };
+            bits::write(&mut masked, offset, field.width, shared);
+        }
     }
-    network
+    let mut shared = Vec::new();
+    for header in &headers {
+        let bytes = &masked[header.start..];
+        // Options may differ, and so may an IPv4 header's own length.
+        shared.extend_from_slice(match header.protocol {
+            Protocol::Ipv4 => &bytes[1..Protocol::Ipv4.blank().len()],
+            Protocol::Ipv6 | Protocol::Geneve => &bytes[..header.protocol.blank().len()],
+            Protocol::HopByHop | Protocol::DestOptions => &bytes[..1],
+            _ => &bytes[..header.len],
+        });
+    }
+    shared
+}
+
+/// Returns whether one of the headers before a later fragment's data is malformed, where the first fragment's is not.
+pub(super) fn has_fault_of_its_own(later: &[u8], first: &[u8]) -> bool {
+    fn faults(head: &[u8]) -> impl Iterator<Item = bool> {
+        dissect::headers(head).map(move |header| is_malformed(head, &header))
+    }
+    faults(later).zip(faults(first)).any(|(later, first)| later && !first)
 }
 
 /// Makes the headers before `start` fit the packet there, which ends the frame. Returns `None` if it is too long.
@@ -66,8 +97,7 @@ pub(super) fn mend_around(frame: &mut [u8], start: usize) -> Option<()> {
         }
         let Some(coverage) = Coverage::among(frame, &outer, number) else { continue };
         match header.protocol {
-            // A tunnel may go without, and each fragment's own has been checked.
-            Protocol::Udp => frame[coverage.field..][..2].fill(0),
+            Protocol::Udp if coverage.is_absent(frame) => {}
             Protocol::Ipv4 => _ = coverage.write(frame),
             _ => _ = coverage.ending_at(frame.len()).write(frame),
         }
