@@ -4,6 +4,7 @@
 mod checksums;
 mod comparison;
 mod damage;
+mod digest;
 mod explain;
 mod lost;
 mod recorder;
@@ -15,6 +16,7 @@ use trafspec_ir::program::Port;
 use trafspec_ir::units::Nanos;
 use trafspec_wire::capture::{Encoder, Fcs, Interface, PcapngEncoder, Statistics};
 
+pub(crate) use self::digest::digest_of;
 pub(crate) use self::explain::{alterations, damage_of, frame_name};
 pub(crate) use self::lost::LOST_INTERFACE;
 use self::lost::LostFrame;
@@ -24,6 +26,8 @@ pub(crate) use self::recorder::Recorder;
 /// In the file's comment, these words come before the run's first fault or doubt. `verify` looks for them.
 pub(crate) const FAULT_IN_COMMENT: &str = "; the trial was invalid: ";
 pub(crate) const DOUBT_IN_COMMENT: &str = "; a failure may be the tester's: ";
+/// These come before the digest of the trial's traffic.
+pub(crate) const DIGEST_IN_COMMENT: &str = "; traffic digest ";
 
 const BYTES_AT_ONCE: usize = 192 << 10;
 
@@ -41,6 +45,7 @@ pub struct Evidence {
     faults: Vec<String>,
     /// Why a failure may not be the device's.
     doubt: Option<String>,
+    digest: String,
     end: Nanos,
 }
 
@@ -80,6 +85,7 @@ impl Evidence {
         if self.left_out() > 0 {
             about += &format!("; cut at its limit, with {} frames left out", self.left_out());
         }
+        about += &format!("{DIGEST_IN_COMMENT}{}", self.digest);
         if let Some(fault) = self.faults.first() {
             about += &format!("{FAULT_IN_COMMENT}{fault}");
         } else if let Some(doubt) = &self.doubt {

@@ -139,6 +139,18 @@ impl Recorder {
         let faults = tester.faults().map(ToString::to_string).collect();
         let doubt = tester.doubts().next().map(ToString::to_string);
         let lost = lost::first_lost(trial, results);
-        Evidence { ports, counts, bytes, records, comments, lost, faults, doubt, end: end.max(trial.end().nanos()) }
+        let digest = super::digest_of(trial);
+        Evidence {
+            ports,
+            counts,
+            bytes,
+            records,
+            comments,
+            lost,
+            faults,
+            doubt,
+            digest,
+            end: end.max(trial.end().nanos()),
+        }
     }
 }

@@ -59,6 +59,11 @@ impl LinkType {
         self.framing().is_some()
     }
 
+    /// Whether a capture of this type leaves out every frame that is not IP.
+    pub fn holds_only_ip(self) -> bool {
+        matches!(self.framing(), Some(Framing::Loopback | Framing::RawIp))
+    }
+
     pub fn name(self) -> Option<&'static str> {
         Some(match self.0 {
             0 | 108 => "loopback",

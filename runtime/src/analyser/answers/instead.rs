@@ -60,7 +60,7 @@ impl Analyser<'_> {
             answers.note_unrelated(arrival);
             return None;
         };
-        answers.replies_instead += 1;
+        answers.replies_instead[id.index()] = true;
         let stream = self.trial.stream(id);
         match form {
             // The device has forwarded the request itself.

@@ -43,8 +43,8 @@ pub(super) struct AnswerMatcher<'a> {
     /// It is given the frames that leave a port, and identifies the requests themselves.
     sees_departures: bool,
     non_answers: NonAnswers,
-    /// So many arrivals belonged to a request, and were no answer.
-    replies_instead: u64,
+    /// For each stream: some arrival belonged to one of its requests, and was no answer.
+    replies_instead: Vec<bool>,
     buffer: Vec<u8>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> AnswerMatcher<'a> {
             requests: Requests::new(planned, Some(trial.settle.nanos())),
             sees_departures: false,
             non_answers: NonAnswers::new(),
-            replies_instead: 0,
+            replies_instead: vec![false; trial.streams.len()],
             buffer: vec![0; MAX_FRAME + SLACK],
         }))
     }

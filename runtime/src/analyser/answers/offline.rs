@@ -42,9 +42,9 @@ impl Analyser<'_> {
         }
     }
 
-    /// Returns whether some arrival has belonged to a request without answering it, as a refusal does.
-    pub(crate) fn has_replies_instead(&self) -> bool {
-        self.answers.as_ref().is_some_and(|answers| answers.replies_instead > 0)
+    /// Returns whether some arrival has belonged to a request of this stream without answering it, as a refusal does.
+    pub(crate) fn has_replies_instead(&self, stream: StreamId) -> bool {
+        self.answers.as_ref().is_some_and(|answers| answers.replies_instead[stream.index()])
     }
 
     /// Returns the tag under which a frame would be a request of the trial, or a reply to one.

@@ -2,13 +2,18 @@
 
 use trafspec_wire::capture::Reader;
 
-use crate::evidence::{DOUBT_IN_COMMENT, FAULT_IN_COMMENT};
+use crate::evidence::{DIGEST_IN_COMMENT, DOUBT_IN_COMMENT, FAULT_IN_COMMENT};
 
 const START_OF_COMMENT: &str = "trafspec: ";
 
 /// Whether the file is the record of a run, which holds every frame that arrived and none that left.
 pub(super) fn is_run_record(reader: &Reader) -> bool {
     reader.comments().first().is_some_and(|comment| comment.starts_with(START_OF_COMMENT))
+}
+
+/// The digest of the traffic that the run sent. Files of release 0.1.0 have none.
+pub(super) fn digest(reader: &Reader) -> Option<&str> {
+    text_after(reader, DIGEST_IN_COMMENT)?.split(';').next()
 }
 
 /// Why the run was invalid, if it was.

@@ -215,6 +215,70 @@ fn a_dropped_stream_needs_evidence_that_its_port_sent() {
 }
 
 #[test]
+fn the_capture_of_a_test_that_lacks_a_dropped_stream_does_not_show_that_it_was_sent() {
+    for (to, criterion) in
+        [("none", "denied.misdirected == 0"), ("b", "denied.received == 0"), ("b", "all.lost >= 100")]
+    {
+        let scratch = Scratch::with_spec(&format!(
+            "{PORTS}{}\nstream denied like s {{ to = {to} }}
+            test t {{ send s for 100ms }}
+            test both {{ send s, denied for 100ms\nexpect s.lost == 0\nexpect {criterion} }}",
+            stream("")
+        ));
+        scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
+        write(&scratch, "empty", &[]);
+        verify(&scratch, "--test both --rx a=empty b=out/t/a.pcap", 3).verdicts("pass invalid").says("--tx a=FILE");
+        scratch.trafspec("run spec.traf --test t --capture run").exits(0);
+        let record = "run/t/arrived.pcapng";
+        verify(&scratch, &format!("--test both --rx a={record} b={record}"), 3).verdicts("pass invalid");
+    }
+}
+
+#[test]
+fn the_capture_of_a_run_shows_that_its_own_dropped_streams_were_sent() {
+    let text = |denied: &str| {
+        format!(
+            "{PORTS}{}\nstream denied like s {{ to = none, packet = {denied} }}
+            test t {{ send s, denied for 100ms\nexpect denied.misdirected == 0 }}",
+            stream("")
+        )
+    };
+    // A switch drops a frame that is addressed to the port which it came from.
+    let sent = "eth(dst = a.mac) / ipv4() / udp(dst = 23)";
+    let scratch = Scratch::with_spec(&text(sent));
+    scratch.trafspec("run spec.traf --capture run").exits(0);
+    let flags = "--rx a=run/t/arrived.pcapng b=run/t/arrived.pcapng";
+    verify(&scratch, flags, 0);
+    for other in [sent.replace("23", "24"), sent.replace("a.mac", "02:00:00:00:07:07")] {
+        scratch.write("spec.traf", text(&other));
+        verify(&scratch, flags, 3).says("`denied` was sent");
+    }
+}
+
+#[test]
+fn frames_that_left_with_a_wrong_fcs_were_not_sent() {
+    let scratch = spec_of(&stream("").replace("to = b", "to = none"), &["s.misdirected == 0"]);
+    let mut file = pcapng(&[("a", &exported(&scratch, "a"))], Fcs::Included);
+    scratch.write("tx", &file);
+    verify(&scratch, "--rx a=empty b=empty --tx a=tx", 0);
+    *file.iter_mut().nth_back(4).unwrap() ^= 1;
+    scratch.write("tx", &file);
+    verify(&scratch, "--rx a=empty b=empty --tx a=tx", 3);
+}
+
+#[test]
+fn a_raw_ip_capture_does_not_show_that_other_frames_were_dropped() {
+    const RAW_IP: u32 = 101;
+    for (packet, code) in [(PACKET, 0), ("eth(type = 0x88b5)", 3)] {
+        let denied = stream("").replace("to = b", "to = none").replace(PACKET, packet);
+        let scratch = spec_of(&denied, &["s.misdirected == 0", "s.received == 0", "b.received == 0"]);
+        scratch.write("rx", pcap(&[], RAW_IP, 1, usize::MAX));
+        let verdicts = if code == 0 { "pass pass pass" } else { "invalid invalid invalid" };
+        verify(&scratch, "--rx a=empty b=rx --tx a=out/t/a.pcap", code).verdicts(verdicts);
+    }
+}
+
+#[test]
 fn a_port_without_a_capture_is_not_known_to_be_silent() {
     let scratch = spec(&["a.received == 0"]);
     verify(&scratch, "--rx b=out/t/a.pcap", 3).says("--rx a=FILE");

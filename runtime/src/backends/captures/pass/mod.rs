@@ -172,6 +172,10 @@ impl<'a> Pass<'a> {
     ///
     /// If the same file is also the port's receive capture, then any frame that is not a departure is an arrival.
     fn see_transmitted(&mut self, frame: &Frame, role: Role) -> bool {
+        // The device's NIC discards such a frame, so it does not show what the device does with the stream.
+        if frame.bad_fcs {
+            return !role.receives;
+        }
         let port = role.port;
         let Some(identified) = self.transmitted.identify(frame, port) else { return false };
         if self.trial.stream(identified.stream).from != port {
@@ -203,7 +207,7 @@ impl<'a> Pass<'a> {
 
     /// Takes a frame of a receive capture if it is one that the port itself sends, and is seen for the first time.
     fn see_leaving(&mut self, frame: &Frame, port: PortId) -> bool {
-        if frame.is_arrival {
+        if frame.is_arrival || frame.bad_fcs {
             return false;
         }
         let Some(identified) = self.leaving.identify(frame, port) else { return false };

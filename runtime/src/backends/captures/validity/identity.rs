@@ -10,7 +10,23 @@ use crate::backends::captures::run_record;
 use crate::backends::captures::send_times::SendTimes;
 use crate::backends::captures::source::Source;
 use crate::backends::captures::unproven::{Scope, Unproven};
-use crate::results::{Remark, TrialResults};
+use crate::results::{Remark, StreamResults, TrialResults};
+
+/// How many frames of a stream arrived, on any port and in any state.
+fn arrivals(counted: &StreamResults) -> u64 {
+    counted.total(|tally| tally.received() + tally.corrupted + tally.misdirected)
+}
+
+/// For each stream: whether the captures show its departures, or a host's refusal of its requests.
+pub(super) fn shown_to_leave(pass: &Pass<'_>) -> Vec<bool> {
+    let streams = pass.trial.numbered().zip(&pass.conformance.streams);
+    let is_shown = streams.map(|((id, stream), own)| {
+        pass.send_times.ports[stream.from.0].is_some()
+            || own.leaving > 0
+            || pass.arrivals.analyser.has_replies_instead(id)
+    });
+    is_shown.collect()
+}
 
 impl Validity<'_> {
     pub(super) fn check_identity(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) {
@@ -30,27 +46,28 @@ impl Validity<'_> {
         }
     }
 
-    /// A stream that should be dropped leaves no trace, so some other frame must show that its port sent at all.
-    pub(super) fn check_dropped_streams_were_sent(&mut self, pass: &Pass<'_>) {
-        if self.is_run_record {
+    /// A stream that the device drops leaves no trace, and neither does one that was never sent. The arrivals of other
+    /// streams prove nothing, because a test that lacks this one gives the same.
+    pub(super) fn check_unseen_streams_were_sent(&mut self, results: &TrialResults, has_left: &[bool]) {
+        if self.run_sent_this_trial {
             return;
         }
-        let mut some_arrived = vec![false; self.trial.ports.len()];
-        let mut some_left = vec![false; self.trial.ports.len()];
-        for (stream, own) in self.trial.streams.iter().zip(&pass.conformance.streams) {
-            some_arrived[stream.from.0] |= own.arrivals.seen > 0;
-            some_left[stream.from.0] |= own.leaving > 0;
-        }
-        for (stream, own) in self.trial.streams.iter().zip(&pass.conformance.streams) {
-            let from = stream.from.0;
-            // A capture that has the port's other frames as they leave would have this stream's too.
-            let may_have_been_sent = if some_left[from] { own.leaving > 0 } else { some_arrived[from] };
-            if stream.to == Destination::None && pass.send_times.ports[from].is_none() && !may_have_been_sent {
-                let port = &self.trial.port(stream.from).name;
-                let why =
-                    format!("nothing in the captures shows that `{}` was sent; give `--tx {port}=FILE`", stream.name);
-                self.unproven.push(Unproven { scope: Scope::Dropped(stream.traffic), why });
+        let mut unseen = Vec::new();
+        // The frames that one port replays come from one file, although those that are not IP are counted apart.
+        let mut seen_replays = Vec::new();
+        for ((stream, counted), &has_left) in self.trial.streams.iter().zip(&results.streams).zip(has_left) {
+            if !has_left && arrivals(counted) == 0 {
+                unseen.push(stream);
+            } else if stream.replay.is_some() {
+                seen_replays.push((stream.traffic, stream.from));
             }
+        }
+        unseen.retain(|stream| !seen_replays.contains(&(stream.traffic, stream.from)));
+        for stream in unseen {
+            let port = &self.trial.port(stream.from).name;
+            let why = format!("nothing in the captures shows that `{}` was sent; give `--tx {port}=FILE`", stream.name);
+            let scope = Scope::Unseen { traffic: stream.traffic, counts_as_lost: stream.to != Destination::None };
+            self.unproven.push(Unproven { scope, why });
         }
     }
 
@@ -58,8 +75,7 @@ impl Validity<'_> {
     pub(super) fn check_unsigned_streams_were_found(&mut self, results: &TrialResults, send_times: &SendTimes) {
         let mut streams = self.trial.streams.iter().zip(&results.streams);
         let not_found = streams.find(|(stream, counted)| {
-            let seen = counted.total(|tally| tally.received() + tally.corrupted + tally.misdirected);
-            let may_be_foreign = seen == 0 && counted.lost() > 0 && 2 * results.foreign >= stream.count;
+            let may_be_foreign = arrivals(counted) == 0 && counted.lost() > 0 && 2 * results.foreign >= stream.count;
             !stream.signed && stream.answer.is_none() && send_times.ports[stream.from.0].is_none() && may_be_foreign
         });
         if let Some((stream, _)) = not_found
@@ -75,7 +91,8 @@ impl Validity<'_> {
     fn check_some_frame_was_seen(&mut self, pass: &Pass<'_>, sources: &[Source<'_>]) {
         let any_transmitted = pass.send_times.streams.iter().any(|stream| stream.frames > 0);
         let any_leaving = pass.observed.iter().any(|observed| observed.leaving > 0);
-        if pass.arrived > 0 || any_transmitted || any_leaving || pass.arrivals.analyser.has_replies_instead() {
+        let any_refused = self.trial.numbered().any(|(id, _)| pass.arrivals.analyser.has_replies_instead(id));
+        if pass.arrived > 0 || any_transmitted || any_leaving || any_refused {
             return;
         }
         let all_gaps = gaps(sources, Direction::Rx).into_iter().chain(gaps(sources, Direction::Tx));

@@ -22,6 +22,7 @@ use super::pass::Pass;
 use super::run_record;
 use super::source::Source;
 use super::unproven::Unproven;
+use crate::evidence::digest_of;
 use crate::results::{Margin, Remark, TesterReport, TrialResults};
 
 /// Gathers the tester's report and the margins.
@@ -35,8 +36,12 @@ struct Validity<'a> {
     has_receive_capture: Vec<bool>,
     /// The signatures are those of a live run, and so they say when the frames really left.
     is_live: bool,
-    /// The files are those of `run --capture`, and that run has checked its own sending.
+    /// The files are those of `run --capture`, and that run has checked its own sending. None is of other traffic.
     is_run_record: bool,
+    /// Each of those files also says that its run sent this very trial.
+    run_sent_this_trial: bool,
+    /// One entry for each port: a receive capture of it leaves out the frames that are not IP.
+    captures_only_ip: Vec<bool>,
 }
 
 /// `stopped` says that the user interrupted the pass before the ends of the files.
@@ -52,12 +57,16 @@ pub(super) fn results(
     if stopped {
         validity.tester.add(Remark::ReadingInterrupted);
     }
+    // Such a file may be empty, and then no frame has shown this.
+    for (lacks_ethernet, only_ip) in pass.lacks_ethernet.iter_mut().zip(&validity.captures_only_ip) {
+        *lacks_ethernet |= only_ip;
+    }
     validity.describe(&pass, sources);
     validity.check_recorded_runs(sources);
     validity.check_conformance(&pass);
     validity.check_identity(&pass, sources);
     validity.check_sending(&pass, sources);
-    validity.check_dropped_streams_were_sent(&pass);
+    let has_left = identity::shown_to_leave(&pass);
     validity.check_order(&pass);
     validity.check_arrivals_after_settling(pass.after_settling);
     if pass.arrivals.lookahead.fell_behind() {
@@ -74,6 +83,7 @@ pub(super) fn results(
         counted.ambiguous = ambiguous;
     }
 
+    validity.check_unseen_streams_were_sent(&results, &has_left);
     validity.check_receiving(&mut results, sources);
     validity.check_unsigned_streams_were_found(&results, &pass.send_times);
     for ((stream, observed), counted) in trial.streams.iter().zip(&pass.observed).zip(&mut results.streams) {
@@ -95,13 +105,26 @@ impl<'a> Validity<'a> {
         for tap in sources.iter().flat_map(|source| &source.file.taps) {
             has_receive_capture[tap.port.0] |= tap.direction == Direction::Rx;
         }
+        let mut captures_only_ip = vec![false; pass.trial.ports.len()];
+        for source in sources {
+            for (interface, described) in source.interfaces.iter().zip(source.file.reader.interfaces()) {
+                for role in interface.roles.iter().filter(|role| role.receives) {
+                    captures_only_ip[role.port.0] |= described.link.holds_only_ip();
+                }
+            }
+        }
+        let readers = || sources.iter().map(|source| &source.file.reader);
+        let digest = readers().all(run_record::is_run_record).then(|| digest_of(pass.trial));
+        let digest = digest.as_deref();
         Self {
             trial: pass.trial,
             tolerance,
             tester: TesterReport::default(),
             margins: Vec::new(),
             unproven: Vec::new(),
-            is_run_record: sources.iter().all(|source| run_record::is_run_record(&source.file.reader)),
+            is_run_record: digest.is_some_and(|ours| readers().filter_map(run_record::digest).all(|it| it == ours)),
+            run_sent_this_trial: digest.is_some() && readers().all(|reader| run_record::digest(reader) == digest),
+            captures_only_ip,
             has_receive_capture,
             is_live: pass.tag.is_some_and(|tag| tag != pass.export_tag),
         }

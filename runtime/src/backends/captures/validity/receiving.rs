@@ -1,10 +1,12 @@
 //! Allows for frames that may have arrived where nothing was captured, or that were captured and not recognised.
 
 use trafspec_ir::program::{Direction, Metric, PortId};
+use trafspec_ir::trial::Stream;
 use trafspec_ir::units::Quantity;
 
 use super::Validity;
 use super::gaps::{ANY_NUMBER, Gap, gaps};
+use super::unmeasured::is_plain_ip;
 use crate::backends::captures::lookahead::FRAMES_AHEAD;
 use crate::backends::captures::source::Source;
 use crate::backends::captures::unproven::{Scope, Unproven};
@@ -16,6 +18,7 @@ const FEWEST_UNPLACED: u64 = 1000;
 impl Validity<'_> {
     pub(super) fn check_receiving(&mut self, results: &mut TrialResults, sources: &[Source<'_>]) {
         self.allow_for_uncaptured_ports();
+        self.allow_for_ip_only_captures();
         self.allow_for_gaps(results, sources);
         self.allow_for_unplaced_frames(results);
     }
@@ -39,12 +42,34 @@ impl Validity<'_> {
             let name = &self.trial.port(port).name;
             let why =
                 format!("frames may have gone astray to port `{name}`, which has no capture; give `--rx {name}=FILE`");
-            self.unproven.push(Unproven { scope: Scope::ArrivalsAt(port), why: why.clone() });
-            self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, port, ANY_NUMBER, why));
+            self.allow_for_unseen_strays(port, why);
         }
         if !uncaptured.is_empty() {
             self.note(Remark::NoRxCapture { ports: self.port_names(&uncaptured) });
         }
+    }
+
+    fn allow_for_ip_only_captures(&mut self) {
+        let trial = self.trial;
+        for port in (0..trial.ports.len()).map(PortId) {
+            let may_stray_unseen = |stream: &&Stream| !is_plain_ip(stream) && !stream.to.ports().contains(&port);
+            if self.captures_only_ip[port.0]
+                && let Some(stream) = trial.streams.iter().find(may_stray_unseen)
+            {
+                let why = format!(
+                    "the capture of port `{}` holds only IP packets, and may leave out frames of `{}`; \
+                     capture with Ethernet headers",
+                    trial.port(port).name,
+                    stream.name
+                );
+                self.allow_for_unseen_strays(port, why);
+            }
+        }
+    }
+
+    fn allow_for_unseen_strays(&mut self, port: PortId, why: String) {
+        self.unproven.push(Unproven { scope: Scope::ArrivalsAt(port), why: why.clone() });
+        self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, port, ANY_NUMBER, why));
     }
 
     /// If frames are missing, a gap may hold them. If none is, it may still hold frames that should not have come.

@@ -65,6 +65,11 @@ impl Clocks {
     }
 }
 
+/// Whether the stream's frames leave with an IP header right behind their Ethernet header.
+pub(super) fn is_plain_ip(stream: &Stream) -> bool {
+    stream.packet.layers.get(1).and_then(|layer| layer.protocol()).is_some_and(Protocol::is_ip)
+}
+
 impl Validity<'_> {
     /// Deals with captures that may have missed the stream's arrivals, or mixed them up with its departures.
     pub(super) fn mark_counts_unmeasured(
@@ -112,9 +117,7 @@ impl Validity<'_> {
             let why = "the capture has no Ethernet headers, so the frames' sizes are not known";
             counted.mark_unmeasured(Need::Sizes, why);
         }
-        let inside_eth = stream.packet.layers.get(1).and_then(|layer| layer.protocol());
-        let is_plain_ip = !is_tagged && inside_eth.is_some_and(Protocol::is_ip);
-        if !is_plain_ip && counted.lost() > 0 {
+        if (is_tagged || !is_plain_ip(stream)) && counted.lost() > 0 {
             let why = "the capture has no Ethernet headers, and may leave out such frames";
             counted.mark_unmeasured(Need::Arrivals, why);
         }
