@@ -76,6 +76,8 @@ def row(flow, mock):
     pps, count = frame_rate(flow), flow["duration"]["fixed_packets"]["packets"] - mock.get("unsent", 0)
     sent = min(count, int(elapsed * pps * mock.get("pace", 1)) + 1)
     received = max(0, int(sent * min(1, mock.get("limit", pps) / pps)) + mock.get("extra", 0)) * is_delivered(flow)
+    first_lost, first_delivered = mock.get("outage", (0, 0))
+    received -= max(0, min(sent, first_delivered) - first_lost)
     (sender, receivers), size = otg_model.ports_of(state["config"], flow), mean_size(flow)
     metrics = {
         "name": flow["name"],
@@ -94,6 +96,16 @@ def row(flow, mock):
     return metrics | mock.get("row", {}) | (mock.get("first_row", {}) if state["polls"] == 1 else {})
 
 
+def port_rows(mock: dict) -> list[dict]:
+    """The totals start above 0, as on a controller that never clears them. `unmarked` adds frames of no flow."""
+    totals = {port["name"]: 7 for port in state["config"]["ports"]}
+    if state["started"]:
+        for metrics in (row(flow, mock) for flow in state["config"]["flows"]):
+            totals[metrics["port_rx"]] += 0 if mock.get("frozen_totals") else int(metrics["frames_rx"])
+        totals = {name: total + mock.get("unmarked", {}).get(name, 0) for name, total in totals.items()}
+    return [{"name": name, "frames_rx": str(total)} for name, total in totals.items()]
+
+
 def act(call, body, mock):
     if call == "states":
         answer = neighbours(body["choice"], mock)
@@ -102,6 +114,10 @@ def act(call, body, mock):
     if call.startswith("protocols"):
         state["protocols"] = call == "protocols-start"
         return {"warnings": []}
+    if call == "totals":
+        answer = {"choice": "port_metrics", "port_metrics": port_rows(mock)}
+        validate("MetricsResponse", json.dumps(answer))
+        return answer
     if call == "metrics":
         state["polls"] += 1
         time.sleep(mock.get("slow_poll", 0) if state["polls"] == 1 else 0)
@@ -118,6 +134,8 @@ def act(call, body, mock):
 
 
 def name_of_call(path, body):
+    if path == "/monitor/metrics" and body["choice"] == "port":
+        return "totals"
     if path != "/control/state":
         return path.split("/")[-1]
     if body["choice"] == "protocol":

@@ -11,6 +11,7 @@ it and the real server to the same answers. FAULT is `none`, or a way in which a
     capture_drops   it counts every 100th arrival for the port, and does not capture it
     silent:METHOD   it carries out the first such call, and does not answer
     hardware        it has a card's filters, so it cannot count streams in service mode
+    filtering       it says that its ports cannot be made promiscuous
 """
 
 import base64
@@ -188,7 +189,7 @@ class Server:
 
     def rpc_get_system_info(self, *_: object) -> dict:
         rx = {"caps": ["flow_stats", "latency", "rx_bytes"], "counters": 127 if FAULT == "hardware" else 1023}
-        ports = [dict(index=it.number, is_prom_supported=True, is_virtual=True, rx=rx) for it in reversed(self.ports)]
+        ports = [dict(index=it.number, is_prom_supported=FAULT != "filtering", is_virtual=True, rx=rx) for it in reversed(self.ports)]
         return {"advanced_per_stream_stats": FAULT != "hardware", "dp_core_count_per_port": 1, "ports": ports}
 
     def rpc_acquire(self, port: Port, params: dict) -> str:

@@ -252,6 +252,9 @@ impl<'a> Observations<'a> {
         if let Some((frames, why)) = results.strays_of_unknown_step(result) {
             possible_strays.get_or_insert((0, why)).0 += frames;
         }
+        if let Some((frames, why)) = results.unseen_strays_of(summary) {
+            possible_strays.get_or_insert((0, why)).0 += frames;
+        }
         let mut with_unheard = possible_strays;
         if summary.unheard() > 0 {
             with_unheard.get_or_insert((0, UNHEARD)).0 += summary.unheard();

@@ -7,7 +7,7 @@ use trafspec_ir::program::{Figure, Measure, Metric, Procedure, Subject, TrafficI
 use trafspec_ir::trial::MeasureTraffic;
 use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 
-use crate::results::{Reading, Summary, Why};
+use crate::results::{Reading, Summary, TrialResults, Why};
 
 /// Stands for "any amount". It is far beyond every real figure, and small enough to calculate with.
 pub(crate) const UNBOUNDED: Exact = Exact::whole(1_000_000_000_000_000_000);
@@ -158,6 +158,18 @@ impl Row {
             heavy_loss: None,
             in_doubt: Vec::new(),
             possible_strays: None,
+        }
+    }
+
+    /// Takes over the margins that one of its trials has on latency.
+    pub(super) fn allow_for_rounded_latency(&mut self, results: &TrialResults) {
+        let why = "the tester gives latency only roughly; leave more room in the limit";
+        for margin in &results.margins {
+            for &(_, metric) in Metric::ALL {
+                if matches!(metric, Metric::Latency(_)) && (margin.metrics)(metric) {
+                    self.imprecise.push(Imprecision { metric, below: margin.below, above: margin.above, why });
+                }
+            }
         }
     }
 

@@ -233,6 +233,7 @@ impl<'a, 'c> Session<'a, 'c> {
         let excess_loss = Exact::from(lost) - request.allowed_loss * sent.into();
         let mut end = match uncleanness(results) {
             Some(what) => TrialEnd::Unclean(what),
+            None if excess_loss.is_positive() && results.has_only_few_unmarked() => TrialEnd::Lossy,
             None if excess_loss.is_positive() => match results.possible_strays(&self.subject(request.member), None) {
                 // What seems lost may have got through in disguise, so the trial shows no limit of the device.
                 Some((frames, _)) if Exact::from(frames) >= excess_loss && !results.tester.has_doubts() => {
@@ -341,10 +342,12 @@ impl<'a, 'c> Session<'a, 'c> {
 
     /// Why a trial that passed would not have, if the frames in doubt were what they may be.
     fn doubt_of_pass(&self, results: &TrialResults, summary: &Summary, request: TrialRequest<'_>) -> Option<String> {
-        for metric in STRAYS {
-            if let Some((_, why)) = self.worse_by(results, Subject::All, metric) {
-                return Some(why);
-            }
+        // A tester that counts a device's spanning tree among the unknown frames could otherwise pass no trial.
+        let watched = if results.has_only_few_unmarked() { self.denied_in_search() } else { Some(Subject::All) };
+        if let Some(subject) = watched
+            && let Some((_, why)) = STRAYS.into_iter().find_map(|it| self.worse_by(results, subject.clone(), it))
+        {
+            return Some(why);
         }
         let counted = if self.measure.procedure.is_of_flows() { Metric::Completed } else { Metric::Lost };
         let (more_lost, why) = self.worse_by(results, self.subject(request.member), counted)?;
@@ -461,6 +464,8 @@ impl<'a, 'c> Session<'a, 'c> {
             }
             row.summary.get_or_insert_default().add_after(&summary);
             row.add_possible_strays(results.possible_strays(&subject, None));
+            row.add_possible_strays(results.unseen_strays_of(&summary));
+            row.allow_for_rounded_latency(results);
             for metric in STRAYS.into_iter().chain([Metric::Lost, Metric::Loss]) {
                 let covered = if at == 0 && STRAYS.contains(&metric) { Subject::All } else { subject.clone() };
                 if let Some((_, why)) = self.worse_by(results, covered, metric) {

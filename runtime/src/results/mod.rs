@@ -49,7 +49,7 @@ pub(crate) use summary::{MissingEvidence, PartFigures, port_asked_about, time_wi
 pub use summary::{Reading, Summary};
 pub(crate) use tally::Tally;
 pub use tester::TesterReport;
-pub(crate) use timeline::{Cadence, Interval, Timeline};
+pub(crate) use timeline::{Cadence, FEWEST_FRAMES_OF_OUTAGE, Interval, Timeline};
 pub(crate) use uncertain::{Doubt, Uncertainty};
 pub use why::{Why, WhyCode};
 
@@ -62,6 +62,8 @@ pub struct TrialResults {
     pub(crate) margins: Vec<Margin>,
     /// The analyser could not tell what these frames were.
     pub(crate) uncertain: Vec<Uncertainty>,
+    /// Why any of the lost frames may have gone to a wrong port without showing even as a frame in doubt.
+    pub(crate) unseen_strays: Option<&'static str>,
     /// These replays send IP frames. Their other frames, such as ARP, need not arrive for them to have results.
     pub(crate) replays_with_ip: Vec<TrafficId>,
     /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
@@ -176,6 +178,7 @@ impl TrialResults {
             provided,
             margins: Vec::new(),
             uncertain: Vec::new(),
+            unseen_strays: None,
             replays_with_ip: Vec::new(),
             repeated_tuples: HashMap::new(),
             reflected: Vec::new(),

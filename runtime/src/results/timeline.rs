@@ -14,7 +14,7 @@ const INTERVALS: usize = 100;
 /// For all of a trial's streams together, which leaves 4 to each of the most that a trial can have.
 const INTERVALS_IN_ALL: usize = 1 << 18;
 /// The loss of fewer frames than this at the end of a trial is as likely to be chance.
-pub(super) const FEWEST_FRAMES_OF_OUTAGE: f64 = 10.0;
+pub(crate) const FEWEST_FRAMES_OF_OUTAGE: f64 = 10.0;
 
 /// A stream's running totals of frames and bytes received, as they stood at the end of each interval.
 ///
@@ -26,6 +26,8 @@ pub(crate) struct Timeline {
     most: usize,
     closes_at: u64,
     totals: Vec<(u64, u64)>,
+    /// If the totals were only sampled: how many frames may have been lost at the stream's end, between the samples.
+    pub polled_losses_at_end: f64,
 }
 
 /// When a stream's frames were due.
@@ -60,7 +62,7 @@ impl Timeline {
     fn over(Nanos(length): Nanos, streams: usize) -> Self {
         let intervals = (INTERVALS_IN_ALL / streams.max(1)).clamp(1, INTERVALS);
         let interval = length.div_ceil(intervals as u64).max(1);
-        Self { interval, most: 2 * intervals, closes_at: interval, totals: Vec::new() }
+        Self { interval, most: 2 * intervals, closes_at: interval, totals: Vec::new(), polled_losses_at_end: 0.0 }
     }
 
     #[inline]
@@ -110,7 +112,9 @@ impl StreamResults {
         let silent_from = (last_arrival + 1) as f64 * self.timeline.interval as f64 / 1e9;
         let sent_since = self.sent_before(f64::MAX)[0] - self.sent_before(silent_from)[0];
         // One frame is no run, or else the loss of a flow's last conversation would be taken for an outage.
-        if sent_since > 1.0 && self.lost() as f64 >= sent_since { sent_since } else { 0.0 }
+        let run = if self.lost() as f64 >= sent_since { sent_since } else { 0.0 };
+        let missing = run.max(self.timeline.polled_losses_at_end);
+        if missing > 1.0 { missing } else { 0.0 }
     }
 
     /// Whether losses kept their pace until it ended, as they do when one copy, class or route never comes back.

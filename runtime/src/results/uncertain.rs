@@ -5,7 +5,7 @@ use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Exact;
 
 use super::summary::port_asked_about;
-use super::{StreamResults, TrialResults};
+use super::{StreamResults, Summary, TrialResults};
 
 /// One frame is taken to move a rate or a time by this much, which no criterion allows for.
 const UNBOUNDED: u64 = 1 << 40;
@@ -33,12 +33,17 @@ pub(crate) enum Doubt {
     ForgottenRequests,
     /// A capture lacks frames, or has only their start.
     NotCaptured,
+    /// A port's total has frames that the tester counted for no stream.
+    Unmarked,
+    /// The same, but they are so few that the device's own protocols may have sent them all.
+    FewUnmarked,
 }
 
 impl Doubt {
     /// Returns whether an arrival of ours may have been taken for another frame than it is.
     pub fn is_of_identity(self) -> bool {
-        !matches!(self, Self::SameHeaders | Self::Resembles | Self::CountedAs { .. } | Self::NotCaptured)
+        let is_foreign = matches!(self, Self::SameHeaders | Self::Resembles | Self::Unmarked | Self::FewUnmarked);
+        !is_foreign && !matches!(self, Self::CountedAs { .. } | Self::NotCaptured)
     }
 
     /// Says what is missing, and what to change.
@@ -83,6 +88,10 @@ impl Doubt {
             Self::NotCaptured => {
                 "a capture lacks frames or has only their start, and they may be this traffic's; \
                  capture with `-s 0` and a larger buffer"
+            }
+            Self::Unmarked | Self::FewUnmarked => {
+                "frames arrived that the tester could not tell apart, and they may be the trial's, on a wrong port or \
+                 with other headers; silence the device's own frames, or use a trial or driver that captures them"
             }
         }
     }
@@ -164,6 +173,7 @@ impl TrialResults {
                 Doubt::WhichStep | Doubt::WhichClass => self.if_another_part(uncertainty, result),
                 // The margins of the captures allow for these, and name the file.
                 Doubt::NotCaptured => (0, 0),
+                Doubt::Unmarked | Doubt::FewUnmarked => (0, self.if_strays(uncertainty, result)),
             };
             if below > 0 || above > 0 {
                 let scale = self.worth_of_a_frame(result);
@@ -184,13 +194,15 @@ impl TrialResults {
             }
             let mut suspects = self.suspects(uncertainty).filter(|stream| covers(subject, stream));
             let may_be_strays = match uncertainty.doubt {
-                Doubt::SameHeaders | Doubt::Resembles => suspects.any(|stream| may_own(stream, uncertainty.port)),
+                Doubt::SameHeaders | Doubt::Resembles | Doubt::FewUnmarked => {
+                    suspects.any(|stream| may_own(stream, uncertainty.port))
+                }
                 Doubt::CountedAs { stream, dscp } => {
                     let is_other_class = matches!(subject, Subject::Class(code) if dscp != Some(*code));
                     let is_counted = covers(subject, &self.streams[stream.index()]) && !is_other_class;
                     !is_counted && suspects.next().is_some()
                 }
-                Doubt::NotCaptured => suspects.next().is_some(),
+                Doubt::NotCaptured | Doubt::Unmarked => suspects.next().is_some(),
                 Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass => false,
                 Doubt::RepeatedRequests | Doubt::ForgottenRequests => false,
             };
@@ -274,6 +286,28 @@ impl TrialResults {
         };
         let matters = self.suspects(uncertainty).any(|stream| covers(&result.subject, stream) && would_count(stream));
         if matters { uncertainty.frames } else { 0 }
+    }
+
+    /// Returns how many frames a result would gain if some unmarked frames were misdirected ones, or copies.
+    fn if_strays(&self, uncertainty: &Uncertainty, result: &ResultRef) -> u64 {
+        let would_count = |stream: &StreamResults| match counter_for_damage(stream, uncertainty.port) {
+            Metric::Misdirected => result.metric == Metric::Misdirected,
+            _ => result.metric == Metric::Duplicates,
+        };
+        let matters = self.suspects(uncertainty).any(|stream| covers(&result.subject, stream) && would_count(stream));
+        if matters { uncertainty.frames } else { 0 }
+    }
+
+    /// Returns whether frames are in doubt, and all of them may be those of the device's own protocols.
+    pub(crate) fn has_only_few_unmarked(&self) -> bool {
+        !self.uncertain.is_empty() && self.uncertain.iter().all(|it| it.doubt == Doubt::FewUnmarked)
+    }
+
+    /// Returns how many of a subject's lost frames may have gone to a wrong port unseen, and why.
+    pub(crate) fn unseen_strays_of(&self, summary: &Summary) -> Option<(u64, &'static str)> {
+        let why = self.unseen_strays?;
+        let lost = summary.get(Metric::Lost).value()?.value.floor_u64();
+        (lost > 0).then_some((lost, why))
     }
 
     /// Returns how many frames a result would lose and gain if some damaged ones were of another stream or class.

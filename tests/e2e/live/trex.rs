@@ -74,6 +74,11 @@ fn with_fault(mut lab: Lab, statement: &str) -> Lab {
     lab
 }
 
+fn verdicts(run: &Run) -> String {
+    let checks = run.results["tests"][0]["checks"].as_array().unwrap().iter();
+    checks.map(|check| check["verdict"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
 fn assert_counts(run: &Run, results: &[(&str, u64)]) {
     for stream in ["v4", "v6"] {
         for &(result, count) in results {
@@ -155,6 +160,30 @@ fn counters_pass_a_sound_router_and_never_pass_what_they_cannot_see() {
 }
 
 #[test]
+fn frames_that_lost_their_mark_keep_a_limit_from_passing() {
+    let test = "stream s like v4 { rate = 4000pps }\n send s\n settle 100ms
+        expect s.misdirected <= 2\n expect c.received == 0\n expect s.rx.pps <= 2200pps\n expect s.received >= 100";
+    let every_other = "udp dport 9 numgen inc mod 2 == 0";
+    let copy = "dup to 198.18.2.2 device r2";
+    for (servers, statement, expected) in [
+        (Servers::One, format!("{every_other} drop"), "pass pass pass pass"),
+        (Servers::One, format!("{every_other} ip id set 1"), "pass pass invalid pass"),
+        (Servers::One, format!("udp dport 9 {copy}"), "invalid invalid fail pass"),
+        (Servers::Faulty("filtering"), format!("{every_other} drop"), "invalid invalid invalid pass"),
+    ] {
+        let Some(lab) = lab(servers, COUNTED, "run") else { return };
+        let rules = format!(
+            "table ip faults {{ chain in {{ type filter hook prerouting priority 0; {statement}; }};
+               chain out {{ type filter hook postrouting priority 0; oifname r2 ip id set 1; }}; }}"
+        );
+        let lab =
+            lab.with("--nft", &rules).with("--device", "ip neighbour add 198.18.2.2 lladdr 02:00:00:00:00:03 dev r2");
+        let run = lab.run(&spec(test));
+        assert_eq!(verdicts(&run), expected, "{statement}: {}", run.output);
+    }
+}
+
+#[test]
 fn a_counted_trial_times_the_streams_whose_latency_is_read() {
     // The shaper takes 10ms for each frame of `v4`, so the last of them waits for about 0.7s.
     let shaper = "tc qdisc add dev r1 root tbf rate 100kbit burst 1600 limit 1m";
@@ -165,8 +194,18 @@ fn a_counted_trial_times_the_streams_whose_latency_is_read() {
     let Some(lab) = lab(Servers::One, COUNTED, "run") else { return };
     let spec = spec(test).replace("count = 200", "count = 100, size = 128B");
     let run = lab.with("--device", shaper).run(&spec).exits(1).says("rounded up");
-    let checks = run.results["tests"][0]["checks"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(checks.iter().map(|check| &check["verdict"])), ["pass", "pass", "fail"]);
+    assert_eq!(verdicts(&run), "pass pass fail");
+}
+
+#[test]
+fn a_procedure_allows_for_the_rounding_of_latency_too() {
+    // Each side is known only to within its bucket, so the comparison could go either way.
+    let test = "stream s like v4 { size = 128B }
+        measure l = latency(s, duration = 50ms, settle = 100ms, trials = 1)
+        expect l.latency.max < 20s\n expect l.latency.max >= l.latency.max";
+    let Some(lab) = lab(Servers::One, COUNTED, "run") else { return };
+    let run = lab.run(&spec(test).replace(", count = 200", "")).says("only roughly");
+    assert_eq!(verdicts(&run), "pass invalid");
 }
 
 #[test]

@@ -61,7 +61,11 @@ impl Mock {
 
     /// What the controller was told, without the polls.
     fn orders(&self) -> String {
-        self.log().lines().filter(|call| !matches!(*call, "metrics" | "states")).collect::<Vec<_>>().join(" ")
+        self.log()
+            .lines()
+            .filter(|call| !matches!(*call, "metrics" | "totals" | "states"))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn log(&self) -> String {
@@ -70,6 +74,12 @@ impl Mock {
 
     fn test(&self) -> Value {
         self.scratch.json("out.json")["tests"][0].take()
+    }
+
+    fn verdicts(&self) -> String {
+        let test = self.test();
+        let checks = test["checks"].as_array().unwrap().iter();
+        checks.map(|check| check["verdict"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     }
 
     /// Sends the signal once the controller has had that call.
@@ -129,6 +139,40 @@ fn a_search_finds_the_limit_of_the_device() {
     let found = mock.test()["measures"]["m"]["pps"].as_f64().unwrap();
     assert!((280_000.0..=300_000.0).contains(&found), "{found}");
     assert_eq!(mock.orders(), ["config start stop"; 7].join(" "));
+}
+
+#[test]
+fn frames_that_may_have_gone_to_another_port_keep_an_upper_limit_from_passing() {
+    let Some(mock) = Mock::start() else { return };
+    mock.lab("[ports.c]\ndriver = 'otg'\nlocation = 'c;1;3'");
+    let policed = "port c { speed = 1Gbps }\ntest t { send s for 20ms\n settle 1ms
+        expect s.received <= 110\n expect s.loss >= 45%\n expect all.rx.pps <= 5500pps
+        expect s.received >= 100\n expect s.lost == 0 }";
+    for (behaviour, verdicts) in [
+        (json!({ "limit": 5000 }), "pass pass pass pass fail"),
+        (json!({ "limit": 5000, "unmarked": { "b": 2, "c": 2 } }), "pass pass pass pass fail"),
+        (json!({ "limit": 5000, "unmarked": { "c": 100 } }), "invalid invalid invalid pass fail"),
+        (json!({ "limit": 0, "unmarked": { "a": 200 } }), "invalid invalid invalid fail fail"),
+        (json!({ "limit": 5000, "frozen_totals": true }), "invalid invalid invalid pass fail"),
+    ] {
+        mock.run(behaviour.clone(), policed);
+        assert_eq!(mock.verdicts(), verdicts, "{behaviour}");
+    }
+
+    let search = "port c { speed = 1Gbps }
+        test t { measure m = throughput(s, duration = 10ms, settle = 1ms, rest = 0s, resolution = 50%)
+        expect m.load >= 99% }";
+    mock.run(json!({ "unmarked": { "c": 2 } }), search).exits(0);
+    mock.run(json!({ "unmarked": { "c": 100 } }), search).exits(3).prints("could not tell apart");
+}
+
+#[test]
+fn an_outage_is_over_only_if_a_poll_shows_it() {
+    let Some(mock) = Mock::start() else { return };
+    let test = "test t { send s for 300ms\n settle 1ms\n expect s.outage < 200ms }";
+    mock.run(json!({ "outage": [2970, 3000] }), test).exits(3).prints("the outage may be longer");
+    // The trial is long, so that a poll comes in time even on a busy machine.
+    mock.run(json!({ "outage": [500, 800] }), &test.replace("300ms", "900ms")).exits(0);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use trafspec_ir::lab::OtgSettings;
 use trafspec_ir::source::Problem;
 
-use super::counters::Row;
+use super::counters::{PortRow, Row};
 use super::http::{Call, Client, Request, quoted};
 use crate::results::Remark;
 
@@ -28,6 +28,11 @@ struct Accepted {
 #[derive(Deserialize)]
 struct Metrics {
     flow_metrics: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct PortMetrics {
+    port_metrics: Vec<PortRow>,
 }
 
 #[derive(Deserialize)]
@@ -116,6 +121,12 @@ impl Controller {
         let body = json!({ "choice": "flow", "flow": { "flow_names": [] } });
         let request = Request { task: "give its metrics", route: "/monitor/metrics", body: Some(body) };
         Ok(self.0.call::<Metrics>(request, stop)?.flow_metrics)
+    }
+
+    pub fn port_metrics(&self, stop: &AtomicBool) -> Result<Vec<PortRow>, Problem> {
+        let body = json!({ "choice": "port", "port": { "port_names": [] } });
+        let request = Request { task: "give its ports' metrics", route: "/monitor/metrics", body: Some(body) };
+        Ok(self.0.call::<PortMetrics>(request, stop)?.port_metrics)
     }
 
     /// A start that failed or timed out may yet have taken effect, so there is a transmission either way.

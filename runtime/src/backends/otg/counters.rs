@@ -1,4 +1,4 @@
-//! Flow metrics, as a controller writes them.
+//! Flow and port metrics, as a controller writes them.
 //!
 //! They are read straight into these types, so that an answer full of other things takes no memory.
 
@@ -19,6 +19,13 @@ pub(super) struct Row {
     #[serde(default, deserialize_with = "bytes")]
     bytes_rx: u64,
     latency: Option<Latencies>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct PortRow {
+    pub name: String,
+    #[serde(deserialize_with = "frames")]
+    pub frames_rx: u64,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -4,6 +4,7 @@ mod controller;
 mod counters;
 mod flows;
 mod http;
+mod port_totals;
 mod setup;
 mod tls;
 mod trial;
@@ -15,7 +16,7 @@ use trafspec_ir::lab::{Driver, Lab, LabPort};
 use trafspec_ir::program::{Need, Payload, Port, Program};
 use trafspec_ir::source::{Problem, Source};
 use trafspec_ir::trial::Trial;
-use trafspec_targets::export::otg::Config;
+use trafspec_targets::export::otg::{Config, Ports};
 use trafspec_targets::export::tester::{Findings, Tester};
 
 use self::controller::Controller;
@@ -77,7 +78,7 @@ impl Otg {
         if findings.refuses_outright(trial) {
             return Err(findings.problems());
         }
-        let config = trafspec_targets::export::otg::config(trial, Some(&self.lab), &mut findings);
+        let config = trafspec_targets::export::otg::config(trial, Some(&self.lab), Ports::All, &mut findings);
         let errors: Vec<_> = findings.problems().into_iter().filter(Problem::is_error).collect();
         if !errors.is_empty() {
             return Err(errors);

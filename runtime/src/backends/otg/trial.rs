@@ -7,12 +7,14 @@ use std::thread;
 use std::time::Duration;
 
 use trafspec_ir::lab::Tolerance;
+use trafspec_ir::program::PortId;
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Time;
 
 use super::controller::Controller;
 use super::flows::Flow;
+use super::port_totals::PortTotals;
 use crate::backend::{Control, Observer, Progress};
 use crate::backends::remote::{CountedStream, TrialClock, check_actions, check_port_speeds};
 use crate::results::{Remark, TesterReport, TrialResults};
@@ -45,29 +47,35 @@ pub(super) fn run(
     let observer = &mut *control.observer;
     let mut poller = Poller { controller, trial, flows, streams, tolerance, stop, observer, port_fault: None };
 
+    let before = PortTotals::read(controller, trial, stop)?;
+    let mut after = Err(Problem::error("the trial did not run"));
     let running: OnceLock<TrialClock> = OnceLock::new();
     let now = || running.get().map(|clock| clock.trial_time().nanos());
-    let mut ended = Ok(());
     let commanded = control.commands.run_during(trial, tolerance.lateness, stop, now, || {
         let (clock, (mut transmission, started)) = TrialClock::start(|| controller.start(stop));
         let followed = started.and_then(|warnings| {
             tester.remarks.extend(warnings);
             poller.follow(running.get_or_init(|| clock))
         });
-        ended = match (followed, transmission.stop()) {
-            (Ok(()), Ok(())) => poller.poll(&clock),
+        after = match (followed, transmission.stop()) {
+            (Ok(()), Ok(())) => poller.poll(&clock).and_then(|()| poller.port_totals()),
             (Err(first), Err(stop)) => Err(Problem { message: format!("{}; {}", first.message, stop.message), ..stop }),
             (Err(problem), Ok(())) | (Ok(()), Err(problem)) => Err(problem),
         };
     });
-    ended?;
+    let after = after?;
     if stop.load(Relaxed) {
         tester.add(Remark::Interrupted);
     }
     tester.remarks.extend(poller.port_fault);
     tester.remarks.extend(check_actions(trial, &poller.streams, tolerance));
+    let in_flows = |port| poller.streams.iter().map(|stream| stream.arrived_on(port)).sum();
+    let in_flows: Vec<u64> = (0..trial.ports.len()).map(PortId).map(in_flows).collect();
     let streams = poller.streams.into_iter().map(|stream| stream.finish(&mut tester)).collect();
     let mut results = TrialResults::new(streams, tester, 0);
+    if let Some(after) = after {
+        after.add_to(&before, &in_flows, trial, &mut results);
+    }
     commanded.add_to(&mut results);
     Ok(results)
 }
@@ -97,6 +105,12 @@ impl Poller<'_, '_> {
         Ok(())
     }
 
+    /// `None` once the run is stopped, which makes the trial invalid anyway.
+    fn port_totals(&self) -> Result<Option<PortTotals>, Problem> {
+        let totals = PortTotals::read(self.controller, self.trial, self.stop);
+        if self.stop.load(Relaxed) { Ok(None) } else { totals.map(Some) }
+    }
+
     /// Sleeps until `until`, or until the run is stopped.
     fn sleep(&self, clock: &TrialClock, until: Time) {
         while !self.stop.load(Relaxed) {
@@ -122,7 +136,7 @@ impl Poller<'_, '_> {
             if settled.is_none() && self.streams.iter().all(|stream| stream.pace.has_sent_all()) {
                 settled = Some(now + self.trial.settle);
             }
-            let pause = self.streams.iter().map(|stream| stream.pace.pause(now)).min();
+            let pause = self.streams.iter().map(|stream| stream.pause(now)).min();
             let next_poll = pause.map(|pause| now + pause);
             match settled {
                 Some(settled) if next_poll.is_none_or(|next_poll| settled <= next_poll) => {

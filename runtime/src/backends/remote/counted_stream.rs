@@ -9,6 +9,7 @@ use trafspec_ir::units::{Exact, Nanos, Quantity, Time};
 use trafspec_wire::{FRAME_OVERHEAD, MIN_FRAME};
 
 use super::pace::{PaceCheck, tolerated_head_start};
+use super::recovery::Recovery;
 use super::{Counters, Moment, PortCounters};
 use crate::results::{Cadence, ClassResults, Histogram, Remark, StreamResults, Tally, TesterReport, Timeline};
 
@@ -22,7 +23,10 @@ pub(crate) struct CountedStream<'a> {
     /// The latest value of each figure that any poll gave.
     known: Counters,
     read_at: Moment,
+    /// When the latest counters were read, in the plan's time.
+    plan_time: Nanos,
     timeline: Timeline,
+    recovery: Recovery<'a>,
     /// The first thing in its counters that cannot be so.
     impossible: Option<&'static str>,
 }
@@ -37,7 +41,9 @@ impl<'a> CountedStream<'a> {
             latest: Counters::default(),
             known: Counters::default(),
             read_at: Moment::default(),
+            plan_time: Nanos(0),
             timeline: timeline.clone(),
+            recovery: Recovery::new(stream),
             impossible: None,
         };
         trial.streams.iter().map(counted).collect()
@@ -53,6 +59,11 @@ impl<'a> CountedStream<'a> {
         (due().map(|on| on.frames).sum(), due().map(|on| self.bytes(on)).fold(0, u64::saturating_add))
     }
 
+    /// The frames that the tester counted on this port, whether or not they were sent to it.
+    pub fn arrived_on(&self, port: PortId) -> u64 {
+        self.latest.arrivals.iter().filter(|on| on.port == port).map(|on| on.frames).sum()
+    }
+
     fn bytes(&self, on: &PortCounters) -> u64 {
         on.bytes.unwrap_or_else(|| self.stream.sizes.total(on.frames))
     }
@@ -62,15 +73,41 @@ impl<'a> CountedStream<'a> {
         self.pace.has_failed() || self.impossible.is_some()
     }
 
+    /// How long to wait for the next poll. An early one shows how many frames are on their way before any is lost.
+    pub fn pause(&self, now: Time) -> Time {
+        if self.recovery.has_seen_arrivals() { self.pace.pause(now) } else { self.pace.pause_around_start(now) }
+    }
+
     /// Takes in one poll. The first should follow the start at once, and the last should follow the stop.
     pub fn observe(&mut self, counters: Counters, at: Moment) {
         self.pace.observe(counters.sent, at);
         self.impossible = self.impossible.or_else(|| self.contradiction(&counters, at));
-        let before = (self.read_at.trial_time().nanos(), self.received());
+        let before = (self.plan_time, self.received());
         self.known = counters.or(&self.known);
         self.latest = counters;
         self.read_at = at;
-        self.timeline.interpolate(before, (at.trial_time().nanos(), self.received()));
+        self.plan_time = self.plan_time.max(self.time_in_plan(at).nanos());
+        self.timeline.interpolate(before, (self.plan_time, self.received()));
+        self.recovery.observe(self.sent(), self.received().0);
+    }
+
+    /// The count of frames sent tells this better than our clock does, by which a slow answer would look like a loss.
+    fn time_in_plan(&self, at: Moment) -> Time {
+        let sent = self.sent().min(self.stream.count);
+        let mut time = at.trial_time();
+        if sent > 0 {
+            time = time.max(self.stream.due(sent - 1));
+        }
+        if sent < self.stream.count {
+            time = time.min(self.stream.due(sent));
+        }
+        time
+    }
+
+    /// In seconds, if the tester timed the stream on every port that it is sent to.
+    fn longest_latency(&self) -> Option<f64> {
+        let mut due = self.latest.arrivals.iter().filter(|on| self.stream.to.ports().contains(&on.port));
+        due.try_fold(0.0, |longest: f64, on| Some(longest.max(on.latency.ok()?.max / 1e9)))
     }
 
     fn contradiction(&self, counters: &Counters, at: Moment) -> Option<&'static str> {
@@ -139,6 +176,8 @@ impl<'a> CountedStream<'a> {
         }
         let arrivals = self.latest.arrivals.iter().map(|on| (on.port, self.tally(on, &mut unmeasured))).collect();
         self.timeline.finish(self.received());
+        self.timeline.polled_losses_at_end =
+            self.recovery.losses_at_end(sent, self.received().0, self.longest_latency());
         let dscps = stream.dscp().and_then(Generator::bounds).map(|(least, most)| least as u8..=most as u8);
         StreamResults {
             dead_times: Vec::new(),

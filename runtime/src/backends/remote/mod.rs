@@ -7,7 +7,10 @@ mod clock;
 mod counted_stream;
 mod counters;
 mod pace;
+mod recovery;
+mod unmarked;
 
 pub(crate) use clock::{Moment, TrialClock};
 pub(crate) use counted_stream::{CountedStream, check_actions, check_port_speeds};
 pub(crate) use counters::{Counters, Latency, PortCounters};
+pub(crate) use unmarked::Unmarked;

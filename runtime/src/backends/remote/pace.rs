@@ -17,7 +17,7 @@ use super::Moment;
 use crate::results::{Remark, TesterReport};
 
 /// The longest pause between polls, in seconds.
-const LONGEST_PAUSE: f64 = 0.2;
+pub(super) const LONGEST_PAUSE: f64 = 0.2;
 /// The shortest pause, which is used around a stream's planned end.
 const SHORTEST_PAUSE: f64 = 0.005;
 /// Calls and a busy host blur times by up to this many seconds, which leaves a trial valid whatever the tolerances.
@@ -199,6 +199,12 @@ impl<'a> PaceCheck<'a> {
         exact((distance / 2.0).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).time()
     }
 
+    /// The same, for polls that are to come close together around the stream's start as well.
+    pub fn pause_around_start(&self, now: Time) -> Time {
+        let distance = (self.latest_start + self.opens(0) - seconds(now)).abs();
+        exact(distance.max(SHORTEST_PAUSE)).time().min(self.pause(now))
+    }
+
     /// The longest that the traffic may have been running when its start was answered.
     pub fn head_start(&self) -> Time {
         shown(self.started.unwrap_or(0.0) - self.earliest_start)
@@ -242,4 +248,4 @@ pub(super) fn tolerated_head_start(tolerance: Tolerance) -> Time {
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

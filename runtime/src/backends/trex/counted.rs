@@ -5,22 +5,21 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
 use trafspec_ir::lab::Tolerance;
-use trafspec_ir::program::{Metric, Need, PortId};
+use trafspec_ir::program::PortId;
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
-use trafspec_ir::units::{Exact, Time};
+use trafspec_ir::units::Time;
 use trafspec_targets::export::trex::TrexStream;
 
 use super::clock::StartClock;
 use super::latency::LatencyBounds;
 use super::ports::{COUNTERS, Ports};
 use super::trial::{Meter, PortActivity};
-use crate::backends::remote::{CountedStream, Counters, PortCounters, check_port_speeds};
-use crate::results::{Margin, Remark, TesterReport, TrialResults};
+use super::unmarked::allow_for_unmarked;
+use crate::backends::remote::{CountedStream, Counters, PortCounters, Unmarked, check_port_speeds};
+use crate::results::{Remark, TesterReport, TrialResults};
 
 const UNTIMED: &str = "TRex did not time just the frames of this stream that were received";
-const UNMARKED: &str = "frames arrived that TRex could not tell apart, and they may be the trial's with other \
-    headers; silence the device's own frames, or send few enough frames for them to be captured";
 
 /// The server adds the quickest frames to a histogram only twice a second.
 const HISTOGRAM_DELAY: Duration = Duration::from_millis(1200);
@@ -133,39 +132,14 @@ impl<'a> Counted<'a> {
         }
     }
 
-    /// Frames whose marks the device has hidden or rewritten are counted for no stream, so they could pass for lost, and
-    /// could leak unseen. They do show in their port's total.
-    fn weigh_unmarked(&self, activity: &[PortActivity], results: &mut TrialResults) {
-        let unmarked = |port: usize| {
-            let counted: u64 = self.arrived.iter().map(|by_port| by_port[port]).sum();
-            activity[port].arrived.saturating_sub(counted + activity[port].control_frames)
+    /// By `PortId`.
+    fn unmarked(&self, activity: &[PortActivity]) -> Vec<Unmarked> {
+        let on_port = |(at, port): (usize, &PortActivity)| {
+            let counted: u64 = self.arrived.iter().map(|by_port| by_port[at]).sum();
+            let frames = port.arrived.saturating_sub(counted + port.control_frames);
+            Unmarked { port: PortId(at), frames, includes_control_frames: !port.is_software }
         };
-        let unmarked: Vec<u64> = (0..activity.len()).map(unmarked).collect();
-        let mut all_missing = 0;
-        for (at, stream) in self.trial.streams.iter().enumerate() {
-            let is_destination = |port: &usize| stream.to.ports().contains(&PortId(*port));
-            let (destinations, others): (Vec<usize>, Vec<usize>) = (0..activity.len()).partition(is_destination);
-            let received: u64 = destinations.iter().map(|&port| self.arrived[at][port]).sum();
-            let missing = (self.sent[at] * stream.to.copies().max(1)).saturating_sub(received);
-            all_missing += missing;
-            let frames: u64 = destinations.iter().map(|&port| unmarked[port]).sum();
-            if missing > 0 && frames >= missing {
-                results.tester.add(Remark::TrexUnmarkedArrivals { frames, stream: stream.name.clone() });
-            }
-            let has_no_strays = others.iter().all(|&port| self.arrived[at][port] == 0);
-            if missing > 0 && has_no_strays && others.iter().any(|&port| unmarked[port] > 0) {
-                results.streams[at].mark_unmeasured(Need::Strays, UNMARKED);
-            }
-        }
-        let fewest_sent = self.sent.iter().copied().min().unwrap_or(0).max(1);
-        for (port, &frames) in unmarked.iter().enumerate().filter(|(_, frames)| all_missing.min(**frames) > 0) {
-            let frames = frames.min(all_missing);
-            let more = Margin::more(|metric| metric == Metric::Received, PortId(port), frames, UNMARKED.to_owned());
-            let fewer = |metrics, below| Margin { metrics, below, above: Exact::ZERO, ..more.clone() };
-            results.margins.push(fewer(|metric| metric == Metric::Lost, frames.into()));
-            results.margins.push(fewer(|metric| metric == Metric::Loss, Exact::from(frames) / fewest_sent.into()));
-            results.margins.push(more);
-        }
+        activity.iter().enumerate().map(on_port).collect()
     }
 }
 
@@ -206,7 +180,7 @@ impl Meter for Counted<'_> {
     }
 
     fn next_poll(&self, now: Time) -> Time {
-        now + self.streams.iter().map(|stream| stream.pace.pause(now)).min().unwrap_or(Time::ZERO)
+        now + self.streams.iter().map(|stream| stream.pause(now)).min().unwrap_or(Time::ZERO)
     }
 
     fn has_failed(&self) -> bool {
@@ -241,7 +215,7 @@ impl Meter for Counted<'_> {
         let streams = std::mem::take(&mut self.streams).into_iter().map(|stream| stream.finish(&mut tester)).collect();
         let mut results = TrialResults::new(streams, tester, 0);
         self.add_latencies(&mut results);
-        self.weigh_unmarked(activity, &mut results);
+        allow_for_unmarked(self.trial, &self.unmarked(activity), &mut results);
         results
     }
 }

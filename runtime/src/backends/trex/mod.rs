@@ -12,6 +12,7 @@ mod ports;
 mod server;
 mod signature;
 mod trial;
+mod unmarked;
 mod unopened;
 mod zmq;
 

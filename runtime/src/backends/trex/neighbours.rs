@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,8 +13,8 @@ use trafspec_ir::program::{Port, PortId, Prefix};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_targets::export::tester::{Findings, Network, Tester};
-use trafspec_wire::MacAddr;
 use trafspec_wire::signature::{Stamp, TrialTag};
+use trafspec_wire::{MacAddr, Protocol};
 
 use super::capture::Capture;
 use super::ports::Ports;
@@ -40,6 +41,8 @@ pub(super) struct Neighbours {
     answers_heard: usize,
     /// By `PortId`: the frames that the device has sent of its own accord, as far as they are known for such.
     pub control_frames: Vec<u64>,
+    /// The IP destinations of the trial's streams. The filter for control frames passes some multicast streams too.
+    destinations: Vec<RangeInclusive<u128>>,
 }
 
 /// Passes ARP and neighbour discovery behind up to two VLAN tags, and frames for the groups that stay on one link.
@@ -60,6 +63,17 @@ fn control_filter() -> String {
         behind_tags(at, format!("{is_icmp} and ether[{kind}] >= 135 and ether[{kind}] <= 136"))
     });
     [&groups[..], &[local_ipv4], &arp, &discovery].concat().join(" or ")
+}
+
+/// The IP destination of a frame. A report of membership has none here, since it may go to a stream's own group.
+fn group_of_data(frame: &[u8]) -> Option<u128> {
+    const IGMP: u8 = 2;
+    const HOP_BY_HOP: u8 = 0;
+    match split(frame)? {
+        (_, [0x08, 0x00], ip) if *ip.get(9)? != IGMP => Some(u32::from_be_bytes(*ip.get(16..)?.first_chunk()?).into()),
+        (_, [0x86, 0xdd], ip) if *ip.get(6)? != HOP_BY_HOP => Some(u128::from_be_bytes(*ip.get(24..)?.first_chunk()?)),
+        _ => None,
+    }
 }
 
 /// A tag of VLAN 0 gives only a priority.
@@ -89,7 +103,18 @@ impl Neighbours {
             known: BTreeMap::new(),
             answers_heard: 0,
             control_frames: vec![0; ports.len()],
+            destinations: Vec::new(),
         }
+    }
+
+    /// From here on, a frame that may be one of this trial's is not taken for the device's own.
+    pub fn expect(&mut self, trial: &Trial) {
+        let destinations = |stream: &Stream| {
+            let (_, ip) = stream.packet.placed().find(|(_, layer)| layer.protocol().is_some_and(Protocol::is_ip))?;
+            let (least, most) = ip.get("dst")?.bounds()?;
+            Some(least..=most)
+        };
+        self.destinations = trial.streams.iter().filter_map(destinations).collect();
     }
 
     /// The server's ports must be in service mode.
@@ -117,8 +142,12 @@ impl Neighbours {
             let (frames, _) = capture.fetch(&mut ports.servers[server])?;
             for frame in frames {
                 let Some(port) = ports.id_of(server, frame.port) else { continue };
-                self.control_frames[port.0] += 1;
-                match Message::read(&frame.bytes) {
+                let message = Message::read(&frame.bytes);
+                let may_be_ours = message.is_none()
+                    && group_of_data(&frame.bytes)
+                        .is_some_and(|to| self.destinations.iter().any(|it| it.contains(&to)));
+                self.control_frames[port.0] += u64::from(!may_be_ours);
+                match message {
                     Some(Message::Answer { address, mac }) => {
                         let vlans = split(&frame.bytes).map(|(tags, ..)| vlan_ids(tags)).unwrap_or_default();
                         self.known.insert((port, address, vlans), mac);
@@ -209,5 +238,26 @@ impl Neighbours {
             ports.push(id, &questions)?;
         }
         self.serve_until(ports, ASK_EVERY, |this| this.answers_heard >= expected)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn to_group(ether_type: [u8; 2], protocol: (usize, u8), destination: (usize, &[u8])) -> Vec<u8> {
+        let mut ip = [0; 40];
+        ip[protocol.0] = protocol.1;
+        ip[destination.0..][..destination.1.len()].copy_from_slice(destination.1);
+        [&[1; 12][..], &ether_type, &ip].concat()
+    }
+
+    #[test]
+    fn data_for_a_group_is_told_from_a_report_of_membership() {
+        let v4 = |protocol| group_of_data(&to_group([0x08, 0x00], (9, protocol), (16, &[239, 0, 0, 1])));
+        assert_eq!([v4(17), v4(2)], [Some(0xef00_0001), None]);
+        let group = 0xff05 << 112 | 1_u128;
+        let v6 = |next_header| group_of_data(&to_group([0x86, 0xdd], (6, next_header), (24, &group.to_be_bytes())));
+        assert_eq!([v6(17), v6(0)], [Some(group), None]);
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use trafspec_ir::lab::Tolerance;
-use trafspec_ir::program::PortId;
+use trafspec_ir::program::{Need, PortId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Time;
@@ -31,6 +31,8 @@ const LEAD: Duration = Duration::from_millis(250);
 const LEAD_FOR_A_PORT: Duration = Duration::from_millis(25);
 const TOO_SHORT_A_LEAD: &str = "should be at least 100ms";
 const STARTS: u32 = 3;
+const FILTERED: &str = "a TRex port cannot be made promiscuous, so it does not see frames that go astray to it; \
+                        use a port that can, such as a trusted virtual function";
 
 /// One of the two ways to measure a trial.
 pub(super) trait Meter {
@@ -65,6 +67,8 @@ pub(super) struct PortActivity {
     pub arrived: u64,
     /// Those of the arrivals that are known to be the device's own.
     pub control_frames: u64,
+    /// Only a server in software mode shows the device's own frames while it counts streams.
+    pub is_software: bool,
 }
 
 impl PortActivity {
@@ -109,6 +113,7 @@ impl Run<'_> {
                 self.neighbours.listen(self.ports, server)?;
             }
         }
+        self.neighbours.expect(trial);
         self.neighbours.announce(self.ports, trial)?;
         self.neighbours.resolve(self.ports, trial, stop)
     }
@@ -214,6 +219,10 @@ impl Run<'_> {
         }
         let activity = self.activity(&before, &after, &mut tester);
         let mut results = meter.finish(&activity, tester);
+        if self.ports.ports.iter().any(|port| !port.info.is_prom_supported) {
+            results.provided.remove(Need::Strays, FILTERED);
+            results.unseen_strays = Some(FILTERED);
+        }
         actions.add_to(&mut results);
         Ok(results)
     }
@@ -378,6 +387,7 @@ impl Run<'_> {
                 left: rise(|port| port.opackets),
                 arrived: rise(|port| port.ipackets),
                 control_frames: after.control_frames[at] - before.control_frames[at],
+                is_software: self.ports.server_of(id).info.is_software,
             });
         }
         for (at, server) in self.ports.servers.iter().enumerate() {

@@ -25,6 +25,15 @@ pub const PAYLOAD_MODEL: (u32, u32) = (1, 35);
 /// Ixia-c's manual allows so many flows from one port to another.
 const USUAL_FLOWS: usize = 256;
 
+/// Which of the spec's ports a config holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ports {
+    /// Those that frames are sent from or to.
+    Used,
+    /// The others too, whose totals show frames that went astray.
+    All,
+}
+
 pub struct Config {
     /// The body of `POST /config`.
     pub json: Json,
@@ -39,7 +48,7 @@ impl Config {
 }
 
 pub(crate) fn export(job: &Job<'_>, findings: &mut Findings) -> Vec<Document> {
-    let config = config(job.trial, job.lab, findings);
+    let config = config(job.trial, job.lab, Ports::Used, findings);
     let gateways: Vec<_> = config.gateways.iter().map(|it| format!("{} on `{}`", it.address, it.ethernet)).collect();
     let context = json!({ "has_devices": config.has_devices(), "gateways": gateways, "config": config.json });
     if let Some(stream) = job.trial.streams.iter().find(|stream| stream.payload != Payload::Zeros) {
@@ -63,7 +72,7 @@ pub fn port_name(port: &Port) -> String {
 }
 
 /// The config must not be used if `findings` then holds an error.
-pub fn config(trial: &Trial, lab: Option<&Lab>, findings: &mut Findings) -> Config {
+pub fn config(trial: &Trial, lab: Option<&Lab>, which: Ports, findings: &mut Findings) -> Config {
     let mut devices = Devices::new(trial, findings);
     let flows: Vec<Json> =
         trial.numbered().map(|(id, stream)| flow(trial, id, stream, &mut devices, findings)).collect();
@@ -77,11 +86,13 @@ pub fn config(trial: &Trial, lab: Option<&Lab>, findings: &mut Findings) -> Conf
     let mut ports = Vec::new();
     let mut layer1 = Vec::new();
     let mut emulated = Vec::new();
-    for id in used {
+    for id in (0..trial.ports.len()).map(PortId).filter(|id| which == Ports::All || used.contains(id)) {
         let port = trial.port(id);
         let name = port_name(port);
         let link = format!("{name} link");
-        emulated.extend(devices.of_port(id, findings));
+        if used.contains(&id) {
+            emulated.extend(devices.of_port(id, findings));
+        }
         if !(names.insert(name.clone()) && names.insert(link.clone())) {
             findings.refuse(port.span, "needs a name of its own for each port and flow", "rename this port");
         }

@@ -2,7 +2,7 @@ use trafspec_ir::trial::Trial;
 
 use super::*;
 
-fn trial(attributes: &str, send: &str) -> Trial {
+pub fn trial(attributes: &str, send: &str) -> Trial {
     let text = format!(
         "port a {{ speed = 1Gbps }}\nport b {{ speed = 1Gbps }}
         stream s {{ from = a, to = b, packet = eth() / ipv4() / udp(), {attributes} }}\ntest t {{ send s {send} }}"
