@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use trafspec_compiler::{Diagnostic, Input, Override};
 use trafspec_ir::lab::Lab;
-use trafspec_ir::program::{Port, Program};
+use trafspec_ir::program::{Expected, Generator, Port, Program};
 use trafspec_ir::source::{Problem, Source};
 use trafspec_names::{did_you_mean, suggest};
 use trafspec_runtime::actions::Commands;
@@ -147,6 +147,7 @@ impl SharedFlags {
             let mut program = Program::from_json(text.trim_start_matches(BYTE_ORDER_MARK))
                 .map_err(|problem| Failure::from_problems(&[], &[named(problem)]))?;
             check_compiled_params(&name, &program, lab)?;
+            check_compiled_macs(&name, &program, lab)?;
             // An IR file names its captures from the folder that really holds it.
             let real_file = if spec.is_symlink() { real_path(spec) } else { None };
             let real_file = real_file.as_deref().unwrap_or(spec);
@@ -156,7 +157,7 @@ impl SharedFlags {
         } else {
             let required = if sets == Sets::MustExist { &self.sets[..] } else { &[] };
             let input = Input { name: &name, text: &text, sets: required, load: &read_source, real_path };
-            let compiled = trafspec_compiler::compile_with(&input, &self.overrides(lab, sets));
+            let compiled = trafspec_compiler::compile_with(&input, &self.overrides(lab, sets), lab);
             (compiled.program, compiled.diagnostics)
         };
         let Some(program) = program else { return Err(diagnostics.into()) };
@@ -180,6 +181,26 @@ fn check_compiled_params(file: &str, program: &Program, lab: Option<&Lab>) -> Re
         if param.value != *value && !program.sources.iter().any(was_given) {
             return Err(Failure::new(
                 format!("the lab sets `{name}` to {value}, but {file} is already compiled with {}", param.value),
+                "give `--lab` to `trafspec compile`, or use the spec itself",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// An IR file that expects frames at a port's MAC would fail a sound device if the lab gave that port another.
+fn check_compiled_macs(file: &str, program: &Program, lab: Option<&Lab>) -> Result<()> {
+    let expected = program.traffic.iter().flat_map(|traffic| {
+        let of_replies = traffic.flow.iter().flat_map(|flow| &flow.reply_arrives);
+        traffic.arrives.iter().chain(of_replies)
+    });
+    let destinations: Vec<_> = expected.filter_map(|packet| packet.value.layers.first()?.get("dst")).collect();
+    for port in &program.ports {
+        let Some(mac) = lab.and_then(|lab| lab.port(&port.name)?.mac) else { continue };
+        let compiled = Expected::Value(Generator::Constant(port.mac.to_bits()));
+        if mac != port.mac && destinations.contains(&&compiled) {
+            return Err(Failure::new(
+                format!("the lab gives port `{}` the MAC {mac}, but {file} expects frames for {}", port.name, port.mac),
                 "give `--lab` to `trafspec compile`, or use the spec itself",
             ));
         }

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use trafspec_grammar::SyntaxError;
 use trafspec_grammar::tree::{Expr, File, Include, Item, ItemKind};
+use trafspec_ir::lab::Lab;
 use trafspec_ir::source::{Problem, Source, Span};
 
 use crate::failure::{Report, error};
@@ -25,6 +26,8 @@ pub(crate) struct Files {
     pub uses: Vec<Use>,
     /// A later one wins.
     pub settings: Vec<Setting>,
+    /// The lab that the spec is compiled for, which may replace the MACs of its ports.
+    pub lab: Option<Lab>,
     /// An import failed, so a name that is not found may well exist.
     pub incomplete: bool,
     /// As in [`Input`]. It is unset for a lone expression, which names no files.

@@ -25,6 +25,7 @@ use failure::{Fail, Report, error};
 use files::Files;
 pub use files::syntax_problem;
 use scope::Scope;
+use trafspec_ir::lab::Lab;
 use trafspec_ir::program::Program;
 use trafspec_ir::source::Source;
 use value::Value;
@@ -57,13 +58,16 @@ pub struct Compiled {
 }
 
 pub fn compile(input: &Input) -> Compiled {
-    compile_with(input, &[])
+    compile_with(input, &[], None)
 }
 
 /// A later override wins over an earlier one, and the `sets` of the input win over all of them.
-pub fn compile_with(input: &Input, overrides: &[Override]) -> Compiled {
+///
+/// Where the lab gives a port its MAC, that is the one that the spec reads as `port.mac`.
+pub fn compile_with(input: &Input, overrides: &[Override], lab: Option<&Lab>) -> Compiled {
     let mut report = Report::default();
-    let files = Files::load_with(input, overrides, &mut report);
+    let mut files = Files::load_with(input, overrides, &mut report);
+    files.lab = lab.cloned();
     let mut compiler = Compiler::new(&files, BUILTINS, report);
     let program = compiler.program();
     Compiled {

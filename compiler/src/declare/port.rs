@@ -75,11 +75,16 @@ impl Compiler<'_> {
         written: Option<Value>,
         span: Span,
     ) -> Outcome<Option<Value>> {
-        if name == "mac" && written.is_none() {
-            let bits = default_mac(self.port_id(port, span)?).to_bits();
-            return Ok(Some(Value::Address(Address { kind: AddressKind::Mac, bits })));
+        if name != "mac" {
+            return Ok(written);
         }
-        Ok(written)
+        let of_lab = self.files.lab.as_ref().and_then(|lab| lab.port(&port.name)?.mac);
+        let mac = match of_lab {
+            Some(mac) => mac,
+            None if written.is_some() => return Ok(written),
+            None => default_mac(self.port_id(port, span)?),
+        };
+        Ok(Some(Value::Address(Address { kind: AddressKind::Mac, bits: mac.to_bits() })))
     }
 }
 

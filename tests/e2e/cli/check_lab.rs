@@ -50,3 +50,18 @@ fn a_lab_that_fits_is_accepted_without_its_hardware() {
     check(&[LINUX_A, LINUX_B, &COMMANDS.replace("reset", "rest")], "--skip-actions").exits(0);
     check(&["[ports.a]\ndriver = 'xena'\n[ports.b]\ndriver = 'xena'\n"], "").exits(0);
 }
+
+#[test]
+fn a_spec_reads_the_mac_that_the_lab_gives_a_port() {
+    let scratch = Scratch::with_spec(&SPEC.replace("size = 128B", "arrives = eth(dst = b.mac) / ipv4() / udp()"));
+    scratch.write("lab.toml", [LINUX_A, LINUX_B, "mac = '02:00:00:00:00:77'\n", COMMANDS].concat());
+    scratch
+        .write("asks.traf", "import \"spec.traf\"\nexpect b.mac == 02:00:00:00:00:77 and a.mac == 02:00:00:00:00:01");
+    scratch.trafspec("check asks.traf --lab lab.toml").exits(0);
+    scratch.trafspec("check asks.traf").exits(2);
+
+    scratch.trafspec("compile spec.traf --lab lab.toml -o ours.json").exits(0);
+    scratch.trafspec("check ours.json --lab lab.toml").exits(0);
+    scratch.trafspec("compile spec.traf -o plain.json").exits(0);
+    scratch.trafspec("check plain.json --lab lab.toml").exits(2).complains("the lab gives port `b` the MAC");
+}
