@@ -14,12 +14,12 @@ use trafspec_ir::units::{Exact, Nanos, Time};
 use trafspec_runtime::actions::Commands;
 use trafspec_runtime::backend::{Backend, BackendError, Control};
 use trafspec_runtime::judge::{TestOutcome, Verdict};
-use trafspec_runtime::results::{ProbeSamples, Provided, TrialResults};
+use trafspec_runtime::results::{ActionRun, ProbeSamples, Provided, TrialResults};
 use trafspec_runtime::runner::run_test;
 
 use crate::support::{FakeDevice, Frame, assert_passes};
 
-const MILLISECOND: u64 = 1_000_000;
+pub const MILLISECOND: u64 = 1_000_000;
 
 /// What a device's probe `connections` read during a trial.
 type Samples = Vec<(Time, Exact)>;
@@ -59,7 +59,18 @@ impl<F: FnMut(&mut Vec<Frame>)> Backend for Lab<'_, F> {
 }
 
 /// Runs the last test of a family, with parameters as in `--set`. The device gets the frames in order of arrival.
-fn run(spec: &str, family: &str, sets: &str, mut device: impl FnMut(&mut Vec<Frame>, &mut Samples)) -> TestOutcome {
+pub fn run(spec: &str, family: &str, sets: &str, device: impl FnMut(&mut Vec<Frame>, &mut Samples)) -> TestOutcome {
+    run_beside_actions(spec, family, sets, &[], device)
+}
+
+/// The same, with these timed actions reported as having run in every trial.
+pub fn run_beside_actions(
+    spec: &str,
+    family: &str,
+    sets: &str,
+    actions: &[ActionRun],
+    mut device: impl FnMut(&mut Vec<Frame>, &mut Samples),
+) -> TestOutcome {
     let sets = sets.split_whitespace().map(|set| set.split_once('=').unwrap());
     let sets: Vec<_> = sets.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     let input = Input { name: "spec", text: spec, sets: &sets, load: &|_| Ok(String::new()), real_path: |_| None };
@@ -73,13 +84,14 @@ fn run(spec: &str, family: &str, sets: &str, mut device: impl FnMut(&mut Vec<Fra
         device(frames, &mut samples.borrow_mut());
     };
     let mut lab = Lab { device: FakeDevice::new(&program, in_order), samples: &samples };
+    lab.device.actions = actions.to_vec();
     let commands = Commands { skip_actions: true, ..Commands::default() };
     let mut control = Control { stop: &AtomicBool::new(false), observer: &mut (), commands: &commands };
     run_test(&program, test, &mut lab, &mut control)
 }
 
 #[track_caller]
-fn assert_fails(outcome: &TestOutcome, criterion: &str) {
+pub fn assert_fails(outcome: &TestOutcome, criterion: &str) {
     assert_eq!(outcome.verdict(), Verdict::Fail, "{:#?} {:?}", outcome.checks, outcome.problems);
     let mut failed = outcome.checks.iter().filter(|check| check.verdict == Verdict::Fail);
     assert!(failed.any(|check| check.source.contains(criterion)), "{:#?}", outcome.checks);
@@ -87,7 +99,7 @@ fn assert_fails(outcome: &TestOutcome, criterion: &str) {
 
 /// Sends frames on through queues of a fixed speed. `queue_of` gives a frame's queue and that queue's bits per second.
 /// A frame that would wait longer than `buffer` nanoseconds is dropped.
-fn forward(frames: &mut Vec<Frame>, buffer: u64, queue_of: impl Fn(&Frame) -> (usize, u64)) {
+pub fn forward(frames: &mut Vec<Frame>, buffer: u64, queue_of: impl Fn(&Frame) -> (usize, u64)) {
     let mut free_at: HashMap<usize, u64> = HashMap::new();
     frames.retain_mut(|frame| {
         let (queue, bits_per_second) = queue_of(frame);
@@ -307,4 +319,18 @@ fn hero_fails_a_table_that_is_too_small_or_never_ages() {
     assert_passes(&through(Table { size: 1000, aging: 1000 * MILLISECOND }));
     assert_fails(&through(Table { size: 450, aging: 1000 * MILLISECOND }), "all.lost == 0");
     assert_fails(&through(Table { size: 1000, aging: 3_600_000 * MILLISECOND }), "connections.last == 0");
+
+    let sound = Table { size: 1000, aging: 1000 * MILLISECOND };
+    let copies = run(spec, "hero", sets, |frames, samples| {
+        sound.carry(frames, samples);
+        frames.push(frames.iter().find(|frame| frame.departure.size == 1500).unwrap().clone());
+    });
+    assert_fails(&copies, "all.received <= all.sent");
+    // This one empties its table when the load begins, and from then on forwards without it.
+    let forgets = run(spec, "hero", sets, |frames, samples| {
+        sound.carry(frames, samples);
+        let load_begins = Time::millis(1480);
+        samples.iter_mut().filter(|(at, _)| *at >= load_begins).for_each(|(_, entries)| *entries = Exact::from(0_u64));
+    });
+    assert_fails(&forgets, "connections.max > 2 * learned");
 }

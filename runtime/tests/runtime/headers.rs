@@ -24,7 +24,7 @@ fn assert_holds(attributes: &str, criterion: &str, change: Change<'_>) {
     }
 }
 
-fn mend(bytes: &mut [u8]) {
+pub fn mend(bytes: &mut [u8]) {
     for coverage in Coverage::all(bytes).iter().rev() {
         coverage.write(bytes);
     }
@@ -358,6 +358,8 @@ enum Fault {
     MixesUpSessions,
     TakesAnyTunnel,
     LosesASession,
+    WrongNextHop,
+    NoTtlLeft,
 }
 
 /// This is a UPF with 10 sessions, written without the product's dissector.
@@ -374,6 +376,12 @@ fn upf(frame: &[u8], fault: Fault) -> Option<Vec<u8>> {
     let gtpu =
         [&[0x34, 0xff][..], &length.to_be_bytes(), &(0x2_0000 + session).to_be_bytes(), &[0, 0, 0, 0x85, 1, 0, qfi, 0]];
     let mut bytes = wrap(&frame[14..], 2152, &gtpu.concat());
+    if fault != Fault::WrongNextHop {
+        bytes[..6].copy_from_slice(&[2, 0, 0, 0, 0, 1]);
+    }
+    if fault == Fault::NoTtlLeft {
+        bytes[22] = 0;
+    }
     bytes[26..34].copy_from_slice(&[198, 18, 0, 1, 198, 18, 0, 2]);
     mend_ipv4(&mut bytes, 14);
     Some(bytes)
@@ -388,6 +396,8 @@ fn the_5g_user_plane_fails_each_broken_upf_and_passes_a_sound_one() {
         (Fault::None, [Pass, Pass, Pass]),
         (Fault::OneQosFlow, [Pass, Fail, Pass]),
         (Fault::MixesUpSessions, [Pass, Fail, Pass]),
+        (Fault::WrongNextHop, [Pass, Fail, Pass]),
+        (Fault::NoTtlLeft, [Pass, Fail, Pass]),
         (Fault::TakesAnyTunnel, [Pass, Pass, Fail]),
         (Fault::LosesASession, [Fail, Fail, Fail]),
     ] {
@@ -408,7 +418,7 @@ fn srv6_fails_a_device_that_knows_no_srv6() {
     assert_eq!(verdicts_of_tests(&program, ipv4_only), [Fail, Fail, Fail]);
 }
 
-fn double(frames: &mut Vec<Frame>) {
+pub fn double(frames: &mut Vec<Frame>) {
     *frames = frames.iter().flat_map(|frame| [frame.clone(), frame.clone()]).collect();
 }
 
@@ -430,6 +440,11 @@ fn roce_fails_a_device_that_copies_frames_or_rewrites_their_transport_header() {
     };
     assert_eq!(verdicts_with(&|_| {}), [Pass, Pass]);
     assert_eq!(verdicts_with(&double), [Fail, Fail]);
+    // These bytes are the TTL, and the last of the next hop's MAC.
+    for at in [22, 5] {
+        let clear = |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|frame| set(at, &[0])(&mut frame.bytes));
+        assert_eq!(verdicts_with(&clear), [Pass, Fail], "byte {at}");
+    }
     // These bytes are in the opcode, the partition key, the queue pair and the sequence number.
     for at in [42, 44, 47, 51] {
         let rewrite = |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|frame| set(at, &[7])(&mut frame.bytes));

@@ -39,6 +39,7 @@ mod search_ends;
 mod send_rate;
 mod sent_fragments;
 mod simulator;
+mod spec_claims;
 mod stalls;
 mod support;
 mod switching;

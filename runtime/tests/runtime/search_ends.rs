@@ -294,8 +294,14 @@ fn the_ecmp_spec_fails_a_router_that_floods_a_flow_to_both_paths() {
     let spec = include_str!("../../../specs/ecmp.traf").replace("= 10s", "= 100ms");
     let mut program = compile(&spec);
     program.tests.remove(0);
-    let hashes =
-        |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|it| it.port = PortId(1 + usize::from(it.bytes[35] % 2)));
+    let hashes = |frames: &mut Vec<Frame>| {
+        for frame in frames {
+            let path = frame.bytes[35] % 2;
+            frame.port = PortId(1 + usize::from(path));
+            // This is the last byte of that port's MAC.
+            frame.bytes[5] = 2 + path;
+        }
+    };
     assert_passes(&run_on(&program, &mut FakeDevice::new(&program, hashes)));
     let floods = |frames: &mut Vec<Frame>| {
         let copies: Vec<Frame> = frames.iter().map(|frame| Frame { port: PortId(2), ..frame.clone() }).collect();

@@ -36,7 +36,7 @@ fn one_command_runs_the_smoke_set_of_both_products_and_writes_one_junit_file() {
         suites,
         ["products/core.traf: forwards", "products/edge.traf: forwards", "products/edge.traf: protects_voice"]
     );
-    assert!(junit.contains("tests=\"6\"") && !junit.contains("<failure") && !junit.contains("<error"), "{junit}");
+    assert!(junit.contains("tests=\"9\"") && !junit.contains("<failure") && !junit.contains("<error"), "{junit}");
 }
 
 #[test]

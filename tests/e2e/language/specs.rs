@@ -17,7 +17,7 @@ const HERO: &str = "--skip-actions --set scale=200Mbps --set held=1500 --set agi
 const SCALED: &[(&str, &str, usize)] = &[
     ("5g-user-plane", "--set duration=20ms --test forwards", 1),
     ("acl", "--set duration=1s", 1),
-    ("diffserv", "--skip-actions --set sizes=512B --set speed=20Mbps --set duration=5s --set latency_duration=1s", 19),
+    ("diffserv", "--skip-actions --set sizes=512B --set speed=20Mbps --set duration=5s --set latency_duration=1s", 20),
     ("ecmp", "--set duration=1s --test shares_evenly", 1),
     ("failover", "--skip-actions --set duration=1s", 1),
     ("firewall", FIREWALL, 6),

@@ -96,7 +96,11 @@ fn acl_fails_rules_that_are_out_of_order_or_let_other_protocols_through() {
 /// parts.rs has the sound router for this spec and the next, and more faults.
 #[test]
 fn ecmp_fails_an_uneven_hash() {
-    fails(ecmp_lab("linux", 3), &without_long_settling("ecmp.traf"), "many_flows.at(path).received");
+    fails(
+        ecmp_lab("linux", 3, "--test shares_evenly"),
+        &without_long_settling("ecmp.traf"),
+        "many_flows.at(path).received",
+    );
 }
 
 /// The router holds few frames while it resolves a next hop, which a busy host may take long to answer.

@@ -12,7 +12,7 @@ pub(super) fn failover_lab(driver: &str, flags: &str, fail_primary: &str) -> Lab
     let action = |command: &str| format!("['labs/device.sh', 'sh', '-ec', '{command}']");
     let primary = "ip route replace 198.19.0.0/16 via 198.18.1.2";
     let restore = format!("{primary}; ip route flush 198.19.7.0/24");
-    let mut lab = Lab::new(driver).script(&format!("run {flags}"));
+    let mut lab = Lab::new(driver).script(&format!("run --test converges {flags}"));
     lab.file += &format!("[actions]\nfail_primary = {}\nrestore_primary = {}", action(fail_primary), action(&restore));
     lab.with("--device", primary).with("--device", KNOWS_NEXT_HOPS)
 }
@@ -45,25 +45,27 @@ fn one_dead_route_of_256_fails_the_failover(driver: &str) {
 }
 
 /// A router that hashes flows over two paths, the first of which has this weight.
-pub(super) fn ecmp_lab(driver: &str, weight: u8) -> Lab {
+pub(super) fn ecmp_lab(driver: &str, weight: u8, tests: &str) -> Lab {
     let routes = format!(
         "echo 1 >/proc/sys/net/ipv4/fib_multipath_hash_policy
          ip route add 198.19.0.0/16 nexthop via 198.18.1.2 weight {weight} nexthop via 198.18.2.2"
     );
     // Linux seeds its hash at random. Of 2,000 flows, a share is 15% off less than once in a billion runs.
-    let lab = Lab::new(driver).script("run --set duration=400ms --set rate=5kpps --set tolerance=15%");
+    let lab =
+        Lab::new(driver).script(&format!("run {tests} --set duration=400ms --set rate=5kpps --set tolerance=15%"));
     lab.with("--device", &routes).with("--device", KNOWS_NEXT_HOPS)
 }
 
 fn spraying_fails_ecmp_and_hashing_passes(driver: &str) {
     let spec = without_long_settling("ecmp.traf");
-    ecmp_lab(driver, 1).run(&spec).exits(0);
+    ecmp_lab(driver, 1, "").run(&spec).exits(0);
 
     let marks = "table ip planted { chain in { type filter hook prerouting priority -150
         meta mark set numgen inc mod 2 offset 1; }; }";
     let by_mark =
         "for n in 1 2; do ip rule add fwmark $n table $n; ip route add default via 198.18.$n.2 table $n; done";
-    let sprayed = ecmp_lab(driver, 1).with("--nft", marks).with("--device", by_mark).run(&spec).exits(1);
+    let lab = ecmp_lab(driver, 1, "--test shares_evenly --test keeps_a_flow_together");
+    let sprayed = lab.with("--nft", marks).with("--device", by_mark).run(&spec).exits(1);
     assert_eq!(sprayed.results["tests"][0]["verdict"], "pass", "spraying shares the load evenly: {}", sprayed.output);
     assert_eq!(check(&sprayed, "few_flows.each(udp.src).ports == 1")["parts"]["failed"], 64);
 }
