@@ -269,7 +269,7 @@ fn a_dns_response_must_repeat_its_question_and_have_its_records() {
     };
     let capital = &[(13, b'A')];
     let bare_refusal = &[(3, 5), (5, 0)];
-    let truncated = &[(2, 3), (7, 1)];
+    let truncated = &[(2, 3)];
     for changes in [&[][..], capital, bare_refusal, truncated] {
         assert_passes(&with_bytes(changes));
     }
@@ -280,6 +280,24 @@ fn a_dns_response_must_repeat_its_question_and_have_its_records() {
         assert_fails_saying(&with_bytes(changes), "another question");
     }
     assert_fails_saying(&with_bytes(&[(7, 1)]), "lacks records");
+    assert_fails_saying(&with_bytes(&[(2, 3), (7, 1)]), "lacks records");
+}
+
+#[test]
+fn a_syn_ack_with_a_malformed_option_is_no_answer() {
+    let request = ["tcp(src = 1024, dst = 80, flags = [syn], options = [mss(1460)])", "tcp()"];
+    let with_length = |length: u8| {
+        through(&spec(request, "", "s.lost == 0"), move |frames| {
+            for frame in frames {
+                frame.bytes[TRANSPORT + 21] = length;
+                answer(frame);
+            }
+        })
+    };
+    assert_passes(&with_length(4));
+    for length in [0, 1, 32] {
+        assert_fails_saying(&with_length(length), "has an option whose length");
+    }
 }
 
 #[test]

@@ -5,8 +5,6 @@ use super::message::{hash, word};
 const HEADER: usize = 12;
 /// These two bits start a pointer to a name that came earlier.
 const POINTER: u8 = 0xc0;
-/// This bit of the third byte says that the message was cut to fit.
-const TRUNCATED: u8 = 0x02;
 const RCODE: u8 = 0x0f;
 const TYPE_AND_CLASS: usize = 4;
 /// A record's type, class and TTL come between its name and its length.
@@ -62,7 +60,8 @@ pub(super) fn damage(response: &[u8], question: u32) -> Option<&'static str> {
     if !is_bare_refusal && hash_of_question(response) != Some(question) {
         return Some("the DNS response has another question than its query");
     }
-    if header[2] & TRUNCATED == 0 && has_its_records(response).is_none() {
+    // This holds for a truncated response too, or its counts would pass for an answer.
+    if has_its_records(response).is_none() {
         return Some("the DNS response lacks records that its header counts");
     }
     None

@@ -160,6 +160,8 @@ pub(super) fn broken_header(arrival: Arrival<'_>) -> Option<&'static str> {
             Some("the answer is an IP fragment")
         } else if packet.is_mangled {
             Some("the answer is cut, or has a wrong IPv4 checksum")
+        } else if has_malformed_option(frame, &ip) {
+            Some("the answer has an option whose length is too small, or runs past its header")
         } else if is_udp && word(bytes, 4).map(usize::from) != Some(bytes.len()) {
             Some("the answer has a wrong UDP length")
         } else if is_udp && !is_tunnel && ip.protocol == Protocol::Ipv6 && word(bytes, 6) == Some(0) {
@@ -169,6 +171,15 @@ pub(super) fn broken_header(arrival: Arrival<'_>) -> Option<&'static str> {
         } else {
             None
         }
+    })
+}
+
+/// Looks at an IP header, its extension headers, and the TCP header that follows them.
+fn has_malformed_option(frame: &[u8], ip: &HeaderSpan) -> bool {
+    let tcp = if ip.next == Some(Protocol::Tcp) { dissect::header(frame, ip.end(), Protocol::Tcp) } else { None };
+    std::iter::once(*ip).chain(ip.extensions(frame).flatten()).chain(tcp).any(|header| {
+        let format = header.protocol.option_format();
+        format.is_some_and(|format| format.malformed(&frame[header.start..header.end()]).is_some())
     })
 }
 
