@@ -25,7 +25,11 @@ impl Analyser<'_> {
             total.lateness = total.lateness.max(sent.lateness);
         }
         self.report_tester_faults(&by_stream, &mut tester);
-        let reflected = self.hosts.take().map(|hosts| hosts.finish(&mut tester)).unwrap_or_default();
+        let mut reflected = self.hosts.take().map(|hosts| hosts.finish(&mut tester)).unwrap_or_default();
+        reflected.resize_with(self.trackers.len(), Default::default);
+        for (tracker, step) in self.trackers.iter_mut().zip(&mut reflected) {
+            step.refused.extend(tracker.take_misaddressed().refused);
+        }
 
         let lookalikes: Vec<usize> = (0..self.trackers.len()).filter(|&at| self.trackers[at].has_lookalike).collect();
         let mut streams = Vec::new();

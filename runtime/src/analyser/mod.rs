@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 use trafspec_ir::frames::{SendLog, SentFrame};
 use trafspec_ir::program::{Destination, PortId, Side};
-use trafspec_ir::trial::{StreamId, Trial};
+use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_ir::units::Nanos;
 use trafspec_wire::signature::{Signature, TIME_BITS, TrialTag};
 use trafspec_wire::vectors::Vectors;
@@ -48,6 +48,7 @@ pub(crate) use self::identify::copies::Timing;
 use self::identify::empty_tcp::EmptyTcpMatcher;
 pub(crate) use self::inspect::expected_headers::{ExpectedHeaders, Part};
 pub(crate) use self::inspect::named_fields::has_unasked_options;
+use self::inspect::step_macs::StepMacs;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Standing;
 pub(crate) use self::reassembly::{Reassembly, Released};
@@ -88,19 +89,25 @@ pub struct Analyser<'a> {
     pub(crate) last: (StreamId, Option<u64>),
 }
 
+/// Returns, for each stream that is a step of a flow, the first step that the flow's other side sends.
+fn opposite_steps(trial: &Trial) -> impl Iterator<Item = Option<&Stream>> {
+    let mut first_steps = HashMap::new();
+    for stream in &trial.streams {
+        if let Some(step) = &stream.step {
+            first_steps.entry((stream.traffic, step.side == Side::Server)).or_insert(stream);
+        }
+    }
+    trial.streams.iter().map(move |stream| {
+        let is_client = stream.step.as_ref()?.side == Side::Client;
+        first_steps.get(&(stream.traffic, is_client)).copied()
+    })
+}
+
 impl<'a> Analyser<'a> {
     pub fn new(trial: &'a Trial, tag: TrialTag) -> Self {
         let timeline = Timeline::new(trial);
-        let mut first_steps = HashMap::new();
-        for stream in &trial.streams {
-            if let Some(step) = &stream.step {
-                first_steps.entry((stream.traffic, step.side == Side::Server)).or_insert(stream);
-            }
-        }
         let mut trackers = Vec::new();
-        for stream in &trial.streams {
-            let is_client = stream.step.as_ref().is_some_and(|step| step.side == Side::Client);
-            let opposite = first_steps.get(&(stream.traffic, is_client)).copied();
+        for (stream, opposite) in trial.streams.iter().zip(opposite_steps(trial)) {
             trackers.push(Tracker::new(stream, opposite, timeline.clone()));
         }
         Self {
@@ -129,6 +136,14 @@ impl<'a> Analyser<'a> {
     /// together then raise no doubt.
     pub(crate) fn assume_no_copies(&mut self) {
         self.copies = None;
+    }
+
+    /// Says that the device is real and knows the ports by the trial's MACs, so a flow's hosts get only what is for them.
+    pub(crate) fn hold_steps_to_macs(&mut self) {
+        for (at, opposite) in opposite_steps(self.trial).enumerate() {
+            let macs = opposite.and_then(|opposite| StepMacs::of(self.trial, &self.trial.streams[at], opposite));
+            self.trackers[at].hold_to_macs(macs);
+        }
     }
 
     /// Returns the log in which each of the trial's senders must record its unsigned frames.

@@ -68,7 +68,7 @@ pub struct TrialResults {
     pub(crate) replays_with_ip: Vec<TrafficId>,
     /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
     pub(crate) repeated_tuples: HashMap<TrafficId, u64>,
-    /// There is an entry for each stream, if a flow of the trial reflects.
+    /// There is an entry for each stream, if the analyser counted the trial.
     pub(crate) reflected: Vec<ReflectedResults>,
     /// The analyser keeps these, and they are dropped once `why` has been made from them.
     pub(crate) clues: Clues,

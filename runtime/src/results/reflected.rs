@@ -1,4 +1,4 @@
-//! The steps of reflected flows that were withheld, and those that arrived but were of no use to their host.
+//! The steps of reflected flows that were withheld, and those of any flow that arrived but were of no use to their host.
 
 use trafspec_ir::frames::Endpoints;
 use trafspec_wire::Protocol;
@@ -56,7 +56,7 @@ impl ReflectedResults {
 }
 
 impl TrialResults {
-    /// Returns whether every frame that arrived amiss was a reflected step that its host could not use.
+    /// Returns whether every frame that arrived amiss was a step that its host could not use.
     pub(crate) fn has_no_harm_but_refusals(&self) -> bool {
         let refused: u64 = self.reflected.iter().flat_map(|step| &step.refused).map(|refused| refused.frames).sum();
         let harms = |it: &Tally| it.misdirected + it.altered + it.corrupted + it.duplicates;

@@ -82,10 +82,14 @@ impl HostLink {
             return Some(misaddressed);
         }
         let destination = MacAddr(*arrival.bytes.first_chunk()?);
-        let is_source = |mac: &Values| mac.at(index, self.shuffle.at(index)) == destination.to_bits();
-        let is_for_host =
-            !self.checks_mac || destination == port_mac || self.source_mac.as_ref().is_some_and(is_source);
+        let is_for_host = !self.checks_mac || destination == port_mac || self.sends_from(destination, index);
         (!is_for_host).then_some(Misaddressed::Mac)
+    }
+
+    /// Returns whether this is the source MAC of the host's frame `index`.
+    #[inline]
+    pub fn sends_from(&self, mac: MacAddr, index: u64) -> bool {
+        self.source_mac.as_ref().is_some_and(|source| source.at(index, self.shuffle.at(index)) == mac.to_bits())
     }
 
     fn check_tags_and_tunnels(&self, arrival: Arrival<'_>, ip_start: usize, index: u64) -> Option<Misaddressed> {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use trafspec_ir::frames::PayloadSource;
+use trafspec_ir::frames::{Endpoints, PayloadSource};
 use trafspec_ir::program::{Expected, Header};
 use trafspec_ir::trial::Stream;
 use trafspec_ir::values::{Shuffle, Values};
@@ -18,9 +18,11 @@ use super::icmp_error;
 use super::malformed::Segments;
 use super::masked_compare::{MaskSpec, MaskedCompare};
 use super::named_fields::NamedFields;
+use super::step_macs::StepMacs;
 use super::trailers::TrailerCheck;
 use super::tuple::{AnsweredTuples, TuplePlace};
 use crate::analyser::{Arrival, Identity};
+use crate::results::{Misaddressed, ReflectedResults, Refusal};
 
 /// A masked compare takes as long to make as many inspections, so this many frames must first have had the same headers.
 const FRAMES_BEFORE_MASKED_COMPARE: u32 = 4;
@@ -50,6 +52,10 @@ pub(crate) struct Inspector<'a> {
     /// A flow's step is held to these, until a frame arrives with another tuple.
     tuples: Option<Box<AnsweredTuples>>,
     saw_translation: bool,
+    /// A flow's step must be for one of these, where the device is real and the ports' MACs are known.
+    pub(in crate::analyser) macs: Option<Box<StepMacs>>,
+    /// These steps were for another MAC.
+    pub misaddressed: ReflectedResults,
     shuffle: Shuffle,
     /// This is the mask of the last frame, which the next is very likely to fit.
     header_mask: Option<HeaderMask>,
@@ -105,6 +111,8 @@ impl<'a> Inspector<'a> {
             expected_values: expected_values.collect(),
             tuples: AnsweredTuples::of(stream, opposite),
             saw_translation: false,
+            macs: None,
+            misaddressed: ReflectedResults::default(),
             shuffle: stream.shuffled_order(),
             header_mask: None,
             has_varying_fields: false,
@@ -122,11 +130,13 @@ impl<'a> Inspector<'a> {
         self.inspect_in_full(arrival, identity)
     }
 
-    /// Inspects a frame that is not being counted. It may be one on its way out, so its tuple says nothing of the device.
+    /// Inspects a frame that is not being counted. It may be one on its way out, so its addresses say nothing of the device.
     pub fn is_corrupted(&mut self, arrival: Arrival<'_>, identity: Identity) -> bool {
         let tuples = self.tuples.take();
+        let macs = self.macs.take();
         let condition = self.inspect(arrival, identity);
         self.tuples = tuples;
+        self.macs = macs;
         condition == Condition::Corrupted
     }
 
@@ -135,7 +145,8 @@ impl<'a> Inspector<'a> {
     #[inline(always)]
     pub fn quick_check(&self) -> Option<impl Fn(&[u8], u64) -> bool> {
         let masked_compare = self.masked_compare.as_ref()?;
-        let any_headers_will_do = self.stream.arrives.is_none() && self.tuples.is_none() && !self.has_varying_fields;
+        let any_headers_will_do =
+            self.stream.arrives.is_none() && self.tuples.is_none() && self.macs.is_none() && !self.has_varying_fields;
         let end_of_payload = |len: usize| {
             let whole = self.payload.bytes(0, self.stream.sizes.at(0) as usize - self.overhead);
             &whole[whole.len() - len..]
@@ -154,6 +165,7 @@ impl<'a> Inspector<'a> {
     fn has_right_headers(&self, frame: &[u8], index: u64) -> bool {
         self.judge_headers(frame, index) == Condition::Intact
             && self.is_answered(frame, index)
+            && self.macs.as_ref().is_none_or(|macs| macs.include(frame, index))
             && self.header_mask.as_ref().is_some_and(|mask| mask.varies_as_sent(frame, index))
     }
 
@@ -215,6 +227,16 @@ impl<'a> Inspector<'a> {
         }
 
         if self.trailers.as_ref().is_some_and(|it| !it.holds(frame, head_len..end, mask.tuple.as_ref())) {
+            return Condition::Corrupted;
+        }
+
+        // A frame in unknown headers may be an ICMP error that quotes the step.
+        if self.macs.as_ref().is_some_and(|macs| !macs.include(frame, index))
+            && !mask.is_wrapped
+            && let Some(place) = &mask.tuple
+        {
+            let arrived = Endpoints::read(frame, place.addresses.clone(), place.ports);
+            self.misaddressed.refuse(Refusal::Misaddressed(Misaddressed::Mac), place.ip(), arrived, None);
             return Condition::Corrupted;
         }
 

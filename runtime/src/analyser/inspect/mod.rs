@@ -10,6 +10,7 @@ pub(super) mod inspector;
 pub(super) mod malformed;
 mod masked_compare;
 pub(super) mod named_fields;
+pub(super) mod step_macs;
 mod trailers;
 mod tuple;
 mod unusual_headers;

@@ -82,6 +82,7 @@ impl<'a> Shard<'a> {
             inboxes: Vec::new(),
         };
         let mut shards: Vec<Self> = (0..size).map(shard).collect();
+        shards.iter_mut().for_each(|shard| shard.counters.analyser.hold_steps_to_macs());
         for (from, to) in (0..size).flat_map(|from| (0..size).map(move |to| (from, to))) {
             let (outbox, inbox) = mailbox();
             shards[from].outboxes.push(outbox);

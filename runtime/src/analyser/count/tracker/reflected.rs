@@ -1,15 +1,27 @@
 //! Counts a step of a flow with `reply = reflect`, which the host that it reached must also accept.
+//! The host of any other flow asks only for its own MAC.
 
 use super::{Counted, Tracker};
 use crate::analyser::inspect::TuplePlace;
 use crate::analyser::inspect::inspector::Condition;
+use crate::analyser::inspect::step_macs::StepMacs;
 use crate::analyser::{Arrival, Flaw, Identity};
+use crate::results::ReflectedResults;
 
 impl Tracker<'_> {
     /// From now on every frame must go through [`Self::count_if_accepted`], and any tuple is as good as another here.
     pub fn leave_tuples_to_caller(&mut self) {
         self.is_reflected = true;
         self.inspector.ignore_tuples();
+    }
+
+    /// From now on a step for any other MAC is corrupted.
+    pub(in crate::analyser) fn hold_to_macs(&mut self, macs: Option<Box<StepMacs>>) {
+        self.inspector.macs = macs;
+    }
+
+    pub fn take_misaddressed(&mut self) -> ReflectedResults {
+        std::mem::take(&mut self.inspector.misaddressed)
     }
 
     /// Keeps a conversation from being completed, even if this step of it is received.
