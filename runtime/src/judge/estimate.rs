@@ -18,6 +18,8 @@ pub(super) struct Estimate {
     pub is_of_no_arrivals: bool,
     /// Whether it is moreover a count or a rate of deliveries that were due, so that any multiple of it is 0.
     pub is_empty_baseline: bool,
+    /// Whether the tester's timing may have kept the device from losing frames that it would have lost.
+    pub may_hide_loss: bool,
 }
 
 /// The true value lies somewhere from `least` to `most`.
@@ -62,6 +64,7 @@ impl Estimate {
             possible_strays: None,
             is_of_no_arrivals: false,
             is_empty_baseline: false,
+            may_hide_loss: false,
         }
     }
 
@@ -102,6 +105,7 @@ impl Estimate {
     pub fn apply(operator: Operator, operands: &[Self]) -> Result<Self, ArithmeticError> {
         let measured = calculate(operator, operands.iter().map(|operand| operand.measured));
         let mut estimate = Self::exact(measured.map_err(ArithmeticError::Undefined)?);
+        estimate.may_hide_loss = operands.iter().any(|operand| operand.may_hide_loss);
         estimate.is_empty_baseline = match operator {
             Operator::Min => operands.iter().any(|operand| operand.is_empty_baseline),
             Operator::Add | Operator::Max => operands.iter().all(|operand| operand.is_empty_baseline),

@@ -126,7 +126,9 @@ impl<'a> Evaluator<'a> {
                 let mut values: Vec<_> = operands.iter().map(|operand| self.evaluate(operand)).collect();
                 if operator.comparison().is_some() && asks_whether_any_outage(operands) {
                     for value in &mut values {
-                        if let Ok(Evaluated::Number(estimate)) = value {
+                        if let Ok(Evaluated::Number(estimate)) = value
+                            && !(estimate.may_hide_loss && estimate.measured.value.is_zero())
+                        {
                             estimate.limits = None;
                         }
                     }

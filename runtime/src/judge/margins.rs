@@ -1,11 +1,13 @@
-//! How a stall of the tester, or copies of a frame, limit what a result shows.
+//! How a stall of the tester, its stretched bursts, or copies of a frame, limit what a result shows.
 
 use trafspec_ir::lab::Tolerance;
-use trafspec_ir::program::{Metric, ResultRef};
+use trafspec_ir::program::{Metric, ResultRef, Statistic};
 use trafspec_ir::units::{Exact, Nanos};
 
 use super::estimate::Estimate;
-use crate::results::Summary;
+use super::observations::counts_conversations;
+use crate::procedures::UNBOUNDED;
+use crate::results::{Summary, TrialResults};
 
 /// Lateness that any lab allows by default is a host's ordinary noise, and is not taken for a stall.
 fn is_stall(lateness: Nanos) -> bool {
@@ -18,6 +20,78 @@ pub(super) fn allow_for_stall(estimate: &mut Estimate, metric: Metric, lateness:
         let stall = lateness.time();
         let why = format!("the tester was held up for {stall}, and sees no outage meanwhile; run on an idle host");
         estimate.widen(estimate.measured.value, estimate.most().value + stall.0, &why);
+    }
+}
+
+/// The device may have been spared what would have made it lose or delay frames.
+pub(super) fn allow_for_timing(estimate: &mut Estimate, result: &ResultRef, results: &TrialResults, summary: &Summary) {
+    // A burst fills queues that any stream may share.
+    if let Some(why) = results.tester.stretched_bursts() {
+        allow_for_spared_frames(estimate, result.metric, summary, UNBOUNDED, UNBOUNDED, &why);
+    }
+    if let Some(frames) = results.frames_late_for_event(result) {
+        let stall = results.tester.max_lateness.time();
+        let why = format!(
+            "the tester was held up for {stall}, so frames may have missed what an action or a link did to the device; \
+             run on an idle host or, if that will do, raise `tolerance.lateness`"
+        );
+        allow_for_spared_frames(estimate, result.metric, summary, frames, stall.0, &why);
+        // A filter may as well have been open in that time, or a path doubled.
+        let is_unwanted = matches!(
+            result.metric,
+            Metric::Misdirected | Metric::Duplicates | Metric::Corrupted | Metric::Altered | Metric::Reordered
+        );
+        let measured = estimate.measured.value;
+        if is_unwanted {
+            estimate.widen(measured, measured + frames, &why);
+        } else if result.metric.counts_arrivals() && summary.expects_nothing() {
+            estimate.widen(measured, summary.with_extra_frames(result.metric, frames), &why);
+        }
+    }
+}
+
+/// Allows for up to `frames` more to be lost, or to be held for `time` longer.
+fn allow_for_spared_frames(
+    estimate: &mut Estimate,
+    metric: Metric,
+    summary: &Summary,
+    frames: Exact,
+    time: Exact,
+    why: &str,
+) {
+    let count = |metric| summary.get(metric).value().map_or(Exact::ZERO, |count| count.value);
+    let measured = estimate.measured.value;
+    let frames = frames.min(count(Metric::Received));
+    if frames.is_zero() {
+        return;
+    }
+    match metric {
+        Metric::Lost => estimate.widen(measured, measured + frames, why),
+        Metric::Loss => {
+            let due = count(Metric::Received) + count(Metric::Lost);
+            estimate.widen(measured, measured + frames / due, why);
+        }
+        Metric::Latency(Statistic::Min) => {}
+        // A few frames move only the worst figures.
+        Metric::Latency(Statistic::Max) | Metric::Jitter(Statistic::Max) | Metric::Outage | Metric::LongestOutage => {
+            estimate.widen(measured, measured + time, why);
+            estimate.may_hide_loss = true;
+        }
+        Metric::Latency(_) | Metric::Jitter(_) if frames == count(Metric::Received) => {
+            estimate.widen(measured, measured + time, why)
+        }
+        _ if metric.counts_arrivals() || counts_conversations(metric) => {
+            let whole = match metric {
+                Metric::Completed | Metric::Cps => count(Metric::Completed),
+                Metric::Transactions | Metric::Tps => count(Metric::Transactions),
+                _ => count(Metric::Received),
+            };
+            // What arrived does show that the device forwards, so `received > 0` stands.
+            if whole > Exact::ONE {
+                estimate.widen(measured * ((whole - frames).max(Exact::ONE) / whole), measured, why);
+            }
+        }
+        _ => {}
     }
 }
 

@@ -144,7 +144,7 @@ fn objection(results: &[&ResultRef], outcome: &TestOutcome, verdict: Verdict) ->
                 return Some(fault.to_string());
             }
             if verdict == Verdict::Pass
-                && let Some(why) = trial.results.why_action_unmet(&result.subject)
+                && let Some(why) = trial.results.why_action_unmet(result)
             {
                 return Some(why);
             }

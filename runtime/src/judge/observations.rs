@@ -8,7 +8,7 @@ use trafspec_ir::units::{Exact, Quantity};
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
-use super::margins::{allow_for_fragmented_copies, allow_for_stall, why_window_was_missed};
+use super::margins::{allow_for_fragmented_copies, allow_for_stall, allow_for_timing, why_window_was_missed};
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use super::search::observe_search;
@@ -240,6 +240,7 @@ impl<'a> Observations<'a> {
             return Observation::Unmeasured(why);
         }
         allow_for_stall(estimate, result.metric, results.tester.max_lateness);
+        allow_for_timing(estimate, result, results, summary);
         if result.metric == Metric::Fragmented {
             allow_for_fragmented_copies(estimate, summary);
         }
@@ -345,7 +346,7 @@ impl<'a> Observations<'a> {
     }
 }
 
-fn counts_conversations(metric: Metric) -> bool {
+pub(super) fn counts_conversations(metric: Metric) -> bool {
     matches!(metric, Metric::Completed | Metric::Cps | Metric::Transactions | Metric::Tps)
 }
 

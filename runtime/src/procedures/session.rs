@@ -337,6 +337,9 @@ impl<'a, 'c> Session<'a, 'c> {
         {
             return Some(format!("{UNSEEN_LEAK}: {why}"));
         }
+        if let Some(why) = results.tester.stretched_bursts() {
+            return Some(why);
+        }
         self.doubt_of_pass(results, summary, request).or_else(|| (request.flaw)(trial, results))
     }
 

@@ -12,6 +12,8 @@ pub struct TesterReport {
     pub max_lateness: Nanos,
     /// Whether that is beyond the lab's tolerance.
     pub late: bool,
+    /// When a frame last left beyond that tolerance, if the tester knows.
+    pub late_until: Option<Nanos>,
     /// Frames that the tester itself dropped on receipt, if it can know.
     pub dropped: Option<u64>,
     /// With software timestamps, the longest time between two polls, by which a latency may be too high.
@@ -41,6 +43,11 @@ impl TesterReport {
         let is_note =
             |remark: &&Remark| remark.severity() == Severity::Note || matches!(remark, Remark::DropsUnknown { .. });
         self.remarks.iter().filter(is_note)
+    }
+
+    /// Says so if the device was not offered the bursts that the spec asks for.
+    pub(crate) fn stretched_bursts(&self) -> Option<String> {
+        self.remarks.iter().find(|remark| matches!(remark, Remark::BurstsStretched { .. })).map(Remark::to_string)
     }
 
     pub fn has_faults(&self) -> bool {

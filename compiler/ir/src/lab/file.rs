@@ -167,7 +167,7 @@ pub(super) fn parse(text: &str) -> Result<Lab, Problem> {
         lab.trex = trex(section.table()?.only(&["timeout", "capture_frames"])?)?;
     }
     if let Some(section) = top.get("tolerance", "tolerance") {
-        lab.tolerance = tolerance(section.table()?.only(&["rate", "lateness"])?)?;
+        lab.tolerance = tolerance(section.table()?.only(&["rate", "lateness", "burst"])?)?;
     }
     lab.bindings.actions = top.get("actions", "actions").map(commands).transpose()?.unwrap_or_default();
     lab.bindings.probes = top.get("probes", "probes").map(commands).transpose()?.unwrap_or_default();
@@ -412,6 +412,9 @@ fn tolerance(table: Table<'_>) -> Result<Tolerance, Problem> {
     }
     if let Some(lateness) = table.get("lateness", "\"10ms\"") {
         tolerance.lateness = Time(lateness.quantity(Unit::Time, Quantity::new(60u64, Unit::Time))?);
+    }
+    if let Some(burst) = table.get("burst", "\"200us\"") {
+        tolerance.burst = Time(burst.quantity(Unit::Time, Quantity::new(60u64, Unit::Time))?);
     }
     Ok(tolerance)
 }

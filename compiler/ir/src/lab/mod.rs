@@ -71,11 +71,13 @@ pub struct Tolerance {
     /// A ratio of the planned rate.
     pub rate: Exact,
     pub lateness: Time,
+    /// A burst may take a tenth longer than planned, and this much more.
+    pub burst: Time,
 }
 
 impl Default for Tolerance {
     fn default() -> Self {
-        Self { rate: Exact::ratio(1, 100), lateness: Time::millis(10) }
+        Self { rate: Exact::ratio(1, 100), lateness: Time::millis(10), burst: Time(Exact::ratio(1, 5_000)) }
     }
 }
 
@@ -125,7 +127,10 @@ mod tests {
         assert_eq!(port.addresses, Some(vec!["198.18.0.0/24".parse().unwrap()]));
         assert_eq!(port.gateway.unwrap().ipv6, "2001:2::1".parse().ok());
         assert_eq!((lab.dpdk.cores.len(), lab.dpdk.eal.len()), (2, 3));
-        assert_eq!(lab.tolerance, Tolerance { rate: Exact::ratio(1, 200), lateness: Time::millis(1000) });
+        assert_eq!(
+            lab.tolerance,
+            Tolerance { rate: Exact::ratio(1, 200), lateness: Time::millis(1000), ..Tolerance::default() }
+        );
         assert_eq!(Lab::parse(LINUX).unwrap().tolerance, Tolerance::default());
     }
 

@@ -168,11 +168,13 @@ impl Run<'_> {
             remarks: limits::caveats(&trial, self.ports),
             max_lateness,
             late: max_lateness > self.tolerance.lateness.nanos(),
+            late_until: pacers.iter().filter_map(|(_, pacer)| pacer.late_until).max(),
             dropped: Some(0),
             longest_poll_gap: longest_gap.filter(|_| !timestamps),
             stalls,
         };
         tester.remarks.extend(gateway_remarks);
+        tester.remarks.extend(pacers.iter().find_map(|(_, pacer)| pacer.burst_timer.as_ref()?.remark(&trial)));
         tester.remarks.extend(port_queues.take_tap_losses(self.ports));
         for &port in &assignment.unspread {
             tester.add(Remark::OneTxQueue { name: trial.port(port).name.clone() });

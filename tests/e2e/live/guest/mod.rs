@@ -27,6 +27,7 @@ const LAB_SETTINGS: &str = "
 [tolerance]
 rate = '50%'
 lateness = '20s'
+burst = '20s'
 [actions]
 flap = ['sh', '-c', 'ask link off; sleep 0.02; ask link on']
 overfill = ['sh', '-c', 'kill -STOP $PPID; ask flood 4200; kill -CONT $PPID']

@@ -5,13 +5,14 @@ use std::iter::Zip;
 use std::ops::Range;
 use std::slice::IterMut;
 
-use trafspec_ir::frames::{Burst, ScheduledFrame};
+use trafspec_ir::frames::{Burst, Filled, ScheduledFrame};
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
+use super::burst_timer::{BurstTimer, TimedBuffers};
 use super::link_budget::LinkBudget;
 use super::source::Source;
 use crate::backends::live::drivers::device::{BURST, Transmit};
@@ -53,11 +54,16 @@ pub(crate) struct Pacer {
     stopped: bool,
     /// No frame left longer after its planned start than this.
     pub lateness: Nanos,
+    tolerated_lateness: Nanos,
+    /// When a frame last left later than the lab allows.
+    pub late_until: Option<Nanos>,
     pub frames: u64,
     /// The time written in the frames that the device last took, and their number.
     last_burst: (Nanos, u64),
     /// The frames that were held up after their time was written in them.
     pub stalls: Stalls,
+    /// This is `None` unless a stream of the port has a `burst`.
+    pub burst_timer: Option<Box<BurstTimer>>,
 }
 
 impl Pacer {
@@ -78,9 +84,12 @@ impl Pacer {
             grace: (end * tolerance.rate + tolerance.lateness).picos(),
             stopped: false,
             lateness: Nanos(0),
+            tolerated_lateness: tolerance.lateness.nanos(),
+            late_until: None,
             frames: 0,
             last_burst: (Nanos(0), 0),
             stalls: Stalls::default(),
+            burst_timer: BurstTimer::of(trial, port, tolerance.burst),
         }
     }
 
@@ -106,7 +115,16 @@ impl Pacer {
         self.sender.note_progress(time, planned);
         // A stall inside the last call delayed its frames, which only this later reading can show.
         if let Some(start) = self.unchecked.take() {
-            self.lateness = self.lateness.max(Nanos(now.0.saturating_sub(start.nanos().0)));
+            let lateness = Nanos(now.0.saturating_sub(start.nanos().0));
+            self.lateness = self.lateness.max(lateness);
+            if lateness > self.tolerated_lateness {
+                self.late_until = Some(now);
+            }
+            if let Some(timer) = &mut self.burst_timer
+                && self.waiting.is_empty()
+            {
+                timer.note_taken(now);
+            }
             let (stamped, frames) = self.last_burst;
             let took = Nanos(now.0.saturating_sub(stamped.0));
             if took > Stalls::SHORTEST {
@@ -147,12 +165,12 @@ impl Pacer {
         let fit = 1 + (self.link.room(time) as f64 * self.largest_frames_per_pico) as usize;
         let buffers = device.buffers();
         let most = fit.min(buffers.len());
-        let filled = self.sender.fill(
-            now,
-            time.min(horizon),
-            most,
-            &mut Buffers { unused: buffers.iter_mut().zip(&mut self.lengths), now },
-        );
+        let unused = buffers.iter_mut().zip(&mut self.lengths);
+        let until = time.min(horizon);
+        let filled = match &mut self.burst_timer {
+            None => self.sender.fill(now, until, most, &mut Buffers { unused, now }),
+            Some(timer) => fill_timed(&mut self.sender, until, most, Buffers { unused, now }, timer),
+        };
         self.waiting = 0..filled.frames;
         self.link.spend(time, (filled.wire_bytes as f64 * self.picos_per_byte) as u64);
     }
@@ -164,6 +182,18 @@ impl Pacer {
         }
         (self.waiting, self.stopped) = (0..0, true);
     }
+}
+
+/// This is kept out of line, so that a trial without bursts does not pay for it.
+#[inline(never)]
+fn fill_timed(
+    sender: &mut Source,
+    until: Picos,
+    most: usize,
+    buffers: Buffers<'_, '_>,
+    timer: &mut BurstTimer,
+) -> Filled {
+    sender.fill(buffers.now, until, most, &mut TimedBuffers { buffers, timer })
 }
 
 #[cfg(test)]
@@ -197,17 +227,51 @@ mod tests {
         }
     }
 
+    fn pacer_of(text: &str) -> (Trial, Pacer) {
+        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
+        let program = compile(&input).program.unwrap();
+        let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
+        let sender = Source::Planned(Sender::new(&trial, PortId(0), TrialTag::default(), None));
+        let pacer =
+            Pacer::new(sender, LinkBudget::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
+        (trial, pacer)
+    }
+
+    /// Sends five bursts of 500 frames, each of which needs 1us of the link. The sender always wakes 2ms late, and
+    /// `cost` gives the nanoseconds that it takes for the frame with each index.
+    fn has_stretched_bursts(cost: fn(u64) -> u64) -> bool {
+        let (trial, mut pacer) = pacer_of(
+            "port a { speed = 1Gbps }
+            stream s { from = a, to = none, packet = eth() / ipv4() / udp(), size = 105B, rate = 5kpps, burst = 500 }
+            test t { send s for 500ms }",
+        );
+        let mut device = Recorder { buffers: vec![vec![0; 512]; BURST], appetite: BURST, sent: Vec::new() };
+        let mut now = 0;
+        loop {
+            let before = pacer.frames;
+            let next = pacer.step(Nanos(now), Picos::NEVER, &mut device).unwrap();
+            if next == Picos::NEVER {
+                return pacer.burst_timer.unwrap().remark(&trial).is_some();
+            }
+            now += 1 + (before..pacer.frames).map(cost).sum::<u64>();
+            let due = next.nanos().0;
+            now = if due > now + MS { due + 2 * MS } else { now.max(due) };
+        }
+    }
+
+    #[test]
+    fn bursts_are_stretched_by_a_slow_sender_and_not_by_a_late_start_or_one_stall() {
+        assert!(has_stretched_bursts(|_| 5_000));
+        assert!(!has_stretched_bursts(|_| 500));
+        assert!(!has_stretched_bursts(|index| if index == 700 { 5 * MS } else { 500 }));
+    }
+
     /// Sends 1000 frames, 100us apart on a link that needs 10us for each, with the first turn at `start`.
     fn send(start: u64, appetite: usize) -> (Pacer, Vec<Signature>) {
         let text = "port a { speed = 100Mbps }
             stream s { from = a, to = none, packet = eth() / ipv4() / udp(), size = 105B, rate = 10kpps }
             test t { send s for 100ms }";
-        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
-        let program = compile(&input).program.unwrap();
-        let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
-        let sender = Source::Planned(Sender::new(&trial, PortId(0), TrialTag::default(), None));
-        let mut pacer =
-            Pacer::new(sender, LinkBudget::shared_by(1).next().unwrap(), &trial, PortId(0), Tolerance::default());
+        let (_, mut pacer) = pacer_of(text);
         let mut device = Recorder { buffers: vec![vec![0; 512]; BURST], appetite, sent: Vec::new() };
         let mut now = start;
         while let next = pacer.step(Nanos(now), Picos::NEVER, &mut device).unwrap()
@@ -223,6 +287,7 @@ mod tests {
     fn a_late_sender_catches_up_at_the_ports_speed() {
         let (pacer, sent) = send(45 * MS, BURST);
         assert!((45 * MS..46 * MS).contains(&pacer.lateness.0));
+        assert!((48 * MS..50 * MS).contains(&pacer.late_until.unwrap().0));
         assert_eq!(sent.iter().filter(|frame| frame.departure <= 46 * MS).count(), 126, "1ms and the credit");
         assert_eq!((sent.len(), sent[999].departure), (1000, 99_900_000));
     }

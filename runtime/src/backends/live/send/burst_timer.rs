@@ -1,0 +1,109 @@
+//! Finds the streams whose bursts took longer to leave than planned, and so let the device's queues drain.
+
+use trafspec_ir::frames::{Burst, ScheduledFrame};
+use trafspec_ir::program::PortId;
+use trafspec_ir::trial::Trial;
+use trafspec_ir::units::{Nanos, Picos, Time};
+
+use crate::results::Remark;
+
+pub(crate) struct BurstTimer {
+    /// There is an entry for each of the trial's streams.
+    streams: Vec<StreamBursts>,
+    /// The last frames of these bursts have been written, and the device may not have taken them yet.
+    ending: Vec<EndingBurst>,
+    /// A burst may take a tenth longer than planned, and this much more.
+    allowance: Nanos,
+}
+
+#[derive(Default)]
+struct StreamBursts {
+    burst: u64,
+    count: u64,
+    /// When the first frame of the current burst was planned, and when it was written.
+    began: Option<(Picos, Nanos)>,
+    kept_frames: u64,
+    stretched_frames: u64,
+    /// The planned and the real length of the stretched burst that took the least time.
+    quickest_stretched: Option<(Nanos, Nanos)>,
+}
+
+struct EndingBurst {
+    stream: usize,
+    frames: u64,
+    began: Nanos,
+    planned_length: Nanos,
+}
+
+impl BurstTimer {
+    /// Returns `None` if the port sends no bursts.
+    pub fn of(trial: &Trial, port: PortId, allowance: Time) -> Option<Box<Self>> {
+        trial.streams_from(port).find(|(_, stream)| stream.burst > 1)?;
+        let mut streams = Vec::new();
+        for stream in &trial.streams {
+            streams.push(StreamBursts { burst: stream.burst, count: stream.count, ..StreamBursts::default() });
+        }
+        Some(Box::new(Self { streams, ending: Vec::new(), allowance: allowance.nanos() }))
+    }
+
+    fn note_written(&mut self, frame: ScheduledFrame, now: Nanos) {
+        let stream = &mut self.streams[frame.stream.index()];
+        if stream.burst == 1 {
+            return;
+        }
+        let position = frame.index % stream.burst;
+        if position == 0 {
+            // A frame in fragments is written several times.
+            stream.began.get_or_insert((frame.start, now));
+        } else if (position + 1 == stream.burst || frame.index + 1 == stream.count)
+            && let Some((planned, began)) = stream.began.take()
+        {
+            let planned_length = Picos(frame.start.0.saturating_sub(planned.0)).nanos();
+            self.ending.push(EndingBurst { stream: frame.stream.index(), frames: position + 1, began, planned_length });
+        }
+    }
+
+    /// Says that the device had taken every frame that was written by `now`.
+    pub fn note_taken(&mut self, now: Nanos) {
+        for EndingBurst { stream, frames, began, planned_length } in self.ending.drain(..) {
+            let stream = &mut self.streams[stream];
+            let took = Nanos(now.0.saturating_sub(began.0));
+            if took.0 <= planned_length.0 + planned_length.0 / 10 + self.allowance.0 {
+                stream.kept_frames += frames;
+                continue;
+            }
+            stream.stretched_frames += frames;
+            if stream.quickest_stretched.is_none_or(|(_, quickest)| took < quickest) {
+                stream.quickest_stretched = Some((planned_length, took));
+            }
+        }
+    }
+
+    /// Names a stream of which most frames left in stretched bursts. A stall that spoils only a few does no harm,
+    /// since the others test the device.
+    pub fn remark(&self, trial: &Trial) -> Option<Remark> {
+        let at = self.streams.iter().position(|stream| stream.stretched_frames > stream.kept_frames)?;
+        let (planned, took) = self.streams[at].quickest_stretched?;
+        let stream = trial.streams[at].name.clone();
+        Some(Remark::BurstsStretched { stream, planned: planned.time(), took: took.time() })
+    }
+}
+
+/// Shows a timer each frame that is written in some buffers.
+pub(super) struct TimedBuffers<'a, B> {
+    pub buffers: B,
+    pub timer: &'a mut BurstTimer,
+}
+
+impl<B: Burst> Burst for TimedBuffers<'_, B> {
+    #[inline]
+    fn departure_time(&self, planned: Picos) -> Nanos {
+        self.buffers.departure_time(planned)
+    }
+
+    #[inline]
+    fn push(&mut self, frame: ScheduledFrame, len: usize) -> &mut [u8] {
+        self.timer.note_written(frame, self.buffers.departure_time(frame.start));
+        self.buffers.push(frame, len)
+    }
+}
