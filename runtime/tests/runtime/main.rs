@@ -43,6 +43,7 @@ mod spec_claims;
 mod stalls;
 mod support;
 mod switching;
+mod timing;
 mod trailers;
 mod traps;
 mod verdict_holes;

@@ -57,12 +57,8 @@ fn every_spec_runs_on_the_simulator_without_a_warning() {
     for spec in &specs {
         let name = spec.file_stem().unwrap().to_str().unwrap();
         assert_eq!(finish(Scratch::default().command(BINARY).arg("check").arg(spec)).exits(0).stderr, "", "{name}");
-        // Every test of this one listens to the device, and the simulator sends nothing of its own.
-        if name == "icmp" {
-            finish(Scratch::default().command(BINARY).arg("run").arg(spec)).exits(3).prints("a `listen` needs");
-            continue;
-        }
-        if name == "server" {
+        // Every test of these asks for answers, and the simulator sends nothing of its own.
+        if name == "icmp" || name == "server" {
             finish(Scratch::default().command(BINARY).arg("run").arg(spec)).exits(3).prints("has no host");
             continue;
         }

@@ -62,14 +62,15 @@ fn server_fails_a_broken_server_in_every_test() {
         icmp type echo-reply numgen inc mod 10 == 0 drop
         meta nfproto ipv6 tcp sport 80 numgen inc mod 10 == 0 drop
         meta nfproto ipv4 udp sport 53 @th,88,8 set 2
-        tcp sport 81 drop
+        meta nfproto ipv6 udp sport 53 @th,80,8 set 0x86
+        meta nfproto ipv6 tcp sport 81 drop
     }; }";
     let run = Lab::server("linux").with("--nft", faults).script(QUICKLY).run(&example("server.traf")).exits(1);
     for test in run.results["tests"].as_array().unwrap() {
         assert_eq!(test["verdict"], "fail", "{}", run.output);
     }
     let streams = [(0, "ping"), (0, "ping6"), (1, "opens"), (1, "opens6"), (2, "lookup"), (2, "lookup6")];
-    assert_eq!(streams.map(|(test, name)| &traffic(&run, test, name)["lost"]), [10, 0, 0, 10, 100, 0]);
+    assert_eq!(streams.map(|(test, name)| &traffic(&run, test, name)["lost"]), [10, 0, 0, 10, 100, 100]);
     run.says("lookup: 100 replies on a did not match `udp() / dns(");
 }
 

@@ -65,8 +65,8 @@ fn router_fails_one_that_loses_remarks_or_translates_frames() {
 }
 
 #[test]
-fn icmp_fails_a_router_that_drops_in_silence_or_gives_a_wrong_mtu() {
-    super::listen::a_router_that_drops_in_silence_or_gives_a_wrong_mtu_fails("linux");
+fn icmp_fails_a_router_whose_errors_are_missing_wrong_or_misaddressed() {
+    super::listen::a_router_whose_errors_are_missing_wrong_or_misaddressed_fails("linux");
 }
 
 #[test]
@@ -124,6 +124,18 @@ fn firewall_fails_one_that_cuts_long_connections_short() {
     lab().run(&spec).exits(0);
     let broken = lab().with("--device", "echo 1 >/proc/sys/net/netfilter/nf_conntrack_acct");
     fails(broken.with("--nft", &forwarding("inet", "ct packets > 12 drop")), &spec, "web.completed == web.started");
+}
+
+#[test]
+fn firewall_fails_a_stateless_filter_and_a_wrong_next_hop() {
+    let flags =
+        "--test transactions[4] --set duration=200ms --set settle_time=200ms --set web_rate=100cps --set slowest=1s";
+    let filter =
+        "iifname r0 accept; ip saddr 198.18.1.2 tcp sport 80 tcp dport 1024-1100 tcp flags & ack == ack accept; drop";
+    let lab = router(&format!("{flags} --skip-actions")).with("--nft", &forwarding("ip", filter));
+    let lab = lab.with("--device", "ip neighbour replace 198.18.1.2 lladdr 02:de:ad:00:00:01 dev r1");
+    let run = lab.run(&example("firewall.traf")).exits(1).says("FAIL all.misdirected").says("FAIL web.completed");
+    run.says("20 arrived for another MAC than their host's");
 }
 
 #[test]

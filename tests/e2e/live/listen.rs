@@ -1,10 +1,10 @@
-//! `listen`, on the ICMP errors and the ARP of the Linux router.
+//! `listen` and the ICMP spec, on the ICMP errors and the ARP of the Linux router.
 
 use crate::cli::schemas::assert_valid;
 use crate::support::lab::{Lab, Run, example, on_both_drivers, on_router_ports};
 use crate::support::{Scratch, require};
 
-on_both_drivers!(a_sound_router_passes_the_icmp_spec);
+on_both_drivers!(a_sound_router_passes_the_icmp_spec, the_routers_errors_are_heard_and_read);
 
 /// Three probes of each kind stay within the bursts that Linux allows its errors.
 fn router(driver: &str, mtu: u16) -> Lab {
@@ -26,34 +26,50 @@ fn failed(run: &Run) -> Vec<String> {
 }
 
 fn a_sound_router_passes_the_icmp_spec(driver: &str) {
-    let run = router(driver, 1400).run(&example("icmp.traf")).exits(0).says("listen too_big: 3 received, from");
-    assert_eq!(run.results["tests"][0]["trials"][0]["listens"]["too_big"]["ports"]["a"]["received"], 3);
+    let run = router(driver, 1400).run(&example("icmp.traf")).exits(0);
+    assert_eq!(run.count("jumbo", "received"), 3);
 }
 
-pub(super) fn a_router_that_drops_in_silence_or_gives_a_wrong_mtu_fails(driver: &str) {
-    let output =
-        |rules: &str| format!("table inet planted {{ chain out {{ type filter hook output priority 0\n{rules}\n}}; }}");
-    let silent = output("ip protocol icmp drop; icmpv6 type 1-3 drop");
-    let run = router(driver, 1400).with("--nft", &silent).run(&example("icmp.traf")).exits(1);
-    let on_mtu = ["too_big.received", "too_big.distinct", "too_big.arrived"];
-    let mut expected = Vec::new();
-    for test in ["path_mtu_v4", "path_mtu_v6"] {
-        expected.extend(on_mtu.map(|result| format!("{test} {result}")));
-    }
-    let others = ["ttl_expiry expired", "ttl_expiry expired6", "no_route unreachable", "no_route unreachable6"];
-    expected.extend(others.map(|listen| format!("{listen}.received")));
-    assert_eq!(failed(&run), expected, "{}", run.output);
+/// The router's link to port b must have an MTU of 1400.
+pub(super) const TOO_BIG: &str = "
+    stream jumbo { from = a, to = none, size = 1500B, rate = 100pps, count = 3
+                   packet = eth() / ipv4(src = inc(198.18.0.10, count = 3), dst = 198.18.1.2, df = 1) / udp() }
+    listen too_big { on = a, match = ipv4() / icmp(type = 3, code = 4) }
+    test t {
+      send jumbo, settle 200ms
+      expect too_big.distinct(ipv4.dst) == 3
+      expect too_big.arrived(icmp(seq = 1400) / ipv4(dst = 198.18.1.2)).received == too_big.received
+    }";
 
-    let lying = output("icmp type 3 icmp code 4 icmp mtu set 1500");
-    let lab = router(driver, 1400).with("--nft", &lying);
-    let lab = lab.script("run --set rate=100pps --set settle_time=200ms --test path_mtu_v4");
-    assert_eq!(failed(&lab.run(&example("icmp.traf")).exits(1)), ["path_mtu_v4 too_big.arrived"]);
+fn the_routers_errors_are_heard_and_read(driver: &str) {
+    let run = |mtu| router(driver, mtu).script("run").run(&on_router_ports(TOO_BIG));
+    let sound = run(1400).exits(0).says("listen too_big: 3 received, from");
+    assert_eq!(sound.results["tests"][0]["trials"][0]["listens"]["too_big"]["ports"]["a"]["received"], 3);
+    assert_eq!(failed(&run(1300).exits(1)), ["t too_big.arrived"]);
+}
+
+pub(super) fn a_router_whose_errors_are_missing_wrong_or_misaddressed_fails(driver: &str) {
+    // Each test meets one fault: a wrong MTU, silence, another host's address, and another host's MAC.
+    let faults = "table inet planted { chain out { type filter hook postrouting priority 0
+            icmp type 3 icmp code 4 icmp mtu set 1500
+            icmpv6 type 2 drop
+            icmp type 11 ip daddr set 198.18.0.201
+        }; }
+        table netdev planted { chain out { type filter hook egress device r0 priority 0
+            icmpv6 type 1 ether daddr set 02:de:ad:00:00:01
+        }; }";
+    let run = router(driver, 1400).with("--nft", faults).run(&example("icmp.traf")).exits(1);
+    let expected =
+        ["path_mtu_v4 jumbo.lost", "path_mtu_v6 jumbo.lost", "ttl_expiry expiring.lost", "no_route unrouted.lost"];
+    let on_loss: Vec<_> = failed(&run).into_iter().filter(|check| check.ends_with(".lost")).collect();
+    assert_eq!(on_loss, expected, "{}", run.output);
+    run.says("the answer is for another MAC");
 }
 
 #[cfg(feature = "dpdk")]
 #[test]
-fn dpdk_fails_a_router_that_drops_in_silence_or_gives_a_wrong_mtu() {
-    a_router_that_drops_in_silence_or_gives_a_wrong_mtu_fails("dpdk");
+fn dpdk_fails_a_router_whose_errors_are_missing_wrong_or_misaddressed() {
+    a_router_whose_errors_are_missing_wrong_or_misaddressed_fails("dpdk");
 }
 
 /// The capture on the router's side has both directions, and the ARP of the tester as well as the router's.

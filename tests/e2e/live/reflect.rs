@@ -49,7 +49,7 @@ fn the_example_passes_through_masquerade_and_fails_with_no_way_back(driver: &str
 
     let dead = rules("filter hook forward priority 0", "iifname r1 drop");
     let run = Lab::nat44(driver).with("--nft", &dead).script(&script(100)).run(&spec).exits(1);
-    assert_completed(run.says("100 withheld"), &["web", "dns"], 0);
+    assert_completed(run.says("100 withheld"), &["web", "calls"], 0);
 }
 
 #[test]
@@ -72,6 +72,16 @@ fn nat44_fails_a_gateway_that_lets_strangers_in_on_its_highest_ports() {
     let flags = "--set conversations=300 --set open_rate=2kcps --set step_delay=60ms --set settle_time=100ms";
     let run = lab.script(&format!("run --test translates --skip-actions {flags}")).run(&example("nat44.traf")).exits(1);
     assert!(run.count("unsolicited_udp", "misdirected") > 0 && run.count("unsolicited_tcp", "misdirected") > 0);
+    // This router has no filter either.
+    assert!(run.count("direct_udp", "misdirected") > 0 && run.count("direct_tcp", "misdirected") > 0);
+}
+
+#[test]
+fn nat44_fails_a_gateway_that_gives_a_clients_udp_port_to_the_next() {
+    let one_port = rules("filter hook postrouting priority 200", "oifname r1 udp dport 5004 udp sport set 20000");
+    let flags = "--set conversations=20 --set open_rate=100cps --set step_delay=60ms --set settle_time=100ms";
+    let lab = Lab::nat44("linux").with("--nft", &one_port).script(&format!("run --test translates {flags}"));
+    lab.run(&example("nat44.traf")).exits(1).says("FAIL calls.step(1).distinct(udp.src)");
 }
 
 fn connection_capacity_finds_the_port_pool(driver: &str) {

@@ -99,9 +99,8 @@ fn the_routers_own_frames_are_heard() {
     if !may_load_bpf() {
         return;
     }
-    let lab =
-        beside_router("ip link set r1 mtu 1400; run --set rate=100pps --set settle_time=200ms --test path_mtu_v4");
-    lab.run(&example("icmp.traf")).exits(0).says("too_big: 3 received");
+    let lab = beside_router("ip link set r1 mtu 1400; run");
+    lab.run(&on_router_ports(super::listen::TOO_BIG)).exits(0).says("too_big: 3 received");
 }
 
 #[test]
