@@ -110,7 +110,7 @@ codes! {
         "Two clients' open conversations reached a [reflecting](flows.md#address-translation) server with one tuple"
         "What the NAT does when its pool of ports is empty";
     Misaddressed "misaddressed"
-        "A reflected step arrived for another MAC, on another VLAN or in another tunnel than its host's"
+        "A step arrived for another MAC than its host's, or a reflected one on another VLAN or in another tunnel"
         "The device's neighbour table and VLANs; the headers in `reflect(…)`";
     WrongTuple "wrong_tuple"
         "A reflected step arrived with a tuple that its host could not use. The line gives the first"
