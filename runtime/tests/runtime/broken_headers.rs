@@ -424,6 +424,20 @@ fn a_tunnel_on_another_port_is_still_checked() {
 }
 
 #[test]
+fn a_tunnel_behind_an_unknown_tag_is_still_checked() {
+    let tunnel = format!("packet = eth() / ipv4() / udp(checksum = 0) / vxlan() / {UDP}");
+    let add_tag = |bytes: &mut Vec<u8>| drop(bytes.splice(12..12, [0x89, 0x26, 0, 0, 0, 1]));
+    assert_received(&tunnel, &add_tag);
+    // These are the outer IPv4 checksum and VXLAN's flag.
+    for at in [24, 42] {
+        assert_corrupted(&tunnel, &|bytes| {
+            bytes[at] ^= 8;
+            add_tag(bytes);
+        });
+    }
+}
+
+#[test]
 fn a_tunnel_that_the_device_adds_must_be_of_a_known_kind() {
     let under_protocol = |protocol: usize| {
         move |bytes: &mut Vec<u8>| {

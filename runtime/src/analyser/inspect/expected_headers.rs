@@ -265,7 +265,7 @@ impl<'a> ExpectedHeaders<'a> {
                 continue;
             }
             // The device may have wrapped the frame in something unknown. The IP header that was sent must still follow.
-            let Some((ip_distance, ip)) = self.inner_ip() else { break };
+            let Some((ip_distance, ip)) = self.tunnel_within(head, distance).or(self.inner_ip()) else { break };
             if has_skipped || ip_distance > distance {
                 return None;
             }
@@ -274,6 +274,17 @@ impl<'a> ExpectedHeaders<'a> {
             next = Some(ip);
         }
         Some(parts)
+    }
+
+    /// Returns the distance and the version of the outermost IP header that was sent, is no further than `limit` from
+    /// the payload, and is still in its place. The device may have taken the others off.
+    fn tunnel_within(&self, head: &[u8], limit: usize) -> Option<(usize, Protocol)> {
+        by_distance(&self.stream.packet).filter(|&(distance, _)| distance <= limit).find_map(|(distance, layer)| {
+            let version = layer.protocol().filter(|protocol| protocol.is_ip())?;
+            let found = dissect::header(head, head.len() - distance, version)?;
+            let content = self.sent_at(head.len() - found.end())?.protocol();
+            (content.is_some() && found.next == content).then_some((distance, version))
+        })
     }
 
     /// Returns whether an IP header among `parts`, or a label that ends them, is as far from the payload as when it
