@@ -28,6 +28,7 @@ namespace eval hal {
         gateways {}     "the device's addresses; with any, it takes only frames for its MAC"
         resolves 0      "whether it delivers only to hosts that the receiving port answers for"
         tags 0          "whether it adds a VLAN tag, which moves all that follows"
+        onlyFirst 0     "how many frames of a lone stream it forwards, if it has no route for the later ones"
         floods 0        "whether every frame also goes to every other port"
         chatter 0       "frames of its own on each port"
         linkLocal 0     "frames of its own to link-local groups, on each port"

@@ -106,6 +106,7 @@ proc hal::accepts {config} {
 
 # The device forwards at its limit for as long as frames come, and then empties the buffer of each port that they go to.
 proc hal::forwardedShare {offered} {
+    if {[fault onlyFirst]} { return [expr {min(1, double([fault onlyFirst]) / [lindex $offered 1])}] }
     if {[fault forwarding] == 0 || ![llength $offered]} { return 1 }
     set seconds 0
     foreach {config sent suffers} $offered {

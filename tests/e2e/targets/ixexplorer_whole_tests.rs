@@ -200,6 +200,30 @@ fn a_slow_device_on_a_fast_port_is_measured_to_a_share_of_its_own_rate() {
 }
 
 #[test]
+fn a_search_does_not_pass_by_ending_its_trials_before_the_routes_that_are_missing() {
+    if !require("tclsh") {
+        return;
+    }
+    let routes = "stream x like s { packet = eth() / ipv4(dst = inc(198.19.0.0, count = 8000)) / udp() }";
+    let rate = "measure t = throughput(x, duration = 10ms, resolution = 1%)\n expect t.pps >= 250kpps";
+    let rate = measured(&format!("{routes}\n{rate}"));
+    for (faults, code) in [
+        ("forwarding 400000", 0),
+        ("onlyFirst 4000", 1),
+        ("forwarding 200000 buffer 12800", 1),
+        ("forwarding 200000 buffer 128000", 3),
+    ] {
+        run(&rate, "t", faults).exits(code);
+    }
+    let burst = "measure b = back_to_back(x, duration = 10ms, trials = 1, resolution = 1%)\n expect b.frames >= 100";
+    let burst = measured(&format!("{routes}\n{burst}"));
+    run(&burst, "t", "forwarding 400000 buffer 128000").exits(0);
+    run(&burst, "t", "onlyFirst 4000").exits(1);
+    let any_rate = measured(&format!("{routes}\n measure t = throughput(x, duration = 10ms)\n expect t.pps > 0pps"));
+    run(&any_rate, "t", "onlyFirst 5").exits(1);
+}
+
+#[test]
 fn a_search_that_ends_at_a_limit_decides_only_what_a_bound_can() {
     if !require("tclsh") {
         return;

@@ -145,6 +145,8 @@ impl<'a> PlannedMeasure<'a> {
     fn put_procedure(&self, job: &TestJob<'_>, settings: &mut Dictionary) -> Option<&'a [TrafficId]> {
         let traffic = &self.traffic;
         let first_rates = traffic.first_rates();
+        let cycles = traffic.members.iter().map(|member| member.cycle.map_or("random".to_owned(), |it| it.to_string()));
+        settings.put("cycles", tcl::list(cycles));
         match &self.measure.procedure {
             Procedure::Throughput { loss } => {
                 settings.put("most", tcl::list(&first_rates));

@@ -37,6 +37,7 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = &[
     ("ixexplorer/summary.tcl", include_str!("library/summary.tcl")),
     ("ixexplorer/criteria.tcl", include_str!("library/criteria.tcl")),
     ("ixexplorer/search.tcl", include_str!("library/search.tcl")),
+    ("ixexplorer/confirm.tcl", include_str!("library/confirm.tcl")),
     ("ixexplorer/procedures.tcl", include_str!("library/procedures.tcl")),
     ("ixexplorer/report.tcl", include_str!("library/report.tcl")),
     ("ixexplorer/runner.tcl", include_str!("library/runner.tcl")),

@@ -117,6 +117,13 @@ proc throughput {} {
     variable delivered {}
     set most [measureSetting most]
     lassign [highest tryShare [times [plus {*}$most] [measureSetting duration]] 100] share failed isUnclean
+    if {!$isUnclean} { lassign [tryReceiversLineRate $share $failed] share failed }
+    set part [confirmedPart all $share 1 [measureSetting loss]]
+    if {$share eq 0 && $mayPassSlower && [isLostAtAnyRate $failed [measureSetting loss]]} { set part 0 }
+    if {$part eq 0} {
+        set share 0
+        set mayPassSlower 0
+    }
     set rows [rateRows [scaled $most $share]]
     if {$isUnclean} { foreach member [memberNames] { dict set rows $member endedUnclean 1 } }
     if {$share eq 1} { markLineRate rows }
@@ -128,6 +135,7 @@ proc throughput {} {
             dict set rows $member $row
         }
     }
+    if {$part ni {0 1}} { markUnconfirmed rows $part }
     if {$share eq 0} { markNothingPassed rows [rateRows [scaled $most $failed]] }
     foreach member [lrange [memberNames] 1 end] rate [scaled $most $share] {
         if {$rate eq 0} continue
@@ -150,7 +158,7 @@ proc throughput {} {
 proc tryShare {share} {
     variable delivered
     set rates [scaled [measureSetting most] $share]
-    set plans [timedPlans $rates]
+    set plans [timedPlans $rates [measureSetting duration]]
     # A trial too slow to hold a frame would pass on any device.
     if {![llength $plans]} { return tooSmall }
     lassign [ask [withBackground $plans] $rates all [measureSetting loss] rate] end trial
@@ -199,7 +207,7 @@ proc latency {} {
     set share [basisShare]
     if {$share eq ""} { set share 1 }
     set rates [scaled [measureSetting basis] [smallest $share [measureSetting sendableShare]]]
-    set plans [timedPlans $rates]
+    set plans [timedPlans $rates [measureSetting duration]]
     if {$share eq 0} {
         foreach member [memberNames] {
             dict set outcome rows "" $member noValue {fail "the throughput is 0, so nothing was sent"}
@@ -303,7 +311,7 @@ proc frameLoss {} {
         set isFinished [expr {$losslessInARow >= 2}]
         if {$isFinished && $load ni [measureSetting namedLoads]} continue
         set rates [scaled $most $load]
-        set plans [timedPlans $rates]
+        set plans [timedPlans $rates [measureSetting duration]]
         if {![llength $plans]} break
         lassign [requireTrial [withBackground $plans] $rates 0 rate] end trial
         set rows [rateRows $rates]
@@ -324,6 +332,7 @@ proc backToBack {} {
     set most [measureSetting most]
     set keptUp {}
     set endedUnclean {}
+    set lostAtAnyRate {}
     for {set repeat 0} {$repeat < [measureSetting trials]} {incr repeat} {
         variable bursts {}
         set shortest 1
@@ -332,6 +341,7 @@ proc backToBack {} {
             set longest [times [lindex $most $member] [measureSetting duration]]
             lassign [highest [list tryBurst $member] $longest 1] share failed isUnclean
             if {$failed eq ""} { set failed $share }
+            if {$repeat == 0 && [confirmedPart $member $share $failed 0] eq 0} { lappend lostAtAnyRate all $member }
             set shortestFailed [smallest $shortestFailed $failed]
             dict lappend notRuledOut $member [minus [lindex [burstCounts $failed] $member] 1]
             if {$isUnclean} { lappend endedUnclean all $member }
@@ -367,6 +377,7 @@ proc backToBack {} {
         }
         if {$member in $endedUnclean} { dict set row endedUnclean 1 }
         if {$mean eq 0 && $member ni $keptUp} { dict set row noValue {fail "no trial of the search passed"} }
+        if {$member in $lostAtAnyRate} { dict set row noValue {fail "the device loses some of the frames at any rate"} }
         foreach {metric figure} $figures {
             dict set row figures $metric [value [exactly $figure]]
             if {$member ni $keptUp} continue

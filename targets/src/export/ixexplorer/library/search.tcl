@@ -19,10 +19,9 @@ proc withBackground {plans} {
     dict replace $trial streams [concat $plans [dict get $trial streams]]
 }
 
-# A member too slow to send a frame in the measure's duration is left out.
-proc timedPlans {rates} {
+# A member too slow to send a frame in that time is left out.
+proc timedPlans {rates duration} {
     set plans {}
-    set duration [measureSetting duration]
     foreach number [measureSetting members] rate $rates {
         set frames [roundDown [times $rate $duration]]
         if {$frames > 0} { lappend plans [paced $number $rate $frames [measureSetting warmup] $duration] }

@@ -20,6 +20,8 @@ namespace eval trafspec {
 
 {% include "ixexplorer/search.tcl" %}
 
+{% include "ixexplorer/confirm.tcl" %}
+
 {% include "ixexplorer/procedures.tcl" %}
 
 {% include "ixexplorer/report.tcl" %}
