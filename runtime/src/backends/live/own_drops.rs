@@ -84,6 +84,7 @@ pub(super) fn add_doubts(trial: &Trial, ports: &[OpenPort], results: &mut TrialR
     }
     if let Some(why) = hides_strays {
         results.provided.remove(Need::Strays, why);
+        results.unseen_strays = Some(why);
     }
 }
 
