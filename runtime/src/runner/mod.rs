@@ -89,7 +89,7 @@ fn run_step(
 ) -> Result<(), Vec<Problem>> {
     match &test.steps[index] {
         Step::Trial(spec) => {
-            let label = spec.name.as_ref().map_or_else(|| test.name.clone(), |name| format!("{}.{name}", test.name));
+            let label = test.label_of(index);
             let mut trial = match trial_to_send(program, test, spec, backend, outcome) {
                 Ok(trial) => trial,
                 Err(problems) if spec.has_measured_rate() => return leave_unsent(index, spec, problems, outcome),

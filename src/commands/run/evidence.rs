@@ -83,16 +83,16 @@ impl CaptureFlags {
                 root.extend(spec.components().filter(|part| matches!(part, Component::Normal(_))));
             }
             for (at, test) in loaded.program.tests.iter().enumerate() {
-                for step in &test.steps {
-                    let (folder, name) = match step {
-                        Step::Trial(trial) => (layout.folder(test, trial), trial.name.as_ref()),
-                        Step::Measure(measure) => (layout.measure_folder(test, measure), Some(&measure.name)),
-                        Step::Search(search) => (layout.search_folder(test, search), Some(&search.name)),
+                for (index, step) in test.steps.iter().enumerate() {
+                    let folder = match step {
+                        Step::Trial(trial) => layout.folder(test, trial),
+                        Step::Measure(measure) => layout.measure_folder(test, measure),
+                        Step::Search(search) => layout.search_folder(test, search),
                         _ => continue,
                     };
                     let folder = root.join(folder.map_err(|problem| loaded.failure(&[problem]))?);
                     folders.make(&folder).map_err(|cause| Failure::cannot_write(&folder, &cause))?;
-                    let title = name.map_or(test.name.clone(), |name| format!("{}.{name}", test.name));
+                    let title = test.label_of(index);
                     let is_procedure = matches!(step, Step::Measure(_) | Step::Search(_));
                     planned.push_back(Planned {
                         test: at,

@@ -126,6 +126,14 @@ impl Step {
 }
 
 impl Test {
+    /// The test's name, and after it that of the step with this index, if the step has one.
+    pub fn label_of(&self, step: usize) -> String {
+        match self.steps[step].name() {
+            Some(name) => format!("{}.{name}", self.name),
+            None => self.name.clone(),
+        }
+    }
+
     /// The loads that criteria ask about, of the `frame_loss` at this step.
     pub fn named_loads(&self, measure_step: usize) -> Vec<Exact> {
         self.results().filter(|result| result.step == measure_step).filter_map(|result| result.load).collect()

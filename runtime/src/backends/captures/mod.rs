@@ -81,7 +81,8 @@ impl Captures {
         control: &mut Control<'_>,
     ) -> Result<TestOutcome, Problem> {
         let (test, notes) = captured.narrowed();
-        let mut backend = CaptureBackend { captures: self, program, refusal: None, unproven: Vec::new() };
+        let label = test.label_of(captured.step);
+        let mut backend = CaptureBackend { captures: self, program, label, refusal: None, unproven: Vec::new() };
         let mut outcome = run_test_against(baseline, program, &test, &mut backend, control);
         if let Some(refusal) = backend.refusal {
             return Err(refusal);
@@ -96,6 +97,7 @@ impl Captures {
         &mut self,
         program: &Program,
         trial: &Trial,
+        label: &str,
         control: &mut Control<'_>,
     ) -> Result<(TrialResults, Vec<Unproven>), Problem> {
         let looped_back = looped_back(trial);
@@ -116,7 +118,7 @@ impl Captures {
                 break;
             }
         }
-        Ok(validity::results(pass, &sources, self.tolerance, control.stopped()))
+        Ok(validity::results(pass, &sources, label, self.tolerance, control.stopped()))
     }
 }
 
@@ -136,6 +138,8 @@ fn looped_back(trial: &Trial) -> Trial {
 struct CaptureBackend<'a> {
     captures: &'a mut Captures,
     program: &'a Program,
+    /// The names of the test and the trial.
+    label: String,
     /// What the captures give no evidence for. It is known once they have been read.
     unproven: Vec<Unproven>,
     /// Why the files could not be read. It is kept because it is an error of the command, and no result of the test.
@@ -186,7 +190,7 @@ impl Backend for CaptureBackend<'_> {
     }
 
     fn run(&mut self, trial: &Trial, control: &mut Control<'_>) -> Result<TrialResults, BackendError> {
-        match self.captures.read(self.program, trial, control) {
+        match self.captures.read(self.program, trial, &self.label, control) {
             Ok((results, unproven)) => {
                 self.unproven = unproven;
                 Ok(results)

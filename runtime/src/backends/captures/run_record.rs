@@ -16,6 +16,15 @@ pub(super) fn digest(reader: &Reader) -> Option<&str> {
     text_after(reader, DIGEST_IN_COMMENT)?.split(';').next()
 }
 
+/// Whether the run sent the trial with this digest. A file that has no digest is taken at the name that it gives.
+pub(super) fn is_of_trial(reader: &Reader, trial_digest: &str, trial_label: &str) -> bool {
+    if let Some(digest) = digest(reader) {
+        return digest == trial_digest;
+    }
+    let title = text_after(reader, "").and_then(|comment| comment.split(';').next());
+    title.is_some_and(|title| title.trim_end_matches(" (simulated)") == trial_label)
+}
+
 /// Why the run was invalid, if it was.
 pub(super) fn fault(reader: &Reader) -> Option<&str> {
     text_after(reader, FAULT_IN_COMMENT)

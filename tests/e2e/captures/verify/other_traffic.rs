@@ -253,6 +253,16 @@ fn the_capture_of_a_run_shows_that_its_own_dropped_streams_were_sent() {
         scratch.write("spec.traf", text(&other));
         verify(&scratch, flags, 3).says("`denied` was sent");
     }
+
+    // Release 0.1.0 wrote no digest.
+    let mut record = scratch.read("run/t/arrived.pcapng");
+    let digest = record.windows(6).position(|bytes| bytes == b"digest").unwrap();
+    record[digest..][..6].copy_from_slice(b"remark");
+    scratch.write("run/t/arrived.pcapng", record);
+    scratch.write("spec.traf", text(sent));
+    verify(&scratch, flags, 0);
+    scratch.write("spec.traf", text(sent).replace("test t", "test other"));
+    verify(&scratch, flags, 3).says("`denied` was sent");
 }
 
 #[test]

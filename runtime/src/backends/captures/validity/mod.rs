@@ -44,16 +44,17 @@ struct Validity<'a> {
     captures_only_ip: Vec<bool>,
 }
 
-/// `stopped` says that the user interrupted the pass before the ends of the files.
+/// `label` names the test and the trial. `stopped` says that the user interrupted the pass before the ends of the files.
 pub(super) fn results(
     mut pass: Pass<'_>,
     sources: &[Source<'_>],
+    label: &str,
     tolerance: Tolerance,
     stopped: bool,
 ) -> (TrialResults, Vec<Unproven>) {
     pass.flush();
     let trial = pass.trial;
-    let mut validity = Validity::new(&pass, sources, tolerance);
+    let mut validity = Validity::new(&pass, sources, label, tolerance);
     if stopped {
         validity.tester.add(Remark::ReadingInterrupted);
     }
@@ -100,7 +101,7 @@ pub(super) fn results(
 }
 
 impl<'a> Validity<'a> {
-    fn new(pass: &Pass<'a>, sources: &[Source<'_>], tolerance: Tolerance) -> Self {
+    fn new(pass: &Pass<'a>, sources: &[Source<'_>], label: &str, tolerance: Tolerance) -> Self {
         let mut has_receive_capture = vec![false; pass.trial.ports.len()];
         for tap in sources.iter().flat_map(|source| &source.file.taps) {
             has_receive_capture[tap.port.0] |= tap.direction == Direction::Rx;
@@ -123,7 +124,8 @@ impl<'a> Validity<'a> {
             margins: Vec::new(),
             unproven: Vec::new(),
             is_run_record: digest.is_some_and(|ours| readers().filter_map(run_record::digest).all(|it| it == ours)),
-            run_sent_this_trial: digest.is_some() && readers().all(|reader| run_record::digest(reader) == digest),
+            run_sent_this_trial: digest
+                .is_some_and(|ours| readers().all(|it| run_record::is_of_trial(it, ours, label))),
             captures_only_ip,
             has_receive_capture,
             is_live: pass.tag.is_some_and(|tag| tag != pass.export_tag),
