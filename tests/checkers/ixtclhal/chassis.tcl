@@ -28,12 +28,14 @@ namespace eval hal {
         gateways {}     "the device's addresses; with any, it takes only frames for its MAC"
         resolves 0      "whether it delivers only to hosts that the receiving port answers for"
         tags 0          "whether it adds a VLAN tag, which moves all that follows"
-        onlyFirst 0     "how many frames of a lone stream it forwards, if it has no route for the later ones"
         floods 0        "whether every frame also goes to every other port"
         chatter 0       "frames of its own on each port"
         linkLocal 0     "frames of its own to link-local groups, on each port"
 
-        lost 0          "these count frames of the first stream of port 1"
+        victims {}      "the names of the streams whose frames the following count; by default, port 1's first"
+        lost 0          "frames in a row, in the middle"
+        dies 0          "frames at the end"
+        onlyFirst 0     "if set, all frames after so many are lost, as if their routes were missing"
         duplicates 0    ""
         reversed 0      ""
         astray 0        "copies that come back to the sender"
@@ -158,7 +160,10 @@ proc hal::procedure {name args} {
         ixClearArpTable { foreach port $ports { dict unset hal::arpTable $port } }
         ixCheckTransmitDone { reject "ixCheckTransmitDone has no time-out, and returns at once in the first second" }
         ixStopTransmit { foreach port $ports { stop $port } }
-        ixStopPacketGroups { if {[now] < $hal::lastEnd} { reject "the receivers were stopped while frames were sent" } }
+        ixStopPacketGroups {
+            if {[now] < $hal::lastEnd} { reject "the receivers were stopped while frames were sent" }
+            forgetLateFrames
+        }
         ixStartTransmit {
             transmit $ports
             # Each trial must clear the counters again.

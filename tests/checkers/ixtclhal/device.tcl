@@ -4,6 +4,8 @@ namespace eval hal {
     # By port, when it begins and ends. A port stays here until it is stopped.
     variable sending {}
     variable lastEnd 0
+    # A port begins so many seconds after it is told to.
+    variable startDelay 0.3
     # The counters of the last trial: by port, by port and stream, and by port and packet group.
     variable portStats {} streamStats {} groupStats {}
 }
@@ -85,15 +87,19 @@ proc hal::transmit {ports} {
             if {$id == 1} { incr sent [expr {-[fault unsent]}] }
             dict set streamStats $port $id $sent
             set end [expr {max($end, [lindex [span $config] 1])}]
-            if {[accepts $config]} { lappend offered $config $sent [expr {$id == 1 && [lindex $port 2] == 1}] }
+            set suffers [expr {$id == 1 && [lindex $port 2] == 1}]
+            if {[llength [fault victims]]} { set suffers [expr {[dict get $config stream name] in [fault victims]}] }
+            if {[accepts $config]} { lappend offered $config $sent $suffers }
         }
         set took($port) [expr {$end * [option [fault pace] [lindex $port 2] 1]}]
         dict set portStats $port transmitDuration [expr {wide($took($port) * 1e9)}]
     }
     set share [forwardedShare $offered]
-    foreach {config sent suffers} $offered { deliver $config [expr {wide(ceil($sent * $share - 1e-6))}] $suffers }
-    # A port begins a while after it is told to.
-    set begin [expr {[now] + 0.3}]
+    foreach {config sent suffers} $offered {
+        deliver $config $sent [expr {wide(ceil($sent * $share - 1e-6))}] $suffers
+    }
+    variable started [now]
+    set begin [expr {$started + $hal::startDelay}]
     foreach port $ports {
         dict set hal::sending $port [list $begin [expr {$begin + $took($port)}]]
         set hal::lastEnd [expr {max($hal::lastEnd, $begin + $took($port))}]
@@ -106,7 +112,6 @@ proc hal::accepts {config} {
 
 # The device forwards at its limit for as long as frames come, and then empties the buffer of each port that they go to.
 proc hal::forwardedShare {offered} {
-    if {[fault onlyFirst]} { return [expr {min(1, double([fault onlyFirst]) / [lindex $offered 1])}] }
     if {[fault forwarding] == 0 || ![llength $offered]} { return 1 }
     set seconds 0
     foreach {config sent suffers} $offered {
@@ -117,16 +122,24 @@ proc hal::forwardedShare {offered} {
     expr {min(1, double([fault forwarding] * $seconds + [tcl::mathop::+ {*}[dict values $buffers]]) / $frames)}
 }
 
-proc hal::deliver {config frames suffers} {
-    foreach name {lost duplicates reversed astray cut disguised damaged badChecksum} {
+proc hal::deliver {config sent forwarded suffers} {
+    foreach name {lost dies duplicates reversed astray cut disguised damaged badChecksum} {
         set $name [expr {$suffers ? [fault $name] : 0}]
     }
+    if {$suffers && [fault onlyFirst] > 0} { incr dies [expr {max(0, $forwarded - [fault onlyFirst])}] }
     set from [dict get $config port]
     set to [receiver $from]
-    set frames [expr {$frames - $lost + $duplicates - $disguised}]
+    set frames [expr {$forwarded - $lost - $dies + $duplicates - $disguised}]
+    lassign [span $config] start end
+    set last [expr {$start + ($end - $start) * ($sent - $dies - 1) / max($sent, 1)}]
+    if {$frames == 1} { set last $start }
+    set sequence [list smallSequenceError $duplicates reverseSequenceError $reversed \
+        bigSequenceError [expr {$sent - $forwarded + ($lost + $disguised > 0) + 2 * $reversed}] \
+        firstTimeStamp [expr {wide(($hal::startDelay + $start) * 1e9) + [fault latency]}] \
+        lastTimeStamp [expr {wide(($hal::startDelay + $last) * 1e9) + [fault latency]}]]
     count $to framesReceived $disguised
     count $to ipChecksumErrors $badChecksum
-    if {[arrive $config $to $frames [list smallSequenceError $duplicates reverseSequenceError $reversed] $cut]
+    if {[arrive $config $to $frames $sequence $cut]
         && [dict exists $config dataIntegrity]} {
         if {!([dict get $hal::written $to port receiveMode] & $::portRxDataIntegrity)
             || [dict remove [dict get $config dataIntegrity] insertSignature] ne [dict get $hal::written $to dataIntegrity]} {
@@ -135,7 +148,24 @@ proc hal::deliver {config frames suffers} {
         count $to dataIntegrityErrors [expr {$damaged + $cut}]
     }
     arrive $config $from $astray {} 0
-    foreach port $hal::owned { if {[fault floods] && $port ni [list $from $to]} { arrive $config $port $frames {} 0 } }
+    foreach port $hal::owned {
+        if {[fault floods] && $port ni [list $from $to]} { arrive $config $port $frames $sequence 0 }
+    }
+}
+
+# A packet group counts only until it is stopped. The frames of a stream arrive evenly.
+proc hal::forgetLateFrames {} {
+    set stopped [expr {([now] - $hal::started) * 1e9}]
+    dict for {port groups} $hal::groupStats {
+        dict for {group counters} $groups {
+            if {[option $counters lastTimeStamp 0] <= $stopped} continue
+            dict with counters {}
+            set share [expr {max(0, $stopped - $firstTimeStamp) / max(1, $lastTimeStamp - $firstTimeStamp)}]
+            set frames [expr {wide($totalFrames * $share)}]
+            dict set hal::groupStats $port $group totalFrames $frames
+            dict set hal::groupStats $port $group totalByteCount [expr {$totalByteCount * $frames / $totalFrames}]
+        }
+    }
 }
 
 proc hal::count {port name frames} {

@@ -27,7 +27,7 @@ const STRUCTURAL: [&str; 13] = [
 /// An `srh` is drawn with these segments.
 const SEGMENTS: [&str; 2] = ["segment0", "segment1"];
 
-struct Dice {
+pub(super) struct Dice {
     state: u64,
     /// The spec uses only counters and fixed sizes, so that a tester that has no more gets its share of exact draws.
     is_plain: bool,
@@ -50,16 +50,20 @@ impl Slot {
 }
 
 impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self { state: seed << 20, is_plain: false }
+    }
+
     fn below(&mut self, bound: u128) -> u128 {
         self.state += 2;
         (u128::from(scramble(self.state)) << 64 | u128::from(scramble(self.state + 1))) % bound
     }
 
-    fn one_in(&mut self, times: u128) -> bool {
+    pub fn one_in(&mut self, times: u128) -> bool {
         self.below(times) == 0
     }
 
-    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.below(items.len() as u128) as usize].clone()
     }
 
@@ -271,7 +275,7 @@ stream s{number} {{ {}, packet = packet{number}, size = {size}
 
 /// A spec with one test, `t`. A few are not valid, such as one whose addresses reach into the multicast range.
 pub fn random_spec(seed: u64) -> String {
-    let dice = &mut Dice { state: seed << 20, is_plain: false };
+    let dice = &mut Dice::new(seed);
     dice.is_plain = dice.one_in(2);
     let count = dice.pick(&[1, 1, 1, 1, 1, 1, 2, 3]);
     let streams: String = (0..count).map(|number| dice.stream(number)).collect();

@@ -62,7 +62,7 @@ fn what_the_counters_leave_open_is_no_pass() {
         ("s.lost == 0", "lost 1 duplicates 1", INVALID, "which frames were repeats"),
         ("s.lost == 0", "reversed 1", INVALID, "which frames were repeats"),
         ("s.lost == 0", "tags 1", INVALID, "did not recognise"),
-        ("s.lost == 0", "latency 2100000000", INVALID, "longer than `settle`"),
+        ("s.lost == 0", "report {maxLatency 2100000000}", INVALID, "longer than `settle`"),
         ("s.reordered == 0", "reversed 1", INVALID, ""),
         ("s.corrupted == 0", "lacks portFeatureRxDataIntegrity", INVALID, "data integrity"),
         ("s.corrupted == 0", "disguised 1", INVALID, "did not recognise"),
@@ -88,7 +88,7 @@ fn the_testers_word_is_taken_only_if_it_kept_the_plan_and_can_be_true() {
         ("pace {2 0.5}", "port b sent faster"),
         ("latency -5000000", "one clock"),
         ("latency 1001", "one clock"),
-        ("latency 18446744073709000000", "longer than the trial"),
+        ("report {maxLatency 18446744073709000000}", "longer than the trial"),
         ("report {averageLatency 9000}", "not between"),
         ("lost -1", "too few of them were repeats"),
         ("lost 1001", "counted -1"),
@@ -218,4 +218,71 @@ fn strays_and_means_do_not_hide_a_broken_device() {
     assert_verdicts(&declarations, "send s, other for 1s", "", &cases);
     let policed = [("s.loss >= 50%", "floods 1", FAIL, "have arrived too")];
     assert_verdicts(&declarations, "send s for 1s", "lost 600", &policed);
+}
+
+#[test]
+fn an_unrecognised_frame_turns_off_no_rule_of_evidence() {
+    if !require("tclsh") {
+        return;
+    }
+    let others = "stream x like s { packet = eth() / ipv4() / udp(dst = 1) }";
+    let cases = [
+        ("s.loss <= x.loss + 1%", "deny {s x}", INVALID, "did not recognise"),
+        ("s.received >= 90% * x.received", "deny x", INVALID, "did not recognise"),
+        ("s.reordered == 0", "lost 999", FAIL, "only one frame"),
+        ("s.lost == 0 and s.received == 1000", "lost 1", FAIL, ""),
+    ];
+    assert_verdicts(&format!("{STREAM}\n{others}"), "send s, x for 1s", "chatter 1", &cases);
+    let copied = format!("port c {{ speed = 1Gbps }}\n{STREAM}\nstream m like s {{ to = [b, c] }}");
+    let cases = [("m.latency.max < 1ms", "floods 0 chatter 1", INVALID, "no frame of m was recognised")];
+    assert_verdicts(&copied, "send m for 1s", "floods 1", &cases);
+}
+
+#[test]
+fn a_result_needs_sound_frames_however_it_is_asked_for() {
+    if !require("tclsh") {
+        return;
+    }
+    let declarations =
+        format!("port c {{ speed = 1Gbps }}\n{STREAM}\nstream x like s {{ packet = eth() / ipv4() / udp(dst = 1) }}");
+    let cases = [
+        ("if c.received > 0 then false else true", "floods 1", FAIL, "have arrived too"),
+        ("(c.received > 0) == false", "floods 1", FAIL, "have arrived too"),
+        ("s.received >= 90% * min(x.received, s.received)", "deny x", FAIL, "sets no limit"),
+        ("s.received >= 90% * s.sent / x.sent * x.received", "deny x", FAIL, "sets no limit"),
+        ("s.latency.max < 1ms", "damaged 1000", INVALID, "damaged frames"),
+        ("s.received ~= s.sent within 1% * s.sent", "lost 11", FAIL, ""),
+        ("s.received * 128B / 1s >= 1024kbps", "lost 1", FAIL, ""),
+        ("all.jitter.max < 1ms", "cut 1000", INVALID, "lost their timestamps"),
+    ];
+    assert_verdicts(&declarations, "send s, x for 1s", "", &cases);
+    let untimed = format!("{STREAM}\nstream short like s {{ packet = eth() / ipv4() / tcp(), size = 72B }}");
+    assert_verdicts(&untimed, "send short for 2s", "", &[("short.lost == 0", "latency 3500000000", FAIL, "")]);
+}
+
+#[test]
+fn an_outage_must_be_seen_to_end() {
+    if !require("tclsh") {
+        return;
+    }
+    let cases = [
+        ("s.outage < 200ms", "lost 0 dies 30", INVALID, "losses had ended"),
+        ("s.outage < 200ms", "dies 30", INVALID, "losses had ended"),
+        ("s.outage < 200ms", "lost 0 forwarding 950", INVALID, "losses had ended"),
+        ("s.outage < 200ms", "dies 150", FAIL, ""),
+    ];
+    assert_verdicts(STREAM, "send s for 1s", "lost 100", &cases);
+}
+
+#[test]
+fn a_frame_on_two_ports_of_any_is_a_duplicate() {
+    if !require("tclsh") {
+        return;
+    }
+    let declarations = format!("port c {{ speed = 1Gbps }}\n{STREAM}\nstream m like s {{ to = any(b, c) }}");
+    let cases = [
+        ("m.received <= 1000", "floods 1", FAIL, "have arrived too"),
+        ("m.at(b).received >= 1000", "floods 1", INVALID, "had a repeated frame first"),
+    ];
+    assert_verdicts(&declarations, "send m for 1s", "", &cases);
 }

@@ -319,3 +319,43 @@ fn an_action_that_ends_after_the_judged_stream_gives_no_pass() {
     scratch.trafspec(&format!("{EXPORT} --lab lab.toml")).exits(0);
     run(&scratch, "t", "").exits(3).prints("PASS  s.lost").prints("may never have met");
 }
+
+#[test]
+fn a_search_passes_only_on_trials_that_are_surely_clean() {
+    if !require("tclsh") {
+        return;
+    }
+    let leak = measured(
+        "stream u like s { to = none, signature = false, packet = eth() / ipv4() / udp(dst = 23) }
+         measure t = throughput(s, duration = 1s, background = u, resolution = 50%)\n expect t.load >= 99%",
+    );
+    run(&leak, "t", "deny u").exits(0);
+    run(&leak, "t", "").exits(3).complains("may not be clean");
+    let checked = Scratch::with_spec(&format!(
+        "{PORTS}{STREAM}\nstream r like s {{ arrives = eth() / ipv4(ttl = 63) / udp() }}
+         test t {{ measure m = throughput(r) }}"
+    ));
+    checked.trafspec(EXPORT).exits(2).complains("cannot hold the trials of a search to `arrives`");
+}
+
+#[test]
+fn the_whole_of_a_measure_does_not_hide_its_worst_stream() {
+    if !require("tclsh") {
+        return;
+    }
+    let rare = "stream rare like s { rate = 1pps, packet = eth() / ipv4() / udp(dst = 1) }";
+    let steps = "measure f = frame_loss([s, rare], duration = 1s, step = 100%)\n expect f[100%].outage < 300ms";
+    let search = "measure t = throughput([s, rare], duration = 1s, loss = 1%)\n expect t.rare.pps >= 800pps";
+    for (statements, code) in [(steps, 1), (search, 3)] {
+        let scratch = measured(&format!("{rare}\n{statements}"));
+        run(&scratch, "t", "").exits(0);
+        run(&scratch, "t", "victims rare lost 400").exits(code);
+    }
+}
+
+#[test]
+fn a_criterion_that_reads_no_result_is_no_pass() {
+    if require("tclsh") {
+        run(&measured("send s for 1s\n expect 1 < 2"), "t", "deny s").exits(0).prints("Measured");
+    }
+}

@@ -4,6 +4,7 @@ mod common;
 mod compare;
 mod draw;
 mod ixexplorer;
+mod ixexplorer_against_run;
 mod ixexplorer_verdicts;
 mod ixexplorer_whole_tests;
 mod membership;

@@ -6,7 +6,7 @@ use trafspec_ir::program::{
     Criterion, Destination, Expr, Figure, Metric, Operator, PortId, ResultRef, Step, Subject, Value,
 };
 use trafspec_ir::trial::Trial;
-use trafspec_ir::units::Unit;
+use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::TestJob;
 use super::instrumentation::{Instrumentation, Mode};
@@ -97,6 +97,36 @@ fn is_counted(metric: Metric) -> bool {
         || matches!(metric, Duplicates | Misdirected | Corrupted | Pps(_) | Bps(_) | L2Bps(_) | Latency(_) | Jitter(_))
 }
 
+/// The script's numbers have no units, so whatever depends on a unit is settled here.
+fn unit_of(expression: &Expr) -> Unit {
+    let (operator, operands) = match expression {
+        Expr::Value(Value::Quantity(quantity)) => return quantity.unit,
+        Expr::Value(Value::Bool(_)) => return Unit::Number,
+        Expr::Result(result) => return result.metric.unit(),
+        Expr::Apply(operator, operands) => (*operator, operands),
+    };
+    if matches!(operator, Operator::Multiply | Operator::Divide) {
+        return of_units(operator, operands).map_or(Unit::Number, |product| product.unit);
+    }
+    let terms = &operands[usize::from(operator == Operator::If).min(operands.len())..];
+    let mut sum = Quantity::number(0);
+    for term in terms.iter().map(|term| Quantity::new(1, unit_of(term))) {
+        match Operator::Add.apply(&[Value::Quantity(sum), Value::Quantity(term)]).and_then(|it| it.quantity()) {
+            Ok(both) => sum = both,
+            // A bare 0 fits any unit.
+            Err(_) if sum.unit == Unit::Number => sum = term,
+            Err(_) => {}
+        }
+    }
+    sum.unit
+}
+
+/// What an operator makes of 1 in each operand's unit. A size over a time gives 8, since a bit rate counts bits.
+fn of_units(operator: Operator, operands: &[Expr]) -> Option<Quantity> {
+    let ones: Vec<Value> = operands.iter().map(|operand| Value::Quantity(Quantity::new(1, unit_of(operand)))).collect();
+    operator.apply(&ones).ok()?.quantity().ok()
+}
+
 struct Translator<'a> {
     criterion: &'a Criterion,
     job: &'a TestJob<'a>,
@@ -127,9 +157,8 @@ impl Translator<'_> {
 
     fn operation(&mut self, operator: Operator, operands: &[Expr]) -> Translated {
         let name = match (operator, operands.last()) {
-            (Operator::Near, Some(Expr::Value(Value::Quantity(it)))) if it.unit == Unit::Ratio => Some("nearShare"),
-            (Operator::Near, Some(Expr::Value(_))) => Some("near"),
-            (Operator::Near, _) => None,
+            (Operator::Near, Some(tolerance)) if unit_of(tolerance) == Unit::Ratio => Some("nearShare"),
+            (Operator::Near, _) => Some("near"),
             (Operator::Add, _) => Some("add"),
             (Operator::Subtract, _) => Some("subtract"),
             (Operator::Multiply, _) => Some("multiply"),
@@ -148,8 +177,14 @@ impl Translator<'_> {
             return Err("counts whole streams, so it has no parts of `.each`".to_owned());
         }
         let name = name.ok_or("has no such operation on results in its script")?;
-        let operands = operands.iter().map(|operand| self.expression(operand));
-        Ok(tcl::list([name.to_owned()].into_iter().chain(operands)))
+        let words = operands.iter().map(|operand| self.expression(operand));
+        let operation = tcl::list([name.to_owned()].into_iter().chain(words));
+        if matches!(operator, Operator::Multiply | Operator::Divide)
+            && let Some(factor) = of_units(operator, operands).filter(|factor| factor.value != Exact::ONE)
+        {
+            return Ok(format!("{{convert {operation} {{number {}}}}}", factor.value));
+        }
+        Ok(operation)
     }
 
     fn result(&mut self, result: &ResultRef) -> Translated {

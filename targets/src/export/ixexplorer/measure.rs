@@ -199,6 +199,11 @@ impl<'a> PlannedMeasure<'a> {
         let measure = self.measure;
         let test = streams.job.test.span;
         let size = Instrumentation::roomy_size(&self.longest.streams, streams.mode);
+        let is_search = matches!(measure.procedure, Procedure::Throughput { .. } | Procedure::BackToBack { .. });
+        if is_search && let Some(stream) = self.longest.streams.iter().find(|stream| stream.arrives.is_some()) {
+            let limit = "cannot hold the trials of a search to `arrives`";
+            findings.differ(stream.spans.name, limit, "a trial with altered frames is taken for clean");
+        }
         for &id in measure.traffic.iter().chain(tagged) {
             let Some(group) = self.longest.streams.iter().position(|stream| stream.traffic == id) else {
                 findings.refuse(measure.span, "needs a frame of each stream in a trial", "raise `duration`");

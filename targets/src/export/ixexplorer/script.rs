@@ -164,6 +164,7 @@ impl Script<'_> {
         if self.kind != Kind::ConfigOnly {
             assume("`transmitDuration` runs from the start, with any delay, to the port's last frame");
             assume("a repeated sequence number is a small or reverse error, and `totalByteCount` counts the FCS");
+            assume("a gap in the sequence numbers is one big error, and a group's time stamps are in nanoseconds");
             assume("the user-defined statistics count only the frames that their filters match");
         }
     }

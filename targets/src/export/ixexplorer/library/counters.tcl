@@ -103,6 +103,11 @@ proc readGroup {number group present} {
         dict set counters $name 0
         if {$present} { dict set counters $name [counter packetGroupStats $name] }
     }
+    # Without these, no outage is known to have ended.
+    foreach name {bigSequenceError firstTimeStamp lastTimeStamp} {
+        dict set counters $name 0
+        if {$present} { dict set counters $name [optionalCounter packetGroupStats $name] }
+    }
     return $counters
 }
 

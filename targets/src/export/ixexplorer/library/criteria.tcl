@@ -1,135 +1,222 @@
 ######### Judging criteria #########
-# A condition is a list of an operator and its operands. False is 0 and true is 1, so a comparison of ranges is a range
-# too, and a criterion passes only if it is true whatever the counters leave open.
+# A condition is a list of an operator and its operands. The rules are those of runtime/src/judge/evaluate.rs, applied
+# to ranges: a criterion passes only if it is true, and fails only if it is not, whatever the counters leave open.
+# The operator `convert` multiplies by the factor between two units, such as bytes and bits.
+
+# The names of the results that say how much was delivered, or how much was not.
+variable deliveries {^(received|rx\..*|lost|loss)$}
 
 # Gives the criterion with its `verdict`, its `reason` and the `results` that it read.
 proc judge {criterion} {
+    variable observations {}
     variable readings {}
     variable doubts {}
     variable stepFaults {}
-    variable straysDecide 0
     variable unmetActions {}
     set criterion [dict merge {binding "" file "" line null observed "" bound ""} $criterion]
-    set reading [evaluate [dict get $criterion condition]]
-    set reason ""
-    if {[llength $stepFaults]} {
-        set reading [list invalid [lindex $stepFaults 0]]
-    }
-    if {$reading eq {value 1 1} && [llength $unmetActions]} { set reading [list invalid [lindex $unmetActions 0]] }
-    switch -glob $reading {
-        "value 1 1" { set verdict pass }
-        "value 0 0" {
-            set verdict fail
-            if {$straysDecide} { set reason "misdirected, corrupted and repeated frames have arrived too" }
-        }
-        "value *" {
-            set verdict invalid
-            set reason [join [linsert [lsort -unique $doubts] 0 "the counters leave it open"] "; "]
-        }
-        default { lassign $reading verdict reason }
+    set estimate [evaluate [dict get $criterion condition] 0]
+    if {[llength $stepFaults]} { set estimate [list invalid [lindex $stepFaults 0]] }
+    if {[isSurely 1 $estimate] && [llength $unmetActions]} { set estimate [list invalid [lindex $unmetActions 0]] }
+    if {![hasValue $estimate]} {
+        lassign $estimate verdict reason
+    } elseif {[isSurely 1 $estimate]} {
+        lassign pass verdict reason
+    } elseif {![high [viewOf $estimate]]} {
+        lassign fail verdict reason
+    } else {
+        lassign [leftOpen] verdict reason
     }
     dict replace $criterion verdict $verdict reason $reason results $readings
 }
 
-# `wanted` is the truth at which this part helps the criterion to pass. `view` says how results are read:
-#
-#   measured    as the counters give them
-#   nothing     as if no frame had arrived
-#   strays      as if all else that came, or may have come, had been received too
-#   sureStrays  the same, without the frames in doubt
-#   either      anywhere from `measured` to `sureStrays`
-#   ceiling     with a search's ceiling as a mere bound
-proc evaluate {expression {wanted 1} {view measured}} {
+proc leftOpen {} {
+    list invalid [join [linsert [lsort -unique $::trafspec::doubts] 0 "the counters leave it open"] "; "]
+}
+
+# `mayBeInverted` says whether the criterion could pass because this part of it is false.
+proc evaluate {expression mayBeInverted} {
     set operands [lassign $expression operator]
     switch $operator {
         number { return [value [exactly [lindex $operands 0]]] }
         notMeasured { return [list invalid [lindex $operands 0]] }
-        trialResult - measureResult {
-            set reading [$operator $view {*}[lassign [lrange $operands 0 4] text]]
-            if {$view eq "measured"} { dict set ::trafspec::readings $text [list [lindex $operands 2] $reading] }
-            return $reading
-        }
-        not { set wanted [expr {!$wanted}] }
+        trialResult - measureResult { return [observe $expression] }
     }
-    set reading [applyOperator $operator $operands $wanted $view]
-    if {$view ne "measured" || $operator ni {< > <= >= == != near nearShare}} { return $reading }
+    set estimates {}
+    foreach operand $operands {
+        lappend estimates [evaluate $operand [expr {$mayBeInverted || $operator ni {and or}}]]
+    }
+    if {$operator eq "if"} { return [choose {*}$estimates] }
+    if {$operator in {and or}} { return [joinConditions $operator $estimates] }
+    set undecided [firstUndecided $estimates]
+    if {$undecided ne ""} { return $undecided }
+    if {[isComparison $operator]} {
+        set estimate [compare $expression $estimates $mayBeInverted]
+    } else {
+        set estimate [calculate $operator $estimates]
+    }
+    if {[lsearch -exact -index 0 $estimates maybe] >= 0} { return [perhaps $estimate] }
+    return $estimate
+}
 
-    set results [resultsIn $expression]
-    if {[lindex $reading 0] eq "value" && [comparesNoArrivals $expression]} {
-        return {fail "nothing arrived of any of the results that it compares"}
+proc isComparison {operator} { expr {$operator in {< > <= >= == != near nearShare}} }
+
+# Where one operand would fail and another is invalid, the device gets the benefit of the doubt.
+proc firstUndecided {estimates} {
+    set invalid [lsearch -inline -exact -index 0 $estimates invalid]
+    if {$invalid ne ""} { return $invalid }
+    lsearch -inline -exact -index 0 $estimates fail
+}
+
+proc choose {condition yes no} {
+    if {![hasValue $condition]} { return $condition }
+    if {![isExact [viewOf $condition]]} { return [leftOpen] }
+    set chosen [expr {[low [viewOf $condition]] ? $yes : $no}]
+    if {[lindex $condition 0] eq "maybe"} { return [perhaps $chosen] }
+    return $chosen
+}
+
+# A true side decides `or`, and a false side decides `and`, even if the other side has no value.
+proc joinConditions {operator estimates} {
+    set decisive [expr {$operator eq "or"}]
+    set truths {}
+    foreach estimate $estimates {
+        if {[isSurely $decisive $estimate]} { return $estimate }
+        if {[hasValue $estimate]} { lappend truths [viewOf $estimate] }
     }
-    if {[lindex $reading 0] eq "value" && [setsResultsAgainstEachOther $expression {^(received|rx\..*|lost|loss)$}]
-        && [scalesEmptyBaseline $expression]} {
-        return {fail "nothing arrived of a result that it scales, so that sets no limit"}
+    set undecided [firstUndecided $estimates]
+    if {[lindex $undecided 0] eq "fail" && $decisive in [concat {*}$truths]} {
+        return [perhaps [value [exactly $decisive]]]
     }
-    set isMet [expr {$operator in {== near nearShare} && $reading eq {value 1 1}}]
-    if {[lsearch -index 0 $results measureResult] >= 0 && !$isMet && ![setsResultsAgainstEachOther $expression]} {
-        set reading [applyOperator $operator $operands $wanted ceiling]
+    if {$undecided ne ""} { return $undecided }
+    set estimate [value [operate $operator {*}$truths]]
+    if {[lsearch -exact -index 0 $estimates maybe] >= 0} { return [perhaps $estimate] }
+    return $estimate
+}
+
+proc compare {expression sides mayBeInverted} {
+    set operator [lindex $expression 0]
+    set truth [inView measured $operator $sides]
+    if {$operator in {near nearShare} && [isBelow [low [viewOf [lindex $sides 2]]] 0]} {
+        if {[isBelow [high [viewOf [lindex $sides 2]]] 0]} { return {fail "a tolerance cannot be negative"} }
+        return [leftOpen]
     }
-    set helpful [value [exactly $wanted]]
-    if {$reading ne $helpful || [lsearch -regexp -index 3 $results {^(received|rx\..*|lost|loss)$}] < 0} {
-        return $reading
+    # A search that reached line rate equals that rate, and two such searches are compared by their figures.
+    set isMet [expr {$truth eq [exactly [expr {$operator ne "!="}]] && $operator ni {< > <= >=}}]
+    if {[anyHas ceiling $sides] && !$isMet && ![relatesResults $expression]} {
+        set truth [inView ceiling $operator $sides]
     }
-    # A comparison that would hold if nothing had come is a limit, against which a frame counts however it comes.
-    if {[applyOperator $operator $operands $wanted nothing] eq $helpful} {
-        set reading [applyOperator $operator $operands $wanted strays]
+    set estimate [value $truth]
+    if {![isExact $truth]} { set estimate [perhaps $estimate] }
+    if {[anyHas counted $sides]} { set estimate [checkStrays $operator $sides $estimate $mayBeInverted] }
+    if {[relatesResults $expression $::trafspec::deliveries]} {
+        set why "nothing arrived of a result that it scales, so that sets no limit"
+        set estimate [failIf [scalesEmptyBaseline $expression] $why $estimate]
+        # Results that count received or lost frames are all alike on a device that drops everything.
+        set nothingArrived [holdsOfAll isOfNoArrivals [resultsIn $expression $::trafspec::deliveries]]
+        set estimate [failIf $nothingArrived "nothing arrived of any of the results that it compares" $estimate]
     }
-    if {$reading eq $helpful && $operator in {< > <= >=}} {
+    return $estimate
+}
+
+# Fails a comparison that comes out as it does only because frames that arrived are not counted as received.
+proc checkStrays {operator sides estimate mayBeInverted} {
+    set left {}
+    set mayFail 0
+    foreach holds [lsort -unique [viewOf $estimate]] {
+        set stands [standsWithStrays $operator $sides $holds]
+        # A plain `lost == 0` that is false needs no other reason to fail.
+        if {!$holds && !$mayBeInverted && ![anyHas countsArrivals $sides]} { set stands {1 1} }
+        if {[high $stands]} { lappend left $holds }
+        if {![low $stands]} { set mayFail 1 }
+    }
+    if {![llength $left]} { return {fail "misdirected, corrupted and repeated frames have arrived too"} }
+    if {$mayFail} { return [list maybe [lindex $left 0] [lindex $left end]] }
+    return $estimate
+}
+
+proc standsWithStrays {operator sides holds} {
+    set holds [exactly $holds]
+    if {$operator in {< > <= >=}} {
         # Each result is tried with and without its own strays, so that those of one cannot excuse another's.
-        if {[applyOperator $operator $operands $wanted either] ne $helpful} {
-            set reading [value [exactly [expr {!$wanted}]]]
-        }
-    } elseif {$reading eq $helpful && [forbidsExtras $operator $results $wanted]} {
-        set reading [applyOperator $operator $operands $wanted sureStrays]
+        lassign $sides a b
+        set one [operate $operator [viewOf $a least] [viewOf $b most]]
+        set other [operate $operator [viewOf $a most] [viewOf $b least]]
+        return [operate and [operate == $one $holds] [operate == $other $holds]]
     }
-    if {$reading ne $helpful} { set ::trafspec::straysDecide 1 }
-    return $reading
+    # `s.received == 10` asks for sound frames. An equality also limits what else comes if it would hold with no
+    # arrivals, if it is a `~=`, or if it is about a port or `all`.
+    set forbidsExtras [list [anyHas forbidsExtras $sides] [anyHas mayForbidExtras $sides]]
+    set emptyView nothingOrMeasured
+    if {[resultsWithStrays $sides] == 1} {
+        # If that result has no strays after all, the comparison stands anyway.
+        set forbidsExtras [exactly [high $forbidsExtras]]
+        set emptyView nothing
+    }
+    if {$operator in {near nearShare}} { set forbidsExtras {1 1} }
+    set areEqual [operate == $holds [exactly [expr {$operator ne "!="}]]]
+    set holdsIfEmpty [operate == [inView $emptyView $operator $sides] $holds]
+    set isLimit [operate or [operate and $areEqual $forbidsExtras] $holdsIfEmpty]
+    operate or [operate not $isLimit] [operate == [inView counted $operator $sides] $holds]
 }
 
-# Results that count received or lost frames are all alike on a device that drops everything, which proves nothing.
-proc comparesNoArrivals {expression} {
-    set deliveries {^(received|rx\..*|lost|loss)$}
-    if {![setsResultsAgainstEachOther $expression $deliveries]} { return 0 }
-    foreach result [resultsIn $expression $deliveries] {
-        if {[evaluate [lreplace $result 3 3 received] 1 ceiling] ne {value 0 0}} { return 0 }
-    }
-    return 1
-}
-
-# `a.received >= 90% * b.received` holds for any `a` if nothing of `b` arrived.
+# `a.received >= 90% * b.received` holds for any `a` if nothing of `b` arrived. Gives a truth.
 proc scalesEmptyBaseline {expression} {
+    if {[isLeaf $expression]} { return {0 0} }
     set operands [lassign $expression operator]
-    if {$operator in {number notMeasured trialResult measureResult}} { return 0 }
-    foreach operand $operands { if {[scalesEmptyBaseline $operand]} { return 1 } }
-    set isScaled [expr {$operator eq "multiply" && [lsearch -index 0 $operands number] >= 0
-        || $operator eq "divide" && [lindex $operands 1 0] eq "number"}]
-    set results [resultsIn $expression]
-    if {!$isScaled || ![llength $results] || $results ne [resultsIn $expression {^(received|rx\..*)$}]} { return 0 }
-    foreach result $results {
-        if {[evaluate [lreplace $result 3 3 loss] 1 ceiling] ne {value 1 1}} { return 0 }
+    set truths [list {0 0}]
+    set factors {}
+    if {$operator eq "multiply"} { set factors $operands }
+    if {$operator eq "divide"} { set factors [lrange $operands 1 1] }
+    foreach factor $factors {
+        # Dividing by `b.sent` alone only makes a share.
+        if {[hasConstant $factor] && ![llength [resultsIn $factor $::trafspec::deliveries]]} {
+            lappend truths [isEmptyBaseline $expression]
+        }
     }
-    return 1
+    foreach operand $operands { lappend truths [scalesEmptyBaseline $operand] }
+    operate or {*}$truths
 }
 
-# `s.received == 10` asks for sound frames. A `~=`, or an equality about a port or `all`, also limits what else comes.
-proc forbidsExtras {operator results wanted} {
-    set asksForEqual [expr {$operator eq "!=" ? !$wanted : $wanted}]
-    if {!$asksForEqual} { return 0 }
-    if {$operator in {near nearShare}} { return 1 }
-    foreach result $results { if {[lindex $result 6] eq "everything"} { return 1 } }
-    return 0
-}
-
-# Two searches that both reached line rate are equal, and are then compared by their figures.
-proc setsResultsAgainstEachOther {expression {metrics .}} {
+proc hasConstant {expression} {
     set operands [lassign $expression operator]
-    if {$operator in {number notMeasured trialResult measureResult}} { return 0 }
-    if {$operator in {< > <= >= == != near nearShare subtract divide}
-        && [llength [resultsIn [lindex $operands 0] $metrics]]
-        && [llength [resultsIn [lindex $operands 1] $metrics]]} { return 1 }
-    foreach operand $operands { if {[setsResultsAgainstEachOther $operand $metrics]} { return 1 } }
+    if {[isLeaf $expression]} { return [expr {$operator eq "number"}] }
+    if {$operator eq "convert"} { return [hasConstant [lindex $operands 0]] }
+    foreach operand $operands { if {[hasConstant $operand]} { return 1 } }
     return 0
 }
+
+# Whether the value of this comes down to a result of which frames were due, and none arrived. Gives a truth.
+proc isEmptyBaseline {expression} {
+    set operands [lassign $expression operator]
+    if {$operator in {divide convert}} { return [isEmptyBaseline [lindex $operands 0]] }
+    if {$operator ni {multiply min}} { return [holdsOfAll isEmptyBaseline [resultsIn $expression]] }
+    foreach operand $operands { lappend truths [isEmptyBaseline $operand] }
+    operate or {*}$truths
+}
+
+# Whether there are results, and each has this property. Gives a truth.
+proc holdsOfAll {property results} {
+    if {![llength $results]} { return {0 0} }
+    foreach result $results {
+        set details [lindex [observe $result] 3]
+        if {![dict exists $details $property]} { return {0 0} }
+        lappend truths [dict get $details $property]
+    }
+    operate and {*}$truths
+}
+
+# Whether results are set against each other anywhere in this, by a comparison, a difference or a ratio.
+proc relatesResults {expression {metrics .}} {
+    if {[isLeaf $expression]} { return 0 }
+    set operands [lassign $expression operator]
+    set withResults 0
+    foreach operand $operands { if {[llength [resultsIn $operand $metrics]]} { incr withResults } }
+    if {$withResults > 1 && ([isComparison $operator] || $operator in {subtract divide})} { return 1 }
+    foreach operand $operands { if {[relatesResults $operand $metrics]} { return 1 } }
+    return 0
+}
+
+proc isLeaf {expression} { expr {[lindex $expression 0] in {number notMeasured trialResult measureResult}} }
 
 # `metrics` is a regular expression for the names of the results that are wanted.
 proc resultsIn {expression {metrics .}} {
@@ -140,146 +227,4 @@ proc resultsIn {expression {metrics .}} {
     set results {}
     foreach operand [lrange $expression 1 end] { lappend results {*}[resultsIn $operand $metrics] }
     return $results
-}
-
-proc applyOperator {operator operands wanted view} {
-    set readings {}
-    foreach operand $operands { lappend readings [evaluate $operand $wanted $view] }
-    set true {value 1 1}
-    set false {value 0 0}
-    if {$operator eq "or" && $true in $readings} { return $true }
-    if {$operator eq "and" && $false in $readings} { return $false }
-    if {$operator eq "if" && [lindex $readings 0] eq $true} { return [lindex $readings 1] }
-    if {$operator eq "if" && [lindex $readings 0] eq $false} { return [lindex $readings 2] }
-    set invalid [lsearch -inline -exact -index 0 $readings invalid]
-    if {$invalid ne ""} { return $invalid }
-    set failed [lsearch -inline -exact -index 0 $readings fail]
-    if {$failed ne ""} {
-        # What is still open might have made the failed operand needless.
-        if {$operator in {or if} && {value 0 1} in $readings} { return {value 0 1} }
-        return $failed
-    }
-    set ranges {}
-    foreach reading $readings { lappend ranges [lrange $reading 1 2] }
-    if {$operator eq "divide"} {
-        set divisor [lindex $ranges 1]
-        if {$divisor eq {0 0}} { return {fail "it divides by zero"} }
-        if {![isBelow 0 [low $divisor]] && ![isBelow [high $divisor] 0]} { return {invalid "it may divide by zero"} }
-    }
-    value [operate $operator {*}$ranges]
-}
-
-proc operate {operator args} {
-    lassign $args a b c
-    switch $operator {
-        add { rangeSum {*}$args }
-        subtract { atCorners minus $a $b }
-        multiply { atCorners times $a $b }
-        divide { atCorners over $a $b }
-        negate { atCorners minus {0 0} $a }
-        abs { atEnds largest [list $a [operate negate $a] {0 0}] }
-        min - and { atEnds smallest $args }
-        max - or { atEnds largest $args }
-        not { atCorners minus {1 1} $a }
-        if { list [smallest [low $b] [low $c]] [largest [high $b] [high $c]] }
-        < { list [isBelow [high $a] [low $b]] [isBelow [low $a] [high $b]] }
-        > { operate < $b $a }
-        >= { operate not [operate < $a $b] }
-        <= { operate not [operate < $b $a] }
-        == { operate and [operate >= $a $b] [operate <= $a $b] }
-        != { operate not [operate == $a $b] }
-        near { operate <= [operate abs [operate subtract $a $b]] $c }
-        nearShare { operate near $a $b [operate multiply $c [operate abs $b]] }
-        default { error "there is no operator `$operator`" }
-    }
-}
-
-# Reads a result of these packet groups of the trial at `step`, at one port or at `any`.
-proc trialResult {view step metric groups at} {
-    variable trials
-    if {![dict exists $trials $step]} { return {invalid "the step that gives it was not run"} }
-    set trial [dict get $trials $step]
-    lappend ::trafspec::stepFaults {*}[dict get $trial faults]
-    if {![llength $groups]} { return {invalid "nothing was sent"} }
-    lappend ::trafspec::unmetActions {*}[actionsUnmetBy $trial $groups $at]
-    set summary [summarise $trial $groups $at]
-    lappend ::trafspec::doubts {*}[doubtsOf $summary $metric]
-    set reading [readingOf [inView $view $summary $metric] $metric]
-    if {$metric eq "outage" && [lindex $reading 0] eq "value"} { return [worstOutage $trial $groups $at] }
-    return $reading
-}
-
-proc inView {view summary metric} {
-    set isLoss [expr {$metric in {lost loss}}]
-    if {!$isLoss && $metric ne "received" && ![string match rx.* $metric]} { return $summary }
-    switch $view {
-        nothing { dict replace $summary received {0 0} rxBytes {0 0} }
-        strays - sureStrays - either { withStrays $summary $view $isLoss }
-        default { return $summary }
-    }
-}
-
-# Reads a result of the measure at `step`: of these members, or of `all`. `load` is a step of `frame_loss`.
-proc measureResult {view step metric members load} {
-    variable measures
-    if {![dict exists $measures $step]} { return {invalid "the step that gives it was not run"} }
-    set outcome [dict get $measures $step]
-    if {[dict get $outcome invalid] ne ""} {
-        lappend ::trafspec::stepFaults [dict get $outcome invalid]
-        return [list invalid [dict get $outcome invalid]]
-    }
-    if {![dict exists $outcome rows $load]} { return {invalid "that step was not run"} }
-    if {![llength $members]} { return {invalid "nothing was sent"} }
-    set rows {}
-    foreach member $members { lappend rows [dict get $outcome rows $load $member] }
-    set row [lindex $rows 0]
-    if {[llength $rows] > 1} { set row [joinRows $rows] }
-    if {[dict exists $row summary]} {
-        lappend ::trafspec::doubts {*}[doubtsOf [dict get $row summary] $metric]
-        dict set row summary [inView $view [dict get $row summary] $metric]
-    }
-    if {[dict exists $row doubt $metric]} { lappend ::trafspec::doubts [dict get $row doubt $metric] }
-    set reading [rowReading $row $metric]
-    if {[dict exists $row incomplete $metric] && [lindex $reading 0] eq "value"} {
-        return {fail "a tagged frame was lost, and the mean of the others says nothing of it"}
-    }
-    if {[dict exists $row slack $metric] && [lindex $reading 0] eq "value"} {
-        set reading [value [rangeSum [lrange $reading 1 2] [dict get $row slack $metric]]]
-    }
-    if {[dict exists $row endedUnclean] && [lindex $reading 0] eq "value" && [dict exists $row figures $metric]} {
-        lappend ::trafspec::doubts "the search ended at a trial that was not clean, so the device may forward more"
-        lset reading 2 $::trafspec::unbounded
-    }
-    if {$view eq "ceiling" && [dict exists $row ceiling $metric] && [lindex $reading 0] eq "value"} {
-        lset reading 2 [dict get $row ceiling $metric]
-    }
-    return $reading
-}
-
-proc joinRows {rows} {
-    foreach row $rows { if {[dict exists $row noValue]} { return $row } }
-    set joined [lindex $rows 0]
-    foreach metric {load tagged_latency tagged_jitter buffer_frames buffer_time} {
-        dict set joined figures $metric {invalid "ask for the whole, or for one stream"}
-    }
-    foreach row [lrange $rows 1 end] {
-        if {[dict exists $row endedUnclean]} { dict set joined endedUnclean 1 }
-        foreach metric {pps bps share frames} {
-            if {[lindex [rowReading $row $metric] 0] ne "value"} continue
-            set sum [lrange [dict get $joined figures $metric] 1 2]
-            if {[dict exists $row slack $metric]} { set sum [rangeSum $sum [dict get $row slack $metric]] }
-            dict set joined figures $metric [value [rangeSum $sum [lrange [dict get $row figures $metric] 1 2]]]
-        }
-        if {[dict exists $row summary]} {
-            dict set joined summary [joinSummaries [dict get $joined summary] [dict get $row summary] largest]
-        }
-    }
-    return $joined
-}
-
-proc rowReading {row metric} {
-    if {[dict exists $row noValue]} { return [dict get $row noValue] }
-    if {[dict exists $row figures $metric]} { return [dict get $row figures $metric] }
-    if {[dict exists $row summary]} { return [readingOf [dict get $row summary] $metric] }
-    return {invalid "the procedure did not find this"}
 }

@@ -10,7 +10,7 @@ variable tooSlow {invalid "a stream sends no frame at this rate; raise `duration
 
 proc runMeasure {settings} {
     variable measure $settings
-    variable outcome [dict create measure $settings rows {} log {} notes {} invalid "" share 0]
+    variable outcome [dict create measure $settings rows {} log {} notes {} invalid "" share 0 foundLimit 0]
     set procedures {throughput throughput latency latency frame_loss frameLoss back_to_back backToBack}
     set failed [catch {
         if {[dict exists $measure leftOut]} { noResult [dict get $measure leftOut] }
@@ -63,8 +63,6 @@ proc addTrialToRows {rowsName trial} {
     foreach member [memberNames] {
         set summary [summarise $trial [memberGroups $trial $member]]
         set isUnsent [expr {[dict get $summary sent] == 0}]
-        set added [memberGroups $trial $member tagged]
-        if {[llength $added]} { set summary [withTagged $summary $trial $added] }
         if {$member eq "all"} { set summary [withHarmToBackground $summary $trial] }
         if {[dict exists $rows $member summary]} {
             set summary [joinSummaries [dict get $rows $member summary] $summary plus]
@@ -76,11 +74,40 @@ proc addTrialToRows {rowsName trial} {
     }
 }
 
-# Each tagged frame is a stream of its own, so one that arrives is evidence enough.
-proc withTagged {summary trial groups} {
-    set tagged [summarise $trial $groups]
-    if {[low [dict get $tagged received]] > 0} { dict set tagged silent 0 }
-    joinSummaries $summary $tagged largest
+# Adds a trial's tagged frames to each member's summary of them. `run` sends the two as one stream, so it sees their
+# jitter and their order.
+proc addTaggedFrames {summariesName trial} {
+    upvar 1 $summariesName summaries
+    foreach member [lrange [memberNames] 1 end] {
+        set groups [memberGroups $trial $member tagged]
+        if {![llength $groups]} continue
+        set summary [summarise $trial $groups]
+        if {[llength [dict get $summary latencies]] > 1} {
+            set spread [latencySpread [dict get $summary latencies]]
+            dict lappend summary spreads $spread
+            if {[isBelow [times [dict get $summary window] 1/2 1000000000] $spread]} {
+                addTo summary reordered [list 0 [dict get $summary due]]
+            }
+        }
+        if {[dict exists $summaries $member]} {
+            set summary [joinSummaries [dict get $summaries $member] $summary plus]
+        }
+        dict set summaries $member $summary
+    }
+}
+
+# One tagged frame that arrives in any trial is evidence enough.
+proc addTaggedToRows {rowsName summaries} {
+    upvar 1 $rowsName rows
+    dict for {member summary} $summaries {
+        set noneArrived [operate == [dict get $summary received] {0 0}]
+        foreach name $::trafspec::evidenceTruths {
+            dict set summary $name [operate and [dict get $summary $name] $noneArrived]
+        }
+        foreach row [list $member all] {
+            dict set rows $row summary [joinSummaries [dict get $rows $row summary] $summary largest]
+        }
+    }
 }
 
 # A device that leaks denied background must not pass `misdirected == 0`. The background's loss does not count.
@@ -110,21 +137,38 @@ proc markCoarse {rowName metric most} {
 # Whether the last trial delivered frames and harmed none, and the members of which any trial delivered a frame.
 variable mayPassSlower 1
 variable delivered {}
+# The members that lost more than `loss` in the last trial that passed, each with its own loss.
+variable heavyLosses {}
 
 proc throughput {} {
     variable outcome
     variable mayPassSlower 1
     variable delivered {}
+    variable heavyLosses {}
     set most [measureSetting most]
     lassign [highest tryShare [times [plus {*}$most] [measureSetting duration]] 100] share failed isUnclean
-    if {!$isUnclean} { lassign [tryReceiversLineRate $share $failed] share failed }
-    set part [confirmedPart all $share 1 [measureSetting loss]]
-    if {$share eq 0 && $mayPassSlower && [isLostAtAnyRate $failed [measureSetting loss]]} { set part 0 }
-    if {$part eq 0} {
-        set share 0
-        set mayPassSlower 0
+    # Where several ports send to one, a device at wire speed has its limit at a share that bisection never tries.
+    set receivable [measureSetting receivableShare]
+    if {$share ni {0 1} && !$isUnclean && [isBelow $share $receivable] && [isBelow $receivable $failed]} {
+        lassign [tryShare $receivable] end why
+        if {$end eq "passed"} { set share $receivable }
+        if {$end eq "lossy" && $why eq ""} { set failed $receivable }
+    }
+    set confirmed 1
+    if {$share ne 0} {
+        set confirmed [confirmedPart all $share 1 [measureSetting loss]]
+    } elseif {$mayPassSlower} {
+        set confirmed [confirmedBottom $failed [measureSetting loss]]
+    }
+    if {$confirmed eq 0} {
+        foreach member [memberNames] { dict set outcome rows "" $member noValue $::trafspec::lostAtAnyRate }
+        return
     }
     set rows [rateRows [scaled $most $share]]
+    if {$confirmed ni {1 ""}} { markUnconfirmed rows $confirmed }
+    if {$share eq 0 && ($isUnclean || $confirmed eq "")} {
+        foreach member [memberNames] { dict set rows $member mayHaveNoValue 1 }
+    }
     if {$isUnclean} { foreach member [memberNames] { dict set rows $member endedUnclean 1 } }
     if {$share eq 1} { markLineRate rows }
     if {$failed eq ""} { dict set outcome failed $share } else { dict set outcome failed $failed }
@@ -135,19 +179,24 @@ proc throughput {} {
             dict set rows $member $row
         }
     }
-    if {$part ni {0 1}} { markUnconfirmed rows $part }
     if {$share eq 0} { markNothingPassed rows [rateRows [scaled $most $failed]] }
+    dict for {member loss} $heavyLosses { dict set rows $member heavyLoss $loss }
     foreach member [lrange [memberNames] 1 end] rate [scaled $most $share] {
         if {$rate eq 0} continue
-        if {$member ni $delivered} {
-            # The search passed only because this member's loss was allowed, or because it was too slow to be sent.
+        if {[isBelow [times $rate [measureSetting duration]] 1]} {
+            dict set rows $member noValue $::trafspec::tooSlow
+            # The search may have passed only by leaving this member out.
+            if {$member ni $delivered && ![dict exists $rows all noValue]} {
+                dict set rows all noValue $::trafspec::tooSlow
+            }
+        } elseif {$member ni $delivered} {
+            # The search passed only because this member's loss was allowed.
             foreach row [list $member all] {
                 dict set rows $row noValue {fail "nothing arrived of a stream in any trial"}
             }
-        } elseif {[isBelow [times $rate [measureSetting duration]] 1]} {
-            dict set rows $member noValue $::trafspec::tooSlow
         }
     }
+    dict set outcome foundLimit [expr {!$isUnclean && ($share ne 0 || !$mayPassSlower)}]
     dict set outcome share $share
     dict set outcome rows "" $rows
     if {[isBelow [measureSetting receivableShare] $share]} {
@@ -163,13 +212,27 @@ proc tryShare {share} {
     if {![llength $plans]} { return tooSmall }
     lassign [ask [withBackground $plans] $rates all [measureSetting loss] rate] end trial
     if {$end eq "invalid"} { return [list $end $trial] }
+    if {$end eq "passed"} { variable heavyLosses {} }
     foreach member [memberNames] {
-        set groups [memberGroups $trial $member]
-        set hasArrived [expr {[high [dict get [summarise $trial $groups] received]] > 0}]
-        if {$hasArrived && $member ni $delivered} { lappend delivered $member }
-        if {$member eq "all"} { variable mayPassSlower [expr {$hasArrived && [dict get $trial harm] eq ""}] }
+        set summary [summarise $trial [memberGroups $trial $member]]
+        set received [dict get $summary received]
+        if {[low $received] > 0 && $member ni $delivered} { lappend delivered $member }
+        set loss [over [high [lostFrames $summary]] [largest 1 [dict get $summary due]]]
+        if {$member eq "all"} {
+            variable mayPassSlower [expr {[high $received] > 0 && [lindex [dict get $trial harm] 0] eq ""}]
+        } elseif {$end eq "passed" && [isBelow [measureSetting loss] $loss]} {
+            dict set heavyLosses $member $loss
+        }
     }
-    list $end [dict get $trial harm]
+    list $end [dict get $trial uncleanness]
+}
+
+# A rate may be as low as that of the longer trial which passed.
+proc markUnconfirmed {rowsName part} {
+    upvar 1 $rowsName rows
+    foreach member [memberNames] {
+        foreach metric {pps bps load} { dict set rows $member confirmed $metric $part }
+    }
 }
 
 # The device kept up with the ports, so each figure may be as high as its `ceiling`.
@@ -224,11 +287,14 @@ proc latency {} {
     }
     set rows [rateRows $rates]
     set samples {}
+    set taggedFrames {}
     for {set repeat 0} {$repeat < [measureSetting trials]} {incr repeat} {
         set trial [lindex [requireTrial [withBackground $plans] $rates 1 timing] 1]
         addTrialToRows rows $trial
+        addTaggedFrames taggedFrames $trial
         addTaggedSamples samples $trial
     }
+    addTaggedToRows rows $taggedFrames
     foreach member [memberNames] {
         foreach metric {tagged_latency tagged_jitter} {
             set reading {fail "no tagged frame arrived"}
@@ -261,8 +327,8 @@ proc addTaggedSamples {samplesName trial} {
         if {![llength $groups]} continue
         if {$member < [llength $tagged]} {
             lassign [groupsOf $trial [dict get [lindex $tagged $member] traffic]] first second
-            set latency [readingOf [summarise $trial $first] latency.mean]
-            set jitter [readingOf [summarise $trial $second] latency.mean]
+            set latency [sampleOf [summarise $trial $first] latency.mean]
+            set jitter [sampleOf [summarise $trial $second] latency.mean]
             if {[lindex $latency 0] ne "value"} {
                 set jitter $latency
             } elseif {[lindex $jitter 0] eq "value"} {
@@ -271,8 +337,8 @@ proc addTaggedSamples {samplesName trial} {
         } else {
             # Any one frame's latency is known as well as a percentile is.
             set summary [summarise $trial $groups]
-            set latency [readingOf $summary latency.p50]
-            set jitter [readingOf $summary jitter.max]
+            set latency [sampleOf $summary latency.p50]
+            set jitter [sampleOf $summary jitter.max]
             measureNote "the card times no single frame of a stream, so `tagged_latency` needs `tagged`;\
                 use `latency.mean`"
         }
@@ -287,6 +353,15 @@ proc addTaggedSamples {samplesName trial} {
             foreach row $rows { dict lappend samples $key,$row $reading }
         }
     }
+}
+
+# Reads the time of a tagged frame, which is among the frames of this summary.
+proc sampleOf {summary metric} {
+    set reading [readingOf $summary $metric]
+    if {[lindex $reading 0] eq "value" && [high [lostFrames $summary]] > 0} {
+        return {invalid "the tagged frame may be among those that were lost; use `tagged`"}
+    }
+    return $reading
 }
 
 proc meanReading {readings} {
@@ -332,7 +407,7 @@ proc backToBack {} {
     set most [measureSetting most]
     set keptUp {}
     set endedUnclean {}
-    set lostAtAnyRate {}
+    set losesValues {}
     for {set repeat 0} {$repeat < [measureSetting trials]} {incr repeat} {
         variable bursts {}
         set shortest 1
@@ -341,7 +416,9 @@ proc backToBack {} {
             set longest [times [lindex $most $member] [measureSetting duration]]
             lassign [highest [list tryBurst $member] $longest 1] share failed isUnclean
             if {$failed eq ""} { set failed $share }
-            if {$repeat == 0 && [confirmedPart $member $share $failed 0] eq 0} { lappend lostAtAnyRate all $member }
+            if {$repeat == 0 && $share ne 0 && [confirmedPart $member $share $failed 0] eq 0} {
+                lappend losesValues $member
+            }
             set shortestFailed [smallest $shortestFailed $failed]
             dict lappend notRuledOut $member [minus [lindex [burstCounts $failed] $member] 1]
             if {$isUnclean} { lappend endedUnclean all $member }
@@ -362,7 +439,11 @@ proc backToBack {} {
         set longest [largest $mean [over [plus {*}[dict get $notRuledOut $member]] [measureSetting trials]]]
         set figures [list frames $mean]
         set row {}
-        if {$basisShare ne ""} {
+        if {$basisShare ne "" && ![dict get $::trafspec::measures [measureSetting at] foundLimit]} {
+            foreach metric {buffer_frames buffer_time} {
+                dict set row figures $metric {invalid "the search that `at` names did not find the device's throughput"}
+            }
+        } elseif {$basisShare ne ""} {
             # The device forwards at its throughput all through the burst, and only the excess was buffered.
             set offered [plus {*}[only $member $most]]
             set forwarded [times $basisShare [plus {*}[only $member [measureSetting basis]]]]
@@ -377,7 +458,7 @@ proc backToBack {} {
         }
         if {$member in $endedUnclean} { dict set row endedUnclean 1 }
         if {$mean eq 0 && $member ni $keptUp} { dict set row noValue {fail "no trial of the search passed"} }
-        if {$member in $lostAtAnyRate} { dict set row noValue {fail "the device loses some of the frames at any rate"} }
+        if {$member in $losesValues} { dict set row noValue $::trafspec::lostAtAnyRate }
         foreach {metric figure} $figures {
             dict set row figures $metric [value [exactly $figure]]
             if {$member ni $keptUp} continue
@@ -387,6 +468,8 @@ proc backToBack {} {
         }
         markCoarse row frames $longest
         dict set outcome rows "" $member $row
+        # The whole includes every member, so it has no figure if one of them has none.
+        if {[dict exists $row noValue]} { dict set outcome rows "" all noValue [dict get $row noValue] }
     }
     measureNote [spreadOf [dict get $found all]]
 }
@@ -422,16 +505,14 @@ proc tryBurst {member share} {
     set answer [ask [withBackground $plans] [measureSetting most] $member 0 burst]
     lassign $answer end trial
     if {$end eq "invalid"} { return $answer }
-    set harm [dict get $trial harm]
-    if {[stretched $trial] ne ""} { return [list $end $harm] }
+    set answer [list $end [dict get $trial uncleanness]]
+    if {[stretched $trial] ne ""} { return $answer }
     # The other members' searches need not send this burst again.
     foreach other [lrange [memberNames] 1 end] {
-        set groups [memberGroups $trial $other]
-        set ending [lindex [endOf $trial $groups 0] 0]
-        if {$harm ne ""} { set ending lossy }
-        if {$ending ne "invalid"} { dict set bursts $counts $other [list $ending $harm] }
+        set ending [endOf $trial [memberGroups $trial $other] 0 burst]
+        if {[lindex $ending 0] ne "invalid"} { dict set bursts $counts $other $ending }
     }
-    list $end $harm
+    return $answer
 }
 
 # A sender that pauses lets the queue drain, so a burst that passed counts only if it was nearly unbroken.

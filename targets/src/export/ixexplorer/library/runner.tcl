@@ -101,7 +101,11 @@ proc runSteps {} {
 
 proc verdict {} {
     set verdicts {}
-    foreach criterion $::trafspec::checks { lappend verdicts [dict get $criterion verdict] }
+    foreach criterion $::trafspec::checks {
+        dict with criterion {}
+        # A criterion that reads no result can fail a test, but is no evidence for a pass.
+        if {$verdict ne "pass" || [dict size $results]} { lappend verdicts $verdict }
+    }
     if {"fail" in $verdicts} { return fail }
     if {"invalid" in $verdicts || [llength $::trafspec::reasons]} { return invalid }
     if {[llength $verdicts]} { return pass }
@@ -129,7 +133,7 @@ proc run {} {
         fail { say "Verdict: fail"; return 1 }
         invalid { say "No verdict: nothing failed, but not everything was judged"; return 3 }
         pass { say "Verdict: pass" }
-        measured { say "Measured: there are no criteria" }
+        measured { say "Measured: there are no criteria on results" }
     }
     return 0
 }

@@ -94,39 +94,49 @@ proc attempt {trial} {
     dict lappend trial faults {*}$unprepared
 }
 
-# Gives `passed` or `lossy`, or `invalid` and why, for these packet groups of a trial that was run.
-proc endOf {trial groups allowedLoss} {
+# Gives `passed`, `lossy` or `invalid`, and why, for these packet groups of a trial that was run. A `lossy` one
+# has a reason only if it was not clean, or may not have been. Unless its `kind` is `timing`, only a clean one passes.
+proc endOf {trial groups allowedLoss kind} {
     if {[llength [dict get $trial faults]]} { return [list invalid [lindex [dict get $trial faults] 0]] }
+    lassign [dict get $trial harm] harm doubt
+    if {$harm ne "" && $kind ne "timing"} { return [list lossy "$harm frames"] }
     set summary [summarise $trial $groups]
     set lost [lostFrames $summary]
     set allowed [times $allowedLoss [dict get $summary due]]
-    if {[isBelow $allowed [low $lost]]} { return lossy }
+    if {[isBelow $allowed [low $lost]]} { return [list lossy $doubt] }
     if {[isBelow $allowed [high $lost]]} {
         return [list invalid [join [linsert [doubtsOf $summary lost] 0 "the counters leave the loss open"] "; "]]
     }
+    if {$doubt ne ""} { return [list invalid $doubt] }
     return passed
 }
 
-# Names the harm, other than loss, that keeps a trial from being a clean one. Harm to any of its streams counts.
-proc harmIn {trial} {
+# Names the harm, other than loss, that keeps a trial from being a clean one. Harm to any of its streams counts. If none
+# is sure, the second item says why there may be some.
+proc harmIn {trial kind} {
     set summary [summarise $trial [dict keys [dict get $trial groups]]]
+    set doubt ""
     foreach {result harm} {misdirected misdirected duplicates duplicated corrupted corrupted} {
-        if {[low [dict get $summary $result]] > 0} { return $harm }
+        lassign [dict get $summary $result] least most
+        if {$least > 0} { return [list $harm ""] }
+        if {$most > 0} { set doubt [join [linsert [doubtsOf $summary lost] 0 "the trial may not be clean"] "; "] }
     }
+    # Harm of a known kind does not keep frames from being timed.
+    if {$kind eq "timing" && [dict get $summary unknown] == 0} { set doubt "" }
+    list "" $doubt
 }
 
 # Runs a trial, and again while it is invalid, up to four times. Gives how it ended, and then the trial or the reason.
-# Unless its `kind` is `timing`, a trial must be clean to pass. A `burst` must also leave unbroken.
+# A trial whose `kind` is `burst` must also leave unbroken.
 proc ask {plan rates member allowedLoss kind} {
     variable outcome
     for {set attempt 0} {$attempt < 4} {incr attempt} {
         set trial [attempt $plan]
         set groups [memberGroups $trial $member]
-        lassign [endOf $trial $groups $allowedLoss] end why
-        dict set trial harm [harmIn $trial]
-        if {$kind ne "timing" && ![llength [dict get $trial faults]] && [dict get $trial harm] ne ""} {
-            set end lossy
-            set why "[dict get $trial harm] frames"
+        dict set trial harm [harmIn $trial $kind]
+        lassign [endOf $trial $groups $allowedLoss $kind] end why
+        dict set trial uncleanness $why
+        if {$end eq "lossy" && [lindex [dict get $trial harm] 0] ne ""} {
             measureNote "a trial with $why does not pass; if a switch floods until it has learnt its addresses, send\
                 learning frames in `before`"
         }
@@ -153,7 +163,7 @@ proc requireTrial {plan rates allowedLoss kind} {
 
 # Finds the highest share of the most at which `command` gives `passed`, and never takes the tester's limit for the
 # device's. Gives that share, the lowest that failed, and whether that trial was unclean.
-# `command` gives `lossy` and the harm for an unclean trial. A trial of the most holds `frames`.
+# `command` gives `lossy` and a reason for an unclean trial. A trial of the most holds `frames`.
 proc highest {command frames fewestFrames} {
     set resolution [measureSetting resolution]
     set passed 0

@@ -3,10 +3,13 @@
 # left nothing to measure; and `invalid WHY`, where the tester cannot tell.
 
 variable summedRanges {txBytes received rxBytes duplicates reordered misdirected corrupted}
+# Whether there is a stream, or a port's copy of one, of which nothing was received; of which nothing was received or
+# corrupted; and of which only one frame of several was received.
+variable evidenceTruths {silent uninspected lone}
 
 proc emptySummary {} {
-    set summary {sent 0 due 0 unknown 0 window 0 dueWindow 0 latencies {} silent 0 lone 0 unmeasured {} doubts {}}
-    foreach name $::trafspec::summedRanges { dict set summary $name {0 0} }
+    set summary {sent 0 due 0 unknown 0 window 0 dueWindow 0 latencies {} spreads {} unmeasured {} doubts {}}
+    foreach name [concat $::trafspec::summedRanges $::trafspec::evidenceTruths outage] { dict set summary $name {0 0} }
     return $summary
 }
 
@@ -33,6 +36,14 @@ proc distinctFrames {summaryName trial stream counters} {
     list [expr {min($least, $frames)}] [expr {min($totalFrames, $frames)}]
 }
 
+# Counts a stream's frames on all ports of `any`, if some may be repeats. Only more arrivals than frames show that.
+proc repeatedArrivals {trial group stream} {
+    if {![dict get $stream shared]} { return 0 }
+    set total 0
+    foreach number [dict get $stream to] { incr total [dict get $trial groups $group $number totalFrames] }
+    expr {$total > [dict get $stream frames] ? $total : 0}
+}
+
 # Sums up the streams of these packet groups, at one port or at `any`.
 proc summarise {trial groups {at any}} {
     set summary [emptySummary]
@@ -42,12 +53,15 @@ proc summarise {trial groups {at any}} {
         dict set summary unmeasured misdirected "the script does not watch every port"
     }
     # By port: the frames that came as they should, those that seem not to have come at all, and more.
-    foreach number $numbers { dict set lanes $number {frames 0 shorter 0 resized 0 unseen 0 isWrongPort 0} }
+    foreach number $numbers {
+        dict set lanes $number {frames 0 shorter 0 resized 0 repeats 0 unseen 0 isWrongPort 0 isRightPort 0}
+    }
     set windows {}
     set dueWindows {}
+    set copies {}
     foreach group $groups {
         set stream [lindex [dict get $trial streams] $group]
-        if {[addStream summary lanes $trial $group $stream [expr {$at ne "any"}]]} {
+        if {[addStream summary lanes copies $trial $group $stream [expr {$at ne "any"}]]} {
             lappend windows [list [dict get $stream start] [streamEnd $stream]]
             if {[llength [dict get $stream to]]} { lappend dueWindows [lindex $windows end] }
         }
@@ -58,17 +72,22 @@ proc summarise {trial groups {at any}} {
     }
     lassign [dict get $summary received] least most
     dict set summary received [list [expr {max($least, 0)}] [expr {max(0, min($most, [dict get $summary due]))}]]
+    dict set summary duplicates [operate max {0 0} [dict get $summary duplicates]]
+    addWorstOutage summary $trial $copies
     dict set summary window [timeCovered $windows]
     dict set summary dueWindow [timeCovered $dueWindows]
     return $summary
 }
 
 # Takes in one stream, at the ports of `lanes`. Gives whether it was sent to any of them.
-proc addStream {summaryName lanesName trial group stream isAtOnePort} {
-    upvar 1 $summaryName summary $lanesName lanes
+# `copies` gets what arrived of it, by its traffic and by each port that is due a copy of its own.
+proc addStream {summaryName lanesName copiesName trial group stream isAtOnePort} {
+    upvar 1 $summaryName summary $lanesName lanes $copiesName byCopy
     set frames [dict get $stream frames]
     set arrivals {}
-    set unknown 0
+    set ownCopies {}
+    set arrivedBytes {0 0}
+    set onAllPorts [repeatedArrivals $trial $group $stream]
     dict for {number lane} $lanes {
         set counters [dict get $trial groups $group $number]
         set total [dict get $counters totalFrames]
@@ -77,43 +96,67 @@ proc addStream {summaryName lanesName trial group stream isAtOnePort} {
             dict set lanes $number isWrongPort 1
             continue
         }
-        incr unknown [dict get $trial counted $number unknown]
         set distinct [distinctFrames summary $trial $stream $counters]
-        addTo summary duplicates [atCorners minus [exactly $total] $distinct]
-        if {[dict get $counters reverseSequenceError] > 0} { addTo summary reordered [list 0 $total] }
-        addTo summary rxBytes [bytesOf $stream $counters $distinct]
-        set change [sizeChange $stream $counters]
-        dict incr lane frames $total
-        if {$total == 0} { dict incr lane unseen $frames }
-        # One port's copy cannot vouch for another's.
-        if {[dict get $stream grouped] && ![dict get $stream shared] && [dict get $trial counted $number unknown] == 0} {
-            if {$total == 0} { dict set summary silent 1 }
-            if {$total == 1 && $frames > 1} { dict set summary lone 1 }
+        set mayBeCopies [expr {$onAllPorts > $total}]
+        if {$mayBeCopies && $isAtOnePort} {
+            doubt summary "the counters do not show which port of `any` had a repeated frame first"
+            lset distinct 0 [largest 0 [expr {[low $distinct] - ($onAllPorts - $total)}]]
         }
-        if {$change eq "shorter"} { dict incr lane shorter }
+        set repeats [atCorners minus [exactly $total] $distinct]
+        addTo summary duplicates $repeats
+        if {[dict get $counters reverseSequenceError] > 0} { addTo summary reordered [list 0 $total] }
+        set arrivedBytes [rangeSum $arrivedBytes [bytesOf $stream $counters $distinct]]
+        set change [sizeChange $stream $counters]
+        set shorter [expr {$change eq "shorter"}]
+        set resized [expr {$change eq "none" ? 0 : $total}]
+        set damaged [damagedFrames [dict get $trial counted $number] $total $shorter $resized]
+        dict set lane isRightPort 1
+        dict incr lane frames $total
+        dict incr lane repeats [high $repeats]
+        dict incr lane shorter $shorter
+        dict incr lane resized $resized
+        if {$total == 0} { dict incr lane unseen $frames }
         if {$change ne "none"} {
-            dict incr lane resized $total
-            dict set summary unmeasured latency "frames changed their length, and so lost their timestamps"
+            foreach result {latency jitter} {
+                dict set summary unmeasured $result "frames changed their length, and so lost their timestamps"
+            }
         } elseif {$total > 0 && [dict get $stream timed]} {
-            dict lappend summary latencies $counters
             # The ports listen for longer than `settle`, so a frame that `run` would call lost may have been counted.
             set longestWait [largest [dict get $trial settle] [about lateness]]
             if {[isBelow $longestWait [dict get $counters maxLatency]/1000000000]} {
                 set distinct [list 0 [high $distinct]]
                 doubt summary "a frame took longer than `settle`; raise that"
             }
+            # The card also times the frames that are not received.
+            dict set counters timesOthers [expr {[low $distinct] < $total || [high $damaged] > 0 || $mayBeCopies}]
+            dict lappend summary latencies $counters
+            if {$total > 1} { dict lappend summary spreads [latencySpread [list $counters]] }
         }
         dict set lanes $number $lane
         lappend arrivals $distinct
+        set received [operate max {0 0} [rangeSum $distinct [receivedLessDamage $damaged [high $repeats]]]]
+        set unknown [dict get $trial counted $number unknown]
+        if {$total == 0} { set received [list 0 [smallest $frames $unknown]] }
+        lappend ownCopies $number [dict create stream $stream received $received total $total counters $counters]
     }
     if {$isAtOnePort && ![llength $arrivals]} { return 0 }
 
+    if {[dict get $stream shared]} { set ownCopies [list any [sharedCopy [dict values $ownCopies]]] }
+    dict for {number copy} $ownCopies {
+        dict lappend byCopy [list [dict get $stream traffic] $number] $copy
+        noteEvidence summary $copy [expr {[dict get $stream shared] && $isAtOnePort}]
+    }
     set copies [llength $arrivals]
     set arrived [rangeSum {*}$arrivals]
     if {[dict get $stream shared]} {
         # Two ports may have had the same frame.
         set copies 1
+        set byPort $arrived
         set arrived [list [low [atEnds largest $arrivals]] [smallest [high $arrived] $frames]]
+        if {$onAllPorts > 0 && !$isAtOnePort} {
+            addTo summary duplicates [operate max {0 0} [operate subtract $byPort $arrived]]
+            set arrivedBytes [bytesOf $stream [dict create totalByteCount 0] $arrived]
+        }
         if {![isExact $arrived]} {
             doubt summary "the counters do not show whether two ports of `any` had the same frame"
         }
@@ -127,20 +170,41 @@ proc addStream {summaryName lanesName trial group stream isAtOnePort} {
         }
     }
     addTo summary received $arrived
+    addTo summary rxBytes $arrivedBytes
     dict incr summary due [expr {$frames * $copies}]
     dict incr summary sent [expr {$frames * max($copies, 1)}]
     set bytes [scaled [list [dict get $stream minSize] [dict get $stream maxSize]] $frames]
     if {[dict get $stream bytes] ne ""} { set bytes [exactly [dict get $stream bytes]] }
     addTo summary txBytes [scaled $bytes [expr {max($copies, 1)}]]
-    if {$copies == 0} { return 1 }
+    return 1
+}
 
+# Joins what the ports of `any` got of one stream.
+proc sharedCopy {copies} {
+    set joined [lindex $copies 0]
+    foreach copy [lrange $copies 1 end] {
+        set both [list [dict get $joined received] [dict get $copy received]]
+        set most [smallest [high [rangeSum {*}$both]] [dict get $copy stream frames]]
+        dict set joined received [list [low [operate max {*}$both]] $most]
+        if {[dict get $copy total] > [dict get $joined counters totalFrames]} {
+            dict set joined counters [dict get $copy counters]
+        }
+        dict incr joined total [dict get $copy total]
+    }
+    return $joined
+}
+
+# Records what a copy of a stream fails to show. One port's copy cannot vouch for another's.
+proc noteEvidence {summaryName copy mayBeElsewhere} {
+    upvar 1 $summaryName summary
+    dict with copy {}
     set name [dict get $stream name]
     set blind ""
     if {![dict get $stream grouped]} {
         set blind "$name has no packet group"
         doubt summary $blind
-    } elseif {[high $arrived] == 0 && !([dict get $stream shared] && $isAtOnePort)} {
-        if {$unknown == 0} { dict set summary silent 1 } else { set blind "no frame of $name was recognised" }
+    } elseif {$total == 0 && [high $received] > 0} {
+        set blind "no frame of $name was recognised"
     }
     if {$blind ne ""} {
         foreach result {duplicates reordered corrupted latency jitter outage} {
@@ -149,7 +213,10 @@ proc addStream {summaryName lanesName trial group stream isAtOnePort} {
     } elseif {![dict get $stream timed]} {
         foreach result {latency jitter} { dict set summary unmeasured $result "$name has no room for its timestamp" }
     }
-    return 1
+    if {$mayBeElsewhere} return
+    set truths [dict create silent [operate == $received {0 0}] uninspected [exactly [expr {$total == 0}]]]
+    if {[dict get $stream frames] > 1} { dict set truths lone [operate == $received {1 1}] }
+    dict for {name truth} $truths { dict set summary $name [operate or [dict get $summary $name] $truth] }
 }
 
 proc bytesOf {stream counters distinct} {
@@ -174,20 +241,44 @@ proc addPort {summaryName trial number lane} {
         addTo summary received [list 0 $disguised]
         addTo summary rxBytes [list 0 [expr {$disguised * 65535}]]
     }
-    dict with counted {}
-    set frames [dict get $lane frames]
-    set otherStreams [expr {$recognised - $frames}]
-    set surely [expr {max($badPayloads, [low $badChecksums] - $unknown, 0) - $otherStreams}]
-    set least [expr {min($frames, max($surely, $shorter, 0))}]
-    set most [expr {min($frames, $badPayloads + [high $badChecksums] + $resized)}]
-    if {$most > 0} {
+    # A frame that is not recognised may be a second one of ours, cut or with a tag.
+    set unexplained [unexplainedFrames $trial $number]
+    if {$isRightPort} { foreach result {duplicates corrupted} { addTo summary $result [list 0 $unexplained] } }
+    set damaged [damagedFrames $counted $frames $shorter $resized]
+    if {[high $damaged] > 0} {
         doubt summary "port [portName $number] got damaged frames, and does not say how many were of each stream"
-        addTo summary corrupted [list $least $most]
-        set repeats [high [dict get $summary duplicates]]
-        addTo summary received [list [expr {-$most}] [expr {-max(0, $least - $repeats)}]]
+        addTo summary corrupted $damaged
+        addTo summary received [receivedLessDamage $damaged $repeats]
+        # A damaged copy is corrupted, and no duplicate.
+        addTo summary duplicates [list [expr {-[high $damaged]}] 0]
         dict set summary rxBytes [list 0 [high [dict get $summary rxBytes]]]
     }
     dict incr summary unknown $unknown
+}
+
+# Counts a port's unrecognised frames beyond those that streams without a packet group were to bring it.
+proc unexplainedFrames {trial number} {
+    set frames [dict get $trial counted $number unknown]
+    if {$frames == 0} { return 0 }
+    foreach stream [dict get $trial streams] {
+        if {![dict get $stream grouped] && $number in [dict get $stream to]} { incr frames -[dict get $stream frames] }
+    }
+    largest 0 $frames
+}
+
+# How many of so many frames, of those that a port recognised, were damaged. At least `shorter` of them were cut, and
+# at most `resized` changed their length.
+proc damagedFrames {counted ofStreams shorter resized} {
+    dict with counted {}
+    set others [expr {$recognised - $ofStreams}]
+    set surely [expr {max($badPayloads, [low $badChecksums] - $unknown, 0) - $others}]
+    set most [expr {$badPayloads + [high $badChecksums] + $resized}]
+    list [expr {min($ofStreams, max($surely, $shorter, 0))}] [expr {min($ofStreams, $most)}]
+}
+
+# What damage takes from the count of different frames. A damaged frame takes nothing if a sound copy came too.
+proc receivedLessDamage {damaged repeats} {
+    list [expr {-[high $damaged]}] [expr {-max(0, [low $damaged] - $repeats)}]
 }
 
 # The time during which any of these windows is open.
@@ -205,93 +296,56 @@ proc timeCovered {windows} {
 # Joins two summaries. `joinWindows` is `plus` for trials in turn, and `largest` for streams of the same trials.
 proc joinSummaries {one other joinWindows} {
     foreach name $::trafspec::summedRanges { addTo one $name [dict get $other $name] }
-    foreach name {sent due silent lone unknown} { dict incr one $name [dict get $other $name] }
+    foreach name {sent due unknown} { dict incr one $name [dict get $other $name] }
+    foreach name $::trafspec::evidenceTruths {
+        dict set one $name [operate or [dict get $one $name] [dict get $other $name]]
+    }
+    dict set one outage [atEnds $joinWindows [list [dict get $one outage] [dict get $other outage]]]
     foreach name {unmeasured doubts} { dict set one $name [dict merge [dict get $one $name] [dict get $other $name]] }
-    dict lappend one latencies {*}[dict get $other latencies]
+    foreach name {latencies spreads} { dict lappend one $name {*}[dict get $other $name] }
     foreach name {window dueWindow} { dict set one $name [$joinWindows [dict get $one $name] [dict get $other $name]] }
     dict merge $other $one
-}
-
-# Counts as received, too, all else of these streams that came. criteria.tcl describes each `view`.
-proc withStrays {summary view isLoss} {
-    dict with summary {}
-    # A duplicate never makes up for a loss.
-    if {$isLoss} { set duplicates {0 0} }
-    set strays [rangeSum $misdirected $corrupted $duplicates [list 0 $unknown]]
-    # The sizes of strays are not counted, so sure ones are taken to have the mean size of the frames that were sent.
-    set bytes [scaled $txBytes [over [low $strays] [largest $sent 1]]]
-    switch $view {
-        strays { set bytes [list [low $strays] [times [high $strays] 65535]] }
-        sureStrays { set strays [exactly [low $strays]] }
-        either {
-            set strays [list 0 [low $strays]]
-            set bytes [list 0 [high $bytes]]
-        }
-    }
-    addTo summary received $strays
-    addTo summary rxBytes $bytes
-    if {$isLoss} { dict set summary received [atEnds smallest [list [dict get $summary received] [exactly $due]]] }
-    return $summary
-}
-
-# Takes the worst stream, flow or copy, since a mean would let those that stayed up hide one that did not.
-proc worstOutage {trial groups at} {
-    set deliveries {}
-    foreach group $groups {
-        set stream [lindex [dict get $trial streams] $group]
-        set ports $at
-        if {$at eq "any" && ![dict get $stream shared] && [llength [dict get $stream to]] > 1} {
-            set ports [dict get $stream to]
-        }
-        foreach port $ports { dict lappend deliveries [list [dict get $stream traffic] $port] $group }
-    }
-    set outages {}
-    dict for {delivery members} $deliveries {
-        set summary [summarise $trial $members [lindex $delivery 1]]
-        if {[dict get $summary due] == 0} continue
-        set reading [readingOf $summary outage]
-        if {[lindex $reading 0] ne "value"} { return $reading }
-        lappend outages [lrange $reading 1 2]
-        if {[llength $members] == 1} continue
-        # The steps of a flow are sent at different times, so their mean can hide what one of them shows.
-        foreach group $members {
-            set step [summarise $trial $group [lindex $delivery 1]]
-            if {[dict get $step due] == 0} continue
-            set gaps [atCorners minus [lostFrames $step] {1 1}]
-            lappend outages [scaled $gaps [over [dict get $step dueWindow] [dict get $step due]]]
-        }
-    }
-    value [atEnds largest $outages]
 }
 
 proc value {range} { linsert $range 0 value }
 
 proc lostFrames {summary} { atCorners minus [exactly [dict get $summary due]] [dict get $summary received] }
 
+# Gives the truth of whether the device delivered too little to show a result, and what it would then lack.
+proc missingEvidence {summary metric} {
+    dict with summary {}
+    set kind [lindex [split $metric .] 0]
+    set why "nothing arrived of a stream that it covers"
+    if {$kind eq "corrupted"} {
+        return [list [operate or $uninspected [operate == [rangeSum $received $corrupted] {0 0}]] $why]
+    }
+    if {$kind ni {duplicates reordered latency jitter outage tagged_latency tagged_jitter}} { return [list {0 0} ""] }
+    set truth [operate or $silent [operate == $received {0 0}]]
+    if {$kind ni {reordered jitter} || [low $truth]} { return [list $truth $why] }
+    list [operate or $truth $lone] "only one frame arrived of a stream that it covers"
+}
+
 proc readingOf {summary metric} {
     lassign [split $metric .] kind detail
     if {[dict exists $summary unmeasured $kind]} { return [list invalid [dict get $summary unmeasured $kind]] }
     dict with summary {}
-    if {$kind ni {sent received misdirected} && $sent == 0} { return {invalid "nothing was sent"} }
+    if {$kind ni {received misdirected} && $sent == 0} { return {invalid "nothing was sent"} }
     if {$kind ni {sent received misdirected tx rx} && $due == 0} { return {invalid "no frame was meant to arrive"} }
-    if {$kind in {duplicates reordered corrupted latency jitter outage} && $silent} {
-        return {fail "nothing arrived of a stream that it covers"}
-    }
-    if {$kind in {reordered jitter} && $lone} { return {fail "only one frame arrived of a stream that it covers"} }
+    lassign [missingEvidence $summary $metric] isMissing why
+    if {[low $isMissing]} { return [list fail $why] }
     set lost [lostFrames $summary]
     if {$due == 0} { set dueWindow $window }
     switch $kind {
         sent { value [exactly $sent] }
-        received - lost - duplicates - reordered - misdirected { value [set $kind] }
+        received - lost - duplicates - reordered - misdirected - outage { value [set $kind] }
         loss { value [scaled $lost 1/$due] }
-        outage { value [scaled $lost [over $dueWindow $due]] }
         corrupted {
-            if {[info exists unchecked]} { return [value [list [low $corrupted] $due]] }
+            if {[info exists unchecked]} { return [value [list [low $corrupted] [plus [high $corrupted] $due]]] }
             value [rangeSum $corrupted [list 0 [smallest $unknown [high $lost]]]]
         }
         tx { rateOf $detail [exactly $sent] $txBytes $window }
         rx { rateOf $detail $received $rxBytes $dueWindow }
-        latency - jitter { delayOf $kind $detail $latencies }
+        latency - jitter { delayOf $kind $detail $latencies $spreads }
         default { list invalid "IxExplorer does not measure `$metric`" }
     }
 }
@@ -305,27 +359,39 @@ proc rateOf {unit frames bytes window} {
     value [scaled $amount [over 1 $window]]
 }
 
+# The greatest latency of these groups' counters, less the least.
+proc latencySpread {latencies} {
+    foreach counters $latencies {
+        lappend extremes [dict get $counters minLatency] [dict get $counters maxLatency]
+    }
+    minus [largest {*}$extremes] [smallest {*}$extremes]
+}
+
 # The card gives only the least, the mean and the greatest latency. They bound the percentiles and the jitter.
-proc delayOf {kind statistic latencies} {
+proc delayOf {kind statistic latencies spreads} {
     if {![llength $latencies]} { return {fail "nothing arrived of a stream that it covers"} }
     set frames 0
     set sum 0
-    set widest ""
+    set isMeanKnown 1
     foreach counters $latencies {
         dict with counters {}
-        lappend extremes $minLatency $maxLatency
+        set whole [list $minLatency $maxLatency]
+        lappend minima [expr {$timesOthers ? $whole : [exactly $minLatency]}]
+        lappend maxima [expr {$timesOthers ? $whole : [exactly $maxLatency]}]
+        if {$timesOthers} { set isMeanKnown 0 }
         incr frames $totalFrames
         incr sum [expr {$averageLatency * $totalFrames}]
-        if {$totalFrames > 1} { set widest [largest [expr {$maxLatency - $minLatency}] {*}$widest] }
     }
-    set range [list [smallest {*}$extremes] [largest {*}$extremes]]
+    set least [operate min {*}$minima]
+    set greatest [operate max {*}$maxima]
+    set range [hull $least $greatest]
     switch -glob $kind.$statistic {
-        latency.min { set range [exactly [low $range]] }
-        latency.max { set range [exactly [high $range]] }
-        latency.mean { set range [exactly [fraction $sum $frames]] }
+        latency.min { set range $least }
+        latency.max { set range $greatest }
+        latency.mean { if {$isMeanKnown} { set range [exactly [fraction $sum $frames]] } }
         jitter.* {
-            if {$widest eq ""} { return {invalid "jitter needs two frames of one stream"} }
-            set range [list 0 $widest]
+            if {![llength $spreads]} { return {invalid "jitter needs two frames of one stream"} }
+            set range [list 0 [largest {*}$spreads]]
         }
     }
     value [scaled $range 1/1000000000]
@@ -335,7 +401,8 @@ proc delayOf {kind statistic latencies} {
 proc doubtsOf {summary metric} {
     set doubts [dict keys [dict get $summary doubts]]
     switch -glob $metric {
-        latency.p* - jitter.* { return {"the card gives only the least, the mean and the greatest latency"} }
+        latency.p* - jitter.* { lappend doubts "the card gives only the least, the mean and the greatest latency" }
+        outage { if {[dict exists $summary openOutage]} { lappend doubts [dict get $summary openOutage] } }
         corrupted { if {[dict exists $summary unchecked]} { lappend doubts [dict get $summary unchecked] } }
     }
     return $doubts

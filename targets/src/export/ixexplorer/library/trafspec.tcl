@@ -16,6 +16,12 @@ namespace eval trafspec {
 
 {% include "ixexplorer/summary.tcl" %}
 
+{% include "ixexplorer/outage.tcl" %}
+
+{% include "ixexplorer/estimates.tcl" %}
+
+{% include "ixexplorer/observations.tcl" %}
+
 {% include "ixexplorer/criteria.tcl" %}
 
 {% include "ixexplorer/search.tcl" %}
