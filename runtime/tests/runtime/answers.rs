@@ -366,7 +366,9 @@ fn throughput_is_the_highest_rate_at_which_every_request_is_answered() {
     for request in REQUESTS {
         let text = format!("{}test t {{ {search} }}", stream(request, ""));
         assert_passes(&through(&text, |frames| {
-            frames.truncate(300);
+            // The host answers 300 requests in each millisecond.
+            let in_each_millisecond = frames.chunk_by(|one, next| one.arrival / 1_000_000 == next.arrival / 1_000_000);
+            *frames = in_each_millisecond.flat_map(|requests| requests.iter().take(300)).cloned().collect();
             frames.iter_mut().for_each(answer);
         }));
     }

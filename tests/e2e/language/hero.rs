@@ -116,7 +116,7 @@ fn the_table_lasts_through_trials_and_waits() {
           trial known { send acks, ping \n watch connections every 5ms }
           wait 9s
           trial aged { send acks }
-          trial reset { send syns \n send rsts after 1s \n watch connections every 500ms }
+          trial reset { send syns \n send rsts after 1s \n watch connections every 5ms }
           expect unknown.acks.lost == 10 and unknown.ping.lost == 0
           expect known.all.lost == 0 and known.connections.min == 10 and known.connections.max == 10
           expect aged.acks.lost == 10
