@@ -13,6 +13,7 @@ use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
 use trafspec_runtime::results::ActionRun;
 use trafspec_runtime::runner::run_test;
 
+use crate::broken_devices::assert_fails;
 use crate::support::*;
 
 /// A port then carries 1,000 frames of 105B in a second.
@@ -63,6 +64,22 @@ fn rfc2544_recovery_fails_a_device_that_goes_on_losing_after_an_overload() {
         assert_eq!(outcome.verdict(), verdict, "{:#?}", outcome.checks);
         assert!(found.contains(&mean(&outcome)), "{millis}ms: {}", mean(&outcome));
     }
+}
+
+#[test]
+fn rfc2544_recovery_needs_an_overload() {
+    let text = include_str!("../../../specs/rfc2544-recovery.traf");
+    let program = compile_with(text, "sizes=105B overload_time=1s calm_time=1s max_recovery=200ms");
+    // The device forwards 800pps, but is still down for the trial after one that overloaded it.
+    let mut is_down = false;
+    let device = |frames: &mut Vec<Frame>| {
+        if frames.len() > 20 && std::mem::take(&mut is_down) {
+            return frames.clear();
+        }
+        is_down |= frames.iter().filter(|frame| millis_of(frame) < 1000).count() > 800;
+        frames.truncate(if is_down && frames.len() > 20 { 800 } else { usize::MAX });
+    };
+    assert_fails(&run_on(&program, &mut FakeDevice::new(&program, device)), "was_overloaded");
 }
 
 /// The device forwards nothing in these milliseconds of each run. It is reset after 200 of them, and a run has 900.

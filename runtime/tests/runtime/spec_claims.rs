@@ -58,6 +58,8 @@ fn acl_holds_every_segment_fragment_and_copy_to_the_rules() {
     };
     assert_passes(&filter(&is_permitted));
     assert_fails(&filter(&|bytes| is_permitted(bytes) && (bytes[23] == 17 || bytes[47] == 2)), "each.lost");
+    let is_established = |bytes: &[u8]| bytes[23] == 6 && bytes[36..38] == [1, 187] && bytes[47] != 2;
+    assert_fails(&filter(&|bytes| is_permitted(bytes) || is_established(bytes)), "each.misdirected");
     for protocol in [6, 253] {
         let leaks = filter(&|bytes| is_permitted(bytes) || is_later_fragment(bytes) && bytes[23] == protocol);
         assert_fails(&leaks, "each.misdirected");
@@ -110,6 +112,13 @@ fn ecmp_needs_a_hash_of_every_field_and_each_next_hops_mac() {
         frames.iter_mut().for_each(|frame| frame.bytes[LAST_OF_MAC] = 2);
     });
     assert_fails(&one_mac, "path.mac");
+    let sprays_tcp = through(spec, "keeps_a_flow_together", "duration=100ms", |frames| {
+        hash_without(0)(frames);
+        for frame in frames.iter_mut().filter(|frame| frame.bytes[23] == 6) {
+            deliver(frame, if frame.departure.index % 2 == 0 { PORT_B } else { PORT_C });
+        }
+    });
+    assert_fails(&sprays_tcp, "each(tcp.src)");
 }
 
 #[test]
@@ -119,18 +128,21 @@ fn failover_needs_routes_to_move_only_when_they_are_told_to() {
     let start = Time::millis(100);
     let actions = ["fail_primary", "restore_primary"];
     let actions = actions.map(|name| ActionRun { name: name.to_owned(), first_due: Some(start), start, end: start });
-    let moving_at = |to_backup: u64, to_primary: u64| {
+    let moving_at = |to_backup: u64, to_primary: u64, mends_mac: bool| {
         let mut trials = [(PORT_B, 0, PORT_B), (PORT_B, to_backup, PORT_C), (PORT_C, to_primary, PORT_B)].into_iter();
         run_beside_actions(spec, "converges", sets, &actions, |frames, _| {
             let (before, millis, after) = trials.next().unwrap();
             for frame in frames {
-                frame.port = if frame.arrival < millis * MILLISECOND { before } else { after };
+                let port = if frame.arrival < millis * MILLISECOND { before } else { after };
+                deliver(frame, if mends_mac { port } else { before });
+                frame.port = port;
             }
         })
     };
-    assert_passes(&moving_at(105, 105));
-    assert_fails(&moving_at(50, 105), "probe.at(c).first_arrival >=");
-    assert_fails(&moving_at(105, 50), "probe.at(b).first_arrival >=");
+    assert_passes(&moving_at(105, 105, true));
+    assert_fails(&moving_at(105, 105, false), "is_addressed");
+    assert_fails(&moving_at(50, 105, true), "probe.at(c).first_arrival >=");
+    assert_fails(&moving_at(105, 50, true), "probe.at(b).first_arrival >=");
 
     assert_passes(&through(spec, "addresses_the_backup", sets, |_| {}));
     let stale = |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|frame| frame.bytes[LAST_OF_MAC] = 2);
@@ -155,7 +167,8 @@ fn router_needs_both_macs_rewritten() {
     };
     assert_passes(&with_macs(2, 9));
     assert_fails(&with_macs(7, 9), "all.altered");
-    assert_fails(&with_macs(2, 1), "eth(src = a.mac)");
+    assert_fails(&with_macs(2, 1), "eth(src = [a.mac");
+    assert_fails(&with_macs(2, 2), "eth(src = [a.mac");
 }
 
 #[test]

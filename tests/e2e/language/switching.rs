@@ -107,3 +107,18 @@ fn a_product_includes_a_suite_with_its_own_params() {
     scratch.write("suite.traf", scratch.trafspec("new rfc2889").exits(0).bytes);
     scratch.trafspec(&format!("run spec.traf {SWITCHING} --test full_mesh --test congestion_control")).exits(0);
 }
+
+#[test]
+fn rfc2889_credits_no_learning_rate_that_a_queue_spread_out() {
+    let flags = "--set speed=1Gbps --set model=mac_table() --set learning_rates=[100kpps,1Mpps] --set least_learning_rate=1Mpps";
+    let slow = ["buffer            = 32KiB", "buffer = 128KiB, forwarding = 200kpps"];
+    let spec = example("rfc2889.traf");
+    let run = |spec: &str| Scratch::with_spec(spec).trafspec(&format!("run spec.traf --test learning_rate {flags}"));
+    run(&spec).exits(0);
+    run(&spec.replace(slow[0], slow[1])).exits(1);
+}
+
+#[test]
+fn rfc2889_teaches_a_switch_of_many_ports_no_faster_than_it_learns() {
+    run("rfc2889", "congestion_control", [TABLE, TABLE], "--set ports=12").1.exits(0);
+}

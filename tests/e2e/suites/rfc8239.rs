@@ -1,6 +1,8 @@
 //! specs/rfc8239.traf.
 
 use super::{simulate, simulate_edited};
+use crate::support::Scratch;
+use crate::support::lab::example;
 
 const SPEC: &str = "rfc8239.traf";
 const SHORT: &str = "--set ports=4 --set sizes=1518B --set duration=20ms --set senders=3 --set most_buffer=512KiB";
@@ -36,4 +38,12 @@ fn rfc8239_fails_a_switch_that_is_slow_or_holds_up_a_port_that_is_not_congested(
             simulate_edited(SPEC, ["latency = 1us", fault], &format!("{SHORT} --set duration=100ms --test {test}"));
         ran.exits(1).prints(&format!("FAIL     {criterion}"));
     }
+}
+
+#[test]
+fn a_fixed_delay_is_not_taken_for_a_full_buffer() {
+    let spec = example(SPEC).replace("latency = 1us, buffer = 256KiB", "latency = 490us, buffer = 4KiB");
+    let fast_last_port = spec.replace("{ speed = speed }", "{ speed = if i == ports then 10 * speed else speed }");
+    let flags = "--set ports=4 --set sizes=1518B --set most_buffer=128KiB --test buffer";
+    Scratch::with_spec(&fast_last_port).trafspec(&format!("run spec.traf {flags}")).exits(1);
 }
