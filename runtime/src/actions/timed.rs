@@ -56,6 +56,7 @@ impl Drop for Ending<'_> {
 pub(crate) struct ActionResults {
     probes: Vec<ProbeSamples>,
     runs: Vec<ActionRun>,
+    outlasting_action: Option<String>,
     remarks: Vec<Remark>,
 }
 
@@ -63,6 +64,7 @@ impl ActionResults {
     pub fn add_to(self, results: &mut TrialResults) {
         results.probes.extend(self.probes);
         results.events.actions = self.runs;
+        results.events.outlasting_action = self.outlasting_action;
         results.tester.remarks.extend(self.remarks);
     }
 }
@@ -80,9 +82,12 @@ impl Commands {
         traffic: impl FnOnce(),
     ) -> ActionResults {
         let timeline = &Timeline { now: &now, over: AtomicBool::new(false), stop };
+        // The probes go on for as long as any action does.
+        let probe_timeline = &Timeline { now: &now, over: AtomicBool::new(false), stop };
         let (end, mut found) = (trial.end(), ActionResults::default());
         let actions = if self.skip_actions { &[] } else { &trial.actions[..] };
-        let (acted, watched) = thread::scope(|scope| {
+        let (acted, watched, settled) = thread::scope(|scope| {
+            let probe_ending = Ending(&probe_timeline.over);
             let ending = Ending(&timeline.over);
             let acting = actions.iter().map(|timed| {
                 scope.spawn(move || {
@@ -91,17 +96,22 @@ impl Commands {
                     (runs, ended)
                 })
             });
-            let watching = trial.watches.iter().map(|watch| scope.spawn(move || self.watch(watch, timeline)));
+            let watching = trial.watches.iter().map(|watch| scope.spawn(move || self.watch(watch, probe_timeline)));
             let (acting, watching): (Vec<_>, Vec<_>) = (acting.collect(), watching.collect());
             traffic();
+            let settled = timeline.now();
             drop(ending);
-            (join(acting), join(watching))
+            let acted = join(acting);
+            drop(probe_ending);
+            (acted, join(watching), settled)
         });
         for (runs, ended) in acted {
             found.runs.extend(runs);
             found.remarks.extend(ended.err());
         }
         found.runs.sort_by_key(|run| run.start);
+        let outlasting = found.runs.iter().find(|run| settled.is_some_and(|settled| run.end > settled));
+        found.outlasting_action = outlasting.map(|run| run.name.clone());
         for timed in actions.iter().filter(|timed| timed.after >= end) {
             found.remarks.push(Remark::ActionAfterTraffic { action: timed.action.name.clone() });
         }

@@ -4,6 +4,7 @@ use trafspec_ir::program::{ListenQuery, Metric, PortId, ResultRef};
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::estimate::{Estimate, Strays};
+use super::margins::why_event_was_missed;
 use super::observations::Observation;
 use super::part_observations::{allow_for_tester_delay, strays};
 use crate::procedures::UNBOUNDED;
@@ -24,7 +25,13 @@ pub(super) fn observe_listen(result: &ResultRef, results: &TrialResults) -> Obse
         return Observation::Unmeasured(why.to_owned());
     }
     let ports: Vec<PortId> = result.at.map_or_else(|| listen.by_port.keys().copied().collect(), |port| vec![port]);
-    let unseen = results.why_arrivals_may_be_unseen(&ports);
+    let mut unseen = results.why_arrivals_may_be_unseen(&ports);
+    if results.frames_late_for_event(result).is_some() {
+        unseen.get_or_insert_with(|| why_event_was_missed(results));
+    }
+    if let Some(action) = &results.events.outlasting_action {
+        unseen.get_or_insert(format!("the action `{action}` was still running when the trial ended; raise `settle`"));
+    }
     let unseen = unseen.as_deref();
     match result.metric {
         Metric::FirstArrival => observe_time(true, &heard, unseen, results),

@@ -1,7 +1,7 @@
 //! How a stall of the tester, its stretched bursts, or copies of a frame, limit what a result shows.
 
 use trafspec_ir::lab::Tolerance;
-use trafspec_ir::program::{Metric, ResultRef, Statistic};
+use trafspec_ir::program::{Direction, Metric, ResultRef, Statistic};
 use trafspec_ir::units::{Exact, Nanos};
 
 use super::estimate::Estimate;
@@ -28,13 +28,13 @@ pub(super) fn allow_for_timing(estimate: &mut Estimate, result: &ResultRef, resu
     // A burst fills queues that any stream may share.
     if let Some(why) = results.tester.stretched_bursts() {
         allow_for_spared_frames(estimate, result.metric, summary, UNBOUNDED, UNBOUNDED, &why);
+        if let Metric::Pps(Direction::Tx) | Metric::Bps(Direction::Tx) | Metric::L2Bps(Direction::Tx) = result.metric {
+            estimate.widen(Exact::ZERO, estimate.measured.value, &why);
+        }
     }
     if let Some(frames) = results.frames_late_for_event(result) {
         let stall = results.tester.max_lateness.time();
-        let why = format!(
-            "the tester was held up for {stall}, so frames may have missed what an action or a link did to the device; \
-             run on an idle host or, if that will do, raise `tolerance.lateness`"
-        );
+        let why = why_event_was_missed(results);
         allow_for_spared_frames(estimate, result.metric, summary, frames, stall.0, &why);
         // A filter may as well have been open in that time, or a path doubled.
         let is_unwanted = matches!(
@@ -48,6 +48,14 @@ pub(super) fn allow_for_timing(estimate: &mut Estimate, result: &ResultRef, resu
             estimate.widen(measured, summary.with_extra_frames(result.metric, frames), &why);
         }
     }
+}
+
+pub(super) fn why_event_was_missed(results: &TrialResults) -> String {
+    format!(
+        "the tester was held up for {}, so frames may have missed what an action or a link did to the device; run on an \
+         idle host or, if that will do, raise `tolerance.lateness`",
+        results.tester.max_lateness.time()
+    )
 }
 
 /// Allows for up to `frames` more to be lost, or to be held for `time` longer.

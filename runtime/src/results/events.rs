@@ -16,6 +16,8 @@ const NEVER: Time = Time(Exact::whole(1 << 40));
 pub struct Events {
     /// Each turn of each timed action, in order of their starts.
     pub actions: Vec<ActionRun>,
+    /// This names an action that was still running when the ports stopped receiving.
+    pub outlasting_action: Option<String>,
     /// The links that the trial allows to be down, if the back end watched them.
     pub links: Vec<LinkHistory>,
     /// Why frames may have gone unseen, if a link was down.

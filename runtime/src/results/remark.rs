@@ -101,7 +101,7 @@ remarks! {
     /// Most of a stream's bursts took longer than the lab allows, so they do not show that the device absorbs them
     Note "bursts_stretched" BurstsStretched { stream: String, planned: Time, took: Time } =>
         "the tester stretched most bursts of `{stream}` from {planned} to {took} or more; use a faster driver, lower \
-         `burst_rate` or, if that will do, raise `tolerance.burst`";
+         its `burst_rate` or `rate` or, if that will do, raise `tolerance.burst`";
     /// The capture of a replay could not be read to its end
     Fault "replay_unreadable" ReplayUnreadable { why: String } => "{why}";
 

@@ -32,20 +32,24 @@ fn ending(stream: &StreamResults, result: &ResultRef) -> Option<(Time, Time)> {
     Some((end - slot(stream), end))
 }
 
+/// Any of the traffic may be what provokes the frames of a `listen`.
+fn traffic_behind(subject: &Subject) -> &Subject {
+    if matches!(subject, Subject::Listen(_)) { &Subject::All } else { subject }
+}
+
 impl TrialResults {
-    /// Why a pass on this result says nothing of an action, if it does not.
+    /// Why a pass on this result says nothing of an action or a `link` statement, if it does not.
     ///
     /// A command may take effect only as it ends. Traffic that was to go on beyond the start of an action, and sent no
     /// frame after its end, may never have met it.
     pub(crate) fn why_action_unmet(&self, result: &ResultRef) -> Option<String> {
         let subject = &result.subject;
-        if self.events.actions.is_empty()
+        if (self.events.actions.is_empty() && self.events.links.is_empty())
             || matches!(subject, Subject::Probe(_) | Subject::Action(_) | Subject::Link(_))
         {
             return None;
         }
-        // Any of the traffic may be what provokes the frames of a `listen`.
-        let subject = if matches!(subject, Subject::Listen(_)) { &Subject::All } else { subject };
+        let subject = traffic_behind(subject);
         // A flow lasts until its last step.
         let mut endings: BTreeMap<TrafficId, (Time, Time)> = BTreeMap::new();
         for stream in self.streams_of(subject) {
@@ -69,6 +73,18 @@ impl TrialResults {
                 ));
             }
         }
+        for change in self.events.links.iter().flat_map(|link| &link.changes).filter(|change| change.by_tester) {
+            if let Some((last_frame, _)) =
+                endings.values().find(|(last_frame, end)| *last_frame < change.at && change.at < *end)
+            {
+                return Some(format!(
+                    "a link went {} at {}, but traffic that this reads sent its last frame at {last_frame}, so it never \
+                     met the change; {remedy}",
+                    change.state(),
+                    change.at
+                ));
+            }
+        }
         None
     }
 
@@ -86,7 +102,7 @@ impl TrialResults {
             return None;
         }
         let mut frames = Exact::ZERO;
-        for stream in self.streams_of(&result.subject) {
+        for stream in self.streams_of(traffic_behind(&result.subject)) {
             let slot = slot(stream);
             if slot.0.is_positive() && ending(stream, result).is_some_and(|(_, end)| end > first_event) {
                 let slots = (self.tester.max_lateness.time().0 / slot.0).floor() + Exact::ONE;

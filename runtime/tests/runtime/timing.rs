@@ -12,7 +12,9 @@ use trafspec_runtime::judge::Verdict::{Fail, Invalid, Pass};
 use trafspec_runtime::results::{ActionRun, ProbeSamples, Provided, Remark, TrialResults};
 use trafspec_runtime::runner::run_test;
 
-use crate::support::{FakeDevice, Frame, PORTS, UDP, assert_passes, compile, mend_ipv4, run_on, spec, verdicts};
+use crate::support::{
+    FakeDevice, Frame, PORTS, UDP, assert_passes, compile, mend_ipv4, run_on, simulate, spec, try_compile, verdicts,
+};
 
 const MS: u64 = 1_000_000;
 
@@ -38,16 +40,19 @@ fn stretched() -> Remark {
 
 #[test]
 fn stretched_bursts_show_nothing_of_loss_or_delay() {
-    let in_doubt = "s.lost == 0\ns.loss < 1%\ns.received == s.sent\ns.latency.p99 < 1ms\ns.longest_outage == 0s";
+    let in_doubt = "s.lost == 0\ns.loss < 1%\ns.received == s.sent\ns.latency.p99 < 1ms\ns.longest_outage == 0s\ns.tx.pps >= 1kpps";
     let program = compile(&spec("count = 100, burst = 50", &format!("{in_doubt}\ns.received > 0\ns.misdirected == 0")));
     let mut device = sound(&program);
     assert_passes(&run_on(&program, &mut device));
     device.tester.add(stretched());
-    assert_eq!(verdicts(&run_on(&program, &mut device)), [Invalid, Invalid, Invalid, Invalid, Invalid, Pass, Pass]);
+    assert_eq!(
+        verdicts(&run_on(&program, &mut device)),
+        [Invalid, Invalid, Invalid, Invalid, Invalid, Invalid, Pass, Pass]
+    );
 
     let mut lossy = FakeDevice::new(&program, |frames: &mut Vec<Frame>| drop(frames.drain(20..30)));
     lossy.tester.add(stretched());
-    assert_eq!(verdicts(&run_on(&program, &mut lossy)), [Fail, Fail, Fail, Invalid, Fail, Pass, Pass]);
+    assert_eq!(verdicts(&run_on(&program, &mut lossy)), [Fail, Fail, Fail, Invalid, Fail, Invalid, Pass, Pass]);
 }
 
 #[test]
@@ -79,6 +84,35 @@ fn a_stall_after_an_action_may_hide_a_blackout() {
     assert_eq!(judged(action("reload", 500, 560), 560), [Invalid, Invalid, Invalid, Invalid, Invalid, Pass, Pass]);
     assert_eq!(judged(action("reload", 500, 560), 100), [Pass; 7]);
     assert_eq!(judged(Vec::new(), 560), [Pass; 7]);
+}
+
+#[test]
+fn a_stall_after_an_action_may_hide_what_a_listen_would_have_heard() {
+    let text = spec("count = 1000", "errors.received == 0") + "\nlisten errors { on = a, match = icmp() }";
+    let program = compile(&text);
+    let mut device = sound(&program);
+    device.actions = action("reload", 500, 560);
+    assert_passes(&run_on(&program, &mut device));
+    device.tester.late = true;
+    device.tester.max_lateness = Nanos(50 * MS);
+    assert_eq!(verdicts(&run_on(&program, &mut device)), [Invalid]);
+}
+
+#[test]
+fn a_link_change_after_the_last_frame_was_not_met() {
+    for (after, verdict) in [("600ms", Invalid), ("400ms", Fail)] {
+        let statements = format!("send s\nlink b down after {after}");
+        let text = spec("rate = 2pps, count = 2", "s.lost == 0").replace("send s", &statements);
+        assert_eq!(verdicts(&simulate(&text)), [verdict], "{after}");
+    }
+}
+
+#[test]
+fn a_bound_on_outage_below_the_gap_between_frames_gets_a_warning() {
+    for (criterion, warns) in [("s.outage < 10ms", true), ("s.outage < 1s", false), ("s.outage == 0s", false)] {
+        let diagnostics = try_compile(&spec("rate = 2pps", criterion)).diagnostics;
+        assert_eq!(format!("{diagnostics:?}").contains("500ms apart"), warns, "{criterion}");
+    }
 }
 
 #[test]
@@ -161,6 +195,13 @@ fn failed_by_bgp_router(moves_at: u64, harm: fn(&mut Frame)) -> Vec<String> {
 fn bgp_fails_a_router_that_delays_moves_early_leaks_or_rewrites() {
     assert_eq!(failed_by_bgp_router(2100, |_| {}), [""; 0]);
     assert_eq!(failed_by_bgp_router(2100, |frame| frame.arrival += 300 * MS), ["probe.latency.max <= max_outage"]);
+    // Each route loses two frames in three for 750ms, and so never more than two in a row.
+    let loses_often = |frame: &mut Frame| {
+        if frame.arrival < 2850 * MS && !(frame.departure.index / 4).is_multiple_of(3) {
+            frame.bytes[60] ^= 1;
+        }
+    };
+    assert!(failed_by_bgp_router(2100, loses_often).contains(&"probe.each(ipv4.dst).outage <= max_outage".to_owned()));
     let early = failed_by_bgp_router(1200, |_| {});
     assert!(matches!(&early[..], [only] if only.starts_with("probe.at(c).first_arrival")), "{early:?}");
     let leaks_one = |frame: &mut Frame| frame.port = PortId(if frame.departure.index == 180 { 0 } else { 2 });

@@ -56,6 +56,16 @@ fn a_command_that_fails_or_misses_its_turn_leaves_no_verdict() {
 }
 
 #[test]
+fn an_action_that_outlasts_its_trial_is_watched_and_leaves_a_listen_open() {
+    let commands = "[actions]\npulse = ['sh', '-c', 'sleep 0.6; echo 9 >level; sleep 0.4; echo 0 >level']
+        [probes]\nlevel = ['sh', '-c', 'grep -s . level || echo 0']\n[tolerance]";
+    let statements = "send s for 200ms\n settle 300ms\n do pulse after 250ms\n watch level every 20ms
+        expect level.max < 5\n expect errors.received == 0";
+    let spec = spec(statements) + "\nlisten errors { on = a, match = icmp() }";
+    Lab::new("linux").edit("[tolerance]", commands).run(&spec).says("FAIL     level.max").says("was still running");
+}
+
+#[test]
 fn a_command_that_the_judged_traffic_did_not_meet_gives_no_pass() {
     // The probe answers at once the first and the last time, and takes 1.2s the second.
     let commands = "[actions]\nslow = ['sleep', '0.4']

@@ -1,4 +1,4 @@
-//! Warns of criteria that no device could meet.
+//! Warns of criteria that no device could meet, or that the traffic is too sparse to decide.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -46,6 +46,7 @@ fn warning(dut: &Dut, demand: &Demand<'_>, sent: &Sent) -> Option<Problem> {
     let less_is_better = match result.metric {
         Metric::Lost | Metric::Loss | Metric::Latency(_) => true,
         Metric::Pps(Direction::Rx) | Metric::Bps(Direction::Rx) | Metric::L2Bps(Direction::Rx) => false,
+        Metric::Outage => return outage_between_frames(demand, sent),
         _ => return None,
     };
     // What the whole stream asks of a port says little about a part of it.
@@ -70,6 +71,21 @@ fn warning(dut: &Dut, demand: &Demand<'_>, sent: &Sent) -> Option<Problem> {
             problem.at(result.span, &best.cause).help(help)
         }
     })
+}
+
+/// `outage` comes from the frames that were lost, so one that falls between two frames reads as 0s.
+fn outage_between_frames(demand: &Demand<'_>, sent: &Sent) -> Option<Problem> {
+    if !demand.at_most || !demand.limit.is_positive() || sent.has_unknown_rate {
+        return None;
+    }
+    let gap_of = |stream: &Stream| Time(stream.window.0 / stream.count.max(1).into());
+    let gap = sent.streams(&demand.result.subject).into_iter().map(gap_of).min()?;
+    if gap.0 <= demand.limit {
+        return None;
+    }
+    let problem = Problem::warning(format!("an outage of {} can fall between two frames", Time(demand.limit)));
+    let problem = problem.at(demand.result.span, format!("its frames are {gap} apart, so this only asks for no loss"));
+    Some(problem.help("raise the rate, or ask for `longest_outage`, which allows for the gap"))
 }
 
 fn best_possible(dut: &Dut, result: &ResultRef, sent: &Sent) -> Option<Best> {

@@ -1,11 +1,29 @@
 //! Finds the streams whose bursts took longer to leave than planned, and so let the device's queues drain.
+//!
+//! A short and fast send is a burst too, since the lab's `lateness` may be many times its length.
 
 use trafspec_ir::frames::{Burst, ScheduledFrame};
 use trafspec_ir::program::PortId;
-use trafspec_ir::trial::Trial;
+use trafspec_ir::trial::{Stream, Trial};
 use trafspec_ir::units::{Nanos, Picos, Time};
 
 use crate::results::Remark;
+
+/// A send is short if it lasts less than this. The default `lateness` is a tenth of it.
+const SHORT_SEND_MILLIS: u64 = 100;
+
+/// A short send is timed in so many parts, so that one stall does not spoil most of it.
+const PARTS_OF_SHORT_SEND: u64 = 4;
+
+/// How many of a stream's frames are timed together. It is 1 if none are.
+fn frames_timed_together(stream: &Stream, allowance: Time) -> u64 {
+    let is_short = stream.window < Time::millis(SHORT_SEND_MILLIS);
+    let is_fast = stream.window < allowance * stream.count.into();
+    if stream.burst == 1 && is_short && is_fast && stream.replay.is_none() && stream.step.is_none() {
+        return stream.count.div_ceil(PARTS_OF_SHORT_SEND).max(1);
+    }
+    stream.burst
+}
 
 pub(crate) struct BurstTimer {
     /// There is an entry for each of the trial's streams.
@@ -38,10 +56,11 @@ struct EndingBurst {
 impl BurstTimer {
     /// Returns `None` if the port sends no bursts.
     pub fn of(trial: &Trial, port: PortId, allowance: Time) -> Option<Box<Self>> {
-        trial.streams_from(port).find(|(_, stream)| stream.burst > 1)?;
+        trial.streams_from(port).find(|(_, stream)| frames_timed_together(stream, allowance) > 1)?;
         let mut streams = Vec::new();
         for stream in &trial.streams {
-            streams.push(StreamBursts { burst: stream.burst, count: stream.count, ..StreamBursts::default() });
+            let burst = frames_timed_together(stream, allowance);
+            streams.push(StreamBursts { burst, count: stream.count, ..StreamBursts::default() });
         }
         Some(Box::new(Self { streams, ending: Vec::new(), allowance: allowance.nanos() }))
     }

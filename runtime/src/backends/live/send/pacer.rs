@@ -62,7 +62,7 @@ pub(crate) struct Pacer {
     last_burst: (Nanos, u64),
     /// The frames that were held up after their time was written in them.
     pub stalls: Stalls,
-    /// This is `None` unless a stream of the port has a `burst`.
+    /// This is `None` unless a stream of the port has a `burst`, or is short and fast.
     pub burst_timer: Option<Box<BurstTimer>>,
 }
 
@@ -237,14 +237,14 @@ mod tests {
         (trial, pacer)
     }
 
-    /// Sends five bursts of 500 frames, each of which needs 1us of the link. The sender always wakes 2ms late, and
-    /// `cost` gives the nanoseconds that it takes for the frame with each index.
-    fn has_stretched_bursts(cost: fn(u64) -> u64) -> bool {
-        let (trial, mut pacer) = pacer_of(
-            "port a { speed = 1Gbps }
-            stream s { from = a, to = none, packet = eth() / ipv4() / udp(), size = 105B, rate = 5kpps, burst = 500 }
-            test t { send s for 500ms }",
-        );
+    /// Sends 2,500 frames, each of which needs 1us of the link. The sender always wakes 2ms late, and `cost` gives the
+    /// nanoseconds that it takes for the frame with each index.
+    fn has_stretched_bursts(pace: &str, cost: fn(u64) -> u64) -> bool {
+        let (trial, mut pacer) = pacer_of(&format!(
+            "port a {{ speed = 1Gbps }}
+            stream s {{ from = a, to = none, packet = eth() / ipv4() / udp(), size = 105B, count = 2500, {pace} }}
+            test t {{ send s }}"
+        ));
         let mut device = Recorder { buffers: vec![vec![0; 512]; BURST], appetite: BURST, sent: Vec::new() };
         let mut now = 0;
         loop {
@@ -261,9 +261,11 @@ mod tests {
 
     #[test]
     fn bursts_are_stretched_by_a_slow_sender_and_not_by_a_late_start_or_one_stall() {
-        assert!(has_stretched_bursts(|_| 5_000));
-        assert!(!has_stretched_bursts(|_| 500));
-        assert!(!has_stretched_bursts(|index| if index == 700 { 5 * MS } else { 500 }));
+        for pace in ["rate = 5kpps, burst = 500", "rate = 100%"] {
+            assert!(has_stretched_bursts(pace, |_| 3_000));
+            assert!(!has_stretched_bursts(pace, |_| 500));
+            assert!(!has_stretched_bursts(pace, |index| if index == 700 { 5 * MS } else { 500 }));
+        }
     }
 
     /// Sends 1000 frames, 100us apart on a link that needs 10us for each, with the first turn at `start`.
