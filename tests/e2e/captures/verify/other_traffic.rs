@@ -363,3 +363,17 @@ fn frames_that_are_seen_leaving_are_held_to_the_spec_too() {
         verify(&scratch, "--rx a=two-way b=empty", code);
     }
 }
+
+#[test]
+fn lost_frames_may_have_gone_to_a_port_that_has_no_capture() {
+    let text = |ports: &str| {
+        format!("{ports}{}\ntest t {{ send s for 100ms\nexpect s.received == 0\nexpect s.lost == s.sent }}", stream(""))
+    };
+    let scratch = spec(&["s.lost == 0"]);
+    scratch.write("spec.traf", text(PORTS));
+    verify(&scratch, "--tx a=out/t/a.pcap --rx b=empty", 0);
+    scratch.write("spec.traf", text(&format!("{PORTS}port third {{ speed = 1Gbps }}\n")));
+    verify(&scratch, "--tx a=out/t/a.pcap --rx b=empty", 3).verdicts("invalid invalid");
+    verify(&scratch, "--tx a=out/t/a.pcap --rx b=empty third=empty", 0);
+    verify(&scratch, "--tx a=out/t/a.pcap --rx b=out/t/a.pcap", 1).says("is an export");
+}

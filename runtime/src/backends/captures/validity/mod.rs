@@ -143,7 +143,8 @@ impl<'a> Validity<'a> {
         }
         self.note(Remark::JudgedFromCaptures { files: files.join(", ") });
 
-        for source in sources.iter().filter(|source| source.is_export) {
+        let is_both_ends = |source: &Source<'_>| source.interfaces.iter().any(|interface| interface.is_both_ends);
+        for source in sources.iter().filter(|source| source.is_export || is_both_ends(source)) {
             self.note(Remark::CaptureIsExport { file: source.file.name.clone() });
         }
         let mut uncaptured = self.trial.sending_ports();

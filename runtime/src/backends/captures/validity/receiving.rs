@@ -10,15 +10,18 @@ use super::unmeasured::is_plain_ip;
 use crate::backends::captures::lookahead::FRAMES_AHEAD;
 use crate::backends::captures::source::Source;
 use crate::backends::captures::unproven::{Scope, Unproven};
-use crate::results::{Doubt, Margin, Remark, TrialResults, Uncertainty};
+use crate::results::{Doubt, Margin, Remark, StreamResults, TrialResults, Uncertainty};
 
 /// Fewer lost frames than this are no sign that the lookahead has lost its place in the plan.
 const FEWEST_UNPLACED: u64 = 1000;
 
+const LOST_OR_ASTRAY: &str = "the lost frames may have gone to a port that has no capture, or only one of IP packets; \
+                              give `--rx` for every port";
+
 impl Validity<'_> {
     pub(super) fn check_receiving(&mut self, results: &mut TrialResults, sources: &[Source<'_>]) {
-        self.allow_for_uncaptured_ports();
-        self.allow_for_ip_only_captures();
+        self.allow_for_uncaptured_ports(results);
+        self.allow_for_ip_only_captures(results);
         self.allow_for_gaps(results, sources);
         self.allow_for_unplaced_frames(results);
     }
@@ -35,21 +38,21 @@ impl Validity<'_> {
         }
     }
 
-    fn allow_for_uncaptured_ports(&mut self) {
+    fn allow_for_uncaptured_ports(&mut self, results: &mut TrialResults) {
         let ports = (0..self.trial.ports.len()).map(PortId);
         let uncaptured: Vec<PortId> = ports.filter(|port| !self.has_receive_capture[port.0]).collect();
         for &port in &uncaptured {
             let name = &self.trial.port(port).name;
             let why =
                 format!("frames may have gone astray to port `{name}`, which has no capture; give `--rx {name}=FILE`");
-            self.allow_for_unseen_strays(port, why);
+            self.allow_for_unseen_strays(results, port, why);
         }
         if !uncaptured.is_empty() {
             self.note(Remark::NoRxCapture { ports: self.port_names(&uncaptured) });
         }
     }
 
-    fn allow_for_ip_only_captures(&mut self) {
+    fn allow_for_ip_only_captures(&mut self, results: &mut TrialResults) {
         let trial = self.trial;
         for port in (0..trial.ports.len()).map(PortId) {
             let may_stray_unseen = |stream: &&Stream| !is_plain_ip(stream) && !stream.to.ports().contains(&port);
@@ -62,12 +65,19 @@ impl Validity<'_> {
                     trial.port(port).name,
                     stream.name
                 );
-                self.allow_for_unseen_strays(port, why);
+                self.allow_for_unseen_strays(results, port, why);
             }
         }
     }
 
-    fn allow_for_unseen_strays(&mut self, port: PortId, why: String) {
+    fn allow_for_unseen_strays(&mut self, results: &mut TrialResults, port: PortId, why: String) {
+        // A frame that comes back to its sender has not got through, so a policer can be tested with two captures.
+        let may_leak_here = |(stream, counted): (&Stream, &StreamResults)| {
+            counted.lost() > 0 && stream.from != port && !stream.to.ports().contains(&port)
+        };
+        if self.trial.streams.iter().zip(&results.streams).any(may_leak_here) {
+            results.unseen_strays = Some(LOST_OR_ASTRAY);
+        }
         self.unproven.push(Unproven { scope: Scope::ArrivalsAt(port), why: why.clone() });
         self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, port, ANY_NUMBER, why));
     }
