@@ -12,6 +12,8 @@ use crate::{spec_files, terminal};
 /// The specs that compile, each with only the chosen tests.
 pub struct Specs {
     pub loaded: Vec<Loaded>,
+    /// These have no test to run, and [`Self::with_tests`] has taken them out of `loaded`.
+    pub passed_over: Vec<Loaded>,
     /// The files and folders as they were named, unless they are one file.
     pub several: Option<String>,
     /// It is not `Done` if some spec had errors, which have been shown.
@@ -27,7 +29,13 @@ impl Specs {
             && !path.is_dir()
         {
             let loaded = vec![flags.load(path)?];
-            return Ok(Self { loaded, several: None, exit: Exit::Done, folder_without_tests: None });
+            return Ok(Self {
+                loaded,
+                passed_over: Vec::new(),
+                several: None,
+                exit: Exit::Done,
+                folder_without_tests: None,
+            });
         }
         let lab = flags.read_lab()?;
         let mut loaded = Vec::new();
@@ -59,7 +67,7 @@ impl Specs {
             spec.program.tests.retain(|test| flags.choice.takes(test));
         }
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        Ok(Self { loaded, several: Some(names.join(", ")), exit, folder_without_tests })
+        Ok(Self { loaded, passed_over: Vec::new(), several: Some(names.join(", ")), exit, folder_without_tests })
     }
 
     /// Fails unless every spec compiled.
@@ -82,10 +90,10 @@ impl Specs {
         if with_tests.is_empty() {
             return Err(Failure::new("none of these specs has a test", help));
         }
-        for spec in without {
+        for spec in &without {
             terminal::note(format_args!("note: {} has no test to run\n", spec.path.display()));
         }
-        Ok(Self { loaded: with_tests, ..self })
+        Ok(Self { loaded: with_tests, passed_over: without, ..self })
     }
 }
 

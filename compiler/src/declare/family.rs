@@ -40,6 +40,7 @@ impl<'a> Compiler<'a> {
         let Some(family) = family else { return Ok(vec![instance(scope.clone(), Vec::new())]) };
         let span = scope.span(family.span);
         let (mut instances, mut keys, mut slugs) = (Vec::new(), HashSet::new(), HashSet::new());
+        let mut names = HashSet::new();
         for scope in self.bindings(family, scope)? {
             let variables = &scope.locals[scope.locals.len() - family.binders.len()..];
             let indices: Vec<Value> = variables.iter().map(|(_, value)| value.clone()).collect();
@@ -50,7 +51,9 @@ impl<'a> Compiler<'a> {
                     .help("members are told apart by these values, so each may come only once")
                     .fail();
             }
-            if !slugs.insert(member.slug("")) {
+            let has_own_slug = slugs.insert(member.slug(""));
+            let has_own_name = names.insert(member.name(""));
+            if !has_own_slug || !has_own_name {
                 member.suffix = format!("~{}", instances.len() + 1);
             }
             instances.push(member);

@@ -142,7 +142,13 @@ impl<'a> Evaluator<'a> {
     /// shares out what it forwards, so they need a frame that it forwarded.
     fn check_something_arrived(self, comparison: &'a Expr) -> Result<(), Undecided> {
         let mut limits = None;
-        for result in comparison.results().into_iter().filter(|result| counts_deliveries(result.metric)) {
+        let mut results = comparison.results();
+        results.retain(|result| counts_deliveries(result.metric));
+        // What arrived in an earlier run says nothing of how this one shares out its frames.
+        if results.iter().filter(|result| !result.baseline).count() > 1 {
+            results.retain(|result| !result.baseline);
+        }
+        for result in results {
             match self.observation(result) {
                 Observation::Known(estimate) if estimate.is_of_no_arrivals => {
                     limits = limits.or(estimate.limits.as_ref());
@@ -193,7 +199,14 @@ impl<'a> Evaluator<'a> {
             Expr::Apply(Operator::Multiply | Operator::Min, operands) => {
                 operands.iter().find_map(|operand| self.empty_baseline(operand))
             }
-            Expr::Apply(Operator::Divide, operands) => self.empty_baseline(operands.first()?),
+            Expr::Apply(
+                Operator::Divide | Operator::Round | Operator::Floor | Operator::Ceil | Operator::Abs,
+                operands,
+            ) => self.empty_baseline(operands.first()?),
+            Expr::Apply(Operator::Add | Operator::Max, operands) => {
+                let with_results = operands.iter().filter(|operand| !operand.results().is_empty());
+                with_results.map(|operand| self.empty_baseline(operand)).collect::<Option<Vec<_>>>()?.into_iter().next()
+            }
             _ => expr.results().into_iter().map(if_empty).collect::<Option<Vec<_>>>()?.into_iter().next(),
         }
     }
@@ -238,12 +251,24 @@ fn is_scale(factor: &Expr) -> bool {
 /// Whether results of some kind are set against each other anywhere in this, by a comparison, a difference or a ratio.
 fn relates_results(expr: &Expr, is_of_kind: fn(Metric) -> bool) -> bool {
     let Expr::Apply(operator, operands) = expr else { return false };
-    let relates = operator.comparison().is_some() || matches!(operator, Operator::Subtract | Operator::Divide);
+    let is_difference =
+        *operator == Operator::Subtract || (*operator == Operator::Add && operands.iter().any(is_negated));
+    let relates = operator.comparison().is_some() || is_difference || *operator == Operator::Divide;
     let has_result = |operand: &&Expr| operand.results().iter().any(|result| is_of_kind(result.metric));
     if relates && operands.iter().filter(has_result).count() > 1 {
         return true;
     }
     operands.iter().any(|operand| relates_results(operand, is_of_kind))
+}
+
+/// Whether a term of a sum has a minus sign, as `-b.received` and `-2 * b.received` do.
+fn is_negated(term: &Expr) -> bool {
+    match term {
+        Expr::Value(constant) => constant.quantity().is_ok_and(|constant| constant.value.is_negative()),
+        Expr::Apply(Operator::Negate, _) => true,
+        Expr::Apply(Operator::Add | Operator::Multiply | Operator::Divide, operands) => operands.iter().any(is_negated),
+        _ => false,
+    }
 }
 
 /// Whether these are the sides of a comparison such as `longest_outage == 0s`. That asks only whether a frame was lost,

@@ -3,6 +3,7 @@
 use std::path::{Component, Path};
 
 use trafspec_ir::program::{Metric, Program, ResultRef, Step, Subject, Test};
+use trafspec_ir::units::Unit;
 
 use super::Report;
 use super::head::spec_name;
@@ -105,6 +106,11 @@ fn among_figures(earlier: &StoredTest, program: &Program, test: &Test, result: &
     let (figures, fault, doubt, has_lost) = match test.steps.get(result.step)? {
         Step::Trial(spec) => {
             let trial = earlier.trials.iter().find(|trial| trial.name == spec.name)?;
+            let is_dead = |(_, it): &(String, Figures)| it.has_some(Metric::Lost) && !it.has_some(Metric::Received);
+            let is_of_several = matches!(result.subject, Subject::All | Subject::Port(_));
+            if is_of_several && result.metric.unit() == Unit::Time && trial.traffic.0.iter().any(is_dead) {
+                return Some(BaselineResult::unusable("nothing arrived of one of its streams"));
+            }
             let figures = match &result.subject {
                 Subject::All => &trial.all,
                 Subject::Port(port) => trial.ports.get(&program.ports[port.0].name)?,

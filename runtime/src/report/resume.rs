@@ -23,6 +23,10 @@ impl RunFlags<'_> {
     }
 }
 
+fn refusal(cause: String) -> Problem {
+    Problem::error(cause).help("give the command line of that run, or begin again with `--json` in place of `--resume`")
+}
+
 impl Report {
     /// Keeps what `resume` compares with the flags of a later run.
     pub fn set_flags(&mut self, flags: &RunFlags<'_>) {
@@ -54,10 +58,6 @@ impl Report {
         simulated: bool,
         flags: &RunFlags<'_>,
     ) -> Result<(), Problem> {
-        let refusal = |cause: String| {
-            Problem::error(cause)
-                .help("give the command line of that run, or begin again with `--json` in place of `--resume`")
-        };
         if self.head.specs.is_empty() {
             return Err(refusal("it does not say which spec it is of, as the results of `run` do".to_owned()));
         }
@@ -84,6 +84,14 @@ impl Report {
         }
         self.head.resumed.push(now());
         Ok(())
+    }
+
+    /// Holds a spec of which this run chooses no test to its stored results, if there are any, since those are kept.
+    pub fn check_kept_spec(&self, program: &Program) -> Result<(), Problem> {
+        if self.head.specs.iter().all(|earlier| earlier.name != spec_name(program)) {
+            return Ok(());
+        }
+        self.check_same_spec(&SpecSetup::of(program)).map_err(refusal)
     }
 
     fn check_same_spec(&self, spec: &SpecSetup) -> Result<(), String> {

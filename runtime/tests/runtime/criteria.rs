@@ -1,5 +1,7 @@
 //! Every kind of criterion passes on a good device and fails on a bad one.
 
+use std::collections::HashSet;
+
 use trafspec_ir::program::{Metric, PortId};
 use trafspec_ir::units::Nanos;
 use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
@@ -131,4 +133,28 @@ fn a_multiple_of_a_dead_stream_sets_no_limit_whatever_the_factor() {
     assert_passes(&through(&text, |_| {}));
     let outcome = through(&text, |frames| frames.retain(|frame| frame.departure.stream.index() == 0));
     assert_eq!(verdicts(&outcome), [Fail, Fail, Pass]);
+}
+
+#[test]
+fn no_spelling_of_a_difference_or_a_multiple_passes_dead_streams() {
+    let differences = "s.received + -base.received <= 5\nsum([s.received, -1 * base.received]) == 0";
+    let multiples = "s.received >= 90% * round(base.received * s.sent / base.sent)
+        s.received / s.sent >= 90% * (base.received / base.sent + base.received / base.sent) / 2";
+    for (criteria, survivors) in [(differences, 0), (multiples, 1)] {
+        let text = spec("", criteria).replace("send s", "send s, base");
+        assert_passes(&through(&text, |_| {}));
+        let outcome = through(&text, |frames| frames.retain(|frame| frame.departure.stream.index() < survivors));
+        assert_eq!(verdicts(&outcome), [Fail; 2], "{criteria}");
+    }
+}
+
+#[test]
+fn no_two_tests_have_one_name() {
+    let mut program = compile(&spec("", "s.lost == 0"));
+    program.tests.push(program.tests[0].clone());
+    assert!(program.problems().iter().any(|problem| format!("{problem:?}").contains("the same name")));
+
+    let family = spec("", "s.lost == 0").replace("test t", "test t for list in [1..99, [1..98, 0], 1..100]");
+    let names: HashSet<String> = compile(&family).tests.into_iter().map(|test| test.name).collect();
+    assert_eq!(names.len(), 3);
 }

@@ -30,5 +30,8 @@ pub fn first_report(specs: &Specs, resumed: Option<&Path>, flags: &RunFlags<'_>)
     }
     let simulated = specs.loaded.iter().all(|spec| spec.live_lab().is_none());
     report.resume(&programs, specs.several.is_some(), simulated, flags).map_err(cannot_resume)?;
+    for spec in &specs.passed_over {
+        report.check_kept_spec(&spec.program).map_err(cannot_resume)?;
+    }
     Ok(report)
 }

@@ -197,3 +197,22 @@ fn a_baseline_without_its_actions_is_no_measure_of_a_run_with_them() {
     scratch.trafspec("run spec.traf --baseline base.json --skip-actions").exits(0);
     scratch.trafspec("run spec.traf --baseline base.json").exits(3).prints("made with `--skip-actions`");
 }
+
+#[test]
+fn one_runs_arrivals_are_no_evidence_for_the_other() {
+    let test = |event: &str, criterion: &str| {
+        format!(
+            "stream u like s {{}}\ntest t {{\n send s for 100ms\n send u after 100ms for 100ms\n {event}\n expect {criterion}\n }}"
+        )
+    };
+    let fairness = "s.loss - u.loss <= baseline(s.loss) - baseline(u.loss)";
+    let scratch = with_baseline("latency = 1us", &test("", fairness));
+    scratch.trafspec("run spec.traf --baseline base.json").exits(0);
+    set_up(&scratch, "latency = 3s", &test("", fairness));
+    scratch.trafspec("run spec.traf --baseline base.json").exits(1).prints("nothing arrived of any");
+
+    set_up(&scratch, "latency = 1us", &test("link b down after 100ms", "s.sent > 0"));
+    scratch.trafspec("run spec.traf --json base.json").exits(0);
+    set_up(&scratch, "latency = 1us", &test("", "all.outage <= baseline(all.outage)"));
+    scratch.trafspec("run spec.traf --baseline base.json").exits(3).prints("nothing arrived of one of its streams");
+}

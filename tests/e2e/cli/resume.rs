@@ -126,3 +126,18 @@ fn a_plan_says_how_long_the_tests_take() {
     scratch.trafspec("plan spec.traf").exits(0).prints("takes about 15s").prints("2 tests take about 11min");
     assert_eq!(scratch.trafspec("plan spec.traf --json").exits(0).json()["duration"], 617_000_000_000u64);
 }
+
+#[test]
+fn a_spec_whose_tests_are_not_chosen_must_be_unchanged_too() {
+    let scratch = Scratch::default();
+    let write = |name: &str, least: u32| {
+        let spec = format!("{BENCH}test {name} {{ send s for 10ms, expect s.received >= {least} }}");
+        scratch.write(&format!("specs/{name}.traf"), spec);
+    };
+    write("one", 10);
+    write("two", 10);
+    scratch.trafspec("run specs --json r.json").exits(0);
+    scratch.trafspec("run specs --resume r.json --test two").exits(0);
+    write("one", 11);
+    scratch.trafspec("run specs --resume r.json --test two").exits(2).complains("is not as it was");
+}

@@ -49,6 +49,11 @@ impl Program {
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems: Vec<Problem> = self.ports.iter().filter_map(check_port).collect();
         problems.extend(self.check_size());
+        // Results go by the test's name, so those of one would replace the other's.
+        let mut names = HashSet::new();
+        if self.tests.iter().any(|test| !names.insert(&test.name)) {
+            problems.push(crate::validate::damaged("two tests have the same name"));
+        }
         problems.extend(self.listens.iter().filter_map(|declared| listen::check_listen(self, declared)));
         if problems.is_empty() {
             for traffic in &self.traffic {
