@@ -97,13 +97,23 @@ def row(flow, mock):
 
 
 def port_rows(mock: dict) -> list[dict]:
-    """The totals start above 0, as on a controller that never clears them. `unmarked` adds frames of no flow."""
-    totals = {port["name"]: 7 for port in state["config"]["ports"]}
+    """The totals start at `earlier`, and stay above it unless it `clears` them. `unmarked` adds frames of no flow."""
+    state["totals_read"] += 1
+    earlier = mock.get("earlier", {}) if not (state["started"] and mock.get("clears")) else {"tx": 0, "rx": 0}
+    names = [port["name"] for port in state["config"]["ports"]]
+    sent = dict.fromkeys(names, earlier.get("tx", 7))
+    totals = {name: earlier.get(name, earlier.get("rx", 7)) for name in names}
     if state["started"]:
         for metrics in (row(flow, mock) for flow in state["config"]["flows"]):
+            sent[metrics["port_tx"]] += int(metrics["frames_tx"])
             totals[metrics["port_rx"]] += 0 if mock.get("frozen_totals") else int(metrics["frames_rx"])
         totals = {name: total + mock.get("unmarked", {}).get(name, 0) for name, total in totals.items()}
-    return [{"name": name, "frames_rx": str(total)} for name, total in totals.items()]
+    # `down` names the ports without a link, for each reading in turn.
+    down = dict(enumerate(mock.get("down", []), 1)).get(state["totals_read"], "")
+    return [
+        {"name": name, "link": "down" if name in down else "up", "frames_tx": str(sent[name]), "frames_rx": str(total)}
+        for name, total in totals.items()
+    ]
 
 
 def act(call, body, mock):
@@ -126,7 +136,7 @@ def act(call, body, mock):
         return answer
     if call == "config":
         otg_model.check(body)
-        state.update(config=body, started=None, stopped=None, protocols=False, asked=0, polls=0)
+        state.update(config=body, started=None, stopped=None, protocols=False, asked=0, polls=0, totals_read=0)
         return {"warnings": mock.get("warnings", [])}
     state["started" if call == "start" else "stopped"] = time.monotonic()
     time.sleep(mock.get("slow_start", 0) if call == "start" else 0)

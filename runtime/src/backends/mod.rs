@@ -1,5 +1,6 @@
 //! The things that can send or judge a trial. No back end uses another.
 
+mod burst_timer;
 pub mod captures;
 #[cfg(target_os = "linux")]
 pub mod live;

@@ -10,7 +10,7 @@ namespace eval hal {
     variable faults {}
     foreach {name default meaning} {
         udfs 4          "how many UDFs a port has"
-        lacks {}        "the features that the ports do not have"
+        lacks {}        "the features and statistics that the ports do not have"
         refuse ""       "a pattern of calls that return 1"
         speed 1000      "the Mbit/s of a port whose speed was not written"
         warning ""      "what the card says of each stream"

@@ -202,7 +202,9 @@ proc hal::report {command verb rest} {
     switch "$command $verb" {
         "stat get" {
             set zeros {fcsErrors 0 fragments 0 undersize 0 userDefinedStat1 0 userDefinedStat2 0 dataIntegrityErrors 0}
+            lappend zeros ipChecksumErrors 0 udpChecksumErrors 0 tcpChecksumErrors 0
             set scratch(stat) [dict merge $zeros [dict get $hal::portStats [own [lrange $rest 1 3]]]]
+            set scratch(stat) [dict remove $scratch(stat) {*}[fault lacks]]
         }
         "streamTransmitStats get" {
             set fetched [dict create 1 [list framesSent [dict get $hal::streamStats [own [lrange $rest 0 2]] $first]]]

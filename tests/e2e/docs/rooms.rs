@@ -18,7 +18,7 @@ const CRATES: [&str; 8] = [
 ];
 
 /// The modules of `backends` that are no back end, and that all back ends may use.
-const SHARED_BY_BACKENDS: [&str; 2] = ["neighbour", "remote"];
+const SHARED_BY_BACKENDS: [&str; 3] = ["burst_timer", "neighbour", "remote"];
 
 /// A path from the root of a crate, such as `["backends", "live"]`.
 type ModulePath = Vec<String>;

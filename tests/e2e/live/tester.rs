@@ -4,6 +4,7 @@ use crate::support::lab::{Lab, Run, on_both_drivers, on_router_ports};
 
 on_both_drivers!(
     a_load_that_cannot_be_offered_is_invalid,
+    a_short_send_that_takes_too_long_gives_no_pass,
     ctrl_c_reports_what_there_is_as_invalid,
     the_testers_own_drops_are_invalid,
     a_link_that_is_lost_is_invalid,
@@ -31,6 +32,12 @@ fn a_load_that_cannot_be_offered_is_invalid(driver: &str) {
     let run = invalid(Lab::new(driver).edit("'3s'", "'100ms'").run(&spec));
     assert!((1..20_000_000).contains(&run.count("s", "sent")));
     assert!(run.stream("s")["tx"]["pps"].as_f64().unwrap() < 50e6, "{}", run.results);
+}
+
+fn a_short_send_that_takes_too_long_gives_no_pass(driver: &str) {
+    // No kernel takes 125 frames in the 3us that a quarter of this send may last.
+    let spec = spec("100Mpps", "5us").replace("1Gbps", "100Gbps");
+    invalid(Lab::new(driver).edit("'4s'", "'1us'").run(&spec)).says("stretched most bursts");
 }
 
 fn ctrl_c_reports_what_there_is_as_invalid(driver: &str) {

@@ -280,6 +280,13 @@ fn a_tester_that_misbehaves_gives_no_verdict() {
 }
 
 #[test]
+fn a_short_send_that_the_server_stretches_gives_no_pass() {
+    let Some(lab) = lab(Servers::Faulty("slow"), "", "run") else { return };
+    let spec = spec("send v4\n settle 200ms\n expect v4.lost == 0").replace("500pps", "10kpps");
+    lab.edit("'4s'", "'200us'").run(&spec).exits(3).says("stretched most bursts");
+}
+
+#[test]
 fn a_port_that_somebody_else_holds_is_left_alone() {
     let held = "answers take 1; (run) || echo \"exit $?\"; answers show 0; answers show 1";
     let Some(before) = lab(Servers::One, "", held) else { return };

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use serde_json::Value;
 
 /// Generous, because these tests check counts, on machines that stall.
-pub const TOLERANCE: &str = "[tolerance]\nrate = '50%'\nlateness = '3s'\n";
+pub const TOLERANCE: &str = "[tolerance]\nrate = '50%'\nlateness = '3s'\nburst = '4s'\n";
 /// Pacing and polling each take a CPU.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 

@@ -65,6 +65,7 @@ fn what_the_counters_leave_open_is_no_pass() {
         ("s.lost == 0", "report {maxLatency 2100000000}", INVALID, "longer than `settle`"),
         ("s.reordered == 0", "reversed 1", INVALID, ""),
         ("s.corrupted == 0", "lacks portFeatureRxDataIntegrity", INVALID, "data integrity"),
+        ("s.corrupted == 0", "lacks udpChecksumErrors", INVALID, "does not count wrong checksums"),
         ("s.corrupted == 0", "disguised 1", INVALID, "did not recognise"),
         ("s.latency.p99 < 7us", "latency 6500", INVALID, "only the least, the mean and the greatest"),
         ("s.jitter.max <= 2us", "report {minLatency 1000}", INVALID, "only the least, the mean and the greatest"),
@@ -250,6 +251,8 @@ fn a_result_needs_sound_frames_however_it_is_asked_for() {
         ("(c.received > 0) == false", "floods 1", FAIL, "have arrived too"),
         ("s.received >= 90% * min(x.received, s.received)", "deny x", FAIL, "sets no limit"),
         ("s.received >= 90% * s.sent / x.sent * x.received", "deny x", FAIL, "sets no limit"),
+        ("s.received + -x.received <= 5", "deny {s x}", FAIL, "nothing arrived of any"),
+        ("s.received / s.sent >= 90% * max(x.received / x.sent, x.received / s.sent)", "deny x", FAIL, "sets no limit"),
         ("s.latency.max < 1ms", "damaged 1000", INVALID, "damaged frames"),
         ("s.received ~= s.sent within 1% * s.sent", "lost 11", FAIL, ""),
         ("s.received * 128B / 1s >= 1024kbps", "lost 1", FAIL, ""),
@@ -285,4 +288,35 @@ fn a_frame_on_two_ports_of_any_is_a_duplicate() {
         ("m.at(b).received >= 1000", "floods 1", INVALID, "had a repeated frame first"),
     ];
     assert_verdicts(&declarations, "send m for 1s", "", &cases);
+}
+
+#[test]
+fn a_stream_with_wrong_checksums_does_not_excuse_those_of_another() {
+    if !require("tclsh") {
+        return;
+    }
+    let declarations = format!("{STREAM}\nstream bad like s {{ packet = eth() / ipv4() / udp(checksum = 1) }}");
+    let cases = [("s.lost == 0", "badChecksum 1", FAIL, ""), ("s.lost == 0", "deny {} badChecksum 1000", INVALID, "")];
+    assert_verdicts(&declarations, "send s, bad for 1s", "deny bad", &cases);
+    assert_verdicts(&declarations, "send bad for 1s", "badChecksum 1000", &[("bad.lost == 0", "lost 1", FAIL, "")]);
+}
+
+#[test]
+fn a_short_send_is_timed_as_a_burst() {
+    if !require("tclsh") {
+        return;
+    }
+    let cases = [("s.lost == 0", "pace {1 4}", INVALID, "stretched"), ("s.lost == 0", "pace {1 4} lost 1", FAIL, "")];
+    assert_verdicts(&STREAM.replace("1000pps", "100%"), "send s for 2ms", "pace {1 1.1}", &cases);
+}
+
+#[test]
+fn frames_that_are_missing_while_a_link_may_be_down_show_no_drop() {
+    if !require("tclsh") {
+        return;
+    }
+    for (criterion, code) in [("s.loss >= 50%", INVALID), ("b.received <= 500", INVALID), ("s.loss <= 70%", PASS)] {
+        let scratch = exported(spec("", &format!("allow b down\n expect {criterion}")));
+        run(&scratch, "lost 60").exits(code);
+    }
 }

@@ -148,7 +148,14 @@ fn frames_that_may_have_gone_to_another_port_keep_an_upper_limit_from_passing() 
     let policed = "port c { speed = 1Gbps }\ntest t { send s for 20ms\n settle 1ms
         expect s.received <= 110\n expect s.loss >= 45%\n expect all.rx.pps <= 5500pps
         expect s.received >= 100\n expect s.lost == 0 }";
+    let earlier = json!({ "rx": 0, "c": 100 });
     for (behaviour, verdicts) in [
+        (json!({ "limit": 5000, "earlier": earlier }), "pass pass pass pass fail"),
+        (json!({ "limit": 5000, "earlier": earlier, "clears": true }), "pass pass pass pass fail"),
+        (
+            json!({ "limit": 5000, "earlier": earlier, "clears": true, "unmarked": { "c": 100 } }),
+            "invalid invalid invalid pass fail",
+        ),
         (json!({ "limit": 5000 }), "pass pass pass pass fail"),
         (json!({ "limit": 5000, "unmarked": { "b": 2, "c": 2 } }), "pass pass pass pass fail"),
         (json!({ "limit": 5000, "unmarked": { "c": 100 } }), "invalid invalid invalid pass fail"),
@@ -164,6 +171,15 @@ fn frames_that_may_have_gone_to_another_port_keep_an_upper_limit_from_passing() 
         expect m.load >= 99% }";
     mock.run(json!({ "unmarked": { "c": 2 } }), search).exits(0);
     mock.run(json!({ "unmarked": { "c": 100 } }), search).exits(3).prints("could not tell apart");
+}
+
+#[test]
+fn a_port_without_a_link_shows_no_drop() {
+    let Some(mock) = Mock::start() else { return };
+    let dropped = "test t { send s for 20ms\n settle 1ms\n expect s.loss >= 45% }";
+    mock.run(json!({ "limit": 5000, "down": ["b", "a"] }), dropped).exits(0);
+    mock.invalid(json!({ "limit": 5000, "down": ["", "b"] }), dropped, "port `b` lost its link", "config start stop");
+    mock.run(json!({ "down": ["b", "b"] }), &CLEAN.replace("settle", "allow b down\n settle")).exits(0);
 }
 
 #[test]

@@ -24,8 +24,17 @@ pub(super) struct Row {
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct PortRow {
     pub name: String,
+    link: Option<String>,
+    #[serde(default, deserialize_with = "some_frames")]
+    pub frames_tx: Option<u64>,
     #[serde(deserialize_with = "frames")]
     pub frames_rx: u64,
+}
+
+impl PortRow {
+    pub fn is_down(&self) -> bool {
+        self.link.as_deref() == Some("down")
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -89,6 +98,10 @@ fn frames<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
         Number::Whole(count) if count <= limits::FRAMES => Ok(count),
         other => Err(de::Error::custom(format!("{} is not a count of frames", other.to_f64()))),
     }
+}
+
+fn some_frames<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    frames(from).map(Some)
 }
 
 fn bytes<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {

@@ -47,7 +47,7 @@ pub(super) fn run(
     let observer = &mut *control.observer;
     let mut poller = Poller { controller, trial, flows, streams, tolerance, stop, observer, port_fault: None };
 
-    let before = PortTotals::read(controller, trial, stop)?;
+    let before = PortTotals::read_with_links_up(controller, trial, stop)?;
     let mut after = Err(Problem::error("the trial did not run"));
     let running: OnceLock<TrialClock> = OnceLock::new();
     let now = || running.get().map(|clock| clock.trial_time().nanos());
@@ -66,6 +66,9 @@ pub(super) fn run(
     let after = after?;
     if stop.load(Relaxed) {
         tester.add(Remark::Interrupted);
+    }
+    if let Some(port) = after.as_ref().and_then(|totals| totals.port_without_link(trial)) {
+        tester.add(Remark::LinkLost { port: format!("port `{}`", port.name) });
     }
     tester.remarks.extend(poller.port_fault);
     tester.remarks.extend(check_actions(trial, &poller.streams, tolerance));

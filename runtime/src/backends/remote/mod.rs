@@ -10,7 +10,12 @@ mod pace;
 mod recovery;
 mod unmarked;
 
+use std::time::Duration;
+
 pub(crate) use clock::{Moment, TrialClock};
 pub(crate) use counted_stream::{CountedStream, check_actions, check_port_speeds};
 pub(crate) use counters::{Counters, Latency, PortCounters};
 pub(crate) use unmarked::Unmarked;
+
+/// Copper links may take 9s to negotiate.
+pub(crate) const LINK_WAIT: Duration = Duration::from_secs(10);

@@ -16,6 +16,7 @@ use super::ports::Ports;
 use super::signature::Signatures;
 use super::trial::{Meter, PortActivity};
 use crate::analyser::{Analyser, Arrival};
+use crate::backends::burst_timer::BurstTimer;
 use crate::results::{Remark, TesterReport, TrialResults};
 
 /// Room for the device's own frames, and for a few copies of ours.
@@ -79,6 +80,12 @@ impl UnsignedStream {
 
 fn nanos(seconds: f64) -> Nanos {
     Nanos((seconds * 1e9) as u64)
+}
+
+/// The frames of a burst without a `burst_rate` are all due at once, and each waits behind those before it.
+fn planned_start(stream: &Stream, index: u64, wire_time: Time) -> Time {
+    let waits_behind = if stream.burst_pace.is_some() { 0 } else { index % stream.burst };
+    stream.due(index) + wire_time * waits_behind.into()
 }
 
 impl<'a> Captured<'a> {
@@ -164,13 +171,12 @@ impl<'a> Captured<'a> {
     /// Holds each frame's departure to its planned time.
     fn check_pace(&self, id: StreamId, stream: &Stream, tester: &mut TesterReport) -> Offered {
         let departures = &self.departures[id.index()];
-        let wire_time = self.trial.port(stream.from).speed.wire_time(stream.mean_size()).0.to_f64();
+        let wire_time = self.trial.port(stream.from).speed.wire_time(stream.mean_size());
         let mut earliest: f64 = 0.0;
         let mut latest: f64 = 0.0;
         let mut last = 0.0;
         for (index, left) in (0..).zip(departures) {
-            let waits_behind = if stream.burst_pace.is_some() { 0 } else { index % stream.burst };
-            last = left - stream.due(index).0.to_f64() - waits_behind as f64 * wire_time;
+            last = left - planned_start(stream, index, wire_time).0.to_f64();
             earliest = earliest.min(last);
             latest = latest.max(last);
         }
@@ -182,6 +188,21 @@ impl<'a> Captured<'a> {
         }
         tester.max_lateness = tester.max_lateness.max(nanos(latest));
         Offered { stream: id, frames: departures.len() as u64, lateness: nanos(last) }
+    }
+
+    /// The server stamps each frame as it hands it to the card, which shows how long each burst took.
+    fn check_bursts(&self, port: PortId) -> Option<Remark> {
+        let mut timer = BurstTimer::of(self.trial, port, self.tolerance.burst)?;
+        for (id, stream) in self.trial.streams_from(port) {
+            let departures = &self.departures[id.index()];
+            let wire_time = self.trial.port(port).speed.wire_time(stream.mean_size());
+            for (index, left) in (0..).zip(departures) {
+                let since_first = nanos(left - departures[0]);
+                timer.note_written(id, index, planned_start(stream, index, wire_time).picos(), since_first);
+                timer.note_taken(since_first);
+            }
+        }
+        timer.remark(self.trial)
     }
 
     fn analyse(&mut self, analyser: &mut Analyser<'_>) {
@@ -265,6 +286,7 @@ impl Meter for Captured<'_> {
         let trial = self.trial;
         let offered: Vec<Offered> =
             trial.numbered().map(|(id, stream)| self.check_pace(id, stream, &mut tester)).collect();
+        tester.remarks.extend(trial.sending_ports().into_iter().find_map(|port| self.check_bursts(port)));
         tester.late = tester.max_lateness > self.tolerance.lateness.nanos();
         tester.add(Remark::TrexCaptured);
         let mut analyser = Analyser::new(trial, self.tag);

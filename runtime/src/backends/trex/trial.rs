@@ -19,10 +19,11 @@ use super::method::{Method, Plan};
 use super::neighbours::Neighbours;
 use super::ports::{PortTotals, Ports, ServiceMode, TRAFFIC};
 use crate::backend::{Control, Observer, Progress};
+use crate::backends::remote::LINK_WAIT;
 use crate::results::{Remark, TesterReport, TrialResults};
 
-/// Copper links may take 9s to negotiate.
-const LINK_WAIT: Duration = Duration::from_secs(10);
+/// How often the ports' last totals are read, if frames keep coming.
+const LAST_READINGS: usize = 3;
 /// How often the neighbours are served, and the run's stop flag is looked at.
 pub(super) const SERVE_EVERY: Duration = Duration::from_millis(20);
 const STATUS_EVERY_MILLIS: u64 = 100;
@@ -343,10 +344,17 @@ impl Run<'_> {
 
     fn read_last(&mut self, clock: &StartClock, meter: &mut dyn Meter) -> Result<Totals, Problem> {
         // The totals are read first, so that each arrival in them has been captured or counted when that is read.
+        // They are read until they stand still, since a later frame that is set against them would hide a leak.
         let mut totals = self.totals()?;
+        for _ in 0..LAST_READINGS {
+            thread::sleep(SERVE_EVERY);
+            self.neighbours.serve(self.ports)?;
+            let earlier = std::mem::replace(&mut totals, self.totals()?);
+            if totals.ports.iter().zip(&earlier.ports).all(|(now, before)| now.ipackets == before.ipackets) {
+                break;
+            }
+        }
         thread::sleep(SERVE_EVERY);
-        self.neighbours.serve(self.ports)?;
-        totals.control_frames.clone_from(&self.neighbours.control_frames);
         meter.read_last(self.ports, clock)?;
         Ok(totals)
     }

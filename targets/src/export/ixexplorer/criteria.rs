@@ -53,15 +53,16 @@ pub(super) fn settings(
 
 /// Whether a frame that strays to any port could overturn the criterion, so that the script must watch them all.
 pub(super) fn needs_every_port(criterion: &Criterion) -> bool {
-    strays_could_overturn(&criterion.condition)
+    unseen_frames_could_overturn(&criterion.condition, |result| port_of(result).is_none())
 }
 
-fn strays_could_overturn(condition: &Expr) -> bool {
+/// Whether a pass may rest on frames that did not come, in one of the results that `is_affected` picks.
+fn unseen_frames_could_overturn(condition: &Expr, is_affected: fn(&ResultRef) -> bool) -> bool {
     use Operator::{And, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, Or};
     if let Expr::Apply(operator, operands) = condition {
         // A limit that asks for enough frames, or for few enough losses, can only be helped by strays.
         match (operator, &operands[..]) {
-            (And | Or, _) => return operands.iter().any(strays_could_overturn),
+            (And | Or, _) => return operands.iter().any(|side| unseen_frames_could_overturn(side, is_affected)),
             (Greater | GreaterOrEqual, [Expr::Result(result), Expr::Value(_)]) if result.metric.counts_arrivals() => {
                 return false;
             }
@@ -77,7 +78,7 @@ fn strays_could_overturn(condition: &Expr) -> bool {
     condition.results().into_iter().any(|result| {
         let metric = result.metric;
         let counts_strays = metric == Metric::Misdirected || metric.counts_arrivals() || is_loss(metric);
-        counts_strays && port_of(result).is_none()
+        counts_strays && is_affected(result)
     })
 }
 
@@ -213,9 +214,10 @@ impl Translator<'_> {
             return Err(format!("does not measure `{}`", metric.name()));
         }
         if let Some((trial, instrumentation)) = self.sources.trials.get(step) {
-            let counts_strays = matches!(metric, Metric::Misdirected | Metric::Duplicates)
-                || metric.counts_arrivals() && needs_every_port(self.criterion);
-            if counts_strays && !trial.links.is_empty() {
+            let counts_deliveries = metric.counts_arrivals() || is_loss(*metric);
+            let may_limit_arrivals = matches!(metric, Metric::Misdirected | Metric::Duplicates)
+                || counts_deliveries && unseen_frames_could_overturn(&self.criterion.condition, |_| true);
+            if may_limit_arrivals && !trial.links.is_empty() {
                 return Err("would not see the frames that reach a port while `allow` lets it be down".to_owned());
             }
             let groups = groups_of(trial, subject)?;

@@ -260,6 +260,7 @@ impl Script<'_> {
             .with("params", pairs(&program.params))
             .with("rateTolerance", tolerance.rate)
             .with("lateness", tolerance.lateness.0)
+            .with("burstTolerance", tolerance.burst.0)
             .with_flag("autoDetect", mode == Mode::AutoDetect)
             .with_flag("hasEveryPort", has_every_port)
             .with("earlierAction", tcl::text(self.earlier_action.map_or("", |action| &action.name)))

@@ -69,12 +69,10 @@ impl<'a> Streams<'a> {
 
         let mut numbers = Vec::new();
         let mut unicast = true;
-        let mut good_checksums = true;
         for (group, stream) in trial.streams.iter().enumerate() {
             let ordered = udfs::in_reachable_order(stream, findings);
             let blueprint = Blueprint::new(&ordered);
             unicast &= is_unicast(&blueprint);
-            good_checksums &= has_good_checksums(&blueprint);
             let timing = if is_paced(stream) {
                 Timing::ByProcedure
             } else {
@@ -96,8 +94,7 @@ impl<'a> Streams<'a> {
             .with("actions", tcl::list(actions))
             .with("groupOffset", instrumentation.offset)
             .with_flag("dataIntegrity", instrumentation.data_integrity)
-            .with_flag("unicast", unicast)
-            .with_flag("goodChecksums", good_checksums);
+            .with_flag("unicast", unicast);
         DefinedTrial { instrumentation, numbers, settings }
     }
 
@@ -126,7 +123,7 @@ impl<'a> Streams<'a> {
         }
 
         let mut plan = self.plan(stream, timing);
-        for (key, has) in [("grouped", grouped), ("timed", timed)] {
+        for (key, has) in [("grouped", grouped), ("timed", timed), ("goodChecksums", has_good_checksums(blueprint))] {
             if !has {
                 plan.put(key, 0);
             }

@@ -1,6 +1,5 @@
 //! Sends each queue's frames on time, within the port's speed and in the order of their conversations.
 
-pub(super) mod burst_timer;
 pub(super) mod link_budget;
 pub(super) mod overdue;
 pub(super) mod pacer;

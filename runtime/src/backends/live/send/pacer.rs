@@ -12,9 +12,9 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
-use super::burst_timer::{BurstTimer, TimedBuffers};
 use super::link_budget::LinkBudget;
 use super::source::Source;
+use crate::backends::burst_timer::BurstTimer;
 use crate::backends::live::drivers::device::{BURST, Transmit};
 use crate::results::Stalls;
 
@@ -194,6 +194,25 @@ fn fill_timed(
     timer: &mut BurstTimer,
 ) -> Filled {
     sender.fill(buffers.now, until, most, &mut TimedBuffers { buffers, timer })
+}
+
+/// Shows a timer each frame that is written in some buffers.
+struct TimedBuffers<'a, B> {
+    buffers: B,
+    timer: &'a mut BurstTimer,
+}
+
+impl<B: Burst> Burst for TimedBuffers<'_, B> {
+    #[inline]
+    fn departure_time(&self, planned: Picos) -> Nanos {
+        self.buffers.departure_time(planned)
+    }
+
+    #[inline]
+    fn push(&mut self, frame: ScheduledFrame, len: usize) -> &mut [u8] {
+        self.timer.note_written(frame.stream, frame.index, frame.start, self.buffers.departure_time(frame.start));
+        self.buffers.push(frame, len)
+    }
 }
 
 #[cfg(test)]

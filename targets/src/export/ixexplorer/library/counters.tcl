@@ -4,17 +4,20 @@
 # the tester sent what was planned, at the planned pace, and gave figures that can be true.
 proc readCounters {trial} {
     dict set trial lateness 0
+    dict set trial stretches {}
     foreach number [portNumbers] {
         check stat get statAllStats {*}[portAddress $number]
         if {$number in [senders $trial]} { checkPace trial $number [counter stat transmitDuration] }
         set counted [readPort $trial]
         set recognised 0
+        set sentWithBadChecksums 0
         set group 0
         foreach stream [dict get $trial streams] {
             set mayBePresent [expr {[dict get $stream grouped] && [dict get $counted frames] > 0}]
             set counters [readGroup $number $group $mayBePresent]
             dict set trial groups $group $number $counters
             incr recognised [dict get $counters totalFrames]
+            if {![dict get $stream goodChecksums]} { incr sentWithBadChecksums [dict get $counters totalFrames] }
             set flaw [flawOf $trial $stream $number $counters]
             if {$flaw ne ""} {
                 dict lappend trial faults "the counters of [dict get $stream name] on port [portName $number]\
@@ -27,6 +30,7 @@ proc readCounters {trial} {
             dict lappend trial faults "port [portName $number] counted fewer frames than its packet groups did"
         }
         dict set counted recognised $recognised
+        excuseChecksums counted $sentWithBadChecksums
         dict set counted unknown [unknownFrames $trial $counted $recognised]
         dict set trial counted $number $counted
     }
@@ -56,10 +60,8 @@ proc optionalCounter {object name} {
 }
 
 proc readPort {trial} {
-    foreach name {
-        fcsErrors fragments undersize oversize userDefinedStat1 userDefinedStat2
-        ipChecksumErrors udpChecksumErrors tcpChecksumErrors
-    } {
+    set checksumCounters {ipChecksumErrors udpChecksumErrors tcpChecksumErrors}
+    foreach name [list fcsErrors fragments undersize oversize userDefinedStat1 userDefinedStat2 {*}$checksumCounters] {
         set $name [optionalCounter stat $name]
     }
     set valid [counter stat framesReceived]
@@ -67,15 +69,24 @@ proc readPort {trial} {
     dict set counted frames [expr {$valid + $oversize}]
     dict set counted linkLocal 0
     if {[dict get $trial unicast]} { dict set counted linkLocal [expr {$userDefinedStat1 + $userDefinedStat2}] }
-    dict set counted badChecksums {0 0}
-    if {[dict get $trial goodChecksums]} {
-        # One frame may have both a bad IP checksum and a bad transport checksum.
-        set transport [expr {$udpChecksumErrors + $tcpChecksumErrors}]
-        dict set counted badChecksums [list [largest $ipChecksumErrors $transport] [plus $ipChecksumErrors $transport]]
-    }
+    # One frame may have both a bad IP checksum and a bad transport checksum.
+    set transport [expr {$udpChecksumErrors + $tcpChecksumErrors}]
+    dict set counted badChecksums [list [largest $ipChecksumErrors $transport] [plus $ipChecksumErrors $transport]]
+    dict set counted checksChecksums 1
+    foreach name $checksumCounters { if {[catch {stat cget -$name}]} { dict set counted checksChecksums 0 } }
     dict set counted badPayloads 0
     if {[checksPayloads $trial]} { dict set counted badPayloads [counter stat dataIntegrityErrors] }
     return $counted
+}
+
+# So many frames of a port left with a checksum that the spec set. They may account for its checksum errors, but the
+# device may as well have mended theirs and spoilt those of other streams.
+proc excuseChecksums {countedName frames} {
+    upvar 1 $countedName counted
+    lassign [dict get $counted badChecksums] least most
+    set others [expr {[dict get $counted recognised] - $frames}]
+    if {$others == 0} { set least 0 }
+    dict set counted badChecksums [list [expr {max(0, $least - $frames)}] [expr {min($most, $others)}]]
 }
 
 # Counts the arrivals that no packet group explains. Any of them may be a frame of ours that was cut, fragmented,
@@ -117,9 +128,11 @@ proc checkPace {trialName number nanoseconds} {
     set end 0
     set lastFrame 0
     set spread 0
+    set longestWindow 0
     foreach stream [dict get $trial streams] {
         if {[dict get $stream from] != $number} continue
         set end [largest $end [streamEnd $stream]]
+        set longestWindow [largest $longestWindow [dict get $stream window]]
         set lastFrame [largest $lastFrame [dict get $stream lastFrame]]
         # Where each frame's size sets its slot, and the sizes are not known, their sum varies as a random sum does.
         if {[dict get $stream uneven]} {
@@ -138,7 +151,17 @@ proc checkPace {trialName number nanoseconds} {
         dict lappend trial faults "port [portName $number] sent faster than planned: $account. Compare its streams in\
             IxExplorer with the script."
     }
-    dict set trial lateness [largest [dict get $trial lateness] [minus [minus $took $end] $spread]]
+    set late [minus [minus $took $end] $spread]
+    dict set trial lateness [largest [dict get $trial lateness] $late]
+    # The lab's `lateness` may be many times the length of a short send, so that is timed as a burst is.
+    if {[isBelow $longestWindow 1/10] && [isStretched $longestWindow $late]} {
+        dict lappend trial stretches "port [portName $number] stretched a short send, which lets the device's queues\
+            drain: $account. Turn off flow control on the device, or raise `tolerance.burst` in the lab file."
+    }
+}
+
+proc isStretched {planned late} {
+    isBelow [plus [over $planned 10] [about burstTolerance]] $late
 }
 
 # Says why one group's counters on one port are impossible, or nothing.

@@ -12,11 +12,11 @@ proc judge {criterion} {
     variable readings {}
     variable doubts {}
     variable stepFaults {}
-    variable unmetActions {}
+    variable doubtsOfPass {}
     set criterion [dict merge {binding "" file "" line null observed "" bound ""} $criterion]
     set estimate [evaluate [dict get $criterion condition] 0]
     if {[llength $stepFaults]} { set estimate [list invalid [lindex $stepFaults 0]] }
-    if {[isSurely 1 $estimate] && [llength $unmetActions]} { set estimate [list invalid [lindex $unmetActions 0]] }
+    if {[isSurely 1 $estimate] && [llength $doubtsOfPass]} { set estimate [list invalid [lindex $doubtsOfPass 0]] }
     if {![hasValue $estimate]} {
         lassign $estimate verdict reason
     } elseif {[isSurely 1 $estimate]} {
@@ -188,10 +188,13 @@ proc hasConstant {expression} {
 # Whether the value of this comes down to a result of which frames were due, and none arrived. Gives a truth.
 proc isEmptyBaseline {expression} {
     set operands [lassign $expression operator]
-    if {$operator in {divide convert}} { return [isEmptyBaseline [lindex $operands 0]] }
-    if {$operator ni {multiply min}} { return [holdsOfAll isEmptyBaseline [resultsIn $expression]] }
-    foreach operand $operands { lappend truths [isEmptyBaseline $operand] }
-    operate or {*}$truths
+    if {$operator in {divide convert abs}} { return [isEmptyBaseline [lindex $operands 0]] }
+    set truths {}
+    if {$operator in {multiply min add max}} {
+        foreach operand $operands { if {[llength [resultsIn $operand]]} { lappend truths [isEmptyBaseline $operand] } }
+    }
+    if {![llength $truths]} { return [holdsOfAll isEmptyBaseline [resultsIn $expression]] }
+    operate [expr {$operator in {multiply min} ? "or" : "and"}] {*}$truths
 }
 
 # Whether there are results, and each has this property. Gives a truth.
@@ -211,8 +214,18 @@ proc relatesResults {expression {metrics .}} {
     set operands [lassign $expression operator]
     set withResults 0
     foreach operand $operands { if {[llength [resultsIn $operand $metrics]]} { incr withResults } }
-    if {$withResults > 1 && ([isComparison $operator] || $operator in {subtract divide})} { return 1 }
+    set isDifference [expr {$operator eq "subtract" || ($operator eq "add" && [isNegated $expression])}]
+    if {$withResults > 1 && ([isComparison $operator] || $isDifference || $operator eq "divide")} { return 1 }
     foreach operand $operands { if {[relatesResults $operand $metrics]} { return 1 } }
+    return 0
+}
+
+# Whether a term of a sum has a minus sign, as `-b.received` and `-2 * b.received` do.
+proc isNegated {term} {
+    set operands [lassign $term operator]
+    if {$operator eq "number"} { return [isBelow [lindex $operands 0] 0] }
+    if {$operator ni {add multiply divide convert}} { return [expr {$operator eq "negate"}] }
+    foreach operand $operands { if {[isNegated $operand]} { return 1 } }
     return 0
 }
 

@@ -21,7 +21,7 @@ proc trialResult {step metric groups at countsEverything} {
     set trial [dict get $trials $step]
     lappend ::trafspec::stepFaults {*}[dict get $trial faults]
     if {![llength $groups]} { return {invalid "nothing was sent"} }
-    lappend ::trafspec::unmetActions {*}[actionsUnmetBy $trial $groups $at]
+    lappend ::trafspec::doubtsOfPass {*}[actionsUnmetBy $trial $groups $at] {*}[dict get $trial stretches]
     set summary [summarise $trial $groups $at]
     withEvidence [readingOf $summary $metric] $summary $metric $countsEverything
 }

@@ -520,7 +520,7 @@ proc stretched {trial} {
     foreach stream [dict get $trial streams] { lappend windows [dict get $stream window] }
     set burst [smallest {*}$windows]
     set late [dict get $trial lateness]
-    if {[isBelow [plus [over $burst 10] 1/5000] $late]} {
+    if {[isStretched $burst $late]} {
         return "the tester stretched a burst of [decimal $burst]s by [decimal $late]s"
     }
 }

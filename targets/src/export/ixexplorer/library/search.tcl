@@ -141,6 +141,7 @@ proc ask {plan rates member allowedLoss kind} {
                 learning frames in `before`"
         }
         if {$end eq "passed" && $kind eq "burst" && [set why [stretched $trial]] ne ""} { set end invalid }
+        if {$end eq "passed" && [set why [lindex [dict get $trial stretches] 0]] ne ""} { set end invalid }
         set summary [summarise $trial $groups]
         set entry [dict create member $member load [loadOf $rates] end $end reason $why]
         dict set entry pps [plus {*}[only $member $rates]]

@@ -241,6 +241,9 @@ proc addPort {summaryName trial number lane} {
         addTo summary received [list 0 $disguised]
         addTo summary rxBytes [list 0 [expr {$disguised * 65535}]]
     }
+    if {$isRightPort && ![dict get $counted checksChecksums]} {
+        dict set summary unchecked "the card of port [portName $number] does not count wrong checksums"
+    }
     # A frame that is not recognised may be a second one of ours, cut or with a tag.
     set unexplained [unexplainedFrames $trial $number]
     if {$isRightPort} { foreach result {duplicates corrupted} { addTo summary $result [list 0 $unexplained] } }

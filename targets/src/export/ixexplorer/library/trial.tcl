@@ -9,7 +9,9 @@ variable sending 0
 
 proc defineStream {number plan body} {
     variable streams
-    set defaults {shared 0 start 0 grouped 1 timed 1 resized 0 uneven 0 udfs 0 gateway "" vlans "" step "" bytes ""}
+    set defaults {
+        shared 0 start 0 grouped 1 timed 1 goodChecksums 1 resized 0 uneven 0 udfs 0 gateway "" vlans "" step "" bytes ""
+    }
     dict set streams $number [dict merge $defaults $plan [list body $body]]
 }
 

@@ -2,9 +2,8 @@
 //!
 //! A short and fast send is a burst too, since the lab's `lateness` may be many times its length.
 
-use trafspec_ir::frames::{Burst, ScheduledFrame};
 use trafspec_ir::program::PortId;
-use trafspec_ir::trial::{Stream, Trial};
+use trafspec_ir::trial::{Stream, StreamId, Trial};
 use trafspec_ir::units::{Nanos, Picos, Time};
 
 use crate::results::Remark;
@@ -65,20 +64,21 @@ impl BurstTimer {
         Some(Box::new(Self { streams, ending: Vec::new(), allowance: allowance.nanos() }))
     }
 
-    fn note_written(&mut self, frame: ScheduledFrame, now: Nanos) {
-        let stream = &mut self.streams[frame.stream.index()];
+    /// `start` is the frame's planned time.
+    pub fn note_written(&mut self, id: StreamId, index: u64, start: Picos, now: Nanos) {
+        let stream = &mut self.streams[id.index()];
         if stream.burst == 1 {
             return;
         }
-        let position = frame.index % stream.burst;
+        let position = index % stream.burst;
         if position == 0 {
             // A frame in fragments is written several times.
-            stream.began.get_or_insert((frame.start, now));
-        } else if (position + 1 == stream.burst || frame.index + 1 == stream.count)
+            stream.began.get_or_insert((start, now));
+        } else if (position + 1 == stream.burst || index + 1 == stream.count)
             && let Some((planned, began)) = stream.began.take()
         {
-            let planned_length = Picos(frame.start.0.saturating_sub(planned.0)).nanos();
-            self.ending.push(EndingBurst { stream: frame.stream.index(), frames: position + 1, began, planned_length });
+            let planned_length = Picos(start.0.saturating_sub(planned.0)).nanos();
+            self.ending.push(EndingBurst { stream: id.index(), frames: position + 1, began, planned_length });
         }
     }
 
@@ -105,24 +105,5 @@ impl BurstTimer {
         let (planned, took) = self.streams[at].quickest_stretched?;
         let stream = trial.streams[at].name.clone();
         Some(Remark::BurstsStretched { stream, planned: planned.time(), took: took.time() })
-    }
-}
-
-/// Shows a timer each frame that is written in some buffers.
-pub(super) struct TimedBuffers<'a, B> {
-    pub buffers: B,
-    pub timer: &'a mut BurstTimer,
-}
-
-impl<B: Burst> Burst for TimedBuffers<'_, B> {
-    #[inline]
-    fn departure_time(&self, planned: Picos) -> Nanos {
-        self.buffers.departure_time(planned)
-    }
-
-    #[inline]
-    fn push(&mut self, frame: ScheduledFrame, len: usize) -> &mut [u8] {
-        self.timer.note_written(frame, self.buffers.departure_time(frame.start));
-        self.buffers.push(frame, len)
     }
 }
