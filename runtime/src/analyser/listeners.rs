@@ -175,9 +175,15 @@ impl Analyser<'_> {
         if !is_ours {
             return Some(if is_in_doubt { Standing::InDoubt(RESEMBLES) } else { Standing::Foreign });
         }
-        // An echo reply carries the signature of its request.
         let stream = self.trial.stream(self.last.0);
-        let came_back = stream.from == arrival.port && !stream.to.ports().contains(&arrival.port);
+        let is_due_here = stream.to.ports().contains(&arrival.port);
+        if stream.answer.is_some() {
+            // An answer is the device's own frame. On any other port, the frame may also be the request itself.
+            let is_answer = is_due_here || stream.from == arrival.port;
+            return Some(if is_answer { Standing::Foreign } else { Standing::InDoubt(RESEMBLES) });
+        }
+        // An echo reply carries the signature of its request.
+        let came_back = stream.from == arrival.port && !is_due_here;
         came_back.then_some(Standing::InDoubt(CAME_BACK))
     }
 

@@ -1,8 +1,10 @@
 //! The steps of reflected flows that were withheld, and those of any flow that arrived but were of no use to their host.
 
 use trafspec_ir::frames::Endpoints;
+use trafspec_ir::program::Subject;
 use trafspec_wire::Protocol;
 
+use super::uncertain::covers;
 use super::{Tally, TrialResults};
 
 /// Why the host that a step reached could not use it. Such a step counts as corrupted.
@@ -26,6 +28,7 @@ pub(crate) enum Misaddressed {
     Mac,
     Vlan,
     Tunnel,
+    NoTunnel,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +45,8 @@ pub(crate) struct RefusedSteps {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ReflectedResults {
     pub withheld: u64,
+    /// So many arrived after the tester had given up waiting, and withheld their answers.
+    pub arrived_late: u64,
     pub refused: Vec<RefusedSteps>,
 }
 
@@ -55,7 +60,31 @@ impl ReflectedResults {
     }
 }
 
+const WITHHELD: &str = "the tester withheld steps of this flow, so the device was never asked to forward them; if their \
+                        requests came too late, raise `step_delay`, and otherwise ask about the step that is blocked";
+
 impl TrialResults {
+    /// Returns how many of a subject's frames were withheld, and so do not show that the device blocks anything.
+    ///
+    /// Answers to a request that never came are the device's doing. They are in doubt only where all of a step were
+    /// withheld, and that step is the subject.
+    pub(crate) fn withheld_in_doubt(&self, subject: &Subject) -> Option<(u64, &'static str)> {
+        let mut frames = 0;
+        let mut late_requests = 0;
+        for (stream, step) in self.streams.iter().zip(&self.reflected) {
+            if stream.step.as_ref().is_some_and(|step| step.number == 0) {
+                late_requests = 0;
+            }
+            if step.withheld > 0 && covers(subject, stream) {
+                let sent: u64 = stream.classes.iter().map(|class| class.frames).sum();
+                let is_untested = matches!(subject, Subject::Step(..)) && step.withheld == sent;
+                frames += if is_untested { step.withheld } else { step.withheld.min(late_requests) };
+            }
+            late_requests += step.arrived_late;
+        }
+        (frames > 0).then_some((frames, WITHHELD))
+    }
+
     /// Returns whether every frame that arrived amiss was a step that its host could not use.
     pub(crate) fn has_no_harm_but_refusals(&self) -> bool {
         let refused: u64 = self.reflected.iter().flat_map(|step| &step.refused).map(|refused| refused.frames).sum();

@@ -115,7 +115,7 @@ pub(super) struct Spread<'a> {
     pub why: &'a str,
 }
 
-fn covers(subject: &Subject, stream: &StreamResults) -> bool {
+pub(super) fn covers(subject: &Subject, stream: &StreamResults) -> bool {
     match subject {
         Subject::Traffic(ids) => ids.contains(&stream.traffic),
         Subject::Step(flow, number) => {

@@ -63,6 +63,7 @@ impl Explainer<'_> {
             Refusal::Misaddressed(Misaddressed::Mac) => (WhyCode::Misaddressed, "for another MAC than their host's"),
             Refusal::Misaddressed(Misaddressed::Vlan) => (WhyCode::Misaddressed, "on another VLAN than their host's"),
             Refusal::Misaddressed(Misaddressed::Tunnel) => (WhyCode::Misaddressed, "in a tunnel that their host lacks"),
+            Refusal::Misaddressed(Misaddressed::NoTunnel) => (WhyCode::Misaddressed, "outside their host's tunnel"),
             Refusal::WrongNumbers => (WhyCode::WrongSequence, "with TCP numbers that do not follow from earlier steps"),
         };
         let frames = count(refused.frames);

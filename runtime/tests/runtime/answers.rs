@@ -497,3 +497,30 @@ fn the_counts_are_those_of_a_model_of_a_faulty_host() {
     }
     assert!(verdicts_on_repeats.contains(&Fail) && verdicts_on_repeats.contains(&Invalid));
 }
+
+#[test]
+fn an_answer_from_another_address_or_port_is_not_taken_for_silence() {
+    let from_another_address = |frame: &mut Frame| {
+        answer(frame);
+        frame.bytes[29] = 9;
+        mend(&mut frame.bytes);
+    };
+    for (request, host) in [(PING, from_another_address as fn(&mut Frame)), (UDP, answer_as_another)] {
+        let text = spec(request, "to = none", "s.misdirected == 0");
+        assert_passes(&through(&text, Vec::clear));
+        assert_eq!(
+            verdicts(&through(&text, |frames| {
+                each(host)(frames);
+                frames.iter_mut().for_each(|frame| frame.port = PortId(0));
+            })),
+            [Invalid]
+        );
+    }
+}
+
+#[test]
+fn a_listen_hears_the_answers_too() {
+    let criteria = "replies.received <= 10\nreplies.received == s.received";
+    let text = format!("{}\nlisten replies {{ on = a, match = icmp(type = 0) }}", spec(PING, "", criteria));
+    assert_eq!(verdicts(&through(&text, each(answer))), [Fail, Pass]);
+}

@@ -479,3 +479,32 @@ fn a_replayed_frame_is_corrupted_by_a_malformed_option_unless_it_left_with_one()
     let (odd, _folder) = replay("b", "s.corrupted == 0", &add_option(48));
     judged(&odd, &[Pass], 0, &|_| {});
 }
+
+#[test]
+fn a_replayed_packet_without_a_length_is_known_by_all_its_bytes() {
+    let (text, _folder) = replay("b", "s.lost == 0", &set_in_ipv4(2, 0));
+    judged(&text, &[Pass], 0, &|_| {});
+    judged(&text, &[Fail], 8, &|bytes| bytes.truncate(100));
+}
+
+/// Gives the packet an IPv6 header, and leaves all that follows as it is.
+fn into_ipv6(bytes: &mut Vec<u8>) {
+    let mut header = [0; 40];
+    header[0] = 0x60;
+    put(&mut header, 4, bytes.len() - 34);
+    header[6] = bytes[23];
+    header[7] = 63;
+    bytes.splice(14..34, header);
+    put(bytes, 12, 0x86dd);
+}
+
+#[test]
+fn a_translator_must_translate_icmp_and_add_a_udp_checksum() {
+    assert_corrupted(&format!("packet = eth() / {IP} / icmp(type = 8)"), &into_ipv6);
+    let unchecked = format!("packet = eth() / {IP} / udp(checksum = 0)");
+    assert_corrupted(&unchecked, &into_ipv6);
+    assert_received(&format!("packet = eth() / {IP} / udp()"), &|bytes| {
+        into_ipv6(bytes);
+        mangle::mend_checksums(bytes, 14);
+    });
+}

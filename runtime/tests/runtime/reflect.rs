@@ -123,6 +123,15 @@ fn a_request_that_comes_after_its_answer_was_due_fails() {
 }
 
 #[test]
+fn steps_that_were_withheld_do_not_show_that_a_flow_is_blocked() {
+    let blocked = "send f
+        expect f.completed == 0\n expect f.completed <= 100\n expect a.received == 0\n expect f.step(2).received == 0";
+    assert_eq!(verdicts(&simulate(&spec("latency = 2ms", "", blocked))), [Verdict::Invalid; 4]);
+    let limited = spec("translation = nat(address = 198.19.0.1, ports = 100)", HELD, blocked);
+    assert_eq!(verdicts(&simulate(&limited))[1], Verdict::Pass);
+}
+
+#[test]
 fn the_procedures_find_the_pool_and_the_rate() {
     let dut = "connections = table(rate = 500cps, aging = 10s), translation = nat(address = 198.19.0.1, ports = 137)";
     let capacity = "measure m = connection_capacity(f, resolution = 0.1%)\nexpect m.connections == 137";

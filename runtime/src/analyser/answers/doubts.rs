@@ -21,6 +21,10 @@ impl AnswerMatcher<'_> {
                     uncertain.push(Uncertainty { port: None, doubt, streams: vec![id], frames });
                 }
             }
+            if host.from_others > 0 && stream.to.copies() == 0 {
+                let frames = host.from_others;
+                uncertain.push(Uncertainty { port: None, doubt: Doubt::Resembles, streams: vec![id], frames });
+            }
             // A search reads the counts without their limits, and must not take such a trial for a clean one.
             if host.in_doubt > 0 && stream.lost() == 0 && duplicates == 0 {
                 stream.mark_unmeasured(Need::Counts, Doubt::RepeatedRequests.reason());

@@ -36,6 +36,8 @@ pub(super) struct Host<'a> {
     pub forgotten_unanswered: Option<u64>,
     /// So many replies came since then that belong to no request which is remembered.
     pub maybe_late: u64,
+    /// So many replies to its clients are as the spec asks, but come from an address or a port that was not asked.
+    pub from_others: u64,
 }
 
 /// Reads an IP address.
@@ -69,6 +71,7 @@ impl<'a> Host<'a> {
             in_doubt: 0,
             forgotten_unanswered: None,
             maybe_late: 0,
+            from_others: 0,
         })
     }
 
@@ -118,6 +121,7 @@ impl<'a> Host<'a> {
             Misaddressed::Mac => "the answer is for another MAC than the port's or the request's",
             Misaddressed::Vlan => "the answer is on another VLAN than its request, and `answer` names none",
             Misaddressed::Tunnel => "the answer is in a tunnel that neither its request nor `answer` has",
+            Misaddressed::NoTunnel => "the answer is outside the tunnel of its request",
         })
     }
 
@@ -147,10 +151,13 @@ impl<'a> Host<'a> {
 
     /// Returns whether its requests may have this protocol and these addresses.
     pub fn has_addresses_of(&self, id: &RequestId<'_>) -> bool {
+        self.has_client_of(id) && self.hosts.contains(&number(id.host))
+    }
+
+    pub fn has_client_of(&self, id: &RequestId<'_>) -> bool {
         id.transport == self.answer.request.transport
             && 2 * id.host.len() == self.answer.request.ip.addresses().len()
             && self.clients.contains(&number(id.client))
-            && self.hosts.contains(&number(id.host))
     }
 
     pub fn has_port_of(&self, id: &RequestId<'_>) -> bool {

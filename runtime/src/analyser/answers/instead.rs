@@ -40,6 +40,10 @@ impl AnswerMatcher<'_> {
             let is_from_known_port = hosts().any(|host| host.has_port_of(&reply.id));
             for at in 0..self.hosts.len() {
                 let Some(host) = &mut self.hosts[at] else { continue };
+                // A host answers a broadcast from its own address, and a TFTP request from a new port.
+                if !is_from_known_port && host.has_client_of(&reply.id) && host.accepts(reply.form, arrival.bytes) {
+                    host.from_others += 1;
+                }
                 if !host.has_addresses_of(&reply.id) || host.has_port_of(&reply.id) != is_from_known_port {
                     continue;
                 }

@@ -183,7 +183,10 @@ impl Fingerprint {
             );
         };
 
-        let end = inner.declared_end.map_or(frame.len(), |end| end.clamp(inner.end(), frame.len()));
+        // A capture from a host with segmentation offload has packets whose length is left at 0.
+        let has_transport = matches!(inner.next, Some(Protocol::Tcp | Protocol::Udp));
+        let declared_end = inner.declared_end.filter(|&end| end > inner.end() || !has_transport);
+        let end = declared_end.map_or(frame.len(), |end| end.clamp(inner.end(), frame.len()));
         let header = &frame[inner.start..inner.end()];
         let mut content = &frame[inner.end()..end];
         let is_ip = inner.protocol.is_ip();

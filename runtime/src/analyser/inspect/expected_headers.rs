@@ -321,7 +321,8 @@ impl<'a> ExpectedHeaders<'a> {
         if self.inner_ip().is_some() && !has_opaque && !known().any(|found| found.protocol.is_ip()) {
             return false;
         }
-        if known().next_back().is_some_and(|innermost| self.has_replaced_transport(innermost.protocol)) {
+        let ip = known().map(|found| found.protocol).rfind(|protocol| protocol.is_ip());
+        if known().next_back().is_some_and(|innermost| self.has_replaced_transport(innermost.protocol, ip)) {
             return false;
         }
         // No host takes a packet of another protocol for a step of its conversation.
@@ -330,13 +331,17 @@ impl<'a> ExpectedHeaders<'a> {
     }
 
     /// Returns whether the stream ends in a transport header, and `innermost` has come in its place unasked.
-    fn has_replaced_transport(&self, innermost: Protocol) -> bool {
+    /// `ip` is the version of the innermost IP header that arrived.
+    fn has_replaced_transport(&self, innermost: Protocol, ip: Option<Protocol>) -> bool {
         let sent =
             self.stream.packet.layers.iter().rev().find_map(Layer::protocol).filter(|_| self.inner_ip().is_some());
         let is_kept = match sent {
             Some(Protocol::Udp | Protocol::Tcp | Protocol::Sctp | Protocol::Esp) => sent == Some(innermost),
-            // A translator between IPv4 and IPv6 turns one into the other.
-            Some(Protocol::Icmp | Protocol::Icmpv6) => matches!(innermost, Protocol::Icmp | Protocol::Icmpv6),
+            // A translator between IPv4 and IPv6 must turn one into the other.
+            Some(Protocol::Icmp | Protocol::Icmpv6) if ip != self.inner_ip().map(|(_, version)| version) => {
+                innermost == if ip == Some(Protocol::Ipv4) { Protocol::Icmp } else { Protocol::Icmpv6 }
+            }
+            Some(Protocol::Icmp | Protocol::Icmpv6) => sent == Some(innermost),
             _ => true,
         };
         let expected = self.stream.arrives.as_ref().map_or(&[][..], |arrives| &arrives.layers);

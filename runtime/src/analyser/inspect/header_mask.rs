@@ -180,7 +180,10 @@ impl HeaderMask {
             let set_checksum = expected.sent_as(found, head_len).and_then(|sent| sent.get("checksum"));
             let was_absent = found.protocol == Protocol::Udp && set_checksum.and_then(Generator::constant) == Some(0);
             if set_checksum.is_none() || was_absent || mask.needs_good_checksum(found.start) {
-                mask.add_checksum(head, found, last_ip, covered_trailer, is_tunnel || was_absent);
+                // A translator from IPv4 must add the checksum that IPv6 needs (RFC 7915, 4.5).
+                let sends_ipv6 = expected.stream.packet.layers.iter().any(|it| it.protocol() == Some(Protocol::Ipv6));
+                let needs_none = is_tunnel || (was_absent && sends_ipv6);
+                mask.add_checksum(head, found, last_ip, covered_trailer, needs_none);
             }
         }
         for part in &parts {

@@ -23,6 +23,11 @@ pub(in crate::analyser) struct HostLink {
     vlans: Option<Vec<Values>>,
     /// These are the headers of its tunnels, or `None` if any will do.
     tunnels: Option<Vec<Protocol>>,
+    /// It sends with no header before its IP packet but Ethernet and VLAN tags, so it knows no other.
+    has_only_tags: bool,
+    /// It gets only what comes through a tunnel.
+    needs_tunnel: bool,
+    is_stack_left_to_arrives: bool,
 }
 
 fn is_of_tunnel(protocol: &Protocol) -> bool {
@@ -34,7 +39,7 @@ impl HostLink {
     pub fn of(sent: &Stream) -> Self {
         let layers = &sent.packet.layers;
         let innermost_ip = layers.iter().rposition(|layer| layer.protocol().is_some_and(Protocol::is_ip));
-        let around = layers[..innermost_ip.unwrap_or(0)].iter().filter_map(Layer::protocol);
+        let around = &layers[..innermost_ip.unwrap_or(0)];
         let id_of = |tag: &Layer| Values::new(tag.get("id").unwrap_or(&Generator::Constant(0)));
         Self {
             port: sent.from,
@@ -42,7 +47,10 @@ impl HostLink {
             checks_mac: true,
             source_mac: layers.first().and_then(|eth| eth.get("src")).map(Values::new),
             vlans: Some(sent.packet.outer_tags().map(id_of).collect()),
-            tunnels: Some(around.filter(is_of_tunnel).collect()),
+            tunnels: Some(around.iter().filter_map(Layer::protocol).filter(is_of_tunnel).collect()),
+            has_only_tags: around.iter().all(|layer| matches!(layer.protocol(), Some(Protocol::Eth | Protocol::Vlan))),
+            needs_tunnel: false,
+            is_stack_left_to_arrives: false,
         }
     }
 
@@ -65,8 +73,12 @@ impl HostLink {
 
     /// Leaves the VLANs and the tunnels to an `arrives`, which names the whole stack.
     pub fn leave_stack_to_arrives(&mut self) {
-        self.vlans = None;
-        self.tunnels = None;
+        self.is_stack_left_to_arrives = true;
+    }
+
+    /// A host in an IP tunnel gets no packet without one. Labels are not required, since the hop before may pop them.
+    pub fn require_own_tunnel(&mut self) {
+        self.needs_tunnel = self.tunnels.iter().flatten().any(|protocol| protocol.is_ip());
     }
 
     pub fn accept_any_mac(&mut self) {
@@ -77,8 +89,12 @@ impl HostLink {
     /// `port_mac` is the MAC of the port that it arrived on, which is the one that ARP gives the device.
     #[inline]
     pub fn check(&self, arrival: Arrival<'_>, port_mac: MacAddr, ip_start: usize, index: u64) -> Option<Misaddressed> {
-        let is_plain = ip_start == AFTER_ETHERNET && self.vlans.as_ref().is_none_or(Vec::is_empty);
-        if !is_plain && let Some(misaddressed) = self.check_tags_and_tunnels(arrival, ip_start, index) {
+        let is_plain =
+            ip_start == AFTER_ETHERNET && self.vlans.as_ref().is_none_or(Vec::is_empty) && !self.needs_tunnel;
+        if !is_plain
+            && !self.is_stack_left_to_arrives
+            && let Some(misaddressed) = self.check_tags_and_tunnels(arrival, ip_start, index)
+        {
             return Some(misaddressed);
         }
         let destination = MacAddr(*arrival.bytes.first_chunk()?);
@@ -92,7 +108,7 @@ impl HostLink {
         self.source_mac.as_ref().is_some_and(|source| source.at(index, self.shuffle.at(index)) == mac.to_bits())
     }
 
-    fn check_tags_and_tunnels(&self, arrival: Arrival<'_>, ip_start: usize, index: u64) -> Option<Misaddressed> {
+    pub fn check_tags_and_tunnels(&self, arrival: Arrival<'_>, ip_start: usize, index: u64) -> Option<Misaddressed> {
         let frame = arrival.bytes;
         let shuffled = self.shuffle.at(index);
         let around = || dissect::headers(frame).take_while(|header| header.start < ip_start);
@@ -112,6 +128,13 @@ impl HostLink {
             let mut own = tunnels.iter();
             if !around().map(|header| header.protocol).filter(is_of_tunnel).all(|it| own.any(|&ours| ours == it)) {
                 return Some(Misaddressed::Tunnel);
+            }
+            let has_unknown_header = around().last().is_none_or(|last| last.end() < ip_start);
+            if self.has_only_tags && has_unknown_header {
+                return Some(Misaddressed::Tunnel);
+            }
+            if self.needs_tunnel && !has_unknown_header && !around().any(|header| header.protocol.is_ip()) {
+                return Some(Misaddressed::NoTunnel);
             }
         }
         None

@@ -69,6 +69,9 @@ impl<'a> Flow<'a> {
             if steps.iter().any(|step| side(step) != side(sent) && step.arrives.is_some()) {
                 link.leave_stack_to_arrives();
             }
+            if side(sent) == Side::Server {
+                link.require_own_tunnel();
+            }
             link
         };
         Self {
@@ -82,6 +85,11 @@ impl<'a> Flow<'a> {
             last_step: (steps.len() - 1) as u16,
             newest: 0,
         }
+    }
+
+    #[inline]
+    fn link_reached_by(&self, step: &ReflectedStep) -> Option<&HostLink> {
+        if step.side == Side::Client { self.server_link.as_ref() } else { self.client_link.as_ref() }
     }
 
     #[inline]
@@ -145,10 +153,8 @@ impl<'a> Hosts<'a> {
                 return refuse(Refusal::WrongClient, Some(own));
             }
         }
-        let link = if step.side == Side::Client { &flow.server_link } else { &flow.client_link };
-        let ip_start = place.addresses.start - ip.addresses().start;
-        if let Some(link) = link
-            && let Some(misaddressed) = link.check(arrival, trial.port(arrival.port).mac, ip_start, index)
+        if let Some(link) = flow.link_reached_by(step)
+            && let Some(misaddressed) = link.check(arrival, trial.port(arrival.port).mac, ip_start(place), index)
         {
             return refuse(Refusal::Misaddressed(misaddressed), None);
         }
@@ -196,6 +202,13 @@ impl<'a> Hosts<'a> {
         Some(state)
     }
 
+    /// Returns whether a step has other tags or tunnels than its host sends with. Only a matching `arrives` excuses that.
+    #[cold]
+    fn is_off_own_link(&self, stream: StreamId, index: u64, arrival: Arrival<'_>, place: &TuplePlace) -> bool {
+        let link = self.conversations.step(stream).and_then(|step| self.flows[step.flow].link_reached_by(step));
+        link.is_some_and(|link| link.check_tags_and_tunnels(arrival, ip_start(place), index).is_some())
+    }
+
     /// If an undamaged arrival is a reply for another tuple than its client's, returns that tuple and the right one.
     #[cold]
     fn wrong_client(&self, stream: StreamId, index: u64, frame: &[u8], place: &TuplePlace) -> Option<[Endpoints; 2]> {
@@ -218,6 +231,11 @@ impl<'a> Hosts<'a> {
         }
         self.results
     }
+}
+
+#[inline]
+fn ip_start(place: &TuplePlace) -> usize {
+    place.addresses.start - place.ip().addresses().start
 }
 
 /// Returns how far a segment's sequence number is from the planned one, or `None` if it acknowledges another number
@@ -264,10 +282,12 @@ impl Analyser<'_> {
         let mut before = None;
         let mut reached_other_client = false;
         let is_copy = !tracker.awaits(identity.index, arrival.port);
-        let counted = tracker.count_if_accepted(arrival, identity, |place| {
+        let mut missed_its_host = false;
+        let counted = tracker.count_if_accepted(arrival, identity, |place, is_altered| {
             if !is_copy {
                 before = hosts.accept(stream, identity.index, arrival, place);
                 if before.is_some() {
+                    missed_its_host = is_altered && hosts.is_off_own_link(stream, identity.index, arrival, place);
                     return true;
                 }
             }
@@ -281,16 +301,17 @@ impl Analyser<'_> {
             }
             false
         });
-        if reached_other_client {
+        if reached_other_client || missed_its_host {
             tracker.spoil_conversation(identity.index);
         }
         if let Some(before) = before.filter(|state| state.is_abandoned())
             && let Some(step) = hosts.conversations.step(stream)
             && !before.has_reached(step.number)
-            && let (_, Some(latency)) = tracker.progress(arrival.port)
-            && step.answered_after.is_some_and(|allowed| Nanos(latency) < allowed)
+            && let Some(allowed) = step.answered_after
         {
-            hosts.answered_too_soon += 1;
+            hosts.results[stream.index()].arrived_late += 1;
+            let (_, latency) = tracker.progress(arrival.port);
+            hosts.answered_too_soon += u64::from(latency.is_some_and(|latency| Nanos(latency) < allowed));
         }
         counted
     }

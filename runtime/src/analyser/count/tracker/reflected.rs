@@ -32,12 +32,13 @@ impl Tracker<'_> {
     }
 
     /// As [`Self::count`], but a frame that would be received or a duplicate is corrupted unless `accepts` says otherwise.
+    /// That is told where the tuple lies, and whether the frame is altered.
     #[inline]
     pub fn count_if_accepted(
         &mut self,
         arrival: Arrival<'_>,
         identity: Identity,
-        accepts: impl FnOnce(&TuplePlace) -> bool,
+        accepts: impl FnOnce(&TuplePlace, bool) -> bool,
     ) -> Counted {
         if !self.expects(arrival.port) {
             return self.count(arrival, identity);
@@ -46,12 +47,13 @@ impl Tracker<'_> {
         if condition != Condition::Intact && self.is_quoted_in(arrival.bytes, identity) {
             return Counted::NotOurs;
         }
-        if condition == Condition::Corrupted || !self.inspector.tuple_place().is_some_and(accepts) {
+        let is_altered = condition == Condition::Altered;
+        let place = self.inspector.tuple_place();
+        if condition == Condition::Corrupted || !place.is_some_and(|place| accepts(place, is_altered)) {
             return self.count_not_intact(arrival, identity, Some(Flaw::Corrupted));
         }
         if condition != Condition::Intact {
-            let flaw = (condition == Condition::Altered).then_some(Flaw::Altered);
-            return self.count_not_intact(arrival, identity, flaw);
+            return self.count_not_intact(arrival, identity, is_altered.then_some(Flaw::Altered));
         }
         let number = self.path_number(arrival.port);
         self.receive(arrival, identity, number, self.classes.of(identity.index), false);
