@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use trafspec_ir::program::{Figure, Metric, Port, PortId, Program, ResultRef, Selectors, Subject, Test};
-use trafspec_ir::units::{Exact, Quantity};
+use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
@@ -158,6 +158,13 @@ impl<'a> Observations<'a> {
             Ok(row) => row,
             Err(why) => return Observation::Unmeasured(why),
         };
+        // A filter that fails open under load would otherwise only have its figure lowered.
+        if let Some(load) = measure.leaked_at {
+            let load = Quantity::new(load, Unit::Ratio);
+            return Observation::NothingArrived(format!(
+                "`background` with `to = none` got through at a load of {load}"
+            ));
+        }
         match &row.untested {
             Some(Untested::NoThroughput) => {
                 let why = "the search that `at` names found no rate that passed, so nothing was sent";
@@ -256,11 +263,14 @@ impl<'a> Observations<'a> {
         if let Some((frames, why)) = results.unseen_strays_of(summary) {
             possible_strays.get_or_insert((0, why)).0 += frames;
         }
-        let mut with_unheard = possible_strays;
+        let mut with_unseen = possible_strays;
         if summary.unheard() > 0 {
-            with_unheard.get_or_insert((0, UNHEARD)).0 += summary.unheard();
+            with_unseen.get_or_insert((0, UNHEARD)).0 += summary.unheard();
         }
-        estimate.possible_strays = possible_strays_of(result, measured, summary, with_unheard);
+        if let Some((frames, why)) = results.withheld_in_doubt(&result.subject) {
+            with_unseen.get_or_insert((0, why)).0 += frames;
+        }
+        estimate.possible_strays = possible_strays_of(result, measured, summary, with_unseen);
         if let Some(([least, most], why)) = results.limits(result, measured, summary) {
             estimate.widen(least.value, most.value, why);
         }

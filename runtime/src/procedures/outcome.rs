@@ -13,14 +13,13 @@ use crate::results::{Reading, Summary, TrialResults, Why};
 pub(crate) const UNBOUNDED: Exact = Exact::whole(1_000_000_000_000_000_000);
 
 /// The figures for which that of several members is the sum of their own.
-const ADDITIVE: [Metric; 7] = [
+const ADDITIVE: [Metric; 6] = [
     Metric::Figure(Figure::UpperPps),
     Metric::Figure(Figure::ConditionalPps),
     Metric::Cps,
     Metric::Figure(Figure::Pps),
     Metric::Figure(Figure::Bps),
     Metric::Figure(Figure::Share),
-    Metric::Figure(Figure::Frames),
 ];
 
 #[derive(Clone, Debug)]
@@ -45,6 +44,8 @@ pub struct MeasureOutcome {
     pub why: Vec<Why>,
     /// Why there is no figure.
     pub invalid: Option<String>,
+    /// The load of the first valid trial of a search in which `background` with `to = none` got through.
+    pub(crate) leaked_at: Option<Exact>,
     /// Under these, criteria that fail are invalid.
     pub doubts: Vec<String>,
     /// For `latency`, the frames' own time on the links in and out. Less this, a latency is last-in first-out (RFC 1242).
@@ -212,8 +213,7 @@ impl Row {
 
     /// The bounds on the sums of these rows' figures.
     ///
-    /// Streams share the device, so where one of them met the device's limit, their total rate met it too. Bursts are
-    /// searched one stream at a time, so one bound is enough to make their sum a bound.
+    /// Streams share the device, so where one of them met the device's limit, their total rate met it too.
     pub(super) fn summed_bounds(rows: &[&Self]) -> Vec<(Metric, Bound)> {
         let mut summed = Vec::new();
         for metric in ADDITIVE {
@@ -223,7 +223,7 @@ impl Row {
                 continue;
             }
             let are_alike = bounds.iter().all(|bound| bound.is_line_rate == first.is_line_rate);
-            if (bounds.len() == rows.len() && are_alike) || metric == Metric::Figure(Figure::Frames) {
+            if bounds.len() == rows.len() && are_alike {
                 let above = bounds.iter().map(|bound| bound.above).sum::<Exact>().min(UNBOUNDED);
                 summed.push((metric, Bound { above, ..first.clone() }));
             }
@@ -234,7 +234,9 @@ impl Row {
     /// How inexact the sums of these rows' figures are.
     pub(super) fn summed_imprecision(rows: &[&Self]) -> Vec<Imprecision> {
         let mut summed: Vec<Imprecision> = Vec::new();
-        for own in rows.iter().flat_map(|row| &row.imprecise).filter(|own| ADDITIVE.contains(&own.metric)) {
+        // The load of the busiest port moves by no more than those of all the members together.
+        let is_summed = |metric| ADDITIVE.contains(&metric) || metric == Metric::Figure(Figure::Load);
+        for own in rows.iter().flat_map(|row| &row.imprecise).filter(|own| is_summed(own.metric)) {
             match summed.iter_mut().find(|sum| sum.metric == own.metric) {
                 Some(sum) => (sum.below, sum.above) = (sum.below + own.below, sum.above + own.above),
                 None => summed.push(*own),
@@ -298,6 +300,7 @@ impl MeasureOutcome {
             notes: Vec::new(),
             why: Vec::new(),
             invalid: None,
+            leaked_at: None,
             doubts: Vec::new(),
             serialisation: Vec::new(),
             failed_rates: Vec::new(),
@@ -339,6 +342,10 @@ impl MeasureOutcome {
         match rows[..] {
             [] => Err(self.invalid.clone().unwrap_or_else(|| "that step was not run".to_owned())),
             [row] => Ok(Cow::Borrowed(row)),
+            // Each member's longest burst was found in another trial, so their sum never passed.
+            _ if matches!(self.procedure, Procedure::BackToBack { .. }) && rows.len() + 1 == self.rows.len() => {
+                Ok(Cow::Borrowed(&self.rows[0]))
+            }
             _ => Ok(Cow::Owned(Row::combined(&rows, &self.procedure.results()))),
         }
     }

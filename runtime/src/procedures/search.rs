@@ -46,6 +46,7 @@ impl From<Answer> for Attempt {
 }
 
 /// Where a search ended. Shares are of the most that it could try.
+#[derive(Clone)]
 pub(super) struct SearchResult {
     /// The highest share that passed, or 0.
     pub share: Exact,
@@ -62,6 +63,7 @@ impl SearchResult {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum SearchEnd {
     /// The device failed just above the share, so that is its figure.
     DeviceLimit,

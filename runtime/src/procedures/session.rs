@@ -213,6 +213,9 @@ impl<'a, 'c> Session<'a, 'c> {
             let is_unclean = matches!(end, TrialEnd::Unclean(_));
             if is_unclean {
                 self.note(UNCLEAN_TRIALS.to_owned());
+                if self.denied_in_search().is_some_and(|denied| self.has_surely_leaked(&results, denied)) {
+                    self.outcome.leaked_at.get_or_insert(self.traffic.load(request.rates));
+                }
             }
             return Ok(Answer::Valid {
                 passed: end == TrialEnd::Passed,
@@ -258,6 +261,28 @@ impl<'a, 'c> Session<'a, 'c> {
         let is_denied = |id: &TrafficId| self.program.traffic(*id).to.value.ports().is_empty();
         let denied: Vec<TrafficId> = self.measure.background.iter().copied().filter(is_denied).collect();
         if denied.is_empty() { None } else { Some(Subject::Traffic(denied)) }
+    }
+
+    /// Damaged frames that were counted for denied traffic may be another stream's.
+    fn has_surely_leaked(&self, results: &TrialResults, denied: Subject) -> bool {
+        let summary = results.summary(&denied, None);
+        let measured = Quantity::number(count(&summary, Metric::Misdirected));
+        let limits = results.limits(&self.result(denied, Metric::Misdirected), measured, &summary);
+        limits.map_or(measured, |([least, _], _)| least).value.is_positive()
+    }
+
+    fn result(&self, subject: Subject, metric: Metric) -> ResultRef {
+        ResultRef {
+            baseline: false,
+            step: self.outcome.step,
+            load: None,
+            subject,
+            at: None,
+            selectors: Default::default(),
+            metric,
+            text: String::new(),
+            span: self.test.span,
+        }
     }
 
     /// Keeps the lines of the lightest trial that failed, in which the least harm is due to congestion.
@@ -366,18 +391,7 @@ impl<'a, 'c> Session<'a, 'c> {
         // Frames in doubt are the very reason why `corrupted` may be unmeasured, so they must still be weighed.
         let summary = results.summary(&subject, None);
         let measured = Quantity::new(count_exactly(&summary, metric), metric.unit());
-        let result = ResultRef {
-            baseline: false,
-            step: self.outcome.step,
-            load: None,
-            subject,
-            at: None,
-            selectors: Default::default(),
-            metric,
-            text: String::new(),
-            span: self.test.span,
-        };
-        let ([least, most], why) = results.limits(&result, measured, &summary)?;
+        let ([least, most], why) = results.limits(&self.result(subject, metric), measured, &summary)?;
         let amount =
             if metric == Metric::Completed { measured.value - least.value } else { most.value - measured.value };
         amount.is_positive().then(|| (amount, why.to_owned()))

@@ -10,6 +10,9 @@ use super::search::{Attempt, Search, SearchEnd, SearchResult};
 use super::session::{Answer, Session, Stop, TrialRequest};
 use crate::results::{Remark, TrialResults};
 
+const UNCONFIRMED: &str = "the trial that passed did not send all the values of the fields that vary, and one that did \
+                           passed only at a lower rate; raise `duration`";
+
 /// The figures that rise in proportion with a rate.
 pub(super) const RATE_FIGURES: [Metric; 5] = [
     Metric::Figure(Figure::ConditionalPps),
@@ -101,11 +104,24 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
             rates[class] = most * share;
             rates
         };
+        let mut found_alone = found.clone();
         confirm(session, &Searched { rates_at, member: Some(class), allowed_loss, tries: 1 }, &mut found)?;
+        // A device that serves an earlier class may rightly leave nothing for this one.
+        let mut may_be_starved = rates[..class].iter().any(|earlier| earlier.is_positive());
+        if may_be_starved && matches!(found.end, SearchEnd::LostAtAnyRate) {
+            // It is not starved if it loses the same frames with the device to itself.
+            let rates_at = &|share| {
+                let mut alone = vec![Exact::ZERO; rates.len()];
+                alone[class] = most * share;
+                alone
+            };
+            confirm(session, &Searched { rates_at, member: Some(class), allowed_loss, tries: 1 }, &mut found_alone)?;
+            may_be_starved = !matches!(found_alone.end, SearchEnd::LostAtAnyRate);
+        }
         rates[class] = most * found.share;
         session.outcome.failed_rates.push(most * found.failed_at);
         tops.push(most);
-        searches.push(found);
+        searches.push((found, may_be_starved));
     }
 
     let mut rows = session.rate_rows(&rates);
@@ -114,12 +130,10 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
         None => rates,
     };
     let top_rows = session.rate_rows(&tops);
-    for (class, found) in searches.iter().enumerate() {
+    for (class, (found, may_be_starved)) in searches.iter().enumerate() {
         let row = &mut rows[class + 1];
         bound_rates(session, row, &top_rows[class + 1], found);
-        // A device that serves an earlier class may rightly leave nothing for this one.
-        let may_be_starved = searches[..class].iter().any(|earlier| earlier.share.is_positive());
-        if may_be_starved && !row.ended_unclean {
+        if *may_be_starved && !row.ended_unclean {
             row.untested = None;
         }
     }
@@ -130,6 +144,9 @@ pub(super) fn by_class(session: &mut Session<'_, '_>, allowed_loss: Exact) -> Re
     let imprecise = Row::summed_imprecision(&members);
     rows[0].bounds = bounds;
     rows[0].imprecise = imprecise;
+    if searches.iter().any(|(found, _)| found.confirmed < Exact::ONE) {
+        rows[1..].iter_mut().for_each(leave_share_open);
+    }
     conclude(session, rows, &held_rates);
     Ok(())
 }
@@ -229,13 +246,24 @@ fn mark_unconfirmed(row: &mut Row, found: &SearchResult) {
     if found.confirmed == Exact::ONE {
         return;
     }
-    let why = "the trial that passed did not send all the values of the fields that vary, and one that did passed \
-               only at a lower rate; raise `duration`";
     for metric in RATE_FIGURES {
         if let Some(figure) = row.get(metric).value() {
             let below = figure.value * (Exact::ONE - found.confirmed);
-            row.imprecise.push(Imprecision { metric, below, above: Exact::ZERO, why });
+            row.imprecise.push(Imprecision { metric, below, above: Exact::ZERO, why: UNCONFIRMED });
         }
+    }
+}
+
+/// Every class's share depends on the rate of the one that was not confirmed.
+fn leave_share_open(row: &mut Row) {
+    let metric = Metric::Figure(Figure::Share);
+    if let Some(share) = row.get(metric).value() {
+        row.imprecise.push(Imprecision {
+            metric,
+            below: share.value,
+            above: Exact::ONE - share.value,
+            why: UNCONFIRMED,
+        });
     }
 }
 

@@ -224,6 +224,14 @@ fn a_leak_of_denied_background_is_not_clean() {
     let text = text("stream denied like s { from = c, to = none, rate = 1% }", &measure, &criteria);
     assert_verdicts(&through(&text, |_| {}), &criteria);
     assert_passes(&through(&text, |frames| frames.retain(|frame| frame.departure.stream.0 == 0)));
+
+    // This filter fails open only in the first trial, at line rate.
+    let mut trials = 0;
+    let fails_open = |frames: &mut Vec<Frame>| {
+        trials += 1;
+        frames.retain(|frame| frame.departure.stream.0 == 0 || trials == 1);
+    };
+    assert_verdicts(&through(&text, fails_open), &criteria);
 }
 
 #[test]
@@ -353,4 +361,38 @@ fn the_line_rate_of_a_port_that_several_send_to_is_tried() {
     let device = |more: &str| format!("{senders}\ndut switch {{ buffer = 315B, {more} }}");
     assert_simulated(&device(""), measure, &[("m.bps == 10Mbps", Pass)]);
     assert_simulated(&device("forwarding = 9950pps"), &measure.replace("1%", "0.1%"), &[("m.bps >= 10Mbps", Fail)]);
+}
+
+#[test]
+fn a_later_class_with_a_dead_host_is_not_taken_for_a_starved_one() {
+    let guest =
+        "stream guest like s { from = c, to = a, packet = eth() / ipv4(src = inc(2.2.2.1, count = 50)) / udp() }";
+    let measure = format!("measure m = class_throughput([s, guest], resolution = 25%, {QUICK})");
+    let criteria = [("m.guest.bps <= 1Mbps", Fail)];
+    let text = text(guest, &measure, &criteria);
+    assert_verdicts(&through(&text, |frames| frames.retain(|frame| frame.bytes[26..30] != [2, 2, 2, 7])), &criteria);
+    let starves = |frames: &mut Vec<Frame>| {
+        if frames.iter().any(|frame| frame.bytes[26] != 2) {
+            frames.retain(|frame| frame.bytes[26..30] != [2, 2, 2, 7]);
+        }
+    };
+    assert_passes(&through(&text, starves));
+}
+
+#[test]
+fn the_load_of_all_classes_is_no_surer_than_their_rates() {
+    let declarations = "dut d { buffer = 4KiB, queues = [queue(af11, limit = 2Mbps), queue(rest)] }
+        stream mixed like s { packet = eth() / ipv4(dscp = cycle([be, af11], every = 2000)) / udp(), size = 64B }";
+    let criteria = [("m.load >= 60%", Invalid), ("m.load >= 10%", Pass)];
+    assert_simulated(declarations, "measure m = class_throughput(mixed, duration = 200ms)", &criteria);
+}
+
+#[test]
+fn the_bursts_of_a_family_are_not_added_up() {
+    let declarations = "port slow { speed = 5Mbps }
+        dut d { buffer = 2KiB, queues = [queue(ef, priority = 1), queue(rest)] }
+        stream f for i in 1..2 like s { to = slow, packet = eth() / ipv4(dscp = if i == 1 then ef else be) / udp()
+          rate = 40% * i }";
+    let criteria = [("m.f[1].frames >= 200", Pass), ("m.f.frames >= 200", Fail), ("m.f.frames == m.frames", Pass)];
+    assert_simulated(declarations, "measure m = back_to_back(f, duration = 200ms)", &criteria);
 }

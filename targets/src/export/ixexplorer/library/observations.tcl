@@ -79,8 +79,20 @@ proc measureResult {step metric members load countsEverything} {
         lappend ::trafspec::stepFaults [dict get $outcome invalid]
         return [list invalid [dict get $outcome invalid]]
     }
+    set leaked [dict get $outcome leaked]
+    if {[high $leaked]} { lappend ::trafspec::doubts "frames that a port did not recognise may be denied `background`" }
+    set estimate [readMeasure $outcome $metric $members $load $countsEverything]
+    failIf $leaked "`background` with `to = none` got through in a trial of the search" $estimate
+}
+
+proc readMeasure {outcome metric members load countsEverything} {
     if {![dict exists $outcome rows $load]} { return {invalid "that step was not run"} }
     if {![llength $members]} { return {invalid "nothing was sent"} }
+    # Each member's longest burst was found in another trial, so their sum never passed.
+    set isOfBursts [expr {[dict get $outcome measure procedure] eq "back_to_back"}]
+    if {$isOfBursts && [llength $members] > 1 && [llength $members] == [llength [dict get $outcome measure members]]} {
+        set members all
+    }
     set rows {}
     foreach member $members { lappend rows [dict get $outcome rows $load $member] }
     set row [lindex $rows 0]
@@ -124,7 +136,7 @@ proc searchFigure {row metric range} {
 proc joinRows {rows} {
     foreach row $rows { if {[dict exists $row noValue]} { return $row } }
     set joined [lindex $rows 0]
-    foreach metric {load tagged_latency tagged_jitter buffer_frames buffer_time} {
+    foreach metric {load frames tagged_latency tagged_jitter buffer_frames buffer_time} {
         dict set joined figures $metric {invalid "ask for the whole, or for one stream"}
     }
     foreach row [lrange $rows 1 end] {
@@ -134,7 +146,7 @@ proc joinRows {rows} {
             if {[dict exists $joined heavyLoss]} { lappend losses [dict get $joined heavyLoss] }
             dict set joined heavyLoss [largest {*}$losses]
         }
-        foreach metric {pps bps share frames} {
+        foreach metric {pps bps share} {
             if {[lindex [rowReading $row $metric] 0] ne "value"} continue
             set sum [lrange [dict get $joined figures $metric] 1 2]
             if {[dict exists $row slack $metric]} { set sum [rangeSum $sum [dict get $row slack $metric]] }

@@ -11,6 +11,7 @@ variable tooSlow {invalid "a stream sends no frame at this rate; raise `duration
 proc runMeasure {settings} {
     variable measure $settings
     variable outcome [dict create measure $settings rows {} log {} notes {} invalid "" share 0 foundLimit 0]
+    dict set outcome leaked {0 0}
     set procedures {throughput throughput latency latency frame_loss frameLoss back_to_back backToBack}
     set failed [catch {
         if {[dict exists $measure leftOut]} { noResult [dict get $measure leftOut] }

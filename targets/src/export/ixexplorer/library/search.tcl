@@ -150,9 +150,23 @@ proc ask {plan rates member allowedLoss kind} {
         dict set entry lateness [dict get $trial lateness]
         dict lappend outcome log $entry
         sayTrial $entry
-        if {$end ne "invalid"} { return [list $end $trial] }
+        if {$end eq "invalid"} continue
+        if {[measureSetting procedure] in {throughput back_to_back}} {
+            dict set outcome leaked [operate or [dict get $outcome leaked] [hasLeaked $trial]]
+        }
+        return [list $end $trial]
     }
     list invalid $why
+}
+
+# Whether background with `to = none` got through. Gives a truth.
+proc hasLeaked {trial} {
+    set denied {}
+    foreach group [dict keys [dict get $trial groups]] stream [dict get $trial streams] {
+        if {![llength [dict get $stream to]]} { lappend denied $group }
+    }
+    if {![llength $denied]} { return {0 0} }
+    operate > [dict get [summarise $trial $denied] misdirected] {0 0}
 }
 
 # Asks for a trial that the procedure cannot do without.
