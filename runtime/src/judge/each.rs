@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use trafspec_ir::program::{Expr, FieldRef, Metric, Operator, PortId, ResultRef};
+use trafspec_ir::program::{Destination, Expr, FieldRef, Metric, Operator, PortId, ResultRef};
 use trafspec_ir::units::{Exact, Quantity};
 
 use super::estimate::Estimate;
@@ -131,6 +131,39 @@ impl<'a> Paired<'a> {
             take(key, answer);
         }
     }
+}
+
+/// Says why a condition on parts would hold on any device that forwards, if it would.
+pub(super) fn why_untested(condition: &Expr, outcome: &TestOutcome) -> Option<String> {
+    let results = condition.results();
+    let reads_like_arrivals = |result: &&ResultRef| result.at.is_some() || !result.selectors.arrived.is_empty();
+    if only_counts_parts(condition) && results.iter().any(reads_like_arrivals) {
+        return Some("`len` counts the values that are sent, whatever arrives; use `distinct` for those".to_owned());
+    }
+    let result = results.into_iter().find(|result| needs_two_frames_and_has_one(result, outcome))?;
+    Some(format!("`{}`: every part sent only one frame; send for longer, or send fewer parts", result.text))
+}
+
+fn only_counts_parts(expr: &Expr) -> bool {
+    match expr {
+        Expr::Value(_) | Expr::Apply(Operator::CountOfParts, _) => true,
+        Expr::Result(_) => false,
+        Expr::Apply(_, operands) => operands.iter().all(only_counts_parts),
+    }
+}
+
+/// One frame is in no order, and takes one path through any balancer.
+fn needs_two_frames_and_has_one(result: &ResultRef, outcome: &TestOutcome) -> bool {
+    if result.selectors.each.is_empty() || !matches!(result.metric, Metric::Reordered | Metric::Ports) {
+        return false;
+    }
+    let Some(trial) = outcome.trial(result.step) else { return false };
+    let list = trial.results.parts(&result.subject, &result.selectors_with_class(), &result.selectors.each);
+    list.keys(None).all(|key| {
+        let counts = list.counts(key);
+        let has_choice = counts.iter().all(|part| matches!(part.stream.to, Destination::Any(_)));
+        counts.iter().map(|part| part.sent.frames).sum::<u64>() <= 1 && (has_choice || result.metric != Metric::Ports)
+    })
 }
 
 /// Works out every function of all parts in an expression, the innermost first.

@@ -86,7 +86,8 @@ impl<'a> Judge<'a> {
             reason = Some(objection);
         }
         if verdict == Verdict::Pass
-            && let Some(doubt) = self.observations.baseline.doubt_of_pass(&results)
+            && let Some(doubt) =
+                self.observations.baseline.doubt_of_pass(&results).or_else(|| each::why_untested(condition, outcome))
         {
             verdict = Verdict::Invalid;
             reason = Some(doubt);

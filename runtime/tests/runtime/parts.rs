@@ -340,3 +340,23 @@ fn the_short_capture_of_a_very_long_plan_is_soon_judged() {
     let outcome = crate::faulty_devices::verify(&program, &[], &first_frames);
     assert_eq!(outcome.checks[0].parts.as_ref().unwrap().failed, 10);
 }
+
+#[test]
+fn a_part_is_not_watched_before_its_first_frame_or_after_its_last() {
+    let nested = ROUTES.replace("step = 256", "step = 256, every = 100");
+    let rows = [("s.each(ipv4.dst).longest_outage <= 50ms", Invalid), ("s.each(ipv4.dst).longest_outage <= 1s", Pass)];
+    assert_verdicts(&nested, |_| {}, &rows);
+}
+
+#[test]
+fn parts_that_any_device_would_satisfy_do_not_pass() {
+    let one_frame_each = format!("{}, to = any([b, c])", ROUTES.replace("count = 1000", "count = 10"));
+    let rows = [
+        ("s.each(ipv4.dst).ports == 1", Invalid),
+        ("s.each(ipv4.dst).reordered == 0", Invalid),
+        ("s.each(ipv4.dst).lost == 0", Pass),
+        ("len(s.arrived(ipv4(dscp = ef)).each(ipv4.dst)) == 10", Invalid),
+        ("sum(s.at(b).each(ipv4.dst).received) == len(s.at(b).each(ipv4.dst))", Pass),
+    ];
+    assert_verdicts(&one_frame_each, |_| {}, &rows);
+}

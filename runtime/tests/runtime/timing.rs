@@ -213,3 +213,13 @@ fn bgp_fails_a_router_that_delays_moves_early_leaks_or_rewrites() {
     };
     assert_eq!(failed_by_bgp_router(2100, rewrites), ["probe.altered == 0"]);
 }
+
+#[test]
+fn an_action_that_no_frame_will_meet_gets_a_warning() {
+    let warns = |actions: &str| {
+        let text = spec("", "s.lost == 0").replace("send s", &format!("send s\n{actions}"));
+        format!("{:?}", try_compile(&text).diagnostics).contains("no frame will meet")
+    };
+    assert!(warns("do reload after 10ms"));
+    assert!(!warns("do fail after 5ms\n do restore after 1s"));
+}

@@ -74,6 +74,18 @@ pub(super) fn check_link_times(spec: &TrialSpec, trial: &Trial) -> Vec<Problem> 
     problems
 }
 
+/// An action after the traffic may well collect something. But if none comes sooner, a `for` has probably been cut short.
+pub(super) fn check_action_times(spec: &TrialSpec, trial: &Trial) -> Option<Problem> {
+    let first = spec.actions.iter().min_by_key(|timed| timed.after)?;
+    let end = trial.end();
+    if first.after < end || trial.streams.is_empty() || !spec.links.changes.is_empty() {
+        return None;
+    }
+    let problem = Problem::warning(format!("no frame will meet the action `{}`", first.action.name));
+    let problem = problem.at(first.action.span, format!("it is due at {}, and the traffic ends at {end}", first.after));
+    Some(problem.help("run it sooner, or send for longer; to run it after the trial, leave out `after`"))
+}
+
 /// The time of an action or of a link change must name one event of its trial.
 pub(super) fn check_result(program: &Program, trial: &TrialSpec, result: &ResultRef) -> Option<Problem> {
     let refuse = |why: &str, help: String| {

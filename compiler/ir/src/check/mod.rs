@@ -176,6 +176,7 @@ impl Program {
                     trial = self.lower_trial(Written { spec, dut: &test.dut }, ports, last_trial, problems);
                     problems.extend(trial.iter().flat_map(|sent| events::check_link_times(spec, &sent.trial)));
                     if let Some(sent) = &trial {
+                        problems.extend(events::check_action_times(spec, &sent.trial));
                         let results = results_of_parts.remove(&index).unwrap_or_default();
                         problems.extend(parts::requests(self, &sent.trial, &results).err());
                     }

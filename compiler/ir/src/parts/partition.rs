@@ -146,6 +146,14 @@ impl Partition {
                 }
             }
         }
+        // With nested counters, a part may also be silent for long before its first frame, or after its last.
+        if length <= 2 * period {
+            for (total, &last) in totals.iter_mut().zip(&last_frames).filter(|(it, _)| it.longest_interval > Nanos(0)) {
+                let before = clock.between(start, total.first);
+                let after = clock.between(last, start + length - 1);
+                total.longest_interval = total.longest_interval.max(before).max(after);
+            }
+        }
         Some(totals)
     }
 }

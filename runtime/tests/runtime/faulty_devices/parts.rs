@@ -200,7 +200,7 @@ struct Truth {
     is_spread: bool,
     /// An outage took the last frame of a step of a flow, so its length may be known only within limits.
     outlasts_step: bool,
-    /// This is the longest time between two of its frames, or `None` if a stream has only one in it.
+    /// This is the longest time without one of its frames, or `None` if a stream has only one in it.
     longest_interval: Option<u64>,
 }
 
@@ -284,7 +284,11 @@ impl Model<'_> {
         let mut compared = 0;
         for step in frames.iter().map(|frame| step_of(frame)).collect::<BTreeSet<_>>() {
             let own: Vec<&Frame> = frames.iter().copied().filter(|frame| step_of(frame) == step).collect();
-            let interval = own.windows(2).map(|pair| due(pair[1]) - due(pair[0])).max();
+            let undivided =
+                Criterion { each: None, sent_with: None, is_of_ef: false, step: Some(step), ..criterion.clone() };
+            let all = &self.parts(&undivided)[&None];
+            let at_ends = (due(own[0]) - due(all[0])).max(due(all[all.len() - 1]) - due(own[own.len() - 1]));
+            let interval = own.windows(2).map(|pair| (due(pair[1]) - due(pair[0])).max(at_ends)).max();
             truth.longest_interval = truth.longest_interval.zip(interval).map(|(one, other)| one.max(other));
             let ports = self.spec.destinations(criterion.traffic, step).iter().copied();
             let copies = ports.filter(|&port| criterion.at.is_none_or(|asked| asked == port)).map(copy_on);
@@ -414,9 +418,13 @@ impl Model<'_> {
                 || (truth.has_strays && is_overturned_by_strays)
                 || (needs_every_stream && (truth.is_partly_silent || traffic.has_identical_frames || rests_on_damage))
         };
+        let needs_two_frames =
+            criterion.asked == Asked::Reordered || (criterion.asked == Asked::Ports && traffic.to == To::Any);
+        let proves_nothing = needs_two_frames && criterion.each.is_some() && parts.values().all(|it| it.len() == 1);
         let is_right = match check.verdict {
-            Verdict::Pass => truths.iter().all(may_pass),
+            Verdict::Pass => truths.iter().all(may_pass) && !proves_nothing,
             Verdict::Fail => truths.iter().any(may_fail),
+            _ if proves_nothing => check.reason.is_some(),
             _ => {
                 check.reason.is_some() && (!is_decidable || truths.iter().any(|it| self.may_be_invalid(criterion, it)))
             }
