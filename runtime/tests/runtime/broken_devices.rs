@@ -242,7 +242,7 @@ fn firewall_fails_a_router_and_a_filter_that_keeps_no_state_in_every_test() {
     // The last test of each family is over IPv6, where the TCP flags are at this byte.
     const FLAGS: usize = 67;
     const SYN: u8 = 2;
-    let is_unsolicited = |frame: &Frame| frame.departure.size == 128;
+    let is_unsolicited = |frame: &Frame| matches!(frame.departure.size, 98 | 128);
     for (family, criterion) in
         [("rate", "opened.cps"), ("capacity", "held.connections"), ("transactions", "all.misdirected")]
     {

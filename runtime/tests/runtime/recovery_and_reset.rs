@@ -89,14 +89,21 @@ fn down_for(millis: Range<u64>) -> TestOutcome {
 
 /// The same, but it keeps the frames of the milliseconds `held`, and delivers them when it is up again.
 fn holding(millis: Range<u64>, held: Range<u64>, sets: &str) -> TestOutcome {
+    reset_by(sets, |frames| {
+        frames.retain(|frame| !millis.contains(&millis_of(frame)) || held.contains(&millis_of(frame)));
+        for frame in frames.iter_mut().filter(|frame| held.contains(&millis_of(frame))) {
+            frame.arrival = millis.end * 1_000_000;
+        }
+    })
+}
+
+/// `reset` changes the frames of each run, and none of the search.
+fn reset_by(sets: &str, reset: impl Fn(&mut Vec<Frame>)) -> TestOutcome {
     let sets = format!("size=105B steady_time=200ms max_reset=500ms {sets}");
     let program = compile_with(include_str!("../../../specs/rfc6201.traf"), &sets);
     let mut device = FakeDevice::new(&program, |frames: &mut Vec<Frame>| {
         if frames.len() == 900 {
-            frames.retain(|frame| !millis.contains(&millis_of(frame)) || held.contains(&millis_of(frame)));
-            for frame in frames.iter_mut().filter(|frame| held.contains(&millis_of(frame))) {
-                frame.arrival = millis.end * 1_000_000;
-            }
+            reset(frames);
         }
     });
     let start = Time::millis(200);
@@ -146,4 +153,12 @@ fn rfc2544_recovery_needs_a_frame_within_its_limit_but_not_in_every_window() {
         let outcome = run_on(&program, &mut FakeDevice::new(&program, |_: &mut Vec<Frame>| {}));
         assert_eq!(outcome.verdict(), verdict, "{:#?}", outcome.checks);
     }
+}
+
+#[test]
+fn rfc6201_needs_frames_for_the_far_hosts_mac_after_the_reset() {
+    let as_a_switch = reset_by("", |frames| {
+        frames.iter_mut().filter(|frame| millis_of(frame) >= 300).for_each(|frame| frame.bytes[4] = 1);
+    });
+    assert_fails(&as_a_switch, "a.mac, b.mac");
 }

@@ -119,6 +119,15 @@ fn ecmp_needs_a_hash_of_every_field_and_each_next_hops_mac() {
         }
     });
     assert_fails(&sprays_tcp, "each(tcp.src)");
+    // These are the last bytes of the ECN bits, the length and the id.
+    for extra in [TOS, 17, 19] {
+        let sprays = through(spec, "keeps_a_flow_together", "duration=100ms", |frames| {
+            for frame in frames {
+                deliver(frame, if (frame.bytes[35] ^ frame.bytes[extra]) % 2 == 0 { PORT_B } else { PORT_C });
+            }
+        });
+        assert_fails(&sprays, "each(udp.src)");
+    }
 }
 
 #[test]
@@ -295,12 +304,14 @@ fn the_repositorys_qos_suite_needs_an_overload_and_bulk_that_gets_the_rest() {
     let network = include_str!("../../../specs/repository/lib/network.traf");
     let spec =
         include_str!("../../../specs/repository/suites/qos.traf").replace("import \"../lib/network.traf\"", network);
-    let with_bulk_at = |speed: u64| {
+    let with_buffer = |speed: u64, millis: u64| {
         let queue = |frame: &Frame| if frame.bytes[TOS] == 0 { (0, speed) } else { (1, 10_000_000) };
         through(&spec, "protects_voice", "speed=10Mbps max_latency=5ms", |frames| {
-            forward(frames, 10 * MILLISECOND, queue)
+            forward(frames, millis * MILLISECOND, queue)
         })
     };
+    let with_bulk_at = |speed| with_buffer(speed, 10);
+    assert_fails(&with_buffer(1_000_000, 1000), "bulk.rx.bps");
     assert_passes(&with_bulk_at(7_000_000));
     assert_fails(&with_bulk_at(10_000_000), "bulk.lost > 0");
     assert_fails(&with_bulk_at(1_000_000), "bulk.rx.bps");

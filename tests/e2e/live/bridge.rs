@@ -70,3 +70,10 @@ fn a_monitor_that_would_see_no_flood_proves_nothing() {
     let flags = "--test address_capacity --set most_addresses=64 --set least_addresses=32 --set 'error_loads=[50%]'";
     assert_all_fail(&run("rfc2889", hidden, flags).exits(1));
 }
+
+#[test]
+fn ports_that_get_every_group_show_no_capacity() {
+    let routers = "for port in r1 r2; do ip link set dev $port type bridge_slave mcast_router 2; done";
+    let flags = "--test group_capacity --set most_groups=16 --set least_groups=16";
+    run("rfc3918", routers, flags).exits(1).says("FAIL unjoined");
+}

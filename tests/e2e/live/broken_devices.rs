@@ -139,6 +139,19 @@ fn firewall_fails_a_stateless_filter_and_a_wrong_next_hop() {
 }
 
 #[test]
+fn firewall_fails_open_rules_behind_a_screen_for_odd_segments() {
+    let flags = "--test transactions[4] --skip-actions --set duration=200ms --set settle_time=200ms --set slowest=1s";
+    for rules in [
+        "tcp flags == syn ip length > 60 drop; iifname r0 accept; ct state established accept; tcp flags == syn accept",
+        "iifname r0 accept; tcp ackseq 0 drop; tcp flags & ack == ack accept",
+    ] {
+        let lab = router(&format!("{flags} --set web_rate=100cps"));
+        let lab = lab.with("--nft", &forwarding("ip", &format!("{rules}; drop")));
+        fails(lab, &example("firewall.traf"), "all.misdirected == 0");
+    }
+}
+
+#[test]
 fn vxlan_fails_a_gateway_that_rewrites_the_tenants_frames() {
     let spec = example("vxlan.traf");
     let lab = || Lab::vxlan("linux").script("run --set duration=100ms --set settle_time=250ms");

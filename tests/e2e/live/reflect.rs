@@ -77,6 +77,15 @@ fn nat44_fails_a_gateway_that_lets_strangers_in_on_its_highest_ports() {
 }
 
 #[test]
+fn nat44_fails_a_gateway_that_forwards_one_service() {
+    let opening = rules("nat hook prerouting priority -100", "iifname r1 tcp dport 3389 dnat ip to 198.18.0.2");
+    let lab = Lab::nat44("linux").with("--nft", &opening);
+    let lab = lab.with("--device", "nft add rule inet firewall forward ct status dnat accept");
+    let flags = "--set conversations=200 --set open_rate=2kcps --set step_delay=60ms --set settle_time=100ms";
+    lab.script(&format!("run --test translates {flags}")).run(&example("nat44.traf")).exits(1);
+}
+
+#[test]
 fn nat44_fails_a_gateway_that_gives_a_clients_udp_port_to_the_next() {
     let one_port = rules("filter hook postrouting priority 200", "oifname r1 udp dport 5004 udp sport set 20000");
     let flags = "--set conversations=20 --set open_rate=100cps --set step_delay=60ms --set settle_time=100ms";
@@ -177,6 +186,21 @@ fn a_server_answers_into_its_own_tunnel() {
     let spec = example("vxlan.traf").replace("tunnel(198.18.1.2, 198.18.1.1, server_vni) / reverse(request)", server);
     let run = Lab::vxlan("linux").script("run --test rewrites_headers --set duration=200ms --set settle_time=100ms");
     assert_completed(run.run(&spec).exits(0), &["web"], 100);
+}
+
+#[test]
+fn a_step_outside_its_hosts_tunnel_completes_nothing_whatever_arrives_says() {
+    let tunnel = "eth() / ipv4(src = 198.18.1.2, dst = 198.18.1.1) / udp() / vxlan(vni = 200)";
+    let test = format!(
+        "flow bare like dns {{ reply = reflect({tunnel} / eth(dst = 02:00:00:00:0a:01) / ipv4() / udp()) }}
+        flow named like bare {{ packet = v4 / udp(src = ports, dst = 54), arrives = {tunnel} / eth() / ipv4() / udp() }}
+        send bare, named\n settle 100ms\n expect named.altered == 100 and named.lost == 0"
+    );
+    // The router takes the server's replies out of their tunnel, but puts no request into it.
+    let endpoint = "ip link add vx address 02:00:00:00:0a:01 up type vxlan id 200 local 198.18.1.1 dstport 4789
+        for name in all vx; do echo 0 >/proc/sys/net/ipv4/conf/$name/rp_filter; done";
+    let run = Lab::new("linux").with("--device", endpoint).run(&spec(&test)).exits(0);
+    assert_completed(run.says("100 arrived outside their host's tunnel"), &["bare", "named"], 0);
 }
 
 #[test]

@@ -179,7 +179,7 @@ fn bgp_fails_one_route_that_is_kept_and_one_without_a_backup(driver: &str) {
     let run = run.exits(1).says("1 of 1,000 parts failed; the worst is ipv4.dst 198.19.7.65");
     let outage = "probe.each(ipv4.dst).longest_outage <= max_outage";
     let convergence = "probe.at(b).last_arrival - action(withdraw).start <= max_convergence";
-    let [first, second, loss, macs] = failed(&run)[..] else { panic!("{}", run.output) };
+    let [first, second, total, loss, macs] = failed(&run)[..] else { panic!("{}", run.output) };
     assert_eq!([first, second], [outage, convergence]);
-    assert!(loss.ends_with(".lost == 0") && macs.contains("eth(dst = c.mac)"));
+    assert!(total.contains(".outage") && loss.ends_with(".lost == 0") && macs.contains("eth(dst = c.mac)"));
 }

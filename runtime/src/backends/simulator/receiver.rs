@@ -96,6 +96,12 @@ impl<'a> Receiver<'a> {
         let Some(builder) = &self.builders[frame.stream.index()] else { return };
         let len = builder.len_of(frame);
         builder.write(frame.index, len, Stamp::new(self.tag, frame.start.nanos().0), &mut self.buffer);
+        // A stream for a gateway is built with the MAC of its first destination, and a router uses that of each.
+        let stream = self.trial.stream(frame.stream);
+        if stream.next_hop.is_some() && stream.replay.is_none() && stream.to.ports().contains(&port) {
+            let mac = self.trial.port(port).mac.0;
+            self.buffer[..mac.len()].copy_from_slice(&mac);
+        }
         let arrival = Arrival { port, bytes: &self.buffer[..len], time, checksum_pending: false };
         match &mut self.recorder {
             None => _ = self.analyser.frame(arrival),
