@@ -192,7 +192,8 @@ fn a_server_answers_into_its_own_tunnel() {
 fn a_step_outside_its_hosts_tunnel_completes_nothing_whatever_arrives_says() {
     let tunnel = "eth() / ipv4(src = 198.18.1.2, dst = 198.18.1.1) / udp() / vxlan(vni = 200)";
     let test = format!(
-        "flow bare like dns {{ reply = reflect({tunnel} / eth(dst = 02:00:00:00:0a:01) / ipv4() / udp()) }}
+        "let tenant = eth(src = 02:00:00:00:0b:01, dst = 02:00:00:00:0a:01)
+        flow bare like dns {{ reply = reflect({tunnel} / tenant / ipv4() / udp()) }}
         flow named like bare {{ packet = v4 / udp(src = ports, dst = 54), arrives = {tunnel} / eth() / ipv4() / udp() }}
         send bare, named\n settle 100ms\n expect named.altered == 100 and named.lost == 0"
     );
