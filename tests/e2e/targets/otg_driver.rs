@@ -160,6 +160,7 @@ fn frames_that_may_have_gone_to_another_port_keep_an_upper_limit_from_passing() 
         (json!({ "limit": 5000, "unmarked": { "b": 2, "c": 2 } }), "pass pass pass pass fail"),
         (json!({ "limit": 5000, "unmarked": { "c": 100 } }), "invalid invalid invalid pass fail"),
         (json!({ "limit": 0, "unmarked": { "a": 200 } }), "invalid invalid invalid fail fail"),
+        (json!({ "limit": 5000, "fail": "totals" }), "invalid invalid invalid pass fail"),
         (json!({ "limit": 5000, "frozen_totals": true }), "invalid invalid invalid pass fail"),
     ] {
         mock.run(behaviour.clone(), policed);

@@ -13,11 +13,14 @@ use trafspec_targets::export::otg::port_name;
 use super::controller::Controller;
 use super::counters::PortRow;
 use crate::backends::remote::{LINK_WAIT, Unmarked};
-use crate::results::TrialResults;
+use crate::results::{Remark, TrialResults};
 
 const LINK_POLL: Duration = Duration::from_millis(100);
 const TOO_FEW: &str = "the controller counts fewer frames on a port than in that port's flows, so frames that went \
                        to a wrong port may be unseen; raise `settle` if it refreshes its counters slowly";
+
+const NO_TOTALS: &str = "the controller gives no port metrics, so frames on a wrong port, and links that are down, are \
+                         not seen";
 
 /// By `PortId`.
 pub(super) struct PortTotals(Vec<PortRow>);
@@ -38,11 +41,16 @@ impl PortTotals {
     }
 
     /// Loading a config may take the links down for a while, so this waits for them.
-    pub fn read_with_links_up(controller: &Controller, trial: &Trial, stop: &AtomicBool) -> Result<Self, Problem> {
+    /// It is `None` if the controller gives no port metrics, without which the flows can still be counted.
+    pub fn read_with_links_up(
+        controller: &Controller,
+        trial: &Trial,
+        stop: &AtomicBool,
+    ) -> Result<Option<Self>, Problem> {
         let started = Instant::now();
         loop {
-            let totals = Self::read(controller, trial, stop)?;
-            let Some(port) = totals.port_without_link(trial) else { return Ok(totals) };
+            let Ok(totals) = Self::read(controller, trial, stop) else { return Ok(None) };
+            let Some(port) = totals.port_without_link(trial) else { return Ok(Some(totals)) };
             if started.elapsed() > LINK_WAIT {
                 let help = "check the cable, and that the device's port is up";
                 return Err(Problem::error(format!("port `{}` has no link", port.name)).help(help));
@@ -83,4 +91,10 @@ impl PortTotals {
             }
         }
     }
+}
+
+/// Allows for a trial whose ports were not watched.
+pub(super) fn allow_for_no_totals(results: &mut TrialResults) {
+    results.unseen_strays = Some(NO_TOTALS);
+    results.tester.add(Remark::ControllerWarning { warning: NO_TOTALS.to_owned() });
 }

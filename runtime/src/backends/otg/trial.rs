@@ -14,7 +14,7 @@ use trafspec_ir::units::Time;
 
 use super::controller::Controller;
 use super::flows::Flow;
-use super::port_totals::PortTotals;
+use super::port_totals::{PortTotals, allow_for_no_totals};
 use crate::backend::{Control, Observer, Progress};
 use crate::backends::remote::{CountedStream, TrialClock, check_actions, check_port_speeds};
 use crate::results::{Remark, TesterReport, TrialResults};
@@ -48,6 +48,9 @@ pub(super) fn run(
     let mut poller = Poller { controller, trial, flows, streams, tolerance, stop, observer, port_fault: None };
 
     let before = PortTotals::read_with_links_up(controller, trial, stop)?;
+    if stop.load(Relaxed) {
+        return Err(Problem::error("interrupted"));
+    }
     let mut after = Err(Problem::error("the trial did not run"));
     let running: OnceLock<TrialClock> = OnceLock::new();
     let now = || running.get().map(|clock| clock.trial_time().nanos());
@@ -58,7 +61,9 @@ pub(super) fn run(
             poller.follow(running.get_or_init(|| clock))
         });
         after = match (followed, transmission.stop()) {
-            (Ok(()), Ok(())) => poller.poll(&clock).and_then(|()| poller.port_totals()),
+            (Ok(()), Ok(())) => {
+                poller.poll(&clock).and_then(|()| if before.is_some() { poller.port_totals() } else { Ok(None) })
+            }
             (Err(first), Err(stop)) => Err(Problem { message: format!("{}; {}", first.message, stop.message), ..stop }),
             (Err(problem), Ok(())) | (Ok(()), Err(problem)) => Err(problem),
         };
@@ -76,8 +81,10 @@ pub(super) fn run(
     let in_flows: Vec<u64> = (0..trial.ports.len()).map(PortId).map(in_flows).collect();
     let streams = poller.streams.into_iter().map(|stream| stream.finish(&mut tester)).collect();
     let mut results = TrialResults::new(streams, tester, 0);
-    if let Some(after) = after {
-        after.add_to(&before, &in_flows, trial, &mut results);
+    match (before, after) {
+        (Some(before), Some(after)) => after.add_to(&before, &in_flows, trial, &mut results),
+        (None, _) => allow_for_no_totals(&mut results),
+        (Some(_), None) => {}
     }
     commanded.add_to(&mut results);
     Ok(results)
