@@ -431,6 +431,7 @@ impl<'a, 'c> Session<'a, 'c> {
             }
         }
         let mut results = run_trial(&self.label, trial, self.backend, self.control)?;
+        results.allow_for_untested_denials(self.program, trial);
         results.tester.remarks.extend(unprepared);
         Ok(results)
     }

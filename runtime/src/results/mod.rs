@@ -2,6 +2,7 @@
 
 mod clues;
 mod conversations;
+mod denied;
 mod events;
 mod histogram;
 mod listens;

@@ -37,13 +37,15 @@ pub(crate) enum Doubt {
     Unmarked,
     /// The same, but they are so few that the device's own protocols may have sent them all.
     FewUnmarked,
+    /// A stream with `to = none` would not have got through an open device either. Holds the reason.
+    NeverForwarded(&'static str),
 }
 
 impl Doubt {
     /// Returns whether an arrival of ours may have been taken for another frame than it is.
     pub fn is_of_identity(self) -> bool {
         let is_foreign = matches!(self, Self::SameHeaders | Self::Resembles | Self::Unmarked | Self::FewUnmarked);
-        !is_foreign && !matches!(self, Self::CountedAs { .. } | Self::NotCaptured)
+        !is_foreign && !matches!(self, Self::CountedAs { .. } | Self::NotCaptured | Self::NeverForwarded(_))
     }
 
     /// Says what is missing, and what to change.
@@ -93,6 +95,7 @@ impl Doubt {
                 "frames arrived that the tester could not tell apart, and they may be the trial's, on a wrong port or \
                  with other headers; silence the device's own frames, or use a trial or driver that captures them"
             }
+            Self::NeverForwarded(why) => why,
         }
     }
 }
@@ -173,7 +176,9 @@ impl TrialResults {
                 Doubt::WhichStep | Doubt::WhichClass => self.if_another_part(uncertainty, result),
                 // The margins of the captures allow for these, and name the file.
                 Doubt::NotCaptured => (0, 0),
-                Doubt::Unmarked | Doubt::FewUnmarked => (0, self.if_strays(uncertainty, result)),
+                Doubt::Unmarked | Doubt::FewUnmarked | Doubt::NeverForwarded(_) => {
+                    (0, self.if_strays(uncertainty, result))
+                }
             };
             if below > 0 || above > 0 {
                 let scale = self.worth_of_a_frame(result);
@@ -202,7 +207,7 @@ impl TrialResults {
                     let is_counted = covers(subject, &self.streams[stream.index()]) && !is_other_class;
                     !is_counted && suspects.next().is_some()
                 }
-                Doubt::NotCaptured | Doubt::Unmarked => suspects.next().is_some(),
+                Doubt::NotCaptured | Doubt::Unmarked | Doubt::NeverForwarded(_) => suspects.next().is_some(),
                 Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass => false,
                 Doubt::RepeatedRequests | Doubt::ForgottenRequests => false,
             };

@@ -98,6 +98,7 @@ fn run_step(
             let parts = parts_by_step.get(&index).map_or(&[][..], Vec::as_slice);
             trial.count_parts(program, parts).map_err(|problem| vec![problem])?;
             let mut results = run_trial(&label, &trial, backend, control)?;
+            results.allow_for_untested_denials(program, &trial);
             if trial.first_steps().next().is_some() && asks_for_cps(test, index) {
                 results.repeated_tuples = repeated_tuples(program, test, &trial);
             }

@@ -256,3 +256,14 @@ fn it_needs_format_2_is_stored_whole_and_reserves_no_word() {
     );
     assert_eq!(verdicts(&simulate(&named)), [Pass]);
 }
+
+#[test]
+fn a_pattern_that_looks_for_a_streams_own_frames_gets_a_warning() {
+    let warns = |pattern: &str| {
+        let text =
+            crate::support::spec("", "own.received == 0") + &format!("\nlisten own {{ on = b, match = {pattern} }}");
+        format!("{:?}", try_compile(&text).diagnostics).contains("never counts a stream's frames")
+    };
+    assert!(warns("ipv4(ttl = 64)"));
+    assert!(!warns("ipv4(ttl = 1)") && !warns("ipv4()"));
+}

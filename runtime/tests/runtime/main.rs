@@ -8,6 +8,7 @@ mod broken_headers;
 mod bursts;
 mod criteria;
 mod dead_values;
+mod denied;
 mod disguises;
 mod errored_frames;
 mod fast_paths;

@@ -360,3 +360,17 @@ fn parts_that_any_device_would_satisfy_do_not_pass() {
     ];
     assert_verdicts(&one_frame_each, |_| {}, &rows);
 }
+
+#[test]
+fn a_pattern_says_nothing_of_frames_behind_an_unknown_tag() {
+    let tag = |frames: &mut Vec<Frame>| {
+        frames.iter_mut().for_each(|frame| drop(frame.bytes.splice(12..12, [0x89, 0x09, 1, 1, 0, 1, 0, 7])));
+    };
+    let rows = [
+        ("s.lost == 0", Pass),
+        ("s.arrived(ipv4(ttl = 64)).received == 0", Invalid),
+        ("s.distinct(ipv4.dst) <= 1", Invalid),
+        ("s.arrived(eth(type = 0x8909)).received == s.sent", Pass),
+    ];
+    assert_verdicts(ROUTES, tag, &rows);
+}

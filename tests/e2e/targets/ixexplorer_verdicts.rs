@@ -320,3 +320,14 @@ fn frames_that_are_missing_while_a_link_may_be_down_show_no_drop() {
         run(&scratch, "lost 60").exits(code);
     }
 }
+
+#[test]
+fn denied_frames_that_no_router_would_take_are_not_judged() {
+    let scratch = Scratch::with_spec(
+        "port a { speed = 1Gbps, gateway = 02:00:00:00:01:01 }\nport b { speed = 1Gbps }
+        stream s { from = a, to = b, rate = 1000pps, packet = eth() / ipv4(dst = 198.18.1.2) / udp(), size = 128B }
+        stream inbound like s { from = b, to = none }
+        test t { send s, inbound for 1s\n expect inbound.misdirected == 0 }",
+    );
+    scratch.trafspec(EXPORT).exits(0).complains("is not judged").complains("`gateway`");
+}

@@ -1,8 +1,15 @@
 //! Checks of `listen`s, and of the criteria on them.
 
+use std::collections::BTreeSet;
+
+use trafspec_wire::signature::{Stamp, TrialTag};
+
+use crate::frames::FrameBuilder;
 use crate::limits;
+use crate::matching::PatternMatcher;
 use crate::program::{Listen, ListenId, ListenQuery, Metric, Pattern, Program, ResultRef, Selectors, TrialSpec};
 use crate::source::Problem;
+use crate::trial::Trial;
 use crate::validate::damaged;
 
 fn can_match_arrivals(pattern: &Pattern) -> bool {
@@ -35,6 +42,34 @@ pub(super) fn check_queries(program: &Program, trial: &TrialSpec) -> Option<Prob
     };
     if !trial.listens.iter().all(is_sound) {
         return Some(damaged("a trial asks something of a `listen` that it cannot give"));
+    }
+    None
+}
+
+/// A `listen` never counts a stream's own frames, so one that looks for those hears nothing on any device.
+pub(super) fn check_own_frames(program: &Program, spec: &TrialSpec, trial: &Trial) -> Option<Problem> {
+    let asked: BTreeSet<usize> = spec.listens.iter().map(|query| query.listen.0).collect();
+    let mut listens = Vec::new();
+    for listen in asked.into_iter().filter_map(|id| program.listens.get(id)) {
+        // A pattern that sets no field is meant for all else of its kind.
+        if listen.pattern.headers.iter().any(|header| !header.fields.is_empty()) {
+            listens.push((listen, PatternMatcher::new(&listen.pattern)));
+        }
+    }
+    if listens.is_empty() {
+        return None;
+    }
+    let tag = TrialTag::default();
+    for (id, stream) in trial.numbered().filter(|(_, stream)| stream.replay.is_none() && stream.answer.is_none()) {
+        let frame = FrameBuilder::in_trial(id, stream, tag).frame(0, Stamp::new(tag, 0));
+        for (listen, pattern) in &listens {
+            if listen.on != [stream.from] && pattern.matches(&frame) {
+                let message =
+                    format!("`{}` matches `{}`, but never counts a stream's frames", listen.name, stream.name);
+                let problem = Problem::warning(message).at(listen.span, "this hears only the device's own");
+                return Some(problem.help("to judge the stream's, use its `misdirected` or `.arrived(…).received`"));
+            }
+        }
     }
     None
 }

@@ -177,6 +177,7 @@ impl Program {
                     problems.extend(trial.iter().flat_map(|sent| events::check_link_times(spec, &sent.trial)));
                     if let Some(sent) = &trial {
                         problems.extend(events::check_action_times(spec, &sent.trial));
+                        problems.extend(listen::check_own_frames(self, spec, &sent.trial));
                         let results = results_of_parts.remove(&index).unwrap_or_default();
                         problems.extend(parts::requests(self, &sent.trial, &results).err());
                     }

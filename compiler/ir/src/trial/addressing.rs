@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use trafspec_wire::{MacAddr, Protocol};
 
+use super::denied::port_of_denied;
 use crate::program::{Generator, Layer, Packet, Port, Traffic};
 use crate::source::Problem;
 
@@ -38,9 +39,8 @@ pub(super) fn address(packet: &mut Packet, traffic: &Traffic, ports: &[Port]) ->
         _ => None,
     };
     let next_hop = same_version.or(ipv4.or(ipv6).filter(|_| from.gateway.mac.is_none()));
-    // A frame that must be dropped is still addressed to a real port, so that only the device's rule stops it.
-    let other_port = || ports.iter().find(|port| port.name != from.name);
-    let receiver = traffic.to.value.ports().first().map(|to| &ports[to.0]).or_else(other_port);
+    let receiver = traffic.to.value.ports().first().map(|to| &ports[to.0]);
+    let receiver = receiver.or_else(|| Some(&ports[port_of_denied(traffic, ports)?.0]));
     eth.set("dst", constant(from.gateway.mac.or(receiver.map(|port| port.mac)).unwrap_or(MacAddr::BROADCAST)));
     Ok(next_hop)
 }

@@ -5,6 +5,7 @@ mod answer;
 mod bursts;
 mod classes;
 mod cycle;
+mod denied;
 mod flow;
 mod fragments;
 mod instantiate;
@@ -20,6 +21,7 @@ mod tuple;
 
 pub use answer::{Answer, ChosenField};
 pub use classes::Dscps;
+pub use denied::Topology;
 pub use fragments::Fragmentation;
 pub use load::Peak;
 pub use measure::{MeasureTraffic, MeasuredStream};

@@ -5,7 +5,7 @@
 
 use trafspec_ir::trial::Stream;
 use trafspec_wire::Protocol;
-use trafspec_wire::dissect::HeaderSpan;
+use trafspec_wire::dissect::{self, HeaderSpan};
 
 use super::unusual_headers::is_asked_for;
 
@@ -59,4 +59,16 @@ pub(super) fn may_announce_unknown(stream: &Stream, head: &[u8], found: &HeaderS
         _ => true,
     };
     is_encapsulation || is_asked_for(stream, name, value)
+}
+
+/// Returns whether a frame's first header after its VLAN tags is one of those that the dissector does not read.
+#[inline]
+pub(in crate::analyser) fn is_in_unknown_encapsulation(frame: &[u8]) -> bool {
+    const IPV4: [u8; 2] = [0x08, 0x00];
+    if frame.get(12..14) == Some(&IPV4) {
+        return false;
+    }
+    let tags = dissect::headers(frame).take_while(|it| matches!(it.protocol, Protocol::Eth | Protocol::Vlan));
+    let ether_type = tags.last().and_then(|last| frame[..last.end()].last_chunk().copied());
+    ether_type.is_some_and(|bytes| ETHER_TYPES.contains(&u16::from_be_bytes(bytes)))
 }

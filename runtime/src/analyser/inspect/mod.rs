@@ -1,6 +1,6 @@
 //! Decides whether an identified frame is intact, and whether its headers are as `arrives` asks.
 
-mod encapsulations;
+pub(super) mod encapsulations;
 mod ether_type;
 pub(super) mod expected_headers;
 mod header_mask;

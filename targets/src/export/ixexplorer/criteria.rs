@@ -1,11 +1,12 @@
 //! Criteria as the nested lists that library/criteria.tcl evaluates.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
 use trafspec_ir::program::{
     Criterion, Destination, Expr, Figure, Metric, Operator, PortId, ResultRef, Step, Subject, Value,
 };
-use trafspec_ir::trial::Trial;
+use trafspec_ir::trial::{Topology, Trial};
 use trafspec_ir::units::{Exact, Quantity, Unit};
 
 use super::TestJob;
@@ -21,6 +22,7 @@ type Translated<T = String> = Result<T, String>;
 pub(super) struct Sources<'a> {
     pub trials: HashMap<usize, (&'a Trial, Instrumentation)>,
     pub measures: BTreeSet<usize>,
+    topology: OnceCell<Topology>,
 }
 
 pub(super) fn settings(
@@ -221,6 +223,14 @@ impl Translator<'_> {
                 return Err("would not see the frames that reach a port while `allow` lets it be down".to_owned());
             }
             let groups = groups_of(trial, subject)?;
+            let program = self.job.program;
+            let topology = self.sources.topology.get_or_init(|| Topology::of(program));
+            let mut covered = groups.iter().map(|&group| program.traffic(trial.streams[group].traffic));
+            if may_limit_arrivals
+                && let Some(why) = covered.find_map(|traffic| topology.why_never_forwarded(traffic, &trial.ports))
+            {
+                return Err(format!("would see no leak, since {why}"));
+            }
             self.warn_if_uncounted(result, trial, instrumentation, &groups);
             let port = port_of(result).map_or("any".to_owned(), |port| port.0.to_string());
             return Ok(format!("{{{} {} {port}{mark}}}", start("trialResult"), tcl::list(groups)));

@@ -11,10 +11,13 @@ use trafspec_wire::Protocol;
 
 use super::outages::{find_outages, first_and_last_lost};
 use crate::analyser::Arrival;
+use crate::analyser::inspect::encapsulations::is_in_unknown_encapsulation;
 use crate::results::{Missing, PortCounters, SelectionResults};
 
 const TOO_LONG: &str = "far more frames were planned than arrived, and their fields never repeat, so their parts were \
                         not worked out; send for a shorter time";
+const UNREADABLE: &str = "frames arrived in a tag or tunnel that hides their IP header from `.arrived` and `distinct`; \
+                          name their headers in `arrives`, and ask for `altered`";
 
 /// Frames with successive indices that were received on one port, and have one size and one class.
 pub(in crate::analyser::count) struct Received<'a> {
@@ -80,6 +83,10 @@ pub(super) struct SelectionCounter {
     patterns: Vec<PatternMatcher>,
     /// This is empty unless `distinct` is wanted and the stream's frames can have all its fields.
     distinct_fields: Vec<FieldReader>,
+    /// The stream is of IP, and a pattern or a field of `distinct` lies beyond Ethernet and its tags.
+    reads_ip: bool,
+    /// A frame was received in which that cannot be read.
+    has_unreadable: bool,
     /// Every frame that the stream sends is in its one part.
     takes_every_frame: bool,
     /// A damaged or misdirected frame may have been taken for another with the same bytes.
@@ -93,7 +100,12 @@ impl SelectionCounter {
         let selectors = &request.selectors;
         let partition = Partition::new(fields, selectors)?;
         let readers = selectors.distinct.iter().map(|field| FieldReader::for_packet(field, &stream.packet));
+        let in_patterns = selectors.arrived.iter().flat_map(|pattern| &pattern.headers).map(|it| &it.header);
+        let mut read = in_patterns.chain(selectors.distinct.iter().map(|field| &field.header));
+        let sends_ip = stream.packet.layers.iter().any(|layer| layer.protocol().is_some_and(Protocol::is_ip));
         Some(Self {
+            reads_ip: sends_ip && read.any(|it| !matches!(it.protocol(), Some(Protocol::Eth | Protocol::Vlan))),
+            has_unreadable: false,
             request: request.clone(),
             wanted: Wanted::new(stream, request),
             patterns: selectors.arrived.iter().map(PatternMatcher::new).collect(),
@@ -124,6 +136,9 @@ impl SelectionCounter {
             for (_, part) in selected(numbers) {
                 counters.classes.all(parts)[part] |= 1 << dscp;
             }
+        }
+        if self.reads_ip {
+            self.has_unreadable |= selected(numbers).any(|(at, _)| is_in_unknown_encapsulation(arrival(at).bytes));
         }
         if !self.patterns.is_empty() {
             for (at, number) in numbers.iter_mut().enumerate().filter(|(_, number)| **number != NO_PART) {
@@ -276,6 +291,7 @@ impl SelectionCounter {
             }
         }
         let sent = self.partition.totals(stream, frames, most_visits).ok_or(TOO_LONG);
+        let sent = if self.has_unreadable { Err(UNREADABLE) } else { sent };
         let mut outages = Vec::new();
         if self.wanted.outages && sent.is_ok() {
             outages.extend(missing.iter().map(|copy| find_outages(&self.partition, stream, frames, copy)));

@@ -1,0 +1,77 @@
+//! Traffic with `to = none` shows a rule only if an open device would have forwarded it.
+
+use trafspec_ir::program::PortId;
+use trafspec_runtime::judge::Verdict::{self, Fail, Invalid, Pass};
+
+use crate::faulty_devices::pcap;
+use crate::support::*;
+
+const ROUTED: &str = "port a { speed = 1Gbps, address = 198.18.0.2, gateway = 198.18.0.1 }
+    port b { speed = 1Gbps, address = 198.18.1.2 }";
+
+/// Stream `ok` goes from 198.18.0.2 on port a to 198.18.1.2 on port b. `denied` declares `d`.
+fn text(ports: &str, denied: &str) -> String {
+    format!(
+        "{ports}
+        let from_to(source, destination) = ipv4(src = source, dst = destination) / udp(src = 7, dst = 7)
+        stream ok {{ from = a, to = b, packet = eth() / from_to(198.18.0.2, 198.18.1.2), rate = 1kpps, count = 10 }}
+        {denied}
+        test t {{ send ok, d\n expect d.misdirected == 0\n expect d.received == 0\n expect ok.lost == 0 }}"
+    )
+}
+
+fn drop_denied(frames: &mut Vec<Frame>) {
+    frames.retain(|frame| frame.departure.stream.0 == 0);
+}
+
+#[track_caller]
+fn assert_denial(text: &str, verdict: Verdict) {
+    assert_eq!(verdicts(&through(text, drop_denied)), [verdict, verdict, Pass], "{text}");
+}
+
+#[test]
+fn a_router_that_asks_in_vain_for_the_denied_host_has_not_dropped_its_frames() {
+    let text = text(ROUTED, "stream d like ok { to = none, packet = eth() / from_to(198.18.0.2, 198.18.1.3) }");
+    assert_denial(&text, Pass);
+    let asks = |frames: &mut Vec<Frame>| {
+        drop_denied(frames);
+        let mac = [2, 0, 0, 0, 1, 2];
+        let start = [8, 6, 0, 1, 8, 0, 6, 4, 0, 1];
+        let bytes = [&[0xff; 6][..], &mac, &start, &mac, &[198, 18, 1, 1], &[0; 6], &[198, 18, 1, 3]].concat();
+        frames.push(Frame { bytes, port: PortId(1), ..frames[9].clone() });
+    };
+    assert_eq!(verdicts(&through(&text, asks)), [Invalid, Invalid, Pass]);
+    assert_eq!(verdicts(&through(&text, |_| {})), [Fail, Fail, Pass]);
+}
+
+#[test]
+fn denied_frames_from_behind_a_router_need_their_gateway() {
+    let inbound = "stream d like ok { from = b, to = none, packet = eth() / from_to(198.18.1.2, 198.18.0.2) }";
+    assert_denial(&text(ROUTED, inbound), Invalid);
+    assert_denial(&text(&ROUTED.replace("198.18.1.2", "198.18.1.2, gateway = 198.18.1.1"), inbound), Pass);
+    assert_denial(&text(ROUTED, &inbound.replace("eth()", "eth(dst = a.mac)")), Pass);
+}
+
+#[test]
+fn denied_frames_go_to_the_mac_of_their_own_host() {
+    let ports = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }\nport c { speed = 1Gbps }";
+    let denied = "stream up like ok { from = c, packet = eth() / from_to(198.18.0.3, 198.18.1.2) }
+        stream d like ok { to = none, packet = eth() / from_to(198.18.0.2, 198.18.0.3) }";
+    assert_denial(&text(ports, denied), Invalid);
+    let addressed = text(&ports.replace("c { speed = 1Gbps", "c { speed = 1Gbps, address = 198.18.0.3"), denied);
+    assert_denial(&addressed, Pass);
+    let program = compile(&addressed);
+    let frame = frames(&first_trial(&program)).into_iter().find(|frame| frame.departure.stream.0 == 1).unwrap();
+    assert_eq!(frame.bytes[..6], program.ports[2].mac.0);
+}
+
+#[test]
+fn a_denied_replay_must_be_addressed_to_its_gateway() {
+    let sent = frames(&first_trial(&compile(&spec("", ""))));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("attack.pcap");
+    std::fs::write(&path, pcap((0..).step_by(1_000_000).zip(sent.iter().map(|frame| &frame.bytes[..])))).unwrap();
+    for (more, verdict) in [("", Invalid), (", readdress = true", Pass)] {
+        assert_denial(&text(ROUTED, &format!("replay d {{ from = a, to = none, file = {path:?}{more} }}")), verdict);
+    }
+}
