@@ -375,7 +375,8 @@ remarks! {
         "the tester did not offer the planned load: `{stream}` ran {by} ahead of the other streams of its port";
     /// The arrivals of a stream do not keep the planned pace
     Fault "off_pace" ArrivalsOffPace { stream: String, by: Time } =>
-        "the arrivals of `{stream}` end {by} off the plan, so it may not have been sent at its rate; give `--tx` too";
+        "the arrivals of `{stream}` end {by} off the plan, so it may not have been sent at its rate; give `--tx` with \
+         a capture of what really left";
     /// The send times in the signatures of a stream are not those of the plan
     Fault "off_pace" SignedOffPace { stream: String, by: Time, earlier_or_later: &'static str } =>
         "by their signatures, frames of `{stream}` left {by} {earlier_or_later} than planned, so it was not sent at its rate\n\

@@ -11,15 +11,20 @@ pub(super) struct Offsets {
     pub first: i64,
     pub last: i64,
     pub least: i64,
+    /// How many there are, and how many of them are exactly 0.
+    pub count: u64,
+    pub zeros: u64,
 }
 
 impl Offsets {
     /// Adds one difference to a series, which may be empty, and returns the series so far.
     #[inline]
     pub fn add(series: &mut Option<Self>, offset: i64) -> Self {
-        let series = series.get_or_insert(Self { first: offset, last: offset, least: offset });
+        let series = series.get_or_insert(Self { first: offset, last: offset, least: offset, count: 0, zeros: 0 });
         series.last = offset;
         series.least = series.least.min(offset);
+        series.count += 1;
+        series.zeros += u64::from(offset == 0);
         *series
     }
 

@@ -48,6 +48,13 @@ pub(super) struct SendTimes {
     pub streams: Vec<StreamSending>,
 }
 
+impl PortSending {
+    /// Every frame has just its planned time, so the file is the export itself, and shows nothing of the real pace.
+    pub fn is_export(&self) -> bool {
+        self.offsets.is_some_and(|offsets| offsets.zeros == offsets.count)
+    }
+}
+
 impl SendTimes {
     pub fn new(trial: &Trial, has_transmit_capture: impl Fn(PortId) -> bool) -> Self {
         let ports = (0..trial.ports.len()).map(PortId).map(|port| {

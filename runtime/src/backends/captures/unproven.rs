@@ -15,8 +15,8 @@ pub(super) struct Unproven {
 pub(super) enum Scope {
     /// Every result of the trial.
     Trial,
-    /// The results that would show a frame of this stream or flow, of which none was seen.
-    Unseen { traffic: TrafficId, counts_as_lost: bool },
+    /// The results that would show a frame of this traffic with `to = none`, of which none was seen.
+    Unseen(TrafficId),
     /// The results that count whatever reaches this port.
     ArrivalsAt(PortId),
 }
@@ -30,15 +30,10 @@ impl Scope {
         match (self, &result.subject) {
             (Self::Trial, _) => true,
             // A device that was sent nothing has nothing to answer.
-            (Self::Unseen { .. }, Subject::Listen(_)) => true,
-            (Self::Unseen { traffic, .. }, Subject::Traffic(members)) => members.contains(traffic),
-            (Self::Unseen { traffic, .. }, Subject::Step(flow, _)) => flow == traffic,
-            (Self::Unseen { counts_as_lost, .. }, _) => match result.metric {
-                Metric::Misdirected => true,
-                Metric::Lost | Metric::Loss | Metric::Outage | Metric::LongestOutage => *counts_as_lost,
-                Metric::Completed | Metric::Cps | Metric::Transactions | Metric::Tps => *counts_as_lost,
-                _ => counts_arrivals,
-            },
+            (Self::Unseen(_), Subject::Listen(_)) => true,
+            (Self::Unseen(traffic), Subject::Traffic(members)) => members.contains(traffic),
+            (Self::Unseen(traffic), Subject::Step(flow, _)) => flow == traffic,
+            (Self::Unseen(_), _) => counts_arrivals || result.metric == Metric::Misdirected,
             (Self::ArrivalsAt(port), Subject::Port(subject)) => counts_arrivals && subject == port,
             (Self::ArrivalsAt(port), _) => counts_arrivals && result.at == Some(*port),
         }

@@ -227,10 +227,12 @@ fn the_capture_of_a_test_that_lacks_a_dropped_stream_does_not_show_that_it_was_s
         ));
         scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
         write(&scratch, "empty", &[]);
-        verify(&scratch, "--test both --rx a=empty b=out/t/a.pcap", 3).verdicts("pass invalid").says("--tx a=FILE");
+        // A stream that is meant to arrive is also a load on the other.
+        let verdicts = if to == "none" { "pass invalid" } else { "invalid invalid" };
+        verify(&scratch, "--test both --rx a=empty b=out/t/a.pcap", 3).verdicts(verdicts).says("--tx a=FILE");
         scratch.trafspec("run spec.traf --test t --capture run").exits(0);
         let record = "run/t/arrived.pcapng";
-        verify(&scratch, &format!("--test both --rx a={record} b={record}"), 3).verdicts("pass invalid");
+        verify(&scratch, &format!("--test both --rx a={record} b={record}"), 3).verdicts(verdicts);
     }
 }
 
@@ -376,4 +378,45 @@ fn lost_frames_may_have_gone_to_a_port_that_has_no_capture() {
     verify(&scratch, "--tx a=out/t/a.pcap --rx b=empty", 3).verdicts("invalid invalid");
     verify(&scratch, "--tx a=out/t/a.pcap --rx b=empty third=empty", 0);
     verify(&scratch, "--tx a=out/t/a.pcap --rx b=out/t/a.pcap", 1).says("is an export");
+}
+
+#[test]
+fn the_export_as_a_transmit_capture_shows_no_pace() {
+    let scratch = spec(&["s.lost == 0"]);
+    let sent = exported(&scratch, "a");
+    let flags = "--tx a=out/t/a.pcap --rx b=rx";
+    write(&scratch, "rx", &later(&sent, TODAY));
+    verify(&scratch, flags, 0);
+    let slow: Frames = sent.iter().map(|(time, bytes)| (TODAY + 3 * time, bytes.clone())).collect();
+    write(&scratch, "rx", &slow);
+    verify(&scratch, flags, 3);
+}
+
+#[test]
+fn a_clock_that_starts_at_the_first_frame_shows_no_latency() {
+    let scratch = spec(&["s.latency.max < 200us"]);
+    let mut arrived = exported(&scratch, "a");
+    arrived[1..].iter_mut().for_each(|(time, _)| *time += US);
+    write(&scratch, "rx", &arrived);
+    verify(&scratch, "--rx b=rx", 3).finished.prints("clock may start at that frame");
+    write(&scratch, "rx", &later(&arrived, US));
+    verify(&scratch, "--rx b=rx", 0);
+}
+
+#[test]
+fn a_stream_proves_nothing_of_a_load_that_was_not_beside_it() {
+    let scratch = Scratch::with_spec(&format!(
+        "{PORTS}port c {{ speed = 1Gbps }}\n{}\nstream load like s {{ from = c }}
+        test t {{ send s, load for 100ms\n expect s.lost == 0 }}",
+        stream("")
+    ));
+    scratch.trafspec("export spec.traf --to pcap -o out").exits(0);
+    let own = later(&exported(&scratch, "a"), TODAY);
+    let load = exported(&scratch, "c");
+    write(&scratch, "rx", &merged(&[&own, &later(&load, TODAY + MS)]));
+    verify(&scratch, "--rx b=rx", 0);
+    write(&scratch, "rx", &merged(&[&own, &later(&load, TODAY + 200 * MS)]));
+    verify(&scratch, "--rx b=rx", 3).finished.prints("may not have been sent together");
+    write(&scratch, "rx", &own);
+    verify(&scratch, "--rx b=rx", 3).finished.prints("shows that `load` was sent");
 }

@@ -66,7 +66,8 @@ impl Validity<'_> {
         for stream in unseen {
             let port = &self.trial.port(stream.from).name;
             let why = format!("nothing in the captures shows that `{}` was sent; give `--tx {port}=FILE`", stream.name);
-            let scope = Scope::Unseen { traffic: stream.traffic, counts_as_lost: stream.to != Destination::None };
+            // A stream that is meant to arrive is also the load that the others were to be tested under.
+            let scope = if stream.to == Destination::None { Scope::Unseen(stream.traffic) } else { Scope::Trial };
             self.unproven.push(Unproven { scope, why });
         }
     }

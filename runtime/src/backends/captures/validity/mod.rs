@@ -11,6 +11,7 @@ mod identity;
 mod order;
 mod receiving;
 mod sending;
+mod start_times;
 mod unmeasured;
 
 use trafspec_ir::lab::Tolerance;
@@ -20,6 +21,7 @@ use trafspec_ir::units::Quantity;
 
 use super::pass::Pass;
 use super::run_record;
+use super::send_times::PortSending;
 use super::source::Source;
 use super::unproven::Unproven;
 use crate::evidence::digest_of;
@@ -94,6 +96,10 @@ pub(super) fn results(
             validity.mark_ethernet_unmeasured(stream, counted);
         }
         validity.mark_times_unmeasured(stream, observed, sending, counted);
+    }
+    if !validity.is_live && pass.send_times.ports.iter().flatten().all(PortSending::is_export) {
+        validity.check_start_of_clock(&pass.observed);
+        validity.check_streams_were_together(&pass.observed, &results.streams);
     }
     results.tester = validity.tester;
     results.margins.extend(validity.margins);

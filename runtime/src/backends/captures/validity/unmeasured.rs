@@ -171,7 +171,7 @@ impl Validity<'_> {
 
         // A live run has checked its own pace. When an identical frame is lost, the later ones seem to be off the plan.
         let lost_identical_frames = counted.ambiguous && counted.lost() > 0;
-        if !has_transmit_capture && !self.is_live && !lost_identical_frames {
+        if sending.is_none_or(PortSending::is_export) && !self.is_live && !lost_identical_frames {
             self.check_pace_of_arrivals(stream, &clocks, counted.ambiguous);
         }
     }
