@@ -17,6 +17,7 @@ namespace eval hal {
         unsent 0        "frames of a port's first stream that are not sent"
         pace {}         "by port, the time that it takes as a multiple of the plan"
         report {}       "counters that have this value, whatever happened"
+        receivesJumbos 1 "whether a jumbo frame counts as received, as well as oversize"
         linkDown 0      "whether a link goes down once the ports have sent"
         signal ""       "a signal that this process gets while the ports send"
 

@@ -174,7 +174,9 @@ proc hal::count {port name frames} {
 
 # Counts a stream's frames on a port, and gives whether the port finds their packet group.
 proc hal::arrive {config port frames errors cut} {
-    count $port framesReceived $frames
+    set isJumbo [expr {[meanSize $config] > 1518}]
+    if {$isJumbo} { count $port oversize $frames }
+    if {!$isJumbo || [fault receivesJumbos]} { count $port framesReceived $frames }
     set group [dict get $config packetGroup]
     if {$frames == 0 || ![flag $group insertSignature] || $port ni $hal::owned} { return 0 }
     set receiver [dict get $hal::written $port]

@@ -331,3 +331,17 @@ fn denied_frames_that_no_router_would_take_are_not_judged() {
     );
     scratch.trafspec(EXPORT).exits(0).complains("is not judged").complains("`gateway`");
 }
+
+#[test]
+fn jumbo_frames_hide_no_leak_on_either_kind_of_card() {
+    if !require("tclsh") {
+        return;
+    }
+    let denied = "stream denied like s { to = none, size = 128B, signature = false }";
+    let declarations = format!("{}\n{denied}", STREAM.replace("128B", "9000B"));
+    let cases = [("denied.misdirected == 0", "deny {}", INVALID, "did not recognise")];
+    assert_verdicts(&declarations, "send s, denied for 1s", "receivesJumbos 0 deny denied", &cases);
+    for card in ["receivesJumbos 0", "receivesJumbos 1"] {
+        assert_verdicts(&declarations, "send s for 1s\n send denied for 500ms", &format!("{card} deny denied"), &cases);
+    }
+}

@@ -15,11 +15,21 @@ pub(super) struct Recovery<'a> {
     fewest_missing: f64,
     /// The frames that were missing at the last two polls before the stream's last stretch.
     missing_before_end: [f64; 2],
+    last_missing: f64,
+    /// The most by which the missing frames fell from one poll to the next, near the end. Losses never fall, so this
+    /// shows how much the counts swing.
+    swing: f64,
 }
 
 impl<'a> Recovery<'a> {
     pub fn new(stream: &'a Stream) -> Self {
-        Self { stream, fewest_missing: f64::INFINITY, missing_before_end: [f64::NEG_INFINITY; 2] }
+        Self {
+            stream,
+            fewest_missing: f64::INFINITY,
+            missing_before_end: [f64::NEG_INFINITY; 2],
+            last_missing: f64::NEG_INFINITY,
+            swing: 0.0,
+        }
     }
 
     /// The number of frames at the stream's end that must be seen to arrive. Losses that come in bunches would not
@@ -39,7 +49,12 @@ impl<'a> Recovery<'a> {
         }
         let missing = self.missing(sent, received);
         self.fewest_missing = self.fewest_missing.min(missing);
-        if (self.stream.count - sent) as f64 >= self.last_stretch() {
+        let left = (self.stream.count - sent) as f64;
+        if left < 2.0 * self.last_stretch() {
+            self.swing = self.swing.max(self.last_missing - missing);
+        }
+        self.last_missing = missing;
+        if left >= self.last_stretch() {
             self.missing_before_end = [self.missing_before_end[1], missing];
         }
     }
@@ -58,7 +73,8 @@ impl<'a> Recovery<'a> {
         let on_their_way = self.fewest_missing.min(longest_latency.map_or(f64::INFINITY, |it| it * due_per_second));
         // A tester reads its two counts at slightly different times, so one poll alone could mislead.
         let [one, other] = self.missing_before_end;
-        let lost_earlier = (one.max(other) - on_their_way).clamp(0.0, lost);
+        // A few polls seldom show the whole of a swing, so twice as much is allowed for.
+        let lost_earlier = (one.max(other) - on_their_way - 2.0 * self.swing).clamp(0.0, lost);
         lost - lost_earlier
     }
 }
@@ -87,6 +103,18 @@ mod tests {
             assert_eq!(losses_at_end(|index| (900..990).contains(&index), held, None), 0.0);
             assert!(losses_at_end(|index| index > 1000 && index % 100 < 10, held, None) >= 20.0);
         }
+    }
+
+    #[test]
+    fn counts_that_are_read_unevenly_hide_no_losses() {
+        let trial = trial("rate = 1000pps", "for 3s");
+        let mut recovery = Recovery::new(&trial.streams[0]);
+        // One frame in ten is lost to the end, and every other poll reads arrivals that are 30ms old.
+        let polls = (200..2800).step_by(200).chain([2800, 2900, 2950, 2975, 2990]);
+        for (sent, behind) in polls.zip([0, 30].into_iter().cycle()) {
+            recovery.observe(sent, (sent - behind) - (sent - behind).saturating_sub(1000) / 10);
+        }
+        assert!(recovery.losses_at_end(3000, 2800, None) >= 20.0);
     }
 
     #[test]

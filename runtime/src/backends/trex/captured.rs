@@ -205,6 +205,15 @@ impl<'a> Captured<'a> {
         timer.remark(self.trial)
     }
 
+    /// In seconds: the most by which a signed frame seems to have arrived before it left.
+    fn most_early(&self) -> f64 {
+        let early = self.arrivals.iter().filter_map(|arrived| {
+            let found = self.signatures.find(&arrived.bytes)?;
+            Some(self.departures[found.stream].get(found.index as usize)? - arrived.time)
+        });
+        early.fold(0.0, f64::max)
+    }
+
     fn analyse(&mut self, analyser: &mut Analyser<'_>) {
         // The analyser's clock cannot run below zero, and a frame may leave a little early.
         let origin = self.departures.iter().filter_map(|times| times.first()).fold(0.0, |least, &it| it.min(least));
@@ -217,13 +226,14 @@ impl<'a> Captured<'a> {
         analyser.send_log().record(log);
 
         self.arrivals.sort_by(|a, b| a.time.total_cmp(&b.time));
+        // Between servers, arrivals are moved later until none comes before it left. All move alike, which keeps jitter.
+        let shift = self.clock_offset.map_or(0.0, |offset| offset.max(self.most_early()));
         for Arrived { port, mut time, mut bytes } in std::mem::take(&mut self.arrivals) {
-            // Between servers, arrivals are moved later by as much as the clocks can differ, so none comes before it left.
             match self.signatures.find(&bytes) {
                 Some(found) => {
                     let left = self.departures[found.stream].get(found.index as usize).copied().unwrap_or(time);
                     self.signatures.move_to_end(&mut bytes, found, nanos(left - origin));
-                    time = self.clock_offset.map_or(time, |offset| left.max(time + offset));
+                    time += shift;
                 }
                 None => {
                     self.signatures.move_damaged_to_end(&mut bytes);

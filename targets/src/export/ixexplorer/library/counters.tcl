@@ -31,7 +31,7 @@ proc readCounters {trial} {
         }
         dict set counted recognised $recognised
         excuseChecksums counted $sentWithBadChecksums
-        dict set counted unknown [unknownFrames $trial $counted $recognised]
+        dict set counted unknown [unknownFrames $trial $number $counted]
         dict set trial counted $number $counted
     }
     foreach stream [dict get $trial streams] {
@@ -91,15 +91,28 @@ proc excuseChecksums {countedName frames} {
 
 # Counts the arrivals that no packet group explains. Any of them may be a frame of ours that was cut, fragmented,
 # damaged or given another header.
-proc unknownFrames {trial counted recognised} {
+proc unknownFrames {trial number counted} {
     set frames [dict get $counted frames]
-    # Some cards count a jumbo frame both as received and as oversize.
+    if {[countsJumbosTwice $trial $number $counted]} { set frames [dict get $counted valid] }
+    set explained [expr {[dict get $counted recognised] + [dict get $counted linkLocal]}]
+    expr {max(0, $frames - $explained) + [dict get $counted malformed]}
+}
+
+# Some cards count a jumbo frame both as received and as oversize, and others only as oversize. On those, a leak of as
+# many frames as there are jumbo ones gives the same counts, so it must be ruled out.
+proc countsJumbosTwice {trial number counted} {
+    dict with counted {}
+    if {$valid < $recognised + $linkLocal || $valid < $oversize} { return 0 }
+    set hasJumbos 0
+    set mayLeak {}
     foreach stream [dict get $trial streams] {
         if {[dict get $stream maxSize] > 1518} {
-            set frames [expr {max([dict get $counted valid], [dict get $counted oversize])}]
+            set hasJumbos 1
+        } elseif {$number ni [list [dict get $stream from] {*}[dict get $stream to]]} {
+            lappend mayLeak [dict get $stream frames]
         }
     }
-    expr {max(0, $frames - $recognised - [dict get $counted linkLocal]) + [dict get $counted malformed]}
+    expr {$hasJumbos && $oversize ni [list {*}$mayLeak [plus 0 {*}$mayLeak]]}
 }
 
 proc readGroup {number group present} {
