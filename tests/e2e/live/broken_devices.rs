@@ -171,3 +171,10 @@ fn packets_per_second_fails_a_switch_that_is_slower_than_the_wire() {
     let slow = forwarding("bridge", "limit rate over 100/second drop");
     fails(lab().with("--nft", &slow), &spec, "smallest.lost == 0");
 }
+
+#[test]
+fn ecmp_fails_a_next_hop_that_is_mistyped() {
+    let typo = "ip route replace 198.19.0.0/16 nexthop via 198.18.1.2 nexthop via 198.18.2.22";
+    let lab = ecmp_lab("linux", 1, "--test shares_evenly").with("--device", typo);
+    fails(lab, &without_long_settling("ecmp.traf"), "many_flows.lost == 0");
+}
