@@ -46,17 +46,19 @@ impl<'a> Compiler<'a> {
     /// Such a tolerance is made the amount that it was meant as.
     pub(super) fn near(&mut self, operands: [&'a Expr; 3], scope: &Scope<'a>, span: Span) -> Outcome<Value> {
         let is_literal = matches!(operands[2].kind, tree::ExprKind::Number { .. });
+        let written = operands[2];
         let mut operands = self.each(operands, |this, operand| this.given(operand, scope))?;
         let is_of_counts = unit(&operands[0]) == Some(Unit::Number);
         let tolerance = &operands[2];
         let is_amount = match &tolerance.value {
             Value::Pending(pending) => pending.is_share_of_count(),
             Value::Quantity(share) if share.unit == Unit::Ratio && is_of_counts && !is_literal => {
-                if share.value > Exact::ratio(1, 4) && share.value < Exact::ONE {
+                let is_amount = share.value >= Exact::ONE || self.multiplies_by_count(written, scope)?;
+                if share.value > Exact::ratio(1, 4) && !is_amount {
                     let problem = warning(tolerance.span, format!("this allows {share} of the target"));
                     self.report.add(problem.help("for an amount, multiply by a plain number, as in `0.01 * frames`"));
                 }
-                share.value >= Exact::ONE
+                is_amount
             }
             _ => false,
         };
@@ -65,6 +67,35 @@ impl<'a> Compiler<'a> {
             operands[2].value = self.apply(Operator::Divide, &[tolerance.clone(), whole], tolerance.span)?;
         }
         self.apply(Operator::Near, &operands, span)
+    }
+
+    /// Whether this is a product with a factor so large that it is a number of frames, as in `0.01% * 2000`.
+    fn multiplies_by_count(&mut self, expr: &'a Expr, scope: &Scope<'a>) -> Outcome<bool> {
+        const LEAST_COUNT: Exact = Exact::whole(100);
+        let tree::ExprKind::Chain(first, links) = &expr.kind else { return Ok(false) };
+        if links.iter().any(|link| lower(link.operator) != Some(Operator::Multiply)) {
+            return Ok(false);
+        }
+        let factors = [&**first].into_iter().chain(links.iter().map(|link| &link.operand));
+        let factors = self.each(factors, |this, factor| this.given(factor, scope))?;
+        let is_count = |factor: &Given| matches!(factor.value, Value::Quantity(it) if it.unit == Unit::Number && it.value >= LEAST_COUNT);
+        Ok(factors.iter().any(is_count))
+    }
+
+    /// Bit rates of either layer mix by their figures, so a result with preamble and gap looks larger than it is.
+    fn warn_of_mixed_layers(&mut self, operator: Operator, operands: &[Given; 2], span: Span) {
+        let is_result = |given: &Given| matches!(given.value, Value::Pending(_));
+        let [left, right] = operands;
+        let mixes = |one: &Given, other: &Given| {
+            is_result(one) && unit(one) == Some(Unit::BitRate) && unit(other) == Some(Unit::L2BitRate)
+        };
+        let compares_results = operator.comparison().is_some() && is_result(left) && is_result(right);
+        if (compares_results && (mixes(left, right) || mixes(right, left)))
+            || (operator == Operator::Divide && mixes(left, right))
+        {
+            let problem = warning(span, "one side counts preamble and gap, and the other does not");
+            self.report.add(problem.help("use `bps` on both sides, or `l2_bps` on both"));
+        }
     }
 
     pub(super) fn chain(&mut self, first: &'a Expr, links: &'a [Link], scope: &Scope<'a>) -> Outcome<Value> {
@@ -123,6 +154,7 @@ impl<'a> Compiler<'a> {
     fn binary(&mut self, operator: Option<Operator>, operands: [Given; 2], span: Span) -> Outcome<Value> {
         let [left, right] = &operands;
         let Some(operator) = operator else { return self.range(left, right, span) };
+        self.warn_of_mixed_layers(operator, &operands, span);
         let is_numeric = |given: &Given| scalar(given).is_ok();
         match (operator, &left.value, &right.value) {
             _ if is_numeric(left) && is_numeric(right) => self.apply(operator, &operands, span),

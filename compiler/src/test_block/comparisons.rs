@@ -37,6 +37,11 @@ impl Compiler<'_> {
                     .help("for frame bytes only, write `rx.l2_bps` or `tx.l2_bps`")
                     .fail()
             }
+            (Unit::Ratio, Unit::Ratio) if metric == Metric::Loss && limit.value > Exact::ONE => {
+                error(bound.span, format!("`loss` is at most 100%, so it cannot be compared with {limit}"))
+                    .help(format!("for a number of frames, write `{owner}lost`"))
+                    .fail()
+            }
             (Unit::Ratio, Unit::Number) if limit.value >= Exact::ONE => {
                 let count = if metric == Metric::Loss {
                     format!(", or `{owner}lost` for a number of frames")

@@ -103,8 +103,13 @@ fn a_share_of_a_count_is_an_amount_as_a_tolerance() {
     let text = spec("count = 1000", criteria);
     assert_passes(&through(&text, |frames| frames.truncate(990)));
     assert_eq!(verdicts(&through(&text, |frames| frames.truncate(989))), [Fail; 6]);
-    for slip in ["s.loss <= 1% * s.sent", "s.rx.pps ~= 1kpps within 1% * s.sent"] {
+    for slip in ["s.loss <= 1% * s.sent", "s.loss <= 0.1% * 2000", "s.rx.pps ~= 1kpps within 1% * s.sent"] {
         assert!(try_compile(&spec("", slip)).program.is_none(), "{slip}");
+    }
+    let tight = spec("count = 1000", "s.received ~= 1000 within 0.01% * 1000");
+    assert_eq!(verdicts(&through(&tight, |frames| frames.truncate(999))), [Fail]);
+    for mixed in ["s.rx.bps >= 99% * s.tx.l2_bps", "s.rx.bps / l2(1Mbps) >= 99%"] {
+        assert!(format!("{:?}", try_compile(&spec("", mixed)).diagnostics).contains("preamble and gap"), "{mixed}");
     }
     let ambiguous = try_compile(&spec("", "s.received ~= 50 within 1% * 50"));
     assert!(format!("{:?}", ambiguous.diagnostics).contains("allows 50% of the target"));
