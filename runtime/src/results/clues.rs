@@ -1,6 +1,6 @@
 //! What the analyser keeps beside its counters, so that harm can be explained once the trial has ended.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
@@ -76,6 +76,8 @@ pub(crate) struct DeviceMessages {
     pub rejections: BTreeMap<Rejection, Rejections>,
     /// The key is the port that was asked, and the traffic that is sent to the address in question.
     pub questions: BTreeMap<(PortId, Vec<TrafficId>), Questions>,
+    /// The device asked for these in earlier trials, and may wait some time before it asks again.
+    pub asked_earlier: BTreeSet<IpAddr>,
     /// These are the outer VLANs of the tagged frames that each port heard.
     pub vlans: BTreeMap<PortId, FirstFew<u16>>,
 }

@@ -1,33 +1,70 @@
-//! Traffic with `to = none` that would not have arrived through an open device either.
+//! Traffic that would not have arrived through an open device either, so that its absence shows no rule.
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
+use std::net::IpAddr;
 
-use trafspec_ir::program::{Destination, Program, TrafficId};
-use trafspec_ir::trial::{Topology, Trial};
+use trafspec_ir::program::{Destination, PortId, Prefix, Program, TrafficId};
+use trafspec_ir::trial::{Stream, Topology, Trial};
+use trafspec_wire::Protocol;
 
 use super::{Doubt, TrialResults, Uncertainty};
 
-const UNANSWERED: &str = "the device asked for the MAC of a host that traffic with `to = none` is sent to, so it may only \
-                          have lacked an answer to forward it; add that host to the `address` of its port";
+const UNANSWERED: &str = "the device asked for the MAC of a host that no port has, so it may only have lacked an answer \
+                          to forward these frames; `--capture` shows which, to add to the `address` of its port";
+
+/// Whether the device needs this host's MAC to forward a stream's frames, or to answer them.
+fn needs_host(stream: &Stream, host: IpAddr) -> bool {
+    let version = if host.is_ipv4() { Protocol::Ipv4 } else { Protocol::Ipv6 };
+    let bits = *Prefix::host(host).range().start();
+    let field = if stream.answer.is_some() { "src" } else { "dst" };
+    let ip_headers = stream.packet.layers.iter().filter(|layer| layer.protocol() == Some(version));
+    ip_headers.filter_map(|ip| ip.get(field)?.bounds()).any(|(least, most)| (least..=most).contains(&bits))
+}
 
 impl TrialResults {
-    /// Puts all the frames of such traffic in doubt, since any of them might have leaked.
+    /// Puts the missing frames of such traffic in doubt, since any of them might have got through.
     pub(crate) fn allow_for_untested_denials(&mut self, program: &Program, trial: &Trial) {
-        let asked_for: HashSet<TrafficId> =
-            self.clues.device.questions.keys().flat_map(|(_, traffic)| traffic).copied().collect();
+        let device = &self.clues.device;
+        let asked_for: HashSet<TrafficId> = device.questions.keys().flat_map(|(_, traffic)| traffic).copied().collect();
+        let ports_asked = self.ports_asked_for_other_hosts(trial);
         let topology = LazyCell::new(|| Topology::of(program));
-        for (id, stream) in trial.numbered().filter(|(_, stream)| stream.to == Destination::None) {
+        for (id, stream) in trial.numbered() {
+            let is_denied = stream.to == Destination::None;
             let traffic = program.traffic(stream.traffic);
             // A gateway has no part in frames that are not IP.
             if traffic.replay.is_some() && !self.replays_with_ip.contains(&stream.traffic) {
                 continue;
             }
-            let unanswered = asked_for.contains(&stream.traffic).then_some(UNANSWERED);
-            if let Some(why) = unanswered.or_else(|| topology.why_never_forwarded(traffic, &trial.ports)) {
+            let mut is_unanswered = asked_for.contains(&stream.traffic);
+            let mut why = None;
+            if is_denied {
+                is_unanswered |= device.asked_earlier.iter().any(|&host| needs_host(stream, host));
+                is_unanswered |= trial.port(stream.from).has_gateway()
+                    && ports_asked.iter().any(|&port| port != stream.from || stream.answer.is_some());
+                why = topology.why_never_forwarded(traffic, &trial.ports);
+            }
+            let Some(why) = is_unanswered.then_some(UNANSWERED).or(why) else { continue };
+            let frames = if is_denied { stream.count } else { self.streams[id.index()].lost() };
+            if frames > 0 {
                 let doubt = Doubt::NeverForwarded(why);
-                self.uncertain.push(Uncertainty { port: None, doubt, streams: vec![id], frames: stream.count });
+                self.uncertain.push(Uncertainty { port: None, doubt, streams: vec![id], frames });
             }
         }
+    }
+
+    /// On these the device asked in vain for a host that no stream is sent to: a next hop, the destination of a replay
+    /// or of a translation, or a client.
+    fn ports_asked_for_other_hosts(&self, trial: &Trial) -> Vec<PortId> {
+        let mut ports = Vec::new();
+        for ((id, traffic), questions) in &self.clues.device.questions {
+            let port = trial.port(*id);
+            let is_device_known = port.gateway.ipv4.is_some() || port.gateway.ipv6.is_some();
+            let is_from_device = !is_device_known || questions.askers.values.iter().any(|&it| port.is_gateway(it));
+            if traffic.is_empty() && is_from_device {
+                ports.push(*id);
+            }
+        }
+        ports
     }
 }

@@ -1,7 +1,6 @@
 //! Lines about what the device itself sent: ICMP errors, TCP resets, questions for neighbours, and its VLAN tags.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::net::IpAddr;
 
 use trafspec_ir::program::{Port, PortId, TrafficId};
 use trafspec_ir::trial::Stream;
@@ -64,13 +63,6 @@ fn describe(kind: RejectionKind) -> (WhyCode, String) {
 fn is_of_closed_port(kind: RejectionKind) -> bool {
     use RejectionKind::{Icmp, Icmpv6, TcpReset};
     matches!(kind, TcpReset | Icmp { kind: 3, code: 3 } | Icmpv6 { kind: 1, code: 4 })
-}
-
-fn is_gateway(port: &Port, address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => port.gateway.ipv4 == Some(address),
-        IpAddr::V6(address) => port.gateway.ipv6 == Some(address),
-    }
 }
 
 impl Explainer<'_> {
@@ -141,7 +133,7 @@ impl Explainer<'_> {
     fn question_text(&self, port: PortId, questions: &Questions) -> String {
         let Questions { askers, targets } = questions;
         let asked = self.trial.port(port);
-        let is_device = !askers.has_more && askers.values.iter().all(|&asker| is_gateway(asked, asker));
+        let is_device = !askers.has_more && askers.values.iter().all(|&asker| asked.is_gateway(asker));
         let asker = if is_device { "the device".to_owned() } else { first_few(askers) };
         let has_a_target = |port: &&Port| {
             targets.values.iter().any(|&target| port.addresses.iter().any(|prefix| prefix.contains(target)))

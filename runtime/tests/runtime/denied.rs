@@ -33,14 +33,21 @@ fn assert_denial(text: &str, verdict: Verdict) {
 fn a_router_that_asks_in_vain_for_the_denied_host_has_not_dropped_its_frames() {
     let text = text(ROUTED, "stream d like ok { to = none, packet = eth() / from_to(198.18.0.2, 198.18.1.3) }");
     assert_denial(&text, Pass);
-    let asks = |frames: &mut Vec<Frame>| {
-        drop_denied(frames);
-        let mac = [2, 0, 0, 0, 1, 2];
-        let start = [8, 6, 0, 1, 8, 0, 6, 4, 0, 1];
-        let bytes = [&[0xff; 6][..], &mac, &start, &mac, &[198, 18, 1, 1], &[0; 6], &[198, 18, 1, 3]].concat();
-        frames.push(Frame { bytes, port: PortId(1), ..frames[9].clone() });
+    let asks_for = |host: u8| {
+        move |frames: &mut Vec<Frame>| {
+            drop_denied(frames);
+            let mac = [2, 0, 0, 0, 1, 2];
+            let start = [8, 6, 0, 1, 8, 0, 6, 4, 0, 1];
+            let bytes = [&[0xff; 6][..], &mac, &start, &mac, &[198, 18, 1, 1], &[0; 6], &[198, 18, 1, host]].concat();
+            frames.push(Frame { bytes, port: PortId(1), ..frames[9].clone() });
+        }
     };
-    assert_eq!(verdicts(&through(&text, asks)), [Invalid, Invalid, Pass]);
+    // The second is a next hop, or the host to which the device translates the destination.
+    for host in [3, 50] {
+        assert_eq!(verdicts(&through(&text, asks_for(host))), [Invalid, Invalid, Pass]);
+    }
+    let to_b = text.replace("to = none", "to = b");
+    assert_eq!(verdicts(&through(&to_b, asks_for(3)))[1], Invalid);
     assert_eq!(verdicts(&through(&text, |_| {})), [Fail, Fail, Pass]);
 }
 
@@ -74,4 +81,14 @@ fn a_denied_replay_must_be_addressed_to_its_gateway() {
     for (more, verdict) in [("", Invalid), (", readdress = true", Pass)] {
         assert_denial(&text(ROUTED, &format!("replay d {{ from = a, to = none, file = {path:?}{more} }}")), verdict);
     }
+}
+
+#[test]
+fn a_denied_segment_without_flags_gets_a_warning() {
+    let warns = |segment: &str| {
+        let denied = format!("stream d like ok {{ to = none, packet = eth() / ipv4() / {segment} }}");
+        format!("{:?}", try_compile(&text(ROUTED, &denied)).diagnostics).contains("has no flags")
+    };
+    assert!(warns("tcp(dst = 23)"));
+    assert!(!warns("tcp(dst = 23, flags = [syn])") && !warns("tcp(flags = [])"));
 }

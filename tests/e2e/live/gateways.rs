@@ -48,3 +48,17 @@ fn a_vlan_without_a_gateway_blames_nobody_and_can_still_be_tested_for_leaks() {
     let run = switch("linux").run(&spec).exits(3).says("did not answer on VLAN 30");
     assert_eq!([0, 1].map(|at| run.results["tests"][at]["verdict"].clone()), ["pass", "invalid"], "{}", run.output);
 }
+
+#[test]
+fn an_open_router_does_not_pass_for_want_of_a_neighbour() {
+    let spec = "port a { speed = 1Gbps, address = 198.18.0.2, gateway = 198.18.0.1 }
+        port b { speed = 1Gbps, address = 198.18.1.2, gateway = 198.18.1.1 }
+        stream denied { from = a, to = none, rate = 100pps, packet = eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.77) / udp() }
+        stream stranger { from = a, to = none, rate = 100pps, answer = icmp(type = 0)
+          packet = eth() / ipv4(src = 198.18.0.77, dst = 198.18.0.1) / icmp(type = 8) }
+        test t for s in [denied, stranger] {
+          trial learn { send s for 50ms, settle 200ms }
+          trial judged { send s for 50ms, settle 50ms\n expect s.misdirected == 0 }
+        }";
+    Lab::new("linux").run(spec).exits(3).says("2 invalid").says("lacked an answer");
+}

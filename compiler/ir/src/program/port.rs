@@ -37,6 +37,19 @@ pub struct Gateway {
     pub ipv6: Option<Ipv6Addr>,
 }
 
+impl Port {
+    pub fn has_gateway(&self) -> bool {
+        !matches!(self.gateway, Gateway { mac: None, ipv4: None, ipv6: None })
+    }
+
+    pub fn is_gateway(&self, address: IpAddr) -> bool {
+        match address {
+            IpAddr::V4(address) => self.gateway.ipv4 == Some(address),
+            IpAddr::V6(address) => self.gateway.ipv6 == Some(address),
+        }
+    }
+}
+
 /// A network, or with its full length a single address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use trafspec_wire::{MacAddr, Protocol};
 
-use crate::program::{Destination, Gateway, Port, PortId, Program, Traffic};
+use crate::program::{Destination, Port, PortId, Program, Traffic};
 
 const NO_GATEWAY: &str = "traffic with `to = none` goes to the MAC of a port whose own traffic is routed, so the router \
                           ignores it; give its port a `gateway`, or set `eth(dst = …)`";
@@ -28,10 +28,6 @@ fn outer_address(traffic: &Traffic, field: &str) -> Option<IpAddr> {
 
 fn leaves_mac_to_port(traffic: &Traffic) -> bool {
     traffic.replay.is_none() && traffic.packet.value.layers.first().is_some_and(|eth| eth.get("dst").is_none())
-}
-
-fn has_gateway(port: &Port) -> bool {
-    !matches!(port.gateway, Gateway { mac: None, ipv4: None, ipv6: None })
 }
 
 /// The port whose MAC denied traffic gets: the one that has its IP destination, or else the first but its own.
@@ -72,7 +68,7 @@ impl Topology {
         if traffic.to.value != Destination::None {
             return None;
         }
-        let is_routed = has_gateway(&ports[traffic.from.0]);
+        let is_routed = ports[traffic.from.0].has_gateway();
         if let Some(replay) = &traffic.replay {
             let mut rewritten = replay.rewrite.iter().filter(|layer| layer.protocol() == Some(Protocol::Eth));
             let keeps_macs = !replay.readdress && !rewritten.any(|eth| eth.get("dst").is_some());
@@ -83,7 +79,7 @@ impl Topology {
         }
         let destination = outer_address(traffic, "dst").filter(|&address| MacAddr::of_group(address).is_none())?;
         let addressed = port_of_denied(traffic, ports)?;
-        if has_gateway(&ports[addressed.0]) && self.paths.contains(&(addressed, traffic.from)) {
+        if ports[addressed.0].has_gateway() && self.paths.contains(&(addressed, traffic.from)) {
             return Some(NO_GATEWAY);
         }
         let hosts = self.hosts.get(&destination)?;

@@ -24,6 +24,7 @@ mod workers;
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use host::{HostPort, MissingPrerequisite, host_ports, missing_prerequisites};
@@ -49,7 +50,12 @@ struct Live {
     resolver: Resolver,
     tolerance: Tolerance,
     tag: TrialTag,
+    /// The device has asked for these hosts, which no port has.
+    unanswered: BTreeSet<IpAddr>,
 }
+
+/// So many unanswered hosts are remembered in a run.
+const MOST_UNANSWERED: usize = 1024;
 
 /// Opens the lab's device for each of the program's ports. They answer for their addresses until this is dropped.
 pub fn open(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, BackendError> {
@@ -66,7 +72,15 @@ pub fn open(lab: &Lab, program: &Program) -> Result<Box<dyn Backend>, BackendErr
     let open_ports = OpenPorts::open(lab, &sections, program, &ports)?;
     // Frames of the run before this one may still be in the device.
     let tag = TrialTag::new(RandomState::new().hash_one(()));
-    Ok(Box::new(Live { name, ports, open_ports, resolver: Resolver::default(), tolerance: lab.tolerance, tag }))
+    Ok(Box::new(Live {
+        name,
+        ports,
+        open_ports,
+        resolver: Resolver::default(),
+        tolerance: lab.tolerance,
+        tag,
+        unanswered: BTreeSet::new(),
+    }))
 }
 
 impl Backend for Live {
@@ -128,6 +142,12 @@ impl Backend for Live {
         let OpenPorts { ports, responder, cores, links, .. } = &mut self.open_ports;
         let run =
             trial::Run { ports, cores, links, resolver: &mut self.resolver, tolerance: self.tolerance, tag: self.tag };
-        responder.pause(|port_queues| run.run(port_queues, trial.clone(), control)).map_err(BackendError::Failed)
+        let ended = responder.pause(|port_queues| run.run(port_queues, trial.clone(), control));
+        let mut results = ended.map_err(BackendError::Failed)?;
+        let device = &mut results.clues.device;
+        device.asked_earlier.clone_from(&self.unanswered);
+        let hosts = device.questions.values().flat_map(|questions| &questions.targets.values);
+        self.unanswered.extend(hosts.take(MOST_UNANSWERED - self.unanswered.len()));
+        Ok(results)
     }
 }
