@@ -7,6 +7,7 @@ use trafspec_ir::program as ir;
 use trafspec_ir::program::{Criterion, Expr, ResultRef, Subject};
 use trafspec_ir::source::{Problem, Span};
 
+use super::hidden_names::check_saved_results;
 use crate::eval::Compiler;
 use crate::failure::{Fail, Failure, Outcome, error, warning};
 use crate::scope::Scope;
@@ -27,6 +28,8 @@ pub(super) struct Written<'a> {
 #[derive(Default)]
 pub(super) struct Places<'a> {
     pub trials: HashMap<Option<&'a str>, usize>,
+    /// The text of each named trial, in order.
+    pub trial_spans: Vec<(Span, &'a str)>,
     pub measures: HashMap<&'a str, usize>,
     pub searches: HashMap<&'a str, usize>,
     /// In the block of a search, the named trials above it. A result is theirs only if it names them.
@@ -41,7 +44,13 @@ impl Places<'_> {
         let mut trials_above = self.trials_above.clone();
         trials_above.extend(self.trials.iter().filter_map(|(&name, &place)| Some((name?, place))));
         let measures = self.measures.clone();
-        Self { trials: HashMap::new(), measures, searches: self.searches.clone(), trials_above, depth: self.depth + 1 }
+        Self { measures, searches: self.searches.clone(), trials_above, depth: self.depth + 1, ..Self::default() }
+    }
+
+    /// The named trial between whose braces this is written.
+    pub(super) fn trial_around(&self, inner: Span) -> Option<&str> {
+        let &(span, name) = self.trial_spans.get(self.trial_spans.partition_point(|(span, _)| span.end < inner.end))?;
+        (span.file == inner.file && span.start <= inner.start).then_some(name)
     }
 }
 
@@ -144,6 +153,7 @@ impl<'a> Compiler<'a> {
                         .fail();
                 }
             };
+            check_saved_results(&condition, written.trial, places)?;
             let source = self.one_line(span);
             self.charge(CRITERION_COST + source.len() / 64, span)?;
             let steps_before =

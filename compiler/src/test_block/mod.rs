@@ -5,6 +5,7 @@ mod baseline;
 mod comparisons;
 mod criteria;
 mod events;
+mod hidden_names;
 mod listens;
 mod measure;
 mod results;
@@ -102,7 +103,9 @@ impl<'a> Compiler<'a> {
             let problem = warning(scope.span(name.span), format!("`{}` sends nothing", name.text));
             self.report.add(problem.help("add a statement such as `send name for 1s`"));
         }
-        let steps = outline.steps.into_iter().collect::<Outcome<_>>()?;
+        let steps: Vec<Step> = outline.steps.into_iter().collect::<Outcome<_>>()?;
+        self.check_adapted_in_trials(statements, scope)?;
+        self.check_adapted_are_sent(statements, &steps[steps_above..], scope)?;
         let mut steps = interleave(steps, criteria.into_iter().flatten().collect());
         listens::add_queries(&mut steps);
         Ok((steps, outline.finally))
@@ -184,6 +187,7 @@ impl<'a> Compiler<'a> {
                     let (trial, place) = (Some(name.text.as_str()), outline.steps.len());
                     outline.expects.extend(expects.map(|expect| Written { expect, trial, steps_before: place + 1 }));
                     outline.places.trials.insert(trial, place);
+                    outline.places.trial_spans.push((span, &name.text));
                     let statements = Vec::from_iter(statements);
                     outline.steps.push(this.trial(trial, &statements, scope.span(name.span), &outline.places, scope));
                 }

@@ -18,6 +18,7 @@ mod flows;
 mod fragments;
 mod frames_in_doubt;
 mod headers;
+mod hidden_names;
 mod identical_frames;
 mod links;
 mod listen;
