@@ -151,8 +151,13 @@ fn match_header(test: &HeaderTest, frame: &[u8], position: Position) -> Option<P
                 let position = position.skip_tags(frame, Some(*protocol))?;
                 // Nothing announces a control word.
                 let assumed = (position.follows_pattern || *protocol == Protocol::ControlWord).then_some(*protocol);
-                let span = dissect::header(frame, position.start, position.announced.or(assumed)?)?
-                    .read_as(frame, *protocol)?;
+                let found = position.announced.or(assumed)?;
+                let Some(span) = dissect::header(frame, position.start, found) else {
+                    let is_quoted_tcp = found == Protocol::Tcp && *protocol == Protocol::Tcp && layout.is_empty();
+                    return (is_quoted_tcp && quoted_fields_hold(fields, frame.get(position.start..)?))
+                        .then_some(after_unknown(frame.len()));
+                };
+                let span = span.read_as(frame, *protocol)?;
                 let extensions = (span.protocol == Protocol::Ipv6).then_some((span, span.start));
                 (span, Position { start: span.end(), announced: span.next, follows_pattern: false, extensions })
             };
@@ -174,6 +179,19 @@ fn match_header(test: &HeaderTest, frame: &[u8], position: Position) -> Option<P
             frame.get(start..)?.starts_with(bytes).then_some(after_unknown(start + bytes.len()))
         }
     }
+}
+
+/// An ICMP error need quote only this much of a transport header (RFC 792).
+const LEAST_QUOTE: usize = 8;
+
+/// Whether a header that is cut short has all these fields, with their values.
+#[cold]
+fn quoted_fields_hold(fields: &[(&FieldLayout, ValueSet)], quoted: &[u8]) -> bool {
+    let holds = |(field, values): &(&FieldLayout, ValueSet)| {
+        let offset = field.offset as usize;
+        offset + field.width as usize <= 8 * LEAST_QUOTE && values.contains(bits::read(quoted, offset, field.width))
+    };
+    quoted.len() >= LEAST_QUOTE && fields.iter().all(holds)
 }
 
 /// A [`FieldRef`], prepared for frames whose headers are not known beforehand.

@@ -50,7 +50,18 @@ pub(crate) fn scalar_bits(given: &Given) -> Outcome<(Element, u128)> {
         }
         Value::List(flags) if flags.items.len() <= 8 => {
             let flag = |flag| given.with(flag).whole("a TCP flag", 0, 255).map(u128::from);
-            Ok((Element::Flags, flags.items.iter().try_fold(0, |all, next| flag(next).map(|bit| all | bit))?))
+            let mut all = 0;
+            for item in flags.items.iter() {
+                let bits = flag(item)?;
+                // Such a list is meant as several choices, and its union is a segment that no host sends.
+                if all & bits != 0 && bits.count_ones() > 1 {
+                    return error(given.span, "these flags overlap, and a list of flags is one value with them all")
+                        .help("to allow several values, write a list of lists, as in `[[rst, ack], [syn, ack]]`")
+                        .fail();
+                }
+                all |= bits;
+            }
+            Ok((Element::Flags, all))
         }
         Value::Prefix(prefix) => {
             given.mismatch("one address").help(format!("leave out the length: `{}`", prefix.address())).fail()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use trafspec_ir::matching::{FieldReader, PatternMatcher};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
-use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, dissect};
+use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, checksum, dissect};
 
 use super::salvage::packet::UnknownFrame;
 use super::{Analyser, Arrival};
@@ -48,10 +48,17 @@ struct Listener {
 
 /// A wrong TCP or UDP checksum is no damage here, since a virtual link may leave those for hardware that it lacks.
 fn is_damaged(arrival: Arrival<'_>) -> bool {
-    UnknownFrame::read(arrival, false).packets.first().is_some_and(|packet| {
-        let is_icmp = matches!(packet.transport, Some(Protocol::Icmp | Protocol::Icmpv6));
-        !packet.is_in_unknown_header && (packet.is_mangled || is_icmp && packet.has_wrong_checksum)
-    })
+    has_wrong_igmp_checksum(arrival.bytes)
+        || UnknownFrame::read(arrival, false).packets.first().is_some_and(|packet| {
+            let is_icmp = matches!(packet.transport, Some(Protocol::Icmp | Protocol::Icmpv6));
+            !packet.is_in_unknown_header && (packet.is_mangled || is_icmp && packet.has_wrong_checksum)
+        })
+}
+
+fn has_wrong_igmp_checksum(frame: &[u8]) -> bool {
+    let Some(ip) = dissect::headers(frame).find(|header| header.next == Some(Protocol::Igmp)) else { return false };
+    let message = ip.declared_end.and_then(|end| frame.get(ip.end()..end));
+    message.is_some_and(|message| checksum::sum(message) != 0xffff)
 }
 
 impl Listeners {

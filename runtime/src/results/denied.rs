@@ -8,7 +8,7 @@ use trafspec_ir::program::{Destination, PortId, Prefix, Program, TrafficId};
 use trafspec_ir::trial::{Stream, Topology, Trial};
 use trafspec_wire::Protocol;
 
-use super::{Doubt, TrialResults, Uncertainty};
+use super::{Doubt, Tally, TrialResults, Uncertainty};
 
 const UNANSWERED: &str = "the device asked for the MAC of a host that no port has, so it may only have lacked an answer \
                           to forward these frames; `--capture` shows which, to add to the `address` of its port";
@@ -38,7 +38,8 @@ impl TrialResults {
             }
             let mut is_unanswered = asked_for.contains(&stream.traffic);
             let mut why = None;
-            if is_denied {
+            // That none of any other stream arrived may as well be asked for, as in `received == 0`.
+            if is_denied || self.streams[id.index()].total(Tally::received) == 0 {
                 is_unanswered |= device.asked_earlier.iter().any(|&host| needs_host(stream, host));
                 is_unanswered |= trial.port(stream.from).has_gateway()
                     && ports_asked.iter().any(|&port| port != stream.from || stream.answer.is_some());
@@ -60,7 +61,11 @@ impl TrialResults {
         for ((id, traffic), questions) in &self.clues.device.questions {
             let port = trial.port(*id);
             let is_device_known = port.gateway.ipv4.is_some() || port.gateway.ipv6.is_some();
-            let is_from_device = !is_device_known || questions.askers.values.iter().any(|&it| port.is_gateway(it));
+            // A router may solicit from its link-local address.
+            let is_device = |asker: &IpAddr| {
+                port.is_gateway(*asker) || matches!(asker, IpAddr::V6(asker) if asker.is_unicast_link_local())
+            };
+            let is_from_device = !is_device_known || questions.askers.values.iter().any(is_device);
             if traffic.is_empty() && is_from_device {
                 ports.push(*id);
             }

@@ -20,7 +20,7 @@ use std::ops::Range;
 use trafspec_ir::program::{Metric, PortId, Program, TrafficId};
 use trafspec_ir::trial::{Stream, StreamId, Trial};
 
-use crate::results::{Clues, StreamResults, Tally, TrialResults, Why, WhyCode};
+use crate::results::{Clues, Doubt, StreamResults, Tally, TrialResults, Why, WhyCode};
 
 /// A pattern among the lost frames is reported only if chance alone would give one less often than this.
 const CHANCE: f64 = 1e-5;
@@ -134,7 +134,13 @@ impl<'a> Explainer<'a> {
             sent_again,
             lossy_traffic: lossy.iter().map(|&id| trial.stream(id).traffic).collect(),
             muddled: results.muddled_streams(),
-            in_doubt: results.uncertain.iter().flat_map(|it| &it.streams).copied().collect(),
+            in_doubt: results
+                .uncertain
+                .iter()
+                .filter(|it| !matches!(it.doubt, Doubt::NeverForwarded(_)))
+                .flat_map(|it| &it.streams)
+                .copied()
+                .collect(),
             working_paths,
             frames_to_examine: effort as u64 / lossy.len().max(1) as u64,
             lossy,

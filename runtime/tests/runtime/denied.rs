@@ -55,6 +55,7 @@ fn a_router_that_asks_in_vain_for_the_denied_host_has_not_dropped_its_frames() {
 fn denied_frames_from_behind_a_router_need_their_gateway() {
     let inbound = "stream d like ok { from = b, to = none, packet = eth() / from_to(198.18.1.2, 198.18.0.2) }";
     assert_denial(&text(ROUTED, inbound), Invalid);
+    assert_denial(&text(ROUTED, &inbound.replace("to = none", "to = a")), Invalid);
     assert_denial(&text(&ROUTED.replace("198.18.1.2", "198.18.1.2, gateway = 198.18.1.1"), inbound), Pass);
     assert_denial(&text(ROUTED, &inbound.replace("eth()", "eth(dst = a.mac)")), Pass);
 }
@@ -90,5 +91,22 @@ fn a_denied_segment_without_flags_gets_a_warning() {
         format!("{:?}", try_compile(&text(ROUTED, &denied)).diagnostics).contains("has no flags")
     };
     assert!(warns("tcp(dst = 23)"));
+    let sourceless = text(ROUTED, "stream d like ok { to = none, packet = eth() / ipv4(dst = 198.18.1.2) / udp() }");
+    assert!(format!("{:?}", try_compile(&sourceless).diagnostics).contains("has no source"));
     assert!(!warns("tcp(dst = 23, flags = [syn])") && !warns("tcp(flags = [])"));
+}
+
+#[test]
+fn a_router_may_solicit_its_next_hop_from_a_link_local_address() {
+    let ports = ROUTED.replace("198.18.1.2", "198.18.1.2, gateway = 2001:2:0:1::1");
+    let text = text(&ports, "stream d like ok { to = none, packet = eth() / from_to(198.18.0.2, 198.19.0.1) }");
+    let solicitation =
+        "packet = eth(src = 02:00:00:00:01:02) / ipv6(src = fe80::1, dst = ff02::1:ff00:9, hop_limit = 255)
+        / icmpv6(type = 135) / raw(\"20010002000000010000000000000009\"), signature = false";
+    let bytes = frames(&first_trial(&compile(&spec(solicitation, "")))).swap_remove(0).bytes;
+    let solicits = |frames: &mut Vec<Frame>| {
+        drop_denied(frames);
+        frames.push(Frame { bytes: bytes.clone(), port: PortId(1), ..frames[9].clone() });
+    };
+    assert_eq!(verdicts(&through(&text, solicits)), [Invalid, Invalid, Pass]);
 }

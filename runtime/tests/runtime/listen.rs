@@ -267,3 +267,32 @@ fn a_pattern_that_looks_for_a_streams_own_frames_gets_a_warning() {
     assert!(warns("ipv4(ttl = 64)"));
     assert!(!warns("ipv4(ttl = 1)") && !warns("ipv4()"));
 }
+
+#[test]
+fn the_least_quote_of_a_segment_is_matched_by_its_ports() {
+    let listen =
+        |port: u16| format!("listen to_{port} {{ on = a, match = icmp(type = 3) / ipv4() / tcp(dst = {port}) }}");
+    let text = spec("expect to_23.received == 10 and to_22.received == 0").replace("udp()", "tcp(dst = 23)");
+    assert_eq!(verdicts(&through(&format!("{text}\n{}\n{}", listen(22), listen(23)), complaining)), [Pass]);
+}
+
+#[test]
+fn a_list_of_flags_is_not_taken_for_several_choices() {
+    let text = spec("expect errors.received == 0").replace("icmp(type = 3)", "tcp(flags = [rst + ack, syn + ack])");
+    assert!(format!("{:?}", try_compile(&text).diagnostics).contains("a list of lists"));
+}
+
+#[test]
+fn a_query_with_a_wrong_checksum_is_not_received() {
+    let text = spec("expect queries.received == 1") + "\nlisten queries { on = a, match = igmp() }";
+    for (last, verdict) in [(0x9b, Pass), (0x9c, Fail)] {
+        let query = |frames: &mut Vec<Frame>| {
+            let mut frame = error_about(&frames[0], 0, 0);
+            frame.bytes[23] = 2;
+            frame.bytes[34..].copy_from_slice(&[0x11, 100, 0xee, last, 0, 0, 0, 0]);
+            mend_ipv4(&mut frame.bytes, 14);
+            frames.push(frame);
+        };
+        assert_eq!(verdicts(&through(&text, query)), [verdict]);
+    }
+}

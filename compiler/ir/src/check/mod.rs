@@ -5,6 +5,7 @@
 mod answer;
 mod connections;
 mod criteria;
+mod denied;
 mod events;
 mod listen;
 mod measure;
@@ -19,10 +20,8 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use trafspec_wire::Protocol;
-
 use self::criteria::Sent;
-use crate::program::{Destination, Dut, Port, Program, Step, Test, Traffic, TrafficId, TrialSpec};
+use crate::program::{Dut, Port, Program, Step, Test, TrafficId, TrialSpec};
 use crate::source::Problem;
 use crate::trial::Trial;
 use crate::units::{Quantity, Time};
@@ -61,7 +60,7 @@ impl Program {
             for traffic in &self.traffic {
                 problems.extend(check_traffic(traffic, &self.ports).err().into_iter().flatten());
                 problems.extend(crate::validate::replay::warnings(traffic));
-                problems.extend(check_denied_segment(traffic));
+                problems.extend(denied::check(traffic, &self.ports));
             }
             let ports = self.ports[..].into();
             let mut last_trial = None;
@@ -225,18 +224,6 @@ fn check_timing(trial: &TrialSpec) -> impl Iterator<Item = Problem> {
     periods
         .filter(|(every, _)| *every < Time::millis(1))
         .map(|(_, span)| Problem::error("`every` must be at least 1ms").at(span, "too often"))
-}
-
-/// A stateful firewall drops such a segment as invalid, whatever its rules allow.
-fn check_denied_segment(traffic: &Traffic) -> Option<Problem> {
-    let last = traffic.packet.value.layers.last()?;
-    let is_denied_stream = traffic.to.value == Destination::None && traffic.flow.is_none() && traffic.replay.is_none();
-    if !is_denied_stream || last.protocol() != Some(Protocol::Tcp) || last.get("flags").is_some() {
-        return None;
-    }
-    let problem = Problem::warning(format!("the TCP header of `{}` has no flags", traffic.name));
-    let problem = problem.at(traffic.packet.span, "a firewall drops this whatever its rules are");
-    Some(problem.help("write `flags = [syn]` to test a rule, or `flags = []` to test this very segment"))
 }
 
 fn check_port(port: &Port) -> Option<Problem> {

@@ -67,8 +67,13 @@ impl LayoutTest {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.options.is_none() && self.segments.is_none()
+    }
+
+    #[inline]
     pub fn holds(&self, header: &[u8]) -> bool {
-        if self.options.is_none() && self.segments.is_none() {
+        if self.is_empty() {
             return true;
         }
         self.compare(header).is_some_and(|all| all.iter().all(|&(start, bytes)| header[start..].starts_with(bytes)))

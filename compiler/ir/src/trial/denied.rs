@@ -7,11 +7,11 @@ use trafspec_wire::{MacAddr, Protocol};
 
 use crate::program::{Destination, Port, PortId, Program, Traffic};
 
-const NO_GATEWAY: &str = "traffic with `to = none` goes to the MAC of a port whose own traffic is routed, so the router \
+const NO_GATEWAY: &str = "the traffic goes to the MAC of a port whose own traffic is routed, so the router \
                           ignores it; give its port a `gateway`, or set `eth(dst = …)`";
 const OTHER_HOST: &str = "traffic with `to = none` goes to the MAC of another port than the one that has its IP \
                           destination; set `eth(dst = PORT.mac)`, or give that port its `address`";
-const CAPTURED_MACS: &str = "a replay with `to = none` keeps the MACs of its capture, which the port's gateway may \
+const CAPTURED_MACS: &str = "the replay keeps the MACs of its capture, which the port's gateway may \
                              ignore; give it `readdress = true`, or rewrite `eth(dst = …)`";
 
 /// The least value of `src` or `dst` in the IP header that follows Ethernet and its tags.
@@ -62,12 +62,9 @@ impl Topology {
         Self { paths, hosts }
     }
 
-    /// Says why no device would forward this traffic, whatever its rules, if it has `to = none` and the rest of the
-    /// spec shows that. `ports` are as the lab binds them.
+    /// Says why no device would forward this traffic, whatever its rules, if the rest of the spec shows that.
+    /// `ports` are as the lab binds them.
     pub fn why_never_forwarded(&self, traffic: &Traffic, ports: &[Port]) -> Option<&'static str> {
-        if traffic.to.value != Destination::None {
-            return None;
-        }
         let is_routed = ports[traffic.from.0].has_gateway();
         if let Some(replay) = &traffic.replay {
             let mut rewritten = replay.rewrite.iter().filter(|layer| layer.protocol() == Some(Protocol::Eth));
@@ -78,11 +75,12 @@ impl Topology {
             return None;
         }
         let destination = outer_address(traffic, "dst").filter(|&address| MacAddr::of_group(address).is_none())?;
-        let addressed = port_of_denied(traffic, ports)?;
+        let receiver = traffic.to.value.ports().first().copied();
+        let addressed = receiver.or_else(|| port_of_denied(traffic, ports))?;
         if ports[addressed.0].has_gateway() && self.paths.contains(&(addressed, traffic.from)) {
             return Some(NO_GATEWAY);
         }
-        let hosts = self.hosts.get(&destination)?;
+        let hosts = self.hosts.get(&destination).filter(|_| receiver.is_none())?;
         (!hosts.contains(&addressed) && !hosts.contains(&traffic.from)).then_some(OTHER_HOST)
     }
 }

@@ -225,7 +225,8 @@ impl Translator<'_> {
             let groups = groups_of(trial, subject)?;
             let program = self.job.program;
             let topology = self.sources.topology.get_or_init(|| Topology::of(program));
-            let mut covered = groups.iter().map(|&group| program.traffic(trial.streams[group].traffic));
+            let denied = groups.iter().map(|&group| &trial.streams[group]).filter(|it| it.to == Destination::None);
+            let mut covered = denied.map(|stream| program.traffic(stream.traffic));
             if may_limit_arrivals
                 && let Some(why) = covered.find_map(|traffic| topology.why_never_forwarded(traffic, &trial.ports))
             {
