@@ -39,7 +39,39 @@ pub(crate) fn arrival_pattern(given: &Given) -> Outcome<Pattern> {
             .help("put the header that comes before it in front, as in `udp() / …`")
             .fail();
     }
+    for pair in pattern.headers.windows(2) {
+        let protocols = [&pair[0], &pair[1]].map(|it| it.header.protocol());
+        if protocols == [Some(Protocol::Ipv6), Some(Protocol::Icmp)]
+            && pair[0].fields.iter().all(|it| &*it.name != "next_header")
+        {
+            return error(given.span, "`icmp` is the ICMP of IPv4, so no sound frame matches this")
+                .help("write `icmpv6`, or set `next_header = 1` to look for just this fault")
+                .fail();
+        }
+        if let Some(missing) = header_between(&pair[0], &pair[1]) {
+            let [outer, inner] = [&pair[0], &pair[1]].map(|it| it.header.name());
+            return error(given.span, format!("no frame can match this, since `{inner}` never follows `{outer}`"))
+                .help(format!("a pattern skips only tags and labels, so put {missing} between them"))
+                .fail();
+        }
+    }
     Ok(pattern)
+}
+
+/// Names the header that every frame has between two, if there is one.
+fn header_between(outer: &HeaderPattern, inner: &HeaderPattern) -> Option<&'static str> {
+    use Protocol::{Eth, Geneve, Gtpu, Icmp, Icmpv6, Igmp, Mpls, Tcp, Udp, Vlan, Vxlan, VxlanGpe};
+    let before = outer.header.protocol()?;
+    // A pattern that sets the number of the next header may say that it is anything.
+    if outer.fields.iter().any(|field| before.selector() == Some(&field.name)) {
+        return None;
+    }
+    match (before, inner.header.protocol()?) {
+        (Eth | Vlan | Mpls | Gtpu | Icmp | Icmpv6, Tcp | Udp | Icmp | Icmpv6 | Igmp) => Some("`ipv4()` or `ipv6()`"),
+        (Protocol::Ipv4 | Protocol::Ipv6, Vxlan | VxlanGpe | Geneve | Gtpu) => Some("`udp()`"),
+        (Vxlan, next) if next != Eth => Some("`eth()`"),
+        _ => None,
+    }
 }
 
 fn field_pattern(field: &Field<Expected>) -> Outcome<FieldPattern> {

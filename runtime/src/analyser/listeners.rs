@@ -6,6 +6,7 @@ use std::sync::Arc;
 use trafspec_ir::matching::{FieldReader, PatternMatcher};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
+use trafspec_wire::coverage::{Coverage, State};
 use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, checksum, dissect};
 
 use super::salvage::packet::UnknownFrame;
@@ -46,13 +47,19 @@ struct Listener {
     results: ListenResults,
 }
 
-/// A wrong TCP or UDP checksum is no damage here, since a virtual link may leave those for hardware that it lacks.
 fn is_damaged(arrival: Arrival<'_>) -> bool {
-    has_wrong_igmp_checksum(arrival.bytes)
-        || UnknownFrame::read(arrival, false).packets.first().is_some_and(|packet| {
-            let is_icmp = matches!(packet.transport, Some(Protocol::Icmp | Protocol::Icmpv6));
-            !packet.is_in_unknown_header && (packet.is_mangled || is_icmp && packet.has_wrong_checksum)
-        })
+    let frame = UnknownFrame::read(arrival, false);
+    let is_broken = frame.packets.first().is_some_and(|packet| {
+        let has_wrong_checksum = packet.has_wrong_checksum && !has_unfinished_checksum(arrival.bytes);
+        !packet.is_in_unknown_header && (packet.is_mangled || has_wrong_checksum)
+    });
+    is_broken || has_wrong_igmp_checksum(arrival.bytes)
+}
+
+/// A virtual link may leave a TCP or UDP checksum for hardware that it lacks, which is no fault of the device.
+fn has_unfinished_checksum(frame: &[u8]) -> bool {
+    let coverages = dissect::headers(frame).filter(|it| it.protocol.is_ip()).map(|ip| Coverage::of_content(frame, &ip));
+    coverages.flatten().any(|coverage| coverage.state(frame) == State::Unfinished)
 }
 
 fn has_wrong_igmp_checksum(frame: &[u8]) -> bool {

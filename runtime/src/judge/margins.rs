@@ -2,7 +2,7 @@
 
 use trafspec_ir::lab::Tolerance;
 use trafspec_ir::program::{Direction, Metric, ResultRef, Statistic};
-use trafspec_ir::units::{Exact, Nanos};
+use trafspec_ir::units::{Exact, Nanos, Time};
 
 use super::estimate::Estimate;
 use super::observations::counts_conversations;
@@ -47,6 +47,19 @@ pub(super) fn allow_for_timing(estimate: &mut Estimate, result: &ResultRef, resu
         } else if result.metric.counts_arrivals() && summary.expects_nothing() {
             estimate.widen(measured, summary.with_extra_frames(result.metric, frames), &why);
         }
+    }
+}
+
+/// Frames may be missing only because they were still in a queue, and they would have been the slowest.
+pub(super) fn allow_for_queued_frames(estimate: &mut Estimate, metric: Metric, settle: Time, summary: &Summary) {
+    if !matches!(metric, Metric::Latency(statistic) if statistic != Statistic::Min) {
+        return;
+    }
+    let lacks_frames = summary.get(Metric::Lost).value().is_some_and(|lost| lost.value > Exact::ZERO);
+    let longest = summary.get(Metric::Latency(Statistic::Max)).value();
+    if lacks_frames && longest.is_some_and(|longest| longest.value >= settle.0 * Exact::ratio(9, 10)) {
+        let why = "frames took as long as `settle`, so the lost ones may still be queued; raise `settle`";
+        estimate.widen(estimate.measured.value, UNBOUNDED, why);
     }
 }
 

@@ -8,7 +8,9 @@ use trafspec_ir::units::{Exact, Quantity, Unit};
 use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
-use super::margins::{allow_for_fragmented_copies, allow_for_stall, allow_for_timing, why_window_was_missed};
+use super::margins::{
+    allow_for_fragmented_copies, allow_for_queued_frames, allow_for_stall, allow_for_timing, why_window_was_missed,
+};
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
 use super::search::observe_search;
@@ -248,6 +250,7 @@ impl<'a> Observations<'a> {
         }
         allow_for_stall(estimate, result.metric, results.tester.max_lateness);
         allow_for_timing(estimate, result, results, summary);
+        allow_for_queued_frames(estimate, result.metric, results.settle, summary);
         if result.metric == Metric::Fragmented {
             allow_for_fragmented_copies(estimate, summary);
         }

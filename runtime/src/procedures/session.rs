@@ -354,8 +354,10 @@ impl<'a, 'c> Session<'a, 'c> {
         if let Reading::Unmeasured(why) = summary.get(counted) {
             return Some(why);
         }
+        // These two report the loss and the delay of any trial, which stretched bursts would have lowered.
+        let keeps_figures = matches!(self.measure.procedure, Procedure::Latency { .. } | Procedure::FrameLoss { .. });
         if *end != TrialEnd::Passed {
-            return None;
+            return results.tester.stretched_bursts().filter(|_| keeps_figures);
         }
         if let Some(denied) = self.denied_in_search()
             && let Reading::Unmeasured(why) = results.summary(&denied, None).get(Metric::Misdirected)

@@ -78,6 +78,8 @@ pub(crate) struct DeviceMessages {
     pub questions: BTreeMap<(PortId, Vec<TrafficId>), Questions>,
     /// The device asked for these in earlier trials, and may wait some time before it asks again.
     pub asked_earlier: BTreeSet<IpAddr>,
+    /// These streams have `to = none` and no `answer`, and something replied to them.
+    pub answered: BTreeSet<StreamId>,
     /// These are the outer VLANs of the tagged frames that each port heard.
     pub vlans: BTreeMap<PortId, FirstFew<u16>>,
 }
@@ -202,6 +204,7 @@ impl DeviceMessages {
             ours.askers.merge(theirs.askers);
             ours.targets.merge(theirs.targets);
         }
+        self.answered.extend(other.answered);
         for (port, theirs) in other.vlans {
             self.vlans.entry(port).or_default().merge(theirs);
         }

@@ -12,6 +12,8 @@ use super::{Doubt, Tally, TrialResults, Uncertainty};
 
 const UNANSWERED: &str = "the device asked for the MAC of a host that no port has, so it may only have lacked an answer \
                           to forward these frames; `--capture` shows which, to add to the `address` of its port";
+const ANSWERED: &str = "replies to these frames came back, so they may have reached a host in the device; give the \
+                        stream an `answer` to count those";
 
 /// Whether the device needs this host's MAC to forward a stream's frames, or to answer them.
 fn needs_host(stream: &Stream, host: IpAddr) -> bool {
@@ -45,6 +47,7 @@ impl TrialResults {
                     && ports_asked.iter().any(|&port| port != stream.from || stream.answer.is_some());
                 why = topology.why_never_forwarded(traffic, &trial.ports);
             }
+            let why = device.answered.contains(&id).then_some(ANSWERED).or(why);
             let Some(why) = is_unanswered.then_some(UNANSWERED).or(why) else { continue };
             let frames = if is_denied { stream.count } else { self.streams[id.index()].lost() };
             if frames > 0 {

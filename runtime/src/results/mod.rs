@@ -65,6 +65,8 @@ pub struct TrialResults {
     pub(crate) uncertain: Vec<Uncertainty>,
     /// Why any of the lost frames may have gone to a wrong port without showing even as a frame in doubt.
     pub(crate) unseen_strays: Option<&'static str>,
+    /// The tester listened for this long after the last frame.
+    pub(crate) settle: Time,
     /// These replays send IP frames. Their other frames, such as ARP, need not arrive for them to have results.
     pub(crate) replays_with_ip: Vec<TrafficId>,
     /// For each flow, the conversations that began on a tuple that was still open. Counted only if a criterion needs it.
@@ -180,6 +182,7 @@ impl TrialResults {
             margins: Vec::new(),
             uncertain: Vec::new(),
             unseen_strays: None,
+            settle: Time::ZERO,
             replays_with_ip: Vec::new(),
             repeated_tuples: HashMap::new(),
             reflected: Vec::new(),

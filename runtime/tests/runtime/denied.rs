@@ -110,3 +110,19 @@ fn a_router_may_solicit_its_next_hop_from_a_link_local_address() {
     };
     assert_eq!(verdicts(&through(&text, solicits)), [Invalid, Invalid, Pass]);
 }
+
+#[test]
+fn a_device_that_replies_has_not_dropped_the_frames() {
+    let packet = "eth() / ipv4(src = 198.18.0.2, dst = 198.18.0.1) / udp(src = 4000, dst = 161)";
+    let text = text(ROUTED, &format!("stream d like ok {{ to = none, packet = {packet} }}"));
+    let reply = frames(&first_trial(&compile(&spec(&format!("packet = reverse({packet}), signature = false"), ""))));
+    let replies = |frames: &mut Vec<Frame>| {
+        drop_denied(frames);
+        let mut bytes = reply[0].bytes.clone();
+        bytes[..12].rotate_left(6);
+        frames.push(Frame { bytes, port: PortId(0), ..frames[9].clone() });
+    };
+    let outcome = through(&text, replies);
+    assert_eq!(verdicts(&outcome), [Invalid, Invalid, Pass]);
+    assert!(outcome.checks[0].reason.as_ref().unwrap().contains("`answer`"), "{:?}", outcome.checks[0]);
+}

@@ -296,3 +296,38 @@ fn a_query_with_a_wrong_checksum_is_not_received() {
         assert_eq!(verdicts(&through(&text, query)), [verdict]);
     }
 }
+
+#[test]
+fn a_pattern_that_no_frame_can_match_is_refused() {
+    let compiles = |pattern: &str| {
+        let text = spec("expect errors.received == 0").replace("ipv4() / icmp(type = 3)", pattern);
+        try_compile(&text).program.is_some()
+    };
+    for pattern in
+        ["vlan(id = 10) / udp()", "icmp() / udp()", "ipv6() / icmp()", "ipv4() / vxlan()", "vxlan() / ipv4()"]
+    {
+        assert!(!compiles(pattern), "{pattern}");
+    }
+    for pattern in
+        ["eth() / ipv4() / udp()", "icmp() / ipv4() / udp()", "vxlan() / eth() / ipv4()", "ipv6() / icmpv6()"]
+    {
+        assert!(compiles(pattern), "{pattern}");
+    }
+}
+
+#[test]
+fn a_datagram_with_a_wrong_checksum_is_not_received() {
+    let text = spec("expect replies.received == 1") + "\nlisten replies { on = a, match = udp(src = 69) }";
+    for (damage, verdict) in [(0, Pass), (0x55, Fail)] {
+        let reply = |frames: &mut Vec<Frame>| {
+            let mut frame = error_about(&frames[0], 0, 0);
+            frame.bytes[23] = 17;
+            frame.bytes[34..].copy_from_slice(&[0, 69, 0x30, 0, 0, 8, 0, 1]);
+            mend_ipv4(&mut frame.bytes, 14);
+            crate::mangle::mend_checksums(&mut frame.bytes, 14);
+            frame.bytes[40] ^= damage;
+            frames.push(frame);
+        };
+        assert_eq!(verdicts(&through(&text, reply)), [verdict]);
+    }
+}

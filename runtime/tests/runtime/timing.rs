@@ -223,3 +223,24 @@ fn an_action_that_no_frame_will_meet_gets_a_warning() {
     assert!(warns("do reload after 10ms"));
     assert!(!warns("do fail after 5ms\n do restore after 1s"));
 }
+
+#[test]
+fn a_count_that_is_cut_short_gets_a_warning() {
+    for (send, warns) in [("send s for 5ms", true), ("send s for 10ms", false), ("send s for 1s", false)] {
+        let compiled = try_compile(&spec("", "s.lost == 0").replace("send s", send));
+        assert_eq!(format!("{:?}", compiled.diagnostics).contains("sends only 5 of the 10"), warns, "{send}");
+    }
+}
+
+#[test]
+fn a_queue_that_outlasts_the_trial_gives_no_greatest_latency() {
+    let text = |settle: &str| {
+        format!(
+            "{PORTS}dut d {{ forwarding = 500pps, buffer = 1MiB }}
+            stream s {{ from = a, to = b, packet = {UDP}, rate = 1kpps }}
+            test t {{ send s for 1s, settle {settle}\n expect s.latency.max < 700ms\n expect s.latency.min < 10ms }}"
+        )
+    };
+    assert_eq!(verdicts(&simulate(&text("200ms"))), [Invalid, Pass]);
+    assert_eq!(verdicts(&simulate(&text("2s"))), [Fail, Pass]);
+}

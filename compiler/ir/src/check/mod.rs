@@ -179,6 +179,7 @@ impl Program {
                     problems.extend(trial.iter().flat_map(|sent| events::check_link_times(spec, &sent.trial)));
                     if let Some(sent) = &trial {
                         problems.extend(events::check_action_times(spec, &sent.trial));
+                        problems.extend(check_counts_are_sent(self, &sent.trial));
                         problems.extend(listen::check_own_frames(self, spec, &sent.trial));
                         let results = results_of_parts.remove(&index).unwrap_or_default();
                         problems.extend(parts::requests(self, &sent.trial, &results).err());
@@ -224,6 +225,20 @@ fn check_timing(trial: &TrialSpec) -> impl Iterator<Item = Problem> {
     periods
         .filter(|(every, _)| *every < Time::millis(1))
         .map(|(_, span)| Problem::error("`every` must be at least 1ms").at(span, "too often"))
+}
+
+/// A test of a table or a buffer would pass on a number that was never sent.
+fn check_counts_are_sent(program: &Program, trial: &Trial) -> Option<Problem> {
+    for first in trial.by_send().map(|streams| &streams[0]).filter(|first| first.replay.is_none()) {
+        let traffic = program.traffic(first.traffic);
+        if let Some(count) = traffic.count.filter(|count| first.count < count.value) {
+            let [sent, asked] = [first.count, count.value].map(Quantity::number);
+            let problem = Problem::warning(format!("this sends only {sent} of the {asked} of `{}`", traffic.name));
+            let problem = problem.at(first.spans.send, "its `for` ends first").at(count.span, "this is never reached");
+            return Some(problem.help("leave one of them out"));
+        }
+    }
+    None
 }
 
 fn check_port(port: &Port) -> Option<Problem> {

@@ -80,6 +80,8 @@ impl Analyser<'_> {
             self.note_icmp_error(arrival, None);
         } else if let Some(reset) = frame.packets.last().filter(|packet| packet.is_reset && !packet.is_broken()) {
             self.note_reset(arrival, reset);
+        } else if let Some(packet) = frame.packets.last().filter(|packet| packet.ports.is_some()) {
+            self.note_reply(arrival, packet);
         }
         // A switch floods the tester's own questions to its other ports.
         let source_mac = frame.macs.and_then(|macs| macs.last_chunk().copied().map(MacAddr));
@@ -91,6 +93,17 @@ impl Analyser<'_> {
         }
         if let Some(vlan) = vlan_of(arrival.bytes) {
             self.salvager.messages.vlans.entry(arrival.port).or_default().add(vlan);
+        }
+    }
+
+    /// The device itself may be the host that a stream with `to = none` must not reach.
+    fn note_reply(&mut self, arrival: Arrival<'_>, packet: &Packet<'_>) {
+        let salvager = &mut self.salvager;
+        for &id in &salvager.denied {
+            let is_reply = salvager.patterns[id.index()].as_ref().is_some_and(|it| it.is_answered_by(packet));
+            if is_reply && self.trial.stream(id).from == arrival.port {
+                salvager.messages.answered.insert(id);
+            }
         }
     }
 

@@ -31,6 +31,8 @@ const MOST_UNCERTAINTIES: usize = 1024;
 pub(super) struct Salvager {
     /// There is an entry for each stream. A replay has no pattern, because its headers are not in the spec.
     patterns: Vec<Option<StreamPattern>>,
+    /// These streams have `to = none` and no `answer`.
+    denied: Vec<StreamId>,
     reassembler: Reassembler,
     /// This counts the frames that leave each doubt, by their port and the streams that they may belong to.
     uncertain: HashMap<(PortId, Doubt, Vec<StreamId>), u64>,
@@ -45,7 +47,9 @@ pub(super) struct Salvager {
 
 impl Salvager {
     pub fn new(trial: &Trial) -> Self {
+        let denied = trial.numbered().filter(|(_, stream)| stream.to.ports().is_empty() && stream.answer.is_none());
         Self {
+            denied: denied.map(|(id, _)| id).collect(),
             patterns: trial.streams.iter().map(StreamPattern::of).collect(),
             reassembler: Reassembler::default(),
             uncertain: HashMap::new(),

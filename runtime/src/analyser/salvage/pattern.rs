@@ -313,6 +313,10 @@ impl StreamPattern {
         })
     }
 
+    pub fn is_answered_by(&self, packet: &Packet<'_>) -> bool {
+        self.packets.last().is_some_and(|innermost| innermost.is_answered_by(packet))
+    }
+
     /// Returns whether an IP header of the frame gives a length that this stream sends.
     pub fn has_length_of(&self, frame: &UnknownFrame<'_>) -> bool {
         let is_sent = |packet: &Packet<'_>| self.packets.iter().any(|sent| sent.len.contains(&packet.declared_len));
