@@ -22,12 +22,17 @@ pub struct Arrival<'a> {
 impl Arrival<'_> {
     /// Returns whether any IP header of the frame is that of a fragment.
     pub(crate) fn is_fragment(&self) -> bool {
+        self.fragment_header().is_some()
+    }
+
+    /// Returns the outermost IP header that is a fragment's.
+    pub(crate) fn fragment_header(&self) -> Option<HeaderSpan> {
         // Behind a garbled EtherType, a payload can read as such a header, but hardly with the right length or checksum.
         let is_plausible = |header: &HeaderSpan| {
             let fits = header.declared_end.is_some_and(|end| (header.end()..=self.bytes.len()).contains(&end));
             fits || header.protocol != Protocol::Ipv4 || sum(&self.bytes[header.start..header.end()]) == 0xffff
         };
-        dissect::headers(self.bytes).any(|header| header.fragment && is_plausible(&header))
+        dissect::headers(self.bytes).find(|header| header.fragment && is_plausible(header))
     }
 }
 

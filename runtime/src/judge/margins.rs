@@ -128,6 +128,15 @@ pub(super) fn why_window_was_missed(result: &ResultRef, lateness: Nanos) -> Opti
     ))
 }
 
+/// Damaged frames that may all be another stream's do not show that any frame of this one came in one piece.
+pub(super) fn allow_for_frames_of_others(estimate: &mut Estimate, summary: &Summary, in_doubt: Option<(u64, &str)>) {
+    let Some((frames, why)) = in_doubt else { return };
+    let count = |metric| summary.get(metric).value().map_or(Exact::ZERO, |count| count.value);
+    if count(Metric::Received).is_zero() && count(Metric::Corrupted) <= frames.into() {
+        estimate.widen(estimate.measured.value, UNBOUNDED, why);
+    }
+}
+
 /// `fragmented` counts arrivals. Copies must not stand in for frames that came in one piece, or not at all.
 pub(super) fn allow_for_fragmented_copies(estimate: &mut Estimate, summary: &Summary) {
     let count = |metric| summary.get(metric).value().map_or(Exact::ZERO, |count| count.value);

@@ -9,7 +9,8 @@ use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
 use super::margins::{
-    allow_for_fragmented_copies, allow_for_queued_frames, allow_for_stall, allow_for_timing, why_window_was_missed,
+    allow_for_fragmented_copies, allow_for_frames_of_others, allow_for_queued_frames, allow_for_stall,
+    allow_for_timing, why_window_was_missed,
 };
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
@@ -253,6 +254,7 @@ impl<'a> Observations<'a> {
         allow_for_queued_frames(estimate, result.metric, results.settle, summary);
         if result.metric == Metric::Fragmented {
             allow_for_fragmented_copies(estimate, summary);
+            allow_for_frames_of_others(estimate, summary, results.strays_of_others(result));
         }
 
         let mut possible_strays = results.possible_strays(&result.subject, result.at);

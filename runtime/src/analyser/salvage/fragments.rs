@@ -10,7 +10,7 @@ use hashlink::LinkedHashMap;
 use trafspec_ir::program::PortId;
 use trafspec_wire::Protocol;
 use trafspec_wire::checksum::sum;
-use trafspec_wire::dissect::{self, HeaderSpan};
+use trafspec_wire::dissect::HeaderSpan;
 
 use super::tunnel;
 use crate::analyser::Arrival;
@@ -46,7 +46,7 @@ impl Fragment {
     /// Reads the outermost IP header of a frame that says it is a fragment's.
     fn of(arrival: Arrival<'_>) -> Option<Self> {
         let frame = arrival.bytes;
-        let ip = dissect::headers(frame).find(|found| found.fragment)?;
+        let ip = arrival.fragment_header()?;
         let word = |at: usize| u16::from_be_bytes([frame[at], frame[at + 1]]);
         let mut fragment = Self {
             frame: frame.to_vec(),

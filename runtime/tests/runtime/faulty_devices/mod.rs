@@ -147,7 +147,8 @@ fn rare_draws_agree_with_the_model() {
     let ports_that_get_no_twins = [41961, 86541, 94829];
     let fragments_ahead_of_waiting_frames = [31829, 61917, 64318];
     let fragments_of_two_segments = [70498];
-    let payloads_that_read_as_fragments = [5373, 37725];
+    let payloads_that_read_as_fragments = [5373, 37725, 70109];
+    let damage_of_other_streams = [79791];
     let strays_of_other_streams = [3720, 5298, 5558];
     let strays_of_other_steps = [8617];
     let ports_that_get_only_copies = [33786];
@@ -157,6 +158,7 @@ fn rare_draws_agree_with_the_model() {
     }
     for seeds in [
         &payloads_that_read_as_fragments[..],
+        &damage_of_other_streams,
         &copies_among_losses,
         &overtaken_twins,
         &copies_of_damaged_twins,
