@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use trafspec_ir::program::{ResultRef, Subject, TrafficId};
+use trafspec_ir::program::{Metric, ResultRef, Subject, TrafficId};
 use trafspec_ir::units::{Exact, Time};
 
 use super::{ActionRun, ProbeSamples, StreamResults, TrialResults};
@@ -49,6 +49,13 @@ impl TrialResults {
         {
             return None;
         }
+        if matches!(result.metric, Metric::Outage | Metric::LongestOutage) && self.acts_only_after_traffic() {
+            return Some(
+                "every timed action came after the traffic had ended, so no frame could show its outage; lower its \
+                 `after`, or send for longer"
+                    .to_owned(),
+            );
+        }
         let subject = traffic_behind(subject);
         // A flow lasts until its last step.
         let mut endings: BTreeMap<TrafficId, (Time, Time)> = BTreeMap::new();
@@ -86,6 +93,16 @@ impl TrialResults {
             }
         }
         None
+    }
+
+    /// Whether the trial has timed actions, and neither they nor a link did anything while it sent.
+    fn acts_only_after_traffic(&self) -> bool {
+        let end = self.streams.iter().map(|stream| stream.start + stream.window).max().unwrap_or_default();
+        let mut actions = self.events.actions.iter();
+        let mut changes = self.events.links.iter().flat_map(|link| &link.changes);
+        !self.events.actions.is_empty()
+            && actions.all(|run| run.first_due.unwrap_or(run.start) >= end)
+            && changes.all(|change| change.earliest >= end)
     }
 
     /// How many of a result's frames a late tester may have held back while an action or a link change took effect.

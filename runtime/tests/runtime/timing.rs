@@ -69,6 +69,18 @@ fn a_search_passes_no_trial_with_stretched_bursts() {
 }
 
 #[test]
+fn an_action_after_the_traffic_shows_no_outage() {
+    let program = compile(&spec("count = 1000", "s.outage < 50ms\ns.longest_outage < 50ms\ns.lost == 0"));
+    let judged = |actions: Vec<ActionRun>| {
+        let mut device = sound(&program);
+        device.actions = actions;
+        verdicts(&run_on(&program, &mut device))
+    };
+    assert_eq!(judged(action("reload", 5000, 5060)), [Invalid, Invalid, Pass]);
+    assert_eq!(judged([action("reload", 500, 560), action("dump", 5000, 5060)].concat()), [Pass; 3]);
+}
+
+#[test]
 fn a_stall_after_an_action_may_hide_a_blackout() {
     let criteria = "s.lost == 0\ns.received == s.sent\ns.longest_outage == 0s\ns.latency.max < 1ms
         s.misdirected == 0\ns.loss < 10%\ns.during(0s, 400ms).lost == 0";
