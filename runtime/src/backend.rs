@@ -117,6 +117,8 @@ pub(crate) fn run_trial(
     let observed = std::mem::replace(&mut results.provided, backend.provides(trial));
     results.provided.intersect(&observed);
     results.allow_for_links_down(trial);
+    results.allow_for_early_answers(trial);
+    results.allow_for_resets(trial);
     results.settle = trial.settle;
     Ok(results)
 }

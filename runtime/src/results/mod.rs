@@ -4,6 +4,7 @@ mod clues;
 mod conversations;
 mod denied;
 mod events;
+mod flows;
 mod histogram;
 mod listens;
 mod lost_frames;

@@ -102,6 +102,10 @@ remarks! {
     Note "bursts_stretched" BurstsStretched { stream: String, planned: Time, took: Time } =>
         "the tester stretched most bursts of `{stream}` from {planned} to {took} or more; use a faster driver, lower \
          its `burst_rate` or `rate` or, if that will do, raise `tolerance.burst`";
+    /// Steps of a flow were lost, and one was planned to leave before the step that it answers had left its own port
+    Doubt "answer_before_request" AnswerBeforeRequest { step: String } =>
+        "`{step}` left before the step that it answers, which was still on the tester's link or behind other frames; \
+         raise `step_delay` or the ports' `speed`";
     /// The capture of a replay could not be read to its end
     Fault "replay_unreadable" ReplayUnreadable { why: String } => "{why}";
 

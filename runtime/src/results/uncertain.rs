@@ -39,12 +39,15 @@ pub(crate) enum Doubt {
     FewUnmarked,
     /// A stream with `to = none` would not have got through an open device either. Holds the reason.
     NeverForwarded(&'static str),
+    /// TCP resets came for the conversations of these steps, and lost frames do not account for them.
+    Reset,
 }
 
 impl Doubt {
     /// Returns whether an arrival of ours may have been taken for another frame than it is.
     pub fn is_of_identity(self) -> bool {
-        let is_foreign = matches!(self, Self::SameHeaders | Self::Resembles | Self::Unmarked | Self::FewUnmarked);
+        let is_foreign =
+            matches!(self, Self::SameHeaders | Self::Resembles | Self::Unmarked | Self::FewUnmarked | Self::Reset);
         !is_foreign && !matches!(self, Self::CountedAs { .. } | Self::NotCaptured | Self::NeverForwarded(_))
     }
 
@@ -96,6 +99,10 @@ impl Doubt {
                  with other headers; silence the device's own frames, or use a trial or driver that captures them"
             }
             Self::NeverForwarded(why) => why,
+            Self::Reset => {
+                "the device sent TCP resets for conversations that it forwarded, and a host would have given them up; \
+                 look at them with `--capture`, and close the conversations before the device ages them out"
+            }
         }
     }
 }
@@ -176,6 +183,7 @@ impl TrialResults {
                 Doubt::WhichStep | Doubt::WhichClass => self.if_another_part(uncertainty, result),
                 // The margins of the captures allow for these, and name the file.
                 Doubt::NotCaptured => (0, 0),
+                Doubt::Reset => (self.if_given_up(uncertainty, result), 0),
                 Doubt::Unmarked | Doubt::FewUnmarked | Doubt::NeverForwarded(_) => {
                     (0, self.if_strays(uncertainty, result))
                 }
@@ -209,7 +217,7 @@ impl TrialResults {
                 }
                 Doubt::NotCaptured | Doubt::Unmarked | Doubt::NeverForwarded(_) => suspects.next().is_some(),
                 Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass => false,
-                Doubt::RepeatedRequests | Doubt::ForgottenRequests => false,
+                Doubt::RepeatedRequests | Doubt::ForgottenRequests | Doubt::Reset => false,
             };
             if may_be_strays {
                 let (frames, _) = found.get_or_insert((0, uncertainty.doubt.reason()));
@@ -301,6 +309,19 @@ impl TrialResults {
         };
         let matters = self.suspects(uncertainty).any(|stream| covers(&result.subject, stream) && would_count(stream));
         if matters { uncertainty.frames } else { 0 }
+    }
+
+    /// Returns how many conversations or transactions a result would lose if hosts had obeyed some resets.
+    fn if_given_up(&self, uncertainty: &Uncertainty, result: &ResultRef) -> u64 {
+        if !self.suspects(uncertainty).any(|stream| covers(&result.subject, stream)) {
+            return 0;
+        }
+        match result.metric {
+            Metric::Completed | Metric::Cps => uncertainty.frames,
+            // A conversation has fewer transactions than steps.
+            Metric::Transactions | Metric::Tps => uncertainty.frames.saturating_mul(uncertainty.streams.len() as u64),
+            _ => 0,
+        }
     }
 
     /// Returns whether frames are in doubt, and all of them may be those of the device's own protocols.

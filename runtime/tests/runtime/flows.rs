@@ -171,3 +171,48 @@ fn connection_capacity_finds_the_tables_size_though_entries_age() {
         assert_eq!(verdicts(&outcome), [Verdict::Pass, Verdict::Fail], "{packet}");
     }
 }
+
+#[test]
+fn a_device_that_forwards_conversations_and_resets_them_does_not_pass() {
+    let text =
+        flow(EXCHANGE, "f.completed == 20\nf.transactions == 20\nf.cps == 100cps\nf.completed >= 15\nf.lost == 0");
+    let reset_first = |conversations: u64, drops: bool| {
+        in_time_order(move |frames| {
+            let is_refused = |frame: &Frame| (0..conversations).any(|conversation| is(frame, 5, conversation));
+            let mut resets: Vec<Frame> = frames.iter().filter(|frame| is_refused(frame)).cloned().collect();
+            for reset in &mut resets {
+                reset.bytes.truncate(54);
+                reset.bytes[16..18].copy_from_slice(&40u16.to_be_bytes());
+                reset.bytes[47] = trafspec_wire::tcp_flags::RST;
+                crate::mangle::mend_checksums(&mut reset.bytes, 14);
+            }
+            frames.retain(|frame| !(drops && is_refused(frame)));
+            frames.extend(resets);
+        })
+    };
+    use Verdict::{Fail, Invalid, Pass};
+    assert_passes(&through(&text, reset_first(0, false)));
+    assert_eq!(verdicts(&through(&text, reset_first(3, false))), [Invalid, Invalid, Invalid, Pass, Pass]);
+    assert_eq!(verdicts(&through(&text, reset_first(20, false))), [Invalid, Invalid, Invalid, Invalid, Pass]);
+    assert_eq!(verdicts(&through(&text, reset_first(5, true))), [Fail, Fail, Fail, Pass, Fail]);
+}
+
+#[test]
+fn a_firewall_is_not_blamed_for_an_answer_that_the_tester_sent_before_its_request() {
+    // The burst takes 2.4ms of port b, and the first SYN-ACK waits behind it.
+    let text = |step_delay: &str| {
+        format!(
+            "port a {{ speed = 100Mbps }}\nport b {{ speed = 100Mbps }}
+            flow f {{ from = a, to = b, packet = {TCP}, rate = 100cps, count = 20, step_delay = {step_delay} }}
+            stream bulk {{ from = b, to = none, packet = {UDP}, size = 1500B, rate = 10%, burst = 20, count = 20 }}
+            test t {{ send f\n send bulk after 900us\n expect f.completed == 20 }}"
+        )
+    };
+    let without_last = |frames: &mut Vec<Frame>| frames.retain(|frame| !is(frame, 3, 0));
+    let early = through(&text("1ms"), in_time_order(without_last));
+    assert_eq!(verdicts(&early), [Verdict::Invalid]);
+    let doubts: Vec<_> = early.trials[0].results.tester.doubts().map(|doubt| doubt.code()).collect();
+    assert_eq!(doubts, ["answer_before_request"]);
+    assert_eq!(verdicts(&through(&text("5ms"), in_time_order(without_last))), [Verdict::Fail]);
+    assert_passes(&through(&text("1ms"), in_time_order(|_| {})));
+}
