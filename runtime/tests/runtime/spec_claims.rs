@@ -1,6 +1,7 @@
 //! The shipped specs hold a device to what their comments claim, even if it loses nothing.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 
 use trafspec_ir::program::PortId;
 use trafspec_ir::units::Time;
@@ -325,4 +326,33 @@ fn the_repositorys_forwarding_suite_needs_every_size_both_ways() {
     assert_passes(&through(&spec, "sustains", "duration=1ms", |_| {}));
     let one_way = |frames: &mut Vec<Frame>| frames.retain(|frame| frame.port == PORT_B || frame.bytes.len() < 600);
     assert_fails(&through(&spec, "sustains", "duration=1ms", one_way), "is_clean");
+}
+
+#[test]
+fn rfc3918_keeps_one_groups_frames_from_the_members_of_another() {
+    let spec = include_str!("../../../specs/rfc3918.traf");
+    let switch = |tells_groups_apart: bool| {
+        let members = RefCell::new(BTreeSet::new());
+        through(spec, "group_capacity", "most_groups=64 least_groups=32", |frames| {
+            let mut members = members.borrow_mut();
+            for frame in std::mem::take(frames) {
+                let group_at =
+                    |at: usize| if tells_groups_apart { frame.bytes[at..at + 4].to_vec() } else { Vec::new() };
+                // An IGMP message has a router alert, and comes from the MAC of its port.
+                if frame.bytes[23] == 2 {
+                    let membership = (group_at(42), usize::from(frame.bytes[11]) - 1);
+                    if frame.bytes[38] == 0x17 {
+                        members.remove(&membership)
+                    } else {
+                        members.insert(membership)
+                    };
+                    continue;
+                }
+                let ports = (1..4).filter(|&port| frame.bytes[30] == 224 || members.contains(&(group_at(30), port)));
+                frames.extend(ports.map(|port| Frame { port: PortId(port), ..frame.clone() }));
+            }
+        })
+    };
+    assert_passes(&switch(true));
+    assert_fails(&switch(false), "others.misdirected == 0");
 }
