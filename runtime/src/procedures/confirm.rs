@@ -152,7 +152,9 @@ fn run_longer_trials(
         };
         let mut loss = None;
         for _ in 0..session.repeats(searched.tries) {
-            shown = match session.run_trial(&trial, request)? {
+            let answer = session.run_trial(&trial, request)?;
+            let is_unclean = matches!(answer, Answer::Valid { is_unclean: true, .. });
+            shown = match answer {
                 Answer::Valid { passed: true, .. } => return Ok(Shown::PassedAt(part)),
                 Answer::Valid { is_unclean: true, .. } => Shown::LostAtAnyRate,
                 Answer::Valid { excess_loss, .. } => {
@@ -161,6 +163,10 @@ fn run_longer_trials(
                 }
                 Answer::BeyondTester(why) => Shown::Undecided(format!("the trial that confirms it was invalid: {why}")),
             };
+            // Only a loss is forgiven.
+            if is_unclean {
+                break;
+            }
         }
         faster_loss = loss;
     }

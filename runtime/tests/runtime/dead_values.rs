@@ -80,3 +80,22 @@ fn a_number_of_connections_is_not_taken_for_a_rate() {
     assert_simulated(&declarations("size = 300"), &measure, &[("r.cps >= 1kcps", Invalid)]);
     assert_simulated(&declarations("size = 300, rate = 2kcps"), &measure, &[("r.cps >= 1kcps", Pass)]);
 }
+
+#[test]
+fn mlrsearch_does_not_forgive_a_confirming_trial_that_is_not_clean() {
+    let measure = format!("measure ndr = mlrsearch(x, loss = [0%], duration_sum = 100ms, width = 5%, {QUICK})");
+    let text = text(FLOWS, &measure, &[("ndr[0%].pps >= 2500pps", Invalid)]);
+    let device = |copies_once: bool| {
+        let mut has_copied = !copies_once;
+        move |frames: &mut Vec<Frame>| {
+            // It forwards 3kpps.
+            if frames.len() > 1 && frames[1].arrival - frames[0].arrival < 333_000 {
+                frames.pop();
+            } else if frames.len() > 700 && !std::mem::replace(&mut has_copied, true) {
+                frames.push(frames[700].clone());
+            }
+        }
+    };
+    assert_passes(&through(&text, device(false)));
+    assert_eq!(verdicts(&through(&text, device(true))), [Invalid]);
+}

@@ -150,6 +150,11 @@ impl Playback {
         !self.rewrites_destination_mac && (self.readdress || stats.has_made_headers || may_leave_a_group)
     }
 
+    /// Those of `rewrite` and `push`, which take one value for each loop.
+    pub(crate) fn generators(&self) -> impl Iterator<Item = &Generator> {
+        self.rewrite.iter().flat_map(Rewrite::generators)
+    }
+
     pub(crate) fn timing(&self, start: Time, share: Share) -> Timing {
         let PlaybackRate { per_nanosecond, per_frame, per_byte } = self.rate;
         let rate = [per_nanosecond, per_frame, per_byte].map(Time::fine);

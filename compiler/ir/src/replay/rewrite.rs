@@ -70,6 +70,10 @@ impl Rewrite {
         self.0.iter().map(|(target, _)| target.clone()).collect()
     }
 
+    pub(super) fn generators(&self) -> impl Iterator<Item = &Generator> {
+        self.0.iter().flat_map(|(_, values)| values).map(|value| &value.generator)
+    }
+
     pub(super) fn sets_nothing(&self) -> bool {
         self.0.iter().all(|(target, _)| target.fields.is_empty())
     }

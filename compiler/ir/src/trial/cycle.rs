@@ -10,16 +10,20 @@ impl Stream {
     ///
     /// A flow's sequence numbers do not count, since no device chooses by them.
     pub(super) fn cycle(&self) -> Option<u64> {
-        if self.replay.is_some() {
-            return Some(self.sizes.round());
+        match &self.replay {
+            Some(playback) => Some(common_period(playback.generators())?.saturating_mul(self.sizes.round())),
+            None => common_period(self.packet.generators().chain([self.sizes.generator()])),
         }
-        let mut cycle = 1u64;
-        for generator in self.packet.generators().chain([self.sizes.generator()]) {
-            if !matches!(generator, Generator::Sequence { .. }) {
-                let period = generator.period()?;
-                cycle = (cycle / cycle.gcd(&period)).saturating_mul(period);
-            }
-        }
-        Some(cycle)
     }
+}
+
+fn common_period<'a>(generators: impl Iterator<Item = &'a Generator>) -> Option<u64> {
+    let mut common = 1u64;
+    for generator in generators {
+        if !matches!(generator, Generator::Sequence { .. }) {
+            let period = generator.period()?;
+            common = (common / common.gcd(&period)).saturating_mul(period);
+        }
+    }
+    Some(common)
 }
