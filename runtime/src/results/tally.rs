@@ -14,6 +14,8 @@ pub(crate) struct Tally {
     pub misdirected: u64,
     pub corrupted: u64,
     pub altered: u64,
+    /// These duplicates differ from `arrives`.
+    pub altered_copies: u64,
     /// These arrived in IP fragments. Each is also received, a duplicate or corrupted.
     pub fragmented: u64,
 }
@@ -32,6 +34,7 @@ impl Tally {
         self.misdirected += other.misdirected;
         self.corrupted += other.corrupted;
         self.altered += other.altered;
+        self.altered_copies += other.altered_copies;
         self.fragmented += other.fragmented;
     }
 }

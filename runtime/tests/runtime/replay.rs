@@ -110,3 +110,26 @@ fn one_streams_unsigned_frames_are_not_credited_to_another() {
     });
     assert_eq!(verdicts(&starved), [Verdict::Invalid]);
 }
+
+#[test]
+fn a_frame_that_is_many_loops_late_is_not_taken_for_a_loss_and_a_copy() {
+    let (_folder, text) = replay_of("", "send r", "r.reordered == 0\nr.latency.max < 50ms\nr.lost == 0");
+    let outcome = through(&text.replace("loops = 3", "loops = 40"), |frames| {
+        frames[13].arrival += 250_400_000;
+        frames.sort_by_key(|frame| frame.arrival);
+    });
+    assert_eq!(verdicts(&outcome), [Verdict::Invalid; 3]);
+}
+
+#[test]
+fn a_search_reaches_the_routes_of_later_loops() {
+    let search = "measure m = throughput(r, duration = 1ms, settle = 1ms, rest = 0s, resolution = 2%)";
+    let (_folder, text) = replay_of("size = 105B", search, "m.pps > 0");
+    for change in ["rewrite = ipv4(dst = inc(198.19.0.0, count = 64))", "push = vlan(id = inc(256, count = 64))"] {
+        let text = text.replace("loops = 3", &format!("loops = 64, rate = 1kpps, {change}"));
+        let value_at = if change.starts_with("push") { 15 } else { 33 };
+        assert_passes(&through(&text, |_| {}));
+        let outcome = through(&text, |frames| frames.retain(|frame| frame.bytes[value_at] < 32));
+        assert_eq!(verdicts(&outcome), [Verdict::Fail], "{change}");
+    }
+}

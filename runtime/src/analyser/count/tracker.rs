@@ -158,6 +158,11 @@ impl<'a> Tracker<'a> {
         self.windows.iter().any(|window| window.status(index) == Admission::First)
     }
 
+    /// Returns whether any frame has ever been missing after a later one had arrived.
+    pub fn has_skipped_frames(&self) -> bool {
+        self.windows.iter().any(Window::has_skipped_frames)
+    }
+
     /// Returns the index that should arrive next on this port, and the latency of the last frame that did.
     pub fn progress(&self, port: PortId) -> (u64, Option<u64>) {
         let Some(number) = self.paths[..self.destinations].iter().position(|path| path.port == port) else {
@@ -232,6 +237,7 @@ impl<'a> Tracker<'a> {
             Admission::First => {}
             Admission::Duplicate => {
                 self.paths[number].tallies[class].duplicates += 1;
+                self.paths[number].tallies[class].altered_copies += u64::from(altered);
                 self.count_stray_in_parts(Stray::Duplicate(identity.index, arrival), arrival.port);
                 self.note_duplicate(identity.index);
                 return;

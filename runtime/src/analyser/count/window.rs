@@ -42,6 +42,10 @@ impl Window {
         self.next
     }
 
+    pub fn has_skipped_frames(&self) -> bool {
+        !self.missing.is_empty()
+    }
+
     /// Returns the word of the ring that holds a frame's bit, and the bit as a mask.
     #[inline]
     fn bit(&self, index: u64) -> (usize, u64) {

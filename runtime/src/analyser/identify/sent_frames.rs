@@ -10,7 +10,7 @@ use crate::analyser::count::tracker::Tracker;
 
 /// This stands for the time of a frame that has not been sent.
 pub(super) const NEVER: Nanos = Nanos(u64::MAX);
-/// A frame is not expected to come later than this many identical ones, which bounds the work for each duplicate.
+/// So many identical frames are looked at, which bounds the work for each duplicate. Any loss may be of an older one.
 const TWINS_SEARCHED: usize = 16;
 /// A frame is right behind another if it follows within this fraction of the time between two identical frames.
 const RIGHT_BEHIND: u64 = 256;
@@ -66,8 +66,11 @@ impl SentFrames {
         {
             return false;
         }
-        let earlier = std::iter::successors(Some(previous), |sent| self.previous_identical(sent, kind));
-        earlier.take(TWINS_SEARCHED).any(|twin| tracker.awaits(twin.index, arrival.port))
+        let mut earlier = std::iter::successors(Some(previous), |sent| self.previous_identical(sent, kind));
+        if earlier.by_ref().take(TWINS_SEARCHED).any(|twin| tracker.awaits(twin.index, arrival.port)) {
+            return true;
+        }
+        earlier.next().is_some() && tracker.has_skipped_frames()
     }
 
     /// Chooses which frame an arrival is, among frame `latest` and the identical frames before it.

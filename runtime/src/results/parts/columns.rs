@@ -187,6 +187,7 @@ impl PortCounters {
             misdirected: if is_destination { 0 } else { damaged },
             corrupted: if is_destination { damaged } else { 0 },
             altered: self.altered.get(part),
+            altered_copies: 0,
             fragmented: self.fragmented.get(part),
         }
     }
