@@ -14,13 +14,28 @@ use trafspec_ir::trial::Trial;
 use trafspec_wire::Protocol;
 use trafspec_wire::signature::{Signature, TrialTag};
 
-use super::salvage::packet::UnknownFrame;
+use super::salvage::packet::{Packet, UnknownFrame};
 use super::{Analyser, Arrival};
 
 /// This many frames may wait for each tap.
 const WAITING_FRAMES: usize = 1024;
 const CONVERSATION_SLOTS: usize = 1 << 16;
 const TAGS: usize = 1 << 10;
+
+#[derive(PartialEq)]
+enum Echo {
+    Request,
+    Reply,
+}
+
+fn echo_of(packet: &Packet<'_>) -> Option<Echo> {
+    let [kind, _] = packet.ports?;
+    match (packet.transport?, kind) {
+        (Protocol::Icmp, 8) | (Protocol::Icmpv6, 128) => Some(Echo::Request),
+        (Protocol::Icmp, 0) | (Protocol::Icmpv6, 129) => Some(Echo::Reply),
+        _ => None,
+    }
+}
 
 struct Queue {
     frames: SyncSender<Vec<u8>>,
@@ -84,14 +99,19 @@ impl TapInbox {
     pub(super) fn note_conversation(&self, frame: &UnknownFrame<'_>) {
         // A kernel also refuses what was never meant for it.
         let is_reset = frame.packets.iter().any(|packet| packet.is_reset);
-        if !is_reset && let Some((slot, hash)) = self.conversation(frame) {
+        let is_echo_reply = frame.packets.last().is_some_and(|packet| echo_of(packet) == Some(Echo::Reply));
+        if !is_reset
+            && !is_echo_reply
+            && let Some((slot, hash)) = self.conversation(frame)
+        {
             slot.store(hash, Relaxed);
         }
     }
 
     /// Returns whether a tap has sent a packet between the same addresses and ports, in either direction.
     pub(super) fn is_in_conversation(&self, frame: &UnknownFrame<'_>) -> bool {
-        self.conversation(frame).is_some_and(|(slot, hash)| slot.load(Relaxed) == hash)
+        let is_ping = frame.packets.last().is_some_and(|packet| echo_of(packet) == Some(Echo::Request));
+        !is_ping && self.conversation(frame).is_some_and(|(slot, hash)| slot.load(Relaxed) == hash)
     }
 
     /// The innermost packet decides, because a tap's tunnel may carry test traffic too.
@@ -105,7 +125,9 @@ impl TapInbox {
         let (source, destination) = packet.addresses.split_at(packet.addresses.len() / 2);
         let mut ends = [(source, ports[0]), (destination, ports[1])];
         ends.sort_unstable();
-        let hash = self.hasher.hash_one((ends, packet.transport));
+        // Pings have no ports, but a reply repeats the data of its request.
+        let echoed = echo_of(packet).map(|_| packet.payload);
+        let hash = self.hasher.hash_one((ends, packet.transport, echoed));
         Some((&self.conversations[hash as usize % CONVERSATION_SLOTS], hash))
     }
 }
@@ -128,6 +150,24 @@ impl Analyser<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_taps_ping_makes_only_its_own_reply_a_conversation() {
+        let ping = |kind: u8, data: u8, [source, destination]: [u8; 2]| {
+            let mut ip = [0x45, 0, 0, 29, 0, 0, 0, 0, 64, 1, 0, 0, 10, 0, 0, source, 10, 0, 0, destination];
+            let checksum = !trafspec_wire::checksum::sum(&ip);
+            ip[10..12].copy_from_slice(&checksum.to_be_bytes());
+            [&[2; 12][..], &[8, 0], &ip, &[kind, 0, 0, 0, 0, 1, 0, 1, data]].concat()
+        };
+        fn read(bytes: &[u8]) -> UnknownFrame<'_> {
+            let arrival = Arrival { port: PortId(0), bytes, time: Default::default(), checksum_pending: true };
+            UnknownFrame::read(arrival, false)
+        }
+        let (inbox, _) = TapInbox::new([true].into_iter());
+        inbox.note_conversation(&read(&ping(8, 7, [2, 1])));
+        let arrivals = [ping(0, 7, [1, 2]), ping(0, 9, [1, 2]), ping(8, 7, [1, 2])];
+        assert_eq!(arrivals.map(|bytes| inbox.is_in_conversation(&read(&bytes))), [true, false, false]);
+    }
 
     #[test]
     fn a_flood_is_dropped_and_counted_once_the_queue_is_full() {
