@@ -10,6 +10,7 @@ use trafspec_ir::units::{Exact, Quantity, Unit};
 use super::estimate::{Estimate, Limits};
 use super::observations::Observation;
 use super::{TestOutcome, Verdict, objection};
+use crate::results::ENDLESS;
 
 const NO_BASELINE: &str = "there is no baseline; keep this run's results with `--json FILE`, and give them to a later \
                            run with `--baseline FILE`";
@@ -49,6 +50,9 @@ impl BaselineResult {
         // Any device does as well as one that delivered nothing.
         if estimate.is_empty_baseline || (estimate.is_of_no_arrivals && !is_zero) {
             return Self::unusable("nothing arrived");
+        }
+        if result.metric == Metric::LongestOutage && estimate.most().value >= ENDLESS[0] {
+            return Self::unusable("the outage never ended");
         }
         let has_lost = outcome.trial(result.step).is_none_or(|trial| trial.results.has_losses());
         let is_open_to_doubt = may_be_worsened(result.metric, is_zero, has_lost);

@@ -216,3 +216,16 @@ fn one_runs_arrivals_are_no_evidence_for_the_other() {
     set_up(&scratch, "latency = 1us", &test("", "all.outage <= baseline(all.outage)"));
     scratch.trafspec("run spec.traf --baseline base.json").exits(3).prints("nothing arrived of one of its streams");
 }
+
+#[test]
+fn an_outage_that_never_ended_is_no_mark() {
+    let criterion = "s.longest_outage <= 110% * baseline(s.longest_outage)";
+    let test = |events: &str| {
+        format!("test t {{\n send s for 100ms, link b down after 20ms\n {events}\n expect {criterion}\n }}")
+    };
+    let scratch = Scratch::default();
+    set_up(&scratch, "latency = 1us", &test(""));
+    scratch.trafspec("run spec.traf --json base.json");
+    set_up(&scratch, "latency = 1us", &test("link b up after 90ms"));
+    scratch.trafspec("run spec.traf --baseline base.json").exits(3).prints("the outage never ended");
+}
