@@ -1,11 +1,12 @@
 //! Faults that other traffic generators have had.
 
-use trafspec_ir::frames::FrameBuilder;
-use trafspec_ir::program::PortId;
+use trafspec_ir::frames::{FrameBuilder, Offered};
+use trafspec_ir::program::{Metric, PortId, Subject};
 use trafspec_ir::trial::StreamId;
-use trafspec_ir::units::Nanos;
+use trafspec_ir::units::{Nanos, Quantity};
 use trafspec_runtime::analyser::{Analyser, Arrival};
 use trafspec_runtime::judge::Verdict;
+use trafspec_runtime::results::TesterReport;
 use trafspec_wire::coverage::{Coverage, State};
 use trafspec_wire::dissect;
 use trafspec_wire::signature::{Signature, Stamp, TrialTag};
@@ -144,4 +145,21 @@ fn pacing_and_tracking_survive_billions_of_frames() {
     let summary = analyser.finish([offered], Default::default()).summary(&trafspec_ir::program::Subject::All, None);
     let shown = |name| summary.get(trafspec_ir::program::Metric::from_name(name).unwrap()).value().unwrap().to_string();
     assert_eq!(["received", "duplicates", "reordered", "latency.max"].map(shown), ["5", "0", "0", "700ns"]);
+}
+
+#[test]
+fn a_pending_checksum_must_hold_the_sum_of_the_pseudo_header() {
+    let trial = first_trial(&compile(&spec("count = 1", "")));
+    let sent = frames(&trial).remove(0);
+    let sum_of = |bytes: &[u8]| trafspec_wire::checksum::sum(bytes);
+    let pseudo_header = sum_of(&[&sent.bytes[26..34], &[0, 17], &sent.bytes[38..40]].concat());
+    for (field, corrupted) in [(pseudo_header, 0), (pseudo_header ^ 1, 1)] {
+        let mut bytes = sent.bytes.clone();
+        bytes[40..42].copy_from_slice(&field.to_be_bytes());
+        let mut analyser = Analyser::new(&trial, TrialTag::default());
+        analyser.frame(Arrival { port: sent.port, bytes: &bytes, time: Nanos(sent.arrival), checksum_pending: true });
+        let offered = Offered { stream: sent.departure.stream, frames: 1, lateness: Nanos(0) };
+        let summary = analyser.finish([offered], TesterReport::default()).summary(&Subject::All, None);
+        assert_eq!(summary.get(Metric::Corrupted).value(), Some(Quantity::number(corrupted)));
+    }
 }

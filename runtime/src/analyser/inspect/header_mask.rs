@@ -75,6 +75,26 @@ pub(super) struct Transport {
     pub may_be_zero: bool,
 }
 
+impl Transport {
+    /// `end` is where the signature ends.
+    #[inline]
+    pub fn pseudo_header_sum(&self, frame: &[u8], end: usize) -> Option<u64> {
+        let pseudo_header = self.pseudo_header.as_ref()?;
+        let length = match pseudo_header.length_field {
+            Some(at) => u16::from_be_bytes([frame[at], frame[at + 1]]).into(),
+            None => end + self.trailer - self.start,
+        };
+        Some(pseudo_header.sum_with_length(frame, length))
+    }
+
+    /// A NIC finishes a checksum rightly only if its field holds the sum of the pseudo-header.
+    #[cold]
+    pub fn can_be_finished(&self, frame: &[u8], end: usize) -> bool {
+        let field = u16::from_be_bytes([frame[self.checksum_at], frame[self.checksum_at + 1]]);
+        self.pseudo_header_sum(frame, end).is_none_or(|sum| sum % 0xffff == u64::from(field) % 0xffff)
+    }
+}
+
 #[inline]
 fn word(frame: &[u8], at: usize) -> Option<u64> {
     let bytes = frame.get(at..)?.first_chunk()?;

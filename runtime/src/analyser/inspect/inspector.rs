@@ -216,7 +216,10 @@ impl<'a> Inspector<'a> {
         }
         let payload_sum = u64::from(self.payload.sum(index, payload_len));
         for transport in &mask.transports {
-            let is_unfinished = transport.may_be_pending && arrival.checksum_pending;
+            // With several checksums, the kernel does not say which is unfinished, and the others depend on it.
+            let is_unfinished = arrival.checksum_pending
+                && transport.may_be_pending
+                && (mask.transports.len() > 1 || transport.can_be_finished(frame, end));
             let is_absent = transport.may_be_zero && head[transport.checksum_at..][..2] == [0, 0];
             if !is_unfinished
                 && !is_absent
@@ -323,7 +326,7 @@ impl<'a> Inspector<'a> {
     #[inline]
     fn transport_sum(&self, frame: &[u8], transport: &Transport, head_len: usize, end: usize, payload_sum: u64) -> u16 {
         let start = transport.start;
-        let mut total = if transport.trailer == 0 {
+        let total = if transport.trailer == 0 {
             let signature_sum = if self.signature_len == 0 { 0 } else { signature::SUM.into() };
             // A payload at an odd offset adds its sum with the two bytes swapped, which a shift by 8 does.
             let shift = 8 * ((head_len - start) % 2);
@@ -331,14 +334,7 @@ impl<'a> Inspector<'a> {
         } else {
             sum(&frame[start..end + transport.trailer]).into()
         };
-        if let Some(pseudo_header) = &transport.pseudo_header {
-            let length = match pseudo_header.length_field {
-                Some(at) => u16::from_be_bytes([frame[at], frame[at + 1]]).into(),
-                None => end + transport.trailer - start,
-            };
-            total += pseudo_header.sum_with_length(frame, length);
-        }
-        fold(total)
+        fold(total + transport.pseudo_header_sum(frame, end).unwrap_or(0))
     }
 
     /// Returns whether every field that `arrives` names has the value that it asks of the frame with this index.
