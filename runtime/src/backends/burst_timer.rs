@@ -4,7 +4,7 @@
 
 use trafspec_ir::program::PortId;
 use trafspec_ir::trial::{Stream, StreamId, Trial};
-use trafspec_ir::units::{Nanos, Picos, Time};
+use trafspec_ir::units::{Exact, Nanos, Picos, Time};
 
 use crate::results::Remark;
 
@@ -22,6 +22,16 @@ fn frames_timed_together(stream: &Stream, allowance: Time) -> u64 {
         return stream.count.div_ceil(PARTS_OF_SHORT_SEND).max(1);
     }
     stream.burst
+}
+
+/// Says so if a long send, whose last frame left this late, took a tenth longer than planned and `tolerated` more.
+pub(crate) fn stretched_send(stream: &Stream, lateness: Nanos, tolerated: Time) -> Option<Remark> {
+    let planned = stream.window;
+    let is_long = planned >= Time::millis(SHORT_SEND_MILLIS) && stream.count > 1;
+    if !is_long || lateness.time() <= planned * Exact::ratio(1, 10) + tolerated {
+        return None;
+    }
+    Some(Remark::SendStretched { stream: stream.name.clone(), planned, took: planned + lateness.time() })
 }
 
 pub(crate) struct BurstTimer {
@@ -105,5 +115,25 @@ impl BurstTimer {
         let (planned, took) = self.streams[at].quickest_stretched?;
         let stream = trial.streams[at].name.clone();
         Some(Remark::BurstsStretched { stream, planned: planned.time(), took: took.time() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trafspec_compiler::{Input, compile};
+
+    use super::*;
+
+    #[test]
+    fn a_long_send_is_stretched_by_a_tenth_and_the_lateness() {
+        let text = "port a { speed = 1Gbps }
+            stream s { from = a, to = none, packet = eth() / ipv4() / udp(), rate = 1kpps }
+            test t { send s for 300ms }";
+        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
+        let program = compile(&input).program.unwrap();
+        let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
+        let is_stretched =
+            |late| stretched_send(&trial.streams[0], Time::millis(late).nanos(), Time::millis(10)).is_some();
+        assert_eq!([40, 41].map(is_stretched), [false, true]);
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn allow_for_stall(estimate: &mut Estimate, metric: Metric, lateness:
 /// The device may have been spared what would have made it lose or delay frames.
 pub(super) fn allow_for_timing(estimate: &mut Estimate, result: &ResultRef, results: &TrialResults, summary: &Summary) {
     // A burst fills queues that any stream may share.
-    if let Some(why) = results.tester.stretched_bursts() {
+    if let Some(why) = results.tester.eased_load() {
         allow_for_spared_frames(estimate, result.metric, summary, UNBOUNDED, UNBOUNDED, &why);
         if let Metric::Pps(Direction::Tx) | Metric::Bps(Direction::Tx) | Metric::L2Bps(Direction::Tx) = result.metric {
             estimate.widen(Exact::ZERO, estimate.measured.value, &why);
@@ -145,5 +145,16 @@ pub(super) fn allow_for_fragmented_copies(estimate: &mut Estimate, summary: &Sum
     if copies.is_positive() && measured > Exact::ONE {
         let why = "some frames arrived more than once, and each arrival counts; see `duplicates` and `corrupted`";
         estimate.widen((measured - copies).max(Exact::ONE), measured, why);
+    }
+}
+
+/// `altered` counts received frames, and the copy that came second may be the one with the wrong headers.
+pub(super) fn allow_for_altered_copies(estimate: &mut Estimate, summary: &Summary, altered_copies: u64) {
+    let duplicates = summary.get(Metric::Duplicates).value().map_or(Exact::ZERO, |count| count.value);
+    let copies = duplicates.min(altered_copies.into());
+    if copies.is_positive() {
+        let why = "duplicates arrived that differ from `arrives`, and `altered` counts only received frames; ask for \
+                   `duplicates == 0` too";
+        estimate.widen(estimate.measured.value, estimate.measured.value + copies, why);
     }
 }

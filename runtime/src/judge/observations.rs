@@ -9,8 +9,8 @@ use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
 use super::margins::{
-    allow_for_fragmented_copies, allow_for_frames_of_others, allow_for_queued_frames, allow_for_stall,
-    allow_for_timing, why_window_was_missed,
+    allow_for_altered_copies, allow_for_fragmented_copies, allow_for_frames_of_others, allow_for_queued_frames,
+    allow_for_stall, allow_for_timing, why_window_was_missed,
 };
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
@@ -252,6 +252,9 @@ impl<'a> Observations<'a> {
         allow_for_stall(estimate, result.metric, results.tester.max_lateness);
         allow_for_timing(estimate, result, results, summary);
         allow_for_queued_frames(estimate, result.metric, results.settle, summary);
+        if result.metric == Metric::Altered {
+            allow_for_altered_copies(estimate, summary, results.altered_copies(&result.subject));
+        }
         if result.metric == Metric::Fragmented {
             allow_for_fragmented_copies(estimate, summary);
             allow_for_frames_of_others(estimate, summary, results.strays_of_others(result));
@@ -271,6 +274,9 @@ impl<'a> Observations<'a> {
         let mut with_unseen = possible_strays;
         if summary.unheard() > 0 {
             with_unseen.get_or_insert((0, UNHEARD)).0 += summary.unheard();
+        }
+        if let Some((frames, why)) = results.strays_of_dead_senders(result) {
+            with_unseen.get_or_insert((0, why)).0 += frames;
         }
         if let Some((frames, why)) = results.withheld_in_doubt(&result.subject) {
             with_unseen.get_or_insert((0, why)).0 += frames;

@@ -357,14 +357,14 @@ impl<'a, 'c> Session<'a, 'c> {
         // These two report the loss and the delay of any trial, which stretched bursts would have lowered.
         let keeps_figures = matches!(self.measure.procedure, Procedure::Latency { .. } | Procedure::FrameLoss { .. });
         if *end != TrialEnd::Passed {
-            return results.tester.stretched_bursts().filter(|_| keeps_figures);
+            return results.tester.eased_load().filter(|_| keeps_figures);
         }
         if let Some(denied) = self.denied_in_search()
             && let Reading::Unmeasured(why) = results.summary(&denied, None).get(Metric::Misdirected)
         {
             return Some(format!("{UNSEEN_LEAK}: {why}"));
         }
-        if let Some(why) = results.tester.stretched_bursts() {
+        if let Some(why) = results.tester.eased_load() {
             return Some(why);
         }
         self.doubt_of_pass(results, summary, request).or_else(|| (request.flaw)(trial, results))

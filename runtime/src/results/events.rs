@@ -1,10 +1,11 @@
 //! What happened beside a trial's traffic: the actions that ran, and the links that changed.
 
-use trafspec_ir::program::{Destination, Metric, PortId, Statistic};
+use trafspec_ir::program::{Destination, Metric, PortId, ResultRef, Statistic};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Time};
 
-use super::{Margin, StreamResults, TrialResults};
+use super::uncertain::covers;
+use super::{Margin, StreamResults, TrialResults, port_asked_about};
 
 /// This stands for a count that has no bound.
 const ANY_NUMBER: u64 = 1 << 48;
@@ -131,6 +132,22 @@ impl StreamResults {
 }
 
 impl TrialResults {
+    /// Returns how many frames never reached the device from a dead link, and might have added to a result as strays.
+    /// Those that are missing where they were due are `unheard` instead.
+    pub(crate) fn strays_of_dead_senders(&self, result: &ResultRef) -> Option<(u64, &str)> {
+        let why = self.events.blind_spot.as_deref()?;
+        let port = port_asked_about(&result.subject, result.at);
+        let mut frames = 0;
+        for stream in self.streams.iter().filter(|it| it.was_sent_on_dead_link && covers(&result.subject, it)) {
+            if stream.to == Destination::None {
+                frames += stream.frames_sent();
+            } else if port.is_some_and(|port| !stream.to.ports().contains(&port)) {
+                frames += stream.lost();
+            }
+        }
+        (frames > 0).then_some((frames, why))
+    }
+
     /// A port without a link sees no strays and no copies, and the frames that it should send provoke none.
     pub(crate) fn allow_for_links_down(&mut self, trial: &Trial) {
         for port in trial.links.ports() {
@@ -154,6 +171,7 @@ impl TrialResults {
             let times = self.events.times_down(port);
             for (stream, results) in trial.streams.iter().zip(&mut self.streams) {
                 if stream.from == port {
+                    results.was_sent_on_dead_link = true;
                     for &to in stream.to.ports() {
                         results.dead_times.extend(times.iter().map(|&(from, until)| (to, from, until)));
                     }

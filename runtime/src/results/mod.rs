@@ -145,6 +145,8 @@ pub(crate) struct StreamResults {
     pub parts: Vec<Arc<SelectionResults>>,
     /// From the first time to the second its frames could not reach this destination, whose link or the sender's was down.
     pub dead_times: Vec<(PortId, Time, Time)>,
+    /// The link of the port that sends it was down at some time, or may have been.
+    pub was_sent_on_dead_link: bool,
 }
 
 #[derive(Clone, Debug)]

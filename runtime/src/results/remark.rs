@@ -102,6 +102,13 @@ remarks! {
     Note "bursts_stretched" BurstsStretched { stream: String, planned: Time, took: Time } =>
         "the tester stretched most bursts of `{stream}` from {planned} to {took} or more; use a faster driver, lower \
          its `burst_rate` or `rate` or, if that will do, raise `tolerance.burst`";
+    /// A send took much longer than planned, so it does not show that the device carries its rate
+    Note "send_stretched" SendStretched { stream: String, planned: Time, took: Time } =>
+        "the tester took {took} to send `{stream}`, where {planned} was planned; use a faster driver, or lower its `rate`";
+    /// A port would not take frames for longer than the lab's `lateness`, so they waited in the tester and not the device
+    Note "port_held_back" PortHeldBack { name: String, by: Time } =>
+        "port `{name}` would not take frames as fast as planned, and they waited in the tester for up to {by}; turn off \
+         pause frames, or lower the rate";
     /// Steps of a flow were lost, and one was planned to leave before the step that it answers had left its own port
     Doubt "answer_before_request" AnswerBeforeRequest { step: String } =>
         "`{step}` left before the step that it answers, which was still on the tester's link or behind other frames; \

@@ -45,9 +45,15 @@ impl TesterReport {
         self.remarks.iter().filter(is_note)
     }
 
-    /// Says so if the device was not offered the bursts that the spec asks for.
-    pub(crate) fn stretched_bursts(&self) -> Option<String> {
-        self.remarks.iter().find(|remark| matches!(remark, Remark::BurstsStretched { .. })).map(Remark::to_string)
+    /// Says so if the device got its frames more slowly than the spec asks for, in bursts or for longer.
+    pub(crate) fn eased_load(&self) -> Option<String> {
+        let says_so = |remark: &&Remark| {
+            matches!(
+                remark,
+                Remark::BurstsStretched { .. } | Remark::SendStretched { .. } | Remark::PortHeldBack { .. }
+            )
+        };
+        self.remarks.iter().find(says_so).map(Remark::to_string)
     }
 
     pub fn has_faults(&self) -> bool {

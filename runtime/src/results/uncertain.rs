@@ -17,6 +17,8 @@ pub(crate) enum Doubt {
     SameHeaders,
     /// Foreign frames arrived that a device could have made from the streams' frames.
     Resembles,
+    /// The port discarded frames unseen, as damaged or too long.
+    Discarded,
     /// Damaged frames of ours were counted in this stream and class, but may be of another.
     CountedAs { stream: StreamId, dscp: Option<u8> },
     /// Frames were counted as received that may be copies of identical ones, in place of lost ones.
@@ -48,7 +50,8 @@ impl Doubt {
     pub fn is_of_identity(self) -> bool {
         let is_foreign =
             matches!(self, Self::SameHeaders | Self::Resembles | Self::Unmarked | Self::FewUnmarked | Self::Reset);
-        !is_foreign && !matches!(self, Self::CountedAs { .. } | Self::NotCaptured | Self::NeverForwarded(_))
+        !is_foreign
+            && !matches!(self, Self::CountedAs { .. } | Self::Discarded | Self::NotCaptured | Self::NeverForwarded(_))
     }
 
     /// Says what is missing, and what to change.
@@ -61,6 +64,10 @@ impl Doubt {
             Self::Resembles => {
                 "unknown frames arrived that may be this traffic's, changed beyond recognition; \
                  look at them with `--capture`, and keep other unicast traffic off the test ports"
+            }
+            Self::Discarded => {
+                "the tester's port discarded frames as damaged or too long, and they may be this traffic's; check the \
+                 cable, and raise the port's MTU"
             }
             Self::CountedAs { .. } => {
                 "damaged frames arrived whose stream or class cannot be told; \
@@ -170,7 +177,9 @@ impl TrialResults {
                 continue;
             }
             let (below, above) = match uncertainty.doubt {
-                Doubt::SameHeaders | Doubt::Resembles => (0, self.if_ours(uncertainty, result, port, measured)),
+                Doubt::SameHeaders | Doubt::Resembles | Doubt::Discarded => {
+                    (0, self.if_ours(uncertainty, result, port, measured))
+                }
                 Doubt::CountedAs { stream, dscp } => {
                     self.if_another_stream(uncertainty, stream, dscp, result, measured)
                 }
@@ -207,7 +216,7 @@ impl TrialResults {
             }
             let mut suspects = self.suspects(uncertainty).filter(|stream| covers(subject, stream));
             let may_be_strays = match uncertainty.doubt {
-                Doubt::SameHeaders | Doubt::Resembles | Doubt::FewUnmarked => {
+                Doubt::SameHeaders | Doubt::Resembles | Doubt::Discarded | Doubt::FewUnmarked => {
                     suspects.any(|stream| may_own(stream, uncertainty.port))
                 }
                 Doubt::CountedAs { stream, dscp } => {
@@ -322,6 +331,12 @@ impl TrialResults {
             Metric::Transactions | Metric::Tps => uncertainty.frames.saturating_mul(uncertainty.streams.len() as u64),
             _ => 0,
         }
+    }
+
+    /// Returns how many duplicates of the streams that a subject covers differ from their `arrives`.
+    pub(crate) fn altered_copies(&self, subject: &Subject) -> u64 {
+        let covered = self.streams.iter().filter(|stream| covers(subject, stream));
+        covered.map(|stream| stream.total(|tally| tally.altered_copies)).sum()
     }
 
     /// Returns whether frames are in doubt, and all of them may be those of the device's own protocols.

@@ -164,3 +164,16 @@ fn each_of_them_needs_format_2_and_is_stored_whole() {
         assert_eq!(Program::from_json(&serde_json::to_string(&program).unwrap()).unwrap(), program);
     }
 }
+
+#[test]
+fn a_port_does_not_show_the_leaks_of_a_sender_that_was_down() {
+    for silenced in ["denied", "to_b"] {
+        let statements = format!(
+            "stream ok like s {{ from = b, to = c }}
+            send ok, {silenced} for 100ms, link a down after 0s
+            expect c.received == ok.sent
+            expect ok.received == ok.sent"
+        );
+        assert_eq!(verdicts(&simulate(&spec("", &statements))), [Invalid, Pass], "{silenced}");
+    }
+}

@@ -204,3 +204,21 @@ fn a_probe_that_is_not_read_under_load_shows_no_peak() {
     assert_eq!(watched("400ms"), [Fail, Pass, Pass]);
     assert_eq!(watched("2s"), [Invalid, Invalid, Pass]);
 }
+
+#[test]
+fn a_second_copy_with_the_wrong_headers_does_not_pass_for_unaltered() {
+    let text =
+        spec("count = 10, arrives = eth() / ipv4(ttl = 63) / udp()", "s.altered == 0\ns.altered <= 10\ns.lost == 0");
+    let with_copies = |routes_copies: bool| {
+        move |frames: &mut Vec<Frame>| {
+            let mut copies = frames.clone();
+            frames.iter_mut().for_each(route);
+            if routes_copies {
+                copies.iter_mut().for_each(route);
+            }
+            frames.extend(copies);
+        }
+    };
+    assert_passes(&through(&text, with_copies(true)));
+    assert_eq!(verdicts(&through(&text, with_copies(false))), [Verdict::Invalid, Verdict::Pass, Verdict::Pass]);
+}

@@ -169,3 +169,42 @@ fn a_stall_of_the_receiver_is_not_the_devices_latency() {
     assert_ne!(checks[0]["verdict"], "fail", "{}", run.output);
     assert_eq!(checks[1]["verdict"], "fail", "{}", run.output);
 }
+
+#[test]
+fn a_device_that_slows_the_tester_down_does_not_pass() {
+    // Frames that wait in the router's shaper still fill the tester's socket.
+    let shaper = "tc qdisc add dev r1 root tbf rate 2mbit burst 5k limit 2m";
+    let surge = "stream surge like s { size = 1000B, rate = 8Mbps }
+        send s for 2s\n send surge for 300ms\n settle 500ms\n expect all.lost == 0";
+    let bridge = "ip link add br0 up type bridge; for n in 0 1; do ip link set r$n master br0; done
+        echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables || true";
+    let lab = Lab::new("linux").with("--device", &format!("{bridge}; {shaper}")).edit("'3s'", "'300ms'");
+    let spec = spec(surge).replace("eth()", "eth(dst = b.mac)").replace("1000pps", "10pps");
+    lab.run(&spec).exits(3).says("would not take frames as fast as planned");
+}
+
+#[test]
+fn a_macvlan_does_not_show_that_nothing_leaks() {
+    let lab = lab("linux", "ip link add m2 link t2 up type macvlan mode bridge").edit("\"t2\"", "'m2'");
+    lab.run(&spec(&FORWARDS.replace("s.lost", "s.misdirected"))).exits(3).says("macvlan");
+}
+
+#[cfg(feature = "dpdk")]
+#[test]
+fn net_pcap_hears_none_of_its_own_frames_and_knows_its_link() {
+    let pcap = |setup: &str| {
+        lab("dpdk", setup).edit("net_af_packet0,iface=t0,qdisc_bypass=0", "net_pcap0,rx_iface=t0,tx_iface=t0")
+    };
+    pcap("").run(&spec(&FORWARDS.replace("s.lost", "s.lost + s.misdirected"))).exits(0);
+    let without_carrier = "ip link add x0 up type veth peer name x1";
+    let lab = lab("dpdk", without_carrier).edit("net_af_packet1,iface=t1", "net_pcap1,iface=x0");
+    lab.run(&spec(FIREWALL)).exits(3).says("link");
+}
+
+#[cfg(feature = "dpdk")]
+#[test]
+fn net_af_packet_holds_no_tag_to_its_tpid() {
+    let test = "stream tagged like s { arrives = eth() / vlan(tpid = 0x8100) / ipv4() / udp() }
+        send tagged for 100ms\n settle 100ms\n expect tagged.altered == 0";
+    lab("dpdk", "").run(&spec(test)).exits(3).says("its TPID cannot be checked");
+}

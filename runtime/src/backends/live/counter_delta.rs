@@ -12,6 +12,8 @@ pub(super) struct CounterDelta {
     /// Frames with a bad FCS or length, which may be the device's doing.
     rx_errors: u64,
     pub rx_oversize: u64,
+    /// The kernel's drops, if they are put down to frames that no protocol claimed and are too few to be those.
+    unexplained_drops: u64,
     /// Whether the kernel kept IPv4 fragments from the tester.
     reassembled: bool,
     /// Whether a ring may have overflowed uncounted.
@@ -45,7 +47,9 @@ impl CounterDelta {
     /// `sent` is the number of frames that the driver took.
     pub fn between(before: &Status, after: &Status, sent: u64) -> Self {
         let rise = |counter: fn(&Status) -> u64| counter(after).saturating_sub(counter(before));
-        let kernel_drops = rise(|status| status.kernel_drops).saturating_sub(rise(|status| status.unclaimed));
+        let counted_drops = rise(|status| status.kernel_drops);
+        let unclaimed = rise(|status| status.unclaimed);
+        let kernel_drops = counted_drops.saturating_sub(unclaimed);
         let saw_every_arrival = after.rx_packets.is_some()
             && rise(|status| status.rx_packets.unwrap_or_default()) <= rise(|status| status.rx_seen);
         let mut delta = Self {
@@ -53,6 +57,7 @@ impl CounterDelta {
             rx_starved: rise(|status| status.rx_starved) > 0,
             rx_errors: rise(|status| status.rx_errors),
             rx_oversize: rise(|status| status.rx_oversize),
+            unexplained_drops: if counted_drops < unclaimed { counted_drops } else { 0 },
             reassembled: rise(|status| status.reassembled) > 0,
             ring_filled: rise(|status| status.ring_fills) > 0,
             hidden_by_xdp: (before.has_xdp || after.has_xdp) && !saw_every_arrival,
@@ -76,6 +81,11 @@ impl CounterDelta {
             return Self { qdisc_drops: 0, qdisc_refusals: 0, qdisc_backlog: 0, qdisc_delayed: false, ..delta };
         }
         delta
+    }
+
+    /// How many arrivals the port may have discarded, though that is no fault of the tester's.
+    pub fn discarded(&self) -> u64 {
+        self.rx_errors + self.unexplained_drops
     }
 
     /// `port` is the port's name with its device, and `device` is the device alone.
@@ -144,6 +154,15 @@ mod tests {
         let bad = Status { rx_drops: 9, kernel_drops: 18, transmitted: Some(146), link_changes: 2, ..clean };
         let expected = CounterDelta { rx_drops: 3, tx_drops: 4, lost_link: true, ..CounterDelta::default() };
         assert_eq!(CounterDelta::between(&before, &bad, 100), expected);
+    }
+
+    #[test]
+    fn unclaimed_frames_excuse_the_kernels_drops_only_if_it_counted_them() {
+        let discarded = |kernel_drops, rx_errors| {
+            let after = Status { kernel_drops, rx_errors, unclaimed: 200, ..having_sent(100) };
+            CounterDelta::between(&having_sent(0), &after, 100).discarded()
+        };
+        assert_eq!([discarded(0, 0), discarded(200, 0), discarded(100, 0), discarded(0, 7)], [0, 0, 100, 7]);
     }
 
     #[test]

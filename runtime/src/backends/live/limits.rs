@@ -1,13 +1,13 @@
 //! What a trial asks that its ports cannot do, found before anything is sent.
 
-use trafspec_ir::program::{Expected, Packet, PortId};
+use trafspec_ir::program::{Expected, Need, Packet, PortId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::{FCS_LEN, Protocol};
 
 use super::drivers::device::Capabilities;
 use super::open_ports::OpenPort;
-use crate::results::Remark;
+use crate::results::{Remark, TrialResults};
 
 const ETHERNET_HEADER: usize = 14;
 const TAG: usize = 4;
@@ -135,6 +135,19 @@ pub(super) fn fragments_beside_reflection(trial: &Trial, stream: &Stream) -> Opt
     Some(problem.help("send them from different ports, or in different trials"))
 }
 
+/// Refuses requests that would go to the MAC of the port that sends them, since the host's is not known.
+pub(super) fn unaddressed_request(trial: &Trial, stream: &Stream) -> Option<Problem> {
+    stream.answer.as_ref()?;
+    let port = trial.port(stream.from);
+    let destination = stream.packet.layers.first()?.get("dst")?.constant()?;
+    if stream.next_hop.is_some() || destination != port.mac.to_bits() {
+        return None;
+    }
+    let problem = Problem::error(format!("the requests of `{}` have no MAC to go to", stream.name));
+    let help = format!("give port `{}` a `gateway`, which is the host or the router before it", port.name);
+    Some(problem.at(stream.spans.packet, "this sets no `eth(dst = …)`").help(help))
+}
+
 /// What the reader of this trial's results should know about its ports.
 pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<Remark> {
     let mut caveats: Vec<Remark> = ports.iter().flat_map(|port| port.capabilities.caveats.clone()).collect();
@@ -157,6 +170,19 @@ pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<Remark> {
         }));
     }
     caveats
+}
+
+/// A port that makes every outer tag 802.1Q cannot hold one to the TPID that `arrives` asks for.
+pub(super) fn mark_hidden_tags_unmeasured(trial: &Trial, ports: &[OpenPort], results: &mut TrialResults) {
+    const WHY: &str = "`net_af_packet` turns every outer tag into 802.1Q, so its TPID cannot be checked; use `linux`";
+    for (stream, counted) in trial.streams.iter().zip(&mut results.streams) {
+        let tag = stream.arrives.as_ref().and_then(|arrives| arrives.layers.get(1));
+        let Some(tag) = tag.filter(|layer| layer.protocol() == Some(Protocol::Vlan)) else { continue };
+        let asks_for_tpid = tag.get("tpid").is_some() || is_dot1q(&stream.packet) == Some(false);
+        if asks_for_tpid && stream.to.ports().iter().any(|to| ports[to.0].capabilities.alters_arrivals) {
+            counted.mark_unmeasured(Need::Headers, WHY);
+        }
+    }
 }
 
 #[cfg(all(test, feature = "dpdk"))]
@@ -194,17 +220,4 @@ mod tests {
         assert_eq!(mtu_of("flow", steps, "send s for 1s"), 4000);
         assert_eq!(mtu_of("stream", "rate = 1pps", "measure m = throughput(s, size = 9018B)"), 9000);
     }
-}
-
-/// Refuses requests that would go to the MAC of the port that sends them, since the host's is not known.
-pub(super) fn unaddressed_request(trial: &Trial, stream: &Stream) -> Option<Problem> {
-    stream.answer.as_ref()?;
-    let port = trial.port(stream.from);
-    let destination = stream.packet.layers.first()?.get("dst")?.constant()?;
-    if stream.next_hop.is_some() || destination != port.mac.to_bits() {
-        return None;
-    }
-    let problem = Problem::error(format!("the requests of `{}` have no MAC to go to", stream.name));
-    let help = format!("give port `{}` a `gateway`, which is the host or the router before it", port.name);
-    Some(problem.at(stream.spans.packet, "this sets no `eth(dst = …)`").help(help))
 }

@@ -10,10 +10,11 @@ use trafspec_wire::{MacAddr, Protocol};
 use super::counter_delta::CounterDelta;
 use super::drivers::device::Status;
 use super::open_ports::OpenPort;
-use crate::results::{Remark, StreamResults, TesterReport, TrialResults};
+use crate::results::{Doubt, Remark, StreamResults, TesterReport, TrialResults, Uncertainty};
 
 const SERVE_EVERY: Duration = Duration::from_millis(1);
-const FILTERED: &str = "a virtual function or a cloud's NIC may drop the frames for other MACs unseen; use a whole NIC";
+const FILTERED: &str =
+    "a virtual function, a macvlan or a cloud's NIC may drop the frames for other MACs unseen; use a whole NIC";
 const DROPPED: &str = "the tester may have dropped frames itself, and strays among them";
 
 /// Whether some frames never came. Those with `to = none` count, since the tester may have dropped their leak.
@@ -88,6 +89,14 @@ pub(super) fn add_doubts(trial: &Trial, ports: &[OpenPort], results: &mut TrialR
     }
 }
 
+/// Any stream's frames may be among those that each port discarded, whether they leaked or were damaged.
+pub(super) fn doubt_discarded_frames(trial: &Trial, discarded: &[u64], results: &mut TrialResults) {
+    for (at, &frames) in discarded.iter().enumerate().filter(|(_, frames)| **frames > 0) {
+        let streams = trial.numbered().map(|(id, _)| id).collect();
+        results.uncertain.push(Uncertainty { port: Some(PortId(at)), doubt: Doubt::Discarded, streams, frames });
+    }
+}
+
 /// Whether a NIC that passes only untagged frames from and to `own_mac` may have dropped some of this stream's.
 fn may_be_filtered(trial: &Trial, stream: &Stream, port: PortId, own_mac: MacAddr) -> bool {
     let is_sender = stream.from == port;
@@ -121,8 +130,11 @@ mod tests {
     use std::io;
 
     use trafspec_compiler::{Input, compile};
+    use trafspec_ir::frames::Offered;
+    use trafspec_ir::units::Quantity;
 
     use super::*;
+    use crate::analyser::Analyser;
     use crate::backends::live::drivers::device::{Capabilities, Monitor};
 
     /// Whether the NICs of `a` and of `b` may filter a stream between them. Each has its port's default MAC.
@@ -148,6 +160,23 @@ mod tests {
         assert_eq!(filtered(gateway, other_mac, "eth() / ipv4()"), [false, true]);
         assert_eq!(filtered(gateway, "", "eth() / ipv4(dst = 239.1.1.1)"), [false, true]);
         assert_eq!(filtered("", "", "eth() / vlan(id = 7) / ipv4()"), [true, true]);
+    }
+
+    #[test]
+    fn frames_that_a_port_discarded_may_be_a_leak() {
+        let text = "port a { speed = 1Gbps }\nport b { speed = 1Gbps }
+            stream s { from = a, to = none, packet = eth() / ipv4() / udp(), rate = 10pps }
+            test t { send s for 1s, expect s.misdirected == 0 }";
+        let input = Input { name: "spec", text, sets: &[], load: &|_| Ok(String::new()), real_path: |_| None };
+        let program = compile(&input).program.unwrap();
+        let trial = Trial::new(&program, &program.ports, program.tests[0].trials().next().unwrap().1).unwrap();
+        let offered = Offered { stream: Default::default(), frames: 10, lateness: Default::default() };
+        let mut results = Analyser::new(&trial, Default::default()).finish([offered], TesterReport::default());
+        doubt_discarded_frames(&trial, &[0, 7], &mut results);
+        let misdirected = program.tests[0].criteria().next().unwrap().condition.results()[0];
+        let summary = results.summary(&misdirected.subject, None);
+        let (limits, _) = results.limits(misdirected, Quantity::number(0), &summary).unwrap();
+        assert_eq!(limits, [0, 7].map(Quantity::number));
     }
 
     /// Shows three drops, but only from this time on.

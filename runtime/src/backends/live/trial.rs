@@ -34,6 +34,7 @@ use super::supervisor::supervise;
 use super::workers::{Receiving, Sending, Shared};
 use super::{limits, own_drops, own_reordering, taps};
 use crate::backend::{Control, Progress};
+use crate::backends::burst_timer::stretched_send;
 use crate::evidence::Recorder;
 use crate::reflection::Conversations;
 use crate::results::{Remark, Stalls, TesterReport, TrialResults};
@@ -175,6 +176,7 @@ impl Run<'_> {
         };
         tester.remarks.extend(gateway_remarks);
         tester.remarks.extend(pacers.iter().find_map(|(_, pacer)| pacer.burst_timer.as_ref()?.remark(&trial)));
+        tester.remarks.extend(pacers.iter().find_map(|(port, pacer)| eased_load(&trial, *port, pacer, self.tolerance)));
         tester.remarks.extend(port_queues.take_tap_losses(self.ports));
         for &port in &assignment.unspread {
             tester.add(Remark::OneTxQueue { name: trial.port(port).name.clone() });
@@ -184,6 +186,7 @@ impl Run<'_> {
         }
 
         let at_end: Vec<Option<Status>> = after.iter().map(|status| status.as_ref().ok().copied()).collect();
+        let mut discarded = vec![0; self.ports.len()];
         for (at, (port, after)) in self.ports.iter_mut().zip(after).enumerate() {
             let mut sent = sent_by_port[at];
             let counters = after.and_then(|mut after| {
@@ -197,6 +200,7 @@ impl Run<'_> {
                     if let Some(recorder) = &mut recorder {
                         recorder.dropped(PortId(at), counters.rx_drops);
                     }
+                    discarded[at] = counters.discarded();
                     report(port, &counters, &mut tester);
                 }
                 Err(problem) => tester.add(Remark::PortUnreadable { why: problem.message }),
@@ -219,6 +223,8 @@ impl Run<'_> {
             own_drops::await_late_counts(self.ports, &at_end, &mut results.tester, serve, stopped);
         }
         own_drops::add_doubts(&trial, self.ports, &mut results);
+        own_drops::doubt_discarded_frames(&trial, &discarded, &mut results);
+        limits::mark_hidden_tags_unmeasured(&trial, self.ports, &mut results);
         if let Err(problem) = own_reordering::mark_unmeasured(&trial, self.ports, &mut results) {
             results.tester.add(Remark::PortUnreadable { why: problem.message });
         }
@@ -266,6 +272,15 @@ impl Run<'_> {
         }
         pacers
     }
+}
+
+/// Says so if a queue sent all its frames, but for some time more slowly than planned.
+fn eased_load(trial: &Trial, port: PortId, pacer: &Pacer, tolerance: Tolerance) -> Option<Remark> {
+    let by = pacer.backlog.longest.time();
+    if by > tolerance.lateness {
+        return Some(Remark::PortHeldBack { name: trial.port(port).name.clone(), by });
+    }
+    pacer.sender.offered().find_map(|sent| stretched_send(trial.stream(sent.stream), sent.lateness, tolerance.lateness))
 }
 
 fn reflects(trial: &Trial, streams: &[StreamId]) -> bool {

@@ -181,6 +181,7 @@ impl<'a> CountedStream<'a> {
         let dscps = stream.dscp().and_then(Generator::bounds).map(|(least, most)| least as u8..=most as u8);
         StreamResults {
             dead_times: Vec::new(),
+            was_sent_on_dead_link: false,
             traffic: stream.traffic,
             to: stream.to.clone(),
             start: stream.start,

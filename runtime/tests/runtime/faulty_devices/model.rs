@@ -28,6 +28,7 @@ struct Counts {
     corrupted: u64,
     fragmented: u64,
     altered: u64,
+    altered_copies: u64,
     greatest_latency: u64,
     /// This many frames arrived, in whatever state.
     arrived: u64,
@@ -117,6 +118,7 @@ impl<'a> Model<'a> {
                 *received_of.entry(part(&frame)).or_insert(0) += 1;
             } else {
                 counts.duplicates += 1;
+                counts.altered_copies += u64::from(delivery.has_lower_ttl && sent.checks_ttl);
             }
         }
         // The losses among a flow's identical steps are all put on the last of them, which may then seem silent.
@@ -171,7 +173,7 @@ impl<'a> Model<'a> {
             CriterionKind::NoneMisdirected => counts.misdirected == 0,
             CriterionKind::NoneCorrupted => counts.corrupted == 0,
             CriterionKind::NoneFragmented => counts.fragmented == 0,
-            CriterionKind::NoneAltered => counts.altered == 0,
+            CriterionKind::NoneAltered => counts.altered + counts.altered_copies == 0,
             CriterionKind::NoneLate => counts.greatest_latency <= self.spec.latency + SLACK,
             CriterionKind::AllCompleted => counts.lost() == 0 && !counts.is_translated,
         }
@@ -185,6 +187,9 @@ impl<'a> Model<'a> {
 
     /// These are the documented limits of what can be told, though every frame was recognised.
     fn may_be_invalid(&self, subject: Subject, question: CriterionKind, counts: &Counts) -> bool {
+        if question == CriterionKind::NoneAltered && counts.altered_copies > 0 {
+            return true;
+        }
         match subject {
             Subject::Traffic(number) => match question {
                 CriterionKind::AllCompleted if counts.is_translated => true,

@@ -38,6 +38,7 @@ impl Tracker<'_> {
         let parts = self.parts.take().map(|parts| parts.finish(stream, sent.frames, window, most_visits));
         let mut results = StreamResults {
             dead_times: Vec::new(),
+            was_sent_on_dead_link: false,
             traffic: stream.traffic,
             to: stream.to.clone(),
             start: stream.start,

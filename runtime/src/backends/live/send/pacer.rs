@@ -12,6 +12,7 @@ use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Nanos, Picos, Time};
 use trafspec_wire::FRAME_OVERHEAD;
 
+use super::backlog::Backlog;
 use super::link_budget::LinkBudget;
 use super::source::Source;
 use crate::backends::burst_timer::BurstTimer;
@@ -62,6 +63,7 @@ pub(crate) struct Pacer {
     last_burst: (Nanos, u64),
     /// The frames that were held up after their time was written in them.
     pub stalls: Stalls,
+    pub backlog: Backlog,
     /// This is `None` unless a stream of the port has a `burst`, or is short and fast.
     pub burst_timer: Option<Box<BurstTimer>>,
 }
@@ -89,6 +91,7 @@ impl Pacer {
             frames: 0,
             last_burst: (Nanos(0), 0),
             stalls: Stalls::default(),
+            backlog: Backlog::default(),
             burst_timer: BurstTimer::of(trial, port, tolerance.burst),
         }
     }
@@ -129,6 +132,9 @@ impl Pacer {
             let took = Nanos(now.0.saturating_sub(stamped.0));
             if took > Stalls::SHORTEST {
                 self.stalls.add(took, frames);
+            }
+            if self.is_blocked() {
+                self.backlog.note_refusal(start, took);
             }
         }
         if planned == Picos::NEVER {

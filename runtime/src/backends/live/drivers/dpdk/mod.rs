@@ -113,6 +113,8 @@ fn device_arguments(Checked { device, queues, interface, .. }: &Checked<'_>) -> 
         Some(interface) if device.is_virtual("af_packet") => {
             format!("{device},qpairs={queues}{}", af_packet::ring_options(device, interface))
         }
+        // With `rx_iface`, the frames that the port sends would come back as arrivals.
+        _ if device.is_virtual("pcap") => device.to_string().replace(",rx_iface=", ",rx_iface_in="),
         _ => device.to_string(),
     }
 }
@@ -218,9 +220,11 @@ fn virtual_config(device: &DpdkDevice, queues: u16, frame_bytes: usize) -> PortC
 fn open_virtual(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, Problem> {
     let device = checked.device;
     let (port, queues) = open_port(eal, device, &virtual_config(device, checked.queues, room(mtu)))?;
+    // `net_tap` sets its interface's MTU as it opens.
+    let interface = checked.interface.and_then(|interface| interface.again().ok());
     let mut capabilities = Capabilities {
         name: device.name().to_owned(),
-        mtu: checked.interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),
+        mtu: interface.map_or(mtu, |interface| mtu.min(interface.mtu as usize)),
         mtu_help: "raise the MTU of the interface beneath it, or send smaller frames".to_owned(),
         // These either count their drops or make the far end wait. `net_af_xdp` leaves out those of a full ring.
         knows_drops: ["null", "memif", "ring"].iter().any(|kind| device.is_virtual(kind)),
@@ -234,12 +238,18 @@ fn open_virtual(eal: Eal, checked: &Checked<'_>, mtu: usize) -> Result<Device, P
     }
     let counters = Counters { port };
     let monitor: Box<dyn Monitor> = match checked.interface {
-        Some(interface) if device.is_virtual("pcap") && device.option("iface").is_some() => {
+        Some(interface) if device.is_virtual("pcap") && sends_and_receives_on(device, interface) => {
             Box::new(ThroughKernel { counters, interface: interface.clone(), qdiscs: QdiscWatch::default() })
         }
         _ => Box::new(counters),
     };
     Ok(Device { queues: boxed(queues), receive_only: Vec::new(), monitor, capabilities })
+}
+
+/// Whether a `net_pcap` device sends on this interface, and names no other.
+fn sends_and_receives_on(device: &DpdkDevice, interface: &Interface) -> bool {
+    let sends = device.option("iface").is_some() || device.option("tx_iface").is_some();
+    sends && device.interfaces().all(|name| name == interface.name)
 }
 
 /// A memif client sizes the buffers of both ends. A frame that needs two of them spoils the frames that follow it.
@@ -345,8 +355,10 @@ struct ThroughKernel {
 
 impl Monitor for ThroughKernel {
     fn status(&mut self) -> io::Result<Status> {
-        let transmitted = self.interface.again()?.status().transmitted;
-        Ok(Status { transmitted, qdiscs: self.qdiscs.read(&self.interface)?, ..self.counters.status()? })
+        // DPDK says that such a link is always up.
+        let Status { up, link_changes, transmitted, rx_errors, .. } = self.interface.again()?.status();
+        let qdiscs = self.qdiscs.read(&self.interface)?;
+        Ok(Status { up, link_changes, transmitted, rx_errors, qdiscs, ..self.counters.status()? })
     }
 
     fn interface(&self) -> Option<&Interface> {

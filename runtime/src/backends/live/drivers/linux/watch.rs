@@ -26,7 +26,8 @@ const VIRTUAL_COUNTER_LAG: Duration = Duration::from_millis(50);
 /// The kernel's drivers of NICs whose host or physical function may drop arrivals and not count them.
 const UNCOUNTED_DROPS: [&str; 8] = ["virtio_net", "hv_netvsc", "vif", "ena", "gve", "mana", "igbvf", "ixgbevf"];
 /// Its drivers of NICs that accept promiscuous mode, and may go on filtering by MAC all the same.
-const MAC_FILTERS: [&str; 8] = ["hv_netvsc", "ena", "gve", "mana", "igbvf", "ixgbevf", "iavf", "i40evf"];
+const MAC_FILTERS: [&str; 10] =
+    ["hv_netvsc", "ena", "gve", "mana", "igbvf", "ixgbevf", "iavf", "i40evf", "macvlan", "ipvlan"];
 
 /// The buffer for a frame of this MTU, with its Ethernet header, two tags, and what the frame builder writes beyond.
 pub(crate) const fn room(mtu: usize) -> usize {
