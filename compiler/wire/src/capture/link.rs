@@ -139,12 +139,14 @@ impl Record<'_> {
     #[inline]
     fn without_fcs(&self) -> Ethernet<'_> {
         let (len, bytes) = self.before_declared_fcs();
-        let frame = Ethernet { bytes, len, made_header: false, had_fcs: false, bad_fcs: false };
+        let frame = Ethernet { bytes, len, made_header: false, had_fcs: false, bad_fcs: self.is_marked_damaged };
         let Some((covered, fcs)) = self.bytes.split_last_chunk::<FCS_LEN>().filter(|_| !self.is_cut()) else {
             return frame;
         };
         match self.fcs_len.map(usize::from) {
-            Some(FCS_LEN) => Ethernet { had_fcs: true, bad_fcs: checksum::fcs(covered) != *fcs, ..frame },
+            Some(FCS_LEN) => {
+                Ethernet { had_fcs: true, bad_fcs: frame.bad_fcs || checksum::fcs(covered) != *fcs, ..frame }
+            }
             None if has_room_for_fcs(bytes) && checksum::fcs(covered) == *fcs => {
                 Ethernet { bytes: covered, len: covered.len(), had_fcs: true, ..frame }
             }

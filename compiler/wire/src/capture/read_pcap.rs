@@ -65,5 +65,6 @@ pub(super) fn step(window: &mut Window, layout: &Layout) -> Result<Step, ReadErr
         interface: 0,
         direction: None,
         fcs_len: None,
+        is_marked_damaged: false,
     }))
 }

@@ -194,6 +194,8 @@ fn packet(kind: u32, block: &[u8], layout: &mut Layout) -> Result<Packet, Cause>
     const DATA: usize = 28;
     const FLAGS: u16 = 2;
     const DROPS: u16 = 4;
+    const CRC_ERROR: u32 = 1 << 24;
+    const SYMBOL_ERROR: u32 = 1 << 31;
 
     let order = layout.order;
     let [number, high, low, captured, original_len] = [8, 12, 16, 20, 24].map(|at| order.u32(block, at));
@@ -220,6 +222,7 @@ fn packet(kind: u32, block: &[u8], layout: &mut Layout) -> Result<Packet, Cause>
         interface: index,
         direction: [None, Some(Direction::Inbound), Some(Direction::Outbound), None][flags as usize & 3],
         fcs_len: Some((flags >> 5) as u8 & 0x0f).filter(|&len| len != 0),
+        is_marked_damaged: flags & (CRC_ERROR | SYMBOL_ERROR) != 0,
     })
 }
 
@@ -234,5 +237,14 @@ fn simple_packet(block: &[u8], layout: &Layout) -> Result<Packet, Cause> {
         return Err(Cause::Overrun("a packet"));
     }
     let record_len = block.len() + TAIL_LEN;
-    Ok(Packet { record_len, data: DATA..end, original_len, time: None, interface, direction: None, fcs_len: None })
+    Ok(Packet {
+        record_len,
+        data: DATA..end,
+        original_len,
+        time: None,
+        interface,
+        direction: None,
+        fcs_len: None,
+        is_marked_damaged: false,
+    })
 }

@@ -89,6 +89,7 @@ pub(super) struct Packet {
     pub interface: usize,
     pub direction: Option<Direction>,
     pub fcs_len: Option<u8>,
+    pub is_marked_damaged: bool,
 }
 
 pub(super) enum Step {
@@ -156,6 +157,7 @@ impl Reader {
             bytes,
             original_len: packet.original_len.max(bytes.len() as u32),
             fcs_len: packet.fcs_len.or(interface.fcs_len),
+            is_marked_damaged: packet.is_marked_damaged,
         }))
     }
 

@@ -18,6 +18,8 @@ pub struct Record<'a> {
     pub original_len: u32,
     /// How many bytes of `original_len` are an FCS, if the file says.
     pub fcs_len: Option<u8>,
+    /// The file says that the capturing card found a CRC or symbol error in it.
+    pub is_marked_damaged: bool,
 }
 
 impl Record<'_> {

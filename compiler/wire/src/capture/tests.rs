@@ -240,7 +240,7 @@ fn errors_name_the_cause_and_the_offset() {
 
 fn record(link: u16, bytes: &[u8], original_len: usize, fcs_len: Option<u8>) -> Record<'_> {
     let (link, original_len) = (LinkType(link), original_len as u32);
-    Record { time: None, link, interface: 0, direction: None, bytes, original_len, fcs_len }
+    Record { time: None, link, interface: 0, direction: None, bytes, original_len, fcs_len, is_marked_damaged: false }
 }
 
 #[test]
@@ -263,6 +263,17 @@ fn an_fcs_is_removed_if_declared_or_right() {
     let in_pcapng = [4, 32].map(|len| File::pcapng(ByteOrder::Big).interface(1, &[(13, &[len])]).bytes.clone());
     for bytes in in_pcapng.into_iter().chain([in_pcap]) {
         assert_eq!(read(&bytes).unwrap().1.interfaces()[0].fcs_len, Some(4));
+    }
+}
+
+#[test]
+fn a_frame_that_the_card_marked_as_damaged_has_a_bad_fcs() {
+    for (flags, is_bad) in [(1u32, false), (1 << 24, true), (1 << 31, true)] {
+        let mut file = File::pcapng(ByteOrder::Little);
+        file.interface(1, &[]).packet(0, TIME, &[7; 60], &[(2, &flags.to_le_bytes())]);
+        let mut reader = Reader::new(Cursor::new(file.bytes)).unwrap();
+        let record = reader.next_record().unwrap().unwrap();
+        assert_eq!(record.ethernet(&mut Vec::new()).unwrap().bad_fcs, is_bad, "{flags:#x}");
     }
 }
 
