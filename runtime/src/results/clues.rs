@@ -78,6 +78,8 @@ pub(crate) struct DeviceMessages {
     pub questions: BTreeMap<(PortId, Vec<TrafficId>), Questions>,
     /// The device asked for these in earlier trials, and may wait some time before it asks again.
     pub asked_earlier: BTreeSet<IpAddr>,
+    /// How often the device asked for a host that only streams with `to = none` are sent to, and got its answer.
+    pub lookups: BTreeMap<StreamId, u64>,
     /// These streams have `to = none` and no `answer`, and something replied to them.
     pub answered: BTreeSet<StreamId>,
     /// These are the outer VLANs of the tagged frames that each port heard.
@@ -203,6 +205,9 @@ impl DeviceMessages {
             let ours = self.questions.entry(key).or_default();
             ours.askers.merge(theirs.askers);
             ours.targets.merge(theirs.targets);
+        }
+        for (stream, questions) in other.lookups {
+            *self.lookups.entry(stream).or_default() += questions;
         }
         self.answered.extend(other.answered);
         for (port, theirs) in other.vlans {

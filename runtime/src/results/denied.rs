@@ -15,6 +15,18 @@ const UNANSWERED: &str = "the device asked for the MAC of a host that no port ha
 const ANSWERED: &str = "replies to these frames came back, so they may have reached a host in the device; give the \
                         stream an `answer` to count those";
 
+const LOOKED_UP: &str = "the device asked for the MACs of the hosts that these frames go to, and a router may drop the \
+                         frame that makes it ask; send each host several frames";
+
+/// Whether some hosts may get only one of a stream's frames.
+fn sends_once_to_a_host(stream: &Stream) -> bool {
+    let Some(destination) = stream.packet.outer_ip().and_then(|ip| ip.get("dst")) else { return stream.count < 2 };
+    let Some((least, most)) = destination.bounds() else { return false };
+    let in_range = u64::try_from(most - least).unwrap_or(u64::MAX).saturating_add(1);
+    let hosts = destination.period().map_or(in_range, |period| period.min(in_range));
+    stream.count / 2 < hosts
+}
+
 /// Whether the device needs this host's MAC to forward a stream's frames, or to answer them.
 fn needs_host(stream: &Stream, host: IpAddr) -> bool {
     let version = if host.is_ipv4() { Protocol::Ipv4 } else { Protocol::Ipv6 };
@@ -46,6 +58,13 @@ impl TrialResults {
                 is_unanswered |= trial.port(stream.from).has_gateway()
                     && ports_asked.iter().any(|&port| port != stream.from || stream.answer.is_some());
                 why = topology.why_never_forwarded(traffic, &trial.ports);
+            }
+            if let Some(&questions) = device.lookups.get(&id)
+                && sends_once_to_a_host(stream)
+            {
+                let frames = questions.min(stream.count);
+                let doubt = Doubt::NeverForwarded(LOOKED_UP);
+                self.uncertain.push(Uncertainty { port: None, doubt, streams: vec![id], frames });
             }
             let why = device.answered.contains(&id).then_some(ANSWERED).or(why);
             let Some(why) = is_unanswered.then_some(UNANSWERED).or(why) else { continue };

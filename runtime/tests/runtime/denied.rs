@@ -24,6 +24,13 @@ fn drop_denied(frames: &mut Vec<Frame>) {
     frames.retain(|frame| frame.departure.stream.0 == 0);
 }
 
+/// The router asks for this host on the link of port b.
+fn arp_request(host: u8) -> Vec<u8> {
+    let mac = [2, 0, 0, 0, 1, 2];
+    let start = [8, 6, 0, 1, 8, 0, 6, 4, 0, 1];
+    [&[0xff; 6][..], &mac, &start, &mac, &[198, 18, 1, 1], &[0; 6], &[198, 18, 1, host]].concat()
+}
+
 #[track_caller]
 fn assert_denial(text: &str, verdict: Verdict) {
     assert_eq!(verdicts(&through(text, drop_denied)), [verdict, verdict, Pass], "{text}");
@@ -36,10 +43,7 @@ fn a_router_that_asks_in_vain_for_the_denied_host_has_not_dropped_its_frames() {
     let asks_for = |host: u8| {
         move |frames: &mut Vec<Frame>| {
             drop_denied(frames);
-            let mac = [2, 0, 0, 0, 1, 2];
-            let start = [8, 6, 0, 1, 8, 0, 6, 4, 0, 1];
-            let bytes = [&[0xff; 6][..], &mac, &start, &mac, &[198, 18, 1, 1], &[0; 6], &[198, 18, 1, host]].concat();
-            frames.push(Frame { bytes, port: PortId(1), ..frames[9].clone() });
+            frames.push(Frame { bytes: arp_request(host), port: PortId(1), ..frames[9].clone() });
         }
     };
     // The second is a next hop, or the host to which the device translates the destination.
@@ -49,6 +53,21 @@ fn a_router_that_asks_in_vain_for_the_denied_host_has_not_dropped_its_frames() {
     let to_b = text.replace("to = none", "to = b");
     assert_eq!(verdicts(&through(&to_b, asks_for(3)))[1], Invalid);
     assert_eq!(verdicts(&through(&text, |_| {})), [Fail, Fail, Pass]);
+}
+
+#[test]
+fn a_router_may_drop_the_one_frame_that_makes_it_look_a_host_up() {
+    let ports = ROUTED.replace("198.18.1.2 }", "198.18.1.0/24 }");
+    let judged = |destination: &str, asked_for: u8| {
+        let denied = format!("stream d like ok {{ to = none, packet = eth() / from_to(198.18.0.2, {destination}) }}");
+        verdicts(&through(&text(&ports, &denied), |frames| {
+            drop_denied(frames);
+            frames.push(Frame { bytes: arp_request(asked_for), port: PortId(1), ..frames[9].clone() });
+        }))
+    };
+    assert_eq!(judged("inc(198.18.1.10, count = 10)", 12), [Invalid, Invalid, Pass]);
+    assert_eq!(judged("inc(198.18.1.10, count = 5)", 12), [Pass; 3]);
+    assert_eq!(judged("inc(198.18.1.2, count = 10)", 2), [Pass; 3]);
 }
 
 #[test]

@@ -202,13 +202,21 @@ impl Analyser<'_> {
         if asker.is_unspecified() || asker == target {
             return;
         }
-        if self.trial.port(arrival.port).addresses.iter().any(|prefix| prefix.contains(target)) {
-            return;
-        }
+        let is_answered = self.trial.port(arrival.port).addresses.iter().any(|prefix| prefix.contains(target));
         let is_sent_there = |id: &StreamId| {
             self.salvager.patterns[id.index()].as_ref().is_some_and(|pattern| pattern.is_sent_to(target_bytes))
         };
-        let mut traffic = self.traffic_of(self.trial.numbered().map(|(id, _)| id).filter(is_sent_there));
+        let senders = self.trial.numbered().map(|(id, _)| id).filter(is_sent_there);
+        if is_answered {
+            // A question to one MAC only refreshes what the device knows.
+            let is_first_contact = arrival.bytes[0] & 1 == 1;
+            if is_first_contact && self.salvager.denied.iter().any(is_sent_there) {
+                let senders: Vec<StreamId> = senders.collect();
+                self.note_lookup(&senders);
+            }
+            return;
+        }
+        let mut traffic = self.traffic_of(senders);
         traffic.truncate(MOST_SUSPECTS);
         let key = (arrival.port, traffic);
         let questions = &mut self.salvager.messages.questions;
@@ -218,6 +226,15 @@ impl Analyser<'_> {
         let heard = questions.entry(key).or_default();
         heard.askers.add(asker);
         heard.targets.add(target);
+    }
+
+    /// Notes that the device looked up a host to which these streams are sent, unless it had to for permitted traffic.
+    fn note_lookup(&mut self, senders: &[StreamId]) {
+        if senders.iter().all(|&id| self.trial.stream(id).to.ports().is_empty()) {
+            for &id in senders {
+                *self.salvager.messages.lookups.entry(id).or_default() += 1;
+            }
+        }
     }
 
     fn traffic_of(&self, streams: impl Iterator<Item = StreamId>) -> Vec<TrafficId> {
