@@ -218,6 +218,10 @@ impl<'a> Observations<'a> {
             }
             if let Some(summary) = &row.summary {
                 estimate.possible_strays = possible_strays_of(result, measured, summary, row.possible_strays);
+                allow_for_queued_frames(estimate, result.metric, row.settle, summary);
+                if result.metric == Metric::Altered {
+                    allow_for_altered_copies(estimate, summary, row.altered_copies);
+                }
             }
             for imprecision in row.imprecise.iter().filter(|imprecision| imprecision.metric == result.metric) {
                 if (imprecision.below + imprecision.above).is_positive() {

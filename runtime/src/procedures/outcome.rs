@@ -83,6 +83,10 @@ pub struct Row {
     pub(crate) in_doubt: Vec<(Metric, String)>,
     /// How many frames in doubt may be misdirected, corrupted or repeated ones of this row, and why.
     pub(crate) possible_strays: Option<(u64, &'static str)>,
+    /// How many of its duplicates differ from `arrives`.
+    pub(crate) altered_copies: u64,
+    /// Its trials listened for this long after their last frames.
+    pub(crate) settle: Time,
 }
 
 /// Says that the device's limit is at least a row's figure, and may be more.
@@ -159,6 +163,8 @@ impl Row {
             heavy_loss: None,
             in_doubt: Vec::new(),
             possible_strays: None,
+            altered_copies: 0,
+            settle: Time::ZERO,
         }
     }
 
@@ -280,6 +286,8 @@ impl Row {
         total.in_doubt = rows.iter().flat_map(|row| row.in_doubt.iter().cloned()).collect();
         for row in rows {
             total.add_possible_strays(row.possible_strays);
+            total.altered_copies += row.altered_copies;
+            total.settle = row.settle;
         }
         total
     }

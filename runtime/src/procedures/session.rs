@@ -485,6 +485,8 @@ impl<'a, 'c> Session<'a, 'c> {
             row.summary.get_or_insert_default().add_after(&summary);
             row.add_possible_strays(results.possible_strays(&subject, None));
             row.add_possible_strays(results.unseen_strays_of(&summary));
+            row.altered_copies += results.altered_copies(if at == 0 { &Subject::All } else { &subject });
+            row.settle = results.settle;
             row.allow_for_rounded_latency(results);
             for metric in STRAYS.into_iter().chain([Metric::Lost, Metric::Loss]) {
                 let covered = if at == 0 && STRAYS.contains(&metric) { Subject::All } else { subject.clone() };

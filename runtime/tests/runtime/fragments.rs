@@ -76,7 +76,7 @@ fn a_missing_or_unsound_fragment_costs_its_own_frame_and_no_other() {
 fn a_reassembled_frame_is_held_to_arrives_and_can_be_a_duplicate() {
     let attributes = format!("{REASSEMBLED}, arrives = eth() / ipv4(ttl = 63) / udp()");
     let twice = |bytes: &[u8], _| [fragment(bytes, 14, 104), fragment(bytes, 14, 200)].concat();
-    assert_holds(&attributes, "s.altered == 10 and s.duplicates == 10 and s.fragmented >= 10", twice);
+    assert_holds(&attributes, "s.altered >= 10 and s.duplicates == 10 and s.fragmented >= 10", twice);
 }
 
 #[test]

@@ -162,3 +162,20 @@ fn a_search_that_cannot_see_a_leak_of_denied_background_has_no_figure() {
         assert_eq!(outcome.verdict(), verdict);
     }
 }
+
+#[test]
+fn no_procedure_passes_a_latency_while_the_slowest_frames_are_still_queued() {
+    for (procedure, more, row) in [("latency", "trials = 1", "m"), ("frame_loss", "step = 50%", "m[100%]")] {
+        let judged = |settle: &str| {
+            verdicts(&simulate(&format!(
+                "{PORTS}dut bloated {{ forwarding = 1kpps, buffer = 4MiB }}
+                stream s {{ from = a, to = b, packet = {UDP}, size = 1518B, rate = 100% }}
+                test t {{
+                  measure m = {procedure}(s, duration = 20ms, settle = {settle}, {more})
+                  expect {row}.latency.max < 500ms
+                }}"
+            )))
+        };
+        assert_eq!([judged("100ms"), judged("5s")], [[Invalid], [Fail]], "{procedure}");
+    }
+}
