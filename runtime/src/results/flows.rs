@@ -12,8 +12,10 @@ const RESETS_FOR_A_LOST_STEP: u64 = 2;
 impl TrialResults {
     /// A device that keeps state is right to drop an answer that comes before its request.
     pub(crate) fn allow_for_early_answers(&mut self, trial: &Trial) {
-        let has_lost_steps = self.streams.iter().any(|stream| stream.step.is_some() && stream.lost() > 0);
-        if has_lost_steps && let Some(answer) = first_early_answer(trial) {
+        let lossy_steps = self.streams.iter().filter(|stream| stream.lost() > 0).flat_map(|stream| &stream.step);
+        // A first step answers nothing, so a device that loses one is at fault in any case.
+        let has_lost_only_later_steps = lossy_steps.map(|step| step.number).min().is_some_and(|number| number > 0);
+        if has_lost_only_later_steps && let Some(answer) = first_early_answer(trial) {
             self.tester.add(Remark::AnswerBeforeRequest { step: trial.stream(answer).name.clone() });
         }
     }

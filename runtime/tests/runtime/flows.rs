@@ -215,4 +215,5 @@ fn a_firewall_is_not_blamed_for_an_answer_that_the_tester_sent_before_its_reques
     assert_eq!(doubts, ["answer_before_request"]);
     assert_eq!(verdicts(&through(&text("5ms"), in_time_order(without_last))), [Verdict::Fail]);
     assert_passes(&through(&text("1ms"), in_time_order(|_| {})));
+    assert_eq!(verdicts(&through(&text("1ms"), Vec::clear)), [Verdict::Fail]);
 }

@@ -163,3 +163,17 @@ fn a_pending_checksum_must_hold_the_sum_of_the_pseudo_header() {
         assert_eq!(summary.get(Metric::Corrupted).value(), Some(Quantity::number(corrupted)));
     }
 }
+
+#[test]
+fn a_udp_checksum_of_zero_does_not_stand_for_all_ones_over_ipv6() {
+    let packet = "packet = eth() / ipv6() / udp(src = inc(0, count = 65535)), rate = 1Mpps, count = 65535";
+    let text = spec(packet, "s.corrupted == 1\ns.lost == 1");
+    for comes_first in [false, true] {
+        assert_passes(&through(&text, |frames| {
+            let at = frames.iter().position(|frame| frame.bytes[60..62] == [0xff; 2]).unwrap();
+            let mut frame = frames.remove(at);
+            frame.bytes[60..62].fill(0);
+            frames.insert(if comes_first { 0 } else { frames.len() }, frame);
+        }));
+    }
+}

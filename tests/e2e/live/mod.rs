@@ -138,7 +138,7 @@ fn vlan_tags_arrive_and_gateways_are_found_on_them(driver: &str) {
                   for n in 0 1; do ip address flush dev r$n; ip link set dev r$n master br0; done";
     let tagged_only =
         "table bridge t { chain f { type filter hook forward priority 0; ether type { arp, ip, ip6 } drop; }; }";
-    let outer = if driver == "dpdk" { "0x8100" } else { "0x88a8" };
+    let outer = if driver == "dpdk" { "id = 7" } else { "id = 7, tpid = 0x88a8" };
     let spec = format!(
         "port a {{ speed = 1Gbps, address = [198.18.0.2, 2001:2::2], gateway = [198.18.0.77, 2001:2::77] }}
          port b {{ speed = 1Gbps, address = [198.18.0.77, 2001:2::77] }}
@@ -147,8 +147,8 @@ fn vlan_tags_arrive_and_gateways_are_found_on_them(driver: &str) {
            arrives = eth(dst = b.mac) / vlan(id = 100, pcp = 5) / ipv4() / udp() }}
          stream zero like one {{ packet = eth() / vlan(id = 0) / {IPV4} / udp(), arrives = eth() / vlan(id = 0) / ipv4() / udp() }}
          stream two like one {{ size = 200B
-           packet = eth() / vlan(id = 7, tpid = {outer}) / vlan(id = 8) / {IPV6} / udp()
-           arrives = eth() / vlan(id = 7, tpid = {outer}) / vlan(id = 8) / ipv6() / udp() }}
+           packet = eth() / vlan({outer}) / vlan(id = 8) / {IPV6} / udp()
+           arrives = eth() / vlan({outer}) / vlan(id = 8) / ipv6() / udp() }}
          test t {{ send one, zero, two\n settle 300ms\n expect all.received == 300 and all.altered == 0 }}"
     );
     Lab::new(driver).with("--device", bridge).with("--nft", tagged_only).run(&spec).exits(0);

@@ -73,6 +73,8 @@ pub(super) struct Transport {
     pub may_be_pending: bool,
     /// A checksum of 0 means that there is none.
     pub may_be_zero: bool,
+    /// A checksum of 0 is wrong, though it has the same sum as a right one of all ones.
+    pub forbids_zero: bool,
 }
 
 impl Transport {
@@ -258,6 +260,8 @@ impl HeaderMask {
         let is_over_ipv4 = ip.is_some_and(|ip| ip.protocol == Protocol::Ipv4);
         let is_required = self.needs_good_checksum(found.start);
         let is_outermost = self.transports.iter().all(|outer| outer.is_gre);
+        // RFC 768 allows this over IPv4, and RFC 6935 for tunnels over IPv6.
+        let may_be_zero = coverage.zero == Zero::MeansNone && (is_over_ipv4 || needs_none) && !is_required;
         self.transports.push(Transport {
             is_gre: found.protocol == Protocol::Gre,
             start: found.start,
@@ -266,8 +270,8 @@ impl HeaderMask {
             trailer,
             // GRE's covers the checksum of the packet inside, which may be the one that is unfinished.
             may_be_pending: is_outermost || found.protocol == Protocol::Gre,
-            // RFC 768 allows this over IPv4, and RFC 6935 for tunnels over IPv6.
-            may_be_zero: coverage.zero == Zero::MeansNone && (is_over_ipv4 || needs_none) && !is_required,
+            may_be_zero,
+            forbids_zero: coverage.zero != Zero::Ordinary && !may_be_zero,
         });
     }
 
@@ -305,6 +309,7 @@ impl HeaderMask {
                 trailer,
                 may_be_pending: false,
                 may_be_zero: false,
+                forbids_zero: false,
             });
         }
         Some(())

@@ -89,9 +89,7 @@ impl HostLink {
     /// `port_mac` is the MAC of the port that it arrived on, which is the one that ARP gives the device.
     #[inline]
     pub fn check(&self, arrival: Arrival<'_>, port_mac: MacAddr, ip_start: usize, index: u64) -> Option<Misaddressed> {
-        let is_plain =
-            ip_start == AFTER_ETHERNET && self.vlans.as_ref().is_none_or(Vec::is_empty) && !self.needs_tunnel;
-        if !is_plain
+        if !self.is_plain(ip_start)
             && !self.is_stack_left_to_arrives
             && let Some(misaddressed) = self.check_tags_and_tunnels(arrival, ip_start, index)
         {
@@ -100,6 +98,12 @@ impl HostLink {
         let destination = MacAddr(*arrival.bytes.first_chunk()?);
         let is_for_host = !self.checks_mac || destination == port_mac || self.sends_from(destination, index);
         (!is_for_host).then_some(Misaddressed::Mac)
+    }
+
+    /// Returns whether a packet that starts here has no tag or tunnel, and the host needs none.
+    #[inline]
+    pub fn is_plain(&self, ip_start: usize) -> bool {
+        ip_start == AFTER_ETHERNET && self.vlans.as_ref().is_none_or(Vec::is_empty) && !self.needs_tunnel
     }
 
     /// Returns whether this is the source MAC of the host's frame `index`.

@@ -52,6 +52,8 @@ pub(crate) struct Inspector<'a> {
     /// A flow's step is held to these, until a frame arrives with another tuple.
     tuples: Option<Box<AnsweredTuples>>,
     saw_translation: bool,
+    /// A step has arrived on another VLAN than its host's, or in a tunnel that its host lacks.
+    pub(in crate::analyser) was_off_hosts_link: bool,
     /// A flow's step must be for one of these, where the device is real and the ports' MACs are known.
     pub(in crate::analyser) macs: Option<Box<StepMacs>>,
     /// These steps were for another MAC.
@@ -111,6 +113,7 @@ impl<'a> Inspector<'a> {
             expected_values: expected_values.collect(),
             tuples: AnsweredTuples::of(stream, opposite),
             saw_translation: false,
+            was_off_hosts_link: false,
             macs: None,
             misaddressed: ReflectedResults::default(),
             shuffle: stream.shuffled_order(),
@@ -220,10 +223,12 @@ impl<'a> Inspector<'a> {
             let is_unfinished = arrival.checksum_pending
                 && transport.may_be_pending
                 && (mask.transports.len() > 1 || transport.can_be_finished(frame, end));
-            let is_absent = transport.may_be_zero && head[transport.checksum_at..][..2] == [0, 0];
-            if !is_unfinished
-                && !is_absent
-                && self.transport_sum(frame, transport, head_len, end, payload_sum) != 0xffff
+            let is_zero = head[transport.checksum_at..][..2] == [0, 0];
+            if is_unfinished || (is_zero && transport.may_be_zero) {
+                continue;
+            }
+            if (is_zero && transport.forbids_zero)
+                || self.transport_sum(frame, transport, head_len, end, payload_sum) != 0xffff
             {
                 return Condition::Corrupted;
             }
@@ -241,6 +246,15 @@ impl<'a> Inspector<'a> {
             let arrived = Endpoints::read(frame, place.addresses.clone(), place.ports);
             self.misaddressed.refuse(Refusal::Misaddressed(Misaddressed::Mac), place.ip(), arrived, None);
             return Condition::Corrupted;
+        }
+
+        if let (Some(macs), Some(place)) = (&self.macs, &mask.tuple)
+            && !mask.is_wrapped
+            && macs.must_read_tags(place.ip_start())
+        {
+            self.was_off_hosts_link |= macs.is_off_hosts_link(arrival, place.ip_start(), index);
+            // A masked compare does not read the tags.
+            self.frames_alike = 0;
         }
 
         self.frames_alike = self.frames_alike.saturating_add(1);
@@ -317,7 +331,8 @@ impl<'a> Inspector<'a> {
             let [first, second] = pseudo_header.map_or([0..0, 0..0], |it| it.addresses());
             sums.push([first, second, transport.start..payload.start]);
         }
-        MaskedCompare::new(frame, MaskSpec { fixed, sums, payload })
+        let never_zero = mask.transports.iter().filter(|it| it.forbids_zero).map(|it| it.checksum_at).collect();
+        MaskedCompare::new(frame, MaskSpec { fixed, sums, never_zero, payload })
     }
 
     /// Returns the sum of all that a transport checksum covers, which is 0xffff if the checksum is right.

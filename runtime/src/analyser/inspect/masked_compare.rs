@@ -31,6 +31,7 @@ pub(super) struct MaskedCompare {
     /// This is the ones' complement sum that each checksum's masked bytes must have.
     sums: [u16; SUMS],
     has_four_sums: bool,
+    never_zero: Vec<usize>,
     /// This part of the payload lies beyond the last block.
     rest: Range<usize>,
 }
@@ -51,6 +52,8 @@ pub(super) struct MaskSpec {
     pub fixed: Vec<u8>,
     /// These are the bytes of the headers that each checksum covers. All else that it covers is fixed, or a signature.
     pub sums: Vec<[Range<usize>; 3]>,
+    /// The checksums that start at these bytes must not be 0, which their sums cannot tell from all ones.
+    pub never_zero: Vec<usize>,
     pub payload: Range<usize>,
 }
 
@@ -61,7 +64,7 @@ fn words_from(start: usize, byte_at: impl Fn(usize) -> u8) -> Words {
 
 impl MaskedCompare {
     /// Returns `None` for a frame that is too short or too intricate.
-    pub fn new(frame: &[u8], MaskSpec { mut fixed, sums, payload }: MaskSpec) -> Option<Self> {
+    pub fn new(frame: &[u8], MaskSpec { mut fixed, sums, never_zero, payload }: MaskSpec) -> Option<Self> {
         // A short payload costs less in a block than as a comparison of its own.
         let last_needed = if payload.len() <= BLOCK { payload.end } else { payload.start };
         let last_start = frame.len().checked_sub(BLOCK)? / 2 * 2;
@@ -98,6 +101,7 @@ impl MaskedCompare {
             blocks: blocks.into(),
             sums: expected_sums,
             has_four_sums: sums.len() > 2,
+            never_zero,
             rest: covered.min(payload.end)..payload.end,
         })
     }
@@ -110,7 +114,9 @@ impl MaskedCompare {
         }
         let blocks_hold =
             if self.has_four_sums { self.blocks_hold::<SUMS>(frame) } else { self.blocks_hold::<2>(frame) };
-        blocks_hold && (self.rest.is_empty() || frame[self.rest.clone()] == *end_of_payload(self.rest.len()))
+        blocks_hold
+            && self.never_zero.iter().all(|&at| frame[at..at + 2] != [0, 0])
+            && (self.rest.is_empty() || frame[self.rest.clone()] == *end_of_payload(self.rest.len()))
     }
 
     /// Checks the fixed bits and the first `N` sums. Differences are gathered and tested once, to save branches.

@@ -1,17 +1,20 @@
 //! Holds the steps of a flow that does not reflect to the MAC of the host that is to answer them.
 //!
-//! Tags and tunnels are left to `arrives`, since such a flow's replies are made from the spec.
+//! A step in other tags or tunnels than its host's is still received, since a device may add those. Without `arrives`,
+//! nothing shows that its host would have got it.
 
 use trafspec_ir::program::{Expected, Layer};
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::MacAddr;
 
 use super::host_link::HostLink;
+use crate::analyser::Arrival;
 
 pub(in crate::analyser) struct StepMacs {
     host: HostLink,
     /// These are the MACs of the step's destinations. The members of a bundle may answer for each other.
     port_macs: Vec<MacAddr>,
+    has_arrives: bool,
 }
 
 impl StepMacs {
@@ -25,7 +28,18 @@ impl StepMacs {
             return None;
         }
         let port_macs = step.to.ports().iter().map(|&port| trial.port(port).mac).collect();
-        Some(Box::new(Self { host: HostLink::of(opposite), port_macs }))
+        Some(Box::new(Self { host: HostLink::of(opposite), port_macs, has_arrives: step.arrives.is_some() }))
+    }
+
+    /// Returns whether a step whose packet starts at `ip_start` may have a VLAN that its host lacks.
+    pub fn must_read_tags(&self, ip_start: usize) -> bool {
+        !self.has_arrives && !self.host.is_plain(ip_start)
+    }
+
+    /// Returns whether the step's packet, which starts at `ip_start`, came outside its host's VLAN or tunnels.
+    #[inline]
+    pub fn is_off_hosts_link(&self, arrival: Arrival<'_>, ip_start: usize, index: u64) -> bool {
+        self.must_read_tags(ip_start) && self.host.check_tags_and_tunnels(arrival, ip_start, index).is_some()
     }
 
     #[inline]

@@ -21,6 +21,11 @@ impl TuplePlace {
     pub fn ip(&self) -> Protocol {
         if self.addresses.len() == Protocol::Ipv4.addresses().len() { Protocol::Ipv4 } else { Protocol::Ipv6 }
     }
+
+    #[inline]
+    pub fn ip_start(&self) -> usize {
+        self.addresses.start - self.ip().addresses().start
+    }
 }
 
 /// The source and destination address, and the source and destination port, of each conversation.

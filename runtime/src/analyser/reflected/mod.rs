@@ -154,7 +154,7 @@ impl<'a> Hosts<'a> {
             }
         }
         if let Some(link) = flow.link_reached_by(step)
-            && let Some(misaddressed) = link.check(arrival, trial.port(arrival.port).mac, ip_start(place), index)
+            && let Some(misaddressed) = link.check(arrival, trial.port(arrival.port).mac, place.ip_start(), index)
         {
             return refuse(Refusal::Misaddressed(misaddressed), None);
         }
@@ -206,7 +206,7 @@ impl<'a> Hosts<'a> {
     #[cold]
     fn is_off_own_link(&self, stream: StreamId, index: u64, arrival: Arrival<'_>, place: &TuplePlace) -> bool {
         let link = self.conversations.step(stream).and_then(|step| self.flows[step.flow].link_reached_by(step));
-        link.is_some_and(|link| link.check_tags_and_tunnels(arrival, ip_start(place), index).is_some())
+        link.is_some_and(|link| link.check_tags_and_tunnels(arrival, place.ip_start(), index).is_some())
     }
 
     /// If an undamaged arrival is a reply for another tuple than its client's, returns that tuple and the right one.
@@ -231,11 +231,6 @@ impl<'a> Hosts<'a> {
         }
         self.results
     }
-}
-
-#[inline]
-fn ip_start(place: &TuplePlace) -> usize {
-    place.addresses.start - place.ip().addresses().start
 }
 
 /// Returns how far a segment's sequence number is from the planned one, or `None` if it acknowledges another number

@@ -17,6 +17,8 @@ const VISITS_FOR_AN_ARRIVAL: u64 = 1 << 10;
 const TRANSLATED: &str = "its steps arrived with other addresses or ports than the other side uses; \
                           write `reply = reflect`, or write a `reply` for the translated tuple \
                           and check that the device translates both ways";
+const OFF_LINK: &str = "its steps arrived on another VLAN than the other side sends on, or in a tunnel that it lacks; \
+                        if the device should do that, name the headers in `arrives` or `reply_arrives`";
 const SWAPPED: &str = "its unsigned frames arrive looking like those of a stream with another `to`; give each its own \
                        payload or IP `id`";
 const VERY_LATE: &str = "a frame arrived more than 2^20 frames late, and was counted in none of the parts";
@@ -65,6 +67,9 @@ impl Tracker<'_> {
         if self.may_be_swapped {
             results.mark_unmeasured(Need::Arrivals, SWAPPED);
             results.mark_unmeasured(Need::Strays, SWAPPED);
+        }
+        if self.inspector.was_off_hosts_link {
+            results.mark_unmeasured(Need::Replies, OFF_LINK);
         }
         if self.inspector.saw_translation() {
             results.mark_unmeasured(Need::Replies, TRANSLATED);
