@@ -331,9 +331,9 @@ fn the_repositorys_forwarding_suite_needs_every_size_both_ways() {
 #[test]
 fn rfc3918_keeps_one_groups_frames_from_the_members_of_another() {
     let spec = include_str!("../../../specs/rfc3918.traf");
-    let switch = |tells_groups_apart: bool| {
+    let switch = |tells_groups_apart: bool, filter_size: usize| {
         let members = RefCell::new(BTreeSet::new());
-        through(spec, "group_capacity", "most_groups=64 least_groups=32", |frames| {
+        through(spec, "group_capacity", "most_groups=96 least_groups=64", |frames| {
             let mut members = members.borrow_mut();
             for frame in std::mem::take(frames) {
                 let group_at =
@@ -348,11 +348,58 @@ fn rfc3918_keeps_one_groups_frames_from_the_members_of_another() {
                     };
                     continue;
                 }
-                let ports = (1..4).filter(|&port| frame.bytes[30] == 224 || members.contains(&(group_at(30), port)));
+                let is_full = |port: usize| members.iter().filter(|(_, member)| *member == port).count() > filter_size;
+                let gets_it = |&port: &usize| is_full(port) || members.contains(&(group_at(30), port));
+                let ports = (1..4).filter(|port| frame.bytes[30] == 224 || gets_it(port));
                 frames.extend(ports.map(|port| Frame { port: PortId(port), ..frame.clone() }));
             }
         })
     };
-    assert_passes(&switch(true));
-    assert_fails(&switch(false), "others.misdirected == 0");
+    assert_passes(&switch(true, 64));
+    assert_fails(&switch(true, 32), "capacity >= least_groups");
+    assert_fails(&switch(false, 64), "others.misdirected == 0");
+}
+
+#[test]
+fn y1564_holds_each_service_to_its_vlan() {
+    let spec = include_str!("../../../specs/y1564.traf");
+    let sets = "routed=false vlan_id=[100,200,300] performance_time=100ms";
+    assert_passes(&through(spec, "performance", sets, |_| {}));
+    let retags = |frames: &mut Vec<Frame>| frames.iter_mut().for_each(|frame| frame.bytes[15] ^= 1);
+    assert_fails(&through(spec, "performance", sets, retags), "keeps_vlan");
+}
+
+#[test]
+fn rfc2889_credits_no_learning_rate_to_a_switch_that_installs_addresses_later() {
+    let spec = include_str!("../../../specs/rfc2889.traf");
+    let switch = |nanos_for_an_address: u64| {
+        let table = RefCell::new(HashMap::new());
+        through(
+            spec,
+            "learning_rate",
+            "learning_rates=[1kpps] least_addresses=100 least_learning_rate=1kpps",
+            |frames| {
+                let mut table = table.borrow_mut();
+                // It has caught up by the start of each trial.
+                table.values_mut().for_each(|(_, installed)| *installed = 0);
+                let mut busy_until = 0;
+                frames.sort_by_key(|frame| frame.arrival);
+                for frame in std::mem::take(frames) {
+                    // Only port 1 has more than one station.
+                    let is_taught = frame.port == PORT_B && frame.bytes[0] & 1 == 0;
+                    let from = if is_taught { PortId(0) } else { PORT_B };
+                    table.entry(frame.bytes[6..12].to_vec()).or_insert_with(|| {
+                        busy_until = frame.arrival.max(busy_until) + nanos_for_an_address;
+                        (from, busy_until)
+                    });
+                    let known = table.get(&frame.bytes[..6]).filter(|(_, installed)| *installed <= frame.arrival);
+                    let ports =
+                        (0..4).map(PortId).filter(|&port| port != from && known.is_none_or(|(to, _)| *to == port));
+                    frames.extend(ports.map(|port| Frame { port, ..frame.clone() }));
+                }
+            },
+        )
+    };
+    assert_passes(&switch(MILLISECOND / 2));
+    assert_fails(&switch(2 * MILLISECOND), "rate >= least_learning_rate");
 }

@@ -126,3 +126,14 @@ fn the_quickstart_fails_as_its_comment_says() {
     command.current_dir(project("")).args(["run", "specs/quickstart.traf", "--set", "bulk_load=100%"]);
     finish(&mut command).exits(1).prints("FAIL     all.lost == 0");
 }
+
+#[test]
+fn diffserv_fails_a_scheduler_that_prefers_no_class() {
+    let mut spec = std::fs::read_to_string(project("specs/diffserv.traf")).unwrap();
+    for weight in 2..=4 {
+        spec = spec.replace(&format!("weight = {weight}"), "weight = 1");
+    }
+    let flags = "--skip-actions --set speed=10Mbps --set sizes=1518B --set duration=2s --set latency_duration=1s --set burst=100ms";
+    let ran = Scratch::with_spec(&spec).trafspec(&format!("run spec.traf --test two_classes {flags}"));
+    ran.exits(1).prints("FAIL     t.preferred.pps");
+}

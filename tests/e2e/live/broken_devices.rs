@@ -139,6 +139,29 @@ fn firewall_fails_a_stateless_filter_and_a_wrong_next_hop() {
 }
 
 #[test]
+fn firewall_completes_no_conversation_whose_requests_go_into_a_tunnel() {
+    let flags =
+        "--test transactions[4] --set duration=100ms --set settle_time=200ms --set web_rate=100cps --set slowest=1s";
+    let tunnel = "ip link add v type vxlan id 20 dstport 4789 remote 198.18.1.9 local 198.18.1.1 dev r1 noudpcsum
+        ip neighbour replace 198.18.1.9 lladdr 02:00:00:00:00:02 dev r1
+        ip link set v up; ip route add 198.18.1.2/32 dev v; ip neighbour add 198.18.1.2 lladdr 02:00:00:00:99:99 dev v";
+    let lab = Lab::firewall("linux").script(&format!("run {flags}")).with("--device", tunnel);
+    let run = lab.run(&example("firewall.traf")).exits(3);
+    run.says("INVALID web.completed == web.started").says("in a tunnel that it lacks");
+}
+
+#[test]
+fn firewall_fails_a_rule_that_is_open_to_high_ports_or_a_udp_service() {
+    let flags =
+        "--test transactions[4] --set duration=500ms --set settle_time=200ms --set web_rate=20cps --set slowest=1s";
+    for open in ["tcp dport 32768-65535", "udp dport 161"] {
+        let rule = format!("nft insert rule inet firewall forward iifname r1 {open} accept");
+        let lab = Lab::firewall("linux").script(&format!("labs/device.sh {rule}\nrun {flags}"));
+        fails(lab, &example("firewall.traf"), "all.misdirected == 0");
+    }
+}
+
+#[test]
 fn firewall_fails_open_rules_behind_a_screen_for_odd_segments() {
     let flags = "--test transactions[4] --skip-actions --set duration=200ms --set settle_time=200ms --set slowest=1s";
     for rules in [
