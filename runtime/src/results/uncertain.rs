@@ -43,15 +43,22 @@ pub(crate) enum Doubt {
     NeverForwarded(&'static str),
     /// TCP resets came for the conversations of these steps, and lost frames do not account for them.
     Reset,
+    /// The port makes every outer tag 802.1Q, and `arrives` holds the tag to that TPID or to another.
+    HiddenTpid { asks_for_other: bool },
 }
 
 impl Doubt {
     /// Returns whether an arrival of ours may have been taken for another frame than it is.
     pub fn is_of_identity(self) -> bool {
-        let is_foreign =
-            matches!(self, Self::SameHeaders | Self::Resembles | Self::Unmarked | Self::FewUnmarked | Self::Reset);
-        !is_foreign
-            && !matches!(self, Self::CountedAs { .. } | Self::Discarded | Self::NotCaptured | Self::NeverForwarded(_))
+        matches!(
+            self,
+            Self::MayBeCopies
+                | Self::MayBeLate
+                | Self::WhichStep
+                | Self::WhichClass
+                | Self::RepeatedRequests
+                | Self::ForgottenRequests
+        )
     }
 
     /// Says what is missing, and what to change.
@@ -106,6 +113,9 @@ impl Doubt {
                  with other headers; silence the device's own frames, or use a trial or driver that captures them"
             }
             Self::NeverForwarded(why) => why,
+            Self::HiddenTpid { .. } => {
+                "`net_af_packet` turns every outer tag into 802.1Q, so its TPID cannot be checked; use `linux`"
+            }
             Self::Reset => {
                 "the device sent TCP resets for conversations that it forwarded, and a host would have given them up; \
                  look at them with `--capture`, and close the conversations before the device ages them out"
@@ -192,6 +202,7 @@ impl TrialResults {
                 Doubt::WhichStep | Doubt::WhichClass => self.if_another_part(uncertainty, result),
                 // The margins of the captures allow for these, and name the file.
                 Doubt::NotCaptured => (0, 0),
+                Doubt::HiddenTpid { asks_for_other } => self.if_another_tpid(uncertainty, asks_for_other, result),
                 Doubt::Reset => (self.if_given_up(uncertainty, result), 0),
                 Doubt::Unmarked | Doubt::FewUnmarked | Doubt::NeverForwarded(_) => {
                     (0, self.if_strays(uncertainty, result))
@@ -226,7 +237,7 @@ impl TrialResults {
                 }
                 Doubt::NotCaptured | Doubt::Unmarked | Doubt::NeverForwarded(_) => suspects.next().is_some(),
                 Doubt::MayBeCopies | Doubt::MayBeLate | Doubt::WhichStep | Doubt::WhichClass => false,
-                Doubt::RepeatedRequests | Doubt::ForgottenRequests | Doubt::Reset => false,
+                Doubt::RepeatedRequests | Doubt::ForgottenRequests | Doubt::Reset | Doubt::HiddenTpid { .. } => false,
             };
             if may_be_strays {
                 let (frames, _) = found.get_or_insert((0, uncertainty.doubt.reason()));
@@ -274,7 +285,7 @@ impl TrialResults {
         use Metric::{Completed, Corrupted, Duplicates, Loss, Lost, Misdirected, Received, Transactions};
         match result.metric {
             Received | Lost | Duplicates | Misdirected | Corrupted | Completed | Transactions => Exact::ONE,
-            Metric::Fragmented => Exact::ONE,
+            Metric::Fragmented | Metric::Altered => Exact::ONE,
             Loss => {
                 // A stream that must be dropped may share the subject, so the smallest stream gives the safe figure.
                 let covered = self.streams.iter().filter(|it| covers(&result.subject, it) && it.to.copies() > 0);
@@ -318,6 +329,14 @@ impl TrialResults {
         };
         let matters = self.suspects(uncertainty).any(|stream| covers(&result.subject, stream) && would_count(stream));
         if matters { uncertainty.frames } else { 0 }
+    }
+
+    /// Returns how many frames `altered` would lose and gain if the outer tags had been seen as they came.
+    fn if_another_tpid(&self, uncertainty: &Uncertainty, asks_for_other: bool, result: &ResultRef) -> (u64, u64) {
+        if result.metric != Metric::Altered || !self.suspects(uncertainty).any(|it| covers(&result.subject, it)) {
+            return (0, 0);
+        }
+        (if asks_for_other { uncertainty.frames } else { 0 }, uncertainty.frames)
     }
 
     /// Returns how many conversations or transactions a result would lose if hosts had obeyed some resets.

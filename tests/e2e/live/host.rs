@@ -206,5 +206,9 @@ fn net_pcap_hears_none_of_its_own_frames_and_knows_its_link() {
 fn net_af_packet_holds_no_tag_to_its_tpid() {
     let test = "stream tagged like s { arrives = eth() / vlan(tpid = 0x8100) / ipv4() / udp() }
         send tagged for 100ms\n settle 100ms\n expect tagged.altered == 0";
-    lab("dpdk", "").run(&spec(test)).exits(3).says("its TPID cannot be checked");
+    let bridge = "ip link add br0 up type bridge; for n in 0 1; do ip link set r$n master br0; done";
+    let tagged = spec(test).replace("packet = eth()", "packet = eth(dst = b.mac) / vlan(id = 5)");
+    lab("dpdk", "").with("--device", bridge).run(&tagged).exits(3).says("its TPID cannot be checked");
+    // The router sends the frames on with no tag at all.
+    lab("dpdk", "").run(&spec(test)).exits(1);
 }

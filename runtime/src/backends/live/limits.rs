@@ -1,13 +1,13 @@
 //! What a trial asks that its ports cannot do, found before anything is sent.
 
-use trafspec_ir::program::{Expected, Need, Packet, PortId};
+use trafspec_ir::program::{Expected, Packet, PortId};
 use trafspec_ir::source::Problem;
 use trafspec_ir::trial::{Stream, Trial};
 use trafspec_wire::{FCS_LEN, Protocol};
 
 use super::drivers::device::Capabilities;
 use super::open_ports::OpenPort;
-use crate::results::{Remark, TrialResults};
+use crate::results::{Doubt, Remark, TrialResults, Uncertainty};
 
 const ETHERNET_HEADER: usize = 14;
 const TAG: usize = 4;
@@ -173,14 +173,19 @@ pub(super) fn caveats(trial: &Trial, ports: &[OpenPort]) -> Vec<Remark> {
 }
 
 /// A port that makes every outer tag 802.1Q cannot hold one to the TPID that `arrives` asks for.
-pub(super) fn mark_hidden_tags_unmeasured(trial: &Trial, ports: &[OpenPort], results: &mut TrialResults) {
-    const WHY: &str = "`net_af_packet` turns every outer tag into 802.1Q, so its TPID cannot be checked; use `linux`";
-    for (stream, counted) in trial.streams.iter().zip(&mut results.streams) {
+pub(super) fn doubt_hidden_tags(trial: &Trial, ports: &[OpenPort], results: &mut TrialResults) {
+    for (id, stream) in trial.numbered() {
         let tag = stream.arrives.as_ref().and_then(|arrives| arrives.layers.get(1));
         let Some(tag) = tag.filter(|layer| layer.protocol() == Some(Protocol::Vlan)) else { continue };
-        let asks_for_tpid = tag.get("tpid").is_some() || is_dot1q(&stream.packet) == Some(false);
-        if asks_for_tpid && stream.to.ports().iter().any(|to| ports[to.0].capabilities.alters_arrivals) {
-            counted.mark_unmeasured(Need::Headers, WHY);
+        let asks_for_other = match tag.get("tpid") {
+            Some(Expected::Value(tpid)) => tpid.constant() != Some(DOT1Q),
+            Some(Expected::AnyOf(_)) => true,
+            None if is_dot1q(&stream.packet) == Some(false) => true,
+            None => continue,
+        };
+        for &to in stream.to.ports().iter().filter(|to| ports[to.0].capabilities.alters_arrivals) {
+            let doubt = Doubt::HiddenTpid { asks_for_other };
+            results.uncertain.push(Uncertainty { port: Some(to), doubt, streams: vec![id], frames: stream.count });
         }
     }
 }

@@ -224,7 +224,7 @@ impl Run<'_> {
         }
         own_drops::add_doubts(&trial, self.ports, &mut results);
         own_drops::doubt_discarded_frames(&trial, &discarded, &mut results);
-        limits::mark_hidden_tags_unmeasured(&trial, self.ports, &mut results);
+        limits::doubt_hidden_tags(&trial, self.ports, &mut results);
         if let Err(problem) = own_reordering::mark_unmeasured(&trial, self.ports, &mut results) {
             results.tester.add(Remark::PortUnreadable { why: problem.message });
         }
