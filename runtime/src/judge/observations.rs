@@ -196,6 +196,13 @@ impl<'a> Observations<'a> {
             }
             None => {}
         }
+        // The rates of `latency` and `frame_loss` are those that were offered, which a dead device is offered too.
+        let has_no_arrivals = |summary: &Summary| {
+            !summary.expects_nothing() && summary.get(Metric::Received).value().is_some_and(|it| it.value.is_zero())
+        };
+        if measure.procedure.is_offered_rate(result.metric) && row.summary.as_ref().is_some_and(has_no_arrivals) {
+            return Observation::of(Reading::NothingArrived);
+        }
         let mut observation = match &row.summary {
             Some(summary) => self.with_evidence(row.get(result.metric), result, summary),
             None => Observation::of(row.get(result.metric)),
@@ -218,6 +225,7 @@ impl<'a> Observations<'a> {
             }
             if let Some(summary) = &row.summary {
                 estimate.possible_strays = possible_strays_of(result, measured, summary, row.possible_strays);
+                allow_for_stall(estimate, result.metric, row.max_lateness);
                 allow_for_queued_frames(estimate, result.metric, row.settle, summary);
                 if result.metric == Metric::Altered {
                     allow_for_altered_copies(estimate, summary, row.altered_copies);

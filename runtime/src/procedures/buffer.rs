@@ -6,6 +6,7 @@
 use trafspec_ir::program::{Figure, Metric, Procedure};
 use trafspec_ir::units::{Exact, Time};
 
+use super::TrialEnd;
 use super::outcome::{Imprecision, MeasureOutcome, Row};
 
 const INEXACT: &str = "the buffer is worked out from a throughput and a burst that are not known exactly enough; give \
@@ -16,6 +17,8 @@ const INEXACT: &str = "the buffer is worked out from a throughput and a burst th
 pub(super) struct Throughput {
     passed: Vec<Exact>,
     failed: Vec<Exact>,
+    /// The highest rate at which frames of all members together got through, in any trial.
+    most_forwarded: Exact,
     allowed_loss: Exact,
     duration: Time,
 }
@@ -39,7 +42,11 @@ impl Throughput {
             Procedure::Throughput { loss } | Procedure::ClassThroughput { loss } => loss,
             _ => Exact::ZERO,
         };
-        Self { passed, failed: search.failed_rates.clone(), allowed_loss, duration: search.duration }
+        let of_all = search.log.iter().filter(|trial| trial.traffic.is_none() && trial.end == TrialEnd::Lossy);
+        let forwarded =
+            of_all.map(|trial| trial.pps * (Exact::ONE - Exact::from(trial.lost) / trial.sent.max(1).into()));
+        let most_forwarded = forwarded.max().unwrap_or(Exact::ZERO);
+        Self { passed, failed: search.failed_rates.clone(), most_forwarded, allowed_loss, duration: search.duration }
     }
 
     /// Gives the row of a member, or of the whole, its `buffer_frames` and `buffer_time`.
@@ -48,7 +55,12 @@ impl Throughput {
         let excess = |frames: Exact, forwarded: Exact| frames * (Exact::ONE - forwarded / burst.rate).max(Exact::ZERO);
         let passed = rate_of(member, &self.passed);
         let buffered = excess(burst.frames, passed);
-        let least = excess(burst.frames, rate_of(member, &self.failed)).min(buffered);
+        let mut fastest = rate_of(member, &self.failed);
+        // A device that loses a frame now and then has a throughput far below the rate at which it drains its buffer.
+        if member.is_none() || self.passed.len() == 1 {
+            fastest = fastest.max(self.most_forwarded);
+        }
+        let least = excess(burst.frames, fastest).min(buffered);
 
         // A trial of the search ends with the buffer full, so the device may forward `buffer / duration` less than the
         // rate that passed. Putting that rate into the formula above, and solving for the buffer, gives this divisor.

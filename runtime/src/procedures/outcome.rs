@@ -44,7 +44,7 @@ pub struct MeasureOutcome {
     pub why: Vec<Why>,
     /// Why there is no figure.
     pub invalid: Option<String>,
-    /// The load of the first valid trial of a search in which `background` with `to = none` got through.
+    /// The load of the first trial of a search in which `background` with `to = none` got through.
     pub(crate) leaked_at: Option<Exact>,
     /// Under these, criteria that fail are invalid.
     pub doubts: Vec<String>,
@@ -87,6 +87,8 @@ pub struct Row {
     pub(crate) altered_copies: u64,
     /// Its trials listened for this long after their last frames.
     pub(crate) settle: Time,
+    /// No frame of its trials left later than this.
+    pub(crate) max_lateness: Nanos,
 }
 
 /// Says that the device's limit is at least a row's figure, and may be more.
@@ -165,6 +167,7 @@ impl Row {
             possible_strays: None,
             altered_copies: 0,
             settle: Time::ZERO,
+            max_lateness: Nanos(0),
         }
     }
 
@@ -288,6 +291,7 @@ impl Row {
             total.add_possible_strays(row.possible_strays);
             total.altered_copies += row.altered_copies;
             total.settle = row.settle;
+            total.max_lateness = total.max_lateness.max(row.max_lateness);
         }
         total
     }
@@ -335,7 +339,9 @@ impl MeasureOutcome {
 
     /// Whether this search found the device's own limit, or else that it keeps up with a full port.
     pub(super) fn found_a_limit(&self) -> bool {
-        let is_open = |row: &Row| row.ended_unclean || row.bounds.iter().any(|(_, bound)| !bound.is_line_rate);
+        let is_open = |row: &Row| {
+            row.untested.is_some() || row.ended_unclean || row.bounds.iter().any(|(_, bound)| !bound.is_line_rate)
+        };
         !self.rows.iter().any(is_open)
     }
 

@@ -192,6 +192,11 @@ impl<'a, 'c> Session<'a, 'c> {
             for note in results.tester.notes() {
                 self.note(note.to_string());
             }
+            // A tester that falls short cannot cause a leak, unless it did so while it prepared the device.
+            let was_prepared = !results.tester.faults().any(|fault| matches!(fault, Remark::FaultInBefore { .. }));
+            if was_prepared && self.denied_in_search().is_some_and(|denied| self.has_surely_leaked(&results, denied)) {
+                self.outcome.leaked_at.get_or_insert(self.traffic.load(request.rates));
+            }
             if let TrialEnd::Invalid(why) = end {
                 if excess_loss.is_positive() && !results.tester.has_faults() {
                     doubtful_losses.push(Exact::from(lost) / sent.max(1).into());
@@ -213,9 +218,6 @@ impl<'a, 'c> Session<'a, 'c> {
             let is_unclean = matches!(end, TrialEnd::Unclean(_));
             if is_unclean {
                 self.note(UNCLEAN_TRIALS.to_owned());
-                if self.denied_in_search().is_some_and(|denied| self.has_surely_leaked(&results, denied)) {
-                    self.outcome.leaked_at.get_or_insert(self.traffic.load(request.rates));
-                }
             }
             return Ok(Answer::Valid {
                 passed: end == TrialEnd::Passed,
@@ -487,6 +489,7 @@ impl<'a, 'c> Session<'a, 'c> {
             row.add_possible_strays(results.unseen_strays_of(&summary));
             row.altered_copies += results.altered_copies(if at == 0 { &Subject::All } else { &subject });
             row.settle = results.settle;
+            row.max_lateness = row.max_lateness.max(results.tester.max_lateness);
             row.allow_for_rounded_latency(results);
             for metric in STRAYS.into_iter().chain([Metric::Lost, Metric::Loss]) {
                 let covered = if at == 0 && STRAYS.contains(&metric) { Subject::All } else { subject.clone() };
@@ -555,7 +558,8 @@ fn count_exactly(summary: &Summary, metric: Metric) -> Exact {
 fn uncleanness(results: &TrialResults) -> Option<String> {
     let summary = results.summary(&Subject::All, None);
     let mut kinds = Vec::from_iter(summary.describe_strays());
-    let altered = count(&summary, Metric::Altered);
+    // The result for all is not measured as soon as that of one stream is not.
+    let altered: u64 = results.streams.iter().map(|stream| stream.total(|tally| tally.altered)).sum();
     if altered > 0 {
         kinds.push(format!("{} altered", Quantity::number(altered)));
     }

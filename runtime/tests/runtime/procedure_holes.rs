@@ -179,3 +179,60 @@ fn no_procedure_passes_a_latency_while_the_slowest_frames_are_still_queued() {
         assert_eq!([judged("100ms"), judged("5s")], [[Invalid], [Fail]], "{procedure}");
     }
 }
+
+#[test]
+fn the_rate_that_was_offered_does_not_pass_a_dead_device() {
+    let measures =
+        format!("measure l = latency(s, trials = 1, {QUICK})\nmeasure f = frame_loss(s, step = 50%, {QUICK})");
+    let criteria = [("l.pps >= 7kpps", Fail), ("f[100%].s.bps >= 9Mbps", Fail)];
+    let text = text("", &measures, &criteria);
+    assert_verdicts(&through(&text, Vec::clear), &criteria);
+    let warns = |text: &str| format!("{:?}", try_compile(text).diagnostics).contains("the rate that was offered");
+    assert!(warns(&text));
+    assert!(!warns(&text.replace("l.pps >= 7kpps", "l.rx.pps >= l.pps").replace("s.bps", "s.rx.bps")));
+}
+
+#[test]
+fn a_leak_counts_in_a_trial_that_the_tester_could_not_finish() {
+    let denied = "stream denied like s { to = none, rate = 1%, packet = eth() / ipv4() / udp(dst = 23) }";
+    let measure = format!("measure m = throughput(s, background = denied, resolution = 5%, {QUICK})");
+    let program = compile(&text(denied, &measure, &[("m.pps >= 1kpps", Pass)]));
+    for (fails_open, verdict) in [(false, Pass), (true, Fail)] {
+        let mut device = FakeDevice::new(&program, |frames: &mut Vec<Frame>| {
+            let is_open = fails_open && frames.len() >= 900;
+            frames.retain(|frame| is_open || is_to(frame, 7));
+            frames.truncate(300);
+        });
+        device.limit = 900;
+        assert_eq!(verdicts(&run_on(&program, &mut device)), [verdict]);
+    }
+}
+
+#[test]
+fn a_throughput_that_losses_lowered_does_not_enlarge_the_buffer() {
+    let measures = "measure m = throughput(x, duration = 1s, rest = 0s)
+        measure burst = back_to_back(at = m, duration = 500ms, trials = 1, rest = 0s)";
+    let stream = "stream x like s { packet = eth() / ipv4() / udp(src = inc(1024, count = 5000)) }";
+    for (table, verdict) in [(10_000, Fail), (1000, Invalid)] {
+        let dut = format!("dut d {{ forwarding = 8kpps, buffer = 100 * 105B, connections = table(size = {table}) }}");
+        assert_simulated(&format!("{stream}\n{dut}"), measures, &[("burst.buffer_frames >= 400", verdict)]);
+    }
+}
+
+#[test]
+fn unsigned_background_does_not_hide_altered_frames_from_a_search() {
+    let streams = "stream x like s { arrives = eth() / ipv4(ttl = 63) / udp() }
+        stream twin for code in [ef, be] like s {
+          to = c, rate = 1%, signature = false
+          packet = eth() / ipv4(dscp = code, id = inc(0, count = 65536)) / udp(dst = 24)
+        }";
+    let measure = format!("measure m = throughput(x, background = twin, resolution = 10%, {QUICK})");
+    let outcome = through(&text(streams, &measure, &[("m.pps > 0", Fail)]), |frames| {
+        frames.retain(|frame| is_to(frame, 7) || frame.departure.index % 2 == 1);
+        for frame in frames.iter_mut().filter(|frame| is_to(frame, 24)) {
+            frame.bytes[15] = 4;
+            route(frame);
+        }
+    });
+    assert_eq!(verdicts(&outcome), [Fail]);
+}

@@ -152,7 +152,20 @@ pub(super) fn check(
             _ => Some(damaged("a criterion reads a port or a trial that does not exist")),
         }
     };
-    criterion.condition.results().into_iter().filter_map(check_result).collect()
+    let results = criterion.condition.results();
+    results.iter().copied().filter_map(check_result).chain(reads_only_offered_rates(test, &results)).collect()
+}
+
+/// The same names give the device's own rate after `throughput`, so they are easily taken for that.
+fn reads_only_offered_rates(test: &Test, results: &[&ResultRef]) -> Option<Problem> {
+    let is_offered = |result: &&ResultRef| matches!(test.steps.get(result.step), Some(Step::Measure(it)) if it.procedure.is_offered_rate(result.metric));
+    let first = results.first().filter(|_| results.iter().all(is_offered))?;
+    let problem = Problem::warning(format!("`{}` is the rate that was offered", first.text));
+    Some(
+        problem
+            .at(first.span, "this does not depend on what arrives")
+            .help("for the device's, write `rx.pps` or `rx.bps`"),
+    )
 }
 
 fn emptiness(program: &Program, result: &ResultRef, port: Option<PortId>, sent: &Sent) -> Option<Problem> {

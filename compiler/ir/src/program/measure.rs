@@ -105,6 +105,12 @@ impl Procedure {
         matches!(self, Self::FrameLoss { .. } | Self::MlrSearch(_))
     }
 
+    /// Whether this result of it is what the tester offered, and not what the device forwarded.
+    pub fn is_offered_rate(&self, metric: Metric) -> bool {
+        matches!(self, Self::Latency { .. } | Self::FrameLoss { .. })
+            && matches!(metric, Metric::Figure(Figure::Pps | Figure::Bps | Figure::Load))
+    }
+
     /// What a criterion may ask, of the whole or of a member.
     pub fn results(&self) -> Vec<Metric> {
         use Figure::{Bps, BufferFrames, BufferTime, Frames, Load, Pps, Share, TaggedJitter, TaggedLatency};
