@@ -80,7 +80,9 @@ pub(crate) struct DeviceMessages {
     pub asked_earlier: BTreeSet<IpAddr>,
     /// How often the device asked for a host that only streams with `to = none` are sent to, and got its answer.
     pub lookups: BTreeMap<StreamId, u64>,
-    /// These streams have `to = none` and no `answer`, and something replied to them.
+    /// How many foreign segments with RST or FIN came for this traffic, of which some is a flow.
+    pub closings: BTreeMap<Vec<TrafficId>, u64>,
+    /// These streams have no `answer`, and something replied to them.
     pub answered: BTreeSet<StreamId>,
     /// These are the outer VLANs of the tagged frames that each port heard.
     pub vlans: BTreeMap<PortId, FirstFew<u16>>,
@@ -208,6 +210,9 @@ impl DeviceMessages {
         }
         for (stream, questions) in other.lookups {
             *self.lookups.entry(stream).or_default() += questions;
+        }
+        for (traffic, segments) in other.closings {
+            *self.closings.entry(traffic).or_default() += segments;
         }
         self.answered.extend(other.answered);
         for (port, theirs) in other.vlans {

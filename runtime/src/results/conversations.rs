@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use trafspec_ir::program::Side;
 use trafspec_ir::trial::Stream;
+use trafspec_wire::tcp_flags::SYN;
 
 use super::StreamResults;
 
@@ -79,7 +80,8 @@ impl Missing {
     }
 
     /// How many conversations none of these is missing.
-    fn whole_in(steps: &[Self]) -> u64 {
+    fn whole_in<'a>(steps: impl IntoIterator<Item = &'a Self>) -> u64 {
+        let steps: Vec<&Self> = steps.into_iter().collect();
         let end = steps.iter().map(|step| step.next).min().unwrap_or(0);
         let mut union: BTreeMap<u64, [u64; WORDS]> = BTreeMap::new();
         for (number, page) in steps.iter().flat_map(|step| step.pages.iter().chain(&step.spoilt)) {
@@ -100,12 +102,16 @@ pub(crate) fn count_conversations(streams: &[Stream], missing: &[Missing], resul
         let later = streams[first + 1..].iter().take_while(|s| s.step.as_ref().is_some_and(|step| step.number > 0));
         let end = first + 1 + later.count();
         results[first].completed = Some(Missing::whole_in(&missing[first..end]));
+        // No host takes a request on a connection that it has not opened.
+        let opens = |at: &usize| streams[*at].step.as_ref().is_some_and(|step| step.flags & SYN != 0);
+        let openings: Vec<&Missing> = (first..end).filter(opens).map(|at| &missing[at]).collect();
         // A transaction runs from the client's first data after a response, to the server's last before the next request.
         let (mut request, mut response): (Option<usize>, _) = (None, None);
         for (at, step) in (first..).zip(streams[first..end].iter().map(Some).chain([None])) {
             let asks = step.is_none_or(|step| carries_data(step, Side::Client));
             if let (true, Some(from), Some(to)) = (asks, request, response) {
-                results[from].transactions = Some(Missing::whole_in(&missing[from..=to]));
+                results[from].transactions =
+                    Some(Missing::whole_in(missing[from..=to].iter().chain(openings.iter().copied())));
                 (request, response) = (None, None);
             }
             if asks {

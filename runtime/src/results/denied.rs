@@ -58,6 +58,7 @@ impl TrialResults {
                 is_unanswered |= trial.port(stream.from).has_gateway()
                     && ports_asked.iter().any(|&port| port != stream.from || stream.answer.is_some());
                 why = topology.why_never_forwarded(traffic, &trial.ports);
+                why = device.answered.contains(&id).then_some(ANSWERED).or(why);
             }
             if let Some(&questions) = device.lookups.get(&id)
                 && sends_once_to_a_host(stream)
@@ -66,7 +67,6 @@ impl TrialResults {
                 let doubt = Doubt::NeverForwarded(LOOKED_UP);
                 self.uncertain.push(Uncertainty { port: None, doubt, streams: vec![id], frames });
             }
-            let why = device.answered.contains(&id).then_some(ANSWERED).or(why);
             let Some(why) = is_unanswered.then_some(UNANSWERED).or(why) else { continue };
             let frames = if is_denied { stream.count } else { self.streams[id.index()].lost() };
             if frames > 0 {

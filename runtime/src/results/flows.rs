@@ -1,10 +1,9 @@
 //! What the counts of a flow's steps do not show: that the tester sent them out of order, or that they were reset.
 
 use trafspec_ir::frames::first_early_answer;
-use trafspec_ir::program::TrafficId;
 use trafspec_ir::trial::{StreamId, Trial};
 
-use super::{Doubt, RejectionKind, Remark, TrialResults, Uncertainty};
+use super::{Doubt, Remark, TrialResults, Uncertainty};
 
 /// A device that refuses a segment may reset both hosts.
 const RESETS_FOR_A_LOST_STEP: u64 = 2;
@@ -20,20 +19,9 @@ impl TrialResults {
         }
     }
 
-    /// The steps go on after a reset, where a host would have given the conversation up.
+    /// The steps go on after the device's own RST or FIN, where a host would have given the conversation up.
     pub(crate) fn allow_for_resets(&mut self, trial: &Trial) {
-        let mut resets: Vec<(&[TrafficId], u64)> = Vec::new();
-        for (rejection, heard) in &self.clues.device.rejections {
-            if rejection.kind != RejectionKind::TcpReset {
-                continue;
-            }
-            // The ports that heard resets of the same traffic follow each other in the map.
-            match resets.last_mut() {
-                Some((traffic, frames)) if *traffic == rejection.traffic => *frames += heard.frames,
-                _ => resets.push((&rejection.traffic, heard.frames)),
-            }
-        }
-        for (traffic, heard) in resets {
+        for (traffic, heard) in &self.clues.device.closings {
             let mut steps: Vec<StreamId> = Vec::new();
             let mut undelivered = 0;
             for (id, stream) in trial.numbered().filter(|(_, stream)| traffic.contains(&stream.traffic)) {

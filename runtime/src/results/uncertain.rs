@@ -41,7 +41,7 @@ pub(crate) enum Doubt {
     FewUnmarked,
     /// A stream with `to = none` would not have got through an open device either. Holds the reason.
     NeverForwarded(&'static str),
-    /// TCP resets came for the conversations of these steps, and lost frames do not account for them.
+    /// The device's own RST or FIN came for the conversations of these steps, and lost frames do not account for them.
     Reset,
     /// The port makes every outer tag 802.1Q, and `arrives` holds the tag to that TPID or to another.
     HiddenTpid { asks_for_other: bool },
@@ -117,7 +117,7 @@ impl Doubt {
                 "`net_af_packet` turns every outer tag into 802.1Q, so its TPID cannot be checked; use `linux`"
             }
             Self::Reset => {
-                "the device sent TCP resets for conversations that it forwarded, and a host would have given them up; \
+                "the device sent its own RST or FIN in conversations that it forwarded, and a host would have given them up; \
                  look at them with `--capture`, and close the conversations before the device ages them out"
             }
         }

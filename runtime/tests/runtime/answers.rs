@@ -174,6 +174,9 @@ fn a_device_that_sends_the_request_back_fails() {
         }
         let forwarded = through(&spec(request, "", "s.misdirected == 0"), each(|frame| frame.port = PortId(1)));
         assert_fails_saying(&forwarded, "20 misdirected, all on b");
+        let one_armed =
+            through(&spec(request, "to = none", "s.misdirected == 0"), each(|frame| frame.port = PortId(0)));
+        assert_fails_saying(&one_armed, "20 misdirected, all on a");
     }
 }
 

@@ -145,3 +145,31 @@ fn a_device_that_replies_has_not_dropped_the_frames() {
     assert_eq!(verdicts(&outcome), [Invalid, Invalid, Pass]);
     assert!(outcome.checks[0].reason.as_ref().unwrap().contains("`answer`"), "{:?}", outcome.checks[0]);
 }
+
+#[test]
+fn a_reply_counts_from_any_address_on_any_port_and_for_any_stream_that_did_not_arrive() {
+    let request = "eth() / ipv4(src = 198.18.0.2, dst = 198.18.1.1) / udp(src = 4000, dst = 161)";
+    let sent = frames(&first_trial(&compile(&spec(&format!("packet = {request}"), ""))));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("snmp.pcap");
+    std::fs::write(&path, pcap((0..).step_by(1_000_000).zip(sent.iter().map(|frame| &frame.bytes[..])))).unwrap();
+    let stream = |to: &str| format!("stream d like ok {{ to = {to}, packet = {request} }}");
+    let replay = format!("replay d {{ from = a, to = none, file = {path:?}, readdress = true }}");
+    let discover = stream("none").replace("src = 198.18.0.2, dst = 198.18.1.1", "src = 0.0.0.0, dst = 255.255.255.255");
+    for (denied, reply, port, verdict) in [
+        (stream("none"), "ipv4(src = 198.18.0.1, dst = 198.18.0.2) / udp(src = 161, dst = 4000)", 0, Invalid),
+        (stream("none"), "ipv4(src = 198.18.1.1, dst = 198.18.0.2) / udp(src = 161, dst = 4000)", 1, Invalid),
+        (stream("b"), "ipv4(src = 198.18.1.1, dst = 198.18.0.2) / udp(src = 161, dst = 4000)", 0, Invalid),
+        (replay, "ipv4(src = 198.18.1.1, dst = 198.18.0.2) / udp(src = 161, dst = 4000)", 0, Invalid),
+        (discover, "ipv4(src = 198.18.0.1, dst = 255.255.255.255) / udp(src = 161, dst = 4000)", 0, Invalid),
+        (stream("none"), "ipv4(src = 198.18.0.1, dst = 198.18.0.9) / udp(src = 161, dst = 4000)", 0, Pass),
+    ] {
+        let reply = format!("packet = eth(src = 02:00:00:00:01:01) / {reply}, signature = false");
+        let bytes = frames(&first_trial(&compile(&spec(&reply, "")))).swap_remove(0).bytes;
+        let outcome = through(&text(ROUTED, &denied), |frames| {
+            drop_denied(frames);
+            frames.push(Frame { bytes: bytes.clone(), port: PortId(port), ..frames[9].clone() });
+        });
+        assert_eq!(verdicts(&outcome)[1], verdict, "{denied}: {reply}");
+    }
+}

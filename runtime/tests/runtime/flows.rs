@@ -90,7 +90,7 @@ fn both_sides_of_a_conversation_draw_the_same_random_tuple() {
 #[test]
 fn a_conversation_that_loses_any_step_is_not_completed_and_counts_once() {
     let criteria =
-        "f.lost == 4 and f.completed == 17 and f.transactions == 19 and f.step(2).lost == 2 and f.outage == 10ms
+        "f.lost == 4 and f.completed == 17 and f.transactions == 18 and f.step(2).lost == 2 and f.outage == 10ms
         f.completed == f.started\nf.cps >= 100cps\nf.tps >= 100pps\nf.transactions == 20\nf.started == 21";
     let outcome = through(
         &flow(EXCHANGE, criteria),
@@ -216,4 +216,34 @@ fn a_firewall_is_not_blamed_for_an_answer_that_the_tester_sent_before_its_reques
     assert_eq!(verdicts(&through(&text("5ms"), in_time_order(without_last))), [Verdict::Fail]);
     assert_passes(&through(&text("1ms"), in_time_order(|_| {})));
     assert_eq!(verdicts(&through(&text("1ms"), Vec::clear)), [Verdict::Fail]);
+}
+
+#[test]
+fn a_reset_with_a_text_a_forged_fin_and_a_reset_behind_a_nat_end_conversations_too() {
+    use trafspec_wire::tcp_flags::{ACK, FIN, RST};
+    for (attributes, step, flags, client) in [("", 5, RST, 2), ("", 5, FIN | ACK, 2), (", reply = reflect", 4, RST, 99)]
+    {
+        let text = flow(&format!("{EXCHANGE}{attributes}"), "f.completed == 20");
+        let outcome = through(&text, |frames| {
+            let mut forged = frames.iter().find(|frame| is(frame, step, 3)).unwrap().clone();
+            forged.bytes.truncate(64);
+            forged.bytes[16..18].copy_from_slice(&50u16.to_be_bytes());
+            forged.bytes[54..].fill(b'x');
+            forged.bytes[47] = flags;
+            forged.bytes[29] = client;
+            crate::mangle::mend_checksums(&mut forged.bytes, 14);
+            frames.push(forged);
+            frames.sort_by_key(|frame| frame.arrival);
+        });
+        assert_eq!(verdicts(&outcome), [Verdict::Invalid], "{attributes} {flags}");
+    }
+}
+
+#[test]
+fn no_transaction_counts_on_a_connection_that_never_opened() {
+    let text = flow(EXCHANGE, "f.transactions == 18");
+    assert_passes(&through(
+        &text,
+        in_time_order(|frames| frames.retain(|it| !is(it, 1, 4) && !is(it, 2, 9) && !is(it, 3, 11))),
+    ));
 }

@@ -4,7 +4,10 @@ use trafspec_ir::program::Need;
 use trafspec_ir::trial::StreamId;
 
 use super::AnswerMatcher;
-use crate::results::{Doubt, NonAnswers, StreamResults, Uncertainty};
+use crate::results::{Doubt, NonAnswers, StreamResults, Tally, Uncertainty};
+
+const FROM_OTHERS: &str = "replies came from other addresses or ports than the requests went to, as they do for a \
+                           broadcast; count those with a `listen`";
 
 impl AnswerMatcher<'_> {
     /// Adds the doubts to a trial's results, and returns what came instead of answers.
@@ -21,9 +24,10 @@ impl AnswerMatcher<'_> {
                     uncertain.push(Uncertainty { port: None, doubt, streams: vec![id], frames });
                 }
             }
-            if host.from_others > 0 && stream.to.copies() == 0 {
+            if host.from_others > 0 && stream.total(Tally::received) == 0 {
                 let frames = host.from_others;
-                uncertain.push(Uncertainty { port: None, doubt: Doubt::Resembles, streams: vec![id], frames });
+                let doubt = if stream.to.copies() == 0 { Doubt::Resembles } else { Doubt::NeverForwarded(FROM_OTHERS) };
+                uncertain.push(Uncertainty { port: None, doubt, streams: vec![id], frames });
             }
             // A search reads the counts without their limits, and must not take such a trial for a clean one.
             if host.in_doubt > 0 && stream.lost() == 0 && duplicates == 0 {

@@ -66,9 +66,11 @@ impl Analyser<'_> {
         };
         answers.replies_instead[id.index()] = true;
         let stream = self.trial.stream(id);
+        // A one-armed router forwards a denied request out of the port that it came in on.
+        let may_come_back = arrival.port == stream.from && !stream.to.ports().is_empty();
         match form {
             // The device has forwarded the request itself.
-            MessageKind::Request if arrival.port != stream.from && !stream.to.ports().contains(&arrival.port) => {
+            MessageKind::Request if !may_come_back && !stream.to.ports().contains(&arrival.port) => {
                 let tracker = &mut self.trackers[id.index()];
                 tracker.count_corrupted(index, arrival.port);
                 tracker.note_damaged(Some(index), arrival, false);

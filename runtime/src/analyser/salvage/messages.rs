@@ -16,7 +16,7 @@ use crate::analyser::{Analyser, Arrival, vlan_of};
 use crate::results::{Rejection, RejectionKind};
 
 /// Once this many kinds of rejection, or of question, have been heard, new kinds are left out.
-const MOST_KINDS: usize = 4096;
+pub(super) const MOST_KINDS: usize = 4096;
 /// A message that fits more streams and flows than this says nothing about any one of them.
 const MOST_SUSPECTS: usize = 16;
 const ARP_REQUEST: [u8; 2] = [0, 1];
@@ -83,6 +83,11 @@ impl Analyser<'_> {
         } else if let Some(packet) = frame.packets.last().filter(|packet| packet.ports.is_some()) {
             self.note_reply(arrival, packet);
         }
+        if let Some(packet) = frame.packets.last().filter(|packet| packet.closes && !packet.is_broken())
+            && !frame.is_icmp_error
+        {
+            self.note_closing(packet);
+        }
         // A switch floods the tester's own questions to its other ports.
         let source_mac = frame.macs.and_then(|macs| macs.last_chunk().copied().map(MacAddr));
         if self.trial.ports.iter().any(|port| Some(port.mac) == source_mac) {
@@ -93,17 +98,6 @@ impl Analyser<'_> {
         }
         if let Some(vlan) = vlan_of(arrival.bytes) {
             self.salvager.messages.vlans.entry(arrival.port).or_default().add(vlan);
-        }
-    }
-
-    /// The device itself may be the host that a stream with `to = none` must not reach.
-    fn note_reply(&mut self, arrival: Arrival<'_>, packet: &Packet<'_>) {
-        let salvager = &mut self.salvager;
-        for &id in &salvager.denied {
-            let is_reply = salvager.patterns[id.index()].as_ref().is_some_and(|it| it.is_answered_by(packet));
-            if is_reply && self.trial.stream(id).from == arrival.port {
-                salvager.messages.answered.insert(id);
-            }
         }
     }
 
@@ -147,17 +141,22 @@ impl Analyser<'_> {
     }
 
     fn note_reset(&mut self, arrival: Arrival<'_>, reset: &Packet<'_>) {
-        let (source, destination) = reset.addresses.split_at(reset.addresses.len() / 2);
-        let addresses = [destination, source].concat();
-        let ports = reset.ports.map(|[source, destination]| [destination, source]);
-        let streams = self.senders_of(&Packet { addresses: &addresses, ports, ..*reset });
-        if let Some(sender) = address(source) {
+        let streams = self.answered_by(reset);
+        if let Some(sender) = address(&reset.addresses[..reset.addresses.len() / 2]) {
             self.note_rejection(arrival, &streams, RejectionKind::TcpReset, sender, None);
         }
     }
 
+    /// Returns the streams that send packets with this one's addresses and ports the other way round.
+    pub(super) fn answered_by(&mut self, packet: &Packet<'_>) -> Vec<StreamId> {
+        let (source, destination) = packet.addresses.split_at(packet.addresses.len() / 2);
+        let addresses = [destination, source].concat();
+        let ports = packet.ports.map(|[source, destination]| [destination, source]);
+        self.senders_of(&Packet { addresses: &addresses, ports, ..*packet })
+    }
+
     /// Returns the streams that send packets with this one's addresses and ports. A replay is known by its addresses.
-    fn senders_of(&mut self, packet: &Packet<'_>) -> Vec<StreamId> {
+    pub(super) fn senders_of(&mut self, packet: &Packet<'_>) -> Vec<StreamId> {
         let mut streams = Vec::new();
         for (id, _) in self.trial.numbered() {
             let is_sender = match &self.salvager.patterns[id.index()] {
@@ -237,7 +236,7 @@ impl Analyser<'_> {
         }
     }
 
-    fn traffic_of(&self, streams: impl Iterator<Item = StreamId>) -> Vec<TrafficId> {
+    pub(super) fn traffic_of(&self, streams: impl Iterator<Item = StreamId>) -> Vec<TrafficId> {
         let mut traffic: Vec<TrafficId> = streams.map(|id| self.trial.stream(id).traffic).collect();
         traffic.sort_unstable();
         traffic.dedup();

@@ -8,6 +8,7 @@ pub(super) mod fragments;
 mod messages;
 pub(super) mod packet;
 pub(super) mod pattern;
+mod replies;
 mod suspects;
 mod tunnel;
 

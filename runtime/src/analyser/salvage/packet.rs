@@ -45,6 +45,8 @@ pub(in crate::analyser) struct Packet<'a> {
     pub has_wrong_checksum: bool,
     /// It is a TCP reset with no payload, which a firewall sends in a host's name.
     pub is_reset: bool,
+    /// It is a TCP segment with RST or FIN, and any payload.
+    pub closes: bool,
     /// It was found by a search, behind a header that is not known.
     pub is_in_unknown_header: bool,
 }
@@ -72,6 +74,7 @@ impl<'a> Packet<'a> {
             is_mangled: is_cut || ip.fragment || has_wrong_header,
             has_wrong_checksum: false,
             is_reset: false,
+            closes: false,
             is_in_unknown_header: false,
         };
         let Some(protocol) = ip.next.filter(|_| ports.is_some()) else { return packet };
@@ -80,8 +83,9 @@ impl<'a> Packet<'a> {
             return packet;
         };
         packet.payload = &frame[transport.end()..end];
-        packet.is_reset =
-            protocol == Protocol::Tcp && packet.payload.is_empty() && frame[transport.start + 13] & tcp_flags::RST != 0;
+        let flags = if protocol == Protocol::Tcp { frame[transport.start + 13] } else { 0 };
+        packet.is_reset = packet.payload.is_empty() && flags & tcp_flags::RST != 0;
+        packet.closes = flags & (tcp_flags::RST | tcp_flags::FIN) != 0;
         if !packet.is_mangled && !checksum_pending {
             let coverage = Coverage::of(frame, &transport, Some(ip));
             packet.has_wrong_checksum = coverage.is_some_and(|coverage| coverage.ending_at(end).is_wrong(frame));

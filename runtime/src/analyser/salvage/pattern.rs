@@ -164,15 +164,26 @@ impl PacketPattern {
             return false;
         }
         let (source, destination) = packet.addresses.split_at(self.address_len);
-        let has_ports = match (&self.ports, packet.ports) {
-            (Some([from, to]), Some([source, destination]))
-                if matches!(self.transport, Some(Protocol::Tcp | Protocol::Udp)) =>
-            {
-                to.contains(&source.into()) && from.contains(&destination.into())
-            }
-            _ => !packet.is_control_traffic(),
-        };
+        let has_ports = self.has_ports_reversed(packet).unwrap_or_else(|| !packet.is_control_traffic());
         has_ports && self.destination.contains(&number(source)) && self.source.contains(&number(destination))
+    }
+
+    /// A host may reply from another of its addresses, and replies to a client without one by broadcast.
+    fn may_be_answered_by(&self, packet: &Packet<'_>) -> bool {
+        if packet.addresses.len() != 2 * self.address_len || !self.has_transport_of(packet) {
+            return false;
+        }
+        let destination = &packet.addresses[self.address_len..];
+        let is_for_client = self.source.contains(&number(destination)) || *self.source.start() == 0;
+        is_for_client && self.has_ports_reversed(packet) == Some(true)
+    }
+
+    /// Returns `None` unless both have the ports of TCP or UDP.
+    fn has_ports_reversed(&self, packet: &Packet<'_>) -> Option<bool> {
+        let [from, to] =
+            self.ports.as_ref().filter(|_| matches!(self.transport, Some(Protocol::Tcp | Protocol::Udp)))?;
+        let [source, destination] = packet.ports?;
+        Some(to.contains(&source.into()) && from.contains(&destination.into()))
     }
 }
 
@@ -315,6 +326,15 @@ impl StreamPattern {
 
     pub fn is_answered_by(&self, packet: &Packet<'_>) -> bool {
         self.packets.last().is_some_and(|innermost| innermost.is_answered_by(packet))
+    }
+
+    pub fn may_be_answered_by(&self, packet: &Packet<'_>) -> bool {
+        self.packets.last().is_some_and(|innermost| innermost.may_be_answered_by(packet))
+    }
+
+    /// Returns whether the packet has the source of the stream's innermost packets, and whether it has their destination.
+    pub fn matching_ends(&self, packet: &Packet<'_>) -> [bool; 2] {
+        self.packets.last().map_or([false; 2], |innermost| innermost.matching_ends(packet))
     }
 
     /// Returns whether an IP header of the frame gives a length that this stream sends.
