@@ -92,10 +92,14 @@ fn the_lab_file_binds_its_addresses() {
 #[test]
 fn the_ir_of_format_2_gives_the_stored_results() {
     let folder = project("tests/formats/2");
-    let then: Value = serde_json::from_slice(&fs::read(folder.join("results.json")).unwrap()).unwrap();
-    for file in ["spec.traf", "ir.json"] {
-        let mut command = std::process::Command::new(BINARY);
-        let now = finish(command.current_dir(&folder).args(["run", file, "--json", "-"])).exits(1).json();
-        assert_kept(&then, &now, file);
+    let sets =
+        [(["spec.traf", "ir.json"], "results.json"), (["features.traf", "features.json"], "features-results.json")];
+    for (files, results) in sets {
+        let then: Value = serde_json::from_slice(&fs::read(folder.join(results)).unwrap()).unwrap();
+        for file in files {
+            let mut command = std::process::Command::new(BINARY);
+            let now = finish(command.current_dir(&folder).args(["run", file, "--json", "-"])).exits(1).json();
+            assert_kept(&then, &now, file);
+        }
     }
 }
