@@ -148,6 +148,17 @@ pub(super) fn allow_for_fragmented_copies(estimate: &mut Estimate, summary: &Sum
     }
 }
 
+/// A second copy of a fragment makes no whole packet, and so counts as corrupted although its frame was received.
+pub(super) fn allow_for_copied_fragments(estimate: &mut Estimate, summary: &Summary) {
+    let count = |metric| summary.get(metric).value().map_or(Exact::ZERO, |count| count.value);
+    let copies = (count(Metric::Corrupted) - count(Metric::Lost)).min(count(Metric::Fragmented));
+    if copies.is_positive() {
+        let why = "more frames arrived than were sent, and a copy whose fragments make no whole packet counts as \
+                   corrupted; ask for `corrupted == 0` too";
+        estimate.widen(estimate.measured.value, estimate.measured.value + copies, why);
+    }
+}
+
 /// `altered` counts received frames, and the copy that came second may be the one with the wrong headers.
 pub(super) fn allow_for_altered_copies(estimate: &mut Estimate, summary: &Summary, altered_copies: u64) {
     let duplicates = summary.get(Metric::Duplicates).value().map_or(Exact::ZERO, |count| count.value);

@@ -9,8 +9,8 @@ use super::estimate::{Estimate, Limits, Strays, in_order};
 use super::events::{observe_action, observe_link};
 use super::listens::observe_listen;
 use super::margins::{
-    allow_for_altered_copies, allow_for_fragmented_copies, allow_for_frames_of_others, allow_for_queued_frames,
-    allow_for_stall, allow_for_timing, why_window_was_missed,
+    allow_for_altered_copies, allow_for_copied_fragments, allow_for_fragmented_copies, allow_for_frames_of_others,
+    allow_for_queued_frames, allow_for_stall, allow_for_timing, why_window_was_missed,
 };
 use super::part_observations::{UNHEARD, UNPLACED, allow_for_part};
 use super::predictions::{Predictions, WORST_LATENCY};
@@ -230,6 +230,9 @@ impl<'a> Observations<'a> {
                 if result.metric == Metric::Altered {
                     allow_for_altered_copies(estimate, summary, row.altered_copies);
                 }
+                if result.metric == Metric::Duplicates {
+                    allow_for_copied_fragments(estimate, summary);
+                }
             }
             for imprecision in row.imprecise.iter().filter(|imprecision| imprecision.metric == result.metric) {
                 if (imprecision.below + imprecision.above).is_positive() {
@@ -266,6 +269,9 @@ impl<'a> Observations<'a> {
         allow_for_queued_frames(estimate, result.metric, results.settle, summary);
         if result.metric == Metric::Altered {
             allow_for_altered_copies(estimate, summary, results.altered_copies(&result.subject));
+        }
+        if result.metric == Metric::Duplicates {
+            allow_for_copied_fragments(estimate, summary);
         }
         if result.metric == Metric::Fragmented {
             allow_for_fragmented_copies(estimate, summary);

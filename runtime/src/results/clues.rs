@@ -1,9 +1,10 @@
 //! What the analyser keeps beside its counters, so that harm can be explained once the trial has ended.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
+use trafspec_ir::frames::Endpoints;
 use trafspec_ir::program::{Metric, Need, PortId, TrafficId};
 use trafspec_ir::trial::StreamId;
 use trafspec_ir::units::Nanos;
@@ -80,12 +81,20 @@ pub(crate) struct DeviceMessages {
     pub asked_earlier: BTreeSet<IpAddr>,
     /// How often the device asked for a host that only streams with `to = none` are sent to, and got its answer.
     pub lookups: BTreeMap<StreamId, u64>,
-    /// How many foreign segments with RST or FIN came for this traffic, of which some is a flow.
-    pub closings: BTreeMap<Vec<TrafficId>, u64>,
+    /// The key is the traffic that the segments may be for, of which some is a flow.
+    pub closings: BTreeMap<Vec<TrafficId>, Closings>,
     /// These streams have no `answer`, and something replied to them.
     pub answered: BTreeSet<StreamId>,
     /// These are the outer VLANs of the tagged frames that each port heard.
     pub vlans: BTreeMap<PortId, FirstFew<u16>>,
+}
+
+/// Foreign segments with RST or FIN.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Closings {
+    pub segments: u64,
+    /// Those that may refuse denied traffic are also counted by the tuple that they answer.
+    pub by_tuple: HashMap<Endpoints, u64>,
 }
 
 /// A kind of answer by which a device says that it did not deliver a packet.
@@ -211,8 +220,12 @@ impl DeviceMessages {
         for (stream, questions) in other.lookups {
             *self.lookups.entry(stream).or_default() += questions;
         }
-        for (traffic, segments) in other.closings {
-            *self.closings.entry(traffic).or_default() += segments;
+        for (traffic, theirs) in other.closings {
+            let ours = self.closings.entry(traffic).or_default();
+            ours.segments += theirs.segments;
+            for (tuple, segments) in theirs.by_tuple {
+                *ours.by_tuple.entry(tuple).or_default() += segments;
+            }
         }
         self.answered.extend(other.answered);
         for (port, theirs) in other.vlans {

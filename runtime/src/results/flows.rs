@@ -1,7 +1,10 @@
 //! What the counts of a flow's steps do not show: that the tester sent them out of order, or that they were reset.
 
-use trafspec_ir::frames::first_early_answer;
-use trafspec_ir::trial::{StreamId, Trial};
+use std::collections::HashMap;
+
+use trafspec_ir::frames::{Endpoints, first_early_answer};
+use trafspec_ir::trial::{Stream, StreamId, Trial};
+use trafspec_ir::values::Values;
 
 use super::{Doubt, Remark, TrialResults, Uncertainty};
 
@@ -23,18 +26,47 @@ impl TrialResults {
     pub(crate) fn allow_for_resets(&mut self, trial: &Trial) {
         for (traffic, heard) in &self.clues.device.closings {
             let mut steps: Vec<StreamId> = Vec::new();
-            let mut undelivered = 0;
+            let mut unexplained = heard.by_tuple.clone();
+            let mut excused = 0;
             for (id, stream) in trial.numbered().filter(|(_, stream)| traffic.contains(&stream.traffic)) {
-                let is_denied = stream.to.ports().is_empty();
-                undelivered += if is_denied { stream.count } else { self.streams[id.index()].lost() };
-                if stream.step.is_some() && !is_denied {
+                if stream.to.ports().is_empty() {
+                    excused += take_refusals(stream, &mut unexplained);
+                    continue;
+                }
+                excused += RESETS_FOR_A_LOST_STEP * self.streams[id.index()].lost();
+                if stream.step.is_some() {
                     steps.push(id);
                 }
             }
-            let frames = heard.saturating_sub(RESETS_FOR_A_LOST_STEP * undelivered);
+            let frames = heard.segments.saturating_sub(excused);
             if frames > 0 && !steps.is_empty() {
                 self.uncertain.push(Uncertainty { port: None, doubt: Doubt::Reset, streams: steps, frames });
             }
         }
     }
+}
+
+/// Takes from `resets` those that answer a frame of a denied stream, and returns their number.
+///
+/// A denied stream's ports often lie between those of a flow, so only the very tuple that it sent excuses a reset.
+fn take_refusals(denied: &Stream, resets: &mut HashMap<Endpoints, u64>) -> u64 {
+    if denied.replay.is_some() {
+        // The tuples of a replay are not kept.
+        return RESETS_FOR_A_LOST_STEP * denied.count;
+    }
+    let Some(tuple) = denied.tuple() else { return 0 };
+    let fields = tuple.fields.map(Values::new);
+    let shuffle = denied.shuffled_order();
+    let mut refusals = 0;
+    for index in 0..denied.count {
+        let shuffled = shuffle.at(index);
+        let [source, destination, source_port, destination_port] = fields.each_ref().map(|it| it.at(index, shuffled));
+        let sent = Endpoints { addresses: [source, destination], ports: [source_port as u16, destination_port as u16] };
+        if let Some(segments) = resets.get_mut(&sent) {
+            let taken = RESETS_FOR_A_LOST_STEP.min(*segments);
+            *segments -= taken;
+            refusals += taken;
+        }
+    }
+    refusals
 }

@@ -198,6 +198,37 @@ fn a_device_that_forwards_conversations_and_resets_them_does_not_pass() {
 }
 
 #[test]
+fn a_denied_frame_excuses_only_a_reset_on_its_own_tuple() {
+    use trafspec_wire::tcp_flags::RST;
+    let text = format!(
+        "{PORTS}flow f {{ from = a, to = b, rate = 100cps, count = 20
+          packet = eth() / ipv4(src = 198.18.0.2, dst = 198.19.0.2) / tcp(src = inc(1026, count = 20, step = 2), dst = 80) }}
+        stream stray {{ from = b, to = none, rate = 100pps, count = 21, order = shuffled
+          packet = eth() / ipv4(src = 198.19.0.2, dst = 198.18.0.2)
+            / tcp(src = 80, dst = inc(1025, count = 21, step = 2), flags = [ack]) }}
+        test t {{ send f, stray\n expect f.completed == 20 }}"
+    );
+    for (reset_parity, verdict) in [(1, Verdict::Pass), (0, Verdict::Invalid)] {
+        let outcome = through(&text, |frames| {
+            let template = frames.iter().find(|frame| is(frame, 1, 19)).unwrap().clone();
+            let is_stray = |frame: &Frame| frame.bytes[35] == 80 && frame.bytes[37] % 2 == 1;
+            frames.retain(|frame| !is_stray(frame));
+            for client_port in (1025u16..1066).filter(|port| port % 2 == reset_parity) {
+                let mut reset = template.clone();
+                reset.bytes.truncate(54);
+                reset.bytes[16..18].copy_from_slice(&40u16.to_be_bytes());
+                reset.bytes[34..36].copy_from_slice(&client_port.to_be_bytes());
+                reset.bytes[46..48].copy_from_slice(&[0x50, RST]);
+                crate::mangle::mend_checksums(&mut reset.bytes, 14);
+                frames.push(reset);
+            }
+            frames.sort_by_key(|frame| frame.arrival);
+        });
+        assert_eq!(verdicts(&outcome), [verdict], "{reset_parity}");
+    }
+}
+
+#[test]
 fn a_firewall_is_not_blamed_for_an_answer_that_the_tester_sent_before_its_request() {
     // The burst takes 2.4ms of port b, and the first SYN-ACK waits behind it.
     let text = |step_delay: &str| {

@@ -91,6 +91,14 @@ fn copies_do_not_stand_in_for_frames_that_came_in_one_piece() {
 }
 
 #[test]
+fn a_device_that_sends_each_fragment_twice_does_not_pass_for_one_without_duplicates() {
+    let each_twice = |bytes: &[u8], _| fragment(bytes, 14, 200).into_iter().flat_map(|it| [it.clone(), it]).collect();
+    for outcome in run_and_verify(&spec(REASSEMBLED, "s.lost == 0\ns.duplicates == 0"), splitting(each_twice)) {
+        assert_eq!(verdicts(&outcome), [Pass, Invalid]);
+    }
+}
+
+#[test]
 fn fragments_on_different_vlans_make_no_frame() {
     for (second_vlan, criteria) in [(10, "s.received == 10"), (99, "s.corrupted == 10")] {
         assert_holds(REASSEMBLED, criteria, |bytes, _| {

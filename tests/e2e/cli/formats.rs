@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::schemas::assert_valid;
 use crate::support::{BINARY, Finished, Scratch, finish, project};
 
-/// Keys whose values a release may change: its version, and words for people.
-const FREE: [&str; 8] = ["version", "notes", "reason", "reasons", "departures", "doubts", "bound", "label"];
+/// Keys whose values a release may change: its version, when and where it ran, and words for people.
+const FREE: [&str; 10] =
+    ["version", "started", "host", "notes", "reason", "reasons", "departures", "doubts", "bound", "label"];
 
 pub fn stored(name: &str) -> Vec<u8> {
     fs::read(project("tests/formats/1").join(name)).unwrap()

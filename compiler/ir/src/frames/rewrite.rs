@@ -25,14 +25,17 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
+    /// `addresses` are the bytes of the source and the destination in an IPv4 or IPv6 header.
+    #[inline]
+    pub fn new(addresses: &[u8], ports: [u16; 2]) -> Self {
+        let (source, destination) = addresses.split_at(addresses.len() / 2);
+        Self { addresses: [address(source), address(destination)], ports }
+    }
+
     /// `addresses` are those of an IPv4 or IPv6 header, and the TCP or UDP header starts at `transport`.
     #[inline]
     pub fn read(frame: &[u8], addresses: Range<usize>, transport: usize) -> Self {
-        let (source, destination) = frame[addresses.clone()].split_at(addresses.len() / 2);
-        Self {
-            addresses: [address(source), address(destination)],
-            ports: [word(frame, transport), word(frame, transport + 2)],
-        }
+        Self::new(&frame[addresses], [word(frame, transport), word(frame, transport + 2)])
     }
 
     /// The endpoints of a packet that goes the other way.

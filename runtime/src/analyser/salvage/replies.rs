@@ -1,12 +1,16 @@
 //! Notes the foreign packets by which a device takes part in the trial's traffic: it answers a stream that it should
 //! have dropped, or ends a conversation that it forwards.
 
+use trafspec_ir::frames::Endpoints;
 use trafspec_ir::program::Side;
 use trafspec_ir::trial::StreamId;
 
 use super::messages::MOST_KINDS;
 use super::packet::Packet;
 use crate::analyser::{Analyser, Arrival};
+
+/// This bounds the memory. A reset on a further tuple is not excused as the refusal of a denied frame.
+const MOST_TUPLES: usize = 1 << 20;
 
 impl Analyser<'_> {
     /// The device itself may be the host that a stream must not reach.
@@ -51,10 +55,19 @@ impl Analyser<'_> {
         if !streams.iter().any(|&id| self.trial.stream(id).step.is_some()) {
             return;
         }
+        let may_refuse_denied = streams.iter().any(|&id| self.trial.stream(id).to.ports().is_empty());
         let traffic = self.traffic_of(streams.into_iter());
         let closings = &mut self.salvager.messages.closings;
-        if closings.len() < MOST_KINDS || closings.contains_key(&traffic) {
-            *closings.entry(traffic).or_default() += 1;
+        if closings.len() >= MOST_KINDS && !closings.contains_key(&traffic) {
+            return;
+        }
+        let heard = closings.entry(traffic).or_default();
+        heard.segments += 1;
+        if may_refuse_denied && let Some(ports) = packet.ports {
+            let tuple = Endpoints::new(packet.addresses, ports).reversed();
+            if heard.by_tuple.len() < MOST_TUPLES || heard.by_tuple.contains_key(&tuple) {
+                *heard.by_tuple.entry(tuple).or_default() += 1;
+            }
         }
     }
 

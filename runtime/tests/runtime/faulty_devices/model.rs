@@ -190,6 +190,9 @@ impl<'a> Model<'a> {
         if question == CriterionKind::NoneAltered && counts.altered_copies > 0 {
             return true;
         }
+        if question == CriterionKind::NoDuplicates && counts.fragmented > 0 && counts.corrupted > counts.lost() {
+            return true;
+        }
         match subject {
             Subject::Traffic(number) => match question {
                 CriterionKind::AllCompleted if counts.is_translated => true,
