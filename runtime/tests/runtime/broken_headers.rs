@@ -508,3 +508,10 @@ fn a_translator_must_translate_icmp_and_add_a_udp_checksum() {
         mangle::mend_checksums(bytes, 14);
     });
 }
+
+#[test]
+fn a_tunnel_over_ipv6_needs_no_udp_checksum_around_a_frame_that_is_not_ip() {
+    let packet = "packet = eth() / ipv6() / udp() / vxlan(vni = 5) / eth(type = 0x88b5)";
+    assert_received(packet, &|bytes| put(bytes, 60, 0));
+    assert_corrupted(packet, &|bytes| bytes[60] ^= 0x10);
+}

@@ -173,3 +173,25 @@ fn a_reply_counts_from_any_address_on_any_port_and_for_any_stream_that_did_not_a
         assert_eq!(verdicts(&outcome)[1], verdict, "{denied}: {reply}");
     }
 }
+
+#[test]
+fn the_devices_own_requests_and_its_replies_to_others_are_no_replies_to_denied_frames() {
+    for (request, heard, port) in [
+        ("udp(src = 53, dst = inc(1025, count = 60000))", "udp(src = 40000, dst = 53)", 0),
+        ("tcp(src = 4000, dst = 22, flags = [syn])", "tcp(src = 22, dst = 4000, flags = [syn, ack])", 0),
+        ("udp(src = 68, dst = 67)", "udp(src = 67, dst = 68)", 1),
+    ] {
+        let denied = format!(
+            "stream d like ok {{ to = none, packet = eth() / ipv4(src = 198.18.0.3, dst = 198.18.1.2) / {request} }}"
+        );
+        let heard =
+            format!("packet = eth(src = 02:00:00:00:01:01) / ipv4(src = 198.18.0.1, dst = 198.18.0.3) / {heard}");
+        let bytes =
+            frames(&first_trial(&compile(&spec(&format!("{heard}, signature = false"), "")))).swap_remove(0).bytes;
+        let outcome = through(&text(ROUTED, &denied), |frames| {
+            drop_denied(frames);
+            frames.push(Frame { bytes: bytes.clone(), port: PortId(port), ..frames[9].clone() });
+        });
+        assert_eq!(verdicts(&outcome)[1], Pass, "{request}");
+    }
+}

@@ -278,3 +278,11 @@ fn no_transaction_counts_on_a_connection_that_never_opened() {
         in_time_order(|frames| frames.retain(|it| !is(it, 1, 4) && !is(it, 2, 9) && !is(it, 3, 11))),
     ));
 }
+
+#[test]
+fn a_flow_completes_in_a_pseudowire_that_has_no_control_word() {
+    let text = flow(&format!("{EXCHANGE}, packet = eth() / mpls(label = 100) / {TCP}"), "f.completed == 20");
+    assert_passes(&through(&text, |_| {}));
+    let damaged = through(&text, |frames| frames.iter_mut().filter(|it| is(it, 1, 3)).for_each(|it| it.bytes[42] ^= 1));
+    assert_eq!(verdicts(&damaged), [Verdict::Fail]);
+}

@@ -23,7 +23,7 @@ pub(super) struct EmptySegment {
 
 impl EmptySegment {
     pub fn of(frame: &[u8]) -> Option<Self> {
-        let (start, end) = find_header(frame)?;
+        let (start, end) = find_header(frame).or_else(|| find_header_in_pseudowire(frame))?;
         let tcp = &frame[start..end];
         let port = |at: usize| u16::from_be_bytes([tcp[at], tcp[at + 1]]);
         let number = |at: usize| u32::from_be_bytes([tcp[at], tcp[at + 1], tcp[at + 2], tcp[at + 3]]);
@@ -48,8 +48,8 @@ fn find_header(frame: &[u8]) -> Option<(usize, usize)> {
         }
         innermost = Some(found);
     }
-    let end = ip_end?;
     let innermost = innermost?;
+    let end = ip_end?;
     if end > frame.len() {
         return None;
     }
@@ -59,4 +59,12 @@ fn find_header(frame: &[u8]) -> Option<(usize, usize)> {
     // Inside a tunnel that is not known, the header can only be the last twenty bytes.
     let start = end.checked_sub(TCP_HEADER)?;
     (start > innermost.end()).then_some((start, end))
+}
+
+/// Nothing announces the Ethernet frame of a pseudowire that has no control word, so the dissector stops before it.
+#[cold]
+fn find_header_in_pseudowire(frame: &[u8]) -> Option<(usize, usize)> {
+    let label = dissect::headers(frame).last().filter(|last| last.protocol == Protocol::Mpls)?;
+    let (start, end) = find_header(&frame[label.end()..])?;
+    Some((label.end() + start, label.end() + end))
 }

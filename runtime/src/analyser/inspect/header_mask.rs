@@ -204,7 +204,8 @@ impl HeaderMask {
             if set_checksum.is_none() || was_absent || mask.needs_good_checksum(found.start) {
                 // A translator from IPv4 must add the checksum that IPv6 needs (RFC 7915, 4.5).
                 let sends_ipv6 = expected.stream.packet.layers.iter().any(|it| it.protocol() == Some(Protocol::Ipv6));
-                let needs_none = is_tunnel || (was_absent && sends_ipv6);
+                let carries_ethernet = known[number..].iter().any(|later| later.protocol == Protocol::Eth);
+                let needs_none = is_tunnel || carries_ethernet || (was_absent && sends_ipv6);
                 mask.add_checksum(head, found, last_ip, covered_trailer, needs_none);
             }
         }

@@ -13,6 +13,7 @@ use super::packet::{Packet, UnknownFrame};
 const PAYLOAD_START: usize = 8;
 /// These bytes start the group MACs that IEEE 802.1 keeps for the protocols of bridges.
 const BRIDGE_GROUPS: [u8; 5] = [0x01, 0x80, 0xc2, 0, 0];
+const FIRST_USER_PORT: u16 = 1024;
 
 type Bounds = RangeInclusive<u128>;
 
@@ -168,9 +169,15 @@ impl PacketPattern {
         has_ports && self.destination.contains(&number(source)) && self.source.contains(&number(destination))
     }
 
-    /// A host may reply from another of its addresses, and replies to a client without one by broadcast.
+    /// A UDP service may reply from another of its addresses, and replies to a client without one by broadcast.
     fn may_be_answered_by(&self, packet: &Packet<'_>) -> bool {
         if packet.addresses.len() != 2 * self.address_len || !self.has_transport_of(packet) {
+            return false;
+        }
+        let (Some([_, asked]), Some([source_port, _])) = (&self.ports, packet.ports) else { return false };
+        // A sweep of the high ports also covers those from which the device sends its own requests.
+        let is_from_service = source_port < FIRST_USER_PORT || asked.start() == asked.end();
+        if self.transport != Some(Protocol::Udp) || !is_from_service {
             return false;
         }
         let destination = &packet.addresses[self.address_len..];

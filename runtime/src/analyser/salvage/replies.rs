@@ -20,10 +20,11 @@ impl Analyser<'_> {
         }
         let mut answered = Vec::new();
         let mut perhaps_answered = Vec::new();
-        for (id, _) in self.trial.numbered() {
+        for (id, stream) in self.trial.numbered() {
+            let is_on_own_port = stream.from == arrival.port;
             match &self.salvager.patterns[id.index()] {
                 Some(pattern) if pattern.is_answered_by(packet) => answered.push(id),
-                Some(pattern) if pattern.may_be_answered_by(packet) => perhaps_answered.push(id),
+                Some(pattern) if is_on_own_port && pattern.may_be_answered_by(packet) => perhaps_answered.push(id),
                 _ => {}
             }
         }
