@@ -7,9 +7,8 @@ use serde_json::Value;
 use super::schemas::assert_valid;
 use crate::support::{BINARY, Finished, Scratch, finish, project};
 
-/// Keys whose values a release may change: its version, when and where it ran, and words for people.
-const FREE: [&str; 10] =
-    ["version", "started", "host", "notes", "reason", "reasons", "departures", "doubts", "bound", "label"];
+/// Keys whose values a release may change: its version, its speed, and words for people.
+const FREE: [&str; 9] = ["version", "took", "notes", "reason", "reasons", "departures", "doubts", "bound", "label"];
 
 pub fn stored(name: &str) -> Vec<u8> {
     fs::read(project("tests/formats/1").join(name)).unwrap()
@@ -96,11 +95,22 @@ fn the_ir_of_format_2_gives_the_stored_results() {
     let sets =
         [(["spec.traf", "ir.json"], "results.json"), (["features.traf", "features.json"], "features-results.json")];
     for (files, results) in sets {
-        let then: Value = serde_json::from_slice(&fs::read(folder.join(results)).unwrap()).unwrap();
+        let mut then: Value = serde_json::from_slice(&fs::read(folder.join(results)).unwrap()).unwrap();
+        // These depend on when and where the run was made.
+        for key in ["started", "host", "checksum"] {
+            then.as_object_mut().unwrap().remove(key);
+        }
         for file in files {
             let mut command = std::process::Command::new(BINARY);
             let now = finish(command.current_dir(&folder).args(["run", file, "--json", "-"])).exits(1).json();
             assert_kept(&then, &now, file);
         }
     }
+}
+
+#[test]
+fn stored_results_of_format_2_features_still_make_a_report() {
+    let mut command = std::process::Command::new(BINARY);
+    let report = finish(command.current_dir(project("tests/formats/2")).args(["report", "features-results.json"]));
+    report.prints("frames: 10, the last of its 2 values to pass");
 }
