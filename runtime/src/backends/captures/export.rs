@@ -17,6 +17,8 @@ pub(super) fn starts_an_export(file: &CaptureFile, first: &Frame, port: PortId, 
     let port_names = trial.ports.iter().map(|port| Some(&port.name));
     interface_names.eq(port_names)
         && first.is_on_trial_clock()
+        // A host that has no time of day counts from its boot.
+        && first.time <= (trial.end() + trial.settle).nanos().0 as i64
         && is_sent_by(first, port, trial)
         && file.taps.iter().any(Tap::is_whole_file_rx)
 }

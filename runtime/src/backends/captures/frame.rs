@@ -53,7 +53,7 @@ impl Frame {
 }
 
 /// Says that an interface of a file holds what this port sent, what it received, or both.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Role {
     pub port: PortId,
     pub sends: bool,

@@ -15,8 +15,6 @@ pub(super) struct Observed {
     pub leaving: u64,
     /// It is sent to its own port, and frames that were counted as arrivals there may have been leaving.
     pub may_be_leaving: bool,
-    /// A capture without Ethernet headers had one of its frames entering the host.
-    pub seen_inbound: bool,
     /// A capture without Ethernet headers had one of its frames leaving the host.
     pub seen_outbound: bool,
     /// The source MACs of its frames. This is `None` for a replay, whose frames may have any.
@@ -29,7 +27,6 @@ impl Observed {
             delays: vec![DelayStats::default(); stream.to.ports().len()],
             leaving: 0,
             may_be_leaving: false,
-            seen_inbound: false,
             seen_outbound: false,
             source_macs: source_macs(stream),
         }

@@ -97,6 +97,7 @@ impl<'a> Source<'a> {
         }
         self.ended = true;
         self.add_new_interfaces()?;
+        self.check_early_choices()?;
         interfaces::check_named_interfaces(self.file)
     }
 
@@ -139,6 +140,17 @@ impl<'a> Source<'a> {
     fn add_new_interfaces(&mut self) -> Result<(), Problem> {
         for number in self.interfaces.len()..self.file.reader.interfaces().len() {
             self.interfaces.push(Interface::new(self.file, number, self.is_export, self.trial)?);
+        }
+        Ok(())
+    }
+
+    /// A port takes a file's only interface, and a later section may then describe the one that has the port's name.
+    fn check_early_choices(&self) -> Result<(), Problem> {
+        for (number, chosen) in self.interfaces.iter().enumerate() {
+            if Interface::new(self.file, number, self.is_export, self.trial)?.roles != chosen.roles {
+                let message = format!("{} names a port's interface only after frames of another", self.file.name);
+                return Err(Problem::error(message).help("name the interface of each port: `--rx PORT@INTERFACE=FILE`"));
+            }
         }
         Ok(())
     }

@@ -345,6 +345,8 @@ fn a_looped_port_does_not_take_departures_for_arrivals() {
     write(&scratch, "a", &merged(&[&sent, &later(&sent[1..], US)]));
     verify(&scratch, "--rx a=a", 3).says("its own port");
     verify(&scratch, "--rx a=a --tx a=a", 1).has(json!({ "lost": 1, "duplicates": 0, "latency.max": US }));
+    write(&scratch, "black_hole", &sent);
+    verify(&scratch, "--rx a=black_hole --tx a=out/t/a.pcap", 3).says("its own port");
 }
 
 #[test]
@@ -362,6 +364,8 @@ fn captures_without_ethernet_headers_judge_only_the_rest() {
         }
         scratch.write("rx", pcap(&merged(&[&cooked(0), &cooked(4)[1..].to_vec()]), 113, 1, usize::MAX));
         verify(&scratch, "--rx b=rx", 3).says("not `any`");
+        scratch.write("black_hole", pcap(&cooked(4), 113, 1, usize::MAX));
+        verify(&scratch, "--rx b=black_hole", 3).says("not `any`");
         scratch.write("rx", pcap(&under(&[]), 105, 1, usize::MAX));
         scratch.trafspec("verify spec.traf --rx b=rx").exits(2).complains("Wi-Fi");
     }
@@ -387,7 +391,11 @@ fn interfaces_are_matched_to_ports() {
     scratch.write("host", pcapng(&[("eth0", &sent), ("eth1", &arrived)], Fcs::Omitted));
     verify(&scratch, "--rx b@eth1=host --tx a@0=host", 1).has(results());
     write(&scratch, "one", &sent);
+    let sections = [pcapng(&[("a", &sent)], Fcs::Omitted), pcapng(&[("b", &arrived)], Fcs::Omitted)];
+    scratch.write("joined", sections.concat());
+    verify(&scratch, "--rx b@b=joined", 1).has(json!({ "lost": 1 }));
     for (flags, why) in [
+        ("--rx b=joined", "only after frames of another"),
         ("--rx b=host", "eth0, eth1"),
         ("--rx b@eth2=host", "no interface `eth2`"),
         ("--rx b=one b=./one", "given twice"),
@@ -399,6 +407,14 @@ fn interfaces_are_matched_to_ports() {
     ] {
         scratch.trafspec(&format!("verify spec.traf {flags}")).exits(2).complains(why);
     }
+}
+
+#[test]
+fn a_black_hole_on_a_clock_that_counts_from_boot_is_no_export() {
+    let scratch = spec(&["s.lost == 0"]);
+    let sent = later(&exported(&scratch, "a"), 5_000_000 * MS);
+    scratch.write("both", pcapng(&[("a", &sent), ("b", &Frames::new())], Fcs::Omitted));
+    verify(&scratch, "--tx a=both --rx b=both", 1).has(json!({ "lost": 100 }));
 }
 
 #[test]

@@ -284,7 +284,6 @@ impl<'a> Pass<'a> {
         let destination = stream.to.ports().iter().position(|&to| to == port);
         if frame.made_header && destination.is_some() {
             let observed = &mut self.observed[identified.stream.index()];
-            observed.seen_inbound |= frame.direction == Some(capture::Direction::Inbound);
             observed.seen_outbound |= frame.direction == Some(capture::Direction::Outbound);
         }
         if frame.bad_fcs {

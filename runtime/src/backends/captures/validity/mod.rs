@@ -91,7 +91,7 @@ pub(super) fn results(
     validity.check_unsigned_streams_were_found(&results, &pass.send_times);
     for ((stream, observed), counted) in trial.streams.iter().zip(&pass.observed).zip(&mut results.streams) {
         let sending = pass.send_times.ports[stream.from.0].as_ref();
-        validity.mark_counts_unmeasured(stream, observed, sending.is_some(), counted);
+        validity.mark_counts_unmeasured(stream, observed, counted);
         if stream.to.ports().iter().any(|port| pass.lacks_ethernet[port.0]) {
             validity.mark_ethernet_unmeasured(stream, counted);
         }

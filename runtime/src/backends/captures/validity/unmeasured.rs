@@ -72,18 +72,12 @@ pub(super) fn is_plain_ip(stream: &Stream) -> bool {
 
 impl Validity<'_> {
     /// Deals with captures that may have missed the stream's arrivals, or mixed them up with its departures.
-    pub(super) fn mark_counts_unmeasured(
-        &mut self,
-        stream: &Stream,
-        observed: &Observed,
-        has_transmit_capture: bool,
-        counted: &mut StreamResults,
-    ) {
+    pub(super) fn mark_counts_unmeasured(&mut self, stream: &Stream, observed: &Observed, counted: &mut StreamResults) {
         if stream.to.ports().iter().any(|port| !self.has_receive_capture[port.0]) {
             counted.mark_unmeasured(Need::Arrivals, "a port that it is sent to has no capture; give `--rx` for each");
         }
-        let has_duplicates = counted.total(|tally| tally.duplicates) > 0;
-        if observed.may_be_leaving && (!has_transmit_capture || has_duplicates) {
+        // Another file as `--tx` does not help: the departures in this one would stand in for a black hole's arrivals.
+        if observed.may_be_leaving {
             let why = "it is sent to its own port, where the capture may hold it leaving; give that file as `--tx` too";
             counted.mark_unmeasured(Need::Arrivals, why);
         }
@@ -94,9 +88,9 @@ impl Validity<'_> {
                 format!("the capture of port `{name}` has some of its own frames, which may have come back to it");
             self.margins.push(Margin::more(|metric| metric == Metric::Misdirected, stream.from, observed.leaving, why));
         }
-        if observed.seen_inbound && observed.seen_outbound {
-            let why =
-                "the capture has its frames both entering and leaving a host; capture on one interface, not `any`";
+        if observed.seen_outbound {
+            let why = "the capture has its frames leaving a host, which may be the tester; capture on one Ethernet \
+                       interface, not `any`";
             counted.mark_unmeasured(Need::Arrivals, why);
         }
     }
