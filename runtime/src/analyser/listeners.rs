@@ -7,8 +7,10 @@ use trafspec_ir::matching::{FieldReader, PatternMatcher};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::Nanos;
 use trafspec_wire::coverage::{Coverage, State};
-use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, checksum, dissect};
+use trafspec_wire::dissect::{self, HeaderSpan};
+use trafspec_wire::{FCS_LEN, MIN_FRAME, Protocol, checksum};
 
+use super::inspect::icmp_error::is_error_header;
 use super::salvage::packet::UnknownFrame;
 use super::{Analyser, Arrival};
 use crate::results::{Heard, HeardFrames, ListenResults, time_within};
@@ -21,6 +23,8 @@ const CAME_BACK: &str = "frames that match came back to their sender with a stre
 const RESEMBLES: &str = "frames that match may be a stream's own, changed beyond recognition; look at them with \
                          `--capture`, and narrow the `match`";
 const FRAGMENT: &str = "IP fragments match, and may be pieces of a stream's own frames; narrow the `match`";
+const UNFINISHED: &str = "frames that match have a checksum that was left for a NIC to finish, which is wrong on a cable; \
+                          on a virtual link, run `ethtool -K NAME tx off` on the device's end";
 
 /// How a frame counts if it matches.
 #[derive(Clone, Copy)]
@@ -47,19 +51,41 @@ struct Listener {
     results: ListenResults,
 }
 
-fn is_damaged(arrival: Arrival<'_>) -> bool {
-    let frame = UnknownFrame::read(arrival, false);
-    let is_broken = frame.packets.first().is_some_and(|packet| {
-        let has_wrong_checksum = packet.has_wrong_checksum && !has_unfinished_checksum(arrival.bytes);
-        !packet.is_in_unknown_header && (packet.is_mangled || has_wrong_checksum)
-    });
-    is_broken || has_wrong_igmp_checksum(arrival.bytes)
+/// Holds a frame of the device's own to what a host would accept.
+fn standing_by_bytes(arrival: Arrival<'_>) -> Standing {
+    let frame = arrival.bytes;
+    let headers: Vec<HeaderSpan> = dissect::headers(frame).collect();
+    if headers.iter().any(|header| header.fragment) {
+        return Standing::InDoubt(FRAGMENT);
+    }
+    // A router may quote a packet that it has half changed.
+    let own_end = headers.iter().find(|header| is_error_header(frame, header)).map_or(frame.len(), HeaderSpan::end);
+    let mut checksums = Coverage::all(frame);
+    checksums.retain(|checksum| checksum.field < own_end);
+    let is_unfinished = checksums.iter().any(|checksum| checksum.state(frame) == State::Unfinished);
+    // A tunnel's checksum is right only once the one inside it is finished.
+    checksums.retain(|checksum| !is_unfinished || checksum.is_of_ipv4_header());
+
+    let packets = UnknownFrame::read(arrival, false).packets;
+    let is_mangled = packets.first().is_some_and(|packet| packet.is_mangled && !packet.is_in_unknown_header);
+    let has_wrong_checksum = checksums.iter().any(|checksum| checksum.is_wrong(frame));
+    if is_mangled || has_wrong_checksum || has_wrong_igmp_checksum(frame) || has_broken_udp_header(frame, &headers) {
+        Standing::Damaged
+    } else if is_unfinished && !arrival.checksum_pending {
+        Standing::InDoubt(UNFINISHED)
+    } else {
+        Standing::Foreign
+    }
 }
 
-/// A virtual link may leave a TCP or UDP checksum for hardware that it lacks, which is no fault of the device.
-fn has_unfinished_checksum(frame: &[u8]) -> bool {
-    let coverages = dissect::headers(frame).filter(|it| it.protocol.is_ip()).map(|ip| Coverage::of_content(frame, &ip));
-    coverages.flatten().any(|coverage| coverage.state(frame) == State::Unfinished)
+/// Whether the innermost header is UDP, and is longer than its packet or lacks the checksum that IPv6 needs.
+fn has_broken_udp_header(frame: &[u8], headers: &[HeaderSpan]) -> bool {
+    let [.., ip, udp] = headers else { return false };
+    if udp.protocol != Protocol::Udp || !ip.protocol.is_ip() {
+        return false;
+    }
+    let has_no_checksum = Coverage::of(frame, udp, Some(ip)).is_some_and(|checksum| checksum.stored(frame) == 0);
+    udp.declared_end > ip.declared_end || (ip.protocol == Protocol::Ipv6 && has_no_checksum)
 }
 
 fn has_wrong_igmp_checksum(frame: &[u8]) -> bool {
@@ -111,8 +137,7 @@ impl Listeners {
             return;
         }
         let standing = match standing {
-            Standing::Foreign if dissect::headers(arrival.bytes).any(|it| it.fragment) => Standing::InDoubt(FRAGMENT),
-            Standing::Foreign if is_damaged(arrival) => Standing::Damaged,
+            Standing::Foreign => standing_by_bytes(arrival),
             other => other,
         };
         // A virtual link does not pad a short frame, as a cable would.

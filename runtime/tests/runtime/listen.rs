@@ -7,7 +7,9 @@ use trafspec_runtime::results::{ActionRun, Remark};
 use trafspec_wire::checksum::sum;
 
 use crate::faulty_devices::{Random, run_and_verify};
-use crate::support::{FakeDevice, Frame, PORTS, compile, mend_ipv4, run_on, simulate, through, try_compile, verdicts};
+use crate::support::{
+    FakeDevice, Frame, PORTS, compile, first_trial, frames, mend_ipv4, run_on, simulate, through, try_compile, verdicts,
+};
 
 /// Stream `s` sends 20 frames, one each millisecond, from the hosts .1 to .20.
 fn spec(statements: &str) -> String {
@@ -329,5 +331,39 @@ fn a_datagram_with_a_wrong_checksum_is_not_received() {
             frames.push(frame);
         };
         assert_eq!(verdicts(&through(&text, reply)), [verdict]);
+    }
+}
+
+#[test]
+fn a_frame_that_no_host_would_accept_is_not_received() {
+    type Damage = fn(&mut Vec<u8>);
+    const V4: &str = "ipv4(src = 10.0.0.1, dst = 10.0.0.2)";
+    const V6: &str = "ipv6(src = 2001:db8::1, dst = 2001:db8::2)";
+    let flip_last: Damage = |bytes| *bytes.last_mut().unwrap() ^= 1;
+    let leave_unfinished: Damage = |bytes| {
+        let pseudo_header = [&bytes[26..34], &[0, 17], &bytes[38..40]].concat();
+        bytes[40..42].copy_from_slice(&sum(&pseudo_header).to_be_bytes());
+    };
+    let cases: [(String, Damage, Verdict); 6] = [
+        (format!("{V4} / sctp()"), flip_last, Fail),
+        (format!("{V4} / udp(checksum = 0) / bth()"), flip_last, Fail),
+        (format!("{V4} / udp(checksum = 0) / vxlan() / eth() / {V4} / udp()"), flip_last, Fail),
+        (format!("{V6} / udp()"), |bytes| bytes[60..62].fill(0), Fail),
+        (format!("{V4} / udp(checksum = 0)"), |bytes| bytes[38] = 1, Fail),
+        (format!("{V4} / udp()"), leave_unfinished, Invalid),
+    ];
+    for (headers, damage, verdict) in cases {
+        let own = format!("packet = eth(src = 02:09:09:09:09:09) / {headers}, size = 150B, signature = false");
+        let sound = frames(&first_trial(&compile(&crate::support::spec(&own, ""))));
+        let mut damaged = sound[0].bytes.clone();
+        damage(&mut damaged);
+        let text =
+            spec("expect heard.received >= 1") + "\nlisten heard { on = a, match = eth(src = 02:09:09:09:09:09) }";
+        for (bytes, verdict) in [(&sound[0].bytes, Pass), (&damaged, verdict)] {
+            let send = |frames: &mut Vec<Frame>| {
+                frames.push(Frame { bytes: bytes.clone(), port: PortId(0), ..frames[19].clone() })
+            };
+            assert_eq!(verdicts(&through(&text, send)), [verdict], "{headers}");
+        }
     }
 }
