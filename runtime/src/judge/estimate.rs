@@ -42,7 +42,7 @@ pub(super) struct Strays {
     pub range: [Quantity; 2],
     /// Whether it counts all that reaches a port, or frames that must not arrive. An equality is then a limit too.
     pub forbids_extras: bool,
-    /// Whether the results that have such frames are all `lost` or `loss`.
+    /// Whether the results that have such frames are all losses or outages.
     pub is_loss: bool,
     pub why: String,
 }

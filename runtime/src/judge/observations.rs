@@ -299,7 +299,9 @@ impl<'a> Observations<'a> {
         if let Some((frames, why)) = results.withheld_in_doubt(&result.subject) {
             with_unseen.get_or_insert((0, why)).0 += frames;
         }
-        estimate.possible_strays = possible_strays_of(result, measured, summary, with_unseen);
+        // A link that is down is an outage in its own right, whatever the device would have forwarded.
+        let in_doubt = if is_outage(result.metric) { possible_strays } else { with_unseen };
+        estimate.possible_strays = possible_strays_of(result, measured, summary, in_doubt);
         if let Some(([least, most], why)) = results.limits(result, measured, summary) {
             estimate.widen(least.value, most.value, why);
         }
@@ -385,6 +387,10 @@ impl<'a> Observations<'a> {
     }
 }
 
+fn is_outage(metric: Metric) -> bool {
+    matches!(metric, Metric::Outage | Metric::LongestOutage)
+}
+
 pub(super) fn counts_conversations(metric: Metric) -> bool {
     matches!(metric, Metric::Completed | Metric::Cps | Metric::Transactions | Metric::Tps)
 }
@@ -397,7 +403,7 @@ pub(super) fn counts_deliveries(metric: Metric) -> bool {
 /// What a result would be if the frames that arrived and were not received counted too.
 fn strays_of(result: &ResultRef, measured: Quantity, summary: &Summary) -> Option<Strays> {
     let why = summary.why_strays_matter()?;
-    let is_loss = matches!(result.metric, Metric::Lost | Metric::Loss);
+    let is_loss = matches!(result.metric, Metric::Lost | Metric::Loss) || is_outage(result.metric);
     let values = if is_loss {
         summary.loss_factors()?.map(|factor| measured.value * factor)
     } else if result.metric.counts_arrivals() {

@@ -374,3 +374,15 @@ fn a_pattern_says_nothing_of_frames_behind_an_unknown_tag() {
     ];
     assert_verdicts(ROUTES, tag, &rows);
 }
+
+#[test]
+fn frames_that_went_astray_make_no_outage_that_was_asked_for() {
+    let text =
+        spec("rate = 1kpps, count = 100", "s.outage >= 30ms\ns.longest_outage >= 30ms\ns.longest_outage <= 20ms");
+    let is_held = |frame: &Frame| (20..60).contains(&frame.departure.index);
+    assert_eq!(verdicts(&through(&text, |frames| frames.retain(|it| !is_held(it)))), [Pass, Pass, Fail]);
+    let leaking = through(&text, |frames| {
+        frames.iter_mut().filter(|it| is_held(it)).for_each(|it| it.port = PortId(2));
+    });
+    assert_eq!(verdicts(&leaking), [Fail; 3]);
+}

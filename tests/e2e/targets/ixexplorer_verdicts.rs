@@ -217,7 +217,8 @@ fn strays_and_means_do_not_hide_a_broken_device() {
         ("other.received >= 9 * s.received", "floods 1", FAIL, "have arrived too"),
     ];
     assert_verdicts(&declarations, "send s, other for 1s", "", &cases);
-    let policed = [("s.loss >= 50%", "floods 1", FAIL, "have arrived too")];
+    let policed =
+        [("s.loss >= 50%", "floods 1", FAIL, "have arrived too"), ("s.outage >= 500ms", "floods 1", INVALID, "")];
     assert_verdicts(&declarations, "send s for 1s", "lost 600", &policed);
 }
 

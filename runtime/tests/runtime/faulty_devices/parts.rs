@@ -405,7 +405,7 @@ impl Model<'_> {
         let may_fail = |truth: &Truth| {
             let is_overturned_by_strays = match criterion.asked {
                 Asked::Received | Asked::Ports | Asked::LastArrival | Asked::Distinct(_) => criterion.is_upper_limit,
-                Asked::Lost | Asked::FirstArrival => !criterion.is_upper_limit,
+                Asked::Lost | Asked::LongestOutage | Asked::FirstArrival => !criterion.is_upper_limit,
                 _ => false,
             };
             let needs_every_stream = match criterion.asked {

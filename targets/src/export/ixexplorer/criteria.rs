@@ -85,7 +85,7 @@ fn unseen_frames_could_overturn(condition: &Expr, is_affected: fn(&ResultRef) ->
 }
 
 fn is_loss(metric: Metric) -> bool {
-    matches!(metric, Metric::Lost | Metric::Loss)
+    matches!(metric, Metric::Lost | Metric::Loss | Metric::Outage)
 }
 
 pub(super) fn port_of(result: &ResultRef) -> Option<PortId> {
@@ -216,7 +216,7 @@ impl Translator<'_> {
             return Err(format!("does not measure `{}`", metric.name()));
         }
         if let Some((trial, instrumentation)) = self.sources.trials.get(step) {
-            let counts_deliveries = metric.counts_arrivals() || is_loss(*metric);
+            let counts_deliveries = metric.counts_arrivals() || matches!(metric, Metric::Lost | Metric::Loss);
             let may_limit_arrivals = matches!(metric, Metric::Misdirected | Metric::Duplicates)
                 || counts_deliveries && unseen_frames_could_overturn(&self.criterion.condition, |_| true);
             if may_limit_arrivals && !trial.links.is_empty() {
@@ -256,7 +256,7 @@ impl Translator<'_> {
 
     /// The script finds these limits itself. The warning comes early enough for the user to mend the spec.
     fn warn_if_uncounted(&mut self, result: &ResultRef, trial: &Trial, added: &Instrumentation, groups: &[usize]) {
-        use Metric::{Corrupted, Duplicates, Jitter, Latency, Loss, Lost, Outage, Reordered};
+        use Metric::{Corrupted, Duplicates, Jitter, Latency, Reordered};
         let metric = result.metric;
         let port = port_of(result);
         let is_due = |group: &usize| {
@@ -265,7 +265,7 @@ impl Translator<'_> {
         };
         let due: Vec<usize> = groups.iter().copied().filter(is_due).collect();
         let is_timing = matches!(metric, Latency(_) | Jitter(_));
-        let is_loss = matches!(metric, Lost | Loss | Outage);
+        let is_loss = is_loss(metric);
         let is_order = matches!(metric, Duplicates | Reordered);
         let needs_group = is_timing || is_loss || is_order || metric == Corrupted || metric.counts_arrivals();
         let is_shared = due.iter().any(|&group| matches!(trial.streams[group].to, Destination::Any(_)));

@@ -30,6 +30,7 @@ proc trialResult {step metric groups at countsEverything} {
 proc withEvidence {reading summary metric countsEverything} {
     lappend ::trafspec::doubts {*}[doubtsOf $summary $metric]
     if {[lindex $reading 0] ne "value"} { return $reading }
+    if {$metric eq "outage"} { set reading [withStraysInOutage $reading $summary] }
     if {![regexp $::trafspec::deliveries $metric]} { return [failIf {*}[missingEvidence $summary $metric] $reading] }
     set isLoss [expr {$metric in {lost loss}}]
     set isDue [expr {[dict get $summary due] > 0}]
@@ -49,6 +50,16 @@ proc withEvidence {reading summary metric countsEverything} {
         lappend details mayForbidExtras 1
         if {[low $strays] > 0} { lappend details forbidsExtras 1 }
     }
+    linsert $reading end $details
+}
+
+# The counters do not show which lost frames went astray, so an outage may have been none at all.
+proc withStraysInOutage {reading summary} {
+    if {[high [straysOf $summary 1]] == 0} { return $reading }
+    set measured [viewOf $reading]
+    set counted [list 0 [high $measured]]
+    set details [list counted $counted nothing $measured nothingOrMeasured $measured withStrays 1]
+    lappend details least $counted most $measured
     linsert $reading end $details
 }
 
