@@ -60,7 +60,7 @@ fn standing_by_bytes(arrival: Arrival<'_>) -> Standing {
     }
     // A router may quote a packet that it has half changed.
     let own_end = headers.iter().find(|header| is_error_header(frame, header)).map_or(frame.len(), HeaderSpan::end);
-    let mut checksums = Coverage::all(frame);
+    let mut checksums = Coverage::all_among(frame, headers.iter().copied());
     checksums.retain(|checksum| checksum.field < own_end);
     let is_unfinished = checksums.iter().any(|checksum| checksum.state(frame) == State::Unfinished);
     // A tunnel's checksum is right only once the one inside it is finished.

@@ -59,9 +59,7 @@ fn take_refusals(denied: &Stream, resets: &mut HashMap<Endpoints, u64>) -> u64 {
     let shuffle = denied.shuffled_order();
     let mut refusals = 0;
     for index in 0..denied.count {
-        let shuffled = shuffle.at(index);
-        let [source, destination, source_port, destination_port] = fields.each_ref().map(|it| it.at(index, shuffled));
-        let sent = Endpoints { addresses: [source, destination], ports: [source_port as u16, destination_port as u16] };
+        let sent = Endpoints::planned(&fields, index, shuffle.at(index));
         if let Some(segments) = resets.get_mut(&sent) {
             let taken = RESETS_FOR_A_LOST_STEP.min(*segments);
             *segments -= taken;

@@ -158,7 +158,10 @@ pub(super) fn check(
 
 /// The same names give the device's own rate after `throughput`, so they are easily taken for that.
 fn reads_only_offered_rates(test: &Test, results: &[&ResultRef]) -> Option<Problem> {
-    let is_offered = |result: &&ResultRef| matches!(test.steps.get(result.step), Some(Step::Measure(it)) if it.procedure.is_offered_rate(result.metric));
+    let is_offered = |result: &&ResultRef| match test.steps.get(result.step) {
+        Some(Step::Measure(measure)) => measure.procedure.is_offered_rate(result.metric),
+        _ => false,
+    };
     let first = results.first().filter(|_| results.iter().all(is_offered))?;
     let problem = Problem::warning(format!("`{}` is the rate that was offered", first.text));
     Some(

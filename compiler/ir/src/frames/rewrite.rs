@@ -9,6 +9,7 @@ use trafspec_wire::signature::{Stamp, TrialTag};
 use super::FrameBuilder;
 use crate::program::Generator;
 use crate::trial::{Stream, StreamId};
+use crate::values::Values;
 
 const TCP_SEQ: usize = 4;
 const TCP_ACK: usize = 8;
@@ -36,6 +37,16 @@ impl Endpoints {
     #[inline]
     pub fn read(frame: &[u8], addresses: Range<usize>, transport: usize) -> Self {
         Self::new(&frame[addresses], [word(frame, transport), word(frame, transport + 2)])
+    }
+
+    /// The endpoints of a stream's frame `index`. `fields` are the values of the stream's [tuple](Stream::tuple).
+    #[inline]
+    pub fn planned(fields: &[Values; 4], index: u64, shuffled: u64) -> Self {
+        let [source, destination, source_port, destination_port] = fields;
+        Self {
+            addresses: [source.at(index, shuffled), destination.at(index, shuffled)],
+            ports: [source_port.at(index, shuffled) as u16, destination_port.at(index, shuffled) as u16],
+        }
     }
 
     /// The endpoints of a packet that goes the other way.

@@ -105,10 +105,14 @@ impl Procedure {
         matches!(self, Self::FrameLoss { .. } | Self::MlrSearch(_))
     }
 
+    /// Whether it reports the counts of trials at given rates, rather than a limit that it searches for.
+    pub fn reports_its_trials(&self) -> bool {
+        matches!(self, Self::Latency { .. } | Self::FrameLoss { .. })
+    }
+
     /// Whether this result of it is what the tester offered, and not what the device forwarded.
     pub fn is_offered_rate(&self, metric: Metric) -> bool {
-        matches!(self, Self::Latency { .. } | Self::FrameLoss { .. })
-            && matches!(metric, Metric::Figure(Figure::Pps | Figure::Bps | Figure::Load))
+        self.reports_its_trials() && matches!(metric, Metric::Figure(Figure::Pps | Figure::Bps | Figure::Load))
     }
 
     /// What a criterion may ask, of the whole or of a member.

@@ -48,8 +48,8 @@ fn find_header(frame: &[u8]) -> Option<(usize, usize)> {
         }
         innermost = Some(found);
     }
-    let innermost = innermost?;
     let end = ip_end?;
+    let innermost = innermost?;
     if end > frame.len() {
         return None;
     }

@@ -39,7 +39,7 @@ impl StepMacs {
     /// Returns whether the step's packet, which starts at `ip_start`, came outside its host's VLAN or tunnels.
     #[inline]
     pub fn is_off_hosts_link(&self, arrival: Arrival<'_>, ip_start: usize, index: u64) -> bool {
-        self.must_read_tags(ip_start) && self.host.check_tags_and_tunnels(arrival, ip_start, index).is_some()
+        self.host.check_tags_and_tunnels(arrival, ip_start, index).is_some()
     }
 
     #[inline]

@@ -94,14 +94,8 @@ impl<'a> Flow<'a> {
 
     #[inline]
     fn client_tuple(&self, index: u64) -> Endpoints {
-        let Some([source, destination, source_port, destination_port]) = &self.client else {
-            return Endpoints::default();
-        };
-        let shuffled = self.shuffle.at(index);
-        Endpoints {
-            addresses: [source.at(index, shuffled), destination.at(index, shuffled)],
-            ports: [source_port.at(index, shuffled) as u16, destination_port.at(index, shuffled) as u16],
-        }
+        let Some(fields) = &self.client else { return Endpoints::default() };
+        Endpoints::planned(fields, index, self.shuffle.at(index))
     }
 }
 

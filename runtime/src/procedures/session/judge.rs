@@ -1,6 +1,6 @@
 //! Whether one trial of a procedure passed, failed or shows nothing.
 
-use trafspec_ir::program::{Metric, Procedure, ResultRef, Subject, TrafficId};
+use trafspec_ir::program::{Metric, ResultRef, Subject, TrafficId};
 use trafspec_ir::trial::Trial;
 use trafspec_ir::units::{Exact, Quantity};
 
@@ -48,8 +48,8 @@ impl Session<'_, '_> {
 
     /// The background with `to = none`, if this is a search. It takes a trial for clean if it counts no leak of that.
     pub(super) fn denied_in_search(&self) -> Option<Subject> {
-        // These two report the counts themselves, so only criteria on `misdirected` depend on them.
-        if matches!(self.measure.procedure, Procedure::Latency { .. } | Procedure::FrameLoss { .. }) {
+        // `latency` and `frame_loss` report the counts themselves, so only criteria on `misdirected` depend on them.
+        if self.measure.procedure.reports_its_trials() {
             return None;
         }
         let is_denied = |id: &TrafficId| self.program.traffic(*id).to.value.ports().is_empty();
@@ -123,8 +123,8 @@ impl Session<'_, '_> {
         if let Reading::Unmeasured(why) = summary.get(counted) {
             return Some(why);
         }
-        // These two report the loss and the delay of any trial, which stretched bursts would have lowered.
-        let keeps_figures = matches!(self.measure.procedure, Procedure::Latency { .. } | Procedure::FrameLoss { .. });
+        // `latency` and `frame_loss` report the loss and the delay of any trial, which stretched bursts lower.
+        let keeps_figures = self.measure.procedure.reports_its_trials();
         if *end != TrialEnd::Passed {
             return results.tester.eased_load().filter(|_| keeps_figures);
         }
